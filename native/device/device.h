@@ -1,0 +1,155 @@
+// What a forward pass needs from a machine: coarse operations over a packed batch.
+//
+// Every back end keeps one promise. The bits of a row's result depend on that row and on the keys and values
+// that it sees, and never on the other rows, the split into steps, the pages' ids or the number of threads.
+#pragma once
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "device/batch.h"
+#include "device/sampling.h"
+#include "device/weight_type.h"
+
+namespace rekindle {
+
+// Memory on a device, in a layout that only that device knows. It must not outlive the device.
+class Resource {
+ public:
+  Resource() = default;
+  Resource(const Resource&) = delete;
+  Resource& operator=(const Resource&) = delete;
+  virtual ~Resource() = default;
+};
+
+// Weights. One matrix can serve both look-ups and products, for a head that is tied to the embedding.
+class Matrix : public Resource {
+ public:
+  explicit Matrix(const MatrixSource& source) : type(source.type), rows(source.rows), columns(source.columns) {}
+  const WeightType type;
+  const int rows;
+  const int columns;
+};
+
+// Rows of floats: activations, or a gain or bias in one row.
+class Floats : public Resource {
+ public:
+  Floats(int rows, int width) : rows(rows), width(width) {}
+  const int rows;
+  const int width;
+
+  // Whole rows, outside a program.
+  virtual void write(int first_row, std::span<const float> values) = 0;
+  virtual void read(int first_row, std::span<float> values) const = 0;
+};
+
+// The input of a product, in whatever form the device's kernels take it.
+class Operand : public Resource {};
+
+struct RopeSpec {
+  std::vector<double> frequencies;  // radians for each position, one for each pair of a head
+  float scale = 1;                  // of cosine and sine
+  bool adjacent_pairs = false;      // (2j, 2j + 1), not (j, j + head_size / 2)
+};
+class Rope : public Resource {};
+
+struct KvShape {
+  int layers;
+  int kv_heads;
+  int head_size;
+
+  // Keys and values take 16 bits each.
+  [[nodiscard]] size_t page_bytes() const { return size_t{4} * layers * kv_heads * head_size * kPageTokens; }
+};
+
+// The pages of one group of layers. A page that is used again may hold anything: it must not reach a result.
+class KvStore : public Resource {
+ public:
+  // Outside a program.
+  virtual void copy_page(PageId from, PageId to) = 0;
+};
+
+// The rows that an operation works on. Results for the scored rows are packed, from row 0.
+enum class RowSet : uint8_t { kAll, kScored };
+
+// residual += delta, if there is one; output = residual / rms(residual) * gain.
+// With kScored, it reads the batch's scored rows of both, and what it leaves in `residual` is undefined.
+struct NormOp {
+  Floats& residual;
+  const Floats* delta;
+  const Floats& gain;
+  float epsilon;
+  Operand& output;
+  RowSet rows = RowSet::kAll;
+};
+
+struct Projection {
+  const Matrix* matrix;
+  const Floats* bias;  // may be null
+};
+
+// At most kMaxProjections matrices that share their input. Their results lie side by side and fill a row of `output`.
+inline constexpr int kMaxProjections = 4;
+struct MatmulOp {
+  std::span<const Projection> parts;
+  const Operand& input;
+  Floats& output;
+  RowSet rows = RowSet::kAll;
+};
+
+// Norms and rotates queries and keys, stores keys and values, then attends causally with scale 1 / sqrt(head_size).
+struct AttentionOp {
+  Floats& qkv;  // all query heads, then keys, then values; what is left in it is undefined
+  int heads;
+  const Floats* query_gain;  // of a norm over each head; may be null
+  const Floats* key_gain;
+  float epsilon;
+  const Rope& rope;
+  KvStore& store;
+  int page_group;  // which of a segment's page tables
+  int layer;       // within the store
+  int window;      // a row sees this many positions, its own included; 0 for all
+  Operand& output;
+};
+
+// A fixed list of operations that runs on one batch after another, which lets a GPU replay it as a graph.
+class Program : public Resource {
+ public:
+  // It may return before the device is done. Reading and sampling wait.
+  virtual void run(const Batch& batch) = 0;
+};
+
+// One thread drives a device. Every failure is an exception whose message names the cause.
+class Device : public Resource {
+ public:
+  [[nodiscard]] virtual std::string description() const = 0;
+  [[nodiscard]] virtual size_t free_bytes() const = 0;
+  // Whether the KV budget may take nearly all free memory, or shares it with everything else on the machine.
+  [[nodiscard]] virtual bool has_own_memory() const = 0;
+  // How many inputs share one scale when they are rounded to 8 bits for this type. 0 if they are not.
+  [[nodiscard]] virtual int rounding_block(WeightType type) const = 0;
+
+  virtual std::unique_ptr<Matrix> load_matrix(const MatrixSource& source) = 0;
+  virtual std::unique_ptr<Floats> make_floats(int rows, int width) = 0;
+  // `readers` are the types of all matrices that it will be multiplied by.
+  virtual std::unique_ptr<Operand> make_operand(int rows, int width, std::span<const WeightType> readers) = 0;
+  virtual std::unique_ptr<Rope> make_rope(const RopeSpec& spec, int positions) = 0;
+  virtual std::unique_ptr<KvStore> make_kv_store(const KvShape& shape, int pages) = 0;
+  // `operations` makes the same calls of the five below whatever the batch, and nothing else. It need not be called
+  // for every run. Operations on kScored rows do nothing when there are none.
+  virtual std::unique_ptr<Program> make_program(const BatchLimits& limits, std::function<void()> operations) = 0;
+
+  virtual void embed(const Matrix& embedding, Floats& output) = 0;
+  virtual void norm(const NormOp& op) = 0;
+  virtual void matmul(const MatmulOp& op) = 0;
+  virtual void attention(const AttentionOp& op) = 0;
+  // output = silu(first half of a row) * second half.
+  virtual void swiglu(const Floats& gate_up, Operand& output) = 0;
+
+  // Request i is for row i, and leaves the logits as they are.
+  virtual std::vector<Sample> sample(const Floats& logits, std::span<const SampleRequest> requests) = 0;
+};
+
+}  // namespace rekindle

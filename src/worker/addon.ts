@@ -1,0 +1,174 @@
+/** The typed face of the native addon. */
+import { existsSync } from 'node:fs';
+import { createRequire } from 'node:module';
+import { join } from 'node:path';
+import type { ModelSpec } from '../../models/spec.js';
+import { packageRoot } from '../paths.js';
+
+export type DeviceChoice = 'auto' | 'cpu' | 'cuda';
+
+export interface EngineOptions {
+  device: DeviceChoice;
+  /** Ids from this one up have rows in the embedding but no token, and are never sampled. */
+  tokenCount: number;
+  /** Default: from the CPU affinity and the cgroup quota. */
+  threads?: number;
+  /** Default: from the memory left after the weights. */
+  kvBytes?: number;
+  /** Default: the model's, cut to what the KV budget holds. A value that it cannot hold is an error. */
+  maxContext?: number;
+  maxSessions?: number;
+  warmResume?: boolean;
+  cudaGraph?: boolean;
+  /** The most prompt tokens in one step. */
+  chunkTokens?: number;
+}
+
+export interface EngineFacts {
+  device: string;
+  maxContext: number;
+  weightBytes: number;
+  kvBytes: number;
+  /** Why the device or the context is not what one might expect. */
+  notes: string[];
+}
+
+export interface SamplingSettings {
+  temperature: number;
+  topP: number;
+  topK: number;
+  minP: number;
+  /** Unsigned, 64 bits. */
+  seed: bigint;
+  frequencyPenalty: number;
+  presencePenalty: number;
+  repetitionPenalty: number;
+  logitBias: Array<{ token: number; bias: number }>;
+}
+
+export interface EngineRequest {
+  /** Unique among the requests that have not finished. */
+  id: number;
+  prompt: Uint32Array;
+  /** Cut to the room that the prompt leaves. 0 only reads the prompt. */
+  maxTokens: number;
+  stopTokens?: number[];
+  /** What is left out is off, so the default is greedy. */
+  sampling?: Partial<SamplingSettings>;
+  /** Present: tokens come with their log-probability and this many alternatives. */
+  topLogprobs?: number;
+  /** Reports each prompt token but the first, with its log-probability. Nothing is reused then. */
+  scorePrompt?: boolean;
+  /** Each reported token comes with the logits that it was drawn from. */
+  returnLogits?: boolean;
+  /** Each token waits for a mask: see `MaskEvent`. */
+  constrained?: boolean;
+  session?: string;
+  /** Positions from which a later prompt may differ. Sliding windows are kept behind them. */
+  resumePoints?: number[];
+}
+
+export interface EngineToken {
+  id: number;
+  /** True for the tokens that `scorePrompt` reports. */
+  prompt: boolean;
+  logprob?: number;
+  alternatives?: Array<{ id: number; logprob: number }>;
+  logits?: Float32Array;
+}
+
+/** The first token comes at once, later ones every 25 ms or so. A stop token is not among them. */
+export interface TokensEvent {
+  kind: 'tokens';
+  id: number;
+  tokens: EngineToken[];
+}
+
+/**
+ * Asks for the mask of the next token while its forward pass runs. `accepted` are the tokens generated since
+ * the last such event. Answer each with one `provideMask`; until then the request sits out.
+ */
+export interface MaskEvent {
+  kind: 'mask';
+  id: number;
+  accepted: number[];
+}
+
+export type ReuseReason = 'new' | 'exact_prefix' | 'equal' | 'mismatch' | 'window_evicted';
+
+/** The last event of every request. Its pages have been released by then. */
+export interface FinishEvent {
+  kind: 'finish';
+  id: number;
+  finish: 'stop' | 'length' | 'cancelled' | 'failed';
+  error?: string;
+  stopToken?: number;
+  cachedTokens: number;
+  /** How far the prompt agreed with the cache: the position of a mismatch. */
+  matchedTokens: number;
+  reuse: ReuseReason;
+  queueMs: number;
+  prefillMs: number;
+  decodeMs: number;
+}
+
+/** The device has failed for good. Every request has been failed, and the process should exit. */
+export interface FatalEvent {
+  kind: 'fatal';
+  error: string;
+}
+
+export type EngineEvent = TokensEvent | MaskEvent | FinishEvent | FatalEvent;
+
+export interface EngineStats {
+  waiting: number;
+  running: number;
+  sessions: number;
+  totalPages: number;
+  freePages: number;
+  cachedPages: number;
+  steps: number;
+  preemptions: number;
+}
+
+/** Calls take effect in order, between steps. None of them blocks, except `close`. */
+export interface Engine {
+  facts(): EngineFacts;
+  /** Throws on an empty prompt, one that leaves no room, or an id outside the vocabulary. */
+  submit(request: EngineRequest): void;
+  cancel(id: number): void;
+  /** Bit `t % 32` of word `t / 32` allows token `t`. Tokens past the mask's end are forbidden. */
+  provideMask(id: number, mask: Int32Array): void;
+  forgetSession(session: string): void;
+  /** As of the last step. It is up to date by the time a `FinishEvent` arrives. */
+  stats(): EngineStats;
+  /** Stops the thread and frees the model. An open engine keeps the process alive. */
+  close(): void;
+}
+
+export interface DeviceReport {
+  /** What `auto` or the named choice comes to, as in `EngineFacts`. */
+  device: string;
+  notes: string[];
+  freeBytes: number;
+  /** How many operations agreed with the plain reference, and how long that took. */
+  checkedCases: number;
+  checkMs: number;
+}
+
+export interface Addon {
+  /** Loads on the engine's thread. Rejects with one line that names the cause. */
+  loadEngine(spec: ModelSpec, options: EngineOptions, onEvents: (events: EngineEvent[]) => void): Promise<Engine>;
+  /** Opens a device and checks its kernels. Throws with the reason if either fails. */
+  inspectDevice(device: DeviceChoice): DeviceReport;
+  defaultThreads(): number;
+  /** Bytes a second that this many threads read from main memory. Blocks for a few seconds. */
+  measureBandwidth(threads: number): number;
+}
+
+/** `REKINDLE_ADDON` names another build of the addon. */
+export function loadAddon(): Addon {
+  const path = process.env.REKINDLE_ADDON ?? join(packageRoot, 'build', 'Release', 'rekindle.node');
+  if (!existsSync(path)) throw new Error(`the engine is not built: ${path} is missing; run "npm run build"`);
+  return createRequire(import.meta.url)(path) as Addon;
+}
