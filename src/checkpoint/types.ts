@@ -1,0 +1,77 @@
+import type { ModelSpec } from '../../models/spec.js';
+
+export type Quantize = 'q8_0' | 'q4_0' | 'none';
+
+export interface OpenOptions {
+  /** For a folder's float matrices; the default is `q8_0`. Giving it with a GGUF is an error. */
+  quantize?: Quantize;
+  /** The folder of the weight shards, or a file in it. */
+  dataPath?: string;
+  /** A `tokenizer.json`, or a folder that holds one. The model's own path means its own tokenizer. */
+  tokenizerPath?: string;
+}
+
+export interface ChatTemplates {
+  chatTemplate?: string;
+  /** The variant for requests with tools, where the checkpoint names one. */
+  toolChatTemplate?: string;
+}
+
+export interface SpecialIds {
+  bosId?: number;
+  eosId?: number;
+}
+
+export interface SamplingDefaults {
+  temperature?: number;
+  topP?: number;
+  topK?: number;
+  minP?: number;
+  repetitionPenalty?: number;
+}
+
+export interface Vocabulary extends SpecialIds {
+  /** The text of a `tokenizer.json`. Control tokens are its `added_tokens` with `special` set. */
+  tokenizerJson: string;
+  /** One more than the highest token id. The embedding has at least as many rows. */
+  tokenCount: number;
+  /** Whether a prompt should start with `bosId`. */
+  addBos: boolean;
+  /** Every id that ends a turn, `eosId` among them. */
+  stopTokenIds: number[];
+}
+
+export interface Checkpoint extends Vocabulary, ChatTemplates {
+  name: string;
+  spec: ModelSpec;
+  /** For people: "Q4_K, Q6_K" or "Q8_0, quantised at load". */
+  weights: string;
+  samplingDefaults: SamplingDefaults;
+}
+
+export interface DownloadProgress {
+  /** Its path in the repository. */
+  file: string;
+  /** Counts what an earlier run left, too. */
+  receivedBytes: number;
+  totalBytes: number;
+  /** `waiting` is for another process that pulls the same repository. */
+  phase: 'waiting' | 'downloading' | 'done';
+}
+
+export interface ResolveOptions {
+  onProgress?: (progress: DownloadProgress) => void;
+  signal?: AbortSignal;
+  /** Asks the hub for the latest revision, even if an earlier one is in the cache. */
+  refresh?: boolean;
+  /** The source of `HF_ENDPOINT`, `HF_TOKEN`, `REKINDLE_CACHE` and the like. Default: `process.env`. */
+  env?: NodeJS.ProcessEnv;
+}
+
+export interface ResolvedModel {
+  /** Absolute: a GGUF file (the first part of a split one) or a folder. */
+  path: string;
+  /** A hub name as typed, or the name of the file or folder. */
+  name: string;
+  format: 'gguf' | 'folder';
+}
