@@ -1,0 +1,128 @@
+/** All that the turn core knows about a model family. `pickDialect` in `index.ts` makes one. */
+
+export const toolParserNames = ['atem', 'harmony', 'hermes', 'qwen', 'gemma', 'llama', 'none'] as const;
+export type ToolParserName = (typeof toolParserNames)[number];
+
+export const reasoningEfforts = ['none', 'minimal', 'low', 'medium', 'high', 'xhigh'] as const;
+export type ReasoningEffort = (typeof reasoningEfforts)[number];
+
+export interface DialectSource {
+  /** The text of the chat template, with its variant for tools appended if it has one. */
+  template: string;
+  addedTokens: ReadonlyArray<{ text: string; control: boolean }>;
+  /** True if a probe tool's name does not come out of the template. */
+  ignoresTools: boolean;
+  /** Overrides what the template suggests. */
+  toolParser?: ToolParserName | undefined;
+}
+
+export interface ToolDeclaration {
+  name: string;
+  description?: string | undefined;
+  /** A JSON Schema, as the client sent it. */
+  parameters?: unknown;
+  strict?: boolean | undefined;
+}
+
+/** Set where the model itself marks visible text as a note on the way to a call, or as its answer. */
+export type Phase = 'commentary' | 'final';
+
+/** Texts are never empty. Calls count from 0, and one call's arguments end before the next call starts. */
+export type OutputEvent =
+  | { kind: 'reasoning'; text: string }
+  /** `separator` marks the blank line between two visible messages, for an API that keeps them apart. */
+  | { kind: 'content'; text: string; phase?: Phase; separator?: true }
+  | { kind: 'call'; index: number; name: string }
+  | { kind: 'arguments'; index: number; text: string };
+
+export interface OutputEnd {
+  /** What had been held back. */
+  events: OutputEvent[];
+  /** The output ended inside a call, so the finish reason is `length`. */
+  cutCall: boolean;
+  /** The reply was an empty list of calls and nothing else: run the turn again as under `tool_choice: none`. */
+  declined: boolean;
+}
+
+/** Reads one reply. The events add up to the same reply however the text is cut. */
+export interface OutputParser {
+  /** Ordinary text, in whole characters. */
+  text(text: string): OutputEvent[];
+  /** One control token, by its spelling. */
+  control(spelling: string): OutputEvent[];
+  end(): OutputEnd;
+}
+
+export interface ParserOptions {
+  /** The tools to look for. With none, as under `tool_choice: none`, call markup is ordinary text. */
+  tools: readonly ToolDeclaration[];
+  /** What the prompt has after its last assistant header. */
+  preamble: string;
+}
+
+export type ToolChoice = 'auto' | 'none' | 'required' | { name: string };
+
+export type ResponseFormat = { type: 'text' } | { type: 'json_object' } | { type: 'json_schema'; schema: unknown };
+
+export interface ConstraintRequest extends ParserOptions {
+  toolChoice: ToolChoice;
+  parallelToolCalls: boolean;
+  responseFormat?: ResponseFormat | undefined;
+}
+
+/** A request whose output cannot be constrained as it asks. The message names the tool and the keyword. */
+export class ConstraintError extends Error {
+  constructor(
+    message: string,
+    readonly param: 'tools' | 'tool_choice' | 'response_format',
+  ) {
+    super(message);
+  }
+}
+
+export interface PastCall {
+  id: string;
+  name: string;
+  /** JSON text, whole or broken. */
+  arguments: string;
+}
+
+/** The text that stands in for tools where the template ignores them. All of it is literal text. */
+export interface ToolPrompt {
+  /** Goes after the system text and a blank line. Left out under `tool_choice: none`. */
+  instructions(tools: readonly ToolDeclaration[]): string;
+  /** The whole text of a past assistant message that made calls. */
+  calls(content: string, calls: readonly PastCall[]): string;
+  /** One user message for a run of tool results. */
+  results(results: ReadonlyArray<{ name: string; text: string }>): string;
+}
+
+export interface Dialect {
+  /** For people: "think tags, hermes calls". */
+  readonly description: string;
+  readonly toolParser: ToolParserName;
+  /** Lines for the start-up summary. */
+  readonly notes: readonly string[];
+  readonly toolPrompt: ToolPrompt | undefined;
+  /** The template takes one call in a message: give it each call, then that call's result. */
+  readonly oneCallPerMessage: boolean;
+
+  parser(options: ParserOptions): OutputParser;
+  /** `GenerateRequest.grammar`, which is empty if the output is free. Throws a `ConstraintError`. */
+  grammar(request: ConstraintRequest): string;
+
+  /** Template variables. A request's own `chat_template_kwargs` win over them. */
+  effortVariables(effort: ReasoningEffort): Record<string, string | boolean>;
+  /** The fields under which the template reads a past assistant message's reasoning. */
+  reasoningFields(message: { reasoning: string; content: string; hasCalls: boolean }): Record<string, string>;
+
+  /** Splits what `add_generation_prompt` adds to a render. */
+  splitGenerationPrompt(generationPrompt: string): { header: string; preamble: string };
+  /**
+   * The template message that takes the place of a spliced turn. It holds the marker once, and keeps the calls
+   * where the template cannot render their results without them.
+   */
+  spliceStandIn(marker: string, calls: readonly PastCall[]): Record<string, unknown>;
+  /** What the template writes right after that marker although the generated ids cover it. To be removed. */
+  spliceRemnant(calls: readonly PastCall[]): string;
+}
