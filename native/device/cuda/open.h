@@ -1,0 +1,18 @@
+// The way into the CUDA back end. It needs no CUDA header.
+#pragma once
+#include <memory>
+
+#include "device/device.h"
+
+namespace rekindle {
+
+struct CudaOptions {
+  bool graphs = true;  // replay decode steps as CUDA graphs
+  int threads = 1;     // that repack and upload weights
+};
+
+// Opens the first card that CUDA_VISIBLE_DEVICES leaves.
+// Throws DeviceUnavailable for no GPU, an old driver or an old card.
+std::unique_ptr<Device> open_cuda_device(const CudaOptions& options);
+
+}  // namespace rekindle

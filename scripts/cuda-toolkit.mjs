@@ -1,0 +1,124 @@
+/** Decides whether the engine is built with CUDA, and for which card. */
+import { spawnSync } from 'node:child_process';
+import { accessSync, constants } from 'node:fs';
+import { delimiter, join } from 'node:path';
+
+const MIN_ARCHITECTURE = 80;
+/** The first toolkit that compiles C++20, and the first driver that runs what it builds. */
+const MIN_TOOLKIT = 12;
+const MIN_DRIVER = 525;
+/** The first toolkit that knows each of the newer architectures. */
+const FIRST_TOOLKIT = { 100: '12.8', 103: '12.9', 110: '13.0', 120: '12.8', 121: '12.9' };
+
+function output(program, args, env) {
+  const result = spawnSync(program, args, { env, encoding: 'utf8', timeout: 30_000 });
+  return result.status === 0 ? result.stdout : undefined;
+}
+
+function isExecutable(path) {
+  try {
+    accessSync(path, constants.X_OK);
+    return true;
+  } catch {
+    return false;
+  }
+}
+
+/** The cards that CUDA_VISIBLE_DEVICES leaves. The engine opens whichever of them CUDA puts first. */
+function visibleCards(env) {
+  const query = ['--query-gpu=index,uuid,compute_cap,driver_version,name', '--format=csv,noheader'];
+  const cards = (output('nvidia-smi', query, env) ?? '')
+    .split('\n')
+    .map((line) => line.split(',').map((field) => field.trim()))
+    .filter((fields) => fields.length >= 5)
+    .map(([index, uuid, capability, driver, name]) => ({
+      index,
+      uuid,
+      capability,
+      architecture: Math.round(Number(capability) * 10),
+      driver,
+      name,
+    }));
+  const [first] = env.CUDA_VISIBLE_DEVICES?.split(',') ?? [];
+  if (first === undefined || first.startsWith('MIG-')) return cards;
+  if (first.startsWith('GPU-')) return cards.filter((card) => card.uuid.startsWith(first));
+  // CUDA counts from the fastest card unless told otherwise, and nvidia-smi along the bus.
+  const named = cards.filter((card) => card.index === first.trim());
+  return named.length === 0 || env.CUDA_DEVICE_ORDER === 'PCI_BUS_ID' ? named : cards;
+}
+
+/** @returns {{ cards: Array<{ name: string, architecture: number }>, reason?: string }} the reason if there is none */
+export function findUsableCards(env = process.env) {
+  const all = visibleCards(env);
+  if (all.length === 0) return { cards: [], reason: 'no NVIDIA GPU was found' };
+  const cards = all.filter((card) => card.architecture >= MIN_ARCHITECTURE);
+  const [{ name, capability, driver }] = all;
+  if (cards.length === 0) return { cards, reason: `${name} has compute capability ${capability}, and 8.0 is needed` };
+  if (Number.parseInt(driver, 10) < MIN_DRIVER) {
+    return { cards: [], reason: `the NVIDIA driver ${driver} is too old: ${MIN_DRIVER} is needed` };
+  }
+  return { cards };
+}
+
+/** @returns {{ nvcc: string, version: string, architectures: number[] } | undefined} */
+export function findToolkit(env = process.env) {
+  const home = env.CUDA_HOME ?? env.CUDA_PATH;
+  const path = (env.PATH ?? '').split(delimiter).filter(Boolean);
+  const folders = home ? [join(home, 'bin'), ...path] : [...path, '/usr/local/cuda/bin'];
+  const nvcc = (env.CUDACXX ? [env.CUDACXX] : folders.map((folder) => join(folder, 'nvcc'))).find(isExecutable);
+  const version = nvcc && output(nvcc, ['--version'], env)?.match(/release (\d+\.\d+)/)?.[1];
+  if (!version) return undefined;
+  const listed = output(nvcc, ['--list-gpu-arch'], env) ?? '';
+  return { nvcc, version, architectures: [...listed.matchAll(/compute_(\d+)/g)].map((match) => Number(match[1])) };
+}
+
+/** What keeps this toolkit from building for these architectures, or undefined. */
+function shortfall(toolkit, architectures) {
+  const newest = Math.max(...architectures);
+  const first = FIRST_TOOLKIT[newest] ?? (newest <= 90 ? `${MIN_TOOLKIT}.0` : undefined);
+  const install = first ? `install the CUDA toolkit ${first} or later` : `install a CUDA toolkit that knows sm_${newest}`;
+  if (!toolkit) return `nvcc was not found: ${install}, and put its nvcc on the PATH`;
+  const fits = Number(toolkit.version) >= MIN_TOOLKIT && architectures.every((a) => toolkit.architectures.includes(a));
+  return fits ? undefined : `the CUDA toolkit ${toolkit.version} (${toolkit.nvcc}) is too old: ${install}`;
+}
+
+/** REKINDLE_CUDA: unset to follow the machine, 0 for never, 1 for always, or architectures such as "80,90". */
+function parseWish(text = '') {
+  if (text === '') return { mode: 'auto' };
+  if (/^(0|off)$/i.test(text)) return { mode: 'off' };
+  if (/^(1|on)$/i.test(text)) return { mode: 'on' };
+  const architectures = text.split(/[,;]/).map((item) => Number(item.trim().replace(/^sm_/, '')));
+  if (architectures.every((a) => Number.isInteger(a) && a >= MIN_ARCHITECTURE)) return { mode: 'on', architectures };
+  throw new Error(`REKINDLE_CUDA must be 0, 1 or architectures from 80 up, such as "80,90", not "${text}"`);
+}
+
+const without = (reason) => ({ enabled: false, cmakeArgs: ['-DREKINDLE_CUDA=OFF'], note: `without CUDA: ${reason}` });
+
+/**
+ * Throws with what to install when CUDA is asked for, or a usable GPU would sit idle, and it cannot be built.
+ * @returns {{ enabled: boolean, cmakeArgs: string[], note: string }}
+ */
+export function planCuda({ device = 'auto', env = process.env } = {}) {
+  const wish = parseWish(env.REKINDLE_CUDA);
+  if (wish.mode === 'off') return without('REKINDLE_CUDA turns it off');
+  const { cards, reason } = findUsableCards(env);
+  if (cards.length === 0 && wish.mode === 'auto') return without(reason);
+
+  // The driver compiles the lowest architecture's PTX for any newer card.
+  const installed = cards.length > 0 ? [...new Set(cards.map((card) => card.architecture))] : [MIN_ARCHITECTURE];
+  const architectures = wish.architectures ?? installed;
+  const toolkit = findToolkit(env);
+  const problem = shortfall(toolkit, architectures);
+  if (problem && wish.mode === 'on') throw new Error(`REKINDLE_CUDA asks for CUDA, but ${problem}`);
+  if (problem && device === 'cpu') return without(problem);
+  if (problem) throw new Error(`this machine has a usable GPU, ${cards[0].name}, but ${problem}; or pass --device cpu`);
+  return {
+    enabled: true,
+    cmakeArgs: [
+      '-DREKINDLE_CUDA=ON',
+      `-DCMAKE_CUDA_COMPILER=${toolkit.nvcc}`,
+      `-DCMAKE_CUDA_ARCHITECTURES=${architectures.join(';')}`,
+    ],
+    note: `with CUDA ${toolkit.version} for ${architectures.map((a) => `sm_${a}`).join(', ')}`,
+  };
+}
