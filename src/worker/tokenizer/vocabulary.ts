@@ -1,0 +1,85 @@
+import type { AddedToken } from '../../../proto/generated/worker.js';
+import type { TokenizerDefinition } from './definition.js';
+
+/** Byte-level tokens spell printable bytes as themselves, and the other 68 from U+0100 on. */
+function byteLevelAlphabet(): Map<string, number> {
+  const alphabet = new Map<string, number>();
+  let nextSubstitute = 0x100;
+  for (let byte = 0; byte < 256; byte++) {
+    const printable = (byte >= 33 && byte <= 126) || (byte >= 161 && byte !== 173);
+    alphabet.set(String.fromCharCode(printable ? byte : nextSubstitute++), byte);
+  }
+  return alphabet;
+}
+
+/** Writes the bytes that a token stands for, and returns their count. */
+type Speller = (token: string, target: Buffer, offset: number) => number;
+
+function byteLevelSpeller(): Speller {
+  const alphabet = byteLevelAlphabet();
+  return (token, target, offset) => {
+    for (let index = 0; index < token.length; index++) {
+      const byte = alphabet.get(token.charAt(index));
+      if (byte === undefined) return target.write(token, offset);
+      target[offset + index] = byte;
+    }
+    return token.length;
+  };
+}
+
+function sentencePieceSpeller(byteFallback: boolean): Speller {
+  return (token, target, offset) =>
+    byteFallback && /^<0x[0-9A-F]{2}>$/i.test(token)
+      ? target.write(token.slice(3, 5), offset, 'hex')
+      : target.write(token.replaceAll('▁', ' '), offset);
+}
+
+/** Each id's bytes, packed into one buffer. */
+export class Vocabulary {
+  readonly addedTokens: AddedToken[];
+  /** In bytes. */
+  readonly longestToken: number = 1;
+  private readonly bytes: Buffer;
+  private readonly offsets: Uint32Array;
+  private readonly controls: Set<number>;
+
+  constructor(
+    definition: TokenizerDefinition,
+    readonly size: number,
+  ) {
+    this.addedTokens = definition.added_tokens.map(({ id, content, special }) => ({
+      id,
+      text: content,
+      control: Boolean(special),
+    }));
+    this.controls = new Set(this.addedTokens.filter((token) => token.control).map((token) => token.id));
+
+    const { vocab, byte_fallback: byteFallback = false } = definition.model;
+    const spellings = new Array<string>(size).fill('');
+    for (const token in vocab) spellings[vocab[token] as number] = token;
+    for (const { id, text } of this.addedTokens) spellings[id] = text;
+    const added = new Set(this.addedTokens.map((token) => token.id));
+    const isByteLevel = JSON.stringify([definition.pre_tokenizer, definition.decoder]).includes('"ByteLevel"');
+    const spell = isByteLevel ? byteLevelSpeller() : sentencePieceSpeller(byteFallback);
+
+    this.bytes = Buffer.alloc(spellings.reduce((sum, token) => sum + Buffer.byteLength(token), 0));
+    this.offsets = new Uint32Array(size + 1);
+    let end = 0;
+    for (let id = 0; id < size; id++) {
+      const token = spellings[id] as string;
+      const length = added.has(id) ? this.bytes.write(token, end) : spell(token, this.bytes, end);
+      this.longestToken = Math.max(this.longestToken, length);
+      end += length;
+      this.offsets[id + 1] = end;
+    }
+  }
+
+  /** A view into the table. An added token's bytes are its spelling, and an id without a token has none. */
+  bytesOf(id: number): Buffer {
+    return this.bytes.subarray(this.offsets[id] ?? 0, this.offsets[id + 1] ?? 0);
+  }
+
+  isControl(id: number): boolean {
+    return this.controls.has(id);
+  }
+}
