@@ -30,7 +30,11 @@ export const protobufFileName = "worker.proto";
  *
  * The control plane starts the worker with `--socket PATH`. The worker loads its model and only then listens
  * there, so the first answer to Describe means that it is ready. A worker that cannot start writes one line to
- * standard error and exits with a status other than 0. It exits by itself when its parent is gone.
+ * standard error and exits with a status other than 0. It exits by itself when its parent is gone: the parent
+ * gives it a pipe as standard input and holds that open.
+ *
+ * A request that breaks this contract, such as one with a sampling setting out of range, ends with the status
+ * INVALID_ARGUMENT.
  */
 
 export interface Done {
@@ -96,7 +100,7 @@ export interface Prompt {
 export interface Segment {
   content:
     | //
-    /** Spellings of control tokens become those tokens. */
+    /** Spellings of control tokens become those tokens. A spelling never spans two segments. */
     { $case: "templateText"; value: string }
     | //
     /** Spellings of control tokens stay text. */
@@ -146,7 +150,10 @@ export interface GenerateRequest {
     | Sampling
     | undefined;
   /** Cut to the room that the prompt leaves. Absent means all of it. */
-  maxTokens?: number | undefined;
+  maxTokens?:
+    | number
+    | undefined;
+  /** Has no effect under a grammar, which allows only a stop token once it is complete. */
   ignoreEos: boolean;
   /** Present: each token comes with its log-probability and this many alternatives, at most 20. */
   topLogprobs?:
@@ -180,6 +187,7 @@ export interface Admission {
 export interface Refusal {
   kind: Refusal_Kind;
   message: string;
+  /** For CONTEXT_EXCEEDED. Far past the context it is a lower bound, and the message says "at least". */
   promptTokens: number;
 }
 
@@ -2664,7 +2672,7 @@ export const WorkerService = {
   },
   /**
    * Answers with an Admission, then Pieces, then one Closing; or with one Refusal.
-   * Dropping the call cancels the generation.
+   * One that ends before it is admitted answers with the Closing alone. Dropping the call cancels the generation.
    */
   generate: {
     path: "/rekindle.v1.Worker/Generate" as const,
@@ -2675,7 +2683,10 @@ export const WorkerService = {
     responseSerialize: (value: GenerateEvent): Buffer => Buffer.from(GenerateEvent.encode(value).finish()),
     responseDeserialize: (value: Buffer): GenerateEvent => GenerateEvent.decode(value),
   },
-  /** Ends a generation within one step. Its stream still ends with a Closing, which follows the clean-up. */
+  /**
+   * Ends a generation within one step. Its stream still ends with a Closing, which follows the clean-up.
+   * It may overtake its Generate. One that comes after the Closing does nothing.
+   */
   cancel: {
     path: "/rekindle.v1.Worker/Cancel" as const,
     requestStream: false as const,
@@ -2685,7 +2696,10 @@ export const WorkerService = {
     responseSerialize: (value: Done): Buffer => Buffer.from(Done.encode(value).finish()),
     responseDeserialize: (value: Buffer): Done => Done.decode(value),
   },
-  /** Unpins a session and drops the KV that only it has used. An unknown session is no error. */
+  /**
+   * Unpins a session and drops the KV that only it has used. An unknown session is no error.
+   * It waits for the session's earlier generations to close, and later ones wait for it.
+   */
   forgetSession: {
     path: "/rekindle.v1.Worker/ForgetSession" as const,
     requestStream: false as const,
@@ -2711,12 +2725,18 @@ export interface WorkerServer extends UntypedServiceImplementation {
   countTokens: handleUnaryCall<Prompt, TokenCount>;
   /**
    * Answers with an Admission, then Pieces, then one Closing; or with one Refusal.
-   * Dropping the call cancels the generation.
+   * One that ends before it is admitted answers with the Closing alone. Dropping the call cancels the generation.
    */
   generate: handleServerStreamingCall<GenerateRequest, GenerateEvent>;
-  /** Ends a generation within one step. Its stream still ends with a Closing, which follows the clean-up. */
+  /**
+   * Ends a generation within one step. Its stream still ends with a Closing, which follows the clean-up.
+   * It may overtake its Generate. One that comes after the Closing does nothing.
+   */
   cancel: handleUnaryCall<CancelRequest, Done>;
-  /** Unpins a session and drops the KV that only it has used. An unknown session is no error. */
+  /**
+   * Unpins a session and drops the KV that only it has used. An unknown session is no error.
+   * It waits for the session's earlier generations to close, and later ones wait for it.
+   */
   forgetSession: handleUnaryCall<SessionRequest, Done>;
   getStats: handleUnaryCall<StatsRequest, Stats>;
 }
@@ -2751,7 +2771,7 @@ export interface WorkerClient extends Client {
   ): ClientUnaryCall;
   /**
    * Answers with an Admission, then Pieces, then one Closing; or with one Refusal.
-   * Dropping the call cancels the generation.
+   * One that ends before it is admitted answers with the Closing alone. Dropping the call cancels the generation.
    */
   generate(request: GenerateRequest, options?: Partial<CallOptions>): ClientReadableStream<GenerateEvent>;
   generate(
@@ -2759,7 +2779,10 @@ export interface WorkerClient extends Client {
     metadata?: Metadata,
     options?: Partial<CallOptions>,
   ): ClientReadableStream<GenerateEvent>;
-  /** Ends a generation within one step. Its stream still ends with a Closing, which follows the clean-up. */
+  /**
+   * Ends a generation within one step. Its stream still ends with a Closing, which follows the clean-up.
+   * It may overtake its Generate. One that comes after the Closing does nothing.
+   */
   cancel(request: CancelRequest, callback: (error: ServiceError | null, response: Done) => void): ClientUnaryCall;
   cancel(
     request: CancelRequest,
@@ -2772,7 +2795,10 @@ export interface WorkerClient extends Client {
     options: Partial<CallOptions>,
     callback: (error: ServiceError | null, response: Done) => void,
   ): ClientUnaryCall;
-  /** Unpins a session and drops the KV that only it has used. An unknown session is no error. */
+  /**
+   * Unpins a session and drops the KV that only it has used. An unknown session is no error.
+   * It waits for the session's earlier generations to close, and later ones wait for it.
+   */
   forgetSession(
     request: SessionRequest,
     callback: (error: ServiceError | null, response: Done) => void,

@@ -1,0 +1,130 @@
+/** `rekindle worker`. Its flags are spelled as ExecuTorch's worker spells them, so that one can replace the other. */
+import { Command, InvalidArgumentError, Option } from 'commander';
+import type { Quantize } from '../checkpoint/types.js';
+import type { DeviceChoice } from '../worker/addon.js';
+import { messageOf } from '../worker/errors.js';
+import { Lifetime } from '../worker/lifetime.js';
+import type { WorkerSettings } from '../worker/settings.js';
+
+interface WorkerFlags {
+  model_path: string;
+  tokenizer_path?: string;
+  max_sessions: number;
+  warm_resume: boolean;
+  bos_id: number;
+  eos_id: number;
+  artifact_mode: 'auto' | 'autoregressive' | 'dflash';
+  dflash_block_length: number;
+  dflash_n_draft: number;
+  dflash_draft_argmax: boolean;
+  cuda_graph: boolean;
+  data_path?: string;
+  pos_embed_path?: string;
+  socket: string;
+  device: DeviceChoice;
+  threads?: number;
+  quantize?: Quantize;
+  kv_memory?: number;
+  max_context?: number;
+  max_waiting: number;
+}
+
+function integer(least: number, most = 2 ** 31 - 1): (text: string) => number {
+  return (text) => {
+    if (/^-?\d+$/.test(text) && Number(text) >= least && Number(text) <= most) return Number(text);
+    throw new InvalidArgumentError(`It must be an integer from ${least} to ${most}.`);
+  };
+}
+
+function boolean(text: string): boolean {
+  if (text === 'true' || text === 'false') return text === 'true';
+  throw new InvalidArgumentError('It must be true or false.');
+}
+
+function refuseUnsupported(flags: WorkerFlags): void {
+  const needDraft: Array<[flag: string, given: boolean]> = [
+    ['--artifact_mode dflash', flags.artifact_mode === 'dflash'],
+    ['--dflash_block_length', flags.dflash_block_length !== 0],
+    ['--dflash_n_draft', flags.dflash_n_draft !== 0],
+    ['--dflash_draft_argmax=false', !flags.dflash_draft_argmax],
+  ];
+  for (const [flag, given] of needDraft) {
+    if (given) throw new Error(`${flag} needs a DFlash draft model, which this release cannot load`);
+  }
+  if (flags.pos_embed_path !== undefined) {
+    throw new Error('--pos_embed_path needs a vision model, which this release cannot load');
+  }
+}
+
+function settingsOf(flags: WorkerFlags): WorkerSettings {
+  return {
+    modelPath: flags.model_path,
+    tokenizerPath: flags.tokenizer_path,
+    dataPath: flags.data_path,
+    quantize: flags.quantize,
+    bosId: flags.bos_id < 0 ? undefined : flags.bos_id,
+    eosId: flags.eos_id < 0 ? undefined : flags.eos_id,
+    socket: flags.socket,
+    device: flags.device,
+    threads: flags.threads,
+    kvBytes: flags.kv_memory,
+    maxContext: flags.max_context,
+    maxSessions: flags.max_sessions,
+    maxWaiting: flags.max_waiting,
+    warmResume: flags.warm_resume,
+    cudaGraph: flags.cuda_graph,
+  };
+}
+
+async function start(flags: WorkerFlags): Promise<void> {
+  const lifetime = new Lifetime();
+  try {
+    refuseUnsupported(flags);
+    const { runWorker } = await import('../worker/run.js');
+    await runWorker(settingsOf(flags), lifetime);
+  } catch (error) {
+    lifetime.fail(messageOf(error));
+  }
+}
+
+export function workerCommand(): Command {
+  const anySize = integer(1, Number.MAX_SAFE_INTEGER);
+  return new Command('worker')
+    .description('hold a model and serve it over gRPC on a Unix socket ("serve" starts one by itself)')
+    .requiredOption('--model_path <path>', 'a GGUF file or a Hugging Face folder')
+    .option('--tokenizer_path <path>', "a tokenizer.json; the model's path means the model's own")
+    .option('--max_sessions <count>', 'named sessions kept pinned', integer(0), 64)
+    .option('--warm_resume <boolean>', 'reuse cached prefixes', boolean, true)
+    .option('--bos_id <id>', "a prompt's first token; -1 for the model's", integer(-1), -1)
+    .option('--eos_id <id>', 'an extra id that ends a turn; -1 for none', integer(-1), -1)
+    .addOption(
+      new Option('--artifact_mode <mode>', 'the kind of model to expect')
+        .choices(['auto', 'autoregressive', 'dflash'])
+        .default('auto'),
+    )
+    .option('--dflash_block_length <rows>', 'for DFlash drafts; only the default is supported', integer(0), 0)
+    .option('--dflash_n_draft <count>', 'for DFlash drafts; only the default is supported', integer(0), 0)
+    .option('--dflash_draft_argmax <boolean>', 'for DFlash drafts; only the default is supported', boolean, true)
+    .option('--cuda_graph <boolean>', 'replay decode steps as CUDA graphs', boolean, true)
+    .option('--data_path <path>', 'the folder of the weight shards')
+    .option('--max_image_bytes <bytes>', 'no effect: prompts hold no images', anySize, 20 * 2 ** 20)
+    .option('--pos_embed_path <path>', 'for vision models; not supported')
+    .requiredOption('--socket <path>', 'the Unix socket to listen on')
+    .addOption(new Option('--device <device>', 'where the model runs').choices(['auto', 'cpu', 'cuda']).default('auto'))
+    .option('--threads <count>', 'engine threads (default: from the CPU affinity and cgroup quota)', integer(1, 1024))
+    .addOption(new Option('--quantize <type>', "for a folder's float matrices").choices(['q8_0', 'q4_0', 'none']))
+    .option('--kv_memory <bytes>', 'the budget of KV (default: from the free memory)', anySize)
+    .option('--max_context <tokens>', "the longest sequence (default: the model's, cut to the budget)", integer(2))
+    .option('--max_waiting <count>', 'requests that may wait before one is refused', integer(1), 256)
+    .option('--speculate <boolean>', 'no effect: the engine makes no drafts', boolean, true)
+    .configureOutput({
+      outputError: (text, write) =>
+        write(
+          `rekindle worker: ${text
+            .replace(/^error: /, '')
+            .trim()
+            .replaceAll('\n', ' ')}\n`,
+        ),
+    })
+    .action(start);
+}

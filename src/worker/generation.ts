@@ -1,0 +1,186 @@
+/** One Generate call: turns the engine's events into the stream that the contract describes. */
+import { type ServerWritableStream, status } from '@grpc/grpc-js';
+import {
+  type Candidate,
+  Closing,
+  Closing_Finish,
+  type GenerateEvent,
+  type GenerateRequest,
+  type Reuse,
+  type Token,
+} from '../../proto/generated/worker.js';
+import type { EngineRequest, EngineToken, FinishEvent } from './addon.js';
+import { Malformed, messageOf, Refused } from './errors.js';
+import type { Matcher } from './grammar/contract.js';
+import type { Model } from './model.js';
+import { Detokenizer } from './tokenizer/detokenizer.js';
+import type { MessageStart } from './tokenizer/prompt-encoder.js';
+
+export type GenerateCall = ServerWritableStream<GenerateRequest, GenerateEvent>;
+
+const FINISHES: Record<FinishEvent['finish'], Closing_Finish> = {
+  stop: Closing_Finish.STOP,
+  length: Closing_Finish.LENGTH,
+  cancelled: Closing_Finish.CANCELLED,
+  failed: Closing_Finish.FAILED,
+};
+
+export class Generation {
+  /** Resolves once the engine holds nothing for it any more. */
+  readonly closed: Promise<void>;
+  private markClosed!: () => void;
+  private state: 'preparing' | 'submitted' | 'closed' = 'preparing';
+  private readonly preparation = new AbortController();
+  private readonly detokenizer: Detokenizer;
+  private readonly generatedIds: number[] = [];
+  private promptTokens = 0;
+  private messageStarts: MessageStart[] = [];
+  private matcher?: Matcher;
+  /** Why the worker itself stopped it. */
+  private failure?: string;
+
+  constructor(
+    readonly id: number,
+    private readonly model: Model,
+    private readonly call: GenerateCall,
+  ) {
+    this.detokenizer = new Detokenizer(model.encoder.vocabulary);
+    this.closed = new Promise((resolve) => {
+      this.markClosed = resolve;
+    });
+  }
+
+  get request(): GenerateRequest {
+    return this.call.request;
+  }
+
+  /** Aborts when it is closed before it reaches the engine. */
+  get signal(): AbortSignal {
+    return this.preparation.signal;
+  }
+
+  /** Takes over the matcher, also when it is too late to submit. */
+  submit(request: Omit<EngineRequest, 'id'>, messageStarts: MessageStart[], matcher?: Matcher): void {
+    if (this.state === 'closed') {
+      matcher?.release();
+      return;
+    }
+    this.matcher = matcher;
+    this.messageStarts = messageStarts;
+    this.promptTokens = request.prompt.length;
+    this.model.engine.submit({ ...request, id: this.id });
+    this.state = 'submitted';
+    this.send({ $case: 'admission', value: { promptTokens: this.promptTokens } });
+    if (this.request.echo) {
+      // Nothing predicts the first token, so the engine scores only the others.
+      const unscored = request.scorePrompt ? request.prompt.subarray(0, 1) : request.prompt;
+      this.onTokens(Array.from(unscored, (id) => ({ id, prompt: true })));
+    }
+  }
+
+  /** Ends a generation whose preparation threw. */
+  reject(error: unknown): void {
+    if (this.state === 'closed') return;
+    if (error instanceof Refused) {
+      this.send({ $case: 'refusal', value: error.refusal });
+      this.close();
+    } else if (error instanceof Malformed) {
+      this.call.emit('error', { code: status.INVALID_ARGUMENT, details: error.message });
+      this.close();
+    } else {
+      this.fail(messageOf(error));
+    }
+  }
+
+  cancel(): void {
+    if (this.state === 'submitted') this.model.engine.cancel(this.id);
+    else this.sendClosing({ finish: Closing_Finish.CANCELLED });
+  }
+
+  fail(reason: string): void {
+    this.failure ??= reason;
+    this.cancel();
+  }
+
+  onTokens(tokens: EngineToken[]): void {
+    const echoed = tokens.filter((token) => token.prompt);
+    const generated = echoed.length === 0 ? tokens : tokens.slice(echoed.length);
+    for (const { id } of generated) this.generatedIds.push(id);
+    this.sendPiece(echoed, true);
+    this.sendPiece(generated, false);
+  }
+
+  async onMaskWanted(accepted: number[]): Promise<void> {
+    try {
+      const mask = await this.matcher?.nextMask(accepted);
+      if (mask && this.state === 'submitted') this.model.engine.provideMask(this.id, mask);
+    } catch (error) {
+      this.fail(`the grammar failed: ${messageOf(error)}`);
+    }
+  }
+
+  onFinish(event: FinishEvent): void {
+    this.sendClosing({
+      finish: FINISHES[event.finish],
+      error: event.error,
+      stopTokenId: event.stopToken,
+      cachedTokens: event.cachedTokens,
+      completionTokens: this.generatedIds.length + (event.stopToken === undefined ? 0 : 1),
+      reuse: this.reuseOf(event),
+      queueMs: event.queueMs,
+      prefillMs: event.prefillMs,
+      decodeMs: event.decodeMs,
+    });
+  }
+
+  private reuseOf({ reuse: reason, matchedTokens: position }: FinishEvent): Reuse {
+    if (reason !== 'mismatch') return { reason };
+    const message = this.messageStarts.findLast((start) => start.position <= position);
+    return { reason, position, messageIndex: message?.messageIndex };
+  }
+
+  private sendPiece(tokens: EngineToken[], prompt: boolean): void {
+    if (tokens.length === 0) return;
+    this.send({ $case: 'piece', value: { tokens: tokens.map((token) => this.describe(token)), prompt } });
+  }
+
+  private describe({ id, logprob, alternatives = [] }: EngineToken): Token {
+    return {
+      id,
+      text: this.detokenizer.push(id),
+      control: this.model.encoder.vocabulary.isControl(id),
+      chosen: logprob === undefined ? undefined : this.candidate(id, logprob),
+      alternatives: alternatives.map((other) => this.candidate(other.id, other.logprob)),
+    };
+  }
+
+  private candidate(id: number, logprob: number): Candidate {
+    return { id, logprob, bytes: this.model.encoder.vocabulary.bytesOf(id) };
+  }
+
+  private sendClosing(fields: Partial<Closing>): void {
+    if (this.state === 'closed') return;
+    const closing = Closing.fromPartial({ reuse: { reason: 'new' }, ...fields });
+    if (this.failure !== undefined && closing.finish === Closing_Finish.CANCELLED) {
+      closing.finish = Closing_Finish.FAILED;
+      closing.error = this.failure;
+    }
+    closing.promptTokens = this.promptTokens;
+    closing.generatedIds = this.generatedIds;
+    closing.trailingText = this.detokenizer.flush();
+    this.send({ $case: 'closing', value: closing });
+    this.close();
+  }
+
+  private send(event: GenerateEvent['event']): void {
+    if (!this.call.cancelled) this.call.write({ event });
+  }
+
+  private close(): void {
+    if (this.state === 'preparing') this.preparation.abort();
+    this.state = 'closed';
+    this.call.end();
+    this.markClosed();
+    this.matcher?.release();
+  }
+}

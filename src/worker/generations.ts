@@ -1,0 +1,119 @@
+/** The generations that are under way, and the order in which calls about them take effect. */
+import { Refusal_Kind } from '../../proto/generated/worker.js';
+import type { EngineEvent, FatalEvent } from './addon.js';
+import { encodeWithinContext, requestSettings, resumePoints } from './admission.js';
+import { Malformed, Refused } from './errors.js';
+import { type GenerateCall, Generation } from './generation.js';
+import { GrammarError, type Grammars, type GrammarVocabulary, type Matcher } from './grammar/contract.js';
+import type { Model } from './model.js';
+
+const REMEMBERED_REQUESTS = 4096;
+
+function grammarVocabulary({ encoder: { vocabulary }, facts }: Model): GrammarVocabulary {
+  return {
+    tokens: Array.from({ length: vocabulary.size }, (_, id) => vocabulary.bytesOf(id)),
+    controlTokens: vocabulary.addedTokens.filter((token) => token.control).map((token) => token.id),
+    stopTokens: facts.stopTokenIds,
+  };
+}
+
+export class Generations {
+  private readonly byId = new Map<number, Generation>();
+  private readonly byRequestId = new Map<string, Generation>();
+  /** A small Cancel can overtake a large Generate. Knowing what has closed tells that from a Cancel that is late. */
+  private readonly notRunning = new Map<string, 'cancelled' | 'closed'>();
+  private readonly forgetting = new Map<string, Promise<void>>();
+  private grammars?: Promise<Grammars>;
+  private nextId = 1;
+
+  constructor(
+    private readonly model: Model,
+    private readonly maxWaiting: number,
+  ) {}
+
+  start(call: GenerateCall): void {
+    const generation = new Generation(this.nextId++, this.model, call);
+    call.on('cancelled', () => generation.cancel());
+    this.admit(generation).catch((error: unknown) => generation.reject(error));
+  }
+
+  cancel(requestId: string): void {
+    const generation = this.byRequestId.get(requestId);
+    if (generation) generation.cancel();
+    else if (requestId !== '' && !this.notRunning.has(requestId)) this.remember(requestId, 'cancelled');
+  }
+
+  /** Runs after the session's earlier generations, which would pin it again, and before its later ones. */
+  async forgetSession(session: string): Promise<void> {
+    if (session === '') return;
+    const earlier = [...this.byId.values()].filter((generation) => generation.request.sessionId === session);
+    const forgotten = Promise.all(earlier.map((generation) => generation.closed)).then(() => {
+      if (this.forgetting.get(session) === forgotten) this.forgetting.delete(session);
+      this.model.engine.forgetSession(session);
+    });
+    this.forgetting.set(session, forgotten);
+    await forgotten;
+  }
+
+  dispatch(event: Exclude<EngineEvent, FatalEvent>): void {
+    const generation = this.byId.get(event.id);
+    if (event.kind === 'tokens') generation?.onTokens(event.tokens);
+    else if (event.kind === 'mask') void generation?.onMaskWanted(event.accepted);
+    else generation?.onFinish(event);
+  }
+
+  /** Counts those that are still being tokenised, or that the engine has not seen yet. */
+  get waiting(): number {
+    return Math.max(0, this.byId.size - this.model.engine.stats().running);
+  }
+
+  failAll(reason: string): void {
+    for (const generation of this.byId.values()) generation.fail(reason);
+  }
+
+  private async admit(generation: Generation): Promise<void> {
+    const { request, signal } = generation;
+    const cancelledEarly = this.notRunning.get(request.requestId) === 'cancelled';
+    this.register(generation);
+    if (cancelledEarly) return generation.cancel();
+    const earlierForget = this.forgetting.get(request.sessionId);
+    const settings = requestSettings(this.model, request);
+    const prompt = await encodeWithinContext(this.model, request.prompt, signal);
+    await earlierForget;
+    const matcher = request.grammar === '' ? undefined : await this.compile(request.grammar, signal);
+    const engineRequest = { ...settings, prompt: prompt.ids, resumePoints: resumePoints(prompt) };
+    generation.submit(engineRequest, prompt.messageStarts, matcher);
+  }
+
+  private register(generation: Generation): void {
+    const { requestId } = generation.request;
+    if (this.byRequestId.has(requestId)) throw new Malformed(`request_id "${requestId}" is already running`);
+    if (this.byId.size >= this.maxWaiting && this.waiting >= this.maxWaiting) {
+      const message = `The queue is full: its limit is ${this.maxWaiting} waiting requests.`;
+      throw new Refused(Refusal_Kind.QUEUE_FULL, message);
+    }
+    this.byId.set(generation.id, generation);
+    if (requestId !== '') this.byRequestId.set(requestId, generation);
+    void generation.closed.then(() => {
+      this.byId.delete(generation.id);
+      if (this.byRequestId.delete(requestId)) this.remember(requestId, 'closed');
+    });
+  }
+
+  private remember(requestId: string, fate: 'cancelled' | 'closed'): void {
+    this.notRunning.set(requestId, fate);
+    if (this.notRunning.size > REMEMBERED_REQUESTS) this.notRunning.delete(this.notRunning.keys().next().value ?? '');
+  }
+
+  private async compile(structuralTag: string, signal: AbortSignal): Promise<Matcher> {
+    // Loaded on first use: many servers never see a grammar, and idle memory counts.
+    this.grammars ??= import('./grammar/index.js').then(({ createGrammars }) =>
+      createGrammars(() => grammarVocabulary(this.model)),
+    );
+    try {
+      return await (await this.grammars).open(structuralTag, signal);
+    } catch (error) {
+      throw error instanceof GrammarError ? new Refused(Refusal_Kind.INVALID_GRAMMAR, error.message) : error;
+    }
+  }
+}

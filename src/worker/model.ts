@@ -1,0 +1,64 @@
+/** Loads a checkpoint into an engine and a tokenizer. */
+import type { ModelFacts } from '../../proto/generated/worker.js';
+import { openCheckpoint } from '../checkpoint/open.js';
+import type { Checkpoint } from '../checkpoint/types.js';
+import { type Engine, type EngineEvent, loadAddon } from './addon.js';
+import { messageOf } from './errors.js';
+import type { WorkerSettings } from './settings.js';
+import { PromptEncoder } from './tokenizer/prompt-encoder.js';
+
+export interface Model {
+  engine: Engine;
+  encoder: PromptEncoder;
+  facts: ModelFacts;
+}
+
+function checkId(flag: string, id: number | undefined, tokenCount: number): void {
+  if (id !== undefined && id >= tokenCount) {
+    throw new Error(`${flag} ${id} is outside the vocabulary, whose ids go from 0 to ${tokenCount - 1}`);
+  }
+}
+
+function buildEncoder(checkpoint: Checkpoint, bosId: number | undefined): PromptEncoder {
+  // Some models name a BOS token that their prompts must not get, so only another id than theirs turns it on.
+  const addBos = checkpoint.addBos || bosId !== checkpoint.bosId;
+  try {
+    return new PromptEncoder(checkpoint.tokenizerJson, checkpoint.tokenCount, addBos ? bosId : undefined);
+  } catch (error) {
+    throw new Error(`the tokenizer cannot be loaded: ${messageOf(error)}`);
+  }
+}
+
+export async function loadModel(settings: WorkerSettings, onEvents: (events: EngineEvent[]) => void): Promise<Model> {
+  const { tokenizerPath, dataPath, quantize } = settings;
+  const checkpoint = openCheckpoint(settings.modelPath, { tokenizerPath, dataPath, quantize });
+  const { tokenCount } = checkpoint;
+  checkId('--bos_id', settings.bosId, tokenCount);
+  checkId('--eos_id', settings.eosId, tokenCount);
+  const bosId = settings.bosId ?? checkpoint.bosId;
+
+  const { device, threads, kvBytes, maxContext, maxSessions, warmResume, cudaGraph } = settings;
+  const options = { device, tokenCount, threads, kvBytes, maxContext, maxSessions, warmResume, cudaGraph };
+  // The engine loads on its own thread while this one builds the tokenizer.
+  const loading = loadAddon().loadEngine(checkpoint.spec, options, onEvents);
+  const encoder = buildEncoder(checkpoint, bosId);
+  const engine = await loading;
+
+  const spelling = (id?: number): string => (id === undefined ? '' : encoder.vocabulary.bytesOf(id).toString());
+  const extraStop = settings.eosId === undefined ? [] : [settings.eosId];
+  const facts: ModelFacts = {
+    ...engine.facts(),
+    name: checkpoint.name,
+    chatTemplate: checkpoint.chatTemplate,
+    toolChatTemplate: checkpoint.toolChatTemplate,
+    trainedContext: checkpoint.spec.trainedContext,
+    tokenCount,
+    bosToken: spelling(bosId),
+    eosToken: spelling(checkpoint.eosId ?? settings.eosId),
+    stopTokenIds: [...new Set([...checkpoint.stopTokenIds, ...extraStop])],
+    addedTokens: encoder.vocabulary.addedTokens,
+    samplingDefaults: checkpoint.samplingDefaults,
+    weights: checkpoint.weights,
+  };
+  return { engine, encoder, facts };
+}
