@@ -1,0 +1,26 @@
+import type { Settings } from './settings.js';
+import type { ModelSpec, Tensor } from './spec.js';
+import type { TensorTable } from './tensor-table.js';
+
+/** A checkpoint as a family sees it: settings and tensors under the names that their format gives them. */
+export interface ModelSource {
+  format: 'gguf' | 'safetensors';
+  /** `config.json`, or the GGUF keys after the architecture's name. */
+  settings: Settings;
+  tensors: TensorTable;
+  readFloats(tensor: Tensor): number[];
+}
+
+/** A GGUF has no list of stop tokens, so those of a chat format are found by their spelling. */
+export interface ChatProfile {
+  /** The profile applies to a vocabulary that has this token. */
+  marker: string;
+  stopTokens: string[];
+}
+
+export interface Family {
+  /** Its `model_type` in `config.json` and its `general.architecture` in GGUF. */
+  architectures: string[];
+  chatProfiles: ChatProfile[];
+  describe(source: ModelSource): ModelSpec;
+}

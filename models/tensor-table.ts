@@ -1,0 +1,82 @@
+import { CheckpointError, quote } from './error.js';
+import type { Tensor, TensorType } from './spec.js';
+
+/** Values and bytes in one block of each type. */
+export const blockSizes: Record<TensorType, { values: number; bytes: number }> = {
+  F32: { values: 1, bytes: 4 },
+  F16: { values: 1, bytes: 2 },
+  BF16: { values: 1, bytes: 2 },
+  Q8_0: { values: 32, bytes: 34 },
+  Q4_0: { values: 32, bytes: 18 },
+  Q4_1: { values: 32, bytes: 20 },
+  Q5_0: { values: 32, bytes: 22 },
+  Q5_1: { values: 32, bytes: 24 },
+  IQ4_NL: { values: 32, bytes: 18 },
+  MXFP4: { values: 32, bytes: 17 },
+  Q4_K: { values: 256, bytes: 144 },
+  Q5_K: { values: 256, bytes: 176 },
+  Q6_K: { values: 256, bytes: 210 },
+  IQ4_XS: { values: 256, bytes: 136 },
+};
+
+export function isFloat(type: TensorType): boolean {
+  return blockSizes[type].values === 1;
+}
+
+export function byteSize({ type, rows, columns }: Pick<Tensor, 'type' | 'rows' | 'columns'>): number {
+  return rows * (columns / blockSizes[type].values) * blockSizes[type].bytes;
+}
+
+export function sliceRows(tensor: Tensor, first: number, rows: number): Tensor {
+  return { ...tensor, offset: tensor.offset + byteSize({ ...tensor, rows: first }), rows };
+}
+
+/** The tensors of a checkpoint. A family takes those that it knows, and any that is left over is an error. */
+export class TensorTable {
+  private readonly untaken = new Map<string, Tensor>();
+
+  constructor(tensors: Tensor[]) {
+    for (const tensor of tensors) {
+      if (this.has(tensor.name)) throw new CheckpointError(`tensor ${quote(tensor.name)} occurs twice`);
+      this.untaken.set(tensor.name, tensor);
+    }
+  }
+
+  has(name: string): boolean {
+    return this.untaken.has(name);
+  }
+
+  /** Without `rows`, any number of rows will do. */
+  matrix(name: string, columns: number, rows?: number): Tensor {
+    return this.take(name, columns, rows);
+  }
+
+  vector(name: string, length: number): Tensor {
+    const tensor = this.take(name, length, 1);
+    if (!isFloat(tensor.type)) throw new CheckpointError(`tensor ${name} is ${tensor.type}, but must hold floats`);
+    return tensor;
+  }
+
+  ignore(pattern: RegExp): void {
+    for (const name of this.untaken.keys()) if (pattern.test(name)) this.untaken.delete(name);
+  }
+
+  /** A tensor that nothing reads means another network, which would load and then write poor text. */
+  checkAllTaken(architecture: string): void {
+    const [name] = this.untaken.keys();
+    if (name !== undefined) throw new CheckpointError(`tensor ${quote(name)} is not part of a ${architecture} network`);
+  }
+
+  private take(name: string, columns: number, rows: number | undefined): Tensor {
+    const tensor = this.untaken.get(name);
+    if (!tensor) throw new CheckpointError(`tensor ${name} is missing`);
+    const expectedRows = rows ?? tensor.rows;
+    if (tensor.columns !== columns || tensor.rows !== expectedRows) {
+      throw new CheckpointError(
+        `tensor ${name} is ${tensor.rows} x ${tensor.columns}, but the model's sizes call for ${expectedRows} x ${columns}`,
+      );
+    }
+    this.untaken.delete(name);
+    return tensor;
+  }
+}
