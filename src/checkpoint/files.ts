@@ -1,0 +1,112 @@
+/** Bounded reads whose failures name the file. */
+import { closeSync, openSync, readSync, type Stats, statSync } from 'node:fs';
+import { basename } from 'node:path';
+import { CheckpointError, quote } from '../../models/error.js';
+import { isRecord, Settings } from '../../models/settings.js';
+import type { Tensor } from '../../models/spec.js';
+import { byteSize } from '../../models/tensor-table.js';
+
+/** The largest tokenizers take about 35 MB. */
+const mostTextBytes = 128 << 20;
+
+function unreadable(path: string, error: unknown): CheckpointError {
+  return new CheckpointError(`cannot read ${path} (${(error as NodeJS.ErrnoException).code})`);
+}
+
+export function statIfPresent(path: string): Stats | undefined {
+  try {
+    return statSync(path, { throwIfNoEntry: false });
+  } catch (error) {
+    if ((error as NodeJS.ErrnoException).code === 'ENOTDIR') return undefined;
+    throw unreadable(path, error);
+  }
+}
+
+export function fileSize(path: string): number {
+  const stats = statIfPresent(path);
+  if (!stats) throw new CheckpointError(`${path} is missing`);
+  // Opening a pipe would block.
+  if (!stats.isFile()) throw new CheckpointError(`${path} is not a regular file`);
+  return stats.size;
+}
+
+/** Fills `bytes` from the file, starting at `offset`. */
+export function readInto(path: string, offset: number, bytes: Buffer): Buffer {
+  let descriptor: number | undefined;
+  let filled = 0;
+  try {
+    descriptor = openSync(path, 'r');
+    for (let count = -1; count !== 0 && filled < bytes.length; filled += count) {
+      count = readSync(descriptor, bytes, filled, bytes.length - filled, offset + filled);
+    }
+  } catch (error) {
+    throw unreadable(path, error);
+  } finally {
+    if (descriptor !== undefined) closeSync(descriptor);
+  }
+  if (filled < bytes.length) throw new CheckpointError(`${basename(path)} is cut short`);
+  return bytes;
+}
+
+export function readBytes(path: string, offset: number, length: number): Buffer {
+  return readInto(path, offset, Buffer.allocUnsafe(length));
+}
+
+/** UTF-8, without a byte order mark. */
+export function readText(path: string): string {
+  const size = fileSize(path);
+  if (size > mostTextBytes) throw new CheckpointError(`${basename(path)} is too large: ${size} bytes`);
+  return new TextDecoder().decode(readBytes(path, 0, size));
+}
+
+export function parseJsonObject(text: string, origin: string): Record<string, unknown> {
+  let value: unknown;
+  try {
+    value = JSON.parse(text);
+  } catch (error) {
+    throw new CheckpointError(`${origin} is not valid JSON: ${quote((error as Error).message)}`);
+  }
+  if (!isRecord(value)) throw new CheckpointError(`${origin} does not hold a JSON object`);
+  return value;
+}
+
+/** An absent file has no keys. */
+export function readOptionalSettings(path: string): Settings {
+  const name = basename(path);
+  return Settings.of(name, statIfPresent(path) ? parseJsonObject(readText(path), name) : {});
+}
+
+/** What a clone without Git LFS leaves in place of the weights. */
+export function refuseLfsPointer(path: string, start: Buffer): void {
+  if (start.toString('latin1', 0, 7) !== 'version') return;
+  throw new CheckpointError(`${basename(path)} is a Git LFS pointer, not the weights; run "git lfs pull"`);
+}
+
+export function readFloats(tensor: Tensor): number[] {
+  if (tensor.type !== 'F32') throw new CheckpointError(`tensor ${tensor.name} is ${tensor.type}, but must be F32`);
+  const bytes = readBytes(tensor.file, tensor.offset, byteSize(tensor));
+  return Array.from({ length: bytes.length / 4 }, (_, index) => bytes.readFloatLE(4 * index));
+}
+
+/** The tensors of one file must lie inside it, and apart. */
+export function checkExtents(tensors: Tensor[], size: number): void {
+  let previous: { name: string; end: number } | undefined;
+  for (const tensor of tensors.toSorted((a, b) => a.offset - b.offset)) {
+    const { name, file, offset } = tensor;
+    const end = offset + byteSize(tensor);
+    if (end > size) {
+      throw new CheckpointError(`${basename(file)} is cut short: tensor ${quote(name)} ends at byte ${end} of ${size}`);
+    }
+    if (previous && offset < previous.end) {
+      throw new CheckpointError(
+        `${basename(file)} is damaged: tensors ${quote(previous.name)} and ${quote(name)} overlap`,
+      );
+    }
+    previous = { name, end };
+  }
+}
+
+/** Whether a path from an index or a listing stays inside the folder that it is joined to. */
+export function isPlainRelativePath(path: string): boolean {
+  return !/[\p{Cc}\\]/u.test(path) && path.split('/').every((part) => !['', '.', '..'].includes(part));
+}

@@ -1,0 +1,58 @@
+import { TensorTable } from '../../../models/tensor-table.js';
+import { readFloats } from '../files.js';
+import { type CheckpointReader, distinctIds, normalTemplate, readSamplingDefaults } from '../reader.js';
+import type { SpecialIds } from '../types.js';
+import { readGgufHeader } from './header.js';
+import { partPaths } from './split.js';
+import { readGgufTensors } from './tensors.js';
+import { addsBos, buildTokenizer } from './tokenizer.js';
+
+/** How a file says that it has no such token. */
+const noToken = 2 ** 32 - 1;
+
+/** `path` may be any part of a split model. */
+export function ggufReader(path: string): CheckpointReader {
+  const header = readGgufHeader(partPaths(path)[0]);
+  const { metadata } = header;
+  const tokenizerKeys = metadata.under('tokenizer.ggml.');
+  const architecture = (): string => metadata.text('general.architecture') ?? metadata.missing('general.architecture');
+  const tokenId = (role: string): number | undefined => {
+    const key = `${role}_token_id`;
+    return tokenizerKeys.value(key) === noToken ? undefined : tokenizerKeys.integer(key, 0);
+  };
+  const specialIds = (): SpecialIds => ({ bosId: tokenId('bos'), eosId: tokenId('eos') });
+
+  return {
+    architecture,
+    specialIds,
+    source: () => ({
+      format: 'gguf',
+      settings: metadata.under(`${architecture()}.`),
+      tensors: new TensorTable(readGgufTensors(header)),
+      readFloats,
+    }),
+    tokenizer: () => buildTokenizer(tokenizerKeys),
+    tokenRoles(tokenizer, family) {
+      const spelledStops = family.chatProfiles
+        .filter(({ marker }) => tokenizer.idOf(marker) !== undefined)
+        .flatMap(({ stopTokens }) => stopTokens.map(tokenizer.idOf));
+      return {
+        ...specialIds(),
+        addBos: tokenId('bos') !== undefined && addsBos(tokenizerKeys),
+        stopTokenIds: distinctIds([...['eos', 'eot', 'eom'].map(tokenId), ...spelledStops]),
+      };
+    },
+    chatTemplates: () => ({
+      chatTemplate: normalTemplate(metadata.text('tokenizer.chat_template')),
+      toolChatTemplate: normalTemplate(metadata.text('tokenizer.chat_template.tool_use')),
+    }),
+    samplingDefaults: () =>
+      readSamplingDefaults(metadata.under('general.sampling.'), {
+        temperature: 'temp',
+        topP: 'top_p',
+        topK: 'top_k',
+        minP: 'min_p',
+        repetitionPenalty: 'penalty_repeat',
+      }),
+  };
+}

@@ -1,0 +1,109 @@
+/** Decides which files of a repository a name stands for, and brings them into the cache. */
+import { CheckpointError, quote } from '../../../models/error.js';
+import { findFamily } from '../../../models/families.js';
+import { folderReader } from '../folder/reader.js';
+import { readShardNames, shardIndex, singleShard } from '../folder/safetensors.js';
+import { templateFiles } from '../folder/templates.js';
+import { chooseGguf } from '../gguf/choose.js';
+import type { ResolveOptions } from '../types.js';
+import { RepositoryCache } from './cache.js';
+import { HubClient, type HubFile } from './client.js';
+import { downloadBlob } from './download.js';
+
+export interface HubName {
+  repository: string;
+  quant?: string;
+}
+
+interface Revision {
+  paths: string[];
+  localPath(path: string): string;
+  fetch(paths: string[]): Promise<void>;
+  fetchIfListed(paths: string[]): Promise<void>;
+}
+
+const defaultStallSeconds = 60;
+const tokenizerFiles = ['generation_config.json', 'tokenizer.json', 'special_tokens_map.json', ...templateFiles];
+
+export function parseHubName(text: string): HubName | undefined {
+  const [, repository, quant] = /^(\w[\w.-]{0,95}\/\w[\w.-]{0,95})(?::(\w[\w.-]{0,95}))?$/.exec(text) ?? [];
+  return repository === undefined ? undefined : { repository, quant };
+}
+
+/** `choose` fetches what it needs, and returns the model's path in the repository. */
+async function pull(
+  repository: string,
+  choice: string,
+  { env = process.env, refresh = false, onProgress, signal }: ResolveOptions,
+  choose: (revision: Revision) => Promise<string>,
+): Promise<string> {
+  const cache = new RepositoryCache(repository, env);
+  const cached = refresh ? undefined : cache.findPick(choice);
+  if (cached) return cache.revisionPath(cached.commit, cached.entry);
+
+  const client = new HubClient(repository, env, signal);
+  const { commit, files } = await client.list();
+  const listed = new Map(files.map((file) => [file.path, file]));
+  const stallSeconds = Number(env.HF_HUB_DOWNLOAD_TIMEOUT);
+  const stallMs = 1000 * (stallSeconds > 0 ? Math.min(stallSeconds, 86_400) : defaultStallSeconds);
+  const fetched: HubFile[] = [];
+  const find = (path: string): HubFile => {
+    const file = listed.get(path);
+    if (!file?.checksum) throw new CheckpointError(`the hub lists no ${file ? 'checksum for ' : ''}${quote(path)}`);
+    return file;
+  };
+  const fetch = async (paths: string[]): Promise<void> => {
+    for (const file of paths.map(find)) {
+      const request = (from: number, limit: AbortSignal): Promise<Response> =>
+        client.content(commit, file.path, from, limit);
+      const blob = cache.blobPath(file);
+      await downloadBlob({ file, blob, request, stallMs, verifyCached: refresh, onProgress, signal }).catch((error) => {
+        signal?.throwIfAborted();
+        throw new CheckpointError(`${file.path} did not download: ${error.message}`);
+      });
+      cache.link(commit, file);
+      fetched.push(file);
+    }
+  };
+  const entry = await choose({
+    paths: [...listed.keys()],
+    localPath: (path) => cache.revisionPath(commit, path),
+    fetch,
+    fetchIfListed: (paths) => fetch(paths.filter((path) => listed.has(path))),
+  });
+  cache.savePick(choice, { commit, entry, files: fetched });
+  return cache.revisionPath(commit, entry);
+}
+
+async function fetchFolder({ paths, localPath, fetch, fetchIfListed }: Revision): Promise<string> {
+  const isSharded = !paths.includes(singleShard);
+  if (isSharded && !paths.includes(shardIndex)) {
+    throw new CheckpointError('the repository has neither a GGUF model nor safetensors weights');
+  }
+  await fetch(['config.json']);
+  // Before gigabytes are spent on a network that cannot run.
+  findFamily(folderReader(localPath('')).architecture());
+  await fetchIfListed(tokenizerFiles);
+  if (isSharded) await fetch([shardIndex]);
+  await fetch(isSharded ? readShardNames(localPath(shardIndex)) : [singleShard]);
+  return '';
+}
+
+/** The local path of a GGUF file or a folder. */
+export function pullModel({ repository, quant }: HubName, options: ResolveOptions): Promise<string> {
+  return pull(repository, quant ? `model-${quant}` : 'model', options, async (revision) => {
+    const parts = chooseGguf(revision.paths, quant);
+    if (!parts) return fetchFolder(revision);
+    await revision.fetch(parts);
+    return parts[0];
+  });
+}
+
+/** A local folder with the repository's template files. */
+export function pullTemplates(repository: string, options: ResolveOptions): Promise<string> {
+  return pull(repository, 'templates', options, async ({ paths, fetchIfListed }) => {
+    if (!templateFiles.some((file) => paths.includes(file))) throw new CheckpointError('it has no chat template file');
+    await fetchIfListed(templateFiles);
+    return '';
+  });
+}

@@ -1,0 +1,49 @@
+/** Models that are already on this machine. */
+import { readdirSync } from 'node:fs';
+import { basename, dirname, join, resolve } from 'node:path';
+import { CheckpointError } from '../../models/error.js';
+import { statIfPresent } from './files.js';
+import { folderReader } from './folder/reader.js';
+import { ggufModels } from './gguf/choose.js';
+import { ggufReader } from './gguf/reader.js';
+import { partPaths, withoutGgufSuffix } from './gguf/split.js';
+import type { CheckpointReader } from './reader.js';
+import type { ResolvedModel } from './types.js';
+
+export function refuseForeignFormat(path: string): void {
+  const extension = /\.(pte|onnx)$/i.exec(path)?.[0];
+  if (!extension || statIfPresent(path)?.isDirectory()) return;
+  throw new CheckpointError(
+    `${path}: ${extension} files do not load; give a GGUF file, a Hugging Face folder of safetensors, or a hub name`,
+  );
+}
+
+function ggufModel(path: string): ResolvedModel {
+  return { path: partPaths(path)[0], name: withoutGgufSuffix(basename(path)), format: 'gguf' };
+}
+
+/** A safetensors file stands for its folder, and a folder that holds only one GGUF model for that model. */
+export function localModel(typedPath: string): ResolvedModel {
+  refuseForeignFormat(typedPath);
+  const path = resolve(typedPath);
+  const stats = statIfPresent(path);
+  if (!stats) throw new CheckpointError(`${typedPath}: no such file or folder`);
+  if (!stats.isDirectory() && !path.endsWith('.safetensors')) return ggufModel(path);
+  const folder = stats.isDirectory() ? path : dirname(path);
+  const names = readdirSync(folder).sort();
+  const isHuggingFace = names.includes('config.json') && names.some((name) => name.endsWith('.safetensors'));
+  const [first, ...others] = isHuggingFace ? [] : ggufModels(names);
+  if (first === undefined) return { path: folder, name: basename(folder), format: 'folder' };
+  if (others.length === 0) return ggufModel(join(folder, first));
+  throw new CheckpointError(`${typedPath} holds several models; name one of ${[first, ...others].join(', ')}`);
+}
+
+/** Runs `read` on a model's reader, and puts the model's path before the cause of a failure. */
+export function withReader<T>({ path, format }: ResolvedModel, read: (reader: CheckpointReader) => T): T {
+  try {
+    return read(format === 'gguf' ? ggufReader(path) : folderReader(path));
+  } catch (error) {
+    if (error instanceof CheckpointError) throw new CheckpointError(`cannot load ${path}: ${error.message}`);
+    throw error;
+  }
+}

@@ -1,0 +1,68 @@
+/** Reads and checks a checkpoint for the worker. The weights stay on disk: the engine gets a table of them. */
+import { dirname, join, resolve } from 'node:path';
+import { CheckpointError } from '../../models/error.js';
+import { findFamily } from '../../models/families.js';
+import type { Family } from '../../models/family.js';
+import type { ModelSpec } from '../../models/spec.js';
+import { statIfPresent } from './files.js';
+import { ggufReader } from './gguf/reader.js';
+import { localModel, withReader } from './local.js';
+import type { CheckpointReader } from './reader.js';
+import { readTokenizerFile, type TokenizerText } from './tokenizer-file.js';
+import type { Checkpoint, OpenOptions, ResolvedModel, Vocabulary } from './types.js';
+import { describeWeights, quantizeAtLoad } from './weights.js';
+
+export type * from './types.js';
+
+function dataFolder(dataPath: string): string {
+  const stats = statIfPresent(dataPath);
+  if (!stats) throw new CheckpointError(`the data path ${dataPath} does not exist`);
+  return resolve(stats.isDirectory() ? dataPath : dirname(dataPath));
+}
+
+function readTokenizer(model: ResolvedModel, reader: CheckpointReader, path: string | undefined): TokenizerText {
+  if (!path || resolve(path) === model.path) return reader.tokenizer();
+  if (/\.gguf$/i.test(path)) return ggufReader(path).tokenizer();
+  return readTokenizerFile(statIfPresent(path)?.isDirectory() ? join(path, 'tokenizer.json') : path);
+}
+
+function readVocabulary(
+  reader: CheckpointReader,
+  tokenizer: TokenizerText,
+  family: Family,
+  spec: ModelSpec,
+): Vocabulary {
+  const { json, tokenCount } = tokenizer;
+  if (tokenCount === 0 || tokenCount > spec.embedding.rows) {
+    throw new CheckpointError(
+      `the tokenizer has ${tokenCount} tokens, but the embedding has ${spec.embedding.rows} rows`,
+    );
+  }
+  const roles = reader.tokenRoles(tokenizer, family);
+  const stray = [roles.bosId ?? 0, ...roles.stopTokenIds].find((id) => id >= tokenCount);
+  if (stray !== undefined)
+    throw new CheckpointError(`the special token ${stray} is not among the ${tokenCount} tokens`);
+  return { ...roles, tokenizerJson: json, tokenCount };
+}
+
+/** Throws a `CheckpointError` for anything that is missing, damaged or unsupported. */
+export function openCheckpoint(path: string, { quantize, dataPath, tokenizerPath }: OpenOptions = {}): Checkpoint {
+  const model = localModel(path);
+  return withReader(model, (reader) => {
+    if (model.format === 'gguf' && quantize) throw new CheckpointError('--quantize does not apply to a GGUF file');
+    const architecture = reader.architecture();
+    const family = findFamily(architecture);
+    const source = reader.source(dataPath ? dataFolder(dataPath) : undefined);
+    const spec = family.describe(source);
+    source.tensors.checkAllTaken(architecture);
+    if (model.format === 'folder') quantizeAtLoad(spec, quantize ?? 'q8_0');
+    return {
+      name: model.name,
+      spec,
+      weights: describeWeights(spec),
+      ...readVocabulary(reader, readTokenizer(model, reader, tokenizerPath), family, spec),
+      ...reader.chatTemplates(),
+      samplingDefaults: reader.samplingDefaults(),
+    };
+  });
+}

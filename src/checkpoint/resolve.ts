@@ -1,0 +1,64 @@
+/** What the control plane needs of a checkpoint. None of it reads weights or a tokenizer. */
+import { join } from 'node:path';
+import { CheckpointError } from '../../models/error.js';
+import { statIfPresent } from './files.js';
+import { readFolderTemplates } from './folder/templates.js';
+import { HubError } from './hub/client.js';
+import { type HubName, parseHubName, pullModel, pullTemplates } from './hub/pull.js';
+import { localModel, refuseForeignFormat, withReader } from './local.js';
+import type { ChatTemplates, ResolvedModel, ResolveOptions, SpecialIds } from './types.js';
+
+export { progressPrinter } from './progress.js';
+export type * from './types.js';
+
+/** Undefined for something local. What exists on disk wins over a hub name that is spelled the same. */
+function hubNameOf(text: string): HubName | undefined {
+  if (text === '') throw new CheckpointError('the name of the model is empty');
+  refuseForeignFormat(text);
+  if (statIfPresent(text)) return undefined;
+  const looksLikePath = /^[./~]|\.(gguf|safetensors|json)$/i.test(text);
+  const name = looksLikePath ? undefined : parseHubName(text);
+  if (name) return name;
+  const hint = looksLikePath ? '' : ', and a hub name looks like owner/repo or owner/repo:QUANT';
+  throw new CheckpointError(`${text}: no such file or folder${hint}`);
+}
+
+async function explained(text: string, { signal }: ResolveOptions, pulling: Promise<string>): Promise<string> {
+  try {
+    return await pulling;
+  } catch (error) {
+    signal?.throwIfAborted();
+    // Until the hub has listed the repository, the name may as well be a mistyped path.
+    const mayBePath = error instanceof HubError && !text.includes(':');
+    const lead = mayBePath ? `${text} is not a local file or folder, and` : `cannot get ${text}:`;
+    throw new CheckpointError(`${lead} ${(error as Error).message}`, { cause: error });
+  }
+}
+
+/** Finds a local model, or downloads one. A model that is in the cache needs no network. */
+export async function resolveModel(nameOrPath: string, options: ResolveOptions = {}): Promise<ResolvedModel> {
+  const name = hubNameOf(nameOrPath);
+  if (!name) return localModel(nameOrPath);
+  return { ...localModel(await explained(nameOrPath, options, pullModel(name, options))), name: nameOrPath };
+}
+
+/** The chat template of a folder, a GGUF file or a hub repository, without its weights. */
+export async function resolveChatTemplates(nameOrPath: string, options: ResolveOptions = {}): Promise<ChatTemplates> {
+  const name = hubNameOf(nameOrPath);
+  const path = name ? await explained(nameOrPath, options, pullTemplates(name.repository, options)) : nameOrPath;
+  const templates = statIfPresent(path)?.isDirectory()
+    ? readFolderTemplates(path)
+    : withReader(localModel(path), (reader) => reader.chatTemplates());
+  if (templates.chatTemplate === undefined) throw new CheckpointError(`${nameOrPath} has no chat template`);
+  return templates;
+}
+
+export function readSpecialIds(path: string): SpecialIds {
+  return withReader(localModel(path), (reader) => reader.specialIds());
+}
+
+/** A folder's `tokenizer.json`. A GGUF file holds its own tokenizer. */
+export function defaultTokenizerPath(path: string): string {
+  const model = localModel(path);
+  return model.format === 'gguf' ? model.path : join(model.path, 'tokenizer.json');
+}

@@ -1,0 +1,36 @@
+import type { ModelSpec, Tensor } from '../../models/spec.js';
+import { blockSizes, byteSize } from '../../models/tensor-table.js';
+import type { Quantize } from './types.js';
+
+function vocabularyMatrices({ embedding, head }: ModelSpec): Tensor[] {
+  return head ? [embedding, head] : [embedding];
+}
+
+function layerMatrices({ layers }: ModelSpec): Tensor[] {
+  return layers.flatMap(({ query, key, value, output, gate, up, down }) =>
+    [query, key, value, output, gate, up, down].map(({ weight }) => weight),
+  );
+}
+
+/** Marks the float matrices that the engine should quantise. One whose rows are not whole blocks stays as it is. */
+export function quantizeAtLoad(spec: ModelSpec, quantize: Quantize): void {
+  if (quantize === 'none') return;
+  const mark = (tensors: Tensor[], type: 'Q8_0' | 'Q4_0'): void => {
+    for (const tensor of tensors) if (tensor.columns % blockSizes[type].values === 0) tensor.quantizeTo = type;
+  };
+  mark(layerMatrices(spec), quantize === 'q4_0' ? 'Q4_0' : 'Q8_0');
+  // An error in the head goes straight into the logits, so it keeps 8 bits.
+  mark(vocabularyMatrices(spec), 'Q8_0');
+}
+
+/** The types of the matrices as they will lie in memory, the largest share first. */
+export function describeWeights(spec: ModelSpec): string {
+  const matrices = [...layerMatrices(spec), ...vocabularyMatrices(spec)];
+  const bytes = new Map<string, number>();
+  for (const tensor of matrices) {
+    const type = tensor.quantizeTo ?? tensor.type;
+    bytes.set(type, (bytes.get(type) ?? 0) + byteSize({ ...tensor, type }));
+  }
+  const types = [...bytes].sort((a, b) => b[1] - a[1]).map(([type]) => type);
+  return [...types, ...(matrices.some(({ quantizeTo }) => quantizeTo) ? ['quantised at load'] : [])].join(', ');
+}
