@@ -22,6 +22,11 @@ function ggufModel(path: string): ResolvedModel {
   return { path: partPaths(path)[0], name: withoutGgufSuffix(basename(path)), format: 'gguf' };
 }
 
+/** In Hugging Face's own cache a folder is named after a commit, and its grandparent after the repository. */
+function folderName(folder: string): string {
+  return /\/models--([^/]+)\/snapshots\/[0-9a-f]+$/.exec(folder)?.[1]?.replace('--', '/') ?? basename(folder);
+}
+
 /** A safetensors file stands for its folder, and a folder that holds only one GGUF model for that model. */
 export function localModel(typedPath: string): ResolvedModel {
   refuseForeignFormat(typedPath);
@@ -33,7 +38,7 @@ export function localModel(typedPath: string): ResolvedModel {
   const names = readdirSync(folder).sort();
   const isHuggingFace = names.includes('config.json') && names.some((name) => name.endsWith('.safetensors'));
   const [first, ...others] = isHuggingFace ? [] : ggufModels(names);
-  if (first === undefined) return { path: folder, name: basename(folder), format: 'folder' };
+  if (first === undefined) return { path: folder, name: folderName(folder), format: 'folder' };
   if (others.length === 0) return ggufModel(join(folder, first));
   throw new CheckpointError(`${typedPath} holds several models; name one of ${[first, ...others].join(', ')}`);
 }

@@ -14,11 +14,11 @@ export function ggufModels(paths: string[]): string[] {
 
 /** As a whole word, so that F16 does not match BF16. */
 function hasQuant(path: string, quant: string): boolean {
-  return new RegExp(`(^|[-./])${quant.replace(/\W/g, '\\$&')}[-.]`, 'i').test(path);
+  return new RegExp(`(^|[-./])${quant.replace(/\W/g, '\\$&')}[-./]`, 'i').test(path);
 }
 
 function quantOf(path: string): string {
-  return /(?:^|[-./])((?:UD-)?(?:[IT]?Q\d\w*|B?FP?\d\d|MXFP4\w*))[-.]/i.exec(path)?.[1] ?? path;
+  return /(?:^|[-./])((?:UD-)?(?:[IT]?Q\d\w*|B?FP?\d\d|MXFP4\w*))[-./]/i.exec(path)?.[1] ?? path;
 }
 
 /** All parts of the chosen model, or undefined if there is no GGUF to choose. */

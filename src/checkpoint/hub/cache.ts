@@ -1,8 +1,8 @@
 /**
  * One repository's part of the cache:
- *   blobs/CHECKSUM        a file that was complete and verified when it got this name
- *   revisions/COMMIT/     links to the blobs, under the repository's own names
- *   picks/CHOICE.json     the files that a name came to, written once they were all there
+ *   blobs/CHECKSUM           a file that was complete and verified when it got this name
+ *   revisions/COMMIT/NAME/   links to the blobs, under the repository's own names
+ *   picks/CHOICE.json        the files that a name came to, written once they were all there
  */
 import { randomUUID } from 'node:crypto';
 import { mkdirSync, readFileSync, renameSync, statSync, symlinkSync, writeFileSync } from 'node:fs';
@@ -14,7 +14,8 @@ import type { HubFile } from './client.js';
 const layoutVersion = 'v1';
 
 export interface Pick {
-  commit: string;
+  /** COMMIT/NAME: a folder's own name is what its model is called. */
+  revision: string;
   /** The model's path in the revision; empty for the whole folder. */
   entry: string;
   files: HubFile[];
@@ -46,12 +47,12 @@ export class RepositoryCache {
     return join(this.folder, 'blobs', checksum);
   }
 
-  revisionPath(commit: string, path: string): string {
-    return join(this.folder, 'revisions', commit, path);
+  revisionPath(revision: string, path: string): string {
+    return join(this.folder, 'revisions', revision, path);
   }
 
-  link(commit: string, file: HubFile): void {
-    const path = this.revisionPath(commit, file.path);
+  link(revision: string, file: HubFile): void {
+    const path = this.revisionPath(revision, file.path);
     replaceAtomically(path, (temporary) => symlinkSync(relative(dirname(path), this.blobPath(file)), temporary));
   }
 
@@ -64,7 +65,7 @@ export class RepositoryCache {
     try {
       const pick: Pick = JSON.parse(readFileSync(this.pickPath(choice), 'utf8'));
       const isWhole = ({ path, size }: HubFile): boolean =>
-        statSync(this.revisionPath(pick.commit, path)).size === size;
+        statSync(this.revisionPath(pick.revision, path)).size === size;
       return typeof pick.entry === 'string' && pick.files.every(isWhole) ? pick : undefined;
     } catch {
       return undefined;

@@ -1,4 +1,5 @@
 /** Decides which files of a repository a name stands for, and brings them into the cache. */
+import { basename } from 'node:path';
 import { CheckpointError, quote } from '../../../models/error.js';
 import { findFamily } from '../../../models/families.js';
 import { folderReader } from '../folder/reader.js';
@@ -39,10 +40,11 @@ async function pull(
 ): Promise<string> {
   const cache = new RepositoryCache(repository, env);
   const cached = refresh ? undefined : cache.findPick(choice);
-  if (cached) return cache.revisionPath(cached.commit, cached.entry);
+  if (cached) return cache.revisionPath(cached.revision, cached.entry);
 
   const client = new HubClient(repository, env, signal);
   const { commit, files } = await client.list();
+  const revision = `${commit}/${basename(repository)}`;
   const listed = new Map(files.map((file) => [file.path, file]));
   const stallSeconds = Number(env.HF_HUB_DOWNLOAD_TIMEOUT);
   const stallMs = 1000 * (stallSeconds > 0 ? Math.min(stallSeconds, 86_400) : defaultStallSeconds);
@@ -61,18 +63,18 @@ async function pull(
         signal?.throwIfAborted();
         throw new CheckpointError(`${file.path} did not download: ${error.message}`);
       });
-      cache.link(commit, file);
+      cache.link(revision, file);
       fetched.push(file);
     }
   };
   const entry = await choose({
     paths: [...listed.keys()],
-    localPath: (path) => cache.revisionPath(commit, path),
+    localPath: (path) => cache.revisionPath(revision, path),
     fetch,
     fetchIfListed: (paths) => fetch(paths.filter((path) => listed.has(path))),
   });
-  cache.savePick(choice, { commit, entry, files: fetched });
-  return cache.revisionPath(commit, entry);
+  cache.savePick(choice, { revision, entry, files: fetched });
+  return cache.revisionPath(revision, entry);
 }
 
 async function fetchFolder({ paths, localPath, fetch, fetchIfListed }: Revision): Promise<string> {
