@@ -1,0 +1,150 @@
+import { readdirSync } from 'node:fs';
+import { join } from 'node:path';
+import { describe, expect, test } from 'vitest';
+import { chooseGguf } from '../../src/checkpoint/gguf/choose.js';
+import { cacheRoot } from '../../src/checkpoint/hub/cache.js';
+import { openCheckpoint } from '../../src/checkpoint/open.js';
+import { progressPrinter, resolveChatTemplates, resolveModel } from '../../src/checkpoint/resolve.js';
+import { tinyConfig, tinyFolder } from '../support/tiny/network.js';
+import { tinyChatTemplate, tinyModel } from '../support/tiny-model.js';
+import { type MockHub, startMockHub } from './mock-hub.js';
+import { scratchFolders, splitGguf } from './scratch.js';
+
+const scratch = scratchFolders();
+
+async function setUp(files: MockHub['files']) {
+  const hub = await startMockHub(files);
+  return { hub, options: { env: { HF_ENDPOINT: `${hub.url}/`, REKINDLE_CACHE: scratch() } } };
+}
+
+describe('a local path', () => {
+  test('resolves to the model that it stands for', async () => {
+    const folder = { path: tinyModel(), name: 'tiny-llama', format: 'folder' };
+    expect(await resolveModel(`${tinyModel()}/`)).toEqual(folder);
+    expect(await resolveModel(join(tinyModel(), 'model.safetensors'))).toEqual(folder);
+    const holder = scratch({ 'a.gguf': '', 'mmproj-a.gguf': '' });
+    expect(await resolveModel(holder)).toEqual({ path: join(holder, 'a.gguf'), name: 'a', format: 'gguf' });
+    await expect(resolveModel(scratch({ 'a.gguf': '', 'b.gguf': '' }))).rejects.toThrow('name one of a.gguf, b.gguf');
+    const snapshot = 'models--acme--tiny/snapshots/abc123';
+    expect((await resolveModel(join(scratch({ [`${snapshot}/config.json`]: {} }), snapshot))).name).toBe('acme/tiny');
+  });
+
+  test.each([
+    ['./acme/tiny', /^\.\/acme\/tiny: no such file or folder$/],
+    ['weights/tiny.gguf', /^weights\/tiny\.gguf: no such file or folder$/],
+    ['tiny', /no such file or folder, and a hub name looks like owner\/repo/],
+    ['acme/../tiny', /no such file or folder/],
+    ['acme/model.pte', /\.pte files do not load; give a GGUF file, a Hugging Face folder/],
+    ['model.ONNX', /\.ONNX files do not load/],
+    ['', /empty/],
+  ])('%j is refused without asking the hub', async (name, message) => {
+    const { hub, options } = await setUp({});
+    await expect(resolveModel(name, options)).rejects.toThrow(message);
+    expect(hub.requests).toEqual([]);
+  });
+});
+
+describe('among GGUF files', () => {
+  const paths = ['mmproj-Q8_0.gguf', 'm-BF16.gguf', 'm-F16.gguf', 'm.q8_0.gguf', 'Q4_K_M/m-00002-of-00002.gguf'];
+  const parts = ['Q4_K_M/m-00001-of-00002.gguf', 'Q4_K_M/m-00002-of-00002.gguf'];
+
+  test('a quant matches as a whole word, in any case', () => {
+    expect(chooseGguf(paths, 'f16')).toEqual(['m-F16.gguf']);
+    expect(chooseGguf(paths, 'Q8_0')).toEqual(['m.q8_0.gguf']);
+    expect(() => chooseGguf([...paths, parts[0]], 'Q4_K')).toThrow('the choices are BF16, F16, q8_0, Q4_K_M');
+    expect(() => chooseGguf(['config.json'], 'Q8_0')).toThrow('has no GGUF model');
+  });
+
+  test('the default is Q4_K_M, then Q8_0, then the first', () => {
+    expect(chooseGguf([...paths, parts[0]], undefined)).toEqual(parts);
+    expect(chooseGguf(paths, undefined)).toEqual(['m.q8_0.gguf']);
+    expect(chooseGguf(paths.slice(0, 3), undefined)).toEqual(['m-BF16.gguf']);
+  });
+});
+
+describe('a hub name', () => {
+  test('fetches what a folder needs, and then needs no network', async () => {
+    const { hub, options } = await setUp({ ...tinyFolder(), 'README.md': 'a', 'onnx/model.onnx': Buffer.alloc(9) });
+    const model = await resolveModel('acme/tiny', options);
+    expect(model).toMatchObject({ name: 'acme/tiny', format: 'folder' });
+    expect(openCheckpoint(model.path)).toMatchObject({ name: 'tiny', chatTemplate: tinyChatTemplate });
+    expect(hub.downloads().sort()).toEqual(Object.keys(tinyFolder()).sort());
+    hub.requests = [];
+    expect(await resolveModel('acme/tiny', options)).toEqual(model);
+    expect(hub.requests).toEqual([]);
+  });
+
+  test('fetches the shards that the index names', async () => {
+    const { 'model.safetensors': shard, ...small } = tinyFolder();
+    const index = { 'model.safetensors.index.json': { weight_map: { a: 'one #1.safetensors' } } };
+    const { hub, options } = await setUp({
+      ...small,
+      ...index,
+      'one #1.safetensors': shard,
+      'other.safetensors': shard,
+    });
+    expect(openCheckpoint((await resolveModel('acme/tiny', options)).path).spec.layers).toHaveLength(2);
+    expect(hub.downloads()).not.toContain('other.safetensors');
+  });
+
+  test('fetches all parts of a split GGUF, and no other quant', async () => {
+    const parts = splitGguf('Q8_0/tiny-Q8_0', 2);
+    const { hub, options } = await setUp({ 'tiny-Q4_K_M.gguf': Buffer.alloc(9), ...parts });
+    expect(openCheckpoint((await resolveModel('acme/tiny:q8_0', options)).path).name).toBe('tiny-Q8_0');
+    expect(hub.downloads()).toEqual(Object.keys(parts));
+  });
+
+  test('of an unsupported architecture is refused before its weights are fetched', async () => {
+    const { hub, options } = await setUp({ ...tinyFolder(), 'config.json': { ...tinyConfig(), model_type: 'mamba' } });
+    await expect(resolveModel('acme/tiny', options)).rejects.toThrow('"mamba" is not supported');
+    expect(hub.downloads()).toEqual(['config.json']);
+  });
+
+  test('never takes a path that leaves its folder', async () => {
+    const odd = ['../../../../a.gguf', '/b.gguf', 'c/../../d.gguf', 'e\\f.gguf', 'g\n.gguf'];
+    const { options } = await setUp(Object.fromEntries(odd.map((path) => [path, Buffer.alloc(9)])));
+    await expect(resolveModel('acme/tiny', options)).rejects.toThrow('neither a GGUF model nor safetensors');
+    expect(readdirSync(options.env.REKINDLE_CACHE)).toEqual([]);
+  });
+
+  test('gives its template without its weights', async () => {
+    const { hub, options } = await setUp(tinyFolder());
+    for (const name of ['acme/tiny', 'acme/tiny', tinyModel(), tinyModel({ format: 'gguf' })]) {
+      expect(await resolveChatTemplates(name, options)).toEqual({ chatTemplate: tinyChatTemplate });
+    }
+    expect(hub.downloads()).toEqual(['tokenizer_config.json']);
+    await expect(resolveChatTemplates(tinyModel({ chatTemplate: null }))).rejects.toThrow('has no chat template');
+  });
+
+  test('that fails says that it is no local path either, and what the hub said', async () => {
+    const { hub, options } = await setUp({});
+    const lead = 'acme/typo is not a local file or folder, and the';
+    const failure = (message: string) =>
+      expect(resolveModel('acme/typo', options)).rejects.toThrow(`${lead} ${message}`);
+    await failure('hub answered 404 "Repository not found"');
+    hub.refusal = [401, ''];
+    await failure('hub answered 401; if the model is private or gated, set HF_TOKEN');
+    hub.refusal = [200, '<html>'];
+    await failure(`answer from ${hub.url} is not JSON`);
+    hub.refusal = [200, '{"sha":"../up"}'];
+    await failure(`answer from ${hub.url} names no commit`);
+    hub.close();
+    await failure(`hub at ${hub.url} is out of reach (`);
+  });
+});
+
+test('the cache follows REKINDLE_CACHE, then XDG_CACHE_HOME, then HOME', () => {
+  expect(cacheRoot({ REKINDLE_CACHE: '/a', XDG_CACHE_HOME: '/b', HOME: '/c' })).toBe('/a');
+  expect(cacheRoot({ XDG_CACHE_HOME: '/b', HOME: '/c' })).toBe('/b/rekindle');
+  expect(cacheRoot({ XDG_CACHE_HOME: '', HOME: '/c' })).toBe('/c/.cache/rekindle');
+});
+
+test('progress in a log is a few plain lines', () => {
+  const lines: string[] = [];
+  const print = progressPrinter({ write: (text) => lines.push(text) });
+  for (let step = 0; step < 100; step++)
+    print({ file: 'a', phase: 'downloading', receivedBytes: step * 2e7, totalBytes: 2e9 });
+  print({ file: 'a', phase: 'done', receivedBytes: 2e9, totalBytes: 2e9 });
+  print({ file: 'config.json', phase: 'done', receivedBytes: 9, totalBytes: 9 });
+  expect(lines).toEqual(['a: 0% of 2.00 GB\n', 'a: 2.00 GB, verified\n']);
+});
