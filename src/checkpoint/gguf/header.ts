@@ -1,7 +1,7 @@
 /**
  * Reads a GGUF header. @huggingface/gguf is not used for it: that drops a leading U+FEFF from every string, which
- * changes tokens, and decodes every array at once. Here an array is only stepped over until somebody asks for it,
- * so the control plane can read two ids without holding a vocabulary.
+ * changes tokens, and takes over a second to decode a large vocabulary. Here an array is only stepped over until
+ * somebody asks for it, so the control plane can read two ids without holding a vocabulary.
  */
 import { basename } from 'node:path';
 import { CheckpointError, quote } from '../../../models/error.js';

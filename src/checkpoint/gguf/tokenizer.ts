@@ -7,6 +7,8 @@ import { byteLevel, splitRules } from './split-patterns.js';
 const tokenType = { normal: 1, unknown: 2, control: 3, userDefined: 4, unused: 5 };
 
 type Merge = [string, string];
+/** As pairs, or each as its two parts around a space. */
+type Merges = Merge[] | string[];
 
 interface Tokens {
   spellings: string[];
@@ -18,7 +20,7 @@ interface Tokens {
 interface Pipeline {
   stages: { normalizer: object | null; pre_tokenizer: object | null; decoder: object };
   model: object;
-  merges: Merge[];
+  merges: Merges;
 }
 
 function readTokens(keys: Settings): Tokens {
@@ -36,8 +38,11 @@ function readTokens(keys: Settings): Tokens {
   return { spellings, types, ids };
 }
 
-function storedMerges(keys: Settings): Merge[] {
-  return (keys.texts('merges') ?? keys.missing('merges')).map((merge) => {
+function storedMerges(keys: Settings): Merges {
+  const merges = keys.texts('merges') ?? keys.missing('merges');
+  // Strings take far less memory than pairs. The library cannot split one with a second space, and skips "#version".
+  if (merges.every((merge) => /^(?!#version)[^ ]+ [^ ]+$/.test(merge))) return merges;
+  return merges.map((merge): Merge => {
     const space = merge.indexOf(' ', 1);
     if (space < 0) throw new CheckpointError(`the tokenizer's merge ${quote(merge)} does not have two parts`);
     return [merge.slice(0, space), merge.slice(space + 1)];
@@ -77,7 +82,7 @@ function byteLevelPipeline(keys: Settings): Pipeline {
   };
 }
 
-function sentencePiecePipeline({ spellings, types }: Tokens, merges: Merge[], addsPrefix: boolean): Pipeline {
+function sentencePiecePipeline({ spellings, types }: Tokens, merges: Merges, addsPrefix: boolean): Pipeline {
   const replace = (from: string, to: string): object => ({ type: 'Replace', pattern: { String: from }, content: to });
   const prepend = addsPrefix ? [{ type: 'Prepend', prepend: '▁' }] : [];
   const strip = addsPrefix ? [{ type: 'Strip', content: ' ', start: 1, stop: 0 }] : [];

@@ -1,7 +1,7 @@
 /** Brings one file into the cache: resumed, retried and verified. */
 import { createHash, type Hash } from 'node:crypto';
 import { createReadStream } from 'node:fs';
-import { type FileHandle, open, rename, rm, statfs } from 'node:fs/promises';
+import { type FileHandle, open, rm, statfs } from 'node:fs/promises';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { CheckpointError } from '../../../models/error.js';
 import { statIfPresent } from '../files.js';
@@ -169,8 +169,7 @@ export async function downloadBlob(download: Download): Promise<void> {
       // Another process may have finished between the look and the claim.
       if (isPresent()) return await rm(partial.path);
       await fill(download, partial.path);
-      await rename(partial.path, blob);
-      report(download, 'done', file.size);
+      if (partial.publish()) report(download, 'done', file.size);
     } finally {
       partial.release();
     }

@@ -3,7 +3,7 @@
  * waits. One whose owner has gone is taken over by a rename, which only one process can win.
  */
 import { createHash, randomBytes } from 'node:crypto';
-import { mkdirSync, readdirSync, renameSync, rmSync, statSync, utimes, writeFileSync } from 'node:fs';
+import { mkdirSync, readdirSync, renameSync, rmSync, statSync, utimes, utimesSync, writeFileSync } from 'node:fs';
 import { hostname } from 'node:os';
 import { basename, dirname, join } from 'node:path';
 
@@ -14,6 +14,8 @@ const host = createHash('sha256').update(hostname()).digest('hex').slice(0, 8);
 
 export interface PartialFile {
   path: string;
+  /** Makes it the blob. False if it was taken over while this process was suspended. */
+  publish(): boolean;
   /** Leaves what is there for a later run to resume. */
   release(): void;
 }
@@ -38,8 +40,10 @@ function partialsOf(blob: string): string[] {
   return names.map((name) => join(dirname(blob), name));
 }
 
+/** The file is touched first, so that it never looks stale under its new name. */
 function renameIfPresent(from: string, to: string): boolean {
   try {
+    utimesSync(from, new Date(), new Date());
     renameSync(from, to);
     return true;
   } catch (error) {
@@ -64,11 +68,10 @@ export function claimPartial(blob: string): PartialFile | undefined {
   } else if (!renameIfPresent(found[0], path)) {
     return undefined;
   }
-  const beat = (): void => utimes(path, new Date(), new Date(), () => {});
-  beat();
-  const heartbeat = setInterval(beat, heartbeatMs).unref();
+  const heartbeat = setInterval(() => utimes(path, new Date(), new Date(), () => {}), heartbeatMs).unref();
   return {
     path,
+    publish: () => renameIfPresent(path, blob),
     release() {
       clearInterval(heartbeat);
       renameIfPresent(path, `${blob}.partial`);

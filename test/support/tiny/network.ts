@@ -62,7 +62,7 @@ function slidingLayers({ layers, window }: Settled) {
   return Array.from({ length: layers }, (_, layer) => window !== undefined && layer % 2 === 0);
 }
 
-function makeTensors(model: Settled, naming: 'folder' | 'gguf') {
+function drawTensors(model: Settled, naming: 'folder' | 'gguf') {
   const { family, seed, width, ffnWidth, headSize, type } = model;
   const tensors: StoredTensor[] = [];
   const add = ([folder, gguf]: string[], kind: string, shape: number[], deviation: number, mean = 0) => {
@@ -99,6 +99,15 @@ function makeTensors(model: Settled, naming: 'folder' | 'gguf') {
   gain(['model.norm', 'output_norm'], width);
   if (!model.tied) add(['lm_head', 'output'], 'weight', [tinyRows, width], 2 / Math.sqrt(width));
   return tensors;
+}
+
+const drawn = new Map<string, StoredTensor[]>();
+
+/** Many tests ask for the same weights. */
+function makeTensors(model: Settled, naming: 'folder' | 'gguf') {
+  const key = JSON.stringify([model, naming]);
+  if (!drawn.has(key)) drawn.set(key, drawTensors(model, naming));
+  return drawn.get(key) as StoredTensor[];
 }
 
 export function tinyFolderTensors(options: TinyOptions = {}) {
