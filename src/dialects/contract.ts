@@ -22,6 +22,8 @@ export interface ToolDeclaration {
   /** A JSON Schema, as the client sent it. */
   parameters?: unknown;
   strict?: boolean | undefined;
+  /** The whole declaration as JSON text, with the client's key order and number spelling. */
+  json?: string | undefined;
 }
 
 /** Set where the model itself marks visible text as a note on the way to a call, or as its answer. */

@@ -1,0 +1,184 @@
+/** Calls written as `{"name": …, "arguments": …}`: in `<tool_call>` tags (Hermes), or bare (Llama 3). */
+import { jsonNotation } from '../constraint/notation.js';
+import { literal, token } from '../constraint/rules.js';
+import type { Input, Reading } from '../parse/input.js';
+import { copyJson, parseOrUndefined, takeJson } from '../parse/json.js';
+import type { CallOutput } from '../parse/reply.js';
+import { asSchema } from '../parse/typing.js';
+import type { CallPlan, CallSyntax, Tools } from '../parts.js';
+
+const openTag = '<tool_call>';
+const closeTag = '</tool_call>';
+const pythonTag = '<|python_tag|>';
+
+/** Some models write the arguments as a string of JSON, or as null for none. */
+function argumentsOf(json: string): string {
+  const value = parseOrUndefined(json);
+  if (typeof value === 'string' && asSchema(parseOrUndefined(value))) return value;
+  return value === null ? '{}' : json;
+}
+
+/** Reads one object, which is a call once it has named a declared tool. */
+class CallObject {
+  called = false;
+  private named = false;
+  private hasArguments = false;
+  private argumentsComplete = false;
+  /** What came before the name. */
+  private earlyArguments = '';
+  private readonly otherMembers: string[] = [];
+
+  constructor(
+    private readonly input: Input,
+    private readonly tools: Tools,
+    private readonly output: CallOutput,
+  ) {}
+
+  /** Reads on from the opening brace. False if the object breaks off. */
+  *read(): Reading<boolean> {
+    const { input, output } = this;
+    do {
+      yield* input.takeSpace();
+      if ((yield* input.peek()) !== '"' || !(yield* this.readMember())) break;
+      yield* input.takeSpace();
+    } while (yield* input.takes(','));
+    const closed = yield* input.takes('}');
+    if (!this.called) return closed;
+    if (!this.argumentsComplete && !closed && (yield* input.atEnd())) output.markCut();
+    else if (!this.hasArguments) output.writeArguments('{}');
+    output.content.text(this.otherMembers.join(', '));
+    return closed;
+  }
+
+  private *readMember(): Reading<boolean> {
+    const { input } = this;
+    const start = input.mark();
+    const key = parseOrUndefined((yield* takeJson(input)) ?? '');
+    yield* input.takeSpace();
+    if (!(yield* input.takes(':'))) return false;
+    yield* input.takeSpace();
+    if ((key === 'arguments' || key === 'parameters') && !this.hasArguments) return yield* this.readArguments();
+    const value = yield* takeJson(input);
+    if (key === 'name' && !this.named) this.takeName(parseOrUndefined(value ?? ''));
+    else if (key !== 'type' && key !== 'id') this.otherMembers.push(input.since(start));
+    return value !== undefined;
+  }
+
+  private takeName(name: unknown): void {
+    this.named = true;
+    if (typeof name !== 'string' || !this.tools.has(name)) return;
+    this.called = true;
+    this.output.startCall(name);
+    this.output.writeArguments(this.earlyArguments);
+  }
+
+  private *readArguments(): Reading<boolean> {
+    const { input } = this;
+    const write = (text: string): void => {
+      if (this.called) this.output.writeArguments(text);
+      else this.earlyArguments += text;
+    };
+    this.hasArguments = true;
+    if ((yield* input.peek()) === '{') this.argumentsComplete = yield* copyJson(input, write);
+    else {
+      const start = input.mark();
+      const json = yield* takeJson(input);
+      write(json === undefined ? input.since(start) : argumentsOf(json));
+      this.argumentsComplete = json !== undefined;
+    }
+    return this.argumentsComplete;
+  }
+}
+
+/** Reads objects for as long as a separator follows. Those that are no calls become text, unless none is a call. */
+function* readObjects(input: Input, tools: Tools, output: CallOutput, separator: string): Reading<boolean> {
+  const others: string[] = [];
+  let called = false;
+  do {
+    yield* input.takeSpace();
+    const start = input.mark();
+    if (!(yield* input.takes('{'))) break;
+    const object = new CallObject(input, tools, output);
+    const closed = yield* object.read();
+    if (object.called) called = true;
+    else others.push(input.since(start));
+    if (!closed) break;
+    yield* input.takeSpace();
+  } while (yield* input.takes(separator));
+  if (called) output.content.text(others.join(`${separator} `));
+  return called;
+}
+
+function callRule({ rules, tools }: CallPlan, argumentsKey: string): string {
+  const space = rules.add([[], [literal(' ')]]);
+  const named = tools(jsonNotation).map(({ name, arguments: rule }) => [
+    literal(`${JSON.stringify(name)},`),
+    space,
+    literal(`"${argumentsKey}":`),
+    space,
+    rule,
+  ]);
+  return rules.add([[literal('{"name":'), space, rules.add(named), literal('}')]]);
+}
+
+/** `listed`: the form of the server's own tool prompt, one list of calls, where an empty list means none. */
+export function hermesCalls(listed: boolean): CallSyntax {
+  return {
+    markup: [openTag, closeTag],
+
+    reader: (tools, markerOf) => ({
+      markers: [markerOf(openTag)],
+      *readBlock(input, marker, output) {
+        const start = input.mark();
+        yield* input.takeSpace();
+        const isList = yield* input.takes('[');
+        yield* input.takeSpace();
+        const declined = listed && isList && (yield* input.sees(']'));
+        const called = yield* readObjects(input, tools, output, ',');
+        if (isList) yield* input.takes(']');
+        const space = yield* input.takeSpace();
+        const closing = markerOf(closeTag);
+        const closed = (yield* input.takes(closing)) || (yield* input.endsWithin([closing]));
+        if (declined) output.markDeclined();
+        if (!called && !declined) output.content.text(marker.text + input.since(start));
+        else if (!closed) output.content.text(space || ' ');
+      },
+    }),
+
+    grammar(plan) {
+      const { rules, markerOf, parallel, forced } = plan;
+      const opening = markerOf(openTag);
+      const call = callRule(plan, 'arguments');
+      const gap = rules.add([[], [literal('\n')]]);
+      let value = call;
+      if (listed) {
+        const calls = parallel ? rules.series(call, [rules.oneOf([',', ', ', ',\n'].map(literal))]) : call;
+        value = rules.add([[literal('['), gap, calls, gap, literal(']')], ...(forced ? [] : [[literal('[]')]])]);
+      }
+      const block = rules.add([[gap, value, gap, token(markerOf(closeTag))]]);
+      const rule = parallel && !listed ? rules.series(block, [gap, token(opening)]) : block;
+      return { all: rules.add([[token(opening), rule]]), exits: [{ marker: opening, rule }] };
+    },
+  };
+}
+
+export const llamaCalls: CallSyntax = {
+  markup: [],
+
+  reader: (tools, markerOf) => ({
+    markers: [],
+    *readStart(input, output) {
+      yield* input.takes(markerOf(pythonTag));
+      const start = input.mark();
+      if (!(yield* readObjects(input, tools, output, ';'))) output.content.text(input.since(start));
+    },
+  }),
+
+  grammar(plan) {
+    const { rules, markerOf } = plan;
+    const call = callRule(plan, 'parameters');
+    const all = rules.add([[call], [token(markerOf(pythonTag)), call]]);
+    const text = rules.add([[], [String.raw`[^\x01{< \t\r\n]`, rules.freeText([])]]);
+    return { all, exits: [], textOrCalls: rules.oneOf([all, text]) };
+  },
+};

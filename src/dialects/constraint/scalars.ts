@@ -1,0 +1,92 @@
+/** From a schema's keywords to the rule of a string or a number. */
+import { TooComplex } from './automaton.js';
+import type { Facets } from './facets.js';
+import { type Bound, numberRule, rangeOf } from './numbers.js';
+import { formatPatterns } from './pattern.js';
+import { literal, type Rules } from './rules.js';
+import { boundedString, patternString, type Quoting } from './strings.js';
+
+/** In the units of `Rules.wordCost`, each about 35 ms for the largest vocabularies. */
+const wordBudgets = { strict: 200, lenient: 40 };
+const maxListedMultiples = 1000n;
+
+export function stringRule(
+  rules: Rules,
+  facets: Facets,
+  quoting: Quoting,
+  strict: boolean,
+  keyPattern?: string,
+): string {
+  const lengths = facets.counts('Length');
+  const patterns = facets.values('pattern').map(String);
+  const formats = facets.values('format').flatMap((format) => {
+    if (!formatPatterns.has(format)) facets.refuse('format', `cannot be enforced for ${JSON.stringify(format)}`);
+    return formatPatterns.get(format) ?? [];
+  });
+  const unbounded = { min: 0, max: Number.POSITIVE_INFINITY };
+  const fixed = keyPattern === undefined ? [] : [keyPattern];
+  // Constrained raw text cannot hold `<`, which is too high a price where nobody asked for strictness.
+  const losesTags = !strict && !quoting.escapes && !quoting.closer.control;
+  if (patterns.length + formats.length > 0) {
+    try {
+      const budget = strict ? wordBudgets.strict : wordBudgets.lenient;
+      if (!losesTags || patterns.length === 0)
+        return patternString(rules, quoting, [...fixed, ...formats, ...patterns], lengths, budget);
+    } catch (error) {
+      if (!(error instanceof TooComplex)) throw error;
+      const keyword = patterns.length > 0 ? 'pattern' : 'format';
+      facets.refuse(keyword, `cannot be enforced for ${JSON.stringify(facets.values(keyword)[0])}: it is too complex`);
+    }
+  }
+  if (keyPattern !== undefined) {
+    if (lengths.min > 1 || Number.isFinite(lengths.max)) facets.refuse('propertyNames');
+    return patternString(rules, quoting, fixed, unbounded, Number.POSITIVE_INFINITY);
+  }
+  return boundedString(rules, quoting, losesTags ? unbounded : lengths);
+}
+
+function boundsOf(facets: Facets, keyword: 'minimum' | 'maximum'): Bound[] {
+  const exclusiveKeyword = keyword === 'minimum' ? 'exclusiveMinimum' : 'exclusiveMaximum';
+  // In draft 4 it is a flag on the other keyword.
+  const flags = facets.values(exclusiveKeyword).filter((value) => typeof value === 'boolean');
+  const exclusive = flags.length > 0 ? [] : facets.numbers(exclusiveKeyword);
+  return [
+    ...facets.numbers(keyword).map((value) => ({ value, exclusive: flags.includes(true) })),
+    ...exclusive.map((value) => ({ value, exclusive: true })),
+  ];
+}
+
+export function numericRule(rules: Rules, facets: Facets, isInteger: boolean): string {
+  const lower = boundsOf(facets, 'minimum');
+  const upper = boundsOf(facets, 'maximum');
+  const steps = facets.numbers('multipleOf');
+  if (steps.every((step) => step === 1)) return numberRule(rules, isInteger || steps.length > 0, lower, upper);
+  const [low, high] = rangeOf(lower, upper, 0);
+  const step = steps.length === 1 && Number.isInteger(steps[0]) ? BigInt(steps[0] as number) : 0n;
+  if (step < 1n || (high - low) / step > maxListedMultiples) {
+    facets.refuse('multipleOf', `needs a whole step, and bounds that leave at most ${maxListedMultiples} values`);
+    return numberRule(rules, isInteger, lower, upper);
+  }
+  const multiples: string[] = [];
+  for (let value = (low / step) * step; value <= high; value += step)
+    if (value >= low) multiples.push(literal(String(value)));
+  return rules.oneOf(multiples);
+}
+
+/** Whether a value of `enum` or `const` also fits the keywords beside it. */
+export function fitsScalarKeywords(facets: Facets, value: unknown): boolean {
+  if (typeof value === 'string') {
+    const { min, max } = facets.counts('Length');
+    const { length } = [...value];
+    for (const keyword of ['pattern', 'format']) {
+      if (facets.values(keyword).length > 0) facets.refuse(keyword, 'cannot be enforced beside "enum" or "const"');
+    }
+    return min <= length && length <= max;
+  }
+  if (typeof value !== 'number') return true;
+  return (
+    boundsOf(facets, 'minimum').every((bound) => value > bound.value || (value === bound.value && !bound.exclusive)) &&
+    boundsOf(facets, 'maximum').every((bound) => value < bound.value || (value === bound.value && !bound.exclusive)) &&
+    facets.numbers('multipleOf').every((step) => Number.isInteger(value / step))
+  );
+}

@@ -1,0 +1,217 @@
+/**
+ * Compiles a JSON Schema into rules. XGrammar's own compiler knows only JSON, leaves whitespace unbounded inside a
+ * structural tag, and passes over keywords in silence. Whatever these rules match fits the schema; not all that fits
+ * the schema is matched.
+ */
+import { asSchema, propertySchema, type Schema } from '../parse/typing.js';
+import {
+  areDisjoint,
+  Facets,
+  type JsonType,
+  jsonTypes,
+  keywordsByType,
+  type Refuse,
+  UnsupportedKeyword,
+} from './facets.js';
+import type { Notation } from './notation.js';
+import { literal, type Rules, type Sequence } from './rules.js';
+import { fitsScalarKeywords, numericRule, stringRule } from './scalars.js';
+import { quoted } from './strings.js';
+
+export class SchemaTooLarge extends Error {}
+
+const maxDepth = 200;
+const maxSubschemas = 10_000;
+const maxExclusiveOptions = 100;
+
+/** A schema that only this object or array fits. */
+function schemaOf(value: object): Schema {
+  if (Array.isArray(value)) {
+    return { type: 'array', prefixItems: value.map((item) => ({ const: item })), items: false, minItems: value.length };
+  }
+  const properties = Object.fromEntries(Object.entries(value).map(([key, member]) => [key, { const: member }]));
+  return { type: 'object', properties, required: Object.keys(value), additionalProperties: false };
+}
+
+export class SchemaCompiler {
+  private readonly compiled = new Map<string, string>();
+  private readonly ids = new Map<unknown, number>();
+  private depth = 0;
+  private readonly refuse: Refuse = (keyword, reason = 'cannot be enforced') => {
+    if (this.strict) throw new UnsupportedKeyword(keyword, reason);
+  };
+
+  /** `maxSize` bounds `Rules.size`. */
+  constructor(
+    private readonly rules: Rules,
+    private readonly root: unknown,
+    private readonly strict: boolean,
+    private readonly maxSize: number,
+  ) {}
+
+  /** The rule of a value that fits all these schemas. `chosen` are the lists of options that one was picked from. */
+  compile(schemas: readonly unknown[], notation: Notation, chosen: readonly unknown[] = []): string {
+    const key = `${notation.name} ${this.keyOf(schemas)} ${this.keyOf(chosen)}`;
+    const known = this.compiled.get(key);
+    if (known) return known;
+    if (this.depth > maxDepth || this.compiled.size > maxSubschemas) throw new SchemaTooLarge();
+    const name = this.rules.reserve();
+    this.compiled.set(key, name);
+    this.depth++;
+    this.rules.define(name, this.alternatives(schemas, notation, chosen));
+    this.depth--;
+    if (this.rules.size > this.maxSize) throw new SchemaTooLarge();
+    return name;
+  }
+
+  private keyOf(values: readonly unknown[]): string {
+    for (const value of values) if (!this.ids.has(value)) this.ids.set(value, this.ids.size);
+    return [...new Set(values.map((value) => this.ids.get(value)))].sort().join();
+  }
+
+  private readonly facetsOf = (schemas: readonly unknown[]): Facets => new Facets(schemas, this.root, this.refuse);
+
+  private alternatives(schemas: readonly unknown[], notation: Notation, chosen: readonly unknown[]): Sequence[] {
+    const facets = this.facetsOf(schemas);
+    if (facets.impossible) return [];
+    for (const schema of facets.schemas) {
+      for (const keyword of ['anyOf', 'oneOf']) {
+        const options = facets.listOf(schema, keyword);
+        if (!options || chosen.includes(options)) continue;
+        if (keyword === 'oneOf' && this.strict) this.checkExclusive(schemas, options);
+        return options.map((option) => [this.compile([...schemas, option], notation, [...chosen, options])]);
+      }
+    }
+    const literals = facets.literals();
+    if (literals) return literals.flatMap((value) => this.literalValue(facets, value, notation));
+    return this.typesToWrite(facets, notation).flatMap((type) => this.typedValue(facets, type, notation));
+  }
+
+  private checkExclusive(schemas: readonly unknown[], options: readonly unknown[]): void {
+    const all = options.slice(0, maxExclusiveOptions).map((option) => this.facetsOf([...schemas, option]));
+    const exclusive = all.every((a, index) => all.slice(index + 1).every((b) => areDisjoint(a, b, this.facetsOf)));
+    if (!exclusive || options.length > all.length) this.refuse('oneOf', 'cannot be enforced where options may overlap');
+  }
+
+  private typesToWrite(facets: Facets, notation: Notation): JsonType[] {
+    const allowed = facets.types();
+    if (notation.raw) return allowed.filter((type) => type === 'string' || type === 'null');
+    // A schema with `properties` and no `type` means an object, although it allows anything else.
+    const meant = allowed.filter((type) => keywordsByType[type]?.some((keyword) => facets.values(keyword).length > 0));
+    const types = allowed.length === jsonTypes.length && meant.length > 0 ? meant : allowed;
+    return types.filter((type) => type !== 'integer' || !types.includes('number'));
+  }
+
+  private literalValue(facets: Facets, value: unknown, notation: Notation): Sequence[] {
+    if (!fitsScalarKeywords(facets, value)) return [];
+    if (value === null) return this.typedValue(facets, 'null', notation);
+    if (typeof value === 'string') return [quoted(value, notation.text)].filter((sequence) => sequence !== undefined);
+    if (notation.raw) return [];
+    if (typeof value !== 'object') return [[literal(JSON.stringify(value))]];
+    const others = facets.schemas.map(
+      ({ enum: _enum, const: _const, anyOf: _anyOf, oneOf: _oneOf, allOf: _allOf, $ref, ...rest }) => rest,
+    );
+    return [[this.compile([schemaOf(value), ...others], notation)]];
+  }
+
+  private typedValue(facets: Facets, type: JsonType, notation: Notation): Sequence[] {
+    switch (type) {
+      case 'null':
+        return [[literal('null'), ...(notation.raw?.afterNull ?? [])]];
+      case 'boolean':
+        return [[literal('true')], [literal('false')]];
+      case 'integer':
+      case 'number':
+        return [[numericRule(this.rules, facets, type === 'integer')]];
+      case 'string':
+        return [[stringRule(this.rules, facets, notation.text, this.strict)]];
+      case 'array':
+        return this.array(facets, notation);
+      case 'object':
+        return this.object(facets, notation);
+    }
+  }
+
+  private array(facets: Facets, notation: Notation): Sequence[] {
+    const { rules } = this;
+    const { min, max } = facets.counts('Items');
+    if (max > 1 && facets.values('uniqueItems').includes(true)) this.refuse('uniqueItems');
+    const prefixes = [...facets.values('prefixItems'), ...facets.values('items')].filter(Array.isArray);
+    const listed = Math.min(Math.max(1, ...prefixes.map(({ length }) => length)), max);
+    const space = notation.space(rules);
+    const item = (index: number): string => this.compile(facets.item(index), notation);
+    const comma = [literal(','), ...space];
+    const close = [...space, literal(']')];
+    if (max < 1) return min > max ? [] : [[literal('[]')]];
+    let rest = rules.add([
+      [rules.repeat(rules.add([[...comma, item(listed)]]), Math.max(min - listed, 0), max - listed), ...close],
+    ]);
+    for (let index = listed - 1; index > 0; index--)
+      rest = rules.add([[...comma, item(index), rest], ...(index >= min ? [close] : [])]);
+    return min > max ? [] : [[literal('['), ...space, item(0), rest], ...(min === 0 ? [[literal('[]')]] : [])];
+  }
+
+  /** An object that names its members has those alone, in the order of the schema. */
+  private object(facets: Facets, notation: Notation): Sequence[] {
+    const { rules } = this;
+    const required = new Set(facets.required());
+    const declared = facets.values('properties').flatMap((properties) => Object.keys(asSchema(properties) ?? {}));
+    const keys = [...new Set([...declared, ...required])];
+    if (keys.length === 0) return this.dictionary(facets, notation);
+    if (notation.sortsKeys) keys.sort((a, b) => (a.toLowerCase() < b.toLowerCase() ? -1 : 1));
+    const { min, max } = facets.counts('Properties');
+    if (min > Math.max(required.size, 1)) this.refuse('minProperties');
+    if (max < keys.length) this.refuse('maxProperties');
+    if (facets.values('patternProperties').length > 0)
+      this.refuse('patternProperties', 'cannot be enforced beside named members');
+    if (
+      facets.values('propertyNames').some((names) => Object.keys(names as object).some((keyword) => keyword !== 'type'))
+    ) {
+      this.refuse('propertyNames', 'cannot be enforced beside named members');
+    }
+
+    const { open, separator, close } = notation.brackets;
+    const space = notation.space(rules);
+    // Built from the last member back: `members` starts at one of the members that remain.
+    let members = rules.add([]);
+    let mayEnd = true;
+    for (const key of keys.reverse()) {
+      const rest = rules.add([[...separator, ...space, members], ...(mayEnd ? [[...space, ...close]] : [])]);
+      const start = notation.key(key);
+      const { notation: inner, after } = notation.member(propertySchema(this.root, key));
+      const member = start ? [[...start, ...space, this.compile(facets.member(key), inner), ...after, rest]] : [];
+      members = rules.add([...member, ...(required.has(key) ? [] : [[members]])]);
+      mayEnd &&= !required.has(key);
+    }
+    return [[...open, ...space, members], ...(mayEnd && min === 0 ? [[...open, ...close]] : [])];
+  }
+
+  /** An object whose keys the model picks. */
+  private dictionary(facets: Facets, notation: Notation): Sequence[] {
+    const { rules } = this;
+    const { min, max } = facets.counts('Properties');
+    // A key can come twice, and then counts once.
+    if (min > 1) this.refuse('minProperties');
+    const patterns = facets.values('patternProperties').flatMap((entries) => Object.entries(asSchema(entries) ?? {}));
+    if (patterns.length > 1) this.refuse('patternProperties', 'cannot be enforced with more than one pattern');
+    const [pattern] = patterns;
+    const others = this.facetsOf(facets.schemas.filter((schema) => !schema.patternProperties));
+    const values = pattern ? [pattern[1], ...others.member()] : facets.member();
+    const names = this.facetsOf([...facets.values('propertyNames'), ...(pattern ? [{ pattern: pattern[0] }] : [])]);
+    const { open, separator, close } = notation.brackets;
+    const space = notation.space(rules);
+    const { notation: inner, after } = notation.member(values.length === 0 ? { type: 'string' } : undefined);
+    const member = rules.add([[this.freeKey(names, notation), ...space, this.compile(values, inner), ...after]]);
+    const more = rules.repeat(rules.add([[...separator, ...space, member]]), 0, max - 1);
+    return [[...open, ...space, member, more, ...space, ...close], ...(min === 0 ? [[...open, ...close]] : [])];
+  }
+
+  private freeKey(names: Facets, notation: Notation): string {
+    const { quoting, pattern, after } = notation.anyKey;
+    if (['anyOf', 'oneOf'].some((keyword) => names.values(keyword).length > 0)) this.refuse('propertyNames');
+    const listed = names.impossible ? [] : names.literals();
+    if (!listed) return this.rules.add([[stringRule(this.rules, names, quoting, this.strict, pattern), ...after]]);
+    const keys = listed.filter((key) => typeof key === 'string' && fitsScalarKeywords(names, key));
+    return this.rules.add(keys.map((key) => notation.key(key as string)).filter((key) => key !== undefined));
+  }
+}

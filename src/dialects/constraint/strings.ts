@@ -1,0 +1,191 @@
+/**
+ * Rules for strings. XGrammar tries the whole vocabulary in every state that matches words, at about 0.1 s a state
+ * for 262,144 tokens, and at each step it tries again the tokens that may run past the end of a rule. So there are
+ * few such states here, and a rule takes in its closing quote.
+ */
+import type { Marker } from '../parse/input.js';
+import { type Automaton, contains, type Ranges, Terms, TooComplex } from './automaton.js';
+import { patternTerm } from './pattern.js';
+import { characterClass, impossible, literal, type Rules, type Sequence, token } from './rules.js';
+
+export interface Quoting {
+  open: Sequence;
+  /** Comes between the text and the closer, and is no part of the value. */
+  padding?: string;
+  closer: Marker;
+  /** With JSON's escapes. Otherwise the text is raw. */
+  escapes?: boolean;
+}
+
+export interface Lengths {
+  min: number;
+  max: number;
+}
+
+/** In a string of bounded length, no token has more characters than this. */
+const longestToken = 16;
+/** Nor more than this before the closing quote, until the bound is near. */
+const longestBeforeQuote = 2;
+
+const afterJsonString = String.raw`[,:}\] \n<\x01]`;
+const shortEscapes = ['"', '\\', '\n', '\r', '\t'];
+const hexDigit = '[0-9a-fA-F]';
+
+function without(ranges: Ranges, characters: readonly string[]): Ranges {
+  return characters
+    .map((character) => character.charCodeAt(0))
+    .reduce<Ranges>(
+      (kept, cut) =>
+        kept.flatMap(([low, high]) =>
+          (
+            [
+              [low, Math.min(high, cut - 1)],
+              [Math.max(low, cut + 1), high],
+            ] as const
+          ).filter(([from, to]) => from <= to),
+        ),
+      ranges,
+    );
+}
+
+/** What a constrained string may hold. Leaving out `<` keeps a closing tag out of raw text. */
+function alphabetOf({ escapes, closer }: Quoting): Ranges {
+  const text: Ranges = [
+    [0x09, 0x0a],
+    [0x0d, 0x0d],
+    [0x20, 0xd7ff],
+    [0xe000, 0x10ffff],
+  ];
+  return escapes || closer.control ? text : without(text, ['<']);
+}
+
+function closing({ padding, closer }: Quoting): Sequence {
+  return [...(padding ? [literal(padding)] : []), token(closer)];
+}
+
+/** The ways to write one of these characters. */
+function spellings(ranges: Ranges, { escapes }: Quoting): string[] {
+  const bare = escapes ? without(ranges, shortEscapes) : ranges;
+  const escaped = escapes ? shortEscapes.filter((character) => contains(ranges, character.charCodeAt(0))) : [];
+  return [
+    ...(bare.length > 0 ? [characterClass(bare)] : []),
+    ...escaped.map((character) => literal(JSON.stringify(character).slice(1, -1))),
+  ];
+}
+
+/** Undefined if the quoting cannot hold this text. */
+export function quoted(text: string, quoting: Quoting): Sequence | undefined {
+  const written = quoting.escapes ? JSON.stringify(text).slice(1, -1) : text;
+  const unsafe =
+    !quoting.escapes && (text.includes('\x01') || (!quoting.closer.control && text.includes(quoting.closer.text)));
+  return unsafe ? undefined : [...quoting.open, literal(written), ...closing(quoting)];
+}
+
+/** The rules below start after the opening quote. */
+function anyText(rules: Rules, quoting: Quoting): string {
+  if (!quoting.escapes) return rules.textThrough(quoting.closer);
+  return rules.shared('JSON text', () => {
+    const escapeTail = rules.add([[String.raw`["\\/bfnrt]`], [literal('u'), hexDigit, hexDigit, hexDigit, hexDigit]]);
+    return rules.recursive(
+      (self) => [closing(quoting), [String.raw`[^\x00-\x1f"\\]`, self], [literal('\\'), escapeTail, self]],
+      afterJsonString,
+    );
+  });
+}
+
+/** A state for each character. */
+function shortText(rules: Rules, quoting: Quoting, { min, max }: Lengths): string {
+  if (min > max) return rules.add([]);
+  return rules.shared(`${JSON.stringify(quoting)} ${min} to ${max}`, () => {
+    const rest = shortText(rules, quoting, { min: Math.max(min - 1, 0), max: max - 1 });
+    const longer = spellings(alphabetOf(quoting), quoting).map((spelling) => [spelling, rest]);
+    return rules.recursive(
+      () => [...(min === 0 ? [closing(quoting)] : []), ...longer],
+      quoting.escapes ? afterJsonString : undefined,
+    );
+  });
+}
+
+/**
+ * One character, after which `longestToken - 1` more must always be allowed. XGrammar trusts the lookahead of a
+ * rule that is named once, and not last, so this one state decides about all tokens at compile time.
+ */
+function countedCharacter(rules: Rules, quoting: Quoting): string {
+  return rules.shared(`${JSON.stringify(quoting)} one`, () => {
+    const [bare = '', ...escaped] = spellings(alphabetOf(quoting), quoting);
+    // A rule that names no other would be inlined, and lose its lookahead.
+    const others = rules.oneOf([...escaped, literal('\x01\x02')]);
+    const lookahead = [...Array(longestToken - 1).fill(bare), literal('\x01'), impossible].join(' ');
+    const character = rules.recursive(() => [[bare], [others]], lookahead);
+    return rules.add([[character, rules.add([[], [literal('\x01\x02')]])]]);
+  });
+}
+
+function countedText(rules: Rules, quoting: Quoting, { min, max }: Lengths): string {
+  if (max <= longestToken) return shortText(rules, quoting, { min, max });
+  if (min === 0 && max === Number.POSITIVE_INFINITY) return anyText(rules, quoting);
+  const character = countedCharacter(rules, quoting);
+  if (max === Number.POSITIVE_INFINITY) {
+    // Padding that is counted is taken from the value again.
+    const least = min + (quoting.padding?.length ?? 0);
+    return rules.add([[rules.repeat(character, least, least), anyText(rules, quoting)]]);
+  }
+  const bulk = max - longestToken;
+  return rules.add([
+    [
+      rules.repeat(character, bulk, bulk),
+      shortText(rules, quoting, { min: Math.max(min - bulk, 0), max: longestToken }),
+    ],
+    [rules.repeat(character, min, bulk - 1), shortText(rules, quoting, { min: 0, max: longestBeforeQuote })],
+  ]);
+}
+
+/** 3 for a state that matches running text, 1 for one that matches letters without spaces. */
+function wordCost(automaton: Automaton): number {
+  const takes = (edges: Automaton[number]['edges'], character: string): boolean =>
+    edges.some(({ ranges }) => contains(ranges, character.charCodeAt(0)));
+  return automaton.reduce((cost, { edges }) => {
+    const ranges = edges.reduce((count, edge) => count + edge.ranges.length, 0);
+    const words = [...'nst'].every((letter) => takes(edges, letter)) ? (takes(edges, ' ') ? 3 : 1) : 0;
+    return cost + words + Math.floor(ranges / 32);
+  }, 0);
+}
+
+function automatonText(rules: Rules, quoting: Quoting, automaton: Automaton): string {
+  const names = automaton.map(() => rules.reserve());
+  for (const [index, { accepts, edges }] of automaton.entries()) {
+    const steps = edges.flatMap(({ ranges, to }) =>
+      spellings(ranges, quoting).map((item) => [item, names[to] as string]),
+    );
+    const lookahead = quoting.escapes ? afterJsonString : undefined;
+    rules.define(names[index] as string, [...(accepts ? [closing(quoting)] : []), ...steps], lookahead);
+  }
+  return names[0] as string;
+}
+
+export function boundedString(rules: Rules, quoting: Quoting, lengths: Lengths): string {
+  return rules.add([[...quoting.open, countedText(rules, quoting, lengths)]]);
+}
+
+/** Throws `TooComplex` if it cannot be built, matches nothing, or would take `Rules.wordCost` past the budget. */
+export function patternString(
+  rules: Rules,
+  quoting: Quoting,
+  patterns: string[],
+  lengths: Lengths,
+  budget: number,
+): string {
+  return rules.shared(JSON.stringify([quoting, patterns, lengths]), () => {
+    const terms = new Terms();
+    const alphabet = alphabetOf(quoting);
+    const length = terms.repeat(terms.set(alphabet), lengths.min, lengths.max);
+    const automaton = terms.automaton(
+      terms.all([length, ...patterns.map((pattern) => patternTerm(pattern, terms))]),
+      alphabet,
+    );
+    const cost = wordCost(automaton);
+    if (automaton.length === 0 || (cost > 0 && rules.wordCost + cost > budget)) throw new TooComplex();
+    rules.wordCost += cost;
+    return rules.add([[...quoting.open, automatonText(rules, quoting, automaton)]]);
+  });
+}

@@ -1,0 +1,64 @@
+/** Output that is all visible, and output that may start with reasoning in `<think>` tags. */
+
+import { token } from '../constraint/rules.js';
+import { reasoningBody, visibleBody } from '../parse/bodies.js';
+import type { Input, Reading } from '../parse/input.js';
+import { type Framing, type ReadContext, reasoningState, visibleRule } from '../parts.js';
+
+export const thinkTags = ['<think>', '</think>'] as const;
+const [open, close] = thinkTags;
+const leadingNewlines = /^\n+/;
+
+function* readVisible(input: Input, { calls, reply }: ReadContext): Reading {
+  const body = visibleBody(calls, reply);
+  yield* input.copyUntil([], body);
+  body.end();
+}
+
+export const plainFraming: Framing = {
+  name: 'no reasoning',
+  style: { reasoning: {}, content: { keepsEnd: true }, strays: [] },
+  read: readVisible,
+  grammar: (plan) => visibleRule(plan),
+  effortVariables: () => ({}),
+};
+
+export const thinkFraming: Framing = {
+  name: 'think tags',
+  preambleTag: open,
+  style: {
+    reasoning: { lead: leadingNewlines, hold: /\n/ },
+    content: { lead: leadingNewlines, keepsEnd: true },
+    strays: [],
+  },
+
+  *read(input, context) {
+    const { markerOf, preamble, calls, reply } = context;
+    const state = reasoningState(preamble, open, close);
+    if (state !== 'closed') {
+      const space = yield* input.takeSpace();
+      const opened = yield* input.takes(markerOf(open));
+      if (!opened) input.unread(space);
+      if (opened || state === 'open') {
+        const body = reasoningBody(calls, reply);
+        const closed = yield* input.copyUntil([markerOf(close)], body);
+        body.end(!closed);
+      }
+    }
+    yield* readVisible(input, context);
+  },
+
+  grammar(plan) {
+    const { rules, markerOf, preamble } = plan;
+    const state = reasoningState(preamble, open, close);
+    const visible = visibleRule(plan);
+    if (state === 'closed') return visible;
+    const rest = [rules.textThrough(markerOf(close)), rules.lineBreaks(), visible];
+    return state === 'open' ? rules.add([rest]) : rules.add([[token(markerOf(open)), ...rest], [visible]]);
+  },
+
+  effortVariables: (effort) => ({
+    enable_thinking: effort !== 'none',
+    ...(effort !== 'none' && { reasoning_effort: effort }),
+  }),
+};

@@ -1,0 +1,94 @@
+import { gemmaCalls } from './calls/gemma.js';
+import { hermesCalls, llamaCalls } from './calls/json.js';
+import { atemCalls, qwenCalls } from './calls/xml.js';
+import { structuralTag } from './constraint/request.js';
+import type { Dialect, DialectSource, OutputParser, ParserOptions, ToolParserName } from './contract.js';
+import { detectFraming, detectToolParser } from './detect.js';
+import { harmonyCalls } from './framings/harmony.js';
+import { thinkTags } from './framings/think.js';
+import { noCalls } from './parse/bodies.js';
+import { Input, type MarkerOf } from './parse/input.js';
+import { Reply } from './parse/reply.js';
+import type { CallSyntax, Framing } from './parts.js';
+import { toolPrompt } from './tool-prompt.js';
+
+const syntaxes: Record<ToolParserName, CallSyntax | undefined> = {
+  atem: atemCalls,
+  harmony: harmonyCalls,
+  hermes: hermesCalls(false),
+  qwen: qwenCalls,
+  gemma: gemmaCalls,
+  llama: llamaCalls,
+  none: undefined,
+};
+
+const markup = new Set([...thinkTags, ...Object.values(syntaxes).flatMap((syntax) => syntax?.markup ?? [])]);
+
+function openParser(
+  framing: Framing,
+  syntax: CallSyntax | undefined,
+  markerOf: MarkerOf,
+  { tools, preamble }: ParserOptions,
+): OutputParser {
+  const declared = new Map(tools.map((tool) => [tool.name, tool]));
+  const calls = syntax && tools.length > 0 ? syntax.reader(declared, markerOf) : noCalls;
+  const addressable = syntax === harmonyCalls ? declared : new Map();
+  // Space at the end of the text is trimmed if a call follows.
+  const content = calls === noCalls ? framing.style.content : { hold: /\s/, ...framing.style.content };
+  const reply = new Reply({ ...framing.style, content }, markup);
+  const stage = Input.open((input) => framing.read(input, { reply, markerOf, preamble, calls, addressable }));
+  return {
+    text(text) {
+      stage.text(text);
+      return reply.drain();
+    },
+    control(spelling) {
+      stage.control(spelling);
+      return reply.drain();
+    },
+    end() {
+      stage.end();
+      reply.reasoning.endMessage();
+      reply.visible.endMessage();
+      return { events: reply.drain(), cutCall: reply.cutCall, declined: reply.declined };
+    },
+  };
+}
+
+function notesFor({ ignoresTools, toolParser: asked }: DialectSource, picked: ToolParserName): string[] {
+  if (asked !== undefined && asked !== picked) {
+    return [`--tool-parser ${asked} is not used: the template ignores tools, so the server asks for ${picked} calls`];
+  }
+  if (asked === undefined && picked === 'none' && !ignoresTools) {
+    return ['the template writes calls in an unknown syntax, so they stay text; --tool-parser picks a parser'];
+  }
+  return [];
+}
+
+export function pickDialect(source: DialectSource): Dialect {
+  const prompted = source.ignoresTools && source.toolParser !== 'none';
+  const named = source.toolParser ?? detectToolParser(source);
+  const toolParser = prompted ? 'hermes' : named;
+  const syntax = prompted ? hermesCalls(true) : syntaxes[toolParser];
+  const framing = detectFraming(source, named);
+  const controls = new Set(source.addedTokens.filter(({ control }) => control).map(({ text }) => text));
+  const markerOf: MarkerOf = (text) => ({ text, control: controls.has(text) });
+  return {
+    description: `${framing.name}, ${syntax ? toolParser : 'no'} calls${prompted ? ' by a tool prompt' : ''}`,
+    toolParser,
+    notes: notesFor(source, toolParser),
+    toolPrompt: prompted ? toolPrompt : undefined,
+    oneCallPerMessage: !prompted && (toolParser === 'harmony' || toolParser === 'llama'),
+    parser: (options) => openParser(framing, syntax, markerOf, options),
+    grammar: (request) => structuralTag(request, { framing, syntax, markerOf, prompted }),
+    effortVariables: framing.effortVariables,
+    reasoningFields: framing.reasoningFields ?? (({ reasoning }) => ({ reasoning_content: reasoning })),
+    splitGenerationPrompt(generationPrompt) {
+      const at = framing.preambleTag === undefined ? -1 : generationPrompt.indexOf(framing.preambleTag);
+      const end = at < 0 ? generationPrompt.length : at;
+      return { header: generationPrompt.slice(0, end), preamble: generationPrompt.slice(end) };
+    },
+    spliceStandIn: framing.spliceStandIn ?? ((marker) => ({ role: 'assistant', content: marker })),
+    spliceRemnant: framing.spliceRemnant ?? (() => ''),
+  };
+}

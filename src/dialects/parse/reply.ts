@@ -1,0 +1,92 @@
+import type { OutputEvent, Phase } from '../contract.js';
+import type { Sink } from './input.js';
+import { Prose, type Trimming } from './prose.js';
+
+/** Where a call syntax reports what it reads. */
+export interface CallOutput {
+  /** Text around calls, and blocks that turn out to be none. */
+  readonly content: Sink;
+  /** Set while a value is being read in which the framing's own tags are data. */
+  quoting: boolean;
+  startCall(name: string): void;
+  writeArguments(text: string): void;
+  /** The input ended inside the last call. */
+  markCut(): void;
+  /** The model wrote an empty list of calls. */
+  markDeclined(): void;
+}
+
+export interface ReplyStyle {
+  reasoning: Trimming;
+  content: Trimming;
+  /** Control tokens that are deleted from visible text. */
+  strays: readonly string[];
+}
+
+/** Gathers the events of one reply. */
+export class Reply implements CallOutput {
+  quoting = false;
+  phase: Phase | undefined;
+  cutCall = false;
+  readonly reasoning: Prose;
+  readonly visible: Prose;
+  readonly content: Sink;
+  private events: OutputEvent[] = [];
+  private calls = 0;
+  private sawEmptyList = false;
+  private contentEnded = false;
+
+  /** `markup` are the control tokens that visible text shows by their spelling. Any other ends that text. */
+  constructor(style: ReplyStyle, markup: ReadonlySet<string>) {
+    this.reasoning = new Prose(style.reasoning, (text) => this.events.push({ kind: 'reasoning', text }));
+    this.visible = new Prose(style.content, (text, separator) =>
+      this.events.push({
+        kind: 'content',
+        text,
+        ...(this.phase && { phase: this.phase }),
+        ...(separator && { separator }),
+      }),
+    );
+    this.content = {
+      text: (text) => {
+        if (!this.contentEnded) this.visible.write(text);
+      },
+      control: (spelling) => {
+        if (style.strays.includes(spelling)) return;
+        if (markup.has(spelling)) this.content.text(spelling);
+        else this.contentEnded = true;
+      },
+    };
+  }
+
+  get declined(): boolean {
+    return this.sawEmptyList && this.calls === 0 && this.visible.isEmpty;
+  }
+
+  startCall(name: string): void {
+    this.visible.trim();
+    this.events.push({ kind: 'call', index: this.calls++, name });
+  }
+
+  writeArguments(text: string): void {
+    if (text === '') return;
+    const last = this.events.at(-1);
+    if (last?.kind === 'arguments') last.text += text;
+    else this.events.push({ kind: 'arguments', index: this.calls - 1, text });
+  }
+
+  markCut(): void {
+    this.cutCall = true;
+  }
+
+  markDeclined(): void {
+    this.visible.trim();
+    this.sawEmptyList = true;
+  }
+
+  drain(): OutputEvent[] {
+    const { events } = this;
+    this.events = [];
+    return events;
+  }
+}
