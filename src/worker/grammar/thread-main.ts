@@ -1,0 +1,131 @@
+/** The program of a grammar thread: one instance of XGrammar, its compiled grammars and their matchers. */
+import { createRequire } from 'node:module';
+import { type MessagePort, parentPort, workerData } from 'node:worker_threads';
+import type { CompiledGrammar, GrammarMatcher } from '@mlc-ai/web-xgrammar';
+import type { Answer, Command, PackedVocabulary } from './protocol.js';
+
+type XGrammar = typeof import('@mlc-ai/web-xgrammar');
+
+/** A grammar spells a control token between two of these. Tokens that contain one are never allowed. */
+const controlFence = 0x01;
+
+/** XGrammar prints the cause of an error and then throws a bare number. */
+let lastComplaint = '';
+console.error = console.warn = (line: unknown) => {
+  lastComplaint = String(line).trim() || lastComplaint;
+};
+
+/** The package is a UMD bundle that calls itself an ES module: it wants these globals, and sets one. */
+async function loadXGrammar(): Promise<XGrammar> {
+  const require = createRequire(import.meta.url);
+  Object.assign(globalThis, { require, __filename: require.resolve('@mlc-ai/web-xgrammar') });
+  await import('@mlc-ai/web-xgrammar');
+  return (globalThis as unknown as { xgrammar: XGrammar }).xgrammar;
+}
+
+function byteSpelling(): string[] {
+  let next = 0x100;
+  return Array.from({ length: 0x100 }, (_none, byte) => {
+    const printable = (byte > 0x20 && byte < 0x7f) || (byte > 0xa0 && byte !== 0xad);
+    return String.fromCharCode(printable ? byte : next++);
+  });
+}
+
+/** In GPT-2's spelling of bytes, the only way to hand over tokens that are not UTF-8. An empty one is never allowed. */
+function spell({ bytes, offsets, controlTokens }: PackedVocabulary): string[] {
+  const characters = byteSpelling();
+  const controls = new Set(controlTokens);
+  return Array.from({ length: offsets.length - 1 }, (_none, id) => {
+    const token = bytes.subarray(offsets[id], offsets[id + 1]);
+    if (token.includes(controlFence)) return '';
+    const fence = controls.has(id) ? characters[controlFence] : '';
+    return fence + token.reduce((text, byte) => text + characters[byte], '') + fence;
+  });
+}
+
+const vocabulary = workerData as PackedVocabulary;
+const port = parentPort as MessagePort;
+const xgrammar = await loadXGrammar();
+const tokenizer = await xgrammar.TokenizerInfo.createTokenizerInfo(spell(vocabulary), 'byte_level', false, undefined, [
+  ...vocabulary.stopTokens,
+]);
+const compiler = await xgrammar.GrammarCompiler.createGrammarCompiler(tokenizer, false);
+
+/** Follows one generation. Under `ignore_eos` that goes on after a stop token, and only more of them may follow. */
+class Follower {
+  private stops = 0;
+
+  constructor(readonly matcher: GrammarMatcher) {}
+
+  async nextMask(accepted: readonly number[]): Promise<Int32Array> {
+    for (const token of accepted) {
+      const isStop = vocabulary.stopTokens.includes(token);
+      const allowed = this.stops > 0 ? isStop : this.matcher.acceptToken(token);
+      if (!allowed) throw new Error(`the grammar does not allow token ${token} here`);
+      if (isStop) this.stops++;
+    }
+    if (this.stops === 0) return this.matcher.getNextTokenBitmask();
+    const mask = new Int32Array(Math.ceil((vocabulary.offsets.length - 1) / 32));
+    for (const token of vocabulary.stopTokens) mask[token >> 5] = (mask[token >> 5] ?? 0) | (1 << (token & 31));
+    return mask;
+  }
+
+  rollBack(count: number): void {
+    const unseen = Math.min(count, Math.max(this.stops - 1, 0));
+    this.stops = Math.max(this.stops - count, 0);
+    this.matcher.rollBack(count - unseen);
+  }
+}
+
+const grammars = new Map<number, CompiledGrammar>();
+const followers = new Map<number, Follower>();
+
+async function run(command: Command): Promise<Int32Array | undefined> {
+  switch (command.kind) {
+    case 'compile':
+      grammars.set(command.grammar, await compiler.compileStructuralTag(command.structuralTag));
+      return;
+    case 'forget':
+      grammars.get(command.grammar)?.dispose();
+      grammars.delete(command.grammar);
+      return;
+    case 'open': {
+      const grammar = grammars.get(command.grammar) as CompiledGrammar;
+      followers.set(command.matcher, new Follower(await xgrammar.GrammarMatcher.createGrammarMatcher(grammar)));
+      return;
+    }
+    case 'mask': {
+      const mask = await followers.get(command.matcher)?.nextMask(command.accepted);
+      if (!mask?.some((word) => word !== 0)) throw new Error('the grammar allows no token here');
+      return mask;
+    }
+    case 'rollBack':
+      followers.get(command.matcher)?.rollBack(command.count);
+      return;
+    case 'release':
+      followers.get(command.matcher)?.matcher.dispose();
+      followers.delete(command.matcher);
+      return;
+  }
+}
+
+async function serve(command: Command): Promise<void> {
+  let answer: Answer;
+  lastComplaint = '';
+  try {
+    const mask = await run(command);
+    answer = mask ? { mask } : {};
+  } catch (error) {
+    // A matcher that has failed gives no further mask.
+    if ('matcher' in command) await run({ kind: 'release', matcher: command.matcher });
+    answer = { error: error instanceof Error ? error.message : lastComplaint || 'XGrammar cannot read it' };
+  }
+  if (command.kind !== 'compile' && command.kind !== 'mask') return;
+  port.postMessage(answer, answer.mask ? [answer.mask.buffer as ArrayBuffer] : []);
+}
+
+let queue = Promise.resolve();
+port.on('message', (command: Command) => {
+  queue = queue.then(() => serve(command));
+});
+port.postMessage({} satisfies Answer);

@@ -1,0 +1,125 @@
+/** One grammar thread, as the pool sees it. */
+import { Worker } from 'node:worker_threads';
+import { compiledPath } from '../../paths.js';
+import { GrammarError, type Matcher } from './contract.js';
+import type { Answer, Command, PackedVocabulary } from './protocol.js';
+
+const program = compiledPath('worker/grammar/thread-main.js');
+
+/** A compiled grammar takes 32 KiB for each state that allows many tokens, so a few MiB in all. */
+const cachedGrammars = 32;
+
+export class GrammarThread {
+  compiling: string | undefined;
+  alive = true;
+  private matchers = 0;
+  private nextId = 0;
+  private readonly worker: Worker;
+  private readonly ready: Promise<unknown>;
+  private readonly waiting: Array<{ resolve(answer: Answer): void; reject(error: Error): void }> = [];
+  /** By structural tag, the least recently used first. */
+  private readonly grammars = new Map<string, number>();
+
+  /** `onChange` is called when the thread may have become idle, or has ended. */
+  constructor(
+    vocabulary: PackedVocabulary,
+    private readonly onChange: () => void,
+  ) {
+    this.worker = new Worker(program, { workerData: vocabulary, execArgv: [] });
+    this.ready = this.answer();
+    this.worker.on('message', (answer: Answer) => {
+      this.waiting.shift()?.resolve(answer);
+      if (this.waiting.length === 0) this.worker.unref();
+    });
+    this.worker.on('error', (error) => void this.stop(error));
+    this.worker.on('exit', () => void this.stop());
+  }
+
+  get idle(): boolean {
+    return this.compiling === undefined && this.matchers === 0;
+  }
+
+  has(structuralTag: string): boolean {
+    return this.grammars.has(structuralTag);
+  }
+
+  /** Only for an idle thread: it is stopped if this fails, since a throw leaves XGrammar's stack damaged. */
+  async compile(structuralTag: string, limitMs: number): Promise<void> {
+    this.compiling = structuralTag;
+    let timer: NodeJS.Timeout | undefined;
+    try {
+      await this.ready;
+      const overdue = new GrammarError(
+        `the grammar took more than ${limitMs / 1000} s to compile; simplify the schema`,
+      );
+      timer = setTimeout(() => void this.stop(overdue), limitMs);
+      const grammar = this.nextId++;
+      const { error } = await this.ask({ kind: 'compile', grammar, structuralTag });
+      if (error !== undefined) throw new GrammarError(`the grammar is invalid: ${error}`);
+      this.grammars.set(structuralTag, grammar);
+      this.evict();
+    } catch (error) {
+      void this.stop();
+      throw error;
+    } finally {
+      clearTimeout(timer);
+      this.compiling = undefined;
+    }
+  }
+
+  open(structuralTag: string): Matcher {
+    const grammar = this.grammars.get(structuralTag) as number;
+    this.grammars.delete(structuralTag);
+    this.grammars.set(structuralTag, grammar);
+    const matcher = this.nextId++;
+    this.matchers++;
+    this.tell({ kind: 'open', grammar, matcher });
+    let released = false;
+    return {
+      nextMask: async (accepted) => {
+        const { mask, error } = await this.ask({ kind: 'mask', matcher, accepted });
+        if (!mask) throw new Error(error);
+        return mask;
+      },
+      rollBack: (count) => this.tell({ kind: 'rollBack', matcher, count }),
+      release: () => {
+        if (released) return;
+        released = true;
+        this.tell({ kind: 'release', matcher });
+        this.matchers--;
+        this.onChange();
+      },
+    };
+  }
+
+  async stop(reason = new Error('the grammar thread has stopped')): Promise<void> {
+    if (!this.alive) return;
+    this.alive = false;
+    for (const { reject } of this.waiting.splice(0)) reject(reason);
+    this.onChange();
+    await this.worker.terminate();
+  }
+
+  private evict(): void {
+    for (const [structuralTag, grammar] of this.grammars) {
+      if (this.grammars.size <= cachedGrammars) return;
+      this.grammars.delete(structuralTag);
+      this.tell({ kind: 'forget', grammar });
+    }
+  }
+
+  private tell(command: Command): void {
+    this.worker.postMessage(command);
+  }
+
+  private ask(command: Command): Promise<Answer> {
+    if (!this.alive) return Promise.reject(new Error('the grammar thread has stopped'));
+    this.tell(command);
+    return this.answer();
+  }
+
+  private answer(): Promise<Answer> {
+    this.worker.ref();
+    return new Promise((resolve, reject) => this.waiting.push({ resolve, reject }));
+  }
+}
