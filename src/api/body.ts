@@ -1,0 +1,71 @@
+import type { z } from 'zod';
+import { invalidValue, limitExceeded, messageOf } from '../turn/errors.js';
+import { type Json, jsonAt, measureJson, readValidJson } from '../turn/json.js';
+import type { Limits } from '../turn/limits.js';
+
+/** A parsed value takes many times the memory of its text, so their number is limited along with the body's size. */
+const BODY_BYTES_PER_VALUE = 32;
+const FEWEST_VALUES = 100_000;
+
+function pathOf(steps: PropertyKey[]): string {
+  return steps.map((step, at) => (typeof step === 'number' ? `[${step}]` : (at ? '.' : '') + String(step))).join('');
+}
+
+/** Of the ways in which a value fails a union, the one that got furthest. */
+function deepestIssue(issue: z.core.$ZodIssue): { path: PropertyKey[]; message: string } {
+  const inner = issue.code === 'invalid_union' ? issue.errors.flat().map(deepestIssue) : [];
+  const deepest = inner.sort((a, b) => b.path.length - a.path.length)[0];
+  return deepest?.path.length ? { path: [...issue.path, ...deepest.path], message: deepest.message } : issue;
+}
+
+export class JsonBody {
+  private readonly value: Record<string, unknown>;
+  private exactValue: Json | undefined;
+
+  constructor(
+    private readonly text: string,
+    limits: Limits,
+  ) {
+    const { depth, values } = measureJson(text);
+    if (depth > limits.jsonDepth) {
+      throw limitExceeded(null, `The body is nested past the limit of ${limits.jsonDepth} levels (--max-json-depth).`);
+    }
+    const maxValues = Math.max(FEWEST_VALUES, Math.floor(limits.bodyBytes / BODY_BYTES_PER_VALUE));
+    if (values > maxValues) {
+      throw limitExceeded(null, `The body has more than the limit of ${maxValues} JSON values (--max-body-bytes).`);
+    }
+    try {
+      this.value = JSON.parse(text);
+    } catch (error) {
+      throw invalidValue(null, `The body is not JSON: ${messageOf(error)}`);
+    }
+    if (typeof this.value !== 'object' || this.value === null || Array.isArray(this.value)) {
+      throw invalidValue(null, 'The body must be a JSON object.');
+    }
+  }
+
+  /** Unchecked. Null counts as absent. */
+  field(name: string): unknown {
+    return this.value[name] ?? undefined;
+  }
+
+  limitLength(name: string, limit: number, flag: string): void {
+    const list = this.field(name);
+    if (Array.isArray(list) && list.length > limit) {
+      throw limitExceeded(name, `The request has ${list.length} ${name}, over the limit of ${limit} (${flag}).`);
+    }
+  }
+
+  parse<Schema extends z.ZodType>(schema: Schema): z.infer<Schema> {
+    const result = schema.safeParse(this.value);
+    if (result.success) return result.data;
+    const { path, message } = deepestIssue(result.error.issues[0] as z.core.$ZodIssue);
+    throw invalidValue(pathOf(path), `${pathOf(path)}: ${message}`);
+  }
+
+  /** With its key order and number spelling. The first call reads the body again. */
+  exact(...path: (string | number)[]): Json | undefined {
+    this.exactValue ??= readValidJson(this.text);
+    return jsonAt(this.exactValue, ...path);
+  }
+}

@@ -1,0 +1,77 @@
+import { z } from 'zod';
+import { REASONING_EFFORTS } from '../../turn/conversation.js';
+import { generationSchema } from '../openai/request.js';
+
+const jsonObject = z.record(z.string(), z.unknown());
+const text = z.string().nullish();
+const named = z.object({ name: z.string().min(1) });
+
+const part = z.object({ type: z.string(), text, refusal: text, image_url: z.unknown().optional() });
+
+const toolCall = z.object({
+  id: text,
+  function: z.object({ name: z.string(), arguments: z.unknown().optional() }),
+});
+
+const message = z.object({
+  role: z.enum(['system', 'developer', 'user', 'assistant', 'tool', 'function']),
+  content: z.union([z.string(), z.array(part)], 'Expected a string or a list of parts').nullish(),
+  name: text,
+  refusal: text,
+  reasoning_content: text,
+  reasoning: text,
+  tool_calls: z.array(toolCall).nullish(),
+  function_call: toolCall.shape.function.nullish(),
+  tool_call_id: text,
+});
+
+const tool = z.object({
+  type: text,
+  function: named
+    .extend({ description: text, parameters: jsonObject.nullish(), strict: z.boolean().nullish() })
+    .nullish(),
+});
+
+const chosenFunction = z.object({ type: z.literal('function'), function: named });
+
+const toolChoice = z.union(
+  [
+    z.enum(['none', 'auto', 'required']),
+    z.discriminatedUnion('type', [
+      chosenFunction,
+      z.object({
+        type: z.literal('allowed_tools'),
+        allowed_tools: z.object({ mode: z.enum(['auto', 'required']), tools: z.array(chosenFunction) }),
+      }),
+    ]),
+  ],
+  'Expected "none", "auto", "required" or an object that names tools',
+);
+
+const responseFormat = z.discriminatedUnion('type', [
+  z.object({ type: z.literal('text') }),
+  z.object({ type: z.literal('json_object') }),
+  z.object({
+    type: z.literal('json_schema'),
+    json_schema: z.object({ schema: z.union([jsonObject, z.boolean()], 'Expected a JSON schema').nullish() }),
+  }),
+]);
+
+export const chatSchema = generationSchema.extend({
+  messages: z.array(message).min(1),
+  max_tokens: z.int().min(1).nullish(),
+  max_completion_tokens: z.int().min(1).nullish(),
+  logprobs: z.boolean().nullish(),
+  top_logprobs: z.int().min(0).max(20).nullish(),
+  tools: z.array(tool).nullish(),
+  tool_choice: toolChoice.nullish(),
+  parallel_tool_calls: z.boolean().nullish(),
+  response_format: responseFormat.nullish(),
+  reasoning_effort: z.enum(REASONING_EFFORTS).nullish(),
+  chat_template_kwargs: z.looseObject({ return_reasoning: z.boolean().nullish() }).nullish(),
+  modalities: z.array(z.string()).nullish(),
+});
+
+export type ChatFields = z.infer<typeof chatSchema>;
+export type WireMessage = z.infer<typeof message>;
+export type WirePart = z.infer<typeof part>;

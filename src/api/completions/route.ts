@@ -1,0 +1,62 @@
+import { z } from 'zod';
+import { unsupportedParameter } from '../../turn/errors.js';
+import type { ReplyEvent } from '../../turn/events.js';
+import type { RawPrompt } from '../../turn/plan.js';
+import type { TurnRequest } from '../../turn/request.js';
+import { runTurn } from '../../turn/run-turn.js';
+import { checkModel } from '../models.js';
+import { generationOf, generationSchema } from '../openai/request.js';
+import { streamedReply, wholeReply } from '../openai/response.js';
+import type { Call, Reply, Route } from '../route.js';
+import { sessionIdOf } from '../sessions.js';
+import { ChoiceWriter } from './response.js';
+
+/** As at OpenAI. */
+const DEFAULT_MAX_TOKENS = 16;
+
+// One check of the whole list: a schema for each id would cost more than reading a cached prompt.
+const tokenIds = z.custom<number[]>(
+  (list) => Array.isArray(list) && list.length > 0 && list.every((id) => id === id >>> 0),
+);
+
+export const completionSchema = generationSchema.extend({
+  prompt: z.union(
+    [z.string(), tokenIds, z.array(z.union([z.string(), tokenIds])).min(1)],
+    'Expected text, a list of token ids, or a list of either',
+  ),
+  max_tokens: z.int().min(0).nullish(),
+  echo: z.boolean().nullish(),
+  logprobs: z.int().min(0).max(20).nullish(),
+  suffix: z.string().nullish(),
+  best_of: z.int().min(1).nullish(),
+});
+
+async function handle(call: Call): Promise<Reply> {
+  const { service } = call;
+  const body = await call.body();
+  const fields = body.parse(completionSchema);
+  checkModel(service, fields.model);
+  if (fields.suffix) throw unsupportedParameter('suffix', 'suffix is not supported.');
+  if ((fields.best_of ?? 1) > (fields.n ?? 1)) throw unsupportedParameter('best_of', 'best_of cannot be more than n.');
+  const isOne = typeof fields.prompt === 'string' || typeof fields.prompt[0] === 'number';
+  const prompts = (isOne ? [fields.prompt] : fields.prompt) as RawPrompt[];
+  const request: TurnRequest = {
+    ...generationOf(fields, body, 'cmpl', fields.max_tokens ?? DEFAULT_MAX_TOKENS),
+    input: { kind: 'raw', prompts, echo: fields.echo ?? false },
+    topLogprobs: fields.logprobs ?? undefined,
+    sessionId: sessionIdOf(call, body),
+  };
+
+  const turn = await runTurn(service, request, call.signal);
+  const envelope = { id: request.id, object: 'text_completion', model: service.modelId, n: request.n };
+  const newWriter = (): ChoiceWriter => new ChoiceWriter(request.topLogprobs !== undefined);
+  if (!fields.stream) return { json: await wholeReply(turn, envelope, (events) => newWriter().write(events)) };
+  const writers = Array.from({ length: turn.choices }, newWriter);
+  const chunksOf = (events: ReplyEvent[], choice: number): object[] => [
+    (writers[choice] as ChoiceWriter).write(events),
+  ];
+  const includeUsage = fields.stream_options?.include_usage ?? false;
+  return { stream: streamedReply(turn, envelope, { chunksOf, includeUsage }) };
+}
+
+export const completionRoute: Route = { method: 'POST', path: '/v1/completions', handle };

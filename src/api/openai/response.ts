@@ -1,0 +1,104 @@
+import type { RequestError } from '../../turn/errors.js';
+import type { ReplyEvent } from '../../turn/events.js';
+import type { Turn } from '../../turn/run-turn.js';
+import type { TurnStats } from '../../turn/stats.js';
+import type { EventStream } from '../route.js';
+
+const DONE = 'data: [DONE]\n\n';
+const ERROR_TYPES: Record<number, string> = { 429: 'rate_limit_error', 500: 'server_error', 503: 'server_error' };
+
+export function errorBody({ status, message, param, code }: RequestError): object {
+  return { error: { message, type: ERROR_TYPES[status] ?? 'invalid_request_error', param, code } };
+}
+
+/** JSON has no infinity. OpenAI gives this value for an impossible token. */
+export const finiteLogprob = (logprob: number): number => Math.max(logprob, -9999);
+
+export interface Envelope {
+  id: string;
+  object: string;
+  model: string;
+  /** Choices for each prompt. */
+  n: number;
+}
+
+const headOf = ({ id, object, model }: Envelope): object => ({
+  id,
+  object,
+  created: Math.floor(Date.now() / 1000),
+  model,
+});
+
+/** A prompt counts once, however many replies it gets. */
+function usageOf(stats: TurnStats[], n: number): object {
+  const sum = (list: TurnStats[], count: Exclude<keyof TurnStats, 'timings'>): number =>
+    list.reduce((total, each) => total + each[count], 0);
+  const firsts = stats.filter((_, choice) => choice % n === 0);
+  const [prompt, completion] = [sum(firsts, 'promptTokens'), sum(stats, 'completionTokens')];
+  return {
+    prompt_tokens: prompt,
+    completion_tokens: completion,
+    total_tokens: prompt + completion,
+    prompt_tokens_details: { cached_tokens: sum(firsts, 'cachedTokens') },
+  };
+}
+
+/** The whole reply is the stream, collected. `choiceOf` gets all events of one choice. */
+export async function wholeReply(
+  turn: Turn,
+  envelope: Envelope,
+  choiceOf: (events: ReplyEvent[]) => object,
+): Promise<object> {
+  const collected = Array.from({ length: turn.choices }, (): ReplyEvent[] => []);
+  const stats: TurnStats[] = [];
+  for await (const { choice, events } of turn.events) {
+    for (const event of events) {
+      collected[choice]?.push(event);
+      if (event.kind === 'finish') stats[choice] = event.stats;
+    }
+  }
+  const choices = collected.map((events, index) => ({ index, ...choiceOf(events) }));
+  return { ...headOf(envelope), choices, usage: usageOf(stats, envelope.n), timings: stats[0]?.timings };
+}
+
+export interface ChunkFormat {
+  /** The chunk with which every choice starts. */
+  opening?: object;
+  /** The members of `choices[0]`, for each chunk that these events make. A `finish` makes the last one. */
+  chunksOf(events: ReplyEvent[], choice: number): object[];
+  includeUsage: boolean;
+}
+
+async function* frames(turn: Turn, envelope: Envelope, format: ChunkFormat): AsyncIterable<string> {
+  // Most of a chunk never changes, so it is serialised once.
+  const head = `data: ${JSON.stringify(headOf(envelope)).slice(0, -1)},"choices":[`;
+  const noUsage = format.includeUsage ? ',"usage":null' : '';
+  const frame = (index: number, chunk: object, more = ''): string =>
+    `${head}{"index":${index},${JSON.stringify(chunk).slice(1)}]${noUsage}${more}}\n\n`;
+  const timings = (stats: TurnStats | undefined): string => `,"timings":${JSON.stringify(stats?.timings)}`;
+
+  const { opening } = format;
+  if (opening) yield Array.from({ length: turn.choices }, (_, index) => frame(index, opening)).join('');
+  const stats: TurnStats[] = [];
+  for await (const { choice, events } of turn.events) {
+    const last = events.at(-1);
+    const chunks = format.chunksOf(events, choice);
+    let text = '';
+    for (const chunk of chunks) {
+      const isFinish = last?.kind === 'finish' && chunk === chunks.at(-1);
+      text += frame(choice, chunk, isFinish ? timings(last.stats) : '');
+    }
+    if (last?.kind === 'finish') stats[choice] = last.stats;
+    yield text;
+  }
+  const usage = `${head}],"usage":${JSON.stringify(usageOf(stats, envelope.n))}${timings(stats[0])}}\n\n`;
+  yield format.includeUsage ? usage + DONE : DONE;
+}
+
+export function streamedReply(turn: Turn, envelope: Envelope, format: ChunkFormat): EventStream {
+  return {
+    frames: frames(turn, envelope, format),
+    heartbeat: ': keep-alive\n\n',
+    failure: (error) => `data: ${JSON.stringify(errorBody(error))}\n\n${DONE}`,
+  };
+}

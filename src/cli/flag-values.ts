@@ -1,0 +1,35 @@
+import { InvalidArgumentError } from 'commander';
+
+export function integer(least: number, most = 2 ** 31 - 1): (text: string) => number {
+  return (text) => {
+    if (/^-?\d+$/.test(text) && Number(text) >= least && Number(text) <= most) return Number(text);
+    throw new InvalidArgumentError(`It must be an integer from ${least} to ${most}.`);
+  };
+}
+
+export function decimal(least: number, most: number): (text: string) => number {
+  return (text) => {
+    if (/^\d*\.?\d+$/.test(text) && Number(text) >= least && Number(text) <= most) return Number(text);
+    throw new InvalidArgumentError(`It must be a number from ${least} to ${most}.`);
+  };
+}
+
+/** `4GiB` and `4G` count in powers of 1024, and `4GB` in powers of 1000. */
+export function byteSize(text: string): number {
+  const [, amount, prefix = '', suffix = ''] = /^(\d*\.?\d+) ?(?:([kmgt])(ib|b)?|b)?$/i.exec(text) ?? [];
+  const power = prefix === '' ? 0 : 'kmgt'.indexOf(prefix.toLowerCase()) + 1;
+  const bytes = Math.floor(Number(amount) * (suffix.toLowerCase() === 'b' ? 1000 : 1024) ** power);
+  if (Number.isSafeInteger(bytes) && bytes > 0) return bytes;
+  throw new InvalidArgumentError('It must be a size above 0, such as 1048576, 512MiB or 4GB.');
+}
+
+export function nonEmpty(text: string): string {
+  if (text.trim() !== '') return text;
+  throw new InvalidArgumentError('It must not be empty.');
+}
+
+/** Commander puts its "Did you mean" on a second line. */
+export function writeOneLine(text: string, write: (line: string) => void): void {
+  const cause = text.replace(/^error: /, '').trim();
+  write(`rekindle: ${cause.replaceAll('\n', ' ')}\n`);
+}

@@ -1,0 +1,24 @@
+#!/usr/bin/env node
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { Command } from 'commander';
+import { packageRoot } from '../paths.js';
+import { messageOf } from '../turn/errors.js';
+import { chatCommand } from './chat.js';
+import { pullCommand } from './pull.js';
+import { serveCommand } from './serve.js';
+import { workerCommand } from './worker.js';
+
+// Each command imports its heavy modules inside its action: the worker never loads Hono, nor the server the addon.
+const commands = [serveCommand(), chatCommand(), pullCommand(), workerCommand()];
+
+const { version, description } = JSON.parse(readFileSync(join(packageRoot, 'package.json'), 'utf8'));
+const program = new Command('rekindle').description(description).version(version);
+for (const command of commands) program.addCommand(command);
+
+try {
+  await program.parseAsync();
+} catch (error) {
+  process.stderr.write(`rekindle: ${messageOf(error).replace(/\s*\n\s*/g, ' ')}\n`);
+  process.exit(1);
+}

@@ -1,0 +1,126 @@
+import { Command, InvalidArgumentError, Option } from 'commander';
+import { type ToolParserName, toolParserNames } from '../dialects/contract.js';
+import type { WorkerSettings } from '../supervisor/arguments.js';
+import { DEFAULT_LIMITS } from '../turn/limits.js';
+import { byteSize, decimal, integer, nonEmpty, writeOneLine } from './flag-values.js';
+
+export const STARTER_MODEL = 'HuggingFaceTB/SmolLM2-360M-Instruct';
+
+/** These go to the worker under the same name, or are filled in from the model first. */
+type WorkerFlags = Omit<WorkerSettings, 'modelPath' | 'tokenizerPath' | 'bosId' | 'eosId'> & Partial<WorkerSettings>;
+
+export interface ServeFlags extends WorkerFlags {
+  hfTokenizer?: string;
+  chatTemplate?: string;
+  allowChatmlFallback?: boolean;
+  toolParser?: ToolParserName;
+  think: boolean;
+  workerBin?: string;
+  modelId?: string;
+  host: string;
+  port: number;
+  uds?: string;
+  apiKey?: string;
+  heartbeat: number;
+  logLevel: string;
+  maxBodyBytes: number;
+  maxJsonDepth: number;
+  maxMessages: number;
+  maxTools: number;
+  templateTimeout: number;
+  maxUnreadBytes: number;
+  transcriptMemory: number;
+}
+
+function oneRunner(text: string): number {
+  if (text === '1') return 1;
+  throw new InvalidArgumentError('It must be 1: one worker serves all requests together.');
+}
+
+const choice = (flags: string, description: string, choices: readonly string[]): Option =>
+  new Option(flags, description).choices(choices);
+
+function addModelFlags(command: Command): void {
+  command
+    .optionsGroup('Model:')
+    .option('--model-path <model>', 'the same as MODEL')
+    .option('--model-id <name>', "the name in the API (default: the model's)", nonEmpty)
+    .option('--tokenizer-path <file>', "a tokenizer.json (default: the model's)")
+    .option('--data-path <folder>', 'the folder of the weight shards (default: beside the model)')
+    .addOption(choice('--quantize <type>', "for a folder's float matrices (default: q8_0)", ['q8_0', 'q4_0', 'none']))
+    .option('--bos-id <id>', "a prompt's first token (default: the model's)", integer(0))
+    .option('--eos-id <id>', 'an extra id that ends a turn', integer(0))
+    .optionsGroup('Chat:')
+    .option('--hf-tokenizer <source>', 'a folder or hub name that holds the chat template')
+    .option('--chat-template <file>', 'a Jinja chat template; it wins over --hf-tokenizer')
+    .option('--allow-chatml-fallback', 'use ChatML if the model has no chat template')
+    .addOption(choice('--tool-parser <name>', 'the syntax of calls (default: from the template)', toolParserNames))
+    .option('--no-think', 'make enable_thinking false unless a request sets it');
+}
+
+function addEngineFlags(command: Command): void {
+  command
+    .optionsGroup('Engine:')
+    .addOption(choice('--device <device>', 'where the model runs', ['auto', 'cpu', 'cuda']).default('auto'))
+    .option('--threads <count>', 'engine threads (default: from the CPU affinity and cgroup quota)', integer(1, 1024))
+    .option('--kv-memory <size>', 'the budget of KV, such as 4GiB (default: from the free memory)', byteSize)
+    .option('--max-context <tokens>', "the longest sequence (default: the model's, cut to the budget)", integer(2))
+    .option('--max-sessions <count>', 'named sessions kept pinned', integer(0), 64)
+    .option('--warm-resume', 'reuse cached prefixes', true)
+    .option('--no-warm-resume', 'prefill every request from scratch')
+    .option('--speculate', 'allow drafts, of which this release makes none', true)
+    .option('--no-speculate', 'make no drafts')
+    .option('--cuda-graph', 'replay decode steps as CUDA graphs', true)
+    .option('--no-cuda-graph', 'launch each kernel by itself')
+    .option('--num-runners <count>', 'must be 1', oneRunner, 1)
+    .option('--worker-bin <file>', 'an executable that speaks proto/worker.proto (default: our worker)', nonEmpty)
+    .optionsGroup('Passed on to the worker, which has no draft model or vision in this release:')
+    .addOption(
+      choice('--artifact-mode <mode>', 'the kind of model', ['auto', 'autoregressive', 'dflash']).default('auto'),
+    )
+    .option('--dflash-block-length <rows>', 'rows that a draft runs', integer(0), 0)
+    .option('--dflash-n-draft <count>', 'guesses that are checked', integer(0), 0)
+    .option('--dflash-draft-argmax', "guess each row's top token", true)
+    .option('--no-dflash-draft-argmax', 'sample the guesses')
+    .option('--max-image-bytes <size>', 'the decoded size of one image', byteSize, 20 * 2 ** 20)
+    .option('--pos-embed-path <file>', 'a vision position table');
+}
+
+function addServerFlags(command: Command): void {
+  const limits = DEFAULT_LIMITS;
+  command
+    .optionsGroup('Server:')
+    .option('--host <address>', 'the address to listen on', nonEmpty, '127.0.0.1')
+    .option('--port <port>', 'the port to listen on; 0 picks a free one', integer(0, 65535), 8000)
+    .addOption(new Option('--uds <path>', 'listen on this Unix socket').argParser(nonEmpty).conflicts(['host', 'port']))
+    .option('--api-key <key>', 'required on every route but /health (default: REKINDLE_API_KEY)', nonEmpty)
+    .option('--heartbeat <seconds>', 'the longest silence in a stream', decimal(0.01, 3600), 10)
+    .addOption(choice('--log-level <level>', 'of the log', ['info', 'warn', 'error', 'silent']).default('info'))
+    .optionsGroup('Limits:')
+    .option('--max-body-bytes <size>', "a request's body", byteSize, limits.bodyBytes)
+    .option('--max-json-depth <levels>', 'nesting in a body', integer(8, 1000), limits.jsonDepth)
+    .option('--max-messages <count>', 'messages in a request', integer(1), limits.messages)
+    .option('--max-tools <count>', 'tools in a request', integer(0), limits.tools)
+    .option('--max-waiting <count>', 'requests that may wait', integer(1), limits.maxWaiting)
+    .option('--template-timeout <seconds>', 'one render', decimal(0.01, 3600), limits.templateTimeoutMs / 1000)
+    .option('--max-unread-bytes <size>', 'output that a client has not read', byteSize, limits.unreadBytes)
+    .option('--transcript-memory <size>', "named sessions' transcripts together", byteSize, limits.transcriptBytes);
+}
+
+export function serveCommand(): Command {
+  const command = new Command('serve')
+    .description('serve a model to OpenAI clients')
+    .argument('[MODEL]', `a .gguf file, a Hugging Face folder or owner/repo[:QUANT] (default: ${STARTER_MODEL})`)
+    .configureOutput({ outputError: writeOneLine })
+    .action(async (model: string | undefined, flags: ServeFlags): Promise<void> => {
+      if (model !== undefined && flags.modelPath !== undefined && model !== flags.modelPath) {
+        command.error('MODEL and --model-path name different models');
+      }
+      const { runServer } = await import('./serve/run.js');
+      await runServer(model ?? flags.modelPath, flags);
+    });
+  addModelFlags(command);
+  addServerFlags(command);
+  addEngineFlags(command);
+  return command;
+}

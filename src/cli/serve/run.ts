@@ -1,0 +1,80 @@
+import { once } from 'node:events';
+import { pino } from 'pino';
+import { progressPrinter, resolveModel } from '../../checkpoint/resolve.js';
+import { createApp } from '../../http/app.js';
+import { Listener } from '../../http/listener.js';
+import { Supervisor } from '../../supervisor/supervisor.js';
+import { openTurnService, type TurnService } from '../../turn/service.js';
+import { type ServeFlags, STARTER_MODEL } from '../serve.js';
+import { limitsOf, templatesOf, workerSettingsOf } from './settings.js';
+import { startUpSummary } from './summary.js';
+
+/** For running requests to end, and then for those that the worker's stop has failed to be told so. */
+const DRAIN_MS = 5000;
+const LAST_WORDS_MS = 500;
+
+/** The first signal asks for a graceful stop. The second ends the process at once, and the worker follows by itself. */
+function watchSignals(): AbortSignal {
+  const stop = new AbortController();
+  for (const name of ['SIGINT', 'SIGTERM']) {
+    let firstAt: number | undefined;
+    process.on(name, () => {
+      // npm passes on a Ctrl-C that the terminal has already delivered.
+      firstAt ??= performance.now();
+      if (performance.now() - firstAt > 300) process.exit(1);
+      stop.abort();
+    });
+  }
+  return stop.signal;
+}
+
+/** Serves until a signal comes. Throws an error of one line if it cannot start. */
+export async function runServer(modelName: string | undefined, flags: ServeFlags): Promise<void> {
+  const signal = watchSignals();
+  const stopped = once(signal, 'abort');
+  // The reader of the log may go away, and the server need not follow it.
+  for (const stream of [process.stdout, process.stderr]) stream.on('error', () => {});
+  const log = pino({ level: flags.logLevel, base: undefined }, process.stderr);
+  let service: TurnService | undefined;
+  let supervisor: Supervisor | undefined;
+  const app = createApp({
+    service: () => (signal.aborted ? undefined : service),
+    apiKey: flags.apiKey ?? process.env.REKINDLE_API_KEY,
+    heartbeatMs: flags.heartbeat * 1000,
+    log,
+  });
+  // First of all, so that a port in use is found before a long download or load.
+  const listener = await Listener.open(app, flags.uds ? { path: flags.uds } : { host: flags.host, port: flags.port });
+
+  const start = async (): Promise<void> => {
+    const templates = await templatesOf(flags, signal);
+    const model = await resolveModel(modelName ?? STARTER_MODEL, { signal, onProgress: progressPrinter() });
+    signal.throwIfAborted();
+    supervisor = new Supervisor(workerSettingsOf(model, flags), flags.workerBin, log);
+    await supervisor.start();
+    service = await openTurnService({
+      modelId: flags.modelId ?? model.name,
+      supervisor,
+      limits: limitsOf(flags),
+      log,
+      templates,
+      allowChatmlFallback: flags.allowChatmlFallback ?? false,
+      toolParser: flags.toolParser,
+      think: flags.think,
+    });
+    log.info({ worker_pid: supervisor.workerPid }, 'server_ready');
+    process.stdout.write(startUpSummary(service, listener.url, modelName === undefined));
+  };
+
+  try {
+    await Promise.race([start(), stopped]);
+    await stopped;
+  } finally {
+    await listener.drain(DRAIN_MS);
+    await supervisor?.stop();
+    await listener.drain(LAST_WORDS_MS);
+    listener.close();
+    service?.chat?.renderer.close();
+  }
+  process.exit(0);
+}

@@ -1,0 +1,55 @@
+import { readFileSync } from 'node:fs';
+import {
+  type ChatTemplates,
+  defaultTokenizerPath,
+  progressPrinter,
+  type ResolvedModel,
+  readSpecialIds,
+  resolveChatTemplates,
+} from '../../checkpoint/resolve.js';
+import type { WorkerSettings } from '../../supervisor/arguments.js';
+import { messageOf } from '../../turn/errors.js';
+import type { Limits } from '../../turn/limits.js';
+import type { ServeFlags } from '../serve.js';
+
+export function limitsOf(flags: ServeFlags): Limits {
+  return {
+    bodyBytes: flags.maxBodyBytes,
+    jsonDepth: flags.maxJsonDepth,
+    messages: flags.maxMessages,
+    tools: flags.maxTools,
+    maxWaiting: flags.maxWaiting,
+    templateTimeoutMs: flags.templateTimeout * 1000,
+    unreadBytes: flags.maxUnreadBytes,
+    transcriptBytes: flags.transcriptMemory,
+  };
+}
+
+/** Undefined means the model's own. */
+export async function templatesOf(flags: ServeFlags, signal: AbortSignal): Promise<ChatTemplates | undefined> {
+  if (flags.chatTemplate !== undefined) {
+    try {
+      return { chatTemplate: readFileSync(flags.chatTemplate, 'utf8') };
+    } catch (error) {
+      throw new Error(`cannot read --chat-template: ${messageOf(error)}`);
+    }
+  }
+  if (flags.hfTokenizer === undefined) return undefined;
+  return resolveChatTemplates(flags.hfTokenizer, { signal, onProgress: progressPrinter() });
+}
+
+export function workerSettingsOf(model: ResolvedModel, flags: ServeFlags): WorkerSettings {
+  if (flags.quantize && model.format === 'gguf') {
+    throw new Error('--quantize is for Hugging Face folders: a GGUF is served as it is');
+  }
+  // Our worker reads the ids itself. Another one may count on being told.
+  const needsIds = flags.workerBin !== undefined && (flags.bosId === undefined || flags.eosId === undefined);
+  const ids = needsIds ? readSpecialIds(model.path) : {};
+  return {
+    ...flags,
+    modelPath: model.path,
+    tokenizerPath: flags.tokenizerPath ?? defaultTokenizerPath(model.path),
+    bosId: flags.bosId ?? ids.bosId ?? -1,
+    eosId: flags.eosId ?? ids.eosId ?? -1,
+  };
+}

@@ -1,0 +1,22 @@
+import type { TurnService } from '../../turn/service.js';
+
+const STARTER_NOTE =
+  'This small model is only a starter. For a better one, name a .gguf file, a Hugging Face folder or a hub model: ' +
+  'rekindle serve HuggingFaceTB/SmolLM2-1.7B-Instruct (in a checkout: npm start -- MODEL).';
+
+const size = (bytes: number): string =>
+  bytes < 2 ** 30 ? `${(bytes / 2 ** 20).toFixed(1)} MiB` : `${(bytes / 2 ** 30).toFixed(2)} GiB`;
+
+export function startUpSummary(service: TurnService, url: string, isStarter: boolean): string {
+  const { facts } = service;
+  const trained = facts.trainedContext > facts.maxContext ? ` (trained for ${facts.trainedContext})` : '';
+  const rows = [
+    ['Model', service.modelId],
+    ['Weights', `${facts.weights}; ${size(facts.weightBytes)}`],
+    ['Device', facts.device],
+    ['Context', `${facts.maxContext} tokens${trained}; KV budget ${size(facts.kvBytes)}`],
+    ['Chat', service.chat?.dialect.description ?? 'no template'],
+    ...[...service.notes, ...(isStarter ? [STARTER_NOTE] : [])].map((note) => ['Note', note]),
+  ];
+  return `${rows.map(([name, value]) => `${name?.padEnd(9)}${value}\n`).join('')}Listening on ${url}\n`;
+}

@@ -1,0 +1,70 @@
+import type { HttpBindings } from '@hono/node-server';
+import { RESPONSE_ALREADY_SENT } from '@hono/node-server/utils/response';
+import { type Context, Hono } from 'hono';
+import type { Logger } from 'pino';
+import { JsonBody } from '../api/body.js';
+import { chatRoute } from '../api/chat/route.js';
+import { completionRoute } from '../api/completions/route.js';
+import { modelRoutes } from '../api/models.js';
+import type { Route } from '../api/route.js';
+import { sessionRoutes } from '../api/sessions.js';
+import { RequestError } from '../turn/errors.js';
+import type { TurnService } from '../turn/service.js';
+import { requireApiKey } from './api-key.js';
+import { readText, SILENT_CLIENT_MS } from './body.js';
+import { errorResponse, toRequestError } from './errors.js';
+import { sendEvents } from './sse.js';
+
+export interface AppOptions {
+  /** Undefined while the model loads, and during shutdown. */
+  service(): TurnService | undefined;
+  apiKey?: string;
+  heartbeatMs: number;
+  log: Logger;
+}
+
+type Env = { Bindings: HttpBindings };
+export type App = Hono<Env>;
+
+const ROUTES: Route[] = [chatRoute, completionRoute, ...modelRoutes, ...sessionRoutes];
+
+async function answer(route: Route, context: Context<Env>, options: AppOptions): Promise<Response> {
+  const service = options.service();
+  if (!service) throw new RequestError(503, 'worker_unavailable', 'The server is starting up or shutting down.');
+  const { incoming, outgoing } = context.env;
+  const left = new AbortController();
+  outgoing.once('close', () => {
+    if (!outgoing.writableFinished) left.abort();
+  });
+  // A reply may be silent for as long as it takes. The timeout is for clients that stall while they send.
+  const endTimeout = (): unknown => incoming.socket.setTimeout(0);
+  endTimeout();
+  const reply = await route.handle({
+    service,
+    params: context.req.param(),
+    header: (name) => context.req.header(name),
+    body: async () => {
+      incoming.socket.setTimeout(SILENT_CLIENT_MS);
+      return new JsonBody(await readText(incoming, service.limits.bodyBytes).finally(endTimeout), service.limits);
+    },
+    signal: left.signal,
+  });
+  if ('json' in reply) return context.json(reply.json);
+  await sendEvents(outgoing, reply.stream, { ...options, unreadBytes: service.limits.unreadBytes });
+  return RESPONSE_ALREADY_SENT;
+}
+
+export function createApp(options: AppOptions): App {
+  const app: App = new Hono();
+  app.get('/health', async (context) => {
+    const isHealthy = await options.service()?.supervisor.isHealthy();
+    return isHealthy ? context.json({ status: 'ok' }) : context.json({ status: 'unavailable' }, 503);
+  });
+  if (options.apiKey) app.use(requireApiKey(options.apiKey));
+  for (const route of ROUTES) app.on(route.method, route.path, (context) => answer(route, context, options));
+  app.notFound(({ req }) =>
+    errorResponse(new RequestError(404, 'not_found', `There is no ${req.method} ${req.path}.`)),
+  );
+  app.onError((error) => errorResponse(toRequestError(error, options.log)));
+  return app;
+}

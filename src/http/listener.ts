@@ -1,0 +1,75 @@
+import { once } from 'node:events';
+import { lstatSync, rmSync } from 'node:fs';
+import { createServer, type Server } from 'node:http';
+import type { AddressInfo } from 'node:net';
+import { getRequestListener } from '@hono/node-server';
+import { acceptsConnections } from '../supervisor/process.js';
+import type { App } from './app.js';
+import { SILENT_CLIENT_MS } from './body.js';
+
+export type Address = { host: string; port: number } | { path: string };
+
+const LONGEST_TIMER_MS = 2 ** 31 - 1;
+const LONGEST_SOCKET_PATH = process.platform === 'linux' ? 107 : 103;
+
+/** A server that was killed leaves its socket behind. */
+async function prepareSocketPath(path: string): Promise<void> {
+  if (Buffer.byteLength(path) > LONGEST_SOCKET_PATH) {
+    throw new Error(`cannot listen on ${path}: a socket's path has at most ${LONGEST_SOCKET_PATH} bytes`);
+  }
+  if (lstatSync(path, { throwIfNoEntry: false })?.isSocket() && !(await acceptsConnections(path))) rmSync(path);
+}
+
+function listenError(address: Address, error: NodeJS.ErrnoException): Error {
+  const [place, flag] =
+    'path' in address ? [address.path, '--uds'] : [`port ${address.port} of ${address.host}`, '--port'];
+  if (error.code === 'EADDRINUSE') return new Error(`${place} is already in use; pick another with ${flag}`);
+  return new Error(`cannot listen on ${place}: ${error.message}`);
+}
+
+export class Listener {
+  private openRequests = 0;
+  private onIdle: (() => void) | undefined;
+
+  private constructor(private readonly server: Server) {
+    server.on('request', (_, outgoing) => {
+      this.openRequests++;
+      outgoing.once('close', () => {
+        if (--this.openRequests === 0) this.onIdle?.();
+      });
+    });
+  }
+
+  static async open(app: App, address: Address): Promise<Listener> {
+    // Each socket has a timeout of its own, so an idle server need not wake up to look for stalled ones.
+    const server = createServer({ connectionsCheckingInterval: LONGEST_TIMER_MS }, getRequestListener(app.fetch));
+    server.timeout = SILENT_CLIENT_MS;
+    server.keepAliveTimeout = SILENT_CLIENT_MS;
+    const listener = new Listener(server);
+    if ('path' in address) await prepareSocketPath(address.path);
+    await once(server.listen(address), 'listening').catch((error) => {
+      throw listenError(address, error);
+    });
+    return listener;
+  }
+
+  get url(): string {
+    const address = this.server.address() as AddressInfo | string;
+    if (typeof address === 'string') return `unix:${address}`;
+    return `http://${address.family === 'IPv6' ? `[${address.address}]` : address.address}:${address.port}`;
+  }
+
+  /** Takes no more connections, and waits up to `graceMs` for the open requests. */
+  async drain(graceMs: number): Promise<void> {
+    if (this.server.listening) this.server.close();
+    if (this.openRequests === 0) return;
+    await new Promise<void>((resolve) => {
+      this.onIdle = resolve;
+      setTimeout(resolve, graceMs).unref();
+    });
+  }
+
+  close(): void {
+    this.server.closeAllConnections();
+  }
+}

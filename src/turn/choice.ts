@@ -1,0 +1,95 @@
+import { randomUUID } from 'node:crypto';
+import { type Closing, Closing_Finish, type Refusal, Refusal_Kind } from '../../proto/generated/worker.js';
+import { Refused, WorkerFailure } from '../supervisor/generation.js';
+import type { WorkerLink } from '../supervisor/link.js';
+import { cancelled, invalidValue, queueFull, RequestError } from './errors.js';
+import type { ReplyEvent } from './events.js';
+import type { Plan } from './plan.js';
+import { ReplyReader } from './reply-reader.js';
+import type { TurnRequest } from './request.js';
+import { resolveSampling } from './sampling.js';
+
+export interface ChoiceOrder {
+  request: TurnRequest;
+  plan: Plan;
+  /** Which of the prompt's `n` replies this is. */
+  nth: number;
+  /** Empty for none. */
+  sessionId: string;
+  signal: AbortSignal;
+  onAdmitted(promptTokens: number): void;
+  emit(events: ReplyEvent[]): void;
+}
+
+function refusalError(refusal: Refusal, { input }: TurnRequest): RequestError {
+  const promptParam = input.kind === 'chat' ? 'messages' : 'prompt';
+  switch (refusal.kind) {
+    case Refusal_Kind.CONTEXT_EXCEEDED:
+      return new RequestError(400, 'context_length_exceeded', refusal.message, promptParam);
+    case Refusal_Kind.QUEUE_FULL:
+      return queueFull(refusal.message);
+    case Refusal_Kind.INVALID_LOGIT_BIAS:
+      return invalidValue('logit_bias', refusal.message);
+    case Refusal_Kind.INVALID_GRAMMAR: {
+      const hasFormat = input.kind === 'chat' && input.conversation.responseFormat;
+      return invalidValue(hasFormat ? 'response_format' : 'tools', refusal.message);
+    }
+    default:
+      return invalidValue(promptParam, refusal.message);
+  }
+}
+
+export function asRequestError(error: unknown): unknown {
+  return error instanceof WorkerFailure ? new RequestError(503, 'worker_unavailable', error.message) : error;
+}
+
+/** Runs one generation to its Closing, which the worker sends after its clean-up, also for a cancel. */
+export async function generateChoice(
+  link: WorkerLink,
+  order: ChoiceOrder,
+): Promise<{ closing: Closing; reader: ReplyReader }> {
+  const { request, plan, signal } = order;
+  if (signal.aborted) throw cancelled();
+  const reader = new ReplyReader({
+    parser: plan.newParser(),
+    stop: request.stop,
+    returnReasoning: request.input.kind === 'chat' && request.input.conversation.returnReasoning,
+    logprobs: request.topLogprobs !== undefined,
+  });
+  const generation = link.generate(
+    {
+      requestId: randomUUID(),
+      prompt: plan.prompt,
+      sampling: resolveSampling(request.sampling, link.facts.samplingDefaults, order.nth),
+      maxTokens: request.maxTokens,
+      ignoreEos: request.ignoreEos,
+      topLogprobs: request.topLogprobs,
+      sessionId: order.sessionId,
+      grammar: plan.grammar,
+      echo: request.input.kind === 'raw' && request.input.echo,
+    },
+    {
+      onAdmitted: order.onAdmitted,
+      onPiece: ({ tokens, prompt }) => {
+        order.emit(prompt ? [{ kind: 'echo', tokens }] : reader.read(tokens));
+        if (reader.stopString !== undefined) generation.cancel();
+      },
+    },
+  );
+  signal.addEventListener('abort', generation.cancel, { once: true });
+  try {
+    return { closing: await generation.closed, reader };
+  } catch (error) {
+    throw error instanceof Refused ? refusalError(error.refusal, request) : asRequestError(error);
+  } finally {
+    signal.removeEventListener('abort', generation.cancel);
+  }
+}
+
+/** Why the generation gave no reply, if it gave none. */
+export function failureOf(closing: Closing, reader: ReplyReader, signal: AbortSignal): RequestError | undefined {
+  if (signal.aborted) return cancelled();
+  const ended = closing.finish === Closing_Finish.STOP || closing.finish === Closing_Finish.LENGTH;
+  if (ended || reader.stopString !== undefined) return undefined;
+  return new RequestError(500, 'generation_failed', `The generation failed: ${closing.error || 'the worker ended it'}`);
+}

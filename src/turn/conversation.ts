@@ -1,0 +1,61 @@
+import type { ResponseFormat } from '../dialects/contract.js';
+import type { JsonObject } from './json.js';
+
+/** What every wire API translates its request into. All of it can be copied to a thread. */
+export interface Conversation {
+  messages: Message[];
+  tools: Tool[];
+  toolChoice: ToolChoice;
+  parallelCalls: boolean;
+  responseFormat?: ResponseFormat;
+  reasoningEffort?: ReasoningEffort;
+  /** False leaves the reasoning out of the reply. The model still produces it. */
+  returnReasoning: boolean;
+  templateVariables: JsonObject;
+}
+
+export type Message = TextMessage | AssistantMessage | ToolResult;
+
+export interface TextMessage {
+  role: 'system' | 'user';
+  content: string;
+  name?: string;
+}
+
+export interface AssistantMessage {
+  role: 'assistant';
+  content: string;
+  reasoning: string;
+  calls: ToolCall[];
+  name?: string;
+}
+
+export interface ToolResult {
+  role: 'tool';
+  content: string;
+  callId?: string;
+  name?: string;
+}
+
+export interface ToolCall {
+  id?: string;
+  name: string;
+  /** JSON text, which may be broken. */
+  arguments: string;
+}
+
+export interface Tool {
+  name: string;
+  strict: boolean;
+  /** As the template gets it: `{"type": "function", "function": {"name", "description", "parameters"}}`. */
+  declaration: JsonObject;
+}
+
+export interface ToolChoice {
+  mode: 'none' | 'auto' | 'required';
+  /** The tools that may be called. Absent means all. */
+  only?: string[];
+}
+
+export const REASONING_EFFORTS = ['none', 'minimal', 'low', 'medium', 'high', 'xhigh', 'max'] as const;
+export type ReasoningEffort = (typeof REASONING_EFFORTS)[number];

@@ -1,0 +1,25 @@
+export interface Limits {
+  bodyBytes: number;
+  jsonDepth: number;
+  messages: number;
+  tools: number;
+  maxWaiting: number;
+  templateTimeoutMs: number;
+  /** Output that a streaming client has not read. */
+  unreadBytes: number;
+  /** Of all named sessions' transcripts together. */
+  transcriptBytes: number;
+}
+
+const MiB = 2 ** 20;
+
+export const DEFAULT_LIMITS: Limits = {
+  bodyBytes: 64 * MiB,
+  jsonDepth: 128,
+  messages: 20_000,
+  tools: 512,
+  maxWaiting: 256,
+  templateTimeoutMs: 5000,
+  unreadBytes: 8 * MiB,
+  transcriptBytes: 64 * MiB,
+};

@@ -1,0 +1,78 @@
+import type { Prompt, Segment } from '../../proto/generated/worker.js';
+import { ConstraintError, type ConstraintRequest, type Dialect, type OutputParser } from '../dialects/contract.js';
+import type { Conversation } from './conversation.js';
+import { invalidValue, unsupportedParameter } from './errors.js';
+import type { PromptRenderer } from './prompt/renderer.js';
+import type { Splice, Transcript } from './sessions/transcript.js';
+import type { PromptPart } from './template/marks.js';
+import { toolDeclarations } from './tools.js';
+
+/** All that a generation needs beyond its sampling settings. */
+export interface Plan {
+  prompt: Prompt;
+  grammar: string;
+  preamble: string;
+  newParser(): OutputParser | undefined;
+}
+
+export interface ChatProfile {
+  renderer: PromptRenderer;
+  dialect: Dialect;
+}
+
+/** Text, in which control tokens can be spelled, or token ids. */
+export type RawPrompt = string | number[];
+
+export function planRaw(raw: RawPrompt): Plan {
+  const isText = typeof raw === 'string';
+  const content: Segment['content'] = isText
+    ? { $case: 'templateText', value: raw }
+    : { $case: 'ids', value: { ids: raw } };
+  return { prompt: { segments: [{ content }], addBos: isText }, grammar: '', preamble: '', newParser: () => undefined };
+}
+
+function segmentOf(part: PromptPart, splices: Map<number, Splice>): Segment {
+  const content: Segment['content'] =
+    part.kind === 'generated'
+      ? { $case: 'ids', value: { ids: Array.from(splices.get(part.turn)?.ids ?? []) } }
+      : { $case: part.kind === 'template' ? 'templateText' : 'literalText', value: part.text };
+  return { content, messageIndex: part.message };
+}
+
+function constraintsOf(conversation: Conversation, preamble: string): ConstraintRequest {
+  const { mode, only } = conversation.toolChoice;
+  const callable = mode === 'none' ? [] : conversation.tools.filter((tool) => only?.includes(tool.name) ?? true);
+  return {
+    tools: toolDeclarations(callable),
+    toolChoice: mode === 'required' && only?.length === 1 ? { name: only[0] as string } : mode,
+    parallelToolCalls: conversation.parallelCalls,
+    responseFormat: conversation.responseFormat,
+    preamble,
+  };
+}
+
+export async function planChat(
+  { renderer, dialect }: ChatProfile,
+  conversation: Conversation,
+  transcript: Transcript | undefined,
+  signal: AbortSignal,
+): Promise<Plan> {
+  if (conversation.toolChoice.mode === 'required' && dialect.toolParser === 'none') {
+    throw unsupportedParameter('tool_choice', 'A call cannot be forced, because this server has no tool parser.');
+  }
+  const splices = transcript?.match(conversation.messages) ?? new Map<number, Splice>();
+  const preambles = new Map([...splices].map(([turn, splice]) => [turn, splice.preamble]));
+  const date = transcript?.date ?? Date.now();
+  const { parts, preamble } = await renderer.build({ conversation, date, splices: preambles }, signal);
+  const constraints = constraintsOf(conversation, preamble);
+  try {
+    return {
+      prompt: { segments: parts.map((part) => segmentOf(part, splices)), addBos: true },
+      grammar: dialect.grammar(constraints),
+      preamble,
+      newParser: () => dialect.parser(constraints),
+    };
+  } catch (error) {
+    throw error instanceof ConstraintError ? invalidValue(error.param, error.message) : error;
+  }
+}

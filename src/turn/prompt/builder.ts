@@ -1,0 +1,137 @@
+import type { Dialect, DialectSource, ToolParserName, ToolPrompt } from '../../dialects/contract.js';
+import { pickDialect } from '../../dialects/index.js';
+import type { Conversation } from '../conversation.js';
+import { type JsonObject, jsonObject } from '../json.js';
+import { ChatTemplate } from '../template/chat-template.js';
+import { generatedMark, type PromptPart, splitAtMarks } from '../template/marks.js';
+import { toolDeclarations } from '../tools.js';
+import { type Entry, shapeMessages, standInCalls, templateFields } from './shape.js';
+import { frameMarkers, type SplicePoint } from './splice.js';
+import { generationPromptOf, probeTemplate, type TemplateTraits } from './traits.js';
+
+export interface TemplateSetup {
+  template: string;
+  /** The variant for requests with tools. */
+  toolTemplate?: string;
+  bosToken: string;
+  eosToken: string;
+  addedTokens: { text: string; control: boolean }[];
+  toolParser?: ToolParserName;
+  /** False makes `enable_thinking` false unless a request says otherwise. */
+  think: boolean;
+}
+
+export interface PromptOrder {
+  conversation: Conversation;
+  date: number;
+  /** The assistant turns, counted from 0, whose generated ids are on record, each with its preamble. */
+  splices: Map<number, string>;
+}
+
+export interface BuiltPrompt {
+  parts: PromptPart[];
+  preamble: string;
+}
+
+interface Variant {
+  template: ChatTemplate;
+  traits: TemplateTraits;
+  header: string;
+}
+
+/** Turns a conversation into the parts of a prompt. The result depends on the order alone. */
+export class PromptBuilder {
+  readonly dialectSource: DialectSource;
+  /** Why the template fails on the plainest conversation. */
+  readonly failure: string | undefined;
+  private readonly dialect: Dialect;
+  private readonly toolText: ToolPrompt;
+  private readonly plain: Variant;
+  private readonly forTools: Variant;
+
+  constructor(private readonly setup: TemplateSetup) {
+    const control = setup.addedTokens.filter((token) => token.control).map((token) => token.text);
+    const load = (source: string): Omit<Variant, 'header'> => {
+      const template = new ChatTemplate(source, { bos: setup.bosToken, eos: setup.eosToken, control });
+      return { template, traits: probeTemplate(template) };
+    };
+    const plain = load(setup.template);
+    const forTools = setup.toolTemplate ? load(setup.toolTemplate) : plain;
+    this.failure = plain.traits.failure;
+    this.dialectSource = {
+      template: setup.template + (setup.toolTemplate ?? ''),
+      addedTokens: setup.addedTokens,
+      ignoresTools: forTools.traits.ignoresTools,
+      toolParser: setup.toolParser,
+    };
+    this.dialect = pickDialect(this.dialectSource);
+    const prompted = pickDialect({ template: '', addedTokens: [], ignoresTools: true });
+    this.toolText = prompted.toolPrompt as ToolPrompt;
+    const header = this.failure ? '' : this.dialect.splitGenerationPrompt(generationPromptOf(plain.template)).header;
+    this.plain = { ...plain, header };
+    this.forTools = { ...forTools, header };
+  }
+
+  build(order: PromptOrder): BuiltPrompt {
+    return this.render(order) ?? (this.render({ ...order, splices: new Map() }) as BuiltPrompt);
+  }
+
+  /** Undefined if the template does not let the splices through. */
+  private render({ conversation, date, splices }: PromptOrder): BuiltPrompt | undefined {
+    const { tools, toolChoice } = conversation;
+    const { template, traits, header } = tools.length > 0 ? this.forTools : this.plain;
+    const offersTools = tools.length > 0 && toolChoice.mode !== 'none';
+    const instructions = offersTools ? this.dialect.toolPrompt?.instructions(toolDeclarations(tools)) : undefined;
+
+    const preambles = new Map<string, string>();
+    let turns = 0;
+    const numbered = conversation.messages.map((message, index): Entry => {
+      const preamble = message.role === 'assistant' ? splices.get(turns++) : undefined;
+      if (preamble === undefined) return { ...message, index };
+      const marker = generatedMark(turns - 1);
+      preambles.set(marker, preamble);
+      return { ...message, index, marker };
+    });
+    const entries = shapeMessages(numbered, { traits, dialect: this.dialect, toolText: this.toolText, instructions });
+    const lacksHeaderBehind = (entry: Entry | undefined): boolean =>
+      entry?.role === 'tool' && !traits.promptsAfterResult;
+
+    const variables = this.variablesFor(conversation);
+    let rendered = template.render({
+      messages: entries.map((entry) => ({ fields: templateFields(entry, this.dialect), index: entry.index })),
+      tools: tools.length > 0 && !traits.ignoresTools ? tools.map((tool) => tool.declaration) : undefined,
+      variables,
+      generationPrompt: true,
+      date,
+    });
+    if (lacksHeaderBehind(entries.at(-1))) rendered += generationPromptOf(template, variables);
+    const headerStart = rendered.lastIndexOf(header);
+    const preamble = headerStart < 0 ? '' : rendered.slice(headerStart + header.length);
+
+    const points = entries.flatMap((entry, at): SplicePoint[] => {
+      if (entry.role !== 'assistant' || !entry.marker) return [];
+      const point = {
+        marker: entry.marker,
+        messageIndex: entry.index,
+        preamble: preambles.get(entry.marker) ?? '',
+        remnant: this.dialect.spliceRemnant(standInCalls(entry)),
+        addsHeader: lacksHeaderBehind(entries[at - 1]),
+      };
+      return [point];
+    });
+    const framed = frameMarkers(rendered, header, points);
+    if (framed === undefined) return undefined;
+    const parts = splitAtMarks(framed);
+    const markers = parts.filter((part) => part.kind === 'generated').length;
+    return markers === points.length ? { parts, preamble } : undefined;
+  }
+
+  private variablesFor({ reasoningEffort, templateVariables }: Conversation): JsonObject {
+    const effort = reasoningEffort === 'max' ? 'xhigh' : reasoningEffort;
+    const defaults = jsonObject({
+      enable_thinking: this.setup.think ? undefined : false,
+      ...(effort && this.dialect.effortVariables(effort)),
+    });
+    return new Map([...defaults, ...templateVariables]);
+  }
+}

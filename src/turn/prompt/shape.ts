@@ -1,0 +1,159 @@
+import type { Dialect, PastCall, ToolPrompt } from '../../dialects/contract.js';
+import type { AssistantMessage, Message, ToolCall, ToolResult } from '../conversation.js';
+import { type JsonObject, jsonObject, readValidJson, tryReadJson, writeJson } from '../json.js';
+import type { TemplateTraits } from './traits.js';
+
+/** A message on its way to the template. */
+export type Entry = Message & {
+  /** Its place in the request. */
+  index: number;
+  /** Stands in for an assistant message whose generated ids are spliced in. */
+  marker?: string;
+};
+
+export interface Shaping {
+  traits: TemplateTraits;
+  dialect: Dialect;
+  /** Writes calls and results as text, for the places where the template cannot. */
+  toolText: ToolPrompt;
+  instructions: string | undefined;
+}
+
+const joinTexts = (...texts: string[]): string => texts.filter(Boolean).join('\n\n');
+
+/** Templates want a mapping, so broken arguments become one member's text. */
+function argumentsOf(call: ToolCall): JsonObject {
+  if (call.arguments.trim() === '') return new Map();
+  const value = tryReadJson(call.arguments);
+  return value instanceof Map ? value : jsonObject({ raw_arguments: call.arguments });
+}
+
+function pastCalls(message: AssistantMessage): PastCall[] {
+  return message.calls.map((call) => ({ id: call.id ?? '', name: call.name, arguments: writeJson(argumentsOf(call)) }));
+}
+
+/** The generated ids hold a spliced turn's arguments, so they are not read again. */
+export function standInCalls(message: AssistantMessage): PastCall[] {
+  return message.calls.map((call) => ({ id: call.id ?? '', name: call.name, arguments: '{}' }));
+}
+
+/** A result is named after the call with its id, or else after the call in its position. */
+function nameResults(entries: Entry[]): Entry[] {
+  const names = new Map<string | undefined, string>();
+  let calls: ToolCall[] = [];
+  let position = 0;
+  return entries.map((entry) => {
+    if (entry.role === 'assistant') {
+      [calls, position] = [entry.calls, 0];
+      for (const call of calls) if (call.id !== undefined) names.set(call.id, call.name);
+    }
+    if (entry.role !== 'tool') return entry;
+    const inPosition = calls[position++]?.name;
+    return { ...entry, name: entry.name || (names.get(entry.callId) ?? inPosition ?? entry.callId ?? 'tool') };
+  });
+}
+
+function placeSystemText(entries: Entry[], { traits, instructions }: Shaping): Entry[] {
+  const firstOther = entries.findIndex((entry) => entry.role !== 'system');
+  const leading = entries.slice(0, firstOther < 0 ? entries.length : firstOther);
+  const rest = entries.slice(leading.length).map((entry): Entry => {
+    // As user text it stays where it stands, which keeps the cached prefix.
+    return entry.role === 'system' && !traits.takesLateSystem ? { ...entry, role: 'user' } : entry;
+  });
+  if (leading.length === 0 && !instructions) return rest;
+  const content = joinTexts(...leading.map((entry) => entry.content), instructions ?? '');
+  return [{ role: traits.takesSystem ? 'system' : 'user', content, name: leading[0]?.name, index: 0 }, ...rest];
+}
+
+/** The run of tool results that starts at `start`. */
+function resultsFrom(entries: Entry[], start: number): (Entry & ToolResult)[] {
+  const results: (Entry & ToolResult)[] = [];
+  for (let entry = entries[start]; entry?.role === 'tool'; entry = entries[start + results.length]) results.push(entry);
+  return results;
+}
+
+function writeToolsAsText(entries: Entry[], { traits, toolText }: Shaping): Entry[] {
+  const shaped: Entry[] = [];
+  for (let at = 0; at < entries.length; at++) {
+    const [previous, entry] = [entries[at - 1], entries[at] as Entry];
+    if (entry.role === 'assistant' && entry.calls.length > 0 && traits.ignoresTools) {
+      const content = entry.marker ? '' : toolText.calls(entry.content, pastCalls(entry));
+      shaped.push({ ...entry, content, calls: [] });
+    } else if (entry.role === 'tool') {
+      const results = resultsFrom(entries, at);
+      const followsCall = previous?.role === 'assistant' && previous.calls.length > 0;
+      if (traits.ignoresTools || !(followsCall || traits.takesLoneResult)) {
+        const content = toolText.results(results.map((result) => ({ name: result.name ?? '', text: result.content })));
+        shaped.push({ role: 'user', content, index: entry.index });
+      } else shaped.push(...results);
+      at += results.length - 1;
+    } else shaped.push(entry);
+  }
+  return shaped;
+}
+
+/** Turns parallel calls into a series: each call, then its result. */
+function separateCalls(entries: Entry[]): Entry[] {
+  const shaped: Entry[] = [];
+  for (let at = 0; at < entries.length; at++) {
+    const entry = entries[at] as Entry;
+    if (entry.role !== 'assistant' || entry.calls.length < 2 || entry.marker) {
+      shaped.push(entry);
+      continue;
+    }
+    const results = resultsFrom(entries, at + 1);
+    at += results.length;
+    for (const [place, call] of entry.calls.entries()) {
+      shaped.push({ ...entry, ...(place > 0 && { content: '', reasoning: '' }), calls: [call] });
+      const answer = results.findIndex((result) => result.callId === undefined || result.callId === call.id);
+      if (answer >= 0) shaped.push(...results.splice(answer, 1));
+    }
+    shaped.push(...results);
+  }
+  return shaped;
+}
+
+function alternate(entries: Entry[]): Entry[] {
+  const shaped: Entry[] = [];
+  for (const entry of entries) {
+    const previous = shaped.at(-1);
+    if (entry.role === 'user' && previous?.role === 'user') {
+      shaped[shaped.length - 1] = { ...previous, content: joinTexts(previous.content, entry.content) };
+      continue;
+    }
+    const answersSomething = previous?.role === 'user' || previous?.role === 'tool';
+    if (entry.role === 'assistant' && !answersSomething) shaped.push({ role: 'user', content: '', index: entry.index });
+    shaped.push(entry);
+  }
+  return shaped;
+}
+
+/** Puts messages as clients send them into a form that the template accepts, and drops no instruction. */
+export function shapeMessages(entries: Entry[], shaping: Shaping): Entry[] {
+  const { traits, dialect } = shaping;
+  let shaped = writeToolsAsText(placeSystemText(nameResults(entries), shaping), shaping);
+  if (dialect.oneCallPerMessage) shaped = separateCalls(shaped);
+  if (traits.needsUser && !shaped.some((entry) => entry.role === 'user')) {
+    shaped.splice(shaped[0]?.role === 'system' ? 1 : 0, 0, { role: 'user', content: '', index: 0 });
+  }
+  return traits.alternates ? alternate(shaped) : shaped;
+}
+
+export function templateFields(entry: Entry, dialect: Dialect): JsonObject {
+  const { role, content, name } = entry;
+  if (entry.role === 'tool') return jsonObject({ role, tool_call_id: entry.callId, name, content });
+  if (entry.role !== 'assistant') return jsonObject({ role, content, name });
+  if (entry.marker) {
+    return readValidJson(JSON.stringify(dialect.spliceStandIn(entry.marker, standInCalls(entry)))) as JsonObject;
+  }
+  const hasCalls = entry.calls.length > 0;
+  const calls = entry.calls.map((call) =>
+    jsonObject({
+      id: call.id,
+      type: 'function',
+      function: jsonObject({ name: call.name, arguments: argumentsOf(call) }),
+    }),
+  );
+  const reasoning = entry.reasoning ? dialect.reasoningFields({ reasoning: entry.reasoning, content, hasCalls }) : {};
+  return jsonObject({ role, content, name, ...reasoning, tool_calls: hasCalls ? calls : undefined });
+}

@@ -1,0 +1,44 @@
+import { messageMark } from '../template/marks.js';
+
+export interface SplicePoint {
+  marker: string;
+  messageIndex: number;
+  /** What stood between the header and the generated ids when the turn was made. */
+  preamble: string;
+  /** Template text behind the marker that the generated ids cover. */
+  remnant: string;
+  /** The template writes no header here, but the turn's own prompt had one appended. */
+  addsHeader: boolean;
+}
+
+/** `text` runs up to a marker. Gives it back ending in that message's assistant header. */
+function cutAtHeader(text: string, header: string, point: SplicePoint): string | undefined {
+  const mark = messageMark(point.messageIndex);
+  const markStart = text.lastIndexOf(mark);
+  const headerStart = text.lastIndexOf(header);
+  const upToHeader = text.slice(0, headerStart + header.length);
+  if (markStart < 0) {
+    // With no sign of where the message starts, cutting more than white space could lose another message.
+    return headerStart >= 0 && text.slice(upToHeader.length).trim() === '' ? upToHeader : undefined;
+  }
+  if (header !== '' && headerStart > markStart) return upToHeader;
+  const before = text.slice(0, markStart);
+  if (before.endsWith(header)) return before + mark;
+  return point.addsHeader ? before + mark + header : undefined;
+}
+
+/** Puts each turn's own preamble between its header and its marker. Undefined if a marker is not behind a header. */
+export function frameMarkers(rendered: string, header: string, points: SplicePoint[]): string | undefined {
+  let framed = '';
+  let done = 0;
+  for (const point of points) {
+    const start = rendered.indexOf(point.marker, done);
+    const end = start + point.marker.length;
+    if (start < 0 || !rendered.startsWith(point.remnant, end)) return undefined;
+    const opening = cutAtHeader(rendered.slice(done, start), header, point);
+    if (opening === undefined) return undefined;
+    framed += opening + point.preamble + point.marker;
+    done = end + point.remnant.length;
+  }
+  return framed + rendered.slice(done);
+}

@@ -1,0 +1,90 @@
+import { type Json, type JsonObject, jsonObject } from '../json.js';
+import type { ChatTemplate, RenderInput } from '../template/chat-template.js';
+
+/** What a template does with unusual input. Few of them say so, so it is found by rendering marked text. */
+export interface TemplateTraits {
+  /** Why the plainest conversation does not render. */
+  failure?: string;
+  ignoresTools: boolean;
+  takesSystem: boolean;
+  takesLateSystem: boolean;
+  /** User and assistant must take turns, the user first. */
+  alternates: boolean;
+  needsUser: boolean;
+  /** It renders a tool result that follows no call. */
+  takesLoneResult: boolean;
+  /** `add_generation_prompt` adds something behind a tool result. */
+  promptsAfterResult: boolean;
+}
+
+const PROBE_STEPS = 200_000;
+const TOOL_NAME = 'probe_tool_name';
+const CALL_ID = 'probecall';
+
+const say = (role: string, content: string, more: Record<string, Json> = {}): JsonObject =>
+  jsonObject({ role, content, ...more });
+const SYSTEM = say('system', 'probe-system');
+const USER = say('user', 'probe-user');
+const ASSISTANT = say('assistant', 'probe-assistant');
+const CALL = say('assistant', '', {
+  tool_calls: [
+    jsonObject({ id: CALL_ID, type: 'function', function: jsonObject({ name: TOOL_NAME, arguments: new Map() }) }),
+  ],
+});
+const RESULT = say('tool', 'probe-result', { tool_call_id: CALL_ID, name: TOOL_NAME });
+const PARAMETERS = jsonObject({
+  type: 'object',
+  properties: jsonObject({ text: jsonObject({ type: 'string', description: 'Some text.' }) }),
+  required: ['text'],
+});
+const TOOLS = [
+  jsonObject({
+    type: 'function',
+    function: jsonObject({ name: TOOL_NAME, description: 'A tool.', parameters: PARAMETERS }),
+  }),
+];
+
+function render(template: ChatTemplate, messages: JsonObject[], options: Partial<RenderInput> = {}): string {
+  const input = { messages: messages.map((fields) => ({ fields })), generationPrompt: true, maxSteps: PROBE_STEPS };
+  return template.render({ ...input, date: 0, ...options });
+}
+
+/** What `add_generation_prompt` adds behind a user's message. */
+export function generationPromptOf(template: ChatTemplate, variables?: JsonObject): string {
+  const open = render(template, [USER], { variables });
+  const closed = render(template, [USER], { variables, generationPrompt: false });
+  let shared = 0;
+  while (shared < closed.length && open[shared] === closed[shared]) shared++;
+  return open.slice(shared);
+}
+
+export function probeTemplate(template: ChatTemplate): TemplateTraits {
+  let lastError = '';
+  const attempt = (messages: JsonObject[], options?: Partial<RenderInput>): string => {
+    try {
+      return render(template, messages, options);
+    } catch (error) {
+      lastError = error instanceof Error ? error.message : String(error);
+      return '';
+    }
+  };
+  const failure = attempt([USER]) === '' ? lastError || 'it writes nothing' : undefined;
+  const withTools = attempt([USER], { tools: TOOLS });
+  const ignoresTools = !withTools.includes(TOOL_NAME);
+  const tools = ignoresTools ? undefined : TOOLS;
+
+  const late = attempt([SYSTEM, USER, ASSISTANT, say('system', 'probe-late'), USER], { tools });
+  const repeatsTools = late.split(TOOL_NAME).length > withTools.split(TOOL_NAME).length;
+  const exchange = [USER, CALL, RESULT];
+  const afterResult = attempt(exchange, { tools });
+  return {
+    failure,
+    ignoresTools,
+    takesSystem: attempt([SYSTEM, USER]).includes('probe-system'),
+    takesLateSystem: late.indexOf('probe-late') > late.indexOf('probe-assistant') && !repeatsTools,
+    alternates: attempt([USER, USER]) === '',
+    needsUser: attempt([SYSTEM], { tools }) === '',
+    takesLoneResult: attempt([USER, ASSISTANT, RESULT], { tools }).includes('probe-result'),
+    promptsAfterResult: afterResult === '' || afterResult !== attempt(exchange, { tools, generationPrompt: false }),
+  };
+}

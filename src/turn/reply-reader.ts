@@ -1,0 +1,130 @@
+import { randomBytes } from 'node:crypto';
+import type { Token } from '../../proto/generated/worker.js';
+import type { OutputEvent, OutputParser } from '../dialects/contract.js';
+import type { AssistantMessage } from './conversation.js';
+import type { FinishReason, ReplyEvent } from './events.js';
+import { StopStrings } from './stop-strings.js';
+
+export interface ReadOptions {
+  /** Without one, all output is content, control tokens too. */
+  parser: OutputParser | undefined;
+  stop: readonly string[];
+  returnReasoning: boolean;
+  logprobs: boolean;
+}
+
+/** Turns one generation's tokens into events, and adds the events up. */
+export class ReplyReader {
+  readonly reply: AssistantMessage = { role: 'assistant', content: '', reasoning: '', calls: [] };
+  /** Up to and including the one that completed a stop string. */
+  tokensRead = 0;
+  /** The model wrote an empty list of calls and nothing else. */
+  declined = false;
+  private cutCall = false;
+  private readonly stops: StopStrings;
+  private events: ReplyEvent[] = [];
+  private lastContent: OutputEvent & { kind: 'content' } = { kind: 'content', text: '' };
+  /** Scored tokens whose text has not come out of the parser yet. */
+  private unplaced: Token[] = [];
+  private inContent = true;
+
+  constructor(private readonly options: ReadOptions) {
+    this.stops = new StopStrings(options.stop);
+  }
+
+  get stopString(): string | undefined {
+    return this.stops.hit;
+  }
+
+  read(tokens: Token[]): ReplyEvent[] {
+    const tokenByToken = this.options.logprobs || this.options.stop.length > 0;
+    let run = '';
+    for (const token of tokens) {
+      if (this.stopString !== undefined) break;
+      this.tokensRead++;
+      if (token.control && this.options.parser) {
+        this.readText(run);
+        run = '';
+        this.accept(this.options.parser.control(token.text));
+        this.unplaced = [];
+      } else if (tokenByToken) {
+        if (this.options.logprobs) this.unplaced.push(token);
+        this.readText(token.text);
+      } else run += token.text;
+    }
+    this.readText(run);
+    return this.takeEvents();
+  }
+
+  end(trailingText: string): ReplyEvent[] {
+    if (this.stopString !== undefined) return [];
+    this.readText(trailingText);
+    const end = this.options.parser?.end();
+    this.accept(end?.events ?? []);
+    this.show(this.stops.flush());
+    if (this.inContent && this.reply.content !== '') this.placeTokens();
+    this.cutCall = end?.cutCall ?? false;
+    this.declined = end?.declined ?? false;
+    return this.takeEvents();
+  }
+
+  finishReason(ranOutOfTokens: boolean): FinishReason {
+    if (this.stopString === undefined && (ranOutOfTokens || this.cutCall)) return 'length';
+    return this.reply.calls.length > 0 ? 'tool_calls' : 'stop';
+  }
+
+  private takeEvents(): ReplyEvent[] {
+    return this.events.splice(0);
+  }
+
+  private readText(text: string): void {
+    if (text !== '') this.accept(this.options.parser?.text(text) ?? [{ kind: 'content', text }]);
+  }
+
+  private accept(output: OutputEvent[]): void {
+    for (const event of output) {
+      if (this.stopString !== undefined) return;
+      if (event.kind === 'content') this.acceptContent(event);
+      else this.acceptOther(event);
+    }
+  }
+
+  private acceptContent(event: OutputEvent & { kind: 'content' }): void {
+    // The tokens that closed the reasoning or the call are no part of the content.
+    if (!this.inContent) this.unplaced = this.unplaced.slice(-1);
+    this.inContent = true;
+    this.lastContent = event;
+    this.show(this.stops.push(event.text));
+    if (this.stopString === undefined) this.placeTokens();
+  }
+
+  private acceptOther(event: Exclude<OutputEvent, { kind: 'content' }>): void {
+    if (this.inContent) this.show(this.stops.flush());
+    if (this.stopString !== undefined) return;
+    this.inContent = false;
+    this.unplaced = [];
+    if (event.kind === 'call') {
+      const id = `call_${randomBytes(12).toString('hex')}`;
+      this.reply.calls.push({ id, name: event.name, arguments: '' });
+      this.events.push({ ...event, id });
+    } else if (event.kind === 'arguments') {
+      const call = this.reply.calls[event.index];
+      if (call) call.arguments += event.text;
+      this.events.push(event);
+    } else if (this.options.returnReasoning) {
+      this.reply.reasoning += event.text;
+      this.events.push(event);
+    }
+  }
+
+  private show(text: string): void {
+    if (text === '') return;
+    this.reply.content += text;
+    const { lastContent } = this;
+    this.events.push(text === lastContent.text ? lastContent : { kind: 'content', text, phase: lastContent.phase });
+  }
+
+  private placeTokens(): void {
+    if (this.unplaced.length > 0) this.events.push({ kind: 'logprobs', tokens: this.unplaced.splice(0) });
+  }
+}

@@ -1,0 +1,19 @@
+import type { Conversation } from './conversation.js';
+import type { RawPrompt } from './plan.js';
+import type { SamplingChoices } from './sampling.js';
+
+export interface TurnRequest {
+  /** Names the turn in the log. */
+  id: string;
+  input: { kind: 'chat'; conversation: Conversation } | { kind: 'raw'; prompts: RawPrompt[]; echo: boolean };
+  /** Replies to each prompt. Choices are numbered prompt by prompt. */
+  n: number;
+  sampling: SamplingChoices;
+  maxTokens?: number;
+  ignoreEos: boolean;
+  stop: string[];
+  /** Present: tokens are scored, each with this many alternatives. */
+  topLogprobs?: number;
+  /** Only the first choice belongs to the session. */
+  sessionId?: string;
+}

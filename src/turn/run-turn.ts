@@ -1,0 +1,178 @@
+import { setMaxListeners } from 'node:events';
+import { Closing_Finish } from '../../proto/generated/worker.js';
+import { asRequestError, failureOf, generateChoice } from './choice.js';
+import type { Conversation } from './conversation.js';
+import { limitExceeded, queueFull, RequestError } from './errors.js';
+import { EventQueue, type ReplyEvent, type TurnEvents } from './events.js';
+import { type Plan, planChat, planRaw } from './plan.js';
+import type { TurnRequest } from './request.js';
+import type { TurnService } from './service.js';
+import type { Transcript } from './sessions/transcript.js';
+import { statsOf } from './stats.js';
+
+export interface Turn {
+  /** Of the first choice, as admitted. */
+  promptTokens: number;
+  choices: number;
+  /** Ends after every choice's `finish`, or throws a RequestError. */
+  events: AsyncIterable<TurnEvents>;
+}
+
+/**
+ * The one generation path of every wire API. Resolves once the worker has admitted every choice, so a bad request
+ * is refused before its first byte. From then on the turn runs to its end, and gives back its session, whether or
+ * not anyone reads the events. `signal` cancels it.
+ */
+export function runTurn(service: TurnService, request: TurnRequest, signal: AbortSignal): Promise<Turn> {
+  return new Promise((resolve, reject) => {
+    const queue = new EventQueue<TurnEvents>();
+    const run = new TurnRun(service, request, queue, (admitted) => resolve({ ...admitted, events: queue }));
+    run.toTheEnd(signal).then(
+      () => queue.end(),
+      (cause) => {
+        const error = asRequestError(cause);
+        reject(error);
+        queue.end(error);
+      },
+    );
+  });
+}
+
+class TurnRun {
+  /** Also fires when one choice fails, to end the others. */
+  private readonly abort = new AbortController();
+  private readonly choices: number;
+  /** Prompt tokens by choice. */
+  private readonly admitted = new Map<number, number>();
+  private transcript: Transcript | undefined;
+  private lockMs = 0;
+
+  constructor(
+    private readonly service: TurnService,
+    private readonly request: TurnRequest,
+    private readonly queue: EventQueue<TurnEvents>,
+    private readonly onAdmitted: (turn: Omit<Turn, 'events'>) => void,
+  ) {
+    this.choices = request.n * (request.input.kind === 'raw' ? request.input.prompts.length : 1);
+    setMaxListeners(0, this.abort.signal);
+  }
+
+  async toTheEnd(signal: AbortSignal): Promise<void> {
+    const { service, request } = this;
+    if (this.choices > service.limits.maxWaiting) {
+      const limit = `the limit of ${service.limits.maxWaiting} (--max-waiting)`;
+      throw limitExceeded('n', `The request asks for ${this.choices} replies, which is over ${limit}.`);
+    }
+    const cancel = (): void => this.abort.abort();
+    if (signal.aborted) cancel();
+    signal.addEventListener('abort', cancel, { once: true });
+    let release: (() => void) | undefined;
+    try {
+      const plans = await this.whileWaiting(async () => {
+        if (request.sessionId !== undefined) release = await this.enterSession(request.sessionId);
+        const { input } = request;
+        return input.kind === 'raw' ? input.prompts.map(planRaw) : [await this.plan(input.conversation)];
+      });
+      await this.runChoices(plans);
+    } finally {
+      const { sessionId } = request;
+      if (sessionId !== undefined && this.transcript && this.admitted.size > 0) {
+        service.sessions.keep(sessionId, this.transcript);
+      }
+      release?.();
+      signal.removeEventListener('abort', cancel);
+    }
+  }
+
+  /** The worker limits its own queue. This limits the lines for sessions and for the template. */
+  private async whileWaiting<T>(prepare: () => Promise<T>): Promise<T> {
+    const { maxWaiting } = this.service.limits;
+    if (this.service.waiting >= maxWaiting) {
+      throw queueFull(`The limit of ${maxWaiting} waiting requests is reached (--max-waiting).`);
+    }
+    this.service.waiting++;
+    try {
+      return await prepare();
+    } finally {
+      this.service.waiting--;
+    }
+  }
+
+  private async enterSession(id: string): Promise<() => void> {
+    const start = performance.now();
+    const release = await this.service.sessions.lock(id, this.abort.signal);
+    this.lockMs = performance.now() - start;
+    this.transcript = this.service.sessions.transcriptOf(id);
+    return release;
+  }
+
+  private plan(conversation: Conversation): Promise<Plan> {
+    const { chat } = this.service;
+    if (chat) return planChat(chat, conversation, this.transcript, this.abort.signal);
+    const advice = 'Use /v1/completions, or start the server with --chat-template or --allow-chatml-fallback.';
+    throw new RequestError(400, 'no_chat_template', `The model has no chat template. ${advice}`, 'messages');
+  }
+
+  private async runChoices(plans: Plan[]): Promise<void> {
+    const errors: unknown[] = [];
+    const runs = Array.from({ length: this.choices }, (_, choice) =>
+      this.runChoice(choice, plans[Math.floor(choice / this.request.n)] as Plan).catch((error) => {
+        errors.push(error);
+        this.abort.abort();
+      }),
+    );
+    await Promise.all(runs);
+    if (errors.length > 0) throw errors[0];
+  }
+
+  private async runChoice(choice: number, plan: Plan, mayRunAgain = true): Promise<void> {
+    const { request, service } = this;
+    const { signal } = this.abort;
+    const sessionId = choice === 0 ? request.sessionId : undefined;
+    const emit = (events: ReplyEvent[]): void => {
+      if (events.length > 0) this.queue.push({ choice, events });
+    };
+    const { closing, reader } = await generateChoice(service.supervisor.link, {
+      request,
+      plan,
+      nth: choice % request.n,
+      sessionId: sessionId ?? '',
+      signal,
+      emit,
+      onAdmitted: (promptTokens) => this.admit(choice, promptTokens),
+    });
+    const failure = failureOf(closing, reader, signal);
+    const events = failure ? [] : reader.end(closing.trailingText);
+    const { reply, stopString } = reader;
+    const stats = statsOf(closing, this.lockMs, stopString === undefined ? undefined : reader.tokensRead);
+    const reason = reader.finishReason(closing.finish === Closing_Finish.LENGTH);
+    const log = (finish: string): void => {
+      const counts = { prompt_tokens: stats.promptTokens, completion_tokens: stats.completionTokens };
+      const turn = { id: request.id, choice, session_id: sessionId, finish_reason: finish };
+      service.log.info({ ...turn, ...counts, ...stats.timings }, 'llm_turn_stats');
+    };
+    if (failure) {
+      log(failure.code);
+      throw failure;
+    }
+    if (!this.admitted.has(choice)) this.admit(choice, closing.promptTokens);
+
+    if (reader.declined && mayRunAgain && request.input.kind === 'chat') {
+      const withoutTools = await this.plan({ ...request.input.conversation, toolChoice: { mode: 'none' } });
+      return this.runChoice(choice, withoutTools, false);
+    }
+    if (sessionId !== undefined && request.input.kind === 'chat') {
+      const turn = request.input.conversation.messages.filter((message) => message.role === 'assistant').length;
+      const splice = { ids: Uint32Array.from(closing.generatedIds), preamble: plan.preamble };
+      this.transcript?.record(turn, reply, stopString === undefined ? splice : undefined);
+    }
+    emit([...events, { kind: 'finish', reason, stopString, reply, stats }]);
+    log(reason);
+  }
+
+  private admit(choice: number, promptTokens: number): void {
+    this.admitted.set(choice, promptTokens);
+    if (this.admitted.size < this.choices) return;
+    this.onAdmitted({ promptTokens: this.admitted.get(0) ?? 0, choices: this.choices });
+  }
+}

@@ -1,0 +1,86 @@
+import type { Logger } from 'pino';
+import type { ModelFacts } from '../../proto/generated/worker.js';
+import type { ToolParserName } from '../dialects/contract.js';
+import { pickDialect } from '../dialects/index.js';
+import type { Supervisor } from '../supervisor/supervisor.js';
+import { asRequestError } from './choice.js';
+import { messageOf } from './errors.js';
+import type { Limits } from './limits.js';
+import type { ChatProfile } from './plan.js';
+import { PromptRenderer } from './prompt/renderer.js';
+import { Sessions } from './sessions/sessions.js';
+
+/** What all turns of one server share. */
+export interface TurnService {
+  readonly modelId: string;
+  readonly facts: ModelFacts;
+  readonly supervisor: Supervisor;
+  /** Absent for a model without a chat template. */
+  readonly chat: ChatProfile | undefined;
+  readonly sessions: Sessions;
+  readonly limits: Limits;
+  readonly log: Logger;
+  /** Lines for the start-up summary. */
+  readonly notes: string[];
+  /** Turns that have not reached the worker yet. */
+  waiting: number;
+}
+
+export interface ServiceOptions extends Pick<TurnService, 'modelId' | 'supervisor' | 'limits' | 'log'> {
+  /** In place of the model's own. */
+  templates?: Pick<ModelFacts, 'chatTemplate' | 'toolChatTemplate'>;
+  allowChatmlFallback: boolean;
+  toolParser?: ToolParserName;
+  think: boolean;
+}
+
+const CHATML_TEMPLATE =
+  "{% for message in messages %}{{ '<|im_start|>' + message.role + '\\n' + message.content + '<|im_end|>\\n' }}" +
+  "{% endfor %}{% if add_generation_prompt %}{{ '<|im_start|>assistant\\n' }}{% endif %}";
+
+async function openChat(options: ServiceOptions, facts: ModelFacts, notes: string[]): Promise<ChatProfile | undefined> {
+  const { chatTemplate, toolChatTemplate } = options.templates ?? facts;
+  const template = chatTemplate ?? (options.allowChatmlFallback ? CHATML_TEMPLATE : undefined);
+  if (template === undefined) {
+    notes.push('The model has no chat template, so chat needs --chat-template or --allow-chatml-fallback.');
+    return undefined;
+  }
+  const { bosToken, eosToken, addedTokens } = facts;
+  const { toolParser, think } = options;
+  const setup = { template, toolTemplate: toolChatTemplate, bosToken, eosToken, addedTokens, toolParser, think };
+  const renderer = new PromptRenderer(setup, options.limits.templateTimeoutMs);
+  try {
+    const { dialectSource, failure } = await renderer.start();
+    const dialect = pickDialect(dialectSource);
+    if (failure) notes.push(`The chat template fails on a plain conversation: ${failure}`);
+    notes.push(...dialect.notes);
+    return { renderer, dialect };
+  } catch (error) {
+    renderer.close();
+    throw new Error(`the chat template cannot be used: ${messageOf(error)}`);
+  }
+}
+
+/** The supervisor's worker must be ready. */
+export async function openTurnService(options: ServiceOptions): Promise<TurnService> {
+  const { modelId, supervisor, limits, log } = options;
+  const { facts } = supervisor.link;
+  const notes = [...facts.notes];
+  const chat = await openChat(options, facts, notes);
+  const sessions = new Sessions(limits.transcriptBytes);
+  return { modelId, facts, supervisor, chat, sessions, limits, log, notes, waiting: 0 };
+}
+
+/** Drops a session's transcript and KV, after the turns that came before. */
+export async function forgetSession({ sessions, supervisor }: TurnService, id: string): Promise<void> {
+  const release = await sessions.lock(id);
+  try {
+    sessions.forget(id);
+    // A worker that is down has lost its KV anyway.
+    if (supervisor.isUp) await supervisor.link.forgetSession(id);
+  } catch (error) {
+    throw asRequestError(error);
+  } finally {
+    release();
+  }
+}

@@ -1,0 +1,121 @@
+import { Environment, Template } from '@huggingface/jinja';
+import type { JsonObject } from '../json.js';
+import { ChatInterpreter } from './interpreter.js';
+import { controlEscaper, messageMark } from './marks.js';
+import { toValue, type Value } from './values.js';
+
+export interface TemplateTokens {
+  bos: string;
+  eos: string;
+  /** Spellings that only the template may turn into tokens. */
+  control: string[];
+}
+
+export interface RenderInput {
+  /** `index` is the message's place in the request. With it, the output marks where the message starts. */
+  messages: { fields: JsonObject; index?: number }[];
+  tools?: JsonObject[];
+  variables?: JsonObject;
+  generationPrompt: boolean;
+  /** In milliseconds since 1970, for `strftime_now`. */
+  date?: number;
+  maxSteps?: number;
+}
+
+/** The limit of Jinja's own sandbox, in which transformers renders. */
+const MAX_RANGE = 100_000;
+const MONTHS = 'January February March April May June July August September October November December'.split(' ');
+const DAYS = 'Sunday Monday Tuesday Wednesday Thursday Friday Saturday'.split(' ');
+
+function range(first: number, second?: number, step = 1): number[] {
+  const [start, stop] = second === undefined ? [0, first] : [first, second];
+  const length = Math.max(0, Math.ceil((stop - start) / step));
+  if (!(length <= MAX_RANGE)) throw new Error(`it asks for a range of more than ${MAX_RANGE} numbers`);
+  const numbers: number[] = [];
+  for (let index = 0; index < length; index++) numbers.push(start + index * step);
+  return numbers;
+}
+
+function strftime(date: Date, format: string): string {
+  const [month, day] = [MONTHS[date.getMonth()], DAYS[date.getDay()]];
+  const fields: Record<string, string | number | undefined> = {
+    Y: date.getFullYear(),
+    y: date.getFullYear() % 100,
+    m: date.getMonth() + 1,
+    d: date.getDate(),
+    H: date.getHours(),
+    M: date.getMinutes(),
+    S: date.getSeconds(),
+    B: month,
+    b: month?.slice(0, 3),
+    A: day,
+    a: day?.slice(0, 3),
+    '%': '%',
+  };
+  return format.replace(/%(-?)(.)/g, (directive, unpadded, letter) => {
+    const field = fields[letter] ?? directive;
+    return typeof field === 'number' && !unpadded ? String(field).padStart(2, '0') : String(field);
+  });
+}
+
+/** Renders as transformers does, but for the marks of `marks.ts`. Only the thread around it bounds time and memory. */
+export class ChatTemplate {
+  private readonly program: unknown;
+  private readonly escapeText: (text: string) => string;
+
+  constructor(
+    source: string,
+    private readonly tokens: TemplateTokens,
+  ) {
+    this.program = new Template(source.replace(/^\uFEFF/, '').replace(/\r\n?/g, '\n')).parsed;
+    this.escapeText = controlEscaper(tokens.control);
+  }
+
+  render(input: RenderInput): string {
+    let stepsLeft = input.maxSteps ?? Number.POSITIVE_INFINITY;
+    const spend = (steps: number): void => {
+      stepsLeft -= steps;
+      if (stepsLeft < 0) throw new Error('it does not finish');
+    };
+    const globals = new Environment();
+    const builtIns = {
+      true: true,
+      false: false,
+      none: null,
+      True: true,
+      False: false,
+      None: null,
+      bos_token: this.tokens.bos,
+      eos_token: this.tokens.eos,
+      add_generation_prompt: input.generationPrompt,
+      strftime_now: (format: string) => strftime(new Date(input.date ?? Date.now()), format),
+      raise_exception: (message: string) => {
+        throw new Error(message);
+      },
+      range: (first: number, second?: number, step?: number) => {
+        const numbers = range(first, second, step);
+        spend(numbers.length);
+        return numbers;
+      },
+    };
+    for (const [name, value] of Object.entries(builtIns)) globals.set(name, value);
+
+    const variables = globals.variables as Map<string, Value>;
+    const messages = toValue(
+      input.messages.map(({ fields }) => fields),
+      this.escapeText,
+    );
+    variables.set('messages', messages);
+    variables.set('tools', toValue(input.tools ?? null, this.escapeText));
+    for (const [name, value] of input.variables ?? []) {
+      if (!variables.has(name)) variables.set(name, toValue(value, this.escapeText));
+    }
+
+    const marks = new Map<Value, string>();
+    for (const [place, message] of (messages.value as Value[]).entries()) {
+      const index = input.messages[place]?.index;
+      if (index !== undefined) marks.set(message, messageMark(index));
+    }
+    return new ChatInterpreter(globals, marks, spend).run(this.program).value as string;
+  }
+}
