@@ -1,0 +1,25 @@
+# Defines rekindle_cuda, which needs nothing at run time but the driver.
+include(${CMAKE_CURRENT_LIST_DIR}/sources.cmake)
+
+# With no choice made: the installed card, or else code that the driver can compile for any supported card.
+if(NOT CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+  execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader
+                  OUTPUT_VARIABLE capabilities ERROR_QUIET)
+  set(architecture 80)
+  if(capabilities MATCHES "^([89]|[1-9][0-9])\\.([0-9])")
+    set(architecture ${CMAKE_MATCH_1}${CMAKE_MATCH_2})
+  endif()
+  set(CMAKE_CUDA_ARCHITECTURES ${architecture} CACHE STRING "The compute capabilities to compile for")
+endif()
+set(CMAKE_CUDA_RUNTIME_LIBRARY Static)
+enable_language(CUDA)
+
+add_library(rekindle_cuda STATIC ${cuda_kernel_sources} ${cuda_host_sources})
+target_include_directories(rekindle_cuda SYSTEM PUBLIC ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})
+target_link_libraries(rekindle_cuda PUBLIC rekindle_core)
+set_target_properties(rekindle_cuda PROPERTIES CUDA_VISIBILITY_PRESET hidden)
+# Only the multiply-adds that the source spells out are fused, so no kernel's shape changes a bit.
+# CMake learned to ask nvcc for C++20 only in 3.25.2, so the flag is given by hand.
+set_property(TARGET rekindle_cuda PROPERTY CUDA_STANDARD)
+set_source_files_properties(${cuda_kernel_sources} PROPERTIES
+  COMPILE_OPTIONS "-std=c++20;-fmad=false;--expt-relaxed-constexpr")

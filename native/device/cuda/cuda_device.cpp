@@ -1,0 +1,199 @@
+#include "device/cuda/cuda_device.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "device/cuda/kernels/attention.h"
+#include "device/cuda/kernels/matmul.h"
+#include "device/cuda/kernels/rows.h"
+#include "device/cuda/matrix.h"
+#include "device/cuda/program.h"
+#include "device/cuda/resources.h"
+#include "device/cuda/sampler.h"
+
+namespace rekindle::cuda {
+namespace {
+
+// For what is allocated after the KV budget is set: scratch space of attention and sampling, graphs, kernel code.
+constexpr size_t kReservedBytes = size_t{512} << 20;
+
+// The rows of an operation's floats, which must be as many and as wide as it takes them to be.
+float* rows_of(const Floats& floats, int rows, int width) {
+  require(floats.rows >= rows && floats.width == width, "an operation's floats have the wrong shape");
+  return static_cast<const CudaFloats&>(floats).row(0);
+}
+
+float* optional_rows_of(const Floats* floats, int rows, int width) {
+  return floats != nullptr ? rows_of(*floats, rows, width) : nullptr;
+}
+
+OperandView view_of(const Operand& operand, int rows, int width) {
+  const auto& own = static_cast<const CudaOperand&>(operand);
+  require(own.rows >= rows && own.width == width, "an operation's operand has the wrong shape");
+  return own.view();
+}
+
+const void* tiles_of(const Matrix& matrix) { return static_cast<const CudaMatrix&>(matrix).tiles.as(); }
+
+// Every thread uses the runtime's default card, so the device needs no set-up on the thread that drives it.
+class CudaDevice final : public Device {
+ public:
+  CudaDevice(Card card, const CudaOptions& options)
+      : card_(std::move(card)),
+        graphs_(options.graphs),
+        stream_(card_.overlaps_launches),
+        pool_(std::max(options.threads, 1)),
+        uploader_(stream_, pool_),
+        sampler_(stream_) {}
+
+  [[nodiscard]] std::string description() const override { return "cuda: " + card_.description; }
+  [[nodiscard]] size_t free_bytes() const override {
+    return std::max(free_device_bytes(), kReservedBytes) - kReservedBytes;
+  }
+  [[nodiscard]] bool has_own_memory() const override { return true; }
+  [[nodiscard]] int rounding_block(WeightType type) const override {
+    return is_float(type) ? 0 : info(type).block_values;
+  }
+
+  std::unique_ptr<Matrix> load_matrix(const MatrixSource& source) override { return uploader_.load(source); }
+  std::unique_ptr<Floats> make_floats(int rows, int width) override {
+    return std::make_unique<CudaFloats>(stream_, rows, width);
+  }
+  std::unique_ptr<Operand> make_operand(int rows, int width, std::span<const WeightType> readers) override {
+    return std::make_unique<CudaOperand>(stream_, rows, width, readers);
+  }
+  std::unique_ptr<Rope> make_rope(const RopeSpec& spec, int positions) override {
+    return std::make_unique<CudaRope>(stream_, pool_, spec, positions);
+  }
+  std::unique_ptr<KvStore> make_kv_store(const KvShape& shape, int pages) override {
+    return std::make_unique<CudaKvStore>(stream_, shape, pages);
+  }
+  std::unique_ptr<Program> make_program(const BatchLimits& limits, std::function<void()> operations) override {
+    return std::make_unique<CudaProgram>(stream_, running_, limits, graphs_, std::move(operations));
+  }
+
+  void embed(const Matrix& embedding, Floats& output) override {
+    const int rows = count(RowSet::kAll), width = embedding.columns;
+    program().limit_tokens(embedding.rows);
+    launch_embed(stream_, {tiles_of(embedding), embedding.type, width, step().rows, rows_of(output, rows, width)},
+                 rows);
+  }
+
+  void norm(const NormOp& op) override {
+    const int rows = count(op.rows), width = op.residual.width;
+    if (rows == 0) return;
+    const NormArgs args{.residual = rows_of(op.residual, step().row_count, width),
+                        .delta = optional_rows_of(op.delta, step().row_count, width),
+                        .gain = rows_of(op.gain, 1, width),
+                        .picked_rows = op.rows == RowSet::kScored ? step().scored_rows : nullptr,
+                        .width = width,
+                        .epsilon = op.epsilon,
+                        .output = view_of(op.output, rows, width)};
+    launch_norm(stream_, args, rows);
+  }
+
+  void matmul(const MatmulOp& op) override {
+    const int rows = count(op.rows);
+    if (rows == 0) return;
+    require(!op.parts.empty() && op.parts.size() <= kMaxProjections, "a product has no parts, or too many");
+    const int columns = op.parts.front().matrix->columns;
+    int width = 0;
+    for (const Projection& part : op.parts) {
+      require(part.matrix->columns == columns, "the parts of a product differ in their columns");
+      width += part.matrix->rows;
+    }
+    const OperandView input = view_of(op.input, rows, columns);
+    float* output = rows_of(op.output, rows, width);
+    multiply(op, InputForm::kCoarse, input.coarse, input.blocks, output);
+    multiply(op, InputForm::kFine, input.fine, input.blocks, output);
+    multiply(op, InputForm::kHalf, input.half, input.blocks, output);
+  }
+
+  void attention(const AttentionOp& op) override {
+    const AttentionArgs args = attention_args(op);
+    launch_rotate_store(stream_, args, step().row_count);
+    for (const SegmentList& list : {step().long_segments, step().short_segments}) {
+      if (list.count > 0) launch_attend(stream_, args, list, card_.multiprocessors);
+    }
+    launch_merge(stream_, args, step().row_count);
+  }
+
+  void swiglu(const Floats& gate_up, Operand& output) override {
+    const int rows = count(RowSet::kAll), width = gate_up.width / 2;
+    launch_swiglu(stream_, {rows_of(gate_up, rows, 2 * width), width, view_of(output, rows, width)}, rows);
+  }
+
+  std::vector<Sample> sample(const Floats& logits, std::span<const SampleRequest> requests) override {
+    return sampler_.sample(static_cast<const CudaFloats&>(logits), requests);
+  }
+
+ private:
+  [[nodiscard]] CudaProgram& program() const {
+    require(running_ != nullptr, "an operation was called outside a program");
+    return *running_;
+  }
+  [[nodiscard]] const StepView& step() const { return program().step(); }
+  [[nodiscard]] int count(RowSet rows) const { return rows == RowSet::kAll ? step().row_count : step().scored_count; }
+
+  // One launch for all parts that read this form of the input.
+  template <class Input>
+  void multiply(const MatmulOp& op, InputForm form, const Input* input, int blocks, float* output) {
+    MatmulArgs args{{}, input, blocks * (kBlock / Input::kValues), count(op.rows), op.output.width};
+    int used = 0;
+    for (const auto& [matrix, bias] : op.parts) {
+      if (input_form(matrix->type) == form) {
+        args.parts[used++] = {tiles_of(*matrix), optional_rows_of(bias, 1, matrix->rows), output, matrix->rows,
+                              matrix->type};
+      }
+      output += matrix->rows;
+    }
+    if (used == 0) return;
+    require(input != nullptr, "an operand was not made for the type of a matrix that reads it");
+    launch_matmul<Input>(stream_, args);
+  }
+
+  AttentionArgs attention_args(const AttentionOp& op) {
+    const auto& store = static_cast<const CudaKvStore&>(op.store);
+    const auto& rope = static_cast<const CudaRope&>(op.rope);
+    const int rows = step().row_count, kv_heads = store.shape.kv_heads, head_size = store.shape.head_size;
+    require(op.heads % kv_heads == 0 && 2 * rope.pairs == head_size && op.layer >= 0 && op.layer < store.shape.layers,
+            "the heads, the rotation and the store of an attention do not match");
+    program().limit_positions(rope.positions);
+    program().limit_pages(op.page_group, store.pages);
+    const auto [queries, partials] = program().attention_scratch(op.heads, head_size);
+    return {.qkv = rows_of(op.qkv, rows, (op.heads + 2 * kv_heads) * head_size),
+            .query_gain = optional_rows_of(op.query_gain, 1, head_size),
+            .key_gain = optional_rows_of(op.key_gain, 1, head_size),
+            .rotation = rope.table(),
+            .rows = step().rows,
+            .tables = step().tables + op.page_group,
+            .pages = store.layer(op.layer),
+            .queries = queries,
+            .partials = partials,
+            .output = view_of(op.output, rows, op.heads * head_size),
+            .qkv_stride = op.qkv.width,
+            .page_groups = step().page_groups,
+            .heads = op.heads,
+            .kv_heads = kv_heads,
+            .head_size = head_size,
+            .window = op.window > 0 ? op.window : std::numeric_limits<int>::max(),
+            .epsilon = op.epsilon,
+            .adjacent_pairs = rope.adjacent_pairs};
+  }
+
+  Card card_;
+  bool graphs_;
+  Stream stream_;
+  ThreadPool pool_;
+  Uploader uploader_;
+  Sampler sampler_;
+  CudaProgram* running_ = nullptr;
+};
+
+}  // namespace
+
+std::unique_ptr<Device> make_cuda_device(Card card, const CudaOptions& options) {
+  return std::make_unique<CudaDevice>(std::move(card), options);
+}
+
+}  // namespace rekindle::cuda

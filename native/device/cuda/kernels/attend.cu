@@ -1,0 +1,256 @@
+// Attention on tensor cores. Keys are taken in fixed chunks of positions, and the chunks' results merge in order,
+// inside one block for a prompt or across blocks for decoding, with the same bits.
+//
+// Queries are the (row, head) pairs of one segment that share a KV head, 16 to a tile. A warp scores one page of the
+// chunk, then sums an eighth of the value columns over all its pages.
+#include <algorithm>
+
+#include "device/cuda/kernels/attention.h"
+#include "device/cuda/kernels/softmax.h"
+
+namespace rekindle::cuda {
+namespace {
+
+struct AttendArgs : AttentionArgs {
+  const StepSegment* segments;
+  int blocks_per_segment;
+};
+
+// One lane's work. It has queries g and g + 8 of each tile, which the index h tells apart.
+template <int kHead, int kTiles>
+class Attender {
+ public:
+  struct Shared {
+    uint4 shares[kTiles][kChunkPages][2][32];
+    float peaks[kTiles][kChunkPages][16];
+    float weights[kTiles][kChunkPages][16];
+  };
+
+  DEVICE_INLINE Attender(const AttendArgs& args, const StepSegment& segment, int first_query, Shared& shared)
+      : a_(args), segment_(segment), shared_(shared), first_query_(first_query) {
+    const int queries = segment.rows * group();
+    oldest_ = first_visible(segment.position + first_query / group(), a_.window);
+    newest_ = segment.position + (min(queries, first_query + 16 * kTiles) - 1) / group();
+#pragma unroll
+    for (int i = 0; i < 2 * kTiles; i++) {
+      const int query = min(queries - 1, first_query + 8 * i + g());
+      position_[i / 2][i % 2] = segment.position + query / group();
+      query_[i / 2][i % 2] = (segment.first_row + query / group()) * a_.heads + blockIdx.y * group() + query % group();
+    }
+  }
+
+  DEVICE_INLINE int first_chunk() const { return oldest_ / kChunk; }
+  DEVICE_INLINE int end_chunk() const { return newest_ / kChunk + 1; }
+
+  // Attends to chunks [begin, end), and stores the result as each query's partial number `part`.
+  DEVICE_INLINE void run(int begin, int end, int part) const {
+    Softmax softmax[kTiles][2];
+    float total[kTiles][kColumnTiles][4] = {};
+    for (int chunk = begin; chunk < end; chunk++) {
+      Keys keys;
+      Values values;
+      float scores[kTiles][4][4] = {}, peak[kTiles][2];
+      load_keys(keys, chunk);
+      // Only one tile leaves the registers to have keys and values in flight together.
+      if (kTiles == 1) load_values(values, chunk);
+#pragma unroll
+      for (int m = 0; m < kTiles; m++) score(scores[m], keys, m, chunk);
+      if (kTiles > 1) load_values(values, chunk);
+      __syncthreads();
+#pragma unroll
+      for (int i = 0; i < 2 * kTiles; i++) peak[i / 2][i % 2] = share_out(scores[i / 2], i / 2, i % 2);
+      __syncthreads();
+      if (chunk == newest_ / kChunk) clear_unwritten(values);
+#pragma unroll
+      for (int m = 0; m < kTiles; m++) sum_values(total[m], softmax[m], values, peak[m], m);
+    }
+#pragma unroll
+    for (int i = 0; i < 2 * kTiles; i++) store(total[i / 2], softmax[i / 2][i % 2], i / 2, i % 2, part);
+  }
+
+ private:
+  static constexpr int kVectors = kHead / 32;                                    // of a key, in each lane
+  static constexpr int kColumnTiles = kHead / kChunkPages / 8;                   // of the values, in each warp
+  static constexpr float kScoreScale = kHead == 64 ? 0.18033688F : 0.12751743F;  // log2(e) / sqrt(kHead)
+  using Keys = uint4[4][kVectors];
+  using Values = uint4[kChunkPages][kColumnTiles];
+
+  static DEVICE_INLINE int warp() { return threadIdx.x / 32; }
+  static DEVICE_INLINE int lane() { return threadIdx.x % 32; }
+  static DEVICE_INLINE int g() { return lane() / 4; }
+  static DEVICE_INLINE int t() { return lane() % 4; }
+  DEVICE_INLINE int group() const { return a_.heads / a_.kv_heads; }
+
+  // A chunk is read whole. Its pages that no query sees may be freed or not yet given, so zeros stand in.
+  DEVICE_INLINE const Page<kHead>& page_at(int index) const {
+    const bool seen = index >= oldest_ / kPageTokens && index <= newest_ / kPageTokens;
+    const int page = seen ? a_.tables[segment_.table + a_.page_groups * index] : kZeroPage;
+    return static_cast<const Page<kHead>*>(a_.pages)[page * a_.kv_heads + blockIdx.y];
+  }
+
+  // This order leaves lane t with the scores of slots 8t to 8t + 7, which are one vector of a transposed value row.
+  DEVICE_INLINE void load_keys(Keys& keys, int chunk) const {
+    const Page<kHead>& page = page_at(chunk * kChunkPages + warp());
+#pragma unroll
+    for (int n = 0; n < 4; n++) {
+      const auto* key = reinterpret_cast<const uint4*>(page.keys[g() / 2 * 8 + 2 * n + g() % 2]);
+#pragma unroll
+      for (int k = 0; k < kVectors; k++) keys[n][k] = key[4 * k + t()];
+    }
+  }
+
+  DEVICE_INLINE void load_values(Values& values, int chunk) const {
+#pragma unroll
+    for (int index = 0; index < kChunkPages; index++) {
+      const Page<kHead>& page = page_at(chunk * kChunkPages + index);
+#pragma unroll
+      for (int n = 0; n < kColumnTiles; n++) {
+        values[index][n] = reinterpret_cast<const uint4*>(page.values[8 * (kColumnTiles * warp() + n) + g()])[t()];
+      }
+    }
+  }
+
+  // Slots past the newest position hold what the page's last owner left, and a share of zero would not hide a NaN.
+  DEVICE_INLINE void clear_unwritten(Values& values) const {
+    const int written = newest_ % kPageTokens + 1 - 8 * t();
+    const auto mask = [&](int word) { return written > 2 * word + 1 ? ~0U : (written > 2 * word ? 0xffffU : 0U); };
+#pragma unroll
+    for (int index = 0; index < kChunkPages; index++) {
+      if (index != newest_ / kPageTokens % kChunkPages) continue;
+#pragma unroll
+      for (uint4& v : values[index]) v = {v.x & mask(0), v.y & mask(1), v.z & mask(2), v.w & mask(3)};
+    }
+  }
+
+  // Scores this warp's page for tile m, and posts each query's largest score.
+  DEVICE_INLINE void score(float (&scores)[4][4], const Keys& keys, int m, int chunk) const {
+#pragma unroll
+    for (int k = 0; k < kVectors; k++) {
+      const uint4 upper = reinterpret_cast<const uint4*>(a_.queries)[query_[m][0] * (kHead / 8) + 4 * k + t()];
+      const uint4 lower = reinterpret_cast<const uint4*>(a_.queries)[query_[m][1] * (kHead / 8) + 4 * k + t()];
+#pragma unroll
+      for (int n = 0; n < 4; n++) {
+        mma_f16_k16(scores[n], upper.x, lower.x, upper.y, lower.y, keys[n][k].x, keys[n][k].y);
+        mma_f16_k16(scores[n], upper.z, lower.z, upper.w, lower.w, keys[n][k].z, keys[n][k].w);
+      }
+    }
+#pragma unroll
+    for (int h = 0; h < 2; h++) {
+      float best = kMasked;
+#pragma unroll
+      for (int i = 0; i < 8; i++) {
+        // A later position wraps around to a huge age.
+        const unsigned age = position_[m][h] - (chunk * kChunk + warp() * kPageTokens + 8 * t() + i);
+        float& value = scores[i / 2][2 * h + i % 2];
+        value = age < static_cast<unsigned>(a_.window) ? value * kScoreScale : -INFINITY;
+        best = fmaxf(best, value);
+      }
+      best = fmaxf(best, shuffle_xor(best, 1)), best = fmaxf(best, shuffle_xor(best, 2));
+      if (t() == 0) shared_.peaks[m][warp()][8 * h + g()] = best;
+    }
+  }
+
+  // Posts one query's shares of this warp's page, and their sum. Returns the chunk's largest score.
+  DEVICE_INLINE float share_out(const float (&scores)[4][4], int m, int h) const {
+    float peak = kMasked, weight = 0;
+#pragma unroll
+    for (int index = 0; index < kChunkPages; index++) peak = fmaxf(peak, shared_.peaks[m][index][8 * h + g()]);
+    uint32_t packed[4];
+#pragma unroll
+    for (int n = 0; n < 4; n++) {
+      const float even = exp2f(scores[n][2 * h] - peak), odd = exp2f(scores[n][2 * h + 1] - peak);
+      packed[n] = pack_halves(even, odd), weight += even + odd;
+    }
+    shared_.shares[m][warp()][h][lane()] = {packed[0], packed[1], packed[2], packed[3]};
+    weight += shuffle_xor(weight, 1), weight += shuffle_xor(weight, 2);
+    if (t() == 0) shared_.weights[m][warp()][8 * h + g()] = weight;
+    return peak;
+  }
+
+  DEVICE_INLINE void sum_values(float (&total)[kColumnTiles][4], Softmax (&softmax)[2], const Values& values,
+                                const float (&peak)[2], int m) const {
+    float sum[kColumnTiles][4] = {}, weight[2] = {};
+#pragma unroll
+    for (int index = 0; index < kChunkPages; index++) {
+      const uint4 upper = shared_.shares[m][index][0][lane()], lower = shared_.shares[m][index][1][lane()];
+#pragma unroll
+      for (int n = 0; n < kColumnTiles; n++) {
+        mma_f16_k16(sum[n], upper.x, lower.x, upper.y, lower.y, values[index][n].x, values[index][n].y);
+        mma_f16_k16(sum[n], upper.z, lower.z, upper.w, lower.w, values[index][n].z, values[index][n].w);
+      }
+#pragma unroll
+      for (int h = 0; h < 2; h++) weight[h] += shared_.weights[m][index][8 * h + g()];
+    }
+#pragma unroll
+    for (int h = 0; h < 2; h++) softmax[h].merge(peak[h], weight[h]);
+#pragma unroll
+    for (int i = 0; i < 4 * kColumnTiles; i++) {
+      total[i / 4][i % 4] = softmax[i % 4 / 2].blend(total[i / 4][i % 4], sum[i / 4][i % 4]);
+    }
+  }
+
+  DEVICE_INLINE void store(const float (&total)[kColumnTiles][4], const Softmax& softmax, int m, int h,
+                           int part) const {
+    if (first_query_ + 16 * m + 8 * h + g() >= segment_.rows * group()) return;
+    const int within_segment = query_[m][h] - segment_.first_row * a_.heads;
+    const int at = segment_.first_part * a_.heads + within_segment * segment_.parts + part;
+    Partial<kHead>& partial = static_cast<Partial<kHead>*>(a_.partials)[at];
+#pragma unroll
+    for (int n = 0; n < kColumnTiles; n++) {
+      auto* sums = reinterpret_cast<float2*>(partial.sum + 8 * (kColumnTiles * warp() + n));
+      sums[t()] = {total[n][2 * h], total[n][2 * h + 1]};
+    }
+    if (warp() == 0 && t() == 0) partial.peak = softmax.peak, partial.weight = softmax.weight;
+  }
+
+  const AttendArgs& a_;
+  const StepSegment& segment_;
+  Shared& shared_;
+  int first_query_;
+  int oldest_, newest_;  // of the positions that the block's queries see
+  int position_[kTiles][2], query_[kTiles][2];
+};
+
+template <int kHead, int kTiles>
+__global__ void __launch_bounds__(32 * kChunkPages, kTiles == 1 ? 2 : 1) attend_kernel(AttendArgs a) {
+  __shared__ typename Attender<kHead, kTiles>::Shared shared;
+  let_next_kernel_start();
+  wait_for_previous_kernel();
+  const int index = gridDim.z - 1 - blockIdx.z;  // the longest walks start first
+  const StepSegment segment = a.segments[index / a.blocks_per_segment];
+  const int first_query = index % a.blocks_per_segment * 16 * kTiles;
+  if (first_query * a.kv_heads >= segment.rows * a.heads) return;
+
+  const Attender<kHead, kTiles> attender(a, segment, first_query, shared);
+  const bool walks = segment.parts == 1;
+  const int first = walks ? attender.first_chunk() : first_visible(segment.position, a.window) / kChunk;
+  const int parts = walks ? 1 : attender.end_chunk() - first;
+  for (int part = blockIdx.x; part < parts; part += gridDim.x) {
+    attender.run(first + part, walks ? attender.end_chunk() : first + part + 1, part);
+  }
+}
+
+template <int kTiles>
+void launch_as(const Stream& stream, const AttentionArgs& args, const SegmentList& list, int tiles, int parts) {
+  const AttendArgs attend{args, list.segments, ceil_div(tiles, kTiles)};
+  const dim3 grid(parts, args.kv_heads, list.count * attend.blocks_per_segment);
+  const auto kernel = args.head_size == 64 ? attend_kernel<64, kTiles> : attend_kernel<128, kTiles>;
+  stream.launch(kernel, grid, 32 * kChunkPages, attend);
+}
+
+}  // namespace
+
+void launch_attend(const Stream& stream, const AttentionArgs& args, const SegmentList& list, int multiprocessors) {
+  const int tiles = ceil_div(list.most_rows * (args.heads / args.kv_heads), 16);
+  const int window_parts = args.window / kChunk + list.most_rows / kChunk + 3;
+  // Beside one long sequence, most blocks of the short ones would be empty. So past this, a block takes several parts.
+  const int enough_parts = ceil_div(16 * multiprocessors, list.count * args.kv_heads);
+  const int parts = std::min({list.most_parts, window_parts, enough_parts});
+  // Four tiles share each page that they read, which pays once single tiles would overfill the chip.
+  if (tiles < 4 || tiles * parts * args.kv_heads * list.count <= 2 * multiprocessors) {
+    return launch_as<1>(stream, args, list, tiles, parts);
+  }
+  launch_as<4>(stream, args, list, tiles, parts);
+}
+
+}  // namespace rekindle::cuda

@@ -1,0 +1,59 @@
+// Paged attention in three kernels: rotate and store, attend to chunks of keys, merge the chunks.
+#pragma once
+#include "device/cuda/kernels/step.h"
+#include "device/cuda/kernels/tiles.h"
+#include "device/cuda/runtime.h"
+
+namespace rekindle::cuda {
+
+// 32 positions of one head. Values are transposed, so that attention reads its operands straight from memory.
+template <int kHead>
+struct alignas(16) Page {
+  uint16_t keys[kPageTokens][kHead];
+  uint16_t values[kHead][kPageTokens];
+};
+
+// The softmax of one query over some chunks, not yet divided by its weight.
+template <int kHead>
+struct alignas(16) Partial {
+  float sum[kHead];
+  float peak;
+  float weight;
+};
+
+constexpr size_t partial_bytes(int head_size) { return head_size == 64 ? sizeof(Partial<64>) : sizeof(Partial<128>); }
+
+struct AttentionArgs {
+  const float* qkv;
+  const float* query_gain;  // may be null, and so may the next
+  const float* key_gain;
+  const float2* rotation;  // cosine and sine: [position][head_size / 2]
+  const StepRow* rows;
+  const int* tables;  // from this page group's first entry
+  void* pages;        // of this layer: [page][kv_heads]
+  uint16_t* queries;  // [row][heads][head_size]
+  void* partials;     // a row's are [heads][parts], from first_part * heads
+  OperandView output;
+  int qkv_stride;
+  int page_groups;
+  int heads;
+  int kv_heads;
+  int head_size;  // 64 or 128
+  int window;     // positive
+  float epsilon;
+  bool adjacent_pairs;
+};
+
+void launch_rotate_store(const Stream& stream, const AttentionArgs& args, int rows);
+void launch_attend(const Stream& stream, const AttentionArgs& args, const SegmentList& list, int multiprocessors);
+void launch_merge(const Stream& stream, const AttentionArgs& args, int rows);
+
+struct CopyPageArgs {
+  const uint4* from;  // in the first layer
+  uint4* to;
+  size_t layer_stride;
+  int count;  // of one layer
+};
+void launch_copy_page(const Stream& stream, const CopyPageArgs& args, int layers);
+
+}  // namespace rekindle::cuda

@@ -1,0 +1,173 @@
+// Tiles add up in order within kGroups fixed groups, and then the groups do. So the bits of a result do not depend
+// on the shape of the launch.
+#include "device/cuda/kernels/matmul.h"
+#include "device/cuda/kernels/weights.h"
+
+namespace rekindle::cuda {
+namespace {
+
+constexpr int kGroups = 8;
+
+DEVICE_INLINE int group_start(int group, int tiles) { return group * tiles / kGroups; }
+
+// The row and the token, within a warp's share, of the result that this lane holds as `element`.
+DEVICE_INLINE int row_of(int element) { return element % 4 / 2 * 8 + static_cast<int>(threadIdx.x % 32 / 4); }
+DEVICE_INLINE int token_of(int element) {
+  return element / 4 * 8 + static_cast<int>(threadIdx.x % 4) * 2 + element % 2;
+}
+
+DEVICE_INLINE void store(const MatmulArgs& a, const MatmulPart& part, int row, int token, float value) {
+  if (token >= a.tokens || row >= part.rows) return;
+  part.output[static_cast<size_t>(token) * a.output_stride + row] = part.bias ? value + part.bias[row] : value;
+}
+
+// The part that this block works on, and its first row there. Indexing the parts would move them to local memory.
+template <int kRows>
+DEVICE_INLINE MatmulPart find_part(const MatmulArgs& a, int& row) {
+  MatmulPart part = a.parts[0];
+  row = static_cast<int>(blockIdx.y) * kRows;
+#pragma unroll
+  for (int i = 1; i < kMaxProjections; i++) {
+    if (row >= part.rows) row -= ceil_div(part.rows, kRows) * kRows, part = a.parts[i];
+  }
+  return part;
+}
+
+// For few tokens. A block's 8 warps take one group each of the same 16 rows, which fills the chip.
+template <int kTokenTiles>
+struct Narrow {
+  static constexpr int kRows = kTileRows, kTokens = kTileTokens * kTokenTiles, kResident = 2;
+
+  template <class Tile>
+  static DEVICE_INLINE void sum_group(const MatmulArgs& a, const Tile* tiles, float (&group)[kTokenTiles][4]) {
+    using Input = typename Tile::Input;
+    const int lane = threadIdx.x % 32, warp = threadIdx.x / 32, token = blockIdx.x * kTokens;
+    const int begin = group_start(warp, a.row_tiles), end = group_start(warp + 1, a.row_tiles);
+    // Two tiles of 8 bits a weight or more do not fit in the registers, and one keeps as many bytes in flight.
+    constexpr bool kLoadsAhead = sizeof(Tile) < kTileRows * kBlock;
+    Weights<Tile> next;
+    next.load(tiles[begin], lane);
+    wait_for_previous_kernel();
+
+#pragma unroll 1
+    for (int b = begin; b < end; b++) {
+      const Weights<Tile> current = next;
+      if (kLoadsAhead && b + 1 < end) next.load(tiles[b + 1], lane);
+#pragma unroll
+      for (int n = 0; n < kTokenTiles; n++) {
+        const Input& input = static_cast<const Input*>(a.input)[(token / 8 + n) * a.row_tiles + b];
+        current.accumulate(group[n], Inputs<Input>(input, lane, token + 8 * n + lane / 4 < a.tokens), lane);
+      }
+      if (!kLoadsAhead && b + 1 < end) next.load(tiles[b + 1], lane);
+    }
+  }
+
+  template <class Input>
+  static DEVICE_INLINE void run(const MatmulArgs& a) {
+    __shared__ float groups[kGroups][4 * kTokenTiles][32];
+    const int lane = threadIdx.x % 32, warp = threadIdx.x / 32;
+    int row;
+    const MatmulPart part = find_part<kRows>(a, row);
+    float group[kTokenTiles][4] = {};
+    visit_tile(Tag<Input>{}, part.type, [&]<class Tile>(Tag<Tile>) {
+      sum_group(a, static_cast<const Tile*>(part.tiles) + static_cast<size_t>(row / kTileRows) * a.row_tiles, group);
+    });
+#pragma unroll
+    for (int i = 0; i < 4 * kTokenTiles; i++) groups[warp][i][lane] = group[i / 4][i % 4];
+    __syncthreads();
+    if (warp >= 4 * kTokenTiles) return;
+    float total = 0;
+#pragma unroll
+    for (int g = 0; g < kGroups; g++) total += groups[g][warp][lane];
+    store(a, part, row + row_of(warp), blockIdx.x * kTokens + token_of(warp), total);
+  }
+};
+
+// For a prompt. Each warp takes 16 rows through all groups, and the warps share staged inputs.
+struct Wide {
+  static constexpr int kTokenTiles = 8, kRows = kTileRows * kGroups, kTokens = kOperandTokens, kResident = 1;
+  static_assert(kTokens == kTileTokens * kTokenTiles && kTokenTiles == kGroups, "each warp stages one input tile");
+
+  template <class Tile, class Input>
+  static DEVICE_INLINE void sum_row(const MatmulArgs& a, const Tile* tiles, Input (&staged)[2][kTokenTiles],
+                                    float (&total)[kTokenTiles][4]) {
+    constexpr int kVectors = sizeof(Input) / sizeof(uint4);
+    const int lane = threadIdx.x % 32, warp = threadIdx.x / 32;
+    const auto stage = [&](int b) {
+      const Input* from = static_cast<const Input*>(a.input) + (blockIdx.x * kTokenTiles + warp) * a.row_tiles + b;
+#pragma unroll
+      for (int i = 0; i < kVectors; i += 32) {
+        if (i + lane >= kVectors) continue;
+        copy_async(reinterpret_cast<uint4*>(&staged[b % 2][warp]) + i + lane,
+                   reinterpret_cast<const uint4*>(from) + i + lane);
+      }
+    };
+    Weights<Tile> next;
+    next.load(tiles[0], lane);
+    wait_for_previous_kernel();
+    stage(0);
+
+#pragma unroll 1
+    for (int g = 0, b = 0; g < kGroups; g++) {
+      float group[kTokenTiles][4] = {};
+      for (const int end = group_start(g + 1, a.row_tiles); b < end; b++) {
+        wait_for_copies();
+        __syncthreads();
+        const Weights<Tile> current = next;
+        if (b + 1 < a.row_tiles) stage(b + 1), next.load(tiles[b + 1], lane);
+#pragma unroll
+        for (int n = 0; n < kTokenTiles; n++) {
+          current.accumulate(group[n], Inputs<Input>(staged[b % 2][n], lane, true), lane);
+        }
+      }
+#pragma unroll
+      for (int i = 0; i < 4 * kTokenTiles; i++) total[i / 4][i % 4] += group[i / 4][i % 4];
+    }
+  }
+
+  template <class Input>
+  static DEVICE_INLINE void run(const MatmulArgs& a) {
+    __shared__ Input staged[2][kTokenTiles];
+    int row;
+    const MatmulPart part = find_part<kRows>(a, row);
+    row += static_cast<int>(threadIdx.x / 32) * kTileRows;
+    // A warp past the last row is still needed for staging. It repeats the last tiles and stores nothing.
+    const size_t first = static_cast<size_t>(min(row, part.rows - 1) / kTileRows) * a.row_tiles;
+    float total[kTokenTiles][4] = {};
+    visit_tile(Tag<Input>{}, part.type,
+               [&]<class Tile>(Tag<Tile>) { sum_row(a, static_cast<const Tile*>(part.tiles) + first, staged, total); });
+#pragma unroll
+    for (int i = 0; i < 4 * kTokenTiles; i++) {
+      store(a, part, row + row_of(i), blockIdx.x * kTokens + token_of(i), total[i / 4][i % 4]);
+    }
+  }
+};
+
+template <class Shape, class Input>
+__global__ void __launch_bounds__(32 * kGroups, Shape::kResident) matmul_kernel(MatmulArgs a) {
+  let_next_kernel_start();
+  Shape::template run<Input>(a);
+}
+
+template <class Shape, class Input>
+void launch_as(const Stream& stream, const MatmulArgs& args) {
+  int row_blocks = 0;
+  for (const MatmulPart& part : args.parts) row_blocks += ceil_div(part.rows, Shape::kRows);
+  const dim3 grid(ceil_div(args.tokens, Shape::kTokens), row_blocks);
+  stream.launch(matmul_kernel<Shape, Input>, grid, 32 * kGroups, args);
+}
+
+}  // namespace
+
+template <class Input>
+void launch_matmul(const Stream& stream, const MatmulArgs& args) {
+  if (args.tokens <= Narrow<1>::kTokens) return launch_as<Narrow<1>, Input>(stream, args);
+  if (args.tokens <= Wide::kTokens) return launch_as<Narrow<2>, Input>(stream, args);
+  launch_as<Wide, Input>(stream, args);
+}
+
+template void launch_matmul<CoarseInput>(const Stream&, const MatmulArgs&);
+template void launch_matmul<FineInput>(const Stream&, const MatmulArgs&);
+template void launch_matmul<HalfInput>(const Stream&, const MatmulArgs&);
+
+}  // namespace rekindle::cuda

@@ -1,0 +1,32 @@
+// Weights times inputs, from one token to a whole prompt.
+#pragma once
+#include "device/cuda/kernels/tiles.h"
+#include "device/cuda/runtime.h"
+#include "device/device.h"
+
+namespace rekindle::cuda {
+
+// A prompt's kernel reads whole groups of this many tokens, so an operand has room for a multiple of it.
+inline constexpr int kOperandTokens = 64;
+
+struct MatmulPart {
+  const void* tiles;  // [rows / 16][tile along the row]
+  const float* bias;  // may be null
+  float* output;      // the first token's first result
+  int rows;
+  WeightType type;
+};
+
+// Matrices that read the same form of one operand. Unused parts have no rows.
+struct MatmulArgs {
+  MatmulPart parts[kMaxProjections];
+  const void* input;
+  int row_tiles;  // along one row
+  int tokens;
+  int output_stride;
+};
+
+template <class Input>
+void launch_matmul(const Stream& stream, const MatmulArgs& args);
+
+}  // namespace rekindle::cuda

@@ -1,0 +1,94 @@
+#include <algorithm>
+
+#include "device/cuda/kernels/operand_writer.h"
+#include "device/cuda/kernels/rows.h"
+
+namespace rekindle::cuda {
+namespace {
+
+constexpr int kMaxNormThreads = 1024;
+constexpr int kSwigluThreads = 64;
+
+DEVICE_INLINE void load8_or_zeros(float (&v)[8], const float* row, int at, int width) {
+#pragma unroll
+  for (float& value : v) value = 0;
+  if (at < width) load8(v, row + at);
+}
+
+// A block for each row. A thread keeps its first 8 values in registers, and in a wider row reads the others twice.
+__global__ void __launch_bounds__(kMaxNormThreads) norm_kernel(NormArgs a) {
+  __shared__ float warp_sums[32];
+  let_next_kernel_start();
+  const int lane = threadIdx.x % 32, first = 8 * threadIdx.x, stride = 8 * blockDim.x;
+  const int padded_width = a.output.blocks * kBlock;
+  float gain[8];
+  load8_or_zeros(gain, a.gain, first, a.width);
+  wait_for_previous_kernel();
+
+  const size_t row = static_cast<size_t>(a.picked_rows ? a.picked_rows[blockIdx.x] : blockIdx.x) * a.width;
+  const auto load_sum = [&](float(&x)[8], int at) {
+    load8_or_zeros(x, a.residual + row, at, a.width);
+    if (!a.delta) return;
+    float delta[8];
+    load8_or_zeros(delta, a.delta + row, at, a.width);
+#pragma unroll
+    for (int i = 0; i < 8; i++) x[i] += delta[i];
+  };
+
+  float x[8], squares = 0;
+  load_sum(x, first);
+#pragma unroll
+  for (const float value : x) squares = fmaf(value, value, squares);
+  for (int at = first + stride; at < padded_width; at += stride) {
+    float more[8];
+    load_sum(more, at);
+#pragma unroll
+    for (const float value : more) squares = fmaf(value, value, squares);
+  }
+  squares = warp_sum(squares);
+  if (lane == 0) warp_sums[threadIdx.x / 32] = squares;
+  __syncthreads();
+  squares = warp_sum(lane < static_cast<int>(blockDim.x / 32) ? warp_sums[lane] : 0);
+  const float scale = 1 / sqrtf(squares / static_cast<float>(a.width) + a.epsilon);
+
+  for (int at = first; at < padded_width; at += stride) {
+    if (at != first) load_sum(x, at), load8_or_zeros(gain, a.gain, at, a.width);
+    if (a.delta && !a.picked_rows && at < a.width) {
+      auto* sum = reinterpret_cast<float4*>(a.residual + row + at);
+      sum[0] = {x[0], x[1], x[2], x[3]}, sum[1] = {x[4], x[5], x[6], x[7]};
+    }
+#pragma unroll
+    for (int i = 0; i < 8; i++) x[i] *= scale * gain[i];
+    store_block(x, a.output, blockIdx.x, at / kBlock);
+  }
+}
+
+__global__ void __launch_bounds__(kSwigluThreads) swiglu_kernel(SwigluArgs a) {
+  let_next_kernel_start();
+  wait_for_previous_kernel();
+  const int at = 8 * (blockIdx.x * kSwigluThreads + threadIdx.x), token = blockIdx.y;
+  if (at / kBlock >= a.output.blocks) return;
+  const float* row = a.gate_up + static_cast<size_t>(token) * 2 * a.width;
+  float gate[8], up[8];
+  load8_or_zeros(gate, row, at, a.width);
+  load8_or_zeros(up, row + a.width, at, a.width);
+#pragma unroll
+  for (int i = 0; i < 8; i++) up[i] *= gate[i] / (1 + expf(-gate[i]));
+  store_block(up, a.output, token, at / kBlock);
+}
+
+}  // namespace
+
+void launch_norm(const Stream& stream, const NormArgs& args, int rows) {
+  stream.launch(norm_kernel, dim3(rows), std::min(32 * args.output.blocks, kMaxNormThreads), args);
+}
+
+void launch_swiglu(const Stream& stream, const SwigluArgs& args, int rows) {
+  stream.launch(swiglu_kernel, dim3(ceil_div(32 * args.output.blocks, kSwigluThreads), rows), kSwigluThreads, args);
+}
+
+cudaError_t get_kernel_attributes(cudaFuncAttributes& attributes) {
+  return cudaFuncGetAttributes(&attributes, norm_kernel);
+}
+
+}  // namespace rekindle::cuda

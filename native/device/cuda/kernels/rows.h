@@ -1,0 +1,39 @@
+// The small kernels around the products.
+#pragma once
+#include "device/cuda/kernels/step.h"
+#include "device/cuda/kernels/tiles.h"
+#include "device/cuda/runtime.h"
+
+namespace rekindle::cuda {
+
+struct EmbedArgs {
+  const void* tiles;
+  WeightType type;
+  int width;
+  const StepRow* rows;
+  float* output;
+};
+void launch_embed(const Stream& stream, const EmbedArgs& args, int rows);
+
+struct NormArgs {
+  float* residual;
+  const float* delta;  // may be null
+  const float* gain;
+  const int* picked_rows;  // null for all rows, whose residual is then updated
+  int width;
+  float epsilon;
+  OperandView output;
+};
+void launch_norm(const Stream& stream, const NormArgs& args, int rows);
+
+struct SwigluArgs {
+  const float* gate_up;
+  int width;  // of each half
+  OperandView output;
+};
+void launch_swiglu(const Stream& stream, const SwigluArgs& args, int rows);
+
+// Of the kernels that were loaded, which may be built for an older card than this one.
+cudaError_t get_kernel_attributes(cudaFuncAttributes& attributes);
+
+}  // namespace rekindle::cuda

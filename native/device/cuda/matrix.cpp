@@ -1,0 +1,44 @@
+#include "device/cuda/matrix.h"
+
+#include <algorithm>
+
+#include "device/cuda/repack.h"
+#include "device/cuda/resources.h"
+
+namespace rekindle::cuda {
+namespace {
+
+// Small enough to give every thread a part of one matrix, and large enough for the bus's full rate.
+constexpr size_t kPieceBytes = size_t{1} << 20;
+
+}  // namespace
+
+CudaMatrix::CudaMatrix(const MatrixSource& source)
+    : Matrix(source), tiles(ceil_div(source.rows, kTileRows) * strip_bytes(source.type, source.columns)) {}
+
+std::unique_ptr<CudaMatrix> Uploader::load(const MatrixSource& source) {
+  require(source.rows > 0 && source.columns > 0 && source.columns % 32 == 0 &&
+              source.columns % info(source.type).block_values == 0,
+          "a matrix's columns are not a multiple of 32 and of its type's block");
+  auto matrix = std::make_unique<CudaMatrix>(source);
+  const size_t file_row = row_bytes(source.type, source.columns), strip = strip_bytes(source.type, source.columns);
+  const int piece_rows = kTileRows * static_cast<int>(std::max<size_t>(kPieceBytes / strip, 1));
+
+  pool_.for_each(ceil_div(source.rows, piece_rows), [&](int piece, int thread) {
+    Worker& worker = workers_[thread];
+    const int first = piece * piece_rows, count = std::min(piece_rows, source.rows - first);
+    worker.rows.resize(count * file_row);
+    source.read(first, count, worker.rows.data());
+    std::byte* staged = worker.staging.acquire(std::max(kPieceBytes, strip));
+    for (int row = 0; row < count; row += kTileRows) {
+      repack_strip(source.type, worker.rows.data() + row * file_row, std::min(kTileRows, count - row), source.columns,
+                   staged + row / kTileRows * strip);
+    }
+    worker.staging.upload(stream_, matrix->tiles.as() + first / kTileRows * strip, ceil_div(count, kTileRows) * strip);
+  });
+  // Kernels read weights without waiting for what was queued before them.
+  stream_.wait();
+  return matrix;
+}
+
+}  // namespace rekindle::cuda

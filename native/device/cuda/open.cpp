@@ -1,0 +1,51 @@
+#include "device/cuda/open.h"
+
+#include <string>
+
+#include "device/cuda/cuda_device.h"
+#include "device/cuda/driver_probe.h"
+#include "device/cuda/kernels/rows.h"
+#include "device/open_device.h"
+
+namespace rekindle {
+namespace {
+
+using cuda::check;
+
+// Returns the driver's version.
+int require_driver_and_card() {
+  int version = 0;  // stays 0 with no driver
+  if (cudaDriverGetVersion(&version) != cudaSuccess || version == 0) throw DeviceUnavailable(kNoDriverMessage);
+  int cards = 0;
+  const cudaError_t status = cudaGetDeviceCount(&cards);
+  // Any driver of the runtime's major version runs it.
+  if (status == cudaErrorInsufficientDriver)
+    throw DeviceUnavailable(old_driver_message(version, CUDART_VERSION / 1000 * 1000));
+  if (status == cudaErrorStubLibrary) throw DeviceUnavailable(kNoDriverMessage);
+  if (status == cudaErrorNoDevice || (status == cudaSuccess && cards == 0)) throw DeviceUnavailable(kNoCardMessage);
+  check(status, "looking for a GPU");
+  return version;
+}
+
+}  // namespace
+
+std::unique_ptr<Device> open_cuda_device(const CudaOptions& options) {
+  const int driver_version = require_driver_and_card();
+  cudaDeviceProp card{};
+  check(cudaGetDeviceProperties(&card, 0), "asking about the GPU");
+  if (card.major < kMinComputeMajor) throw DeviceUnavailable(old_card_message(card.name, card.major, card.minor));
+  const std::string description = describe_card(card.name, card.major, card.minor, driver_version);
+
+  cudaFuncAttributes kernels{};
+  const cudaError_t status = cuda::get_kernel_attributes(kernels);
+  if (status == cudaErrorNoKernelImageForDevice || status == cudaErrorInvalidDeviceFunction ||
+      status == cudaErrorUnsupportedPtxVersion) {
+    throw std::runtime_error("the engine was built for another GPU than " + description +
+                             ": run \"npm run build\" on this machine, or pass --device cpu");
+  }
+  check(status, "loading the kernels");
+  // The code decides, and not the card: what was compiled for less than sm_90 has no wait in it.
+  return cuda::make_cuda_device({description, card.multiProcessorCount, kernels.ptxVersion >= 90}, options);
+}
+
+}  // namespace rekindle

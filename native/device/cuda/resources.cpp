@@ -1,0 +1,95 @@
+#include "device/cuda/resources.h"
+
+#include <cmath>
+#include <stdexcept>
+#include <string>
+
+#include "device/cuda/kernels/attention.h"
+#include "device/cuda/kernels/matmul.h"
+
+namespace rekindle::cuda {
+namespace {
+
+DeviceMemory zeroed(const Stream& stream, size_t bytes) {
+  DeviceMemory memory(bytes);
+  stream.zero(memory.as(), bytes);
+  return memory;
+}
+
+}  // namespace
+
+void require(bool holds, const char* otherwise) {
+  if (!holds) throw std::invalid_argument(std::string("the CUDA back end cannot run this: ") + otherwise);
+}
+
+CudaFloats::CudaFloats(const Stream& stream, int rows, int width)
+    : Floats(rows, width), stream_(stream), memory_(zeroed(stream, sizeof(float) * rows * width)) {}
+
+void CudaFloats::require_within(int first_row, size_t count) const {
+  require(first_row >= 0 && static_cast<size_t>(first_row) * width + count <= static_cast<size_t>(rows) * width,
+          "a copy runs past the last row");
+}
+
+// It waits, since kernels read gains as they do weights: before the kernel ahead of them has ended.
+void CudaFloats::write(int first_row, std::span<const float> values) {
+  require_within(first_row, values.size());
+  stream_.upload(row(first_row), values.data(), values.size_bytes());
+  stream_.wait();
+}
+
+void CudaFloats::read(int first_row, std::span<float> values) const {
+  require_within(first_row, values.size());
+  stream_.download(values.data(), row(first_row), values.size_bytes());
+  stream_.wait();
+}
+
+CudaOperand::CudaOperand(const Stream& stream, int rows, int width, std::span<const WeightType> readers)
+    : rows(rows), width(width) {
+  require(width % 32 == 0, "a width is not a multiple of 32");
+  const size_t token_tiles = ceil_div(rows, kOperandTokens) * kOperandTokens / kTileTokens;
+  const auto provide = [&]<class Input>(DeviceMemory& memory, Tag<Input>) {
+    const size_t row_tiles = ceil_div(width, kBlock) * (kBlock / Input::kValues);
+    if (memory.size() == 0) memory = zeroed(stream, token_tiles * row_tiles * sizeof(Input));
+  };
+  for (const WeightType type : readers) {
+    if (input_form(type) == InputForm::kCoarse) provide(coarse_, Tag<CoarseInput>{});
+    if (input_form(type) == InputForm::kFine) provide(fine_, Tag<FineInput>{});
+    if (input_form(type) == InputForm::kHalf) provide(half_, Tag<HalfInput>{});
+  }
+}
+
+CudaRope::CudaRope(const Stream& stream, ThreadPool& pool, const RopeSpec& spec, int positions)
+    : positions(positions),
+      pairs(static_cast<int>(spec.frequencies.size())),
+      adjacent_pairs(spec.adjacent_pairs),
+      table_(sizeof(float2) * positions * pairs) {
+  std::vector<float2> table(static_cast<size_t>(positions) * pairs);
+  pool.for_each(positions, [&](int position, int /*thread*/) {
+    for (int pair = 0; pair < pairs; pair++) {
+      const double angle = position * spec.frequencies[pair];
+      table[static_cast<size_t>(position) * pairs + pair] = {static_cast<float>(std::cos(angle) * spec.scale),
+                                                             static_cast<float>(std::sin(angle) * spec.scale)};
+    }
+  });
+  stream.upload(table_.as(), table.data(), table_.size());
+  stream.wait();
+}
+
+CudaKvStore::CudaKvStore(const Stream& stream, const KvShape& shape, int pages)
+    : shape(shape), pages(pages), stream_(stream) {
+  if (shape.head_size != 64 && shape.head_size != 128) {
+    throw std::invalid_argument("the CUDA back end runs heads of size 64 and 128, and this model's are of size " +
+                                std::to_string(shape.head_size) + ": pass --device cpu");
+  }
+  memory_ = DeviceMemory(layer_bytes() * shape.layers);
+  for (int index = 0; index < shape.layers; index++) stream.zero(layer(index), page_bytes());
+}
+
+void CudaKvStore::copy_page(PageId from, PageId to) {
+  require(from >= 0 && from < pages && to >= 0 && to < pages, "a page to copy is outside the store");
+  const auto page = [&](PageId id) { return reinterpret_cast<uint4*>(layer(0) + (id + 1) * page_bytes()); };
+  const int count = static_cast<int>(page_bytes() / sizeof(uint4));
+  launch_copy_page(stream_, {page(from), page(to), layer_bytes() / sizeof(uint4), count}, shape.layers);
+}
+
+}  // namespace rekindle::cuda

@@ -1,0 +1,79 @@
+// Activations, operands, rotations and KV pages in GPU memory.
+#pragma once
+#include "device/cuda/kernels/tiles.h"
+#include "device/cuda/runtime.h"
+#include "device/device.h"
+#include "host/thread_pool.h"
+
+namespace rekindle::cuda {
+
+// Kernels check nothing, and a card seldom notices a wrong address. So the host checks what it gives them.
+void require(bool holds, const char* otherwise);
+
+class CudaFloats final : public Floats {
+ public:
+  CudaFloats(const Stream& stream, int rows, int width);
+
+  void write(int first_row, std::span<const float> values) override;
+  void read(int first_row, std::span<float> values) const override;
+  [[nodiscard]] float* row(int index) const { return memory_.as<float>() + static_cast<size_t>(index) * width; }
+
+ private:
+  void require_within(int first_row, size_t count) const;
+
+  const Stream& stream_;
+  DeviceMemory memory_;
+};
+
+class CudaOperand final : public Operand {
+ public:
+  CudaOperand(const Stream& stream, int rows, int width, std::span<const WeightType> readers);
+
+  [[nodiscard]] OperandView view() const {
+    return {coarse_.as<CoarseInput>(), fine_.as<FineInput>(), half_.as<HalfInput>(), ceil_div(width, kBlock)};
+  }
+
+  const int rows;
+  const int width;
+
+ private:
+  DeviceMemory coarse_;
+  DeviceMemory fine_;
+  DeviceMemory half_;
+};
+
+// The host computes the table in doubles: a float angle is too coarse at far positions.
+class CudaRope final : public Rope {
+ public:
+  CudaRope(const Stream& stream, ThreadPool& pool, const RopeSpec& spec, int positions);
+
+  [[nodiscard]] const float2* table() const { return table_.as<float2>(); }
+
+  const int positions;
+  const int pairs;
+  const bool adjacent_pairs;
+
+ private:
+  DeviceMemory table_;
+};
+
+// [layer][page + 1][kv_head], where the first page of each layer holds zeros.
+class CudaKvStore final : public KvStore {
+ public:
+  CudaKvStore(const Stream& stream, const KvShape& shape, int pages);
+
+  void copy_page(PageId from, PageId to) override;
+  [[nodiscard]] std::byte* layer(int index) const { return memory_.as() + index * layer_bytes(); }
+
+  const KvShape shape;
+  const int pages;
+
+ private:
+  [[nodiscard]] size_t page_bytes() const { return shape.page_bytes() / shape.layers; }
+  [[nodiscard]] size_t layer_bytes() const { return page_bytes() * (pages + 1); }
+
+  const Stream& stream_;
+  DeviceMemory memory_;
+};
+
+}  // namespace rekindle::cuda

@@ -1,0 +1,117 @@
+// Owners of what the CUDA runtime hands out. Every failed call throws.
+#pragma once
+#include <cuda_runtime.h>
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <type_traits>
+
+namespace rekindle::cuda {
+
+void check(cudaError_t status, const char* doing);
+
+size_t free_device_bytes();
+
+// The status is dropped: a broken device fails every call, and the first failure has been reported.
+template <auto kRelease>
+struct Releaser {
+  void operator()(auto* handle) const { static_cast<void>(kRelease(handle)); }
+};
+template <class Handle, auto kRelease>
+using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Releaser<kRelease>>;
+
+// Its bytes start out undefined. Freeing it waits for the device, so a queued kernel never loses its memory.
+class DeviceMemory {
+ public:
+  DeviceMemory() = default;
+  explicit DeviceMemory(size_t bytes);
+
+  template <class T = std::byte>
+  [[nodiscard]] T* as() const {
+    return static_cast<T*>(memory_.get());
+  }
+  [[nodiscard]] size_t size() const { return memory_ ? bytes_ : 0; }
+
+ private:
+  static cudaError_t release(void* memory);
+
+  Owned<void*, release> memory_;
+  size_t bytes_ = 0;
+};
+
+// Host memory that a queued copy reads or writes later, when its turn comes.
+class PinnedMemory {
+ public:
+  PinnedMemory() = default;
+  explicit PinnedMemory(size_t bytes);
+
+  template <class T = std::byte>
+  [[nodiscard]] T* as() const {
+    return static_cast<T*>(memory_.get());
+  }
+  [[nodiscard]] size_t size() const { return memory_ ? bytes_ : 0; }
+
+ private:
+  static cudaError_t release(void* memory);
+
+  Owned<void*, release> memory_;
+  size_t bytes_ = 0;
+};
+
+// Grows without keeping the contents. The old memory goes first, in case both do not fit.
+template <class Memory>
+void reserve(Memory& memory, size_t bytes) {
+  if (memory.size() >= bytes) return;
+  memory = Memory();
+  memory = Memory(bytes);
+}
+
+using Graph = Owned<cudaGraphExec_t, cudaGraphExecDestroy>;
+
+// A queue of work. Only `wait` waits.
+class Stream {
+ public:
+  // With `overlap`, a kernel starts while the one before it still runs. Only code for sm_90 and later can bear that.
+  explicit Stream(bool overlap = false);
+
+  template <class Args>
+  void launch(void (*kernel)(Args), dim3 grid, int threads, const Args& args) const {
+    cudaLaunchAttribute overlap{};
+    overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+    overlap.val.programmaticStreamSerializationAllowed = 1;
+    const cudaLaunchConfig_t config{grid, dim3(threads), 0, handle(), &overlap, overlap_ ? 1U : 0U};
+    check(cudaLaunchKernelEx(&config, kernel, args), "launching a kernel");
+  }
+
+  void upload(void* device, const void* host, size_t bytes) const;
+  void download(void* host, const void* device, size_t bytes) const;
+  void zero(void* device, size_t bytes) const;
+  void wait() const;
+
+  // `work` is recorded and not run. It must neither allocate nor wait.
+  [[nodiscard]] Graph capture(const std::function<void()>& work) const;
+  void replay(const Graph& graph) const;
+
+  [[nodiscard]] cudaStream_t handle() const { return stream_.get(); }
+
+ private:
+  Owned<cudaStream_t, cudaStreamDestroy> stream_;
+  bool overlap_;
+};
+
+// A pinned buffer for one upload at a time.
+class Staging {
+ public:
+  Staging();
+
+  // Waits until the last upload has left the buffer, but not for what was queued behind it.
+  std::byte* acquire(size_t bytes);
+  void upload(const Stream& stream, void* device, size_t bytes);
+
+ private:
+  PinnedMemory buffer_;
+  Owned<cudaEvent_t, cudaEventDestroy> uploaded_;
+};
+
+}  // namespace rekindle::cuda

@@ -1,0 +1,41 @@
+// The emulated card's memory. The host faults on it, as on a real card's, except while queued work is running.
+#pragma once
+#include <cstddef>
+#include <map>
+
+namespace rekindle::emulator {
+
+class Memory {
+ public:
+  Memory();
+
+  // Null if it does not fit. New memory reads as NaN, as far as a test is likely to look.
+  std::byte* allocate(size_t bytes);
+  bool release(std::byte* memory);
+  [[nodiscard]] bool holds(const void* start, size_t bytes) const;
+  [[nodiscard]] size_t used_bytes() const { return used_; }
+
+  // Makes the memory accessible for as long as it lives.
+  class Access {
+   public:
+    explicit Access(const Memory& memory);
+    Access(const Access&) = delete;
+    Access& operator=(const Access&) = delete;
+    ~Access();
+
+   private:
+    std::byte* start_;
+    size_t bytes_;
+  };
+
+ private:
+  std::byte* arena_;
+  size_t top_ = 0;  // of all that was ever allocated
+  size_t used_ = 0;
+  std::map<const std::byte*, size_t> allocations_;
+};
+
+// Whether the range lies in one of these allocations.
+bool lies_within(const std::map<const std::byte*, size_t>& allocations, const void* start, size_t bytes);
+
+}  // namespace rekindle::emulator

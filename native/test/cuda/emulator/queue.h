@@ -1,0 +1,28 @@
+// A stream's work. None of it runs until the host waits for it, which is the latest that a card could run it. So a
+// missing wait, or a pinned buffer that is used again too early, gives wrong results every time.
+#pragma once
+#include <deque>
+#include <functional>
+#include <variant>
+
+#include "test/cuda/emulator/block.h"
+
+namespace rekindle::emulator {
+
+using Transfer = std::function<void()>;
+using Work = std::variant<Kernel, Transfer>;
+
+class Queue {
+ public:
+  void add(Work work) { pending_.push_back(std::move(work)); }
+  // How much has ever been added.
+  [[nodiscard]] size_t end() const { return done_ + pending_.size(); }
+  [[nodiscard]] bool has_reached(size_t mark) const { return done_ >= mark; }
+  void run_to(size_t mark);
+
+ private:
+  std::deque<Work> pending_;
+  size_t done_ = 0;
+};
+
+}  // namespace rekindle::emulator
