@@ -14,6 +14,11 @@ inline constexpr PageId kNoPage = -1;
 
 constexpr int pages_for(int tokens) { return (tokens + kPageTokens - 1) / kPageTokens; }
 
+// The oldest position that `position` attends to. A window of 0 has no limit.
+constexpr int first_visible(int position, int window) {
+  return window > 0 && position >= window ? position - window + 1 : 0;
+}
+
 // Consecutive positions of one sequence.
 struct Segment {
   int first_row;

@@ -9,6 +9,8 @@
 namespace rekindle {
 
 inline constexpr int kMaxAlternatives = 20;
+// A lower temperature counts as 0, since dividing by it could overflow.
+inline constexpr float kGreedyBelow = 1e-5F;
 
 // A positive logit is divided by `penalty` and a negative one multiplied; then `bias` is added.
 struct LogitAdjustment {
@@ -70,10 +72,11 @@ class HostSampler {
     Token token;
   };
 
-  Token choose(std::span<const float> logits, const SampleRequest& request);
+  Token choose(std::span<const float> logits, float peak, const SampleRequest& request);
   std::span<const float> adjusted(std::span<const float> logits, const SampleRequest& request);
-  float top_k_threshold(int top_k);
-  float top_p_threshold(float top_p, float peak, float temperature);
+  // Leaves in entries_ the tokens that pass top_k and top_p and could win.
+  void keep_likely(std::span<const float> logits, float peak, const SampleRequest& request);
+  void keep_weight(double wanted, float peak, float temperature);
 
   std::vector<float> adjusted_;
   std::vector<Entry> entries_;

@@ -9,7 +9,22 @@
 
 namespace rekindle {
 
-enum class WeightType : uint8_t { F32, F16, BF16, Q8_0, Q4_0, Q4_1, Q5_0, Q5_1, IQ4_NL, MXFP4, Q4_K, Q5_K, Q6_K, IQ4_XS };
+enum class WeightType : uint8_t {
+  F32,
+  F16,
+  BF16,
+  Q8_0,
+  Q4_0,
+  Q4_1,
+  Q5_0,
+  Q5_1,
+  IQ4_NL,
+  MXFP4,
+  Q4_K,
+  Q5_K,
+  Q6_K,
+  IQ4_XS
+};
 
 struct WeightTypeInfo {
   WeightType type;

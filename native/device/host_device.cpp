@@ -1,0 +1,100 @@
+#include "device/host_device.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+#include "host/machine.h"
+
+namespace rekindle {
+
+void HostFloats::write(int first_row, std::span<const float> values) {
+  std::copy(values.begin(), values.end(), row(first_row));
+}
+void HostFloats::read(int first_row, std::span<float> values) const {
+  std::copy_n(row(first_row), values.size(), values.begin());
+}
+
+void HostKvStore::copy_page(PageId from, PageId to) {
+  std::memcpy(keys(to, 0, 0), keys(from, 0, 0), shape.page_bytes());
+}
+
+void HostRope::angles(int position, float* out) const {
+  const size_t pairs = spec.frequencies.size();
+  for (size_t j = 0; j < pairs; j++) {
+    out[j] = static_cast<float>(spec.scale * std::cos(position * spec.frequencies[j]));
+    out[pairs + j] = static_cast<float>(spec.scale * std::sin(position * spec.frequencies[j]));
+  }
+}
+
+void HostRope::rotate(float* head, const float* angles) const {
+  const size_t pairs = spec.frequencies.size();
+  const auto turn = [&](size_t j, float& first, float& second) {
+    const float x = first, y = second, cosine = angles[j], sine = angles[pairs + j];
+    first = x * cosine - y * sine;
+    second = x * sine + y * cosine;
+  };
+  if (spec.adjacent_pairs) {
+    for (size_t j = 0; j < pairs; j++) turn(j, head[2 * j], head[2 * j + 1]);
+  } else {
+    for (size_t j = 0; j < pairs; j++) turn(j, head[j], head[pairs + j]);
+  }
+}
+
+class HostDevice::HostProgram final : public Program {
+ public:
+  HostProgram(HostDevice& device, std::function<void()> operations)
+      : device_(device), operations_(std::move(operations)) {}
+  void run(const Batch& batch) override {
+    device_.begin(batch);
+    operations_();
+  }
+
+ private:
+  HostDevice& device_;
+  std::function<void()> operations_;
+};
+
+size_t HostDevice::free_bytes() const { return available_memory(); }
+
+std::unique_ptr<Floats> HostDevice::make_floats(int rows, int width) {
+  return std::make_unique<HostFloats>(rows, width);
+}
+
+std::unique_ptr<Operand> HostDevice::make_operand(int rows, int width, std::span<const WeightType> /*readers*/) {
+  return std::make_unique<HostOperand>(rows, width);
+}
+
+std::unique_ptr<Rope> HostDevice::make_rope(const RopeSpec& spec, int /*positions*/) {
+  return std::make_unique<HostRope>(spec);
+}
+
+std::unique_ptr<KvStore> HostDevice::make_kv_store(const KvShape& shape, int pages) {
+  return std::make_unique<HostKvStore>(shape, pages);
+}
+
+std::unique_ptr<Program> HostDevice::make_program(const BatchLimits& /*limits*/, std::function<void()> operations) {
+  return std::make_unique<HostProgram>(*this, std::move(operations));
+}
+
+std::vector<Sample> HostDevice::sample(const Floats& logits, std::span<const SampleRequest> requests) {
+  std::vector<Sample> samples(requests.size());
+  pool_.for_each(static_cast<int>(requests.size()), [&](int row, int thread) {
+    samples[row] = samplers_[thread].sample({host(logits).row(row), static_cast<size_t>(logits.width)}, requests[row]);
+  });
+  return samples;
+}
+
+int HostDevice::count(RowSet rows) const {
+  return static_cast<int>(rows == RowSet::kAll ? batch_->tokens.size() : batch_->scored_rows.size());
+}
+
+int HostDevice::source_row(RowSet rows, int index) const {
+  return rows == RowSet::kAll ? index : batch_->scored_rows[index];
+}
+
+std::string HostDevice::described_as(const std::string& kernels) const {
+  return "cpu (" + kernels + ", " + std::to_string(pool_.size()) + (pool_.size() == 1 ? " thread)" : " threads)");
+}
+
+}  // namespace rekindle

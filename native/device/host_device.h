@@ -1,0 +1,93 @@
+// What the two devices that compute in main memory share: the plain reference, and the tuned CPU back end.
+#pragma once
+#include <vector>
+
+#include "device/device.h"
+#include "host/mapped_memory.h"
+#include "host/thread_pool.h"
+
+namespace rekindle {
+
+class HostFloats final : public Floats {
+ public:
+  HostFloats(int rows, int width)
+      : Floats(rows, width), memory_(sizeof(float) * rows * width, MappedMemory::Pages::kSmall) {}
+
+  [[nodiscard]] float* row(int index) const { return memory_.data<float>() + static_cast<size_t>(index) * width; }
+  void write(int first_row, std::span<const float> values) override;
+  void read(int first_row, std::span<float> values) const override;
+
+ private:
+  MappedMemory memory_;
+};
+
+// Stays as floats until a product knows which rounding its weights want.
+struct HostOperand final : Operand {
+  HostOperand(int rows, int width) : floats(rows, width) {}
+  HostFloats floats;
+};
+
+inline const HostFloats& host(const Floats& floats) { return static_cast<const HostFloats&>(floats); }
+inline const HostFloats& host(const Operand& operand) { return static_cast<const HostOperand&>(operand).floats; }
+
+class HostKvStore final : public KvStore {
+ public:
+  HostKvStore(const KvShape& shape, int pages)
+      : shape(shape), memory_(shape.page_bytes() * pages, MappedMemory::Pages::kHuge) {}
+
+  // One head's halves in a page: keys[head_size][kPageTokens], then values[kPageTokens][head_size].
+  [[nodiscard]] uint16_t* keys(PageId page, int layer, int head) const {
+    const size_t index = (static_cast<size_t>(page) * shape.layers + layer) * shape.kv_heads + head;
+    return memory_.data<uint16_t>() + index * 2 * kPageTokens * shape.head_size;
+  }
+  [[nodiscard]] uint16_t* values(PageId page, int layer, int head) const {
+    return keys(page, layer, head) + static_cast<size_t>(kPageTokens) * shape.head_size;
+  }
+  void copy_page(PageId from, PageId to) override;
+
+  const KvShape shape;
+
+ private:
+  MappedMemory memory_;
+};
+
+struct HostRope final : Rope {
+  explicit HostRope(RopeSpec spec) : spec(std::move(spec)) {}
+  // Writes the cosine of every pair, then the sines.
+  void angles(int position, float* out) const;
+  void rotate(float* head, const float* angles) const;
+  const RopeSpec spec;
+};
+
+class HostDevice : public Device {
+ public:
+  explicit HostDevice(int threads) : pool_(threads), samplers_(threads) {}
+
+  [[nodiscard]] size_t free_bytes() const override;
+  [[nodiscard]] bool has_own_memory() const override { return false; }
+  std::unique_ptr<Floats> make_floats(int rows, int width) override;
+  std::unique_ptr<Operand> make_operand(int rows, int width, std::span<const WeightType> readers) override;
+  std::unique_ptr<Rope> make_rope(const RopeSpec& spec, int positions) override;
+  std::unique_ptr<KvStore> make_kv_store(const KvShape& shape, int pages) override;
+  std::unique_ptr<Program> make_program(const BatchLimits& limits, std::function<void()> operations) override;
+  std::vector<Sample> sample(const Floats& logits, std::span<const SampleRequest> requests) override;
+
+ protected:
+  virtual void begin(const Batch& batch) { batch_ = &batch; }
+  [[nodiscard]] const Batch& batch() const { return *batch_; }
+  [[nodiscard]] int count(RowSet rows) const;
+  // The row of the batch that gives row `index` of the results.
+  [[nodiscard]] int source_row(RowSet rows, int index) const;
+  // As in "cpu (avx2, 2 threads)".
+  [[nodiscard]] std::string described_as(const std::string& kernels) const;
+  ThreadPool& pool() { return pool_; }
+
+ private:
+  class HostProgram;
+
+  ThreadPool pool_;
+  std::vector<HostSampler> samplers_;
+  const Batch* batch_ = nullptr;
+};
+
+}  // namespace rekindle

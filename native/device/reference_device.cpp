@@ -1,0 +1,196 @@
+#include "device/reference_device.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "device/half.h"
+#include "device/host_device.h"
+
+namespace rekindle {
+namespace {
+
+class PlainMatrix final : public Matrix {
+ public:
+  explicit PlainMatrix(const MatrixSource& source)
+      : Matrix(source), blocks_(row_bytes(type, columns) * rows, MappedMemory::Pages::kSmall) {}
+  [[nodiscard]] std::byte* row(int index) const { return blocks_.data() + row_bytes(type, columns) * index; }
+
+ private:
+  MappedMemory blocks_;
+};
+
+// Several running sums, so that a compiler may use vectors without reordering additions.
+float dot(const float* a, const float* b, int count) {
+  std::array<float, 16> sums{};
+  int at = 0;
+  for (; at + 16 <= count; at += 16) {
+    for (int i = 0; i < 16; i++) sums[i] += a[at + i] * b[at + i];
+  }
+  float total = 0;
+  for (; at < count; at++) total += a[at] * b[at];
+  for (const float sum : sums) total += sum;
+  return total;
+}
+
+void normalize(const float* values, const float* gain, int count, float epsilon, float* out) {
+  const float scale = 1 / std::sqrt(dot(values, values, count) / static_cast<float>(count) + epsilon);
+  for (int i = 0; i < count; i++) out[i] = values[i] * scale * gain[i];
+}
+
+void round_to_8_bits(float* values, int count, int block) {
+  for (int begin = 0; begin < count; begin += block) {
+    const int end = std::min(count, begin + block);
+    float peak = 0;
+    for (int i = begin; i < end; i++) peak = std::max(peak, std::abs(values[i]));
+    if (peak == 0) continue;
+    for (int i = begin; i < end; i++) values[i] = std::rint(values[i] * (127 / peak)) * (peak / 127);
+  }
+}
+
+class ReferenceDevice final : public HostDevice {
+ public:
+  ReferenceDevice(int threads, Rounding rounding) : HostDevice(threads), rounding_(std::move(rounding)) {}
+
+  [[nodiscard]] std::string description() const override { return described_as("portable"); }
+  [[nodiscard]] int rounding_block(WeightType type) const override { return rounding_ ? rounding_(type) : 0; }
+
+  std::unique_ptr<Matrix> load_matrix(const MatrixSource& source) override {
+    auto matrix = std::make_unique<PlainMatrix>(source);
+    for_each_strip(source.rows, [&](int first, int end) { source.read(first, end - first, matrix->row(first)); });
+    return matrix;
+  }
+
+  void embed(const Matrix& embedding, Floats& output) override {
+    for (int row = 0; row < count(RowSet::kAll); row++) {
+      const std::byte* blocks = static_cast<const PlainMatrix&>(embedding).row(batch().tokens[row]);
+      dequantize(embedding.type, blocks, {host(output).row(row), static_cast<size_t>(embedding.columns)});
+    }
+  }
+
+  void norm(const NormOp& op) override {
+    for (int index = 0; index < count(op.rows); index++) {
+      const int row = source_row(op.rows, index);
+      float* residual = host(op.residual).row(row);
+      if (op.delta != nullptr) {
+        for (int i = 0; i < op.residual.width; i++) residual[i] += host(*op.delta).row(row)[i];
+      }
+      normalize(residual, host(op.gain).row(0), op.residual.width, op.epsilon, host(op.output).row(index));
+    }
+  }
+
+  void matmul(const MatmulOp& op) override {
+    const int tokens = count(op.rows), columns = host(op.input).width;
+    if (tokens == 0) return;
+    int first_output = 0;
+    for (const Projection& part : op.parts) {
+      const auto& matrix = static_cast<const PlainMatrix&>(*part.matrix);
+      std::vector<float> input(host(op.input).row(0), host(op.input).row(tokens));
+      const auto input_row = [&](int token) { return &input[static_cast<size_t>(token) * columns]; };
+      if (const int block = rounding_block(matrix.type)) {
+        for (int token = 0; token < tokens; token++) round_to_8_bits(input_row(token), columns, block);
+      }
+      for_each_strip(matrix.rows, [&](int first, int end) {
+        std::vector<float> weights(static_cast<size_t>(end - first) * columns);
+        dequantize(matrix.type, matrix.row(first), weights);
+        for (int token = 0; token < tokens; token++) {
+          for (int row = first; row < end; row++) {
+            const float bias = part.bias != nullptr ? host(*part.bias).row(0)[row] : 0;
+            const float* row_weights = &weights[static_cast<size_t>(row - first) * columns];
+            host(op.output).row(token)[first_output + row] = dot(row_weights, input_row(token), columns) + bias;
+          }
+        }
+      });
+      first_output += matrix.rows;
+    }
+  }
+
+  void attention(const AttentionOp& op) override {
+    for (const Segment& segment : batch().segments) {
+      for (int i = 0; i < segment.rows; i++) rotate_and_store(op, segment, i);
+      pool().for_each(op.heads, [&](int head, int /*thread*/) { attend(op, segment, head); });
+    }
+  }
+
+  void swiglu(const Floats& gate_up, Operand& output) override {
+    const int width = gate_up.width / 2;
+    for (int row = 0; row < count(RowSet::kAll); row++) {
+      const float* gate = host(gate_up).row(row);
+      for (int i = 0; i < width; i++) host(output).row(row)[i] = gate[i] / (1 + std::exp(-gate[i])) * gate[width + i];
+    }
+  }
+
+ private:
+  template <class Body>
+  void for_each_strip(int rows, const Body& body) {
+    constexpr int kStrip = 16;
+    pool().for_each((rows + kStrip - 1) / kStrip,
+                    [&](int strip, int /*thread*/) { body(strip * kStrip, std::min(rows, (strip + 1) * kStrip)); });
+  }
+
+  static void rotate_and_store(const AttentionOp& op, const Segment& segment, int index) {
+    const auto& store = static_cast<const HostKvStore&>(op.store);
+    const auto& rope = static_cast<const HostRope&>(op.rope);
+    const int size = store.shape.head_size, kv_heads = store.shape.kv_heads, position = segment.position + index;
+    const auto head_at = [&](int head) { return host(op.qkv).row(segment.first_row + index) + head * size; };
+    std::vector<float> angles(size);
+    rope.angles(position, angles.data());
+    for (int head = 0; head < op.heads + kv_heads; head++) {
+      const Floats* gain = head < op.heads ? op.query_gain : op.key_gain;
+      if (gain != nullptr) normalize(head_at(head), host(*gain).row(0), size, op.epsilon, head_at(head));
+      rope.rotate(head_at(head), angles.data());
+    }
+    const PageId page = segment.page_tables[op.page_group][position / kPageTokens];
+    const int slot = position % kPageTokens;
+    for (int head = 0; head < kv_heads; head++) {
+      for (int i = 0; i < size; i++) {
+        store.keys(page, op.layer, head)[i * kPageTokens + slot] = float_to_half(head_at(op.heads + head)[i]);
+        store.values(page, op.layer, head)[slot * size + i] = float_to_half(head_at(op.heads + kv_heads + head)[i]);
+      }
+    }
+  }
+
+  static void attend(const AttentionOp& op, const Segment& segment, int head) {
+    const auto& store = static_cast<const HostKvStore&>(op.store);
+    const int size = store.shape.head_size, kv_head = head / (op.heads / store.shape.kv_heads);
+    const int oldest = first_visible(segment.position, op.window), end = segment.position + segment.rows;
+    std::vector<float> keys, values;
+    for (int position = oldest; position < end; position++) {
+      const PageId page = segment.page_tables[op.page_group][position / kPageTokens];
+      const int slot = position % kPageTokens;
+      for (int i = 0; i < size; i++) {
+        keys.push_back(half_to_float(store.keys(page, op.layer, kv_head)[i * kPageTokens + slot]));
+        values.push_back(half_to_float(store.values(page, op.layer, kv_head)[slot * size + i]));
+      }
+    }
+    std::vector<float> scores;
+    for (int index = 0; index < segment.rows; index++) {
+      const int row = segment.first_row + index, position = segment.position + index;
+      const size_t first = first_visible(position, op.window) - oldest;
+      scores.resize(position + 1 - oldest - first);
+      for (size_t i = 0; i < scores.size(); i++) {
+        scores[i] = dot(host(op.qkv).row(row) + head * size, &keys[(first + i) * size], size) /
+                    std::sqrt(static_cast<float>(size));
+      }
+      const float peak = *std::max_element(scores.begin(), scores.end());
+      float total = 0;
+      for (float& score : scores) total += score = std::exp(score - peak);
+      float* out = host(op.output).row(row) + head * size;
+      std::fill_n(out, size, 0.F);
+      for (size_t i = 0; i < scores.size(); i++) {
+        const float share = scores[i] / total;
+        for (int d = 0; d < size; d++) out[d] += share * values[(first + i) * size + d];
+      }
+    }
+  }
+
+  Rounding rounding_;
+};
+
+}  // namespace
+
+std::unique_ptr<Device> open_reference_device(int threads, Rounding rounding) {
+  return std::make_unique<ReferenceDevice>(threads, std::move(rounding));
+}
+
+}  // namespace rekindle
