@@ -1,0 +1,16 @@
+#if defined(__x86_64__)
+#include "device/cpu/simd/prelude.h"
+
+REKINDLE_TARGET_BEGIN("avx2,fma,f16c,avx512f,avx512bw,avx512vl,avx512dq,avx512vnni")
+namespace rekindle::cpu::avx512 {
+#include "device/cpu/avx512/instructions.h"
+
+#include "device/cpu/simd/table.h"
+}  // namespace rekindle::cpu::avx512
+REKINDLE_TARGET_END
+
+const rekindle::cpu::Kernels& rekindle::cpu::avx512_kernels() {
+  static constexpr Kernels kKernels = avx512::kernel_table("avx512-vnni");
+  return kKernels;
+}
+#endif

@@ -1,0 +1,189 @@
+#include "device/cpu/cpu_device.h"
+
+#include <algorithm>
+#include <array>
+
+#include "device/cpu/paged_attention.h"
+#include "device/cpu/tiles.h"
+#include "device/host_device.h"
+
+#if defined(__x86_64__)
+#include <cpuid.h>
+#endif
+
+namespace rekindle::cpu {
+namespace {
+
+struct TiledMatrix final : Matrix {
+  TiledMatrix(const MatrixSource& source, int tile_rows) : Matrix(source), layout{type, columns, tile_rows} {}
+  [[nodiscard]] int tile_count() const { return (rows + layout.tile_rows - 1) / layout.tile_rows; }
+  [[nodiscard]] std::byte* tile(int index) const { return tiles + index * layout.tile_bytes(); }
+
+  TileLayout layout;
+  std::shared_ptr<MappedMemory> slab;
+  std::byte* tiles = nullptr;
+};
+
+struct alignas(64) CacheLine {
+  std::array<std::byte, 64> bytes;
+};
+
+class CpuDevice final : public HostDevice {
+ public:
+  CpuDevice(const Kernels& kernels, int threads)
+      : HostDevice(threads), kernels_(kernels), attention_(kernels, pool()) {}
+
+  [[nodiscard]] std::string description() const override { return described_as(kernels_.name); }
+  [[nodiscard]] int rounding_block(WeightType type) const override { return cpu::rounding_block(type); }
+
+  std::unique_ptr<Matrix> load_matrix(const MatrixSource& source) override {
+    auto matrix = std::make_unique<TiledMatrix>(source, kernels_.tile_rows);
+    place(*matrix);
+    constexpr int kPieceBytes = 128 << 10;
+    const size_t stride = row_bytes(source.type, source.columns);
+    const int height = kernels_.tile_rows, piece = height * static_cast<int>(1 + kPieceBytes / (height * stride));
+    std::vector<std::vector<std::byte>> buffers(pool().size());
+    pool().for_each((source.rows + piece - 1) / piece, [&](int task, int thread) {
+      const int first = task * piece, count = std::min(piece, source.rows - first);
+      buffers[thread].resize(piece * stride);
+      source.read(first, count, buffers[thread].data());
+      for (int row = 0; row < count; row += height) {
+        matrix->layout.pack(&buffers[thread][row * stride], std::min(height, count - row),
+                            matrix->tile((first + row) / height));
+      }
+    });
+    return matrix;
+  }
+
+  void embed(const Matrix& embedding, Floats& output) override {
+    const auto& matrix = static_cast<const TiledMatrix&>(embedding);
+    for_each_row(count(RowSet::kAll), [&](int row) {
+      const Token token = batch().tokens[row];
+      std::vector<std::byte> blocks(row_bytes(matrix.type, matrix.columns));
+      matrix.layout.unpack_row(matrix.tile(token / kernels_.tile_rows), token % kernels_.tile_rows, blocks.data());
+      dequantize(matrix.type, blocks.data(), {host(output).row(row), static_cast<size_t>(matrix.columns)});
+    });
+  }
+
+  void norm(const NormOp& op) override {
+    const int width = op.residual.width;
+    for_each_row(count(op.rows), [&](int index) {
+      const int row = source_row(op.rows, index);
+      float* residual = host(op.residual).row(row);
+      if (op.delta != nullptr)
+        std::transform(residual, residual + width, host(*op.delta).row(row), residual, std::plus());
+      kernels_.normalize(residual, host(op.gain).row(0), width, op.epsilon, host(op.output).row(index));
+    });
+  }
+
+  void matmul(const MatmulOp& op) override {
+    const int tokens = count(op.rows);
+    if (tokens == 0) return;
+    struct Part {
+      const TiledMatrix* matrix;
+      const std::byte* inputs;
+      int first_task;
+      int first_output;
+    };
+    std::array<Part, kMaxProjections> parts{};
+    int tasks = 0, outputs = 0;
+    for (size_t i = 0; i < op.parts.size(); i++) {
+      const auto* matrix = static_cast<const TiledMatrix*>(op.parts[i].matrix);
+      const bool same_type = i > 0 && parts[i - 1].matrix->type == matrix->type;
+      parts[i] = {matrix, same_type ? parts[i - 1].inputs : prepare(host(op.input), tokens, matrix->type, inputs_[i]),
+                  tasks, outputs};
+      tasks += matrix->tile_count();
+      outputs += matrix->rows;
+    }
+    pool().for_each(tasks, [&](int task, int /*thread*/) {
+      size_t i = op.parts.size() - 1;
+      while (parts[i].first_task > task) i--;
+      const TiledMatrix& matrix = *parts[i].matrix;
+      const int tile = task - parts[i].first_task, row = tile * kernels_.tile_rows;
+      const float* bias = op.parts[i].bias != nullptr ? host(*op.parts[i].bias).row(0) + row : nullptr;
+      product(matrix.type)
+          .multiply({matrix.tile(tile), padded_columns(matrix.columns), parts[i].inputs, tokens, bias,
+                     host(op.output).row(0) + parts[i].first_output + row, op.output.width, matrix.rows - row});
+    });
+  }
+
+  void attention(const AttentionOp& op) override { attention_.run(op, batch()); }
+
+  void swiglu(const Floats& gate_up, Operand& output) override {
+    const int width = gate_up.width / 2;
+    for_each_row(count(RowSet::kAll), [&](int row) {
+      kernels_.swiglu(host(gate_up).row(row), host(gate_up).row(row) + width, width, host(output).row(row));
+    });
+  }
+
+ private:
+  void begin(const Batch& batch) override {
+    HostDevice::begin(batch);
+    attention_.begin_batch();
+  }
+
+  [[nodiscard]] const ProductKernel& product(WeightType type) const {
+    return kernels_.products[static_cast<size_t>(type)];
+  }
+
+  template <class Body>
+  void for_each_row(int rows, const Body& body) {
+    pool().for_each(rows, [&](int row, int /*thread*/) { body(row); });
+  }
+
+  // Matrices share slabs, so that small ones lie on huge pages too.
+  void place(TiledMatrix& matrix) {
+    constexpr size_t kSlabBytes = size_t{256} << 20;
+    const size_t bytes = (matrix.tile_count() * matrix.layout.tile_bytes() + 63) / 64 * 64;
+    matrix.slab = slab_.lock();
+    if (!matrix.slab || slab_used_ + bytes > kSlabBytes) {
+      slab_ = matrix.slab = std::make_shared<MappedMemory>(std::max(kSlabBytes, bytes), MappedMemory::Pages::kHuge);
+      slab_used_ = 0;
+    }
+    matrix.tiles = matrix.slab->data() + slab_used_;
+    slab_used_ += bytes;
+  }
+
+  const std::byte* prepare(const HostFloats& values, int tokens, WeightType type, std::vector<CacheLine>& buffer) {
+    const ProductKernel& kernel = product(type);
+    const size_t stride = tokens * kernel.stretch_bytes, stretches = (values.width + kStretch - 1) / kStretch;
+    buffer.resize(std::max(buffer.size(), stretches * stride / sizeof(CacheLine)));
+    auto* out = reinterpret_cast<std::byte*>(buffer.data());
+    for_each_row(tokens, [&](int token) {
+      kernel.prepare(values.row(token), values.width, out + token * kernel.stretch_bytes, stride);
+    });
+    return out;
+  }
+
+  const Kernels& kernels_;
+  PagedAttention attention_;
+  std::array<std::vector<CacheLine>, kMaxProjections> inputs_;
+  std::weak_ptr<MappedMemory> slab_;
+  size_t slab_used_ = 0;
+};
+
+}  // namespace
+
+std::vector<const Kernels*> supported_kernels() {
+  std::vector<const Kernels*> supported;
+#if defined(__x86_64__)
+  // Older compilers do not know F16C and AVX-VNNI by name.
+  unsigned a = 0, b = 0, c = 0, d = 0;
+  const bool f16c = __get_cpuid(1, &a, &b, &c, &d) != 0 && (c & bit_F16C) != 0;
+  const bool avx_vnni = __get_cpuid_count(7, 1, &a, &b, &c, &d) != 0 && (a & 1U << 4) != 0;
+  if (!f16c || !__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return supported;
+  if (__builtin_cpu_supports("avx512vnni") && __builtin_cpu_supports("avx512bw") &&
+      __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq")) {
+    supported.push_back(&avx512_kernels());
+  }
+  if (avx_vnni) supported.push_back(&avx_vnni_kernels());
+  supported.push_back(&avx2_kernels());
+#endif
+  return supported;
+}
+
+std::unique_ptr<Device> open_cpu_device(const Kernels& kernels, int threads) {
+  return std::make_unique<CpuDevice>(kernels, threads);
+}
+
+}  // namespace rekindle::cpu

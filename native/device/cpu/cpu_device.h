@@ -1,0 +1,19 @@
+// The tuned CPU back end.
+#pragma once
+#include <memory>
+#include <vector>
+
+#include "device/cpu/kernels.h"
+#include "device/device.h"
+
+namespace rekindle::cpu {
+
+// The kernels that this CPU can run, the fastest first. There may be none.
+std::vector<const Kernels*> supported_kernels();
+
+std::unique_ptr<Device> open_cpu_device(const Kernels& kernels, int threads);
+
+// As llama.cpp rounds: a scale for as many inputs as a block has weights.
+constexpr int rounding_block(WeightType type) { return is_float(type) ? 0 : info(type).block_values; }
+
+}  // namespace rekindle::cpu

@@ -1,0 +1,78 @@
+// The inner loops that each instruction set provides. They are written once, in simd/, and compiled for each.
+#pragma once
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+#include "device/batch.h"
+#include "device/weight_type.h"
+
+namespace rekindle::cpu {
+
+// Products walk a row in stretches of this many values.
+inline constexpr int kStretch = 256;
+
+struct TileProduct {
+  const std::byte* weights;  // one tile
+  int columns;               // padded
+  const std::byte* inputs;   // [stretch][token], as `prepare` wrote them
+  int tokens;
+  const float* bias;  // for the tile's rows; may be null
+  float* output;      // the tile's first row, for the first token
+  int output_stride;
+  int rows;  // of the tile that exist
+};
+
+struct ProductKernel {
+  size_t stretch_bytes;
+  // Rounds one token's values as this weight type wants them. Its stretches lie `stride` bytes apart.
+  void (*prepare)(const float* values, int columns, std::byte* out, size_t stride);
+  void (*multiply)(const TileProduct& product);
+};
+
+// Keys are taken in fixed chunks of positions whose results merge in order, so a split over threads changes no bit.
+inline constexpr int kChunkTokens = 256;
+inline constexpr int kMaxQueryRows = 24;
+inline constexpr int kMaxHeadSize = 256;
+inline constexpr float kMaskedScore = -1e30F;
+
+// The softmax of one query over some keys, before the division. Scores are in powers of two.
+struct SoftmaxPart {
+  float peak = kMaskedScore;
+  float weight = 0;
+};
+
+// Queries that share a KV head, against one chunk.
+struct ChunkAttention {
+  const float* queries;  // [rows][head_size], scaled
+  const int* positions;  // of each row, ascending
+  int rows;
+  int head_size;
+  int window;
+  int chunk;
+  const PageId* page_table;
+  const uint16_t* keys;  // of this head in page 0; its values follow them
+  size_t page_stride;
+  float* sums;  // out: [rows][head_size]
+  SoftmaxPart* parts;
+};
+
+struct Kernels {
+  const char* name;
+  int tile_rows;
+  std::array<ProductKernel, kWeightTypes.size()> products;
+  void (*attend)(const ChunkAttention& chunk);
+  // `values` and `out` may be the same.
+  void (*normalize)(const float* values, const float* gain, int count, float epsilon, float* out);
+  void (*swiglu)(const float* gate, const float* up, int count, float* out);
+  // `count` is a multiple of 16.
+  void (*to_halves)(const float* values, int count, uint16_t* out);
+};
+
+#if defined(__x86_64__)
+const Kernels& avx2_kernels();
+const Kernels& avx_vnni_kernels();
+const Kernels& avx512_kernels();
+#endif
+
+}  // namespace rekindle::cpu

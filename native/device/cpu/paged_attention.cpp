@@ -1,0 +1,189 @@
+#include "device/cpu/paged_attention.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <numbers>
+
+namespace rekindle::cpu {
+namespace {
+
+const HostKvStore& store_of(const AttentionOp& op) { return static_cast<const HostKvStore&>(op.store); }
+int group_size(const AttentionOp& op) { return op.heads / store_of(op).shape.kv_heads; }
+
+// The head that query `index` of a segment and a KV head has in rows of heads.
+float* head_of(const AttentionOp& op, const HostFloats& rows, const Segment& segment, int kv_head, int index) {
+  const int group = group_size(op);
+  return rows.row(segment.first_row + index / group) + (kv_head * group + index % group) * store_of(op).shape.head_size;
+}
+
+}  // namespace
+
+// Adds up the chunks of a task's queries in the output, in order. A wholly masked chunk changes no bit.
+class PagedAttention::Merger {
+ public:
+  Merger(const AttentionOp& op, const Task& task) : queries_(task.queries), size_(store_of(op).shape.head_size) {
+    for (int i = 0; i < queries_; i++) {
+      outputs_[i] = head_of(op, host(op.output), *task.segment, task.kv_head, task.first_query + i);
+      std::fill_n(outputs_[i], size_, 0.F);
+    }
+  }
+
+  void add(const SoftmaxPart* parts, const float* sums) {
+    for (int i = 0; i < queries_; i++, sums += size_) {
+      const float peak = std::max(totals_[i].peak, parts[i].peak);
+      const float keep = std::exp2(totals_[i].peak - peak), take = std::exp2(parts[i].peak - peak);
+      totals_[i] = {peak, totals_[i].weight * keep + parts[i].weight * take};
+      std::transform(sums, sums + size_, outputs_[i], outputs_[i],
+                     [=](float sum, float total) { return total * keep + sum * take; });
+    }
+  }
+
+  void finish() {
+    for (int i = 0; i < queries_; i++) {
+      const float scale = 1 / totals_[i].weight;
+      for (float& value : std::span(outputs_[i], size_)) value *= scale;
+    }
+  }
+
+ private:
+  int queries_;
+  int size_;
+  std::array<float*, kMaxQueryRows> outputs_{};
+  std::array<SoftmaxPart, kMaxQueryRows> totals_{};
+};
+
+void PagedAttention::compute_angles(const HostRope& rope, const Batch& batch) {
+  const size_t size = 2 * rope.spec.frequencies.size();
+  angles_.resize(batch.tokens.size() * size);
+  for (const Segment& segment : batch.segments) {
+    pool_.for_each(segment.rows, [&](int i, int /*thread*/) {
+      rope.angles(segment.position + i, &angles_[(segment.first_row + i) * size]);
+    });
+  }
+  angles_of_ = &rope;
+}
+
+void PagedAttention::rotate_and_store(const AttentionOp& op, const Segment& segment, int kv_head, int first,
+                                      int end) const {
+  const HostKvStore& store = store_of(op);
+  const int size = store.shape.head_size, group = group_size(op);
+  std::array<uint16_t, kMaxHeadSize> halves;
+  for (int i = first; i < end; i++) {
+    const int row = segment.first_row + i, position = segment.position + i, slot = position % kPageTokens;
+    const auto place = [&](float* head, const Floats* gain) {
+      if (gain != nullptr) kernels_.normalize(head, host(*gain).row(0), size, op.epsilon, head);
+      angles_of_->rotate(head, &angles_[static_cast<size_t>(row) * size]);
+    };
+    for (int query = i * group; query < (i + 1) * group; query++)
+      place(head_of(op, host(op.qkv), segment, kv_head, query), op.query_gain);
+    float* key = host(op.qkv).row(row) + (op.heads + kv_head) * size;
+    place(key, op.key_gain);
+
+    const PageId page = segment.page_tables[op.page_group][position / kPageTokens];
+    kernels_.to_halves(key, size, halves.data());
+    uint16_t* keys = store.keys(page, op.layer, kv_head) + slot;
+    for (int d = 0; d < size; d++) keys[d * kPageTokens] = halves[d];
+    kernels_.to_halves(key + store.shape.kv_heads * size, size, store.values(page, op.layer, kv_head) + slot * size);
+  }
+}
+
+void PagedAttention::plan(const AttentionOp& op, const Batch& batch) {
+  const int group = group_size(op);
+  tasks_.clear();
+  for (int kv_head = 0; kv_head < store_of(op).shape.kv_heads; kv_head++) {
+    for (const Segment& segment : batch.segments) {
+      for (int first = 0; first < segment.rows * group; first += kMaxQueryRows) {
+        const int queries = std::min(kMaxQueryRows, segment.rows * group - first);
+        const int oldest = first_visible(segment.position + first / group, op.window);
+        const int newest = segment.position + (first + queries - 1) / group;
+        tasks_.push_back({&segment, kv_head, first, queries, oldest / kChunkTokens, newest / kChunkTokens + 1});
+      }
+    }
+  }
+}
+
+template <class Consume>
+void PagedAttention::attend(const AttentionOp& op, const Task& task, Consume consume) const {
+  const HostKvStore& store = store_of(op);
+  const int size = store.shape.head_size;
+  const float scale = std::numbers::log2e_v<float> / std::sqrt(static_cast<float>(size));
+  alignas(64) std::array<float, size_t{kMaxQueryRows} * kMaxHeadSize> queries, sums;
+  std::array<int, kMaxQueryRows> positions{};
+  std::array<SoftmaxPart, kMaxQueryRows> parts;
+  for (int i = 0; i < task.queries; i++) {
+    const float* query = head_of(op, host(op.qkv), *task.segment, task.kv_head, task.first_query + i);
+    std::transform(query, query + size, &queries[i * size], [=](float value) { return value * scale; });
+    positions[i] = task.segment->position + (task.first_query + i) / group_size(op);
+  }
+  for (int chunk = task.first_chunk; chunk < task.end_chunk; chunk++) {
+    kernels_.attend({queries.data(), positions.data(), task.queries, size, op.window, chunk,
+                     task.segment->page_tables[op.page_group].data(), store.keys(0, op.layer, task.kv_head),
+                     store.shape.page_bytes() / sizeof(uint16_t), sums.data(), parts.data()});
+    consume(parts.data(), sums.data());
+  }
+}
+
+void PagedAttention::run_whole(const AttentionOp& op) {
+  pool_.for_each(static_cast<int>(tasks_.size()), [&](int index, int /*thread*/) {
+    Merger merger(op, tasks_[index]);
+    attend(op, tasks_[index], [&](const SoftmaxPart* parts, const float* sums) { merger.add(parts, sums); });
+    merger.finish();
+  });
+}
+
+void PagedAttention::run_split(const AttentionOp& op) {
+  const size_t size = store_of(op).shape.head_size;
+  size_t used = 0;
+  pieces_.clear();
+  for (Task& task : tasks_) {
+    task.first_part = used;
+    for (int chunk = task.first_chunk; chunk < task.end_chunk; chunk++, used += task.queries) {
+      pieces_.push_back({task.segment, task.kv_head, task.first_query, task.queries, chunk, chunk + 1, used});
+    }
+  }
+  parts_.resize(std::max(parts_.size(), used));
+  sums_.resize(std::max(sums_.size(), used * size));
+  pool_.for_each(static_cast<int>(pieces_.size()), [&](int index, int /*thread*/) {
+    const Task& piece = pieces_[index];
+    attend(op, piece, [&](const SoftmaxPart* parts, const float* sums) {
+      std::copy_n(parts, piece.queries, &parts_[piece.first_part]);
+      std::copy_n(sums, piece.queries * size, &sums_[piece.first_part * size]);
+    });
+  });
+  pool_.for_each(static_cast<int>(tasks_.size()), [&](int index, int /*thread*/) {
+    const Task& task = tasks_[index];
+    Merger merger(op, task);
+    size_t at = task.first_part;
+    for (int chunk = task.first_chunk; chunk < task.end_chunk; chunk++, at += task.queries)
+      merger.add(&parts_[at], &sums_[at * size]);
+    merger.finish();
+  });
+}
+
+void PagedAttention::run(const AttentionOp& op, const Batch& batch) {
+  const auto& rope = static_cast<const HostRope&>(op.rope);
+  if (angles_of_ != &rope) compute_angles(rope, batch);
+
+  const int rows = static_cast<int>(batch.tokens.size()), strips = pages_for(rows);
+  pool_.for_each(store_of(op).shape.kv_heads * strips, [&](int task, int /*thread*/) {
+    const int begin = task % strips * kPageTokens, end = begin + kPageTokens;
+    for (const Segment& segment : batch.segments) {
+      rotate_and_store(op, segment, task / strips, std::max(0, begin - segment.first_row),
+                       std::min(segment.rows, end - segment.first_row));
+    }
+  });
+
+  plan(op, batch);
+  // A few long tasks, as in decoding, would leave threads idle.
+  const bool few = std::ssize(tasks_) < 8 * pool_.size() && pool_.size() > 1;
+  const bool long_ones =
+      std::any_of(tasks_.begin(), tasks_.end(), [](const Task& task) { return task.end_chunk - task.first_chunk > 1; });
+  if (few && long_ones) {
+    run_split(op);
+  } else {
+    run_whole(op);
+  }
+}
+
+}  // namespace rekindle::cpu

@@ -1,0 +1,95 @@
+// Two views of a stretch of a tile with the same members: read as they are used, or unpacked once for many tokens.
+#pragma once
+#include "device/cpu/simd/formats.h"
+
+template <WeightType kType>
+struct Packed {
+  static constexpr Scheme kScheme = Format<kType>::kScheme;
+  static constexpr bool kUnpacked = false;
+  const std::byte* stretch;
+
+  [[nodiscard]] SIMD_INLINE Format<kType> rows(int half) const {
+    Format<kType> format;
+    format.stretch = stretch;
+    format.half = half;
+    return format;
+  }
+  // Vector i of sub-block s: a float for each row, four codes, or the even or the odd two of four codes as shorts.
+  [[nodiscard]] SIMD_INLINE Ints vector(int s, int i, int half) const {
+    if constexpr (kScheme.scaling == Scaling::kNone) {
+      return (Ints)rows(half).weights(32 * s + i);
+    } else if constexpr (kScheme.run > 0) {
+      return rows(half).codes(s, i);
+    } else {
+      const Ints codes = rows(half).codes(s, i / 2);
+      return (Ints)((Shorts)(i % 2 == 0 ? shift_left(codes, 8) : codes) >> 8);
+    }
+  }
+  // Sums of 16 bits are widened and scaled by one instruction, which wants the scale in both shorts.
+  [[nodiscard]] SIMD_INLINE Ints sub_scale(int i, int half) const {
+    const Ints scale = rows(half).sub_scale(i);
+    return !kHasByteDot && kScheme.run > 0 ? short_pair(scale, scale) : scale;
+  }
+  [[nodiscard]] SIMD_INLINE Ints offsets(int pair, int half) const { return rows(half).offsets(pair); }
+  [[nodiscard]] SIMD_INLINE Reals scale(int s, int half) const { return rows(half).scale(s); }
+  [[nodiscard]] SIMD_INLINE Reals offset_scale(int s, int half) const { return rows(half).offset_scale(s); }
+};
+
+template <Scheme kScheme>
+inline constexpr int kVectorsPer32 = kScheme.scaling == Scaling::kNone ? 32
+                                     : kScheme.run == 0                ? 16
+                                                                       : 8;
+
+template <Scheme kSchemeOfType>
+class Unpacked {
+ public:
+  static constexpr Scheme kScheme = kSchemeOfType;
+  static constexpr bool kUnpacked = true;
+
+  template <WeightType kType>
+  SIMD_INLINE void fill(Packed<kType> from, int sub_blocks) {
+    if constexpr (kScheme.scaling == Scaling::kPer256) {
+      UNROLLED for (int s = 0; s < 8; s++) fill_vectors(from, s);
+      fill_scales(from, 0);
+      UNROLLED for (int half = 0; half < 2; half++) {
+        UNROLLED for (int i = 0; i < kStretch / kScheme.scale_span; i++) {
+          sub_scales_[i][half] = from.sub_scale(i, half);
+          if (kScheme.offset && i % 2 == 0) offsets_[i / 2][half] = from.offsets(i / 2, half);
+        }
+      }
+    } else {
+      for (int s = 0; s < sub_blocks; s++) {
+        fill_vectors(from, s);
+        if constexpr (kScheme.scaling == Scaling::kPer32) fill_scales(from, s);
+      }
+    }
+  }
+
+  [[nodiscard]] SIMD_INLINE Ints vector(int s, int i, int half) const { return vectors_[s][i][half]; }
+  [[nodiscard]] SIMD_INLINE Ints sub_scale(int i, int half) const { return sub_scales_[i][half]; }
+  [[nodiscard]] SIMD_INLINE Ints offsets(int pair, int half) const { return offsets_[pair][half]; }
+  [[nodiscard]] SIMD_INLINE Reals scale(int s, int half) const { return scales_[s][half]; }
+  [[nodiscard]] SIMD_INLINE Reals offset_scale(int s, int half) const { return offset_scales_[s][half]; }
+
+ private:
+  template <WeightType kType>
+  SIMD_INLINE void fill_vectors(Packed<kType> from, int s) {
+    UNROLLED for (int i = 0; i < kVectorsPer32<kScheme>; i++) {
+      UNROLLED for (int half = 0; half < 2; half++) vectors_[s][i][half] = from.vector(s, i, half);
+    }
+  }
+
+  template <WeightType kType>
+  SIMD_INLINE void fill_scales(Packed<kType> from, int s) {
+    UNROLLED for (int half = 0; half < 2; half++) {
+      scales_[s][half] = from.scale(s, half);
+      if constexpr (kScheme.offset) offset_scales_[s][half] = from.offset_scale(s, half);
+    }
+  }
+
+  Ints vectors_[8][kVectorsPer32<kScheme>][2];
+  Ints sub_scales_[16][2];
+  Ints offsets_[8][2];
+  Reals scales_[8][2];
+  Reals offset_scales_[8][2];
+};
