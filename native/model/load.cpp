@@ -1,0 +1,73 @@
+#include "model/load.h"
+
+#include <algorithm>
+#include <stdexcept>
+
+#include "host/machine.h"
+#include "model/decoder.h"
+
+namespace rekindle {
+namespace {
+
+constexpr int kMaxSequences = 64;
+// A shorter context is of no use, so a model that leaves less does not fit.
+constexpr int kLeastContext = 512;
+
+size_t activation_bytes(const ModelSpec& spec, const BatchLimits& limits) {
+  const size_t row = 4 * (spec.width() + spec.ffn_width() + static_cast<size_t>(spec.heads) * spec.head_size);
+  return sizeof(float) * (row * limits.rows + static_cast<size_t>(spec.vocabulary()) * limits.scored_rows);
+}
+
+// Main memory is shared with the user's other programs, so the cache takes half of it, or more for one full context.
+size_t default_budget(const Device& device, size_t one_context) {
+  const size_t free = device.free_bytes(), most = free / 10 * 9;
+  return device.has_own_memory() ? most : std::clamp(one_context, free / 2, most);
+}
+
+}  // namespace
+
+LoadedModel load_model(Device& device, const ModelSpec& spec, const LoadOptions& options) {
+  spec.validate();
+  LoadedModel loaded;
+  loaded.weight_bytes = spec.weight_bytes();
+  // A CPU is at full speed well before a GPU is, and a shorter step answers a cancel sooner.
+  loaded.chunk_tokens = options.chunk_tokens > 0 ? options.chunk_tokens : device.has_own_memory() ? 512 : 256;
+  const BatchLimits limits{loaded.chunk_tokens + kMaxSequences, kMaxSequences, kMaxSequences, 0, 0};
+  const KvPlan plan(spec, limits.rows);
+
+  const int wanted = options.max_context > 0 ? options.max_context : spec.trained_context;
+  const int least =
+      options.max_context > 0 ? wanted : std::min(wanted, options.kv_bytes > 0 ? kPageTokens : kLeastContext);
+  const size_t least_kv = plan.least_bytes(least);
+  if (options.kv_bytes > 0 && options.kv_bytes < least_kv) {
+    throw std::runtime_error("a context of " + std::to_string(least) + " tokens needs " + format_bytes(least_kv) +
+                             " of KV memory, and --kv-memory is " + format_bytes(options.kv_bytes));
+  }
+  const size_t kv = std::max(options.kv_bytes, least_kv);
+  const size_t needed = loaded.weight_bytes + activation_bytes(spec, limits) + kv, free = device.free_bytes();
+  if (needed > free) {
+    throw std::runtime_error("the model does not fit in memory on " + device.description() + ": it needs " +
+                             format_bytes(needed) + " (" + format_bytes(loaded.weight_bytes) + " of weights, " +
+                             format_bytes(kv) + " of KV), and " + format_bytes(free) + " is free");
+  }
+
+  auto decoder = std::make_unique<Decoder>(device, spec, limits);
+  const size_t budget =
+      options.kv_bytes > 0 ? options.kv_bytes : std::max(least_kv, default_budget(device, plan.least_bytes(wanted)));
+  const int context = plan.longest_context(budget, wanted);
+  if (context < wanted) {
+    loaded.notes.push_back("the context is cut from " + std::to_string(wanted) + " to " + std::to_string(context) +
+                           " tokens: all of it would need " + format_bytes(plan.least_bytes(wanted)) + " of KV memory");
+  } else if (context > spec.trained_context) {
+    loaded.notes.push_back("the model was trained for " + std::to_string(spec.trained_context) +
+                           " tokens, and may write poorly past them");
+  }
+  const std::vector<PageGroup> groups = plan.divide(budget, context);
+  for (size_t group = 0; group < groups.size(); group++)
+    loaded.kv_bytes += plan.shapes()[group].page_bytes() * groups[group].pages;
+  decoder->attach_kv(plan, groups, context);
+  loaded.network = std::move(decoder);
+  return loaded;
+}
+
+}  // namespace rekindle

@@ -1,0 +1,30 @@
+// Fits a model and its KV into a device's memory.
+#pragma once
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "model/model_spec.h"
+#include "model/network.h"
+
+namespace rekindle {
+
+// Zero means the default.
+struct LoadOptions {
+  size_t kv_bytes = 0;
+  int max_context = 0;
+  int chunk_tokens = 0;
+};
+
+struct LoadedModel {
+  std::unique_ptr<Network> network;
+  int chunk_tokens = 0;
+  size_t weight_bytes = 0;
+  size_t kv_bytes = 0;
+  std::vector<std::string> notes;
+};
+
+// What cannot fit is refused before any weight is read, with the bytes needed and free.
+LoadedModel load_model(Device& device, const ModelSpec& spec, const LoadOptions& options);
+
+}  // namespace rekindle

@@ -1,0 +1,46 @@
+// A decoder as data. models/spec.ts explains the fields.
+#pragma once
+#include <optional>
+#include <vector>
+
+#include "device/device.h"
+
+namespace rekindle {
+
+struct LinearSpec {
+  MatrixSource weight;
+  std::optional<MatrixSource> bias;
+};
+
+struct LayerSpec {
+  int window = 0;
+  MatrixSource attention_norm;
+  LinearSpec query, key, value;
+  std::optional<MatrixSource> query_norm, key_norm;
+  LinearSpec output;
+  MatrixSource ffn_norm;
+  LinearSpec gate, up, down;
+};
+
+struct ModelSpec {
+  int heads = 0;
+  int kv_heads = 0;
+  int head_size = 0;
+  float norm_epsilon = 0;
+  int trained_context = 0;
+  RopeSpec rope;
+  MatrixSource embedding;
+  std::vector<LayerSpec> layers;
+  MatrixSource final_norm;
+  std::optional<MatrixSource> head;
+
+  [[nodiscard]] int width() const { return embedding.columns; }
+  [[nodiscard]] int vocabulary() const { return embedding.rows; }
+  [[nodiscard]] int ffn_width() const { return layers.front().gate.weight.rows; }
+
+  // Throws unless all shapes fit together, so that no kernel can reach past a buffer.
+  void validate() const;
+  [[nodiscard]] size_t weight_bytes() const;
+};
+
+}  // namespace rekindle

@@ -1,0 +1,38 @@
+// All that the engine knows of a model, so that scheduling can be tested without one.
+#pragma once
+#include <span>
+#include <vector>
+
+#include "device/batch.h"
+#include "device/sampling.h"
+
+namespace rekindle {
+
+// Layers whose KV is kept by one rule. Group 0 keeps every position.
+struct PageGroup {
+  int window;  // 0 for all positions
+  int pages;
+};
+
+struct NetworkShape {
+  BatchLimits limits;
+  std::vector<PageGroup> groups;
+  int vocabulary;
+};
+
+class Network {
+ public:
+  Network() = default;
+  Network(const Network&) = delete;
+  Network& operator=(const Network&) = delete;
+  virtual ~Network() = default;
+
+  [[nodiscard]] virtual const NetworkShape& shape() const = 0;
+  virtual void forward(const Batch& batch) = 0;
+  // Request i and row i are those of the batch's scored row i.
+  virtual std::vector<Sample> sample(std::span<const SampleRequest> requests) = 0;
+  virtual std::vector<float> logits(int row) = 0;
+  virtual void copy_page(int group, PageId from, PageId to) = 0;
+};
+
+}  // namespace rekindle
