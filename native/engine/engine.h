@@ -1,0 +1,52 @@
+// The decode loop. A step is schedule, forward, accept.
+#pragma once
+#include <vector>
+
+#include "engine/mask_inbox.h"
+#include "engine/scheduler.h"
+
+namespace rekindle {
+
+struct EngineOptions {
+  int token_count = 0;
+  ChunkSizes chunks{};
+  int max_sessions = 64;
+  bool warm_resume = true;
+};
+
+// One thread drives it. Only `validate` and `provide_mask` may be called from others.
+class Engine {
+ public:
+  Engine(Network& network, const EngineOptions& options);
+
+  // Throws if the request can never run.
+  void validate(const Request& request) const;
+  void provide_mask(RequestId id, std::vector<uint32_t> mask);
+
+  void submit(Request request, Clock::time_point arrived = Clock::now());
+  void cancel(RequestId id);
+  void forget_session(const std::string& name);
+  // False if nothing can run until one of the calls above. Throws if the device fails.
+  bool step();
+  void fail_all(const std::string& error);
+
+  std::vector<Event> take_events() { return std::exchange(events_, {}); }
+  [[nodiscard]] EngineStats stats() const;
+
+ private:
+  [[nodiscard]] Batch pack(const std::vector<Work>& plan) const;
+  void collect_masks(const std::vector<Work>& plan);
+  [[nodiscard]] SampleRequest sample_request(const Sequence& sequence, int position) const;
+  void accept(const Work& work, std::span<Sample> samples, int first_scored_row);
+  void finish(Sequence& sequence, Finish how, std::string error = {});
+
+  Network& network_;
+  const EngineOptions options_;
+  KvCache cache_;
+  Scheduler scheduler_;
+  MaskInbox masks_;
+  std::vector<Event> events_;
+  int64_t steps_ = 0;
+};
+
+}  // namespace rekindle

@@ -1,0 +1,60 @@
+// Runs an engine on a thread of its own, which sleeps while there is nothing to do.
+#pragma once
+#include <condition_variable>
+#include <functional>
+#include <mutex>
+#include <thread>
+
+#include "engine/runtime.h"
+
+namespace rekindle {
+
+class EngineThread {
+ public:
+  // All are called on the engine's thread.
+  struct Callbacks {
+    std::function<std::unique_ptr<Runtime>()> load;
+    // With the error, or with nothing: then the methods below may be called.
+    std::function<void(std::optional<std::string> error)> loaded;
+    std::function<void(std::vector<Event>)> deliver;
+  };
+
+  explicit EngineThread(Callbacks callbacks) : callbacks_(std::move(callbacks)), thread_([this] { run(); }) {}
+  EngineThread(const EngineThread&) = delete;
+  EngineThread& operator=(const EngineThread&) = delete;
+  ~EngineThread();
+
+  // Only for what never changes after loading.
+  [[nodiscard]] const Runtime& runtime() const { return *runtime_; }
+
+  void submit(Request request);
+  void cancel(RequestId id);
+  void provide_mask(RequestId id, std::vector<uint32_t> mask);
+  void forget_session(std::string name);
+  [[nodiscard]] EngineStats stats() const;
+
+ private:
+  using Command = std::function<void(Engine&)>;
+
+  void post(Command command);
+  void run();
+  bool run_commands(bool wait);
+  bool step();
+  void report(bool everything);
+
+  Callbacks callbacks_;
+  std::unique_ptr<Runtime> runtime_;
+  std::optional<std::string> failure_;
+  std::vector<Event> held_;
+  Clock::time_point last_delivery_;
+
+  mutable std::mutex mutex_;
+  std::condition_variable posted_;
+  std::vector<Command> commands_;
+  EngineStats stats_;
+  bool stopping_ = false;
+
+  std::thread thread_;
+};
+
+}  // namespace rekindle

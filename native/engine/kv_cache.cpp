@@ -1,0 +1,188 @@
+#include "engine/kv_cache.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace rekindle {
+namespace {
+
+std::vector<PagePool> pools_for(const std::vector<PageGroup>& groups) {
+  std::vector<PagePool> pools;
+  pools.reserve(groups.size());
+  for (const PageGroup& group : groups) pools.emplace_back(group.pages);
+  return pools;
+}
+
+std::vector<PageId> pages_at(const KvLease& lease, int page) {
+  std::vector<PageId> pages;
+  pages.reserve(lease.tables.size());
+  for (const std::vector<PageId>& table : lease.tables) pages.push_back(table[page]);
+  return pages;
+}
+
+void move_to(KvLease& lease, PrefixNode* node) {
+  if (lease.node != nullptr) lease.node->sequences--;
+  lease.node = node;
+  if (node != nullptr) node->sequences++;
+}
+
+}  // namespace
+
+KvCache::KvCache(Network& network, int max_sessions, bool warm_resume)
+    : network_(network),
+      groups_(network.shape().groups),
+      warm_resume_(warm_resume),
+      pools_(pools_for(groups_)),
+      tree_(pools_, max_sessions) {}
+
+// The oldest page that a sequence needs to go on from `position`.
+int KvCache::first_page(size_t group, int position) const {
+  return first_visible(position, groups_[group].window) / kPageTokens;
+}
+
+CacheMatch KvCache::find(std::span<const Token> tokens, int limit) const {
+  CacheMatch match{tree_.longest_match(tokens)};
+  const int matched = match.path.matched, wanted = std::min(matched, limit);
+  if (matched == 0 || (wanted == 0 && tokens.size() > 1)) return match;
+
+  match.resume = wanted;
+  for (bool moved = true; moved;) {
+    moved = false;
+    for (size_t group = 1; group < groups_.size(); group++) {
+      for (int page = pages_for(match.resume) - 1; page >= first_page(group, match.resume); page--) {
+        if (match.path.nodes[page]->pages[group] != kNoPage) continue;
+        match.resume = page * kPageTokens;
+        moved = true;
+      }
+    }
+  }
+  if (match.resume < wanted) {
+    match.reason = ReuseReason::kWindowEvicted;
+  } else if (matched == std::ssize(tokens)) {
+    match.reason = ReuseReason::kEqual;
+  } else {
+    match.reason = match.path.continues ? ReuseReason::kMismatch : ReuseReason::kExactPrefix;
+  }
+  return match;
+}
+
+bool KvCache::has_room(const CacheMatch& match, int length, int promised) const {
+  for (size_t group = 0; group < groups_.size(); group++) {
+    const PagePool& pool = pools_[group];
+    const int window = groups_[group].window;
+    int needed = pages_for(length) + promised;
+    if (window > 0) needed = std::min(pages_for(length), pages_for(window + network_.shape().limits.rows) + 1);
+    for (int page = first_page(group, match.resume); page < match.resume / kPageTokens; page++) {
+      if (pool.is_held(match.path.nodes[page]->pages[group])) needed--;
+    }
+    if (needed > pool.capacity() - pool.held_pages()) return false;
+  }
+  return true;
+}
+
+int KvCache::shortfall(const KvLease& lease, int length) {
+  return std::max(0, pages_for(length) - static_cast<int>(lease.tables[0].size()));
+}
+
+PageId KvCache::allocate(size_t group) {
+  while (pools_[group].free_pages() == 0) {
+    if (!tree_.evict(group)) return kNoPage;
+  }
+  return pools_[group].allocate();
+}
+
+// A later prompt may part from this one at a resume point, or a few tokens of framing before it.
+bool KvCache::is_kept(const KvLease& lease, int page) const {
+  return std::any_of(lease.resume_points.begin(), lease.resume_points.end(), [&](int point) {
+    return page < pages_for(point) && page >= first_page(groups_.size() - 1, point - kPageTokens / 2);
+  });
+}
+
+bool KvCache::resume(KvLease& lease, const CacheMatch& match) {
+  const int full_pages = match.resume / kPageTokens, pages = pages_for(match.resume);
+  lease.computed = match.resume;
+  lease.tables.assign(groups_.size(), std::vector(pages, kNoPage));
+  move_to(lease, full_pages > 0 ? match.path.nodes[full_pages - 1] : tree_.root());
+  for (int page = 0; page < pages; page++) {
+    PrefixNode* node = match.path.nodes[page];
+    if (page < full_pages) tree_.touch(node, lease.session);
+    if (is_kept(lease, page)) tree_.touch_windows(node);
+    for (size_t group = 0; group < groups_.size(); group++) {
+      if (page >= first_page(group, match.resume)) pools_[group].hold(lease.tables[group][page] = node->pages[group]);
+    }
+  }
+  // Cached pages never change, so the sequence goes on in a copy of the last one.
+  for (size_t group = 0; pages > full_pages && group < groups_.size(); group++) {
+    const PageId copy = allocate(group);
+    if (copy == kNoPage) {
+      drop_pages(lease);
+      return false;
+    }
+    network_.copy_page(static_cast<int>(group), lease.tables[group].back(), copy);
+    pools_[group].release(std::exchange(lease.tables[group].back(), copy));
+  }
+  return true;
+}
+
+bool KvCache::reserve(KvLease& lease, int length) {
+  for (size_t group = 0; group < groups_.size(); group++) {
+    while (std::ssize(lease.tables[group]) < pages_for(length)) {
+      const PageId page = allocate(group);
+      if (page == kNoPage) return false;
+      lease.tables[group].push_back(page);
+    }
+  }
+  return true;
+}
+
+// A partly filled page can be cached while its sequence writes on: the slots that the tree knows of stay as they are.
+PrefixNode* KvCache::publish(KvLease& lease, std::span<const Token> tokens, int page, bool keep_windows) {
+  const std::span<const Token> rest = tokens.subspan(static_cast<size_t>(page) * kPageTokens);
+  PrefixNode* node = tree_.insert(lease.node, rest.first(std::min<size_t>(rest.size(), kPageTokens)),
+                                  pages_at(lease, page), keep_windows, lease.session);
+  if (rest.size() < kPageTokens) return node;
+  move_to(lease, node);
+  // Equal tokens give equal bits, so a page that was cached first can take the place of ours.
+  pools_[0].hold(node->pages[0]);
+  pools_[0].release(std::exchange(lease.tables[0][page], node->pages[0]));
+  return node;
+}
+
+void KvCache::advance(KvLease& lease, std::span<const Token> tokens) {
+  const int before = std::exchange(lease.computed, static_cast<int>(tokens.size()));
+  for (int page = before / kPageTokens; warm_resume_ && page < pages_for(lease.computed); page++) {
+    publish(lease, tokens, page, is_kept(lease, page));
+  }
+  for (size_t group = 1; group < groups_.size(); group++) {
+    for (int page = first_page(group, before); page < first_page(group, lease.computed); page++) {
+      pools_[group].release(std::exchange(lease.tables[group][page], kNoPage));
+    }
+  }
+}
+
+void KvCache::release(KvLease& lease, std::span<const Token> tokens) {
+  if (lease.tables.empty()) return;
+  if (warm_resume_) {
+    int page = lease.computed / kPageTokens;
+    PrefixNode* tip = lease.computed % kPageTokens != 0 ? publish(lease, tokens, page, true) : lease.node;
+    for (PrefixNode* node = lease.node; --page >= 0; node = node->parent) {
+      tree_.touch(node, lease.session);
+      if (groups_.size() > 1 && lease.tables.back()[page] != kNoPage) tree_.add_windows(node, pages_at(lease, page));
+    }
+    if (lease.session != kNoSession) tree_.pin(lease.session, tip);
+  }
+  drop_pages(lease);
+}
+
+void KvCache::drop_pages(KvLease& lease) {
+  for (size_t group = 0; group < groups_.size(); group++) {
+    for (const PageId page : lease.tables[group]) {
+      if (page != kNoPage) pools_[group].release(page);
+    }
+  }
+  lease.tables.clear();
+  lease.computed = 0;
+  move_to(lease, nullptr);
+}
+
+}  // namespace rekindle

@@ -1,0 +1,91 @@
+// What goes into the engine and what comes out. src/worker/addon.ts explains the fields.
+#pragma once
+#include <string>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include "device/sampling.h"
+
+namespace rekindle {
+
+using RequestId = int64_t;
+
+struct SamplingSettings {
+  float temperature = 0;
+  float top_p = 1;
+  int top_k = 0;
+  float min_p = 0;
+  uint64_t seed = 0;
+  float frequency_penalty = 0;
+  float presence_penalty = 0;
+  float repetition_penalty = 1;
+  std::vector<std::pair<Token, float>> logit_bias;
+};
+
+struct Request {
+  RequestId id = 0;
+  std::vector<Token> prompt;
+  int max_tokens = 0;
+  std::vector<Token> stop_tokens;
+  SamplingSettings sampling;
+  int top_logprobs = -1;
+  bool score_prompt = false;
+  bool return_logits = false;
+  bool constrained = false;
+  std::string session;
+  std::vector<int> resume_points;
+};
+
+enum class ReuseReason : uint8_t { kNew, kExactPrefix, kEqual, kMismatch, kWindowEvicted };
+enum class Finish : uint8_t { kStop, kLength, kCancelled, kFailed };
+
+struct OutputToken {
+  Sample sample;
+  bool scored = false;  // it has log-probabilities
+  bool prompt = false;
+  std::vector<float> logits;
+};
+
+struct TokensEvent {
+  RequestId id;
+  std::vector<OutputToken> tokens;
+  bool first = false;  // it has the first generated token
+};
+
+struct MaskEvent {
+  RequestId id;
+  std::vector<Token> accepted;
+};
+
+struct FinishEvent {
+  RequestId id = 0;
+  Finish finish = Finish::kFailed;
+  std::string error;
+  Token stop_token = -1;
+  int cached_tokens = 0;
+  int matched_tokens = 0;
+  ReuseReason reuse = ReuseReason::kNew;
+  double queue_ms = 0;
+  double prefill_ms = 0;
+  double decode_ms = 0;
+};
+
+struct FatalEvent {
+  std::string error;
+};
+
+using Event = std::variant<TokensEvent, MaskEvent, FinishEvent, FatalEvent>;
+
+struct EngineStats {
+  int waiting = 0;
+  int running = 0;
+  int sessions = 0;
+  int total_pages = 0;
+  int free_pages = 0;
+  int cached_pages = 0;
+  int64_t steps = 0;
+  int64_t preemptions = 0;
+};
+
+}  // namespace rekindle

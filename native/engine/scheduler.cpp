@@ -1,0 +1,110 @@
+#include "engine/scheduler.h"
+
+#include <algorithm>
+
+namespace rekindle {
+
+// Computing fewer tokens twice costs less than waiting a step for them.
+constexpr int kWorthWaitingFor = 16;
+
+std::vector<Sequence*> Scheduler::sequences() const {
+  std::vector<Sequence*> all;
+  for (const auto* queue : {&running_, &waiting_}) {
+    for (const auto& sequence : *queue) all.push_back(sequence.get());
+  }
+  return all;
+}
+
+std::unique_ptr<Sequence> Scheduler::remove(const Sequence& sequence) {
+  auto& queue = sequence.lease.tables.empty() ? waiting_ : running_;
+  const auto place =
+      std::find_if(queue.begin(), queue.end(), [&](const auto& other) { return other.get() == &sequence; });
+  std::unique_ptr<Sequence> removed = std::move(*place);
+  queue.erase(place);
+  cache_.release(removed->lease, removed->first_tokens(removed->lease.computed));
+  return removed;
+}
+
+bool Scheduler::should_wait_for_prefix(const Sequence& sequence, int resume) {
+  if (!cache_.warm_resume()) return false;
+  for (const auto& other : running_) {
+    if (other->pending() <= 1) continue;
+    const int shared = common_prefix(other->tokens, sequence.first_tokens(sequence.next_scored));
+    if (shared <= other->lease.computed || shared - resume < kWorthWaitingFor) continue;
+    std::vector<int>& points = other->lease.resume_points;
+    if (std::find(points.begin(), points.end(), shared) == points.end()) points.push_back(shared);
+    return true;
+  }
+  return false;
+}
+
+// In order of arrival, and only with room for the whole prompt, so that prefill is seldom preempted.
+void Scheduler::admit() {
+  for (auto next = waiting_.begin(); next != waiting_.end() && running() < limits_.segments;) {
+    Sequence& sequence = **next;
+    const CacheMatch match = cache_.find(sequence.tokens, sequence.next_scored);
+    if (should_wait_for_prefix(sequence, match.resume)) {
+      ++next;
+      continue;
+    }
+    int promised = 0;
+    for (const auto& other : running_) promised += KvCache::shortfall(other->lease, other->length() + 1);
+    if (!running_.empty() && !cache_.has_room(match, sequence.length() + 1, promised)) return;
+    if (!cache_.resume(sequence.lease, match)) return;
+    if (!sequence.started) {
+      sequence.started = Clock::now();
+      sequence.report.cached_tokens = match.resume;
+      sequence.report.matched_tokens = match.path.matched;
+      sequence.report.reuse = match.reason;
+    }
+    running_.push_back(std::move(*next));
+    next = waiting_.erase(next);
+  }
+}
+
+std::vector<Work> Scheduler::share_rows() const {
+  std::vector<Work> shares;
+  int scored_left = limits_.scored_rows;
+  const auto grant = [&](Work& work, int most) {
+    const Sequence& sequence = *work.sequence;
+    const int unscored = sequence.next_scored - sequence.lease.computed;
+    work.rows = std::min({most, sequence.pending(), unscored + (sequence.sits_out ? 0 : scored_left)});
+    work.scored = std::max(0, work.rows - unscored);
+    scored_left -= work.scored;
+    return work.rows;
+  };
+  bool streaming = false;
+  for (const auto& sequence : running_) {
+    Work& work = shares.emplace_back(Work{sequence.get(), 0, 0});
+    if (sequence->pending() == 1) streaming |= grant(work, 1) > 0;
+  }
+  // Short prompts may take half of the chunk first, so that a warm turn does not wait behind a cold one.
+  const int chunk = streaming ? chunks_.beside_streams : chunks_.alone;
+  int left = chunk;
+  for (Work& work : shares) {
+    if (work.rows == 0 && left - work.sequence->pending() >= chunk / 2) left -= grant(work, left);
+  }
+  for (Work& work : shares) {
+    if (work.rows == 0) left -= grant(work, left);
+  }
+  return shares;
+}
+
+void Scheduler::preempt_youngest() {
+  waiting_.push_front(remove(*running_.back()));
+  preemptions_++;
+}
+
+std::vector<Work> Scheduler::plan() {
+  admit();
+  for (;; preempt_youngest()) {
+    std::vector<Work> shares = share_rows();
+    std::erase_if(shares, [](const Work& work) { return work.rows == 0; });
+    const auto gets_pages = [&](const Work& work) {
+      return cache_.reserve(work.sequence->lease, work.sequence->lease.computed + work.rows);
+    };
+    if (std::all_of(shares.begin(), shares.end(), gets_pages)) return shares;
+  }
+}
+
+}  // namespace rekindle
