@@ -1,0 +1,19 @@
+// Between JavaScript values and the engine's types, as src/worker/addon.ts declares them.
+#pragma once
+#include <napi.h>
+
+#include "engine/runtime.h"
+
+namespace rekindle::addon {
+
+ModelSpec to_model_spec(const Napi::Value& value);
+RuntimeOptions to_runtime_options(const Napi::Value& value);
+Request to_request(const Napi::Value& value);
+std::vector<uint32_t> to_mask(const Napi::Value& value);
+
+Napi::Value from_events(Napi::Env env, const std::vector<Event>& events);
+Napi::Value from_facts(Napi::Env env, const Runtime& runtime);
+Napi::Value from_stats(Napi::Env env, const EngineStats& stats);
+Napi::Value from_device(Napi::Env env, const OpenedDevice& opened);
+
+}  // namespace rekindle::addon

@@ -1,0 +1,189 @@
+#include <cmath>
+#include <limits>
+
+#include "addon/convert.h"
+#include "model/tensor_files.h"
+
+namespace rekindle::addon {
+namespace {
+
+// A value with its name, so that a wrong one gets an error that says which.
+class Field {
+ public:
+  Field(Napi::Value value, std::string name) : value_(value), name_(std::move(name)) {}
+
+  [[nodiscard]] bool present() const { return !value_.IsUndefined(); }
+  Field operator[](const char* key) const {
+    return {checked(value_.IsObject(), "an object").As<Napi::Object>().Get(key), key};
+  }
+
+  template <class T>
+  [[nodiscard]] T as() const {
+    if constexpr (std::is_same_v<T, bool>) {
+      return checked(value_.IsBoolean(), "a boolean").template As<Napi::Boolean>();
+    } else if constexpr (std::is_same_v<T, std::string>) {
+      return checked(value_.IsString(), "a string").template As<Napi::String>();
+    } else if constexpr (std::is_same_v<T, uint64_t>) {
+      bool lossless = false;
+      return checked(value_.IsBigInt(), "a bigint").template As<Napi::BigInt>().Uint64Value(&lossless);
+    } else {
+      const double number = checked(value_.IsNumber(), "a number").template As<Napi::Number>();
+      const bool fits = std::abs(number) <=
+                        std::min<double>(std::numeric_limits<T>::max(), std::is_integral_v<T> ? 0x1p53 : INFINITY);
+      checked(fits && (!std::is_integral_v<T> || number == std::floor(number)), "a number in range");
+      return static_cast<T>(number);
+    }
+  }
+
+  // Leaves the default in place if the field is absent.
+  template <class T>
+  void read(T& out) const {
+    if (present()) out = as<T>();
+  }
+
+  // Counts and limits, for which any huge value means the same.
+  void read_limit(int& out) const {
+    if (present()) out = static_cast<int>(std::clamp<double>(as<double>(), -1, 1 << 28));
+  }
+
+  [[nodiscard]] std::vector<Field> items() const {
+    std::vector<Field> items;
+    if (!present()) return items;
+    const auto array = checked(value_.IsArray(), "an array").As<Napi::Array>();
+    for (uint32_t i = 0; i < array.Length(); i++) items.emplace_back(array.Get(i), name_);
+    return items;
+  }
+
+  template <class T>
+  [[nodiscard]] std::vector<T> list() const {
+    std::vector<T> values;
+    for (const Field& item : items()) values.push_back(item.as<T>());
+    return values;
+  }
+
+  template <class T>
+  [[nodiscard]] std::vector<T> words() const {
+    const bool fits = value_.IsTypedArray() && value_.As<Napi::TypedArray>().ElementSize() == sizeof(T);
+    const auto array = checked(fits, "an array of 32-bit integers").template As<Napi::TypedArrayOf<T>>();
+    return {array.Data(), array.Data() + array.ElementLength()};
+  }
+
+ private:
+  const Napi::Value& checked(bool holds, const char* wanted) const {
+    if (!holds) throw std::invalid_argument(name_ + " must be " + wanted);
+    return value_;
+  }
+
+  Napi::Value value_;
+  std::string name_;
+};
+
+class SpecReader {
+ public:
+  MatrixSource tensor(const Field& field) {
+    TensorPlace place{field["name"].as<std::string>(),
+                      field["file"].as<std::string>(),
+                      field["offset"].as<int64_t>(),
+                      weight_type_named(field["type"].as<std::string>()),
+                      field["rows"].as<int>(),
+                      field["columns"].as<int>(),
+                      {}};
+    if (field["quantizeTo"].present()) place.quantize_to = weight_type_named(field["quantizeTo"].as<std::string>());
+    return files_.source(place);
+  }
+
+  std::optional<MatrixSource> optional(const Field& field) {
+    return field.present() ? std::optional(tensor(field)) : std::nullopt;
+  }
+  LinearSpec linear(const Field& field) { return {tensor(field["weight"]), optional(field["bias"])}; }
+
+  LayerSpec layer(const Field& field) {
+    return {field["window"].present() ? field["window"].as<int>() : 0,
+            tensor(field["attentionNorm"]),
+            linear(field["query"]),
+            linear(field["key"]),
+            linear(field["value"]),
+            optional(field["queryNorm"]),
+            optional(field["keyNorm"]),
+            linear(field["output"]),
+            tensor(field["ffnNorm"]),
+            linear(field["gate"]),
+            linear(field["up"]),
+            linear(field["down"])};
+  }
+
+ private:
+  TensorFiles files_;
+};
+
+SamplingSettings to_sampling(const Field& field) {
+  SamplingSettings settings;
+  if (!field.present()) return settings;
+  field["temperature"].read(settings.temperature);
+  field["topP"].read(settings.top_p);
+  field["topK"].read_limit(settings.top_k);
+  field["minP"].read(settings.min_p);
+  field["seed"].read(settings.seed);
+  field["frequencyPenalty"].read(settings.frequency_penalty);
+  field["presencePenalty"].read(settings.presence_penalty);
+  field["repetitionPenalty"].read(settings.repetition_penalty);
+  for (const Field& item : field["logitBias"].items())
+    settings.logit_bias.emplace_back(item["token"].as<Token>(), item["bias"].as<float>());
+  return settings;
+}
+
+}  // namespace
+
+ModelSpec to_model_spec(const Napi::Value& value) {
+  const Field field(value, "spec"), rope = field["rope"];
+  SpecReader reader;
+  ModelSpec spec{
+      field["heads"].as<int>(),
+      field["kvHeads"].as<int>(),
+      field["headSize"].as<int>(),
+      field["normEpsilon"].as<float>(),
+      field["trainedContext"].as<int>(),
+      {rope["frequencies"].list<double>(), rope["scale"].as<float>(), rope["pairing"].as<std::string>() == "adjacent"},
+      reader.tensor(field["embedding"]),
+      {},
+      reader.tensor(field["finalNorm"]),
+      reader.optional(field["head"])};
+  for (const Field& layer : field["layers"].items()) spec.layers.push_back(reader.layer(layer));
+  return spec;
+}
+
+RuntimeOptions to_runtime_options(const Napi::Value& value) {
+  const Field field(value, "options");
+  RuntimeOptions options;
+  field["device"].read(options.device.choice);
+  field["threads"].read(options.device.threads);
+  field["cudaGraph"].read(options.device.cuda_graphs);
+  if (field["kvBytes"].present()) options.load.kv_bytes = std::max<int64_t>(1, field["kvBytes"].as<int64_t>());
+  field["maxContext"].read_limit(options.load.max_context);
+  field["chunkTokens"].read_limit(options.load.chunk_tokens);
+  field["tokenCount"].read(options.engine.token_count);
+  field["maxSessions"].read_limit(options.engine.max_sessions);
+  field["warmResume"].read(options.engine.warm_resume);
+  return options;
+}
+
+Request to_request(const Napi::Value& value) {
+  const Field field(value, "request");
+  Request request;
+  request.id = field["id"].as<RequestId>();
+  request.prompt = field["prompt"].words<Token>();
+  field["maxTokens"].read_limit(request.max_tokens);
+  request.stop_tokens = field["stopTokens"].list<Token>();
+  request.sampling = to_sampling(field["sampling"]);
+  field["topLogprobs"].read(request.top_logprobs);
+  field["scorePrompt"].read(request.score_prompt);
+  field["returnLogits"].read(request.return_logits);
+  field["constrained"].read(request.constrained);
+  field["session"].read(request.session);
+  request.resume_points = field["resumePoints"].list<int>();
+  return request;
+}
+
+std::vector<uint32_t> to_mask(const Napi::Value& value) { return Field(value, "mask").words<uint32_t>(); }
+
+}  // namespace rekindle::addon

@@ -1,0 +1,122 @@
+#include <algorithm>
+#include <array>
+
+#include "addon/convert.h"
+
+namespace rekindle::addon {
+namespace {
+
+template <class Item, class Convert>
+Napi::Array array_of(Napi::Env env, const std::vector<Item>& items, Convert convert) {
+  Napi::Array array = Napi::Array::New(env, items.size());
+  for (uint32_t i = 0; i < items.size(); i++) array.Set(i, convert(items[i]));
+  return array;
+}
+
+template <class Item>
+Napi::Array array_of(Napi::Env env, const std::vector<Item>& items) {
+  return array_of(env, items, [](const Item& item) { return item; });
+}
+
+Napi::Object from_candidate(Napi::Env env, const Candidate& candidate, bool scored) {
+  Napi::Object object = Napi::Object::New(env);
+  object["id"] = candidate.token;
+  if (scored) object["logprob"] = candidate.logprob;
+  return object;
+}
+
+Napi::Object from_token(Napi::Env env, const OutputToken& token) {
+  Napi::Object object = from_candidate(env, token.sample.chosen, token.scored);
+  object["prompt"] = token.prompt;
+  if (token.scored) {
+    object["alternatives"] = array_of(env, token.sample.alternatives,
+                                      [&](const Candidate& other) { return from_candidate(env, other, true); });
+  }
+  if (!token.logits.empty()) {
+    Napi::Float32Array logits = Napi::Float32Array::New(env, token.logits.size());
+    std::copy(token.logits.begin(), token.logits.end(), logits.Data());
+    object["logits"] = logits;
+  }
+  return object;
+}
+
+void fill(Napi::Object& object, const TokensEvent& event) {
+  object["kind"] = "tokens";
+  object["id"] = event.id;
+  object["tokens"] =
+      array_of(object.Env(), event.tokens, [&](const OutputToken& token) { return from_token(object.Env(), token); });
+}
+
+void fill(Napi::Object& object, const MaskEvent& event) {
+  object["kind"] = "mask";
+  object["id"] = event.id;
+  object["accepted"] = array_of(object.Env(), event.accepted);
+}
+
+void fill(Napi::Object& object, const FinishEvent& event) {
+  constexpr std::array kFinishes{"stop", "length", "cancelled", "failed"};
+  constexpr std::array kReasons{"new", "exact_prefix", "equal", "mismatch", "window_evicted"};
+  object["kind"] = "finish";
+  object["id"] = event.id;
+  object["finish"] = kFinishes[static_cast<size_t>(event.finish)];
+  if (!event.error.empty()) object["error"] = event.error;
+  if (event.stop_token >= 0) object["stopToken"] = event.stop_token;
+  object["cachedTokens"] = event.cached_tokens;
+  object["matchedTokens"] = event.matched_tokens;
+  object["reuse"] = kReasons[static_cast<size_t>(event.reuse)];
+  object["queueMs"] = event.queue_ms;
+  object["prefillMs"] = event.prefill_ms;
+  object["decodeMs"] = event.decode_ms;
+}
+
+void fill(Napi::Object& object, const FatalEvent& event) {
+  object["kind"] = "fatal";
+  object["error"] = event.error;
+}
+
+}  // namespace
+
+Napi::Value from_events(Napi::Env env, const std::vector<Event>& events) {
+  return array_of(env, events, [&](const Event& event) {
+    Napi::Object object = Napi::Object::New(env);
+    std::visit([&](const auto& known) { fill(object, known); }, event);
+    return object;
+  });
+}
+
+Napi::Value from_facts(Napi::Env env, const Runtime& runtime) {
+  std::vector<std::string> notes = runtime.opened.notes;
+  notes.insert(notes.end(), runtime.model.notes.begin(), runtime.model.notes.end());
+  Napi::Object object = Napi::Object::New(env);
+  object["device"] = runtime.opened.device->description();
+  object["maxContext"] = runtime.model.network->shape().limits.context;
+  object["weightBytes"] = runtime.model.weight_bytes;
+  object["kvBytes"] = runtime.model.kv_bytes;
+  object["notes"] = array_of(env, notes);
+  return object;
+}
+
+Napi::Value from_stats(Napi::Env env, const EngineStats& stats) {
+  Napi::Object object = Napi::Object::New(env);
+  object["waiting"] = stats.waiting;
+  object["running"] = stats.running;
+  object["sessions"] = stats.sessions;
+  object["totalPages"] = stats.total_pages;
+  object["freePages"] = stats.free_pages;
+  object["cachedPages"] = stats.cached_pages;
+  object["steps"] = stats.steps;
+  object["preemptions"] = stats.preemptions;
+  return object;
+}
+
+Napi::Value from_device(Napi::Env env, const OpenedDevice& opened) {
+  Napi::Object object = Napi::Object::New(env);
+  object["device"] = opened.device->description();
+  object["notes"] = array_of(env, opened.notes);
+  object["freeBytes"] = opened.device->free_bytes();
+  object["checkedCases"] = opened.checked_cases;
+  object["checkMs"] = opened.check_ms;
+  return object;
+}
+
+}  // namespace rekindle::addon

@@ -1,0 +1,73 @@
+// Usage: rekindle_test [--device cpu|cuda] [WORD...]. With words, only tests whose names hold one of them run.
+#include "test/harness.h"
+
+#include <algorithm>
+#include <chrono>
+#include <cstdio>
+#include <span>
+#include <vector>
+
+#include "device/open_device.h"
+
+namespace rekindle::test {
+namespace {
+
+struct Test {
+  std::string name;
+  std::function<void()> body;
+};
+
+std::vector<Test>& tests() {
+  static std::vector<Test> all;
+  return all;
+}
+
+std::string device_choice = "cpu";
+
+int run_tests(std::span<char*> arguments) {
+  std::vector<std::string> words;
+  for (size_t i = 1; i < arguments.size(); i++) {
+    if (std::string(arguments[i]) == "--device" && i + 1 < arguments.size()) {
+      device_choice = arguments[++i];
+    } else {
+      words.emplace_back(arguments[i]);
+    }
+  }
+  int passed = 0, failed = 0;
+  for (const Test& test : tests()) {
+    const auto named = [&](const std::string& word) { return test.name.find(word) != std::string::npos; };
+    if (!words.empty() && std::none_of(words.begin(), words.end(), named)) continue;
+    const auto start = std::chrono::steady_clock::now();
+    const std::string error = error_of(test.body);
+    const double seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+    std::printf("%-4s %s (%.1f s) %s\n", error.empty() ? "ok" : "FAIL", test.name.c_str(), seconds, error.c_str());
+    std::fflush(stdout);
+    (error.empty() ? passed : failed)++;
+  }
+  std::printf("%d passed, %d failed\n", passed, failed);
+  return failed == 0 && passed > 0 ? 0 : 1;
+}
+
+}  // namespace
+
+bool add_test(std::string name, std::function<void()> body) {
+  tests().push_back({std::move(name), std::move(body)});
+  return true;
+}
+
+std::unique_ptr<Device> open_test_device(int threads, bool cuda_graphs) {
+  return open_device({device_choice, threads, cuda_graphs}).device;
+}
+
+std::string error_of(const std::function<void()>& body) {
+  try {
+    body();
+    return {};
+  } catch (const std::exception& error) {
+    return error.what();
+  }
+}
+
+}  // namespace rekindle::test
+
+int main(int count, char** arguments) { return rekindle::test::run_tests({arguments, static_cast<size_t>(count)}); }

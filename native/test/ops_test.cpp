@@ -1,0 +1,30 @@
+#include "device/cpu/cpu_device.h"
+#include "device/op_cases.h"
+#include "test/harness.h"
+
+namespace rekindle::test {
+namespace {
+
+void check_table(Device& device) {
+  for (const OpCase& op_case : op_cases(Coverage::kThorough)) check_case(device, op_case);
+}
+
+}  // namespace
+
+TEST(device_agrees_with_the_reference) { check_table(*open_test_device()); }
+
+TEST(cpu_kernels_of_every_supported_set_agree_with_the_reference) {
+  for (const cpu::Kernels* kernels : cpu::supported_kernels()) {
+    for (const int threads : {1, 3}) check_table(*cpu::open_cpu_device(*kernels, threads));
+  }
+}
+
+TEST(cpu_self_check_notices_a_wrong_kernel) {
+  for (const cpu::Kernels* kernels : cpu::supported_kernels()) {
+    cpu::Kernels wrong = *kernels;
+    wrong.products[static_cast<size_t>(WeightType::IQ4_NL)] = wrong.products[static_cast<size_t>(WeightType::Q4_0)];
+    CHECK(error_of([&] { self_check(*cpu::open_cpu_device(wrong, 1)); }).find("matmul IQ4_NL") != std::string::npos);
+  }
+}
+
+}  // namespace rekindle::test

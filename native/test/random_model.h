@@ -1,0 +1,41 @@
+// Models of any shape with seeded weights, and a way to run requests on an engine.
+#pragma once
+#include <map>
+#include <string>
+
+#include "engine/runtime.h"
+
+namespace rekindle::test {
+
+struct ModelShape {
+  int layers, width, ffn, heads, kv_heads, head_size, vocabulary, context;
+  int window = 0;  // of every other layer
+  bool biases = false;
+  bool head_norms = false;
+  bool tied = false;
+};
+
+inline constexpr ModelShape kTinyShape{2, 256, 512, 4, 2, 64, 320, 1024};
+
+// tiny, smol-135m, smol-360m, smol-1.7b or llama-8b.
+ModelShape shape_named(const std::string& name);
+
+// `weights` is a type's name, or Q4_K_M for that mix of Q4_K and Q6_K.
+ModelSpec random_model(const ModelShape& shape, const std::string& weights);
+
+std::vector<Token> random_tokens(int count, int vocabulary, uint64_t seed);
+
+struct Outcome {
+  std::vector<OutputToken> tokens;
+  FinishEvent end;
+
+  [[nodiscard]] std::vector<Token> ids() const;
+};
+
+// Adds the engine's tokens and ends to `outcomes`, and returns its requests for masks.
+std::vector<MaskEvent> collect(Engine& engine, std::map<RequestId, Outcome>& outcomes);
+
+// Submits them together, with their indices as ids, and steps until nothing is left to do.
+std::vector<Outcome> run_all(Engine& engine, std::vector<Request> requests);
+
+}  // namespace rekindle::test

@@ -1,0 +1,56 @@
+/** What the scripts share. They are plain JavaScript, since they run before anything is installed. */
+import { spawnSync } from 'node:child_process';
+import { createHash } from 'node:crypto';
+import { existsSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+
+export const root = dirname(dirname(fileURLToPath(import.meta.url)));
+
+export const say = (line) => console.error(`rekindle: ${line}`);
+
+export const installed = (program) => spawnSync(program, ['--version'], { stdio: 'ignore' }).status === 0;
+
+export const localTool = (name) => join(root, 'node_modules', '.bin', name);
+
+/** With `quiet`, the output is shown only if the program fails. */
+export function run(program, args, { quiet = false, ...options } = {}) {
+  const stdio = quiet ? 'pipe' : 'inherit';
+  const result = spawnSync(program, args, { cwd: root, stdio, maxBuffer: 2 ** 28, ...options });
+  if (result.status === 0) return;
+  if (quiet) process.stderr.write(`${result.stdout ?? ''}${result.stderr ?? ''}`);
+  throw new Error(
+    `${[program, ...args].join(' ').slice(0, 200)} failed${result.error ? `: ${result.error.message}` : ''}`,
+  );
+}
+
+/** Paths relative to the root. */
+export function filesUnder(...paths) {
+  return paths.flatMap((path) => {
+    if (!existsSync(join(root, path))) return [];
+    if (!statSync(join(root, path)).isDirectory()) return [path];
+    return filesUnder(...readdirSync(join(root, path)).map((name) => join(path, name)));
+  });
+}
+
+/** Runs `make` unless `product` was last made from these very files and settings. */
+export function unlessFresh({ product, files, settings = [] }, make) {
+  const hash = createHash('sha256').update(JSON.stringify(settings));
+  for (const file of files) hash.update(file).update(readFileSync(join(root, file)));
+  const digest = hash.digest('hex');
+  const stamp = join(root, `${product}.stamp`);
+  if (existsSync(join(root, product)) && existsSync(stamp) && readFileSync(stamp, 'utf8') === digest) return;
+  rmSync(stamp, { force: true });
+  make();
+  writeFileSync(stamp, digest);
+}
+
+/** Ends the process with one line if `body` fails. */
+export async function main(body) {
+  try {
+    await body();
+  } catch (error) {
+    say(error.message);
+    process.exit(1);
+  }
+}
