@@ -3,7 +3,7 @@ import { pickDialect } from '../../dialects/index.js';
 import type { Conversation } from '../conversation.js';
 import { type JsonObject, jsonObject } from '../json.js';
 import { ChatTemplate } from '../template/chat-template.js';
-import { generatedMark, type PromptPart, splitAtMarks } from '../template/marks.js';
+import { generatedMark, hasMarks, type PromptPart, splitAtMarks } from '../template/marks.js';
 import { toolDeclarations } from '../tools.js';
 import { type Entry, shapeMessages, standInCalls, templateFields } from './shape.js';
 import { frameMarkers, type SplicePoint } from './splice.js';
@@ -37,6 +37,13 @@ interface Variant {
   template: ChatTemplate;
   traits: TemplateTraits;
   header: string;
+}
+
+/** Undefined if the last header is a past message's, because a variable has changed the generation prompt. */
+function textBehindHeader(rendered: string, header: string): string | undefined {
+  const start = rendered.lastIndexOf(header);
+  const text = rendered.slice(start + header.length);
+  return start < 0 || hasMarks(text) ? undefined : text;
 }
 
 /** Turns a conversation into the parts of a prompt. The result depends on the order alone. */
@@ -105,8 +112,9 @@ export class PromptBuilder {
       date,
     });
     if (lacksHeaderBehind(entries.at(-1))) rendered += generationPromptOf(template, variables);
-    const headerStart = rendered.lastIndexOf(header);
-    const preamble = headerStart < 0 ? '' : rendered.slice(headerStart + header.length);
+    const preamble =
+      textBehindHeader(rendered, header) ??
+      this.dialect.splitGenerationPrompt(generationPromptOf(template, variables)).preamble;
 
     const points = entries.flatMap((entry, at): SplicePoint[] => {
       if (entry.role !== 'assistant' || !entry.marker) return [];

@@ -23,6 +23,8 @@ function cutAtHeader(text: string, header: string, point: SplicePoint): string |
   }
   if (header !== '' && headerStart > markStart) return upToHeader;
   const before = text.slice(0, markStart);
+  // Either the previous message's end opens the reply, or the probe found no header where there is one.
+  if (header === '' && text.slice(markStart + mark.length).trim() !== '') return undefined;
   if (before.endsWith(header)) return before + mark;
   return point.addsHeader ? before + mark + header : undefined;
 }

@@ -19,6 +19,7 @@ function mark(kind: keyof typeof KINDS, number: number): string {
 
 export const messageMark = (index: number): string => mark('message', index);
 export const generatedMark = (turn: number): string => mark('generated', turn);
+export const hasMarks = (text: string): boolean => text.includes(SECRET);
 
 /** Breaks each control token's spelling behind its first character, which then reaches the worker as literal text. */
 export function controlEscaper(spellings: string[]): (text: string) => string {

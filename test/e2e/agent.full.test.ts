@@ -1,0 +1,51 @@
+import { join } from 'node:path';
+import { Ajv } from 'ajv';
+import { afterAll, beforeAll, describe, expect, it } from 'vitest';
+import { bookTool, type Server, serve, user } from '../support/server/serve.js';
+
+const peer = process.env.REKINDLE_PEER;
+if (!peer) console.warn('SKIPPED: the tests on SmolLM2-1.7B need REKINDLE_PEER, a folder with gguf/');
+
+describe.skipIf(!peer)('SmolLM2-1.7B at Q4_K_M', { timeout: 600_000 }, () => {
+  let server: Server;
+  beforeAll(async () => {
+    server = await serve([join(peer, 'gguf', 'SmolLM2-1.7B-Instruct-Q4_K_M.gguf'), '--max-context', '2048']);
+  });
+  afterAll(() => server.stop());
+
+  it('makes a forced call that fits its schema, reads the result and answers', async () => {
+    const messages: object[] = [user('Book the Attic for 3 nights, then tell me my door code.')];
+    const settings = { tools: [bookTool], temperature: 0, max_tokens: 60, session_id: 'agent' };
+    const tool_choice = { type: 'function', function: { name: 'book' } };
+    const called = await server.client.chat.completions.stream({ messages, tool_choice, ...settings }).finalMessage();
+    const [call] = called.tool_calls;
+    expect([call.function.name, JSON.parse(call.function.arguments)]).toEqual(['book', { room: 'Attic', nights: 3 }]);
+
+    messages.push(called, { role: 'tool', tool_call_id: call.id, content: 'Booked. The door code is 4417.' });
+    const answer = await server.chat({ messages, ...settings });
+    expect(answer.choices[0].message.content).toContain('4417');
+    expect(answer.timings.reuse_reason).toBe('exact_prefix');
+  });
+
+  it('writes valid JSON in each of 50 seeded samples that finishes', async () => {
+    const properties = {
+      name: { type: 'string', maxLength: 12 },
+      age: { type: 'integer', minimum: 1, maximum: 20 },
+      kind: { enum: ['cat', 'dog'] },
+    };
+    const schema = { type: 'object', properties, required: Object.keys(properties), additionalProperties: false };
+    const { choices } = await server.chat({
+      messages: [user('Invent a pet, as JSON on one line.')],
+      response_format: { type: 'json_schema', json_schema: { name: 'pet', schema } },
+      n: 50,
+      seed: 1,
+      temperature: 1,
+      max_tokens: 40,
+    });
+    const finished = choices.filter((choice) => choice.finish_reason === 'stop').map(({ message }) => message.content);
+    const fits = new Ajv().compile(schema);
+    expect(finished.filter((text) => !fits(JSON.parse(text)))).toEqual([]);
+    expect(finished.length).toBeGreaterThan(40);
+    expect(new Set(finished).size).toBeGreaterThan(10);
+  });
+});

@@ -1,0 +1,151 @@
+import fc from 'fast-check';
+import { describe, expect, it } from 'vitest';
+import { bookTool, user } from '../support/server/serve.js';
+import {
+  alternatingTemplate,
+  channelTemplate,
+  plainTemplate,
+  recipientTemplate,
+  thinkTemplate,
+} from '../support/server/templates.js';
+import { assistant, calling, promptsOf, result, system } from './prompts.js';
+
+const [plain, think, recipient, channel, alternating] = [
+  plainTemplate,
+  thinkTemplate,
+  recipientTemplate,
+  channelTemplate,
+  alternatingTemplate,
+].map((template) => promptsOf(template));
+const tools = [bookTool];
+
+describe('values print and test as in Python', () => {
+  it.each([
+    ["{{ [true, none, 'a', \"it's\", {'k': 1.0}] }}", `[True, None, 'a', "it's", {'k': 1.0}]`],
+    ["{{ false | string }} {{ 'a' ~ none ~ nothing }} {{ none }}", 'False aNone None'],
+    ["{{ '\\n a \\n'.strip('\\n') }}|{{ 'xax'.lstrip('x') }}|{{ ' a '.rstrip() }}", ' a |ax| a'],
+    ['{{ given | tojson }} {{ given.b }}', '{"b": 1.0, "2": [12345678901234567890, {}], "é": "é"} 1.0'],
+    ["{{ given['2'] | tojson(indent=1) }}", '[\n 12345678901234567890,\n {}\n]'],
+    [
+      "{{ given | tojson(sort_keys=true, ensure_ascii=true, separators=(',', ':')) }}",
+      '{"2":[12345678901234567890,{}],"b":1.0,"\\u00e9":"\\u00e9"}',
+    ],
+    ['{{ nothing | length }}{{ nothing | trim }}{% for x in nothing %}x{% endfor %}', '0'],
+    ['{{ given is iterable }} {{ tools is iterable }} {{ [1] == [1] }} {{ [1] != [] }}', 'True False True True'],
+    ["{{ strftime_now('%A %-d %B %Y, %d/%m') }} {{ bos_token }}", 'Monday 5 January 2026, 05/01 <s>'],
+  ])('%s', (template, expected) => {
+    const kwargs = '{"given": {"b": 1.0, "2": [12345678901234567890, {}], "é": "é"}, "bos_token": "forged"}';
+    expect(promptsOf(template)(`{"messages":[{"role":"user"}],"chat_template_kwargs":${kwargs}}`).text).toBe(expected);
+  });
+});
+
+describe('messages take a form that the template accepts', () => {
+  const late = [system('S1'), { role: 'developer', content: 'S2' }, user('U'), assistant('A'), system('Late')];
+
+  it('merges leading system messages, and keeps a late one where the template shows it', () => {
+    expect(plain({ messages: late }).text).toMatch(/^<\|im_start\|>system\nS1\n\nS2<.*<\|im_start\|>system\nLate</s);
+  });
+
+  it.each([
+    ['drops it', channel],
+    ['repeats the tools in it', recipient],
+  ])('makes a late one user text for a template that %s', (_, build) => {
+    expect(build({ messages: late, tools }).text).toContain('<|start|>user<|message|>Late');
+  });
+
+  it('alternates roles for a template that insists', () => {
+    expect(alternating({ messages: [...late, user('V'), assistant('B'), assistant('C')] }).text).toBe(
+      '[user]S1\n\nS2\n\nU[assistant]A[user]Late\n\nV[assistant]B[user][assistant]C[assistant]',
+    );
+  });
+
+  it('adds a user message for a template that needs one', () => {
+    const check = "{% if not messages | selectattr('role', 'eq', 'user') | list %}{{ raise_exception('') }}{% endif %}";
+    expect(promptsOf(check + plainTemplate)({ messages: [system('S')] }).text).toContain('user\n<|im_end|>');
+  });
+
+  it('puts each call before its own result for a template that shows one call', () => {
+    const { text } = channel({ messages: [user('U'), calling('f', 'g'), result('g', 'G'), result('f', 'F')], tools });
+    expect(text).toMatch(/to=functions\.f<.*functions\.f to=.*>F<.*to=functions\.g<.*functions\.g to=.*>G</);
+  });
+
+  it('writes a result that follows no call as user text, for a template that throws on it', () => {
+    expect(channel({ messages: [user('U'), result('f', 'F')] }).text).toContain('user<|message|>f returned:\nF');
+  });
+
+  it('leaves the tool prompt out under tool_choice none', () => {
+    expect(plain({ messages: [user('U')], tools }).text).toMatch(/^<\|im_start\|>system\nYou can call/);
+    expect(plain({ messages: [user('U')], tools, tool_choice: 'none' }).text).toMatch(/^<\|im_start\|>user/);
+  });
+
+  it('drops no text in any role order', () => {
+    const roles = fc.array(fc.constantFrom('system', 'developer', 'user', 'assistant', 'tool', 'call'), {
+      minLength: 1,
+    });
+    const property = fc.property(
+      roles,
+      fc.constantFrom(plain, think, recipient, channel, alternating),
+      (order, build) => {
+        const messages = order.map((role, at) =>
+          role === 'call' ? calling(`text${at}`) : { role, content: `text${at}` },
+        );
+        const { text } = build({ messages, tools });
+        expect([...new Set(text.match(/text\d+/g))]).toEqual(order.map((_, at) => `text${at}`));
+      },
+    );
+    fc.assert(property, { seed: 1, numRuns: 500 });
+  });
+});
+
+it('leaves no control spelling of a message whole in template text', () => {
+  const build = promptsOf('{{ messages[0].content }}', ['<a>', 'a><', '😀!']);
+  const content = fc.string({ unit: fc.constantFrom('<', 'a', '>', '<a>', '😀', '!', '7'), minLength: 1 });
+  const property = fc.property(content, (given) => {
+    const { text, parts } = build({ messages: [user(given)] });
+    expect(text).toBe(given);
+    for (const part of parts) expect(part.text).not.toMatch(/<a>|a><|😀!|\p{Surrogate}/u);
+  });
+  fc.assert(property, { seed: 1, numRuns: 500 });
+});
+
+describe('a splice', () => {
+  const exchange = [user('U'), calling('book'), result('book', 'R'), assistant('A'), user('V')];
+
+  it("replaces the template's text between header and marker", () => {
+    expect(recipient({ messages: exchange }, { 1: '' }).text).toContain('<|start|>assistant⟦1⟧<|eot|><|start|>user');
+  });
+
+  it('closes a call with the token of calls, and an answer with that of answers', () => {
+    expect(channel({ messages: exchange, tools }, { 0: '', 1: '' }).text).toContain(
+      '<|start|>assistant⟦0⟧<|call|><|start|>functions.book to=assistant<|channel|>commentary<|message|>R<|end|>' +
+        '<|start|>assistant⟦1⟧<|end|>',
+    );
+  });
+
+  it('has header and preamble appended once where the template adds none behind a result', () => {
+    const silent = thinkTemplate.replace(
+      'if add_generation_prompt',
+      "if add_generation_prompt and messages[-1].role != 'tool'",
+    );
+    const kwargs = { enable_thinking: false };
+    const { text, preamble } = promptsOf(silent)({ messages: exchange.slice(0, 3), chat_template_kwargs: kwargs });
+    expect(preamble).toBe('<think>\n\n</think>\n\n');
+    expect(text.endsWith(`R<|im_end|>\n<|im_start|>assistant\n${preamble}`)).toBe(true);
+  });
+
+  it.each([
+    ['twice', '{{ m.content }}', '{{ m.content }}{{ m.content }}'],
+    ['never', '{{ m.content }}', '{{ m.content[:5] }}'],
+    ['behind a header that cannot be probed', 'if add_generation_prompt', 'if true'],
+    ['behind no header', '{{ m.role }}', "{{ m.role | replace('assistant', 'bot') }}"],
+  ])('falls back to the plain render if the marker comes out %s', (_, from, to) => {
+    const build = promptsOf(plainTemplate.replace(from, to));
+    const request = { messages: [user('U'), assistant('A'), user('V')] };
+    expect(build(request, { 0: '' })).toEqual(build(request));
+  });
+});
+
+it('finds out at load that a template never finishes', () => {
+  const endless = '{% for i in range(99999) %}{% for j in range(99999) %}{% endfor %}{% endfor %}';
+  expect(promptsOf(endless).builder.failure).toBe('it does not finish');
+});

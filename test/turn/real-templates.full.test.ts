@@ -1,0 +1,144 @@
+import { execFileSync } from 'node:child_process';
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { beforeAll, describe, expect, it, onTestFinished } from 'vitest';
+import { packageRoot } from '../../src/paths.js';
+import { realModel } from '../support/real-model.js';
+import { serve, user } from '../support/server/serve.js';
+import { assistant, calling, promptsOf, result, system } from './prompts.js';
+
+const peer = process.env.REKINDLE_PEER;
+if (!peer) console.warn('SKIPPED: real templates need REKINDLE_PEER, a folder with source/ and venv/');
+const model = peer ? await realModel() : undefined;
+
+function transformers(cases: object[]) {
+  const script = join(packageRoot, 'test', 'oracles', 'render_templates.py');
+  const options = { input: JSON.stringify(cases), maxBuffer: 2 ** 26, stdio: 'pipe' };
+  return JSON.parse(execFileSync(join(peer, 'venv', 'bin', 'python'), [script], options).toString());
+}
+
+const files = {
+  'Muse Glimmer': 'muse-glimmer',
+  'gpt-oss': 'openai-gpt-oss-120b',
+  Qwen3: 'Qwen-Qwen3-0.6B',
+  'Qwen3-Coder': 'Qwen3-Coder',
+  'Llama 3.1': 'meta-llama-Llama-3.1-8B-Instruct',
+  'Qwen2.5': 'Qwen-Qwen2.5-7B-Instruct',
+  'Qwen3.5': 'Qwen3.5-4B',
+  'Gemma 4': 'google-gemma-4-31B-it',
+};
+const names = [...Object.keys(files), 'SmolLM2'];
+
+function templateOf(name: string): string {
+  if (name === 'SmolLM2') return JSON.parse(readFileSync(join(model, 'tokenizer_config.json'), 'utf8')).chat_template;
+  return readFileSync(join(peer, 'source', 'models', 'templates', `${files[name]}.jinja`), 'utf8');
+}
+
+function builderOf(name: string) {
+  const template = templateOf(name);
+  return promptsOf(template, [...new Set(template.match(/<\|[\w"]+\|?>|<\w+\|>/g))]);
+}
+
+// JSON text, because objects would lose the key order and number spelling that are under test.
+const tools = `[{"type": "function", "function": {"name": "book", "description": "Books a \\"room\\" <é>.",
+  "parameters": {"type": "object", "required": ["room"], "additionalProperties": false, "properties": {
+    "room": {"type": "string", "description": "Which.", "enum": ["Attic", "Garden"], "default": "Attic"},
+    "2": {"type": "number", "description": "Rate.", "minimum": 0.0, "default": 1.0},
+    "note": {"type": ["string", "null"], "description": "Free text."},
+    "guests": {"type": "array", "description": "Who.", "items": {"type": "object", "properties": {
+      "name": {"type": "string"}, "adult": {"type": "boolean", "default": true}}}}}}}},
+  {"type": "function", "function": {"name": "hotel.list", "description": "",
+    "parameters": {"type": "object", "properties": {}}}}]`;
+const callArguments =
+  '{"room":"Attic\\n\\"é\\"","2":1.0,"id":12345678901234567890,"late":true,"note":null,"guests":[{"name":"Ö","age":2.5}]}';
+const exchange = [
+  system('Be brief.'),
+  user('A room, please.'),
+  assistant('', {
+    reasoning_content: '\n Use the tool. \n',
+    thinking: '\n Use the tool. \n',
+    tool_calls: [{ id: 'c1', type: 'function', function: { name: 'book', arguments: callArguments } }],
+  }),
+  { ...result('c1', '{"ok": true}\nRoom 7'), name: 'book' },
+];
+const dialogue = [user('  x =   1 é😀\n'), assistant('\n  Indented.\n', { reasoning_content: 'Hm.' }), user('More')];
+const body = (messages: object[], more = '') => `{"messages": ${JSON.stringify(messages)}${more}}`;
+const withTools = (messages: object[]) => body(messages, `, "tools": ${tools}`);
+const requests = {
+  'one message': body([user('Hi')]),
+  'a dialogue': body(dialogue),
+  'a system message': body([system(' Reasoning effort: low. '), ...dialogue]),
+  variables: body(
+    dialogue,
+    ', "chat_template_kwargs": {"enable_thinking": false, "reasoning_effort": "low", "reasoning_strength": "low"}',
+  ),
+  tools: withTools([user('A room, please.')]),
+  'an open call': withTools(exchange),
+  'a closed call': withTools([...exchange, assistant('Booked.'), user('Thanks')]),
+};
+// The server writes SmolLM2's tool text itself, and adds the header that Gemma leaves out behind a result.
+const cases = names
+  .flatMap((name) => Object.keys(requests).map((kind) => [name, kind]))
+  .filter(([name, kind]) => !(name === 'SmolLM2' && requests[kind].includes('"tools"')));
+const appended = (name: string, kind: string) =>
+  name === 'Gemma 4' && kind === 'an open call' ? '<|turn>model\n<|channel>thought\n<channel|>' : '';
+
+describe.skipIf(!model)('real templates', () => {
+  let expected: string[];
+  beforeAll(() => {
+    expected = transformers(cases.map(([name, kind]) => ({ template: templateOf(name), request: requests[kind] })));
+  });
+
+  it.each(cases.map((each, at) => [...each, at]))('%s renders %s as transformers does', (name, kind, at) => {
+    expect(builderOf(name)(requests[kind]).text).toBe(expected[at] + appended(name, kind));
+  });
+
+  it.each(names)('%s loses no text of a disorderly conversation', (name) => {
+    const messages = [
+      { role: 'developer', content: [{ type: 'text', text: 'text0' }] },
+      system('text1'),
+      user([{ type: 'text', text: 'text2' }]),
+      calling('f', 'g'),
+      result('f', 'text3'),
+      result('g', 'text4'),
+      assistant('text5'),
+      result('lost', 'text6'),
+      { role: 'developer', content: 'text7' },
+      user(null),
+      system('text8'),
+    ];
+    const { text } = builderOf(name)({ messages, tools: [{ type: 'function', function: { name: 'bare_tool' } }] });
+    expect(text.match(/text\d/g).join('')).toBe('text0text1text2text3text4text5text6text7text8');
+    expect(text.split('"bare_tool"').length).toBeLessThanOrEqual(3);
+  });
+
+  it.each(names)('%s: each spliced prompt extends the one before and its reply', (name) => {
+    const build = builderOf(name);
+    const messages: object[] = [system('S'), user('U')];
+    const splices: Record<number, string> = {};
+    const turns = [
+      [calling('book'), result('book', 'R')],
+      [calling('book'), result('book', 'R')],
+      [assistant('A'), user('V')],
+      [assistant('B'), user('W')],
+    ];
+    for (const [turn, added] of turns.entries()) {
+      const before = build(withTools(messages), splices);
+      splices[turn] = before.preamble;
+      messages.push(...added);
+      const after = build(withTools(messages), splices).text;
+      const start = `${before.text}⟦${turn}⟧`;
+      expect(after.slice(0, start.length)).toBe(start);
+      expect(after.slice(start.length)).toMatch(/^<[|\w]+>/);
+    }
+  });
+
+  it("the server's ids are those of apply_chat_template", async () => {
+    const [ids] = transformers([{ tokenizer: model, request: requests['a dialogue'] }]);
+    const server = await serve([model]);
+    onTestFinished(() => server.stop());
+    await server.chat({ messages: dialogue, max_tokens: 1 });
+    const { timings } = await server.client.completions.create({ prompt: ids, max_tokens: 1 });
+    expect(timings).toMatchObject({ reuse_reason: 'equal', cached_tokens: ids.length - 1 });
+  });
+});
