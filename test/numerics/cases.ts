@@ -1,0 +1,91 @@
+/** The networks and prompts on which the engine is compared with transformers. */
+import { join } from 'node:path';
+import { packageRoot } from '../../src/paths.js';
+import { quantizedTypes, seededRandom } from '../support/tiny/values.js';
+import { type TinyOptions, tinyTokens } from '../support/tiny-model.js';
+
+export interface Probe {
+  tokens: number[];
+  tokenCount: number;
+  /** Logits are compared after prompts of these lengths, for every `stride`th id. */
+  lengths: number[];
+  stride: number;
+}
+
+export interface Reading {
+  logits: number[][];
+  /** Of each token of the prompt but the first. */
+  logprobs: number[];
+}
+
+export const expectedPath = join(packageRoot, 'test/fixtures/numerics/logits.json');
+
+export function randomTokens(seed: string, count: number) {
+  const random = seededRandom(seed);
+  return Array.from({ length: count }, () => Math.floor(random() * tinyTokens.length));
+}
+
+/** The last length is one more than the one before, so its token is read the way a decode step reads it. */
+export const tinyProbe: Probe = {
+  tokens: randomTokens('probe', 90),
+  tokenCount: tinyTokens.length,
+  lengths: [1, 89, 90],
+  stride: 5,
+};
+
+/** A short exchange about the capital of France, in SmolLM2's chat format. */
+export const realProbe: Probe = {
+  tokens: [
+    1, 4093, 198, 1780, 314, 260, 3575, 282, 4649, 47, 2, 198, 1, 520, 9531, 198, 504, 3575, 282, 4649, 314, 7042, 30,
+    657, 5721, 335, 260, 1268, 462, 28, 284, 563, 216, 34, 2215, 701, 2330, 665, 30, 2, 198, 1, 4093, 198, 3528, 282,
+    7158, 47, 2, 198, 1, 520, 9531, 198, 504, 3575, 282, 7158, 314,
+  ],
+  tokenCount: 49_152,
+  lengths: [1, 16, 17, 59],
+  stride: 499,
+};
+
+const original = { original_max_position_embeddings: 64 };
+
+export const networkCases: Record<string, TinyOptions> = {
+  llama: { family: 'llama', heads: 2, kvHeads: 2 },
+  'llama with biases, its own head and grouped heads': { family: 'llama', biases: true, tied: false, type: 'F16' },
+  'llama with llama3 rope': {
+    family: 'llama',
+    context: 512,
+    ropeScaling: { rope_type: 'llama3', factor: 8, low_freq_factor: 1, high_freq_factor: 4, ...original },
+  },
+  'llama with linear rope': {
+    family: 'llama',
+    kvHeads: 1,
+    type: 'F32',
+    ropeScaling: { rope_type: 'linear', factor: 4 },
+  },
+  'llama with rows that are not whole blocks': { family: 'llama', width: 80, ffnWidth: 112 },
+  qwen2: { family: 'qwen2', width: 192, heads: 3, kvHeads: 1, tied: false },
+  'qwen2 with yarn rope': { family: 'qwen2', context: 256, ropeScaling: { rope_type: 'yarn', factor: 4, ...original } },
+  'qwen2 with a window': { family: 'qwen2', window: 7 },
+  qwen3: { family: 'qwen3', headSize: 128 },
+  'qwen3 with tuned yarn rope': {
+    family: 'qwen3',
+    context: 512,
+    tied: false,
+    ropeScaling: {
+      rope_type: 'yarn',
+      factor: 8,
+      beta_fast: 4,
+      beta_slow: 0.5,
+      truncate: false,
+      attention_factor: 0.9,
+      ...original,
+    },
+  },
+  'qwen3 with a window': { family: 'qwen3', layers: 3, window: 37 },
+};
+
+/** Every matrix holds the type, the tied embedding too, and a row of `down` has three 256-value blocks. */
+export const typeCases: Record<string, TinyOptions> = Object.fromEntries(
+  quantizedTypes.map((type) => [type, { family: 'qwen3', format: 'gguf', type, width: 256, ffnWidth: 768, layers: 1 }]),
+);
+
+export const loadQuantizations = ['q8_0', 'q4_0'] as const;

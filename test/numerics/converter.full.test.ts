@@ -1,0 +1,53 @@
+/** GGUF files that llama.cpp's own tools made, so that the conventions are not only our reading of them. */
+import { join } from 'node:path';
+import { beforeAll, describe, expect, test } from 'vitest';
+import { openCheckpoint } from '../../src/checkpoint/open.js';
+import { scratchFolders } from '../checkpoint/scratch.js';
+import { peerFolder, runOracle } from '../support/peer.js';
+import { tinyModel } from '../support/tiny-model.js';
+import { networkCases, realProbe, tinyProbe } from './cases.js';
+import { errorAgainst, read, tolerances } from './engine.js';
+
+const peer = peerFolder("the files of llama.cpp's converter") ?? '';
+
+describe.skipIf(!peer)("llama.cpp's converter", () => {
+  // It writes no window for these families.
+  const names = Object.keys(networkCases).filter((name) => !networkCases[name].window);
+  const scratch = scratchFolders();
+  let folder: string;
+  const converted = (name: string) => join(folder, `${names.indexOf(name)}.gguf`);
+
+  beforeAll(async () => {
+    folder = scratch();
+    const jobs = [
+      ...names.map((name) => [tinyModel(networkCases[name]), '--outfile', converted(name)]),
+      [tinyModel(networkCases.qwen2), '--outfile', join(folder, 'parts.gguf'), '--split-max-tensors', '10'],
+    ];
+    await runOracle(peer, 'convert.py', [join(peer, 'source')], JSON.stringify(jobs));
+  });
+
+  test.each(names)('%s has the rope and the special tokens of its folder', (name) => {
+    const [gguf, source] = [converted(name), tinyModel(networkCases[name])].map((path) => openCheckpoint(path));
+    const { tokenCount, bosId, eosId, addBos, stopTokenIds, chatTemplate } = source;
+    expect(gguf).toMatchObject({ tokenCount, bosId, eosId, addBos, stopTokenIds, chatTemplate });
+    const ratios = gguf.spec.rope.frequencies.map((frequency, pair) => frequency / source.spec.rope.frequencies[pair]);
+    expect(ratios).toEqual(source.spec.rope.frequencies.map(() => expect.closeTo(1, 5)));
+  });
+
+  test.each(names)('%s agrees with transformers', async (name) => {
+    expect(errorAgainst(name, await read(openCheckpoint(converted(name)), tinyProbe))).toBeLessThan(tolerances.float);
+  });
+
+  test('a model in parts agrees with transformers', async () => {
+    const checkpoint = openCheckpoint(join(folder, 'parts-00001-of-00003.gguf'));
+    expect(errorAgainst('qwen2', await read(checkpoint, tinyProbe))).toBeLessThan(tolerances.float);
+  });
+
+  test.each([
+    ['F16', tolerances.float],
+    ['Q8_0', tolerances.roundedWeights],
+  ])('SmolLM2-135M in %s agrees with transformers', async (quant, tolerance) => {
+    const checkpoint = openCheckpoint(join(peer, 'gguf', `SmolLM2-135M-Instruct-${quant}.gguf`));
+    expect(errorAgainst('SmolLM2-135M', await read(checkpoint, realProbe))).toBeLessThan(tolerance);
+  });
+});

@@ -1,0 +1,59 @@
+import { describe, expect, test } from 'vitest';
+import { openCheckpoint } from '../../src/checkpoint/open.js';
+import { realModel } from '../support/real-model.js';
+import { tinyModel } from '../support/tiny-model.js';
+import { loadQuantizations, networkCases, realProbe, tinyProbe, typeCases } from './cases.js';
+import { errorAgainst, read, readUnrounded, tolerances } from './engine.js';
+
+describe.each(Object.entries(networkCases))('%s agrees with transformers', (name, options) => {
+  test('as a folder', async () => {
+    const reading = await read(openCheckpoint(tinyModel(options), { quantize: 'none' }), tinyProbe);
+    expect(errorAgainst(name, reading)).toBeLessThan(tolerances.float);
+  });
+
+  test('as GGUF', async () => {
+    const reading = await read(openCheckpoint(tinyModel({ ...options, format: 'gguf' })), tinyProbe);
+    expect(errorAgainst(name, reading)).toBeLessThan(tolerances.float);
+  });
+
+  test('quantised to 8 bits at load', async () => {
+    const reading = await read(openCheckpoint(tinyModel(options)), tinyProbe);
+    expect(errorAgainst(name, reading)).toBeLessThan(tolerances.roundedWeights);
+  });
+});
+
+test.each(['qwen2', 'llama with biases, its own head and grouped heads'])('%s with fused qkv', async (name) => {
+  const path = tinyModel({ ...networkCases[name], format: 'gguf', fusedQkv: true });
+  expect(errorAgainst(name, await read(openCheckpoint(path), tinyProbe))).toBeLessThan(tolerances.float);
+});
+
+test.each(loadQuantizations)("--quantize %s gives the weights of gguf-py's quantiser", async (quantize) => {
+  const reading = await readUnrounded(openCheckpoint(tinyModel(networkCases.qwen2), { quantize }), tinyProbe);
+  expect(errorAgainst(`qwen2 in ${quantize}`, reading)).toBeLessThan(tolerances.float);
+});
+
+test('the tolerance tells a window that is one position too long', async () => {
+  const name = 'qwen3 with a window';
+  const path = tinyModel({ ...networkCases[name], window: 38 });
+  const reading = await read(openCheckpoint(path, { quantize: 'none' }), tinyProbe);
+  expect(errorAgainst(name, reading)).toBeGreaterThan(10 * tolerances.float);
+});
+
+test.each(Object.entries(typeCases))("%s agrees with transformers on gguf-py's weights", async (name, options) => {
+  const checkpoint = openCheckpoint(tinyModel(options));
+  expect(checkpoint.weights).toBe(name);
+  expect(errorAgainst(name, await readUnrounded(checkpoint, tinyProbe))).toBeLessThan(tolerances.float);
+  expect(errorAgainst(name, await read(checkpoint, tinyProbe))).toBeLessThan(tolerances.roundedInputs);
+});
+
+const real = await realModel();
+
+describe.skipIf(!real)('SmolLM2-135M agrees with transformers', () => {
+  test.each([
+    ['none', tolerances.float],
+    ['q8_0', tolerances.roundedWeights],
+  ] as const)('with --quantize %s', async (quantize, tolerance) => {
+    const reading = await read(openCheckpoint(real as string, { quantize }), realProbe);
+    expect(errorAgainst('SmolLM2-135M', reading)).toBeLessThan(tolerance);
+  });
+});
