@@ -150,7 +150,7 @@ export const formatPatterns: ReadonlyMap<unknown, string> = new Map(
     'date-time': `(?:${date}|${leapDay})T${time}`,
     duration: String.raw`P(?:\d+W|(?!$)(?:\d+Y)?(?:\d+M)?(?:\d+D)?(?:T(?!$)(?:\d+H)?(?:\d+M)?(?:\d+S)?|))`,
     email: String.raw`[\w+-]+(?:\.[\w+-]+)*@(?:${label}\.)+[a-z]{2,}`,
-    hostname: String.raw`${label}(?:\.${label})*`,
+    hostname: String.raw`(?=[a-z0-9.-]{1,63}$)${label}(?:\.${label})*`,
     ipv4: String.raw`${octet}(?:\.${octet}){3}`,
     ipv6: `${group}(?::${group}){7}|${[0, 1, 2, 3, 4, 5, 6].map(shortIpv6).join('|')}`,
     uri,

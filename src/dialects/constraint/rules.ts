@@ -19,25 +19,20 @@ interface Rule {
 /** A grammar spells a control token between two of these, and no other token may contain one. */
 const controlFence = '\x01';
 
-/** No token goes on like this after a fence. */
+/** No token may contain this either, so it can never be matched. */
 export const impossible = String.raw`"\x02"`;
 
 /** Never `\x`, which takes as many digits as follow it. */
-function hex(codePoint: number): string {
-  const [prefix, width] = codePoint < 0x10000 ? ['u', 4] : ['U', 8];
-  return `\\${prefix}${codePoint.toString(16).padStart(width, '0')}`;
+function unicodeEscape(character: string): string {
+  return `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`;
 }
 
 export function literal(text: string): string {
-  return `"${text.replace(/["\\\p{Cc}]/gu, (character) => hex(character.charCodeAt(0))).replace(/\p{Surrogate}/gu, '\ufffd')}"`;
+  return `"${text.replace(/["\\\p{Cc}]/gu, unicodeEscape).replace(/\p{Surrogate}/gu, '\ufffd')}"`;
 }
 
 export function token({ text, control }: Marker): string {
   return literal(control ? controlFence + text + controlFence : text);
-}
-
-export function characterClass(ranges: ReadonlyArray<readonly [number, number]>): string {
-  return `[${ranges.map(([low, high]) => (low === high ? hex(low) : `${hex(low)}-${hex(high)}`)).join('')}]`;
 }
 
 const isRuleName = (item: string): boolean => item.startsWith('r');

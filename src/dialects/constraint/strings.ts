@@ -4,9 +4,11 @@
  * few such states here, and a rule takes in its closing quote.
  */
 import type { Marker } from '../parse/input.js';
-import { type Automaton, contains, type Ranges, Terms, TooComplex } from './automaton.js';
+import { escaped } from '../parse/json.js';
+import { type Automaton, type Ranges, Terms, TooComplex } from './automaton.js';
+import { beyondAscii, characterSequences, holds, without } from './characters.js';
 import { patternTerm } from './pattern.js';
-import { characterClass, impossible, literal, type Rules, type Sequence, token } from './rules.js';
+import { impossible, literal, type Rules, type Sequence, token } from './rules.js';
 
 export interface Quoting {
   open: Sequence;
@@ -31,32 +33,17 @@ const afterJsonString = String.raw`[,:}\] \n<\x01]`;
 const shortEscapes = ['"', '\\', '\n', '\r', '\t'];
 const hexDigit = '[0-9a-fA-F]';
 
-function without(ranges: Ranges, characters: readonly string[]): Ranges {
-  return characters
-    .map((character) => character.charCodeAt(0))
-    .reduce<Ranges>(
-      (kept, cut) =>
-        kept.flatMap(([low, high]) =>
-          (
-            [
-              [low, Math.min(high, cut - 1)],
-              [Math.max(low, cut + 1), high],
-            ] as const
-          ).filter(([from, to]) => from <= to),
-        ),
-      ranges,
-    );
+function except(ranges: Ranges, characters: readonly string[]): Ranges {
+  return characters.reduce(
+    (kept, character) => without(kept, [character.charCodeAt(0), character.charCodeAt(0)]),
+    ranges,
+  );
 }
 
 /** What a constrained string may hold. Leaving out `<` keeps a closing tag out of raw text. */
 function alphabetOf({ escapes, closer }: Quoting): Ranges {
-  const text: Ranges = [
-    [0x09, 0x0a],
-    [0x0d, 0x0d],
-    [0x20, 0xd7ff],
-    [0xe000, 0x10ffff],
-  ];
-  return escapes || closer.control ? text : without(text, ['<']);
+  const text: Ranges = [[0x09, 0x0a], [0x0d, 0x0d], [0x20, 0x7f], ...beyondAscii];
+  return escapes || closer.control ? text : except(text, ['<']);
 }
 
 function closing({ padding, closer }: Quoting): Sequence {
@@ -64,18 +51,17 @@ function closing({ padding, closer }: Quoting): Sequence {
 }
 
 /** The ways to write one of these characters. */
-function spellings(ranges: Ranges, { escapes }: Quoting): string[] {
-  const bare = escapes ? without(ranges, shortEscapes) : ranges;
-  const escaped = escapes ? shortEscapes.filter((character) => contains(ranges, character.charCodeAt(0))) : [];
-  return [
-    ...(bare.length > 0 ? [characterClass(bare)] : []),
-    ...escaped.map((character) => literal(JSON.stringify(character).slice(1, -1))),
-  ];
+function spellings(ranges: Ranges, { escapes }: Quoting): Sequence[] {
+  if (!escapes) return characterSequences(ranges);
+  const escapedForms = shortEscapes
+    .filter((character) => holds(ranges, character))
+    .map((character) => [literal(escaped(character))]);
+  return [...characterSequences(except(ranges, shortEscapes)), ...escapedForms];
 }
 
 /** Undefined if the quoting cannot hold this text. */
 export function quoted(text: string, quoting: Quoting): Sequence | undefined {
-  const written = quoting.escapes ? JSON.stringify(text).slice(1, -1) : text;
+  const written = quoting.escapes ? escaped(text) : text;
   const unsafe =
     !quoting.escapes && (text.includes('\x01') || (!quoting.closer.control && text.includes(quoting.closer.text)));
   return unsafe ? undefined : [...quoting.open, literal(written), ...closing(quoting)];
@@ -98,7 +84,7 @@ function shortText(rules: Rules, quoting: Quoting, { min, max }: Lengths): strin
   if (min > max) return rules.add([]);
   return rules.shared(`${JSON.stringify(quoting)} ${min} to ${max}`, () => {
     const rest = shortText(rules, quoting, { min: Math.max(min - 1, 0), max: max - 1 });
-    const longer = spellings(alphabetOf(quoting), quoting).map((spelling) => [spelling, rest]);
+    const longer = spellings(alphabetOf(quoting), quoting).map((spelling) => [...spelling, rest]);
     return rules.recursive(
       () => [...(min === 0 ? [closing(quoting)] : []), ...longer],
       quoting.escapes ? afterJsonString : undefined,
@@ -112,12 +98,17 @@ function shortText(rules: Rules, quoting: Quoting, { min, max }: Lengths): strin
  */
 function countedCharacter(rules: Rules, quoting: Quoting): string {
   return rules.shared(`${JSON.stringify(quoting)} one`, () => {
-    const [bare = '', ...escaped] = spellings(alphabetOf(quoting), quoting);
+    const [bare = [], ...escapedForms] = spellings(alphabetOf(quoting), quoting);
     // A rule that names no other would be inlined, and lose its lookahead.
-    const others = rules.oneOf([...escaped, literal('\x01\x02')]);
-    const lookahead = [...Array(longestToken - 1).fill(bare), literal('\x01'), impossible].join(' ');
-    const character = rules.recursive(() => [[bare], [others]], lookahead);
-    return rules.add([[character, rules.add([[], [literal('\x01\x02')]])]]);
+    const others = rules.add([...escapedForms, [impossible]]);
+    const lookahead = [
+      ...Array(longestToken - 1)
+        .fill(bare)
+        .flat(),
+      impossible,
+    ].join(' ');
+    const character = rules.recursive(() => [bare, [others]], lookahead);
+    return rules.add([[character, rules.add([[], [impossible]])]]);
   });
 }
 
@@ -143,7 +134,7 @@ function countedText(rules: Rules, quoting: Quoting, { min, max }: Lengths): str
 /** 3 for a state that matches running text, 1 for one that matches letters without spaces. */
 function wordCost(automaton: Automaton): number {
   const takes = (edges: Automaton[number]['edges'], character: string): boolean =>
-    edges.some(({ ranges }) => contains(ranges, character.charCodeAt(0)));
+    edges.some(({ ranges }) => holds(ranges, character));
   return automaton.reduce((cost, { edges }) => {
     const ranges = edges.reduce((count, edge) => count + edge.ranges.length, 0);
     const words = [...'nst'].every((letter) => takes(edges, letter)) ? (takes(edges, ' ') ? 3 : 1) : 0;
@@ -155,7 +146,7 @@ function automatonText(rules: Rules, quoting: Quoting, automaton: Automaton): st
   const names = automaton.map(() => rules.reserve());
   for (const [index, { accepts, edges }] of automaton.entries()) {
     const steps = edges.flatMap(({ ranges, to }) =>
-      spellings(ranges, quoting).map((item) => [item, names[to] as string]),
+      spellings(ranges, quoting).map((spelling) => [...spelling, names[to] as string]),
     );
     const lookahead = quoting.escapes ? afterJsonString : undefined;
     rules.define(names[index] as string, [...(accepts ? [closing(quoting)] : []), ...steps], lookahead);

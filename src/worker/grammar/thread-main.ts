@@ -6,8 +6,10 @@ import type { Answer, Command, PackedVocabulary } from './protocol.js';
 
 type XGrammar = typeof import('@mlc-ai/web-xgrammar');
 
-/** A grammar spells a control token between two of these. Tokens that contain one are never allowed. */
+/** A grammar spells a control token between two of these. */
 const controlFence = 0x01;
+/** A grammar needs one character that it can never match. Tokens that contain either are never allowed. */
+const impossible = 0x02;
 
 /** XGrammar prints the cause of an error and then throws a bare number. */
 let lastComplaint = '';
@@ -37,7 +39,7 @@ function spell({ bytes, offsets, controlTokens }: PackedVocabulary): string[] {
   const controls = new Set(controlTokens);
   return Array.from({ length: offsets.length - 1 }, (_none, id) => {
     const token = bytes.subarray(offsets[id], offsets[id + 1]);
-    if (token.includes(controlFence)) return '';
+    if (token.includes(controlFence) || token.includes(impossible)) return '';
     const fence = controls.has(id) ? characters[controlFence] : '';
     return fence + token.reduce((text, byte) => text + characters[byte], '') + fence;
   });

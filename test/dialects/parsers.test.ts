@@ -1,0 +1,153 @@
+import fc from 'fast-check';
+import { describe, expect, test } from 'vitest';
+import { examples, invoke, parameter } from './examples.js';
+import { byCharacter, collect, eventsOf, families, type Piece, parse, piecesOf } from './support.js';
+
+function cutUp(pieces: Piece[], sizes: number[]): Piece[] {
+  let turn = 0;
+  return pieces.flatMap<Piece>((piece) => {
+    if (typeof piece !== 'string') return [piece];
+    const characters = [...piece];
+    const parts = [];
+    while (characters.length > 0) parts.push(characters.splice(0, sizes[turn++ % sizes.length]).join(''));
+    return parts;
+  });
+}
+
+describe.each(Object.entries(examples))('%s', (name, rows) => {
+  const family = families[name];
+
+  test.each(rows)('%j', (raw, reply, options) => {
+    const expected = reply === 'unchanged' ? { content: raw } : reply;
+    expect(parse(family, raw, options)).toEqual(expected);
+    expect(parse(family, byCharacter(piecesOf(family, raw)), options)).toEqual(expected);
+  });
+
+  test('however the output is cut, the deltas add up to the whole reply', () => {
+    const raws = rows.map(([raw]) => raw);
+    const fragment = fc.oneof(
+      fc.constantFrom(...raws),
+      fc.tuple(fc.constantFrom(...raws), fc.nat(150)).map(([raw, end]) => raw.slice(0, end)),
+      fc.tuple(fc.constantFrom(...raws), fc.nat(150)).map(([raw, start]) => raw.slice(start)),
+      fc.constantFrom(...family.controls, ' ', '\n', '😀', 'é', '\\', '"', '<', '{', ']', ','),
+    );
+    const options = fc.constantFrom(...rows.map((row) => row[2]));
+    const sizes = fc.array(fc.integer({ min: 1, max: 12 }), { minLength: 1 });
+    fc.assert(
+      fc.property(fc.array(fragment, { maxLength: 6 }), sizes, options, (fragments, cuts, chosen) => {
+        const pieces = piecesOf(family, fragments.join(''));
+        expect(parse(family, cutUp(pieces, cuts), chosen)).toEqual(parse(family, pieces, chosen));
+      }),
+      { seed: 5, numRuns: 600 },
+    );
+  });
+
+  test('text without markers is never lost', () => {
+    const word = fc.constantFrom('to=', 'to', ' ', '\n', '<', '<tool', '</th', '😀', 'a', '{', '"', '<function', '<|');
+    fc.assert(
+      fc.property(fc.array(word), (words) => {
+        const text = `Say ${words.join('')}.`;
+        expect(parse(family, [...text])).toEqual({ content: text });
+      }),
+      { seed: 6, numRuns: 100 },
+    );
+  });
+});
+
+describe('typing of raw values', () => {
+  test.each([
+    ['string', '007', '"007"'],
+    ['string', 'true', '"true"'],
+    ['string', ' a ', '" a "'],
+    ['integer', '-14', '-14'],
+    ['integer', '+6', '6'],
+    ['integer', ' 007 ', '7'],
+    ['integer', '123456789012345678901234567890', '123456789012345678901234567890'],
+    ['integer', '4.0', '"4.0"'],
+    ['integer', '2_500', '"2_500"'],
+    ['integer', ' ten ', '" ten "'],
+    ['number', '.5', '0.5'],
+    ['number', '2e3', '2000'],
+    ['number', 'NaN', '"NaN"'],
+    ['number', 'Infinity', '"Infinity"'],
+    ['number', '9e999', '"9e999"'],
+    ['boolean', 'TRUE', 'true'],
+    ['boolean', 'false', 'false'],
+    ['boolean', '0', '"0"'],
+    ['boolean', 'yes', '"yes"'],
+    ...['array', 'object', ['string', 'null'], undefined].flatMap((type) => [
+      [type, '[3,"x"]', '[3,"x"]'],
+      [type, '8', '8'],
+      [type, 'null', 'null'],
+      [type, '{oops', '"{oops"'],
+      [type, '[9e999]', '"[9e999]"'],
+      [type, 'plain words', '"plain words"'],
+      [type, '["\\u00e9"]', '["é"]'],
+    ]),
+  ])('%j: %j', (type, raw, json) => {
+    const tools = [{ name: 'book', parameters: { properties: { x: { type } } } }];
+    const expected = { calls: [['book', `{"x":${json}}`]] };
+    expect(parse(families.muse, invoke(parameter('x', raw)), { tools })).toEqual(expected);
+    expect(
+      parse(families.qwen, [...`<function=book><parameter=x>\n${raw}\n</parameter></function>`], { tools }),
+    ).toEqual(expected);
+  });
+
+  test('Gemma follows properties and items, and the first type that is not null', () => {
+    const items = { properties: { id: { type: ['null', 'string'] }, on: { type: 'boolean' } } };
+    const tools = [{ name: 'book', parameters: { properties: { rows: { items } } } }];
+    const raw = '<|tool_call>call:book{rows:[{id:7,on:‹"›TRUE‹"›},{id:null}]}<tool_call|>';
+    expect(parse(families.gemma, raw, { tools }).calls).toEqual([
+      ['book', '{"rows":[{"id":"7","on":true},{"id":null}]}'],
+    ]);
+  });
+});
+
+describe('streaming', () => {
+  test.each([
+    ['muse', ' to=self‹message›Hm.‹eom›NEXT to=book‹message›<atem:invoke name="book"><atem:parameter name="room">Lo'],
+    ['harmony', '‹channel›analysis‹message›Hm.‹end›NEXT‹channel›commentary to=functions.book‹message›{"room":"Lo'],
+    ['think', '<think>Hm.</think><tool_call>{"name":"book","arguments":{"room":"Lo'],
+    ['qwen', '<think>Hm.</think><tool_call><function=book><parameter=room>\nLo'],
+    ['gemma', '<|channel>thought\nHm.<channel|><|tool_call>call:book{room:‹"›Lo'],
+  ])('%s sends reasoning and arguments before the end', (name, raw) => {
+    const { streamed } = eventsOf(families[name], piecesOf(families[name], raw));
+    expect(collect(streamed)).toEqual({ reasoning: 'Hm.', calls: [['book', '{"room":"Lo']] });
+  });
+
+  test('Harmony marks its phases and the gap between them', () => {
+    const raw = '‹channel›commentary‹message›A‹end›NEXT‹channel›final‹message›B';
+    expect(eventsOf(families.harmony, piecesOf(families.harmony, raw)).streamed).toEqual([
+      { kind: 'content', text: 'A', phase: 'commentary' },
+      { kind: 'content', text: '\n\n', phase: 'final', separator: true },
+      { kind: 'content', text: 'B', phase: 'final' },
+    ]);
+  });
+
+  test.each([
+    ['muse', 'A<|eom|><|start|>assistant to=self<|message|>B'],
+    ['harmony', 'A<|end|><|start|>assistant<|channel|>analysis<|message|>B'],
+    ['gemma', '<|channel>thought\nA<channel|><|tool_call>call:book{}<tool_call|>'],
+    ['thinkControls', '<think>A</think><tool_call>{"name":"book"}</tool_call><|im_start|>B'],
+  ])('%s takes the spelling of a control token for text', (name, text) => {
+    expect(parse(families[name], [text])).toEqual({ content: text });
+  });
+
+  // What is held back or nested here is as long as the output.
+  test.each([
+    ['hermes', '<tool_call>{"arguments":{"room":"', '<tool_call>{'],
+    ['hermes', '<tool_call>{"name":"book","arguments":', '[{'],
+    ['hermes', 'a', ' \n'],
+    ['think', '<think>', '<tool_call>{"name":"book"}</tool_call>'],
+    ['qwen', '<function=book><parameter=x>[', '</parameter> x'],
+    ['muse', '', 'to=a.'],
+    ['gemma', '<|tool_call>call:book{a:', '[['],
+  ])('%s reads 250 kB after %j', (name, start, unit) => {
+    const count = Math.ceil(2.5e5 / unit.length);
+    const opening = piecesOf(families[name], start);
+    const inPieces = parse(families[name], [...opening, ...Array(Math.ceil(count / 20)).fill(unit.repeat(20))]);
+    const whole = parse(families[name], [...opening, unit.repeat(20 * Math.ceil(count / 20))]);
+    expect(JSON.stringify(whole) === JSON.stringify(inPieces)).toBe(true);
+    expect(JSON.stringify(whole).length).toBeGreaterThan(count);
+  });
+});
