@@ -13,13 +13,15 @@ if(NOT CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
 endif()
 set(CMAKE_CUDA_RUNTIME_LIBRARY Static)
 enable_language(CUDA)
+# CMake learned how to ask nvcc for C++20 only in 3.25.2.
+if(NOT CMAKE_CUDA20_STANDARD_COMPILE_OPTION)
+  set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
+  set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
+endif()
 
 add_library(rekindle_cuda STATIC ${cuda_kernel_sources} ${cuda_host_sources})
 target_include_directories(rekindle_cuda SYSTEM PUBLIC ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})
 target_link_libraries(rekindle_cuda PUBLIC rekindle_core)
-set_target_properties(rekindle_cuda PROPERTIES CUDA_VISIBILITY_PRESET hidden)
+set_target_properties(rekindle_cuda PROPERTIES CUDA_STANDARD 20 CUDA_VISIBILITY_PRESET hidden)
 # Only the multiply-adds that the source spells out are fused, so no kernel's shape changes a bit.
-# CMake learned to ask nvcc for C++20 only in 3.25.2, so the flag is given by hand.
-set_property(TARGET rekindle_cuda PROPERTY CUDA_STANDARD)
-set_source_files_properties(${cuda_kernel_sources} PROPERTIES
-  COMPILE_OPTIONS "-std=c++20;-fmad=false;--expt-relaxed-constexpr")
+target_compile_options(rekindle_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:-fmad=false;--expt-relaxed-constexpr>")

@@ -107,9 +107,9 @@ StepView StepTable::send(const Stream& stream, const Batch& batch, const StepSha
   write_padded(staged + layout.tables, tables_, static_cast<int>(tables_.size()));
   staging_.upload(stream, memory_.as(), layout.tables + tables_.size() * sizeof(int));
 
-  const auto list = [&](size_t at, const StepShape::Segments& bounds) {
+  const auto list = [&](size_t at, const StepShape::Segments& bounds, bool walks) {
     const auto* segments = reinterpret_cast<const StepSegment*>(memory_.as() + at);
-    return SegmentList{segments, bounds.count, bounds.most_rows, bounds.most_parts};
+    return SegmentList{segments, bounds.count, bounds.most_rows, bounds.most_parts, walks};
   };
   return {.rows = memory_.as<StepRow>(),
           .scored_rows = reinterpret_cast<const int*>(memory_.as() + layout.scored_rows),
@@ -117,8 +117,8 @@ StepView StepTable::send(const Stream& stream, const Batch& batch, const StepSha
           .row_count = shape.rows,
           .scored_count = shape.scored_rows,
           .page_groups = limits_.page_groups,
-          .short_segments = list(layout.short_segments, shape.short_segments),
-          .long_segments = list(layout.long_segments, shape.long_segments)};
+          .short_segments = list(layout.short_segments, shape.short_segments, false),
+          .long_segments = list(layout.long_segments, shape.long_segments, true)};
 }
 
 }  // namespace rekindle::cuda

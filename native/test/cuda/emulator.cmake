@@ -15,8 +15,3 @@ add_library(rekindle_cuda STATIC ${emulated_kernels} ${cuda_host_sources} ${emul
 target_include_directories(rekindle_cuda BEFORE PRIVATE ${CMAKE_CURRENT_LIST_DIR}/emulator/include)
 target_compile_options(rekindle_cuda PRIVATE -fno-strict-aliasing -Wno-unknown-pragmas)
 target_link_libraries(rekindle_cuda PUBLIC rekindle_core)
-
-file(GLOB emulator_tests CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/emulated/*_test.cpp)
-add_executable(rekindle_emulator_test EXCLUDE_FROM_ALL ${CMAKE_SOURCE_DIR}/native/test/harness.cpp ${emulator_tests})
-target_include_directories(rekindle_emulator_test BEFORE PRIVATE ${CMAKE_CURRENT_LIST_DIR}/emulator/include)
-target_link_libraries(rekindle_emulator_test PRIVATE rekindle_devices)

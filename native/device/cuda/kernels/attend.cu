@@ -27,7 +27,7 @@ class Attender {
   };
 
   DEVICE_INLINE Attender(const AttendArgs& args, const StepSegment& segment, int first_query, Shared& shared)
-      : a_(args), segment_(segment), shared_(shared), first_query_(first_query) {
+      : a_(args), segment_(segment), shared_(shared), table_(segment.table), first_query_(first_query) {
     const int queries = segment.rows * group();
     oldest_ = first_visible(segment.position + first_query / group(), a_.window);
     newest_ = segment.position + (min(queries, first_query + 16 * kTiles) - 1) / group();
@@ -51,16 +51,16 @@ class Attender {
       Values values;
       float scores[kTiles][4][4] = {}, peak[kTiles][2];
       load_keys(keys, chunk);
-      // Only one tile leaves the registers to have keys and values in flight together.
-      if (kTiles == 1) load_values(values, chunk);
+      load_values<0, kEarlyPages>(values, chunk);
 #pragma unroll
       for (int m = 0; m < kTiles; m++) score(scores[m], keys, m, chunk);
-      if (kTiles > 1) load_values(values, chunk);
+      load_values<kEarlyPages, kChunkPages>(values, chunk);
       __syncthreads();
 #pragma unroll
       for (int i = 0; i < 2 * kTiles; i++) peak[i / 2][i % 2] = share_out(scores[i / 2], i / 2, i % 2);
       __syncthreads();
-      if (chunk == newest_ / kChunk) clear_unwritten(values);
+      // With one tile, the branch would cost more in spills than it saves.
+      if (kTiles == 1 || chunk == newest_ / kChunk) clear_unwritten(values, chunk);
 #pragma unroll
       for (int m = 0; m < kTiles; m++) sum_values(total[m], softmax[m], values, peak[m], m);
     }
@@ -72,6 +72,8 @@ class Attender {
   static constexpr int kVectors = kHead / 32;                                    // of a key, in each lane
   static constexpr int kColumnTiles = kHead / kChunkPages / 8;                   // of the values, in each warp
   static constexpr float kScoreScale = kHead == 64 ? 0.18033688F : 0.12751743F;  // log2(e) / sqrt(kHead)
+  // The pages whose values fit in the registers beside the keys, and so can be in flight with them.
+  static constexpr int kEarlyPages = kTiles > 1 ? 0 : kChunkPages / kColumnTiles;
   using Keys = uint4[4][kVectors];
   using Values = uint4[kChunkPages][kColumnTiles];
 
@@ -84,7 +86,7 @@ class Attender {
   // A chunk is read whole. Its pages that no query sees may be freed or not yet given, so zeros stand in.
   DEVICE_INLINE const Page<kHead>& page_at(int index) const {
     const bool seen = index >= oldest_ / kPageTokens && index <= newest_ / kPageTokens;
-    const int page = seen ? a_.tables[segment_.table + a_.page_groups * index] : kZeroPage;
+    const int page = seen ? a_.tables[table_ + a_.page_groups * index] : kZeroPage;
     return static_cast<const Page<kHead>*>(a_.pages)[page * a_.kv_heads + blockIdx.y];
   }
 
@@ -99,9 +101,10 @@ class Attender {
     }
   }
 
+  template <int kBegin, int kEnd>
   DEVICE_INLINE void load_values(Values& values, int chunk) const {
 #pragma unroll
-    for (int index = 0; index < kChunkPages; index++) {
+    for (int index = kBegin; index < kEnd; index++) {
       const Page<kHead>& page = page_at(chunk * kChunkPages + index);
 #pragma unroll
       for (int n = 0; n < kColumnTiles; n++) {
@@ -111,14 +114,17 @@ class Attender {
   }
 
   // Slots past the newest position hold what the page's last owner left, and a share of zero would not hide a NaN.
-  DEVICE_INLINE void clear_unwritten(Values& values) const {
+  DEVICE_INLINE void clear_unwritten(Values& values, int chunk) const {
     const int written = newest_ % kPageTokens + 1 - 8 * t();
     const auto mask = [&](int word) { return written > 2 * word + 1 ? ~0U : (written > 2 * word ? 0xffffU : 0U); };
 #pragma unroll
     for (int index = 0; index < kChunkPages; index++) {
-      if (index != newest_ / kPageTokens % kChunkPages) continue;
+      // Picking the page by a branch would let the compiler index the values, which moves them to local memory.
+      const uint32_t full = chunk * kChunkPages + index < newest_ / kPageTokens ? ~0U : 0U;
 #pragma unroll
-      for (uint4& v : values[index]) v = {v.x & mask(0), v.y & mask(1), v.z & mask(2), v.w & mask(3)};
+      for (uint4& v : values[index]) {
+        v = {v.x & (mask(0) | full), v.y & (mask(1) | full), v.z & (mask(2) | full), v.w & (mask(3) | full)};
+      }
     }
   }
 
@@ -206,6 +212,7 @@ class Attender {
   const AttendArgs& a_;
   const StepSegment& segment_;
   Shared& shared_;
+  int table_;
   int first_query_;
   int oldest_, newest_;  // of the positions that the block's queries see
   int position_[kTiles][2], query_[kTiles][2];
@@ -217,12 +224,14 @@ __global__ void __launch_bounds__(32 * kChunkPages, kTiles == 1 ? 2 : 1) attend_
   let_next_kernel_start();
   wait_for_previous_kernel();
   const int index = gridDim.z - 1 - blockIdx.z;  // the longest walks start first
-  const StepSegment segment = a.segments[index / a.blocks_per_segment];
+  // A reference, since a copy would hold registers that the loop over chunks cannot spare.
+  const StepSegment& segment = a.segments[index / a.blocks_per_segment];
   const int first_query = index % a.blocks_per_segment * 16 * kTiles;
   if (first_query * a.kv_heads >= segment.rows * a.heads) return;
 
   const Attender<kHead, kTiles> attender(a, segment, first_query, shared);
-  const bool walks = segment.parts == 1;
+  // Ruling the walk out spares the one-tile kernel the registers of a running softmax.
+  const bool walks = kTiles > 1 && segment.parts == 1;
   const int first = walks ? attender.first_chunk() : first_visible(segment.position, a.window) / kChunk;
   const int parts = walks ? 1 : attender.end_chunk() - first;
   for (int part = blockIdx.x; part < parts; part += gridDim.x) {
@@ -247,7 +256,7 @@ void launch_attend(const Stream& stream, const AttentionArgs& args, const Segmen
   const int enough_parts = ceil_div(16 * multiprocessors, list.count * args.kv_heads);
   const int parts = std::min({list.most_parts, window_parts, enough_parts});
   // Four tiles share each page that they read, which pays once single tiles would overfill the chip.
-  if (tiles < 4 || tiles * parts * args.kv_heads * list.count <= 2 * multiprocessors) {
+  if (!list.walks && (tiles < 4 || tiles * parts * args.kv_heads * list.count <= 2 * multiprocessors)) {
     return launch_as<1>(stream, args, list, tiles, parts);
   }
   launch_as<4>(stream, args, list, tiles, parts);

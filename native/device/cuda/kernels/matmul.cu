@@ -21,16 +21,16 @@ DEVICE_INLINE void store(const MatmulArgs& a, const MatmulPart& part, int row, i
   part.output[static_cast<size_t>(token) * a.output_stride + row] = part.bias ? value + part.bias[row] : value;
 }
 
-// The part that this block works on, and its first row there. Indexing the parts would move them to local memory.
+// The part that this block works on, and its first row there.
 template <int kRows>
-DEVICE_INLINE MatmulPart find_part(const MatmulArgs& a, int& row) {
-  MatmulPart part = a.parts[0];
+DEVICE_INLINE const MatmulPart& find_part(const MatmulArgs& a, int& row) {
+  int index = 0;
   row = static_cast<int>(blockIdx.y) * kRows;
 #pragma unroll
-  for (int i = 1; i < kMaxProjections; i++) {
-    if (row >= part.rows) row -= ceil_div(part.rows, kRows) * kRows, part = a.parts[i];
+  for (int i = 0; i + 1 < kMaxProjections; i++) {
+    if (index == i && row >= a.parts[i].rows) row -= ceil_div(a.parts[i].rows, kRows) * kRows, index++;
   }
-  return part;
+  return a.parts[index];
 }
 
 // For few tokens. A block's 8 warps take one group each of the same 16 rows, which fills the chip.
@@ -39,16 +39,16 @@ struct Narrow {
   static constexpr int kRows = kTileRows, kTokens = kTileTokens * kTokenTiles, kResident = 2;
 
   template <class Tile>
-  static DEVICE_INLINE void sum_group(const MatmulArgs& a, const Tile* tiles, float (&group)[kTokenTiles][4]) {
+  static DEVICE_INLINE void sum_group(const MatmulArgs& a, const Tile* tiles, float (&sums)[4 * kTokenTiles][32]) {
     using Input = typename Tile::Input;
     const int lane = threadIdx.x % 32, warp = threadIdx.x / 32, token = blockIdx.x * kTokens;
     const int begin = group_start(warp, a.row_tiles), end = group_start(warp + 1, a.row_tiles);
-    // Two tiles of 8 bits a weight or more do not fit in the registers, and one keeps as many bytes in flight.
-    constexpr bool kLoadsAhead = sizeof(Tile) < kTileRows * kBlock;
+    constexpr bool kLoadsAhead = Weights<Tile>::kRoomForTwo;
     Weights<Tile> next;
     next.load(tiles[begin], lane);
     wait_for_previous_kernel();
 
+    float group[kTokenTiles][4] = {};
 #pragma unroll 1
     for (int b = begin; b < end; b++) {
       const Weights<Tile> current = next;
@@ -60,6 +60,8 @@ struct Narrow {
       }
       if (!kLoadsAhead && b + 1 < end) next.load(tiles[b + 1], lane);
     }
+#pragma unroll
+    for (int i = 0; i < 4 * kTokenTiles; i++) sums[i][lane] = group[i / 4][i % 4];
   }
 
   template <class Input>
@@ -67,13 +69,11 @@ struct Narrow {
     __shared__ float groups[kGroups][4 * kTokenTiles][32];
     const int lane = threadIdx.x % 32, warp = threadIdx.x / 32;
     int row;
-    const MatmulPart part = find_part<kRows>(a, row);
-    float group[kTokenTiles][4] = {};
+    const MatmulPart& part = find_part<kRows>(a, row);
     visit_tile(Tag<Input>{}, part.type, [&]<class Tile>(Tag<Tile>) {
-      sum_group(a, static_cast<const Tile*>(part.tiles) + static_cast<size_t>(row / kTileRows) * a.row_tiles, group);
+      sum_group(a, static_cast<const Tile*>(part.tiles) + static_cast<size_t>(row / kTileRows) * a.row_tiles,
+                groups[warp]);
     });
-#pragma unroll
-    for (int i = 0; i < 4 * kTokenTiles; i++) groups[warp][i][lane] = group[i / 4][i % 4];
     __syncthreads();
     if (warp >= 4 * kTokenTiles) return;
     float total = 0;
@@ -129,7 +129,7 @@ struct Wide {
   static DEVICE_INLINE void run(const MatmulArgs& a) {
     __shared__ Input staged[2][kTokenTiles];
     int row;
-    const MatmulPart part = find_part<kRows>(a, row);
+    const MatmulPart& part = find_part<kRows>(a, row);
     row += static_cast<int>(threadIdx.x / 32) * kTileRows;
     // A warp past the last row is still needed for staging. It repeats the last tiles and stores nothing.
     const size_t first = static_cast<size_t>(min(row, part.rows - 1) / kTileRows) * a.row_tiles;
@@ -143,8 +143,9 @@ struct Wide {
   }
 };
 
+// __grid_constant__ lets the parts be indexed where they lie, and not in a copy in local memory.
 template <class Shape, class Input>
-__global__ void __launch_bounds__(32 * kGroups, Shape::kResident) matmul_kernel(MatmulArgs a) {
+__global__ void __launch_bounds__(32 * kGroups, Shape::kResident) matmul_kernel(const __grid_constant__ MatmulArgs a) {
   let_next_kernel_start();
   Shape::template run<Input>(a);
 }

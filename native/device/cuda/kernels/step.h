@@ -38,6 +38,7 @@ struct SegmentList {
   int count;
   int most_rows;
   int most_parts;
+  bool walks;  // whether one part may span several chunks
 };
 
 struct StepView {

@@ -26,7 +26,7 @@ struct Inputs<CoarseInput> {
 template <>
 struct Inputs<FineInput> {
   uint32_t codes[16] = {};
-  const float2* scales;  // read when needed: beside two Q8_0 tiles, there are no registers left for them
+  const float2* scales;  // read when needed: there are no registers to hold all 16
 
   DEVICE_INLINE Inputs(const FineInput& tile, int lane, bool token_exists)
       : scales(reinterpret_cast<const float2*>(tile.scales) + lane % 4) {
@@ -53,11 +53,13 @@ struct Inputs<HalfInput> {
 DEVICE_INLINE float of_token(float2 scale, int element) { return element % 2 ? scale.y : scale.x; }
 
 // One lane's share of a weight tile. `accumulate` adds to the four results that a product leaves with the lane.
+// kRoomForTwo: a kernel with 128 registers can load the next tile while it works on this one.
 template <class Tile>
 struct Weights;
 
 template <WeightType kType>
 struct Weights<KTile<kType>> {
+  static constexpr bool kRoomForTwo = true;
   // Q4_K's high nibbles stay in place, so row g + 8 comes out 16 times too large.
   static constexpr bool kInPlace = kType == WeightType::Q4_K;
   LaneCodes<typename KTile<kType>::Codes> codes;
@@ -104,6 +106,7 @@ struct Weights<KTile<kType>> {
 
 template <>
 struct Weights<Q6KTile> {
+  static constexpr bool kRoomForTwo = true;
   uint32_t codes[24], scales[8], d;
 
   DEVICE_INLINE void load(const Q6KTile& tile, int lane) {
@@ -134,6 +137,7 @@ struct Weights<Q6KTile> {
 
 template <>
 struct Weights<IQ4XSTile> {
+  static constexpr bool kRoomForTwo = true;
   LaneCodes<Codes4> codes;
   uint2 header[2];
 
@@ -165,6 +169,7 @@ struct Weights<IQ4XSTile> {
 template <WeightType kType>
 struct Weights<FineTile<kType>> {
   using Tile = FineTile<kType>;
+  static constexpr bool kRoomForTwo = kType != WeightType::Q8_0 && !Tile::kHasMinimum;
   LaneCodes<typename Tile::Codes> codes;
   typename Tile::Scales d[2], m[2];
 
@@ -221,6 +226,7 @@ struct Weights<FineTile<kType>> {
 // All three float types multiply as f16, which holds every BF16 weight from 2^-17 to 2^15 exactly.
 template <WeightType kType>
 struct Weights<FloatTile<kType>> {
+  static constexpr bool kRoomForTwo = false;
   uint32_t words[32];  // row g, then row g + 8
 
   DEVICE_INLINE void load(const FloatTile<kType>& tile, int lane) {

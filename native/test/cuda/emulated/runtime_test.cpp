@@ -1,1 +1,102 @@
+// The emulator must refuse what a card would, or passing on it would show little.
+#include "device/cuda/runtime.h"
+
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "device/cuda/kernels/instructions.h"
 #include "test/harness.h"
+
+namespace rekindle::test {
+namespace {
+
+using namespace cuda;
+
+bool crashes(const std::function<void()>& body) {
+  const pid_t child = fork();
+  if (child == 0) {
+    const rlimit no_core{0, 0};
+    setrlimit(RLIMIT_CORE, &no_core);
+    close(STDERR_FILENO);
+    body();
+    _exit(0);
+  }
+  int status = 0;
+  CHECK(waitpid(child, &status, 0) == child);
+  return status != 0;
+}
+
+void run(void (*kernel)(int*), int threads) {
+  const Stream stream(true);
+  const DeviceMemory memory(32 * sizeof(int));
+  stream.launch(kernel, dim3(1), threads, memory.as<int>());
+  stream.wait();
+}
+
+void fill(int* values) {
+  wait_for_previous_kernel();
+  values[threadIdx.x] = 1;
+}
+
+void skip_wait(int* /*values*/) {}
+
+void diverge(int* values) {
+  wait_for_previous_kernel();
+  if (threadIdx.x < 16) values[0] = shuffle_xor(1, 1);
+}
+
+}  // namespace
+
+TEST(emulator_stops_what_would_corrupt_or_hang_a_card) {
+  CHECK(!crashes([] { run(fill, 32); }));
+  CHECK(crashes([] { run(fill, 64); }));
+  CHECK(crashes([] { run(skip_wait, 32); }));
+  CHECK(crashes([] { run(diverge, 32); }));
+  CHECK(crashes([] {
+    const DeviceMemory memory(sizeof(int));
+    *memory.as<volatile int>() = 1;
+  }));
+}
+
+TEST(emulator_refuses_launches_and_copies_past_the_limits) {
+  const Stream stream;
+  int* const none = nullptr;
+  for (const dim3 grid : {dim3(0), dim3(1, 65536), dim3(1, 1, 65536)}) {
+    CHECK(error_of([&] { stream.launch(fill, grid, 32, none); }).ends_with("invalid configuration argument"));
+  }
+  CHECK(!error_of([&] { stream.launch(fill, dim3(1), 1056, none); }).empty());
+  const cudaLaunchConfig_t too_much_shared{dim3(1), dim3(32), size_t{100} << 10, stream.handle()};
+  CHECK(cudaLaunchKernelEx(&too_much_shared, fill, none) == cudaErrorInvalidValue);
+
+  const DeviceMemory memory(8);
+  const PinnedMemory host(16);
+  CHECK(error_of([&] { stream.upload(memory.as(), host.as(), 16); }).ends_with("invalid argument"));
+  CHECK(error_of([&] { stream.download(memory.as(), host.as(), 8); }).ends_with("invalid argument"));
+}
+
+TEST(emulator_refuses_a_capture_that_allocates_or_waits) {
+  const Stream stream;
+  const auto error_in_capture = [&](const std::function<void()>& work) {
+    return error_of([&] { static_cast<void>(stream.capture(work)); });
+  };
+  CHECK(error_in_capture([] { const DeviceMemory memory(4); }).ends_with("when stream is capturing"));
+  CHECK(error_in_capture([&] { stream.wait(); }).ends_with("when stream is capturing"));
+  CHECK(error_in_capture([] {}).empty());
+}
+
+TEST(emulator_copies_only_when_the_host_waits) {
+  const Stream stream;
+  const DeviceMemory memory(sizeof(int));
+  const PinnedMemory host(2 * sizeof(int));
+  int* values = host.as<int>();
+  values[0] = 1, values[1] = 0;
+  stream.upload(memory.as(), &values[0], sizeof(int));
+  stream.download(&values[1], memory.as(), sizeof(int));
+  values[0] = 2;
+  CHECK(values[1] == 0);
+  stream.wait();
+  CHECK(values[1] == 2);
+}
+
+}  // namespace rekindle::test

@@ -7,6 +7,7 @@
 // NOLINTBEGIN: the names are CUDA's.
 #define CUDART_VERSION 13000
 #define __global__
+#define __grid_constant__
 #define __host__
 #define __device__
 #define __forceinline__ inline
