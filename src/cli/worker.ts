@@ -5,6 +5,7 @@ import type { DeviceChoice } from '../worker/addon.js';
 import { messageOf } from '../worker/errors.js';
 import { Lifetime } from '../worker/lifetime.js';
 import type { WorkerSettings } from '../worker/settings.js';
+import { byteSize, integer } from './flag-values.js';
 
 interface WorkerFlags {
   model_path: string;
@@ -27,13 +28,6 @@ interface WorkerFlags {
   kv_memory?: number;
   max_context?: number;
   max_waiting: number;
-}
-
-function integer(least: number, most = 2 ** 31 - 1): (text: string) => number {
-  return (text) => {
-    if (/^-?\d+$/.test(text) && Number(text) >= least && Number(text) <= most) return Number(text);
-    throw new InvalidArgumentError(`It must be an integer from ${least} to ${most}.`);
-  };
 }
 
 function boolean(text: string): boolean {
@@ -88,7 +82,6 @@ async function start(flags: WorkerFlags): Promise<void> {
 }
 
 export function workerCommand(): Command {
-  const anySize = integer(1, Number.MAX_SAFE_INTEGER);
   return new Command('worker')
     .description('hold a model and serve it over gRPC on a Unix socket ("serve" starts one by itself)')
     .requiredOption('--model_path <path>', 'a GGUF file or a Hugging Face folder')
@@ -107,13 +100,13 @@ export function workerCommand(): Command {
     .option('--dflash_draft_argmax <boolean>', 'for DFlash drafts; only the default is supported', boolean, true)
     .option('--cuda_graph <boolean>', 'replay decode steps as CUDA graphs', boolean, true)
     .option('--data_path <path>', 'the folder of the weight shards')
-    .option('--max_image_bytes <bytes>', 'no effect: prompts hold no images', anySize, 20 * 2 ** 20)
+    .option('--max_image_bytes <bytes>', 'no effect: prompts hold no images', byteSize, 20 * 2 ** 20)
     .option('--pos_embed_path <path>', 'for vision models; not supported')
     .requiredOption('--socket <path>', 'the Unix socket to listen on')
     .addOption(new Option('--device <device>', 'where the model runs').choices(['auto', 'cpu', 'cuda']).default('auto'))
     .option('--threads <count>', 'engine threads (default: from the CPU affinity and cgroup quota)', integer(1, 1024))
     .addOption(new Option('--quantize <type>', "for a folder's float matrices").choices(['q8_0', 'q4_0', 'none']))
-    .option('--kv_memory <bytes>', 'the budget of KV (default: from the free memory)', anySize)
+    .option('--kv_memory <bytes>', 'the budget of KV (default: from the free memory)', byteSize)
     .option('--max_context <tokens>', "the longest sequence (default: the model's, cut to the budget)", integer(2))
     .option('--max_waiting <count>', 'requests that may wait before one is refused', integer(1), 256)
     .option('--speculate <boolean>', 'no effect: the engine makes no drafts', boolean, true)
