@@ -3,6 +3,7 @@ cmake_minimum_required(VERSION 3.18)
 project(rekindle CXX)
 
 set(REKINDLE_CUDA OFF CACHE STRING "ON builds the CUDA back end, and EMULATED runs it on the CPU for tests")
+option(REKINDLE_PORTABLE "Leaves out the x86 kernels, which take most of the build time" OFF)
 set(REKINDLE_SANITIZE "" CACHE STRING "A value for -fsanitize, such as address,undefined")
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -17,6 +18,9 @@ find_package(Threads REQUIRED)
 
 # A multiply-add that the compiler fuses in one loop and not in another would make the bits depend on the batch.
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off;-fno-math-errno;-Wall;-Wextra;-Wno-missing-field-initializers>")
+if(REKINDLE_PORTABLE)
+  add_compile_definitions(REKINDLE_PORTABLE)
+endif()
 if(REKINDLE_SANITIZE)
   add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-fsanitize=${REKINDLE_SANITIZE};-fno-sanitize-recover=all>")
   add_link_options(-fsanitize=${REKINDLE_SANITIZE})

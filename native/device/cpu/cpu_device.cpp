@@ -7,7 +7,7 @@
 #include "device/cpu/tiles.h"
 #include "device/host_device.h"
 
-#if defined(__x86_64__)
+#if defined(__x86_64__) && !defined(REKINDLE_PORTABLE)
 #include <cpuid.h>
 #endif
 
@@ -166,7 +166,7 @@ class CpuDevice final : public HostDevice {
 
 std::vector<const Kernels*> supported_kernels() {
   std::vector<const Kernels*> supported;
-#if defined(__x86_64__)
+#if defined(__x86_64__) && !defined(REKINDLE_PORTABLE)
   // Older compilers do not know F16C and AVX-VNNI by name.
   unsigned a = 0, b = 0, c = 0, d = 0;
   const bool f16c = __get_cpuid(1, &a, &b, &c, &d) != 0 && (c & bit_F16C) != 0;

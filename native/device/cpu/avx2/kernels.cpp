@@ -1,4 +1,4 @@
-#if defined(__x86_64__)
+#if defined(__x86_64__) && !defined(REKINDLE_PORTABLE)
 #include "device/cpu/simd/prelude.h"
 
 REKINDLE_TARGET_BEGIN("avx2,fma,f16c")
