@@ -9,3 +9,7 @@ target_compile_options(rekindle_test PRIVATE -O1)
 
 add_executable(rekindle_bench native/test/bench.cpp)
 target_link_libraries(rekindle_bench PRIVATE rekindle_test_support)
+
+if(REKINDLE_CUDA)
+  include(native/test/cuda/tests.cmake)
+endif()
