@@ -167,7 +167,7 @@ class AttentionRig {
     RopeSpec rope{{}, 1.1F, shape.adjacent_pairs};
     for (int j = 0; j < shape.head_size / 2; j++) rope.frequencies.push_back(std::pow(1e4, -2.0 * j / shape.head_size));
     rope_ = device.make_rope(rope, rows_);
-    program_ = device.make_program({rows_, 1, 2, rows_, 1}, [this, &device] {
+    program_ = device.make_program({rows_, rows_, 2, rows_, 1}, [this, &device] {
       device.attention({*qkv_, shape_.heads, query_gain_.get(), key_gain_.get(), 1e-5F, *rope_, *store_, 0, 1,
                         shape_.window, viewer_.operand()});
       viewer_.project();
@@ -202,6 +202,9 @@ class AttentionRig {
         owners.push_back(s);
         done[s] += rows;
       }
+      // A GPU replays a small step as a graph when every row is scored.
+      batch.scored_rows.resize(batch.tokens.size());
+      std::iota(batch.scored_rows.begin(), batch.scored_rows.end(), 0);
       program_->run(batch);
       for (size_t i = 0; i < owners.size(); i++) {
         for (const float value : viewer_.read(batch.segments[i].first_row, batch.segments[i].rows))
