@@ -1,5 +1,12 @@
 import { credentials, Metadata, type ServiceError } from '@grpc/grpc-js';
-import { type GenerateRequest, type ModelFacts, type Stats, WorkerClient } from '../../proto/generated/worker.js';
+import {
+  type GenerateRequest,
+  type ModelFacts,
+  type Prompt,
+  type Stats,
+  type TokenCount,
+  WorkerClient,
+} from '../../proto/generated/worker.js';
 import { type Generation, type GenerationListener, startGeneration, WorkerFailure } from './generation.js';
 
 const CHANNEL_OPTIONS = {
@@ -41,6 +48,11 @@ export class WorkerLink {
 
   generate(request: GenerateRequest, listener: GenerationListener): Generation {
     return startGeneration(this.client, request, listener);
+  }
+
+  async countTokens(prompt: Prompt): Promise<number> {
+    const deadline = within(CALL_DEADLINE_MS);
+    return (await unary<TokenCount>((done) => this.client.countTokens(prompt, new Metadata(), deadline, done))).tokens;
   }
 
   async forgetSession(sessionId: string): Promise<void> {

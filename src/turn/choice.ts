@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { type Closing, Closing_Finish, type Refusal, Refusal_Kind } from '../../proto/generated/worker.js';
 import { Refused, WorkerFailure } from '../supervisor/generation.js';
 import type { WorkerLink } from '../supervisor/link.js';
-import { cancelled, invalidValue, queueFull, RequestError } from './errors.js';
+import { ContextExceeded, cancelled, invalidValue, queueFull, RequestError } from './errors.js';
 import type { ReplyEvent } from './events.js';
 import type { Plan } from './plan.js';
 import { ReplyReader } from './reply-reader.js';
@@ -25,7 +25,7 @@ function refusalError(refusal: Refusal, { input }: TurnRequest): RequestError {
   const promptParam = input.kind === 'chat' ? 'messages' : 'prompt';
   switch (refusal.kind) {
     case Refusal_Kind.CONTEXT_EXCEEDED:
-      return new RequestError(400, 'context_length_exceeded', refusal.message, promptParam);
+      return new ContextExceeded(refusal.message, promptParam, refusal.promptTokens);
     case Refusal_Kind.QUEUE_FULL:
       return queueFull(refusal.message);
     case Refusal_Kind.INVALID_LOGIT_BIAS:
@@ -55,6 +55,7 @@ export async function generateChoice(
     stop: request.stop,
     returnReasoning: request.input.kind === 'chat' && request.input.conversation.returnReasoning,
     logprobs: request.topLogprobs !== undefined,
+    countsReasoning: request.countsReasoning,
   });
   const generation = link.generate(
     {

@@ -12,6 +12,10 @@ export interface Conversation {
   /** False leaves the reasoning out of the reply. The model still produces it. */
   returnReasoning: boolean;
   templateVariables: JsonObject;
+  /** The start of the reply, which the model continues. It is not returned. */
+  replyStart?: string;
+  /** For templates that print the date. Absent means the session's, or today. */
+  date?: number;
 }
 
 export type Message = TextMessage | AssistantMessage | ToolResult;
@@ -28,6 +32,14 @@ export interface AssistantMessage {
   reasoning: string;
   calls: ToolCall[];
   name?: string;
+  /** From a wire API that keeps replies itself, and vouches that this one is unchanged. */
+  splice?: Splice;
+}
+
+/** What stands in a prompt for a past reply: the ids that the model generated, and the text that preceded them. */
+export interface Splice {
+  ids: Uint32Array;
+  preamble: string;
 }
 
 export interface ToolResult {
@@ -47,6 +59,8 @@ export interface ToolCall {
 export interface Tool {
   name: string;
   strict: boolean;
+  /** It can be called, but the prompt does not list it. */
+  hidden?: boolean;
   /** As the template gets it: `{"type": "function", "function": {"name", "description", "parameters"}}`. */
   declaration: JsonObject;
 }

@@ -12,6 +12,17 @@ export class RequestError extends Error {
   }
 }
 
+/** Each wire API has its own words for this, which its clients match on. */
+export class ContextExceeded extends RequestError {
+  constructor(
+    message: string,
+    param: string,
+    readonly promptTokens: number,
+  ) {
+    super(400, 'context_length_exceeded', message, param);
+  }
+}
+
 export function invalidValue(param: string | null, message: string): RequestError {
   return new RequestError(400, 'invalid_value', message, param);
 }

@@ -1,6 +1,6 @@
 import type { Token } from '../../proto/generated/worker.js';
 import type { Phase } from '../dialects/contract.js';
-import type { AssistantMessage } from './conversation.js';
+import type { AssistantMessage, Splice } from './conversation.js';
 import type { TurnStats } from './stats.js';
 
 export type FinishReason = 'stop' | 'length' | 'tool_calls';
@@ -15,7 +15,14 @@ export type ReplyEvent =
   /** The prompt's own tokens. */
   | { kind: 'echo'; tokens: Token[] }
   /** The last event of a choice. `reply` is the sum of the events before it. */
-  | { kind: 'finish'; reason: FinishReason; stopString?: string; reply: AssistantMessage; stats: TurnStats };
+  | {
+      kind: 'finish';
+      reason: FinishReason;
+      stopString?: string;
+      reply: AssistantMessage;
+      stats: TurnStats;
+      splice?: Splice;
+    };
 
 /** The events that one message from the worker gave for one choice. They are written to the client together. */
 export interface TurnEvents {

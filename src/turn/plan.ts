@@ -1,9 +1,9 @@
 import type { Prompt, Segment } from '../../proto/generated/worker.js';
 import { ConstraintError, type ConstraintRequest, type Dialect, type OutputParser } from '../dialects/contract.js';
-import type { Conversation } from './conversation.js';
+import type { Conversation, Splice } from './conversation.js';
 import { invalidValue, unsupportedParameter } from './errors.js';
 import type { PromptRenderer } from './prompt/renderer.js';
-import type { Splice, Transcript } from './sessions/transcript.js';
+import type { Transcript } from './sessions/transcript.js';
 import type { PromptPart } from './template/marks.js';
 import { toolDeclarations } from './tools.js';
 
@@ -51,6 +51,20 @@ function constraintsOf(conversation: Conversation, preamble: string): Constraint
   };
 }
 
+function splicesOf({ messages, tools }: Conversation, transcript: Transcript | undefined): Map<number, Splice> {
+  const splices = transcript?.match(messages, tools) ?? new Map<number, Splice>();
+  for (const [turn, { splice }] of messages.filter((message) => message.role === 'assistant').entries()) {
+    if (splice) splices.set(turn, splice);
+  }
+  return splices;
+}
+
+/** A parser that is already inside visible text, so that it trims no space from the start of what follows. */
+function continuing(parser: OutputParser): OutputParser {
+  parser.text('.');
+  return parser;
+}
+
 export async function planChat(
   { renderer, dialect }: ChatProfile,
   conversation: Conversation,
@@ -60,14 +74,19 @@ export async function planChat(
   if (conversation.toolChoice.mode === 'required' && dialect.toolParser === 'none') {
     throw unsupportedParameter('tool_choice', 'A call cannot be forced, because this server has no tool parser.');
   }
-  const splices = transcript?.match(conversation.messages) ?? new Map<number, Splice>();
+  const splices = splicesOf(conversation, transcript);
   const preambles = new Map([...splices].map(([turn, splice]) => [turn, splice.preamble]));
-  const date = transcript?.date ?? Date.now();
+  const date = conversation.date ?? transcript?.date ?? Date.now();
   const { parts, preamble } = await renderer.build({ conversation, date, splices: preambles }, signal);
   const constraints = constraintsOf(conversation, preamble);
+  const prompt = { segments: parts.map((part) => segmentOf(part, splices)), addBos: true };
+  if (conversation.replyStart !== undefined) {
+    // A grammar describes a reply from its first token, so it cannot take over in the middle of one.
+    return { prompt, grammar: '', preamble, newParser: () => continuing(dialect.parser(constraints)) };
+  }
   try {
     return {
-      prompt: { segments: parts.map((part) => segmentOf(part, splices)), addBos: true },
+      prompt,
       grammar: dialect.grammar(constraints),
       preamble,
       newParser: () => dialect.parser(constraints),

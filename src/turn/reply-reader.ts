@@ -11,6 +11,7 @@ export interface ReadOptions {
   stop: readonly string[];
   returnReasoning: boolean;
   logprobs: boolean;
+  countsReasoning?: boolean;
 }
 
 /** Turns one generation's tokens into events, and adds the events up. */
@@ -18,6 +19,8 @@ export class ReplyReader {
   readonly reply: AssistantMessage = { role: 'assistant', content: '', reasoning: '', calls: [] };
   /** Up to and including the one that completed a stop string. */
   tokensRead = 0;
+  /** From the first token that gave reasoning, up to the first that gave anything else. */
+  reasoningTokens = 0;
   /** The model wrote an empty list of calls and nothing else. */
   declined = false;
   private cutCall = false;
@@ -27,6 +30,7 @@ export class ReplyReader {
   /** Scored tokens whose text has not come out of the parser yet. */
   private unplaced: Token[] = [];
   private inContent = true;
+  private inReasoning = false;
 
   constructor(private readonly options: ReadOptions) {
     this.stops = new StopStrings(options.stop);
@@ -37,7 +41,7 @@ export class ReplyReader {
   }
 
   read(tokens: Token[]): ReplyEvent[] {
-    const tokenByToken = this.options.logprobs || this.options.stop.length > 0;
+    const tokenByToken = this.options.logprobs || this.options.countsReasoning || this.options.stop.length > 0;
     let run = '';
     for (const token of tokens) {
       if (this.stopString !== undefined) break;
@@ -51,6 +55,7 @@ export class ReplyReader {
         if (this.options.logprobs) this.unplaced.push(token);
         this.readText(token.text);
       } else run += token.text;
+      if (this.inReasoning && this.options.countsReasoning) this.reasoningTokens++;
     }
     this.readText(run);
     return this.takeEvents();
@@ -84,6 +89,7 @@ export class ReplyReader {
   private accept(output: OutputEvent[]): void {
     for (const event of output) {
       if (this.stopString !== undefined) return;
+      this.inReasoning = event.kind === 'reasoning';
       if (event.kind === 'content') this.acceptContent(event);
       else this.acceptOther(event);
     }

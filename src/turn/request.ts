@@ -16,4 +16,8 @@ export interface TurnRequest {
   topLogprobs?: number;
   /** Only the first choice belongs to the session. */
   sessionId?: string;
+  /** Without a session: pins the KV under this name, with no lock and no transcript. */
+  pin?: string;
+  /** Fills in `reasoningTokens`, which costs a parser step for each token. */
+  countsReasoning?: boolean;
 }

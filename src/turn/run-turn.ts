@@ -2,11 +2,11 @@ import { setMaxListeners } from 'node:events';
 import { Closing_Finish } from '../../proto/generated/worker.js';
 import { asRequestError, failureOf, generateChoice } from './choice.js';
 import type { Conversation } from './conversation.js';
-import { limitExceeded, queueFull, RequestError } from './errors.js';
+import { limitExceeded, queueFull } from './errors.js';
 import { EventQueue, type ReplyEvent, type TurnEvents } from './events.js';
 import { type Plan, planChat, planRaw } from './plan.js';
 import type { TurnRequest } from './request.js';
-import type { TurnService } from './service.js';
+import { chatOf, type TurnService } from './service.js';
 import type { Transcript } from './sessions/transcript.js';
 import { statsOf } from './stats.js';
 
@@ -107,10 +107,7 @@ class TurnRun {
   }
 
   private plan(conversation: Conversation): Promise<Plan> {
-    const { chat } = this.service;
-    if (chat) return planChat(chat, conversation, this.transcript, this.abort.signal);
-    const advice = 'Use /v1/completions, or start the server with --chat-template or --allow-chatml-fallback.';
-    throw new RequestError(400, 'no_chat_template', `The model has no chat template. ${advice}`, 'messages');
+    return planChat(chatOf(this.service), conversation, this.transcript, this.abort.signal);
   }
 
   private async runChoices(plans: Plan[]): Promise<void> {
@@ -136,7 +133,7 @@ class TurnRun {
       request,
       plan,
       nth: choice % request.n,
-      sessionId: sessionId ?? '',
+      sessionId: sessionId ?? request.pin ?? '',
       signal,
       emit,
       onAdmitted: (promptTokens) => this.admit(choice, promptTokens),
@@ -145,6 +142,7 @@ class TurnRun {
     const events = failure ? [] : reader.end(closing.trailingText);
     const { reply, stopString } = reader;
     const stats = statsOf(closing, this.lockMs, stopString === undefined ? undefined : reader.tokensRead);
+    stats.reasoningTokens = reader.reasoningTokens;
     const reason = reader.finishReason(closing.finish === Closing_Finish.LENGTH);
     const log = (finish: string): void => {
       const counts = { prompt_tokens: stats.promptTokens, completion_tokens: stats.completionTokens };
@@ -161,12 +159,16 @@ class TurnRun {
       const withoutTools = await this.plan({ ...request.input.conversation, toolChoice: { mode: 'none' } });
       return this.runChoice(choice, withoutTools, false);
     }
-    if (sessionId !== undefined && request.input.kind === 'chat') {
-      const turn = request.input.conversation.messages.filter((message) => message.role === 'assistant').length;
-      const splice = { ids: Uint32Array.from(closing.generatedIds), preamble: plan.preamble };
-      this.transcript?.record(turn, reply, stopString === undefined ? splice : undefined);
+    const conversation = request.input.kind === 'chat' ? request.input.conversation : undefined;
+    const idsAreTheReply = conversation && conversation.replyStart === undefined && stopString === undefined;
+    const splice = idsAreTheReply
+      ? { ids: Uint32Array.from(closing.generatedIds), preamble: plan.preamble }
+      : undefined;
+    if (sessionId !== undefined && conversation) {
+      const turn = conversation.messages.filter((message) => message.role === 'assistant').length;
+      this.transcript?.record(turn, reply, splice);
     }
-    emit([...events, { kind: 'finish', reason, stopString, reply, stats }]);
+    emit([...events, { kind: 'finish', reason, stopString, reply, stats, splice }]);
     log(reason);
   }
 

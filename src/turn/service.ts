@@ -4,9 +4,10 @@ import type { ToolParserName } from '../dialects/contract.js';
 import { pickDialect } from '../dialects/index.js';
 import type { Supervisor } from '../supervisor/supervisor.js';
 import { asRequestError } from './choice.js';
-import { messageOf } from './errors.js';
+import type { Conversation } from './conversation.js';
+import { messageOf, RequestError } from './errors.js';
 import type { Limits } from './limits.js';
-import type { ChatProfile } from './plan.js';
+import { type ChatProfile, planChat } from './plan.js';
 import { PromptRenderer } from './prompt/renderer.js';
 import { Sessions } from './sessions/sessions.js';
 
@@ -69,6 +70,28 @@ export async function openTurnService(options: ServiceOptions): Promise<TurnServ
   const chat = await openChat(options, facts, notes);
   const sessions = new Sessions(limits.transcriptBytes);
   return { modelId, facts, supervisor, chat, sessions, limits, log, notes, waiting: 0 };
+}
+
+export function chatOf({ chat }: TurnService): ChatProfile {
+  if (chat) return chat;
+  const advice = 'Use /v1/completions, or start the server with --chat-template or --allow-chatml-fallback.';
+  throw new RequestError(400, 'no_chat_template', `The model has no chat template. ${advice}`, 'messages');
+}
+
+/** The length of the prompt that a turn would get. It waits for no session, and changes no transcript or KV. */
+export async function countPromptTokens(
+  service: TurnService,
+  conversation: Conversation,
+  sessionId: string | undefined,
+  signal: AbortSignal,
+): Promise<number> {
+  const transcript = sessionId === undefined ? undefined : service.sessions.transcriptOf(sessionId).copy();
+  const { prompt } = await planChat(chatOf(service), conversation, transcript, signal);
+  try {
+    return await service.supervisor.link.countTokens(prompt);
+  } catch (error) {
+    throw asRequestError(error);
+  }
 }
 
 /** Drops a session's transcript and KV, after the turns that came before. */

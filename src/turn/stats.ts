@@ -21,6 +21,8 @@ export interface TurnStats {
   promptTokens: number;
   cachedTokens: number;
   completionTokens: number;
+  /** The part of `completionTokens` that was reasoning, if the request asked for it. */
+  reasoningTokens: number;
   timings: Timings;
 }
 
@@ -48,5 +50,5 @@ export function statsOf(closing: Closing, lockMs: number, usedTokens = closing.c
     mismatch_position: reuse?.position,
     mismatch_message: reuse?.messageIndex,
   };
-  return { promptTokens, cachedTokens, completionTokens: usedTokens, timings };
+  return { promptTokens, cachedTokens, completionTokens: usedTokens, reasoningTokens: 0, timings };
 }

@@ -1,6 +1,7 @@
+import { randomUUID } from 'node:crypto';
 import type { Dialect, DialectSource, ToolParserName, ToolPrompt } from '../../dialects/contract.js';
 import { pickDialect } from '../../dialects/index.js';
-import type { Conversation } from '../conversation.js';
+import type { Conversation, Message } from '../conversation.js';
 import { type JsonObject, jsonObject } from '../json.js';
 import { ChatTemplate } from '../template/chat-template.js';
 import { generatedMark, hasMarks, type PromptPart, splitAtMarks } from '../template/marks.js';
@@ -80,12 +81,32 @@ export class PromptBuilder {
   }
 
   build(order: PromptOrder): BuiltPrompt {
+    const { replyStart } = order.conversation;
+    if (replyStart !== undefined) return this.continueReply(order, replyStart);
     return this.render(order) ?? (this.render({ ...order, splices: new Map() }) as BuiltPrompt);
+  }
+
+  /** Renders one more reply, so that the template frames it as visible text, and ends the prompt inside it. */
+  private continueReply(order: PromptOrder, replyStart: string): BuiltPrompt {
+    const placeholder = randomUUID();
+    const reply: Message = { role: 'assistant', content: placeholder, reasoning: '', calls: [] };
+    const messages = [...order.conversation.messages, reply];
+    const { parts } = this.build({
+      ...order,
+      conversation: { ...order.conversation, messages, replyStart: undefined },
+    });
+    for (const [at, part] of parts.entries()) {
+      if (part.kind !== 'template' || !part.text.includes(placeholder)) continue;
+      const opening = { ...part, text: part.text.slice(0, part.text.indexOf(placeholder)) };
+      return { parts: [...parts.slice(0, at), opening, { kind: 'literal', text: replyStart }], preamble: '' };
+    }
+    throw new Error('it leaves out the last assistant message');
   }
 
   /** Undefined if the template does not let the splices through. */
   private render({ conversation, date, splices }: PromptOrder): BuiltPrompt | undefined {
-    const { tools, toolChoice } = conversation;
+    const { toolChoice } = conversation;
+    const tools = conversation.tools.filter((tool) => !tool.hidden);
     const { template, traits, header } = tools.length > 0 ? this.forTools : this.plain;
     const offersTools = tools.length > 0 && toolChoice.mode !== 'none';
     const instructions = offersTools ? this.dialect.toolPrompt?.instructions(toolDeclarations(tools)) : undefined;

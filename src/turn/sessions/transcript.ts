@@ -1,16 +1,7 @@
-import { createHash } from 'node:crypto';
-import type { AssistantMessage, Message, ToolCall } from '../conversation.js';
-import { canonicalJson, tryReadJson } from '../json.js';
+import type { AssistantMessage, Message, Splice, Tool } from '../conversation.js';
+import { digestReply, isSameReply, type ReplyDigest } from './reply-digest.js';
 
-export interface Splice {
-  ids: Uint32Array;
-  preamble: string;
-}
-
-interface TurnRecord {
-  /** Digests of the reply as the client got it. */
-  visible: string;
-  reasoning: string;
+interface TurnRecord extends ReplyDigest {
   /** Absent if a stop string cut the turn. */
   splice: Splice | undefined;
 }
@@ -18,22 +9,17 @@ interface TurnRecord {
 /** Roughly what a record or an empty transcript takes, apart from its ids. */
 const OVERHEAD_BYTES = 512;
 
-const digest = (text: string): string => createHash('sha256').update(text).digest('base64');
-
-function canonicalArguments(call: ToolCall): string {
-  const value = tryReadJson(call.arguments.trim() || '{}');
-  return value === undefined ? call.arguments : canonicalJson(value);
-}
-
-function visibleDigest({ content, calls }: AssistantMessage): string {
-  return digest(JSON.stringify([content, calls.map((call) => [call.name, canonicalArguments(call)])]));
-}
-
 /** The replies of one named session, under the number of assistant messages before each. */
 export class Transcript {
-  /** Templates that print the date get this one, so that the session is still warm the next morning. */
-  readonly date: number = Date.now();
-  private readonly records = new Map<number, TurnRecord>();
+  constructor(
+    /** Templates that print the date get this one, so that the session is still warm the next morning. */
+    readonly date: number = Date.now(),
+    private readonly records = new Map<number, TurnRecord>(),
+  ) {}
+
+  copy(): Transcript {
+    return new Transcript(this.date, new Map(this.records));
+  }
 
   get bytes(): number {
     let bytes = OVERHEAD_BYTES;
@@ -43,17 +29,16 @@ export class Transcript {
 
   record(turn: number, reply: AssistantMessage, splice: Splice | undefined): void {
     this.discardFrom(turn);
-    this.records.set(turn, { visible: visibleDigest(reply), reasoning: digest(reply.reasoning), splice });
+    this.records.set(turn, { ...digestReply(reply), splice });
   }
 
   /** The turns that come back unchanged. The first changed one loses its record, as do all later ones. */
-  match(messages: Message[]): Map<number, Splice> {
+  match(messages: Message[], tools: Tool[] = []): Map<number, Splice> {
     const splices = new Map<number, Splice>();
     for (const [turn, message] of messages.filter((each) => each.role === 'assistant').entries()) {
       const record = this.records.get(turn);
       if (!record?.splice) continue;
-      const sameReasoning = message.reasoning === '' || digest(message.reasoning) === record.reasoning;
-      if (!sameReasoning || visibleDigest(message) !== record.visible) {
+      if (!isSameReply(record, message, tools)) {
         this.discardFrom(turn);
         break;
       }
