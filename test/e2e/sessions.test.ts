@@ -1,6 +1,6 @@
 /** The whole path: the SDK, the server, our worker and the engine, on a tiny model with random weights. */
 import { afterAll, beforeAll, expect, it, onTestFinished } from 'vitest';
-import { bookTool, eventually, type Server, serve, user } from '../support/server/serve.js';
+import { eventually, type Server, serve, user } from '../support/server/serve.js';
 import { tinyModel, tinyTokens } from '../support/tiny-model.js';
 
 const CONTEXT = 32_768;
@@ -13,11 +13,10 @@ afterAll(() => server.stop());
 /** Random weights would write bytes that are no text. */
 const lettersOnly = Object.fromEntries([...'vwxyz'].map((letter) => [tinyTokens.indexOf(letter), 100]));
 const prose = { max_tokens: 6, logit_bias: lettersOnly, temperature: 1, seed: 1 };
-const smallTool = {
-  type: 'function',
-  function: { name: 'book', parameters: { ...bookTool.function.parameters, properties: {}, required: [] } },
-};
-smallTool.function.parameters.additionalProperties = false;
+const tools = [{ type: 'function', function: { name: 'book' } }];
+/** Random weights would never close a `<think>`, so neither the token nor its spelling may come. */
+const noThinking = { [tinyTokens.indexOf('<think>')]: -100, [tinyTokens.indexOf('h')]: -100 };
+const forcedCall = { tool_choice: 'required', parallel_tool_calls: false, logit_bias: noThinking, max_tokens: 200 };
 
 /** The tokens of a text, control tokens included. */
 async function tokensOf(text: string) {
@@ -32,11 +31,11 @@ async function isIdleAndWhole() {
 it('prefills only the new messages and their framing in each of 20 turns with calls, and up to an edit', async () => {
   const messages: object[] = [user('Turn 0')];
   const replies = [];
-  const ask = (fields: object) => server.chat({ session_id: 'agent', messages, tools: [smallTool], ...fields });
+  const ask = (fields: object) => server.chat({ session_id: 'agent', messages, tools, ...fields });
   let added = '';
   for (let turn = 0; turn < 20; turn++) {
     const makesCall = turn % 2 === 0;
-    const reply = await ask(makesCall ? { tool_choice: 'required', parallel_tool_calls: false, seed: turn } : prose);
+    const reply = await ask(makesCall ? { ...forcedCall, seed: turn } : prose);
     const { message, finish_reason } = reply.choices[0];
     expect(finish_reason).toBe(makesCall ? 'tool_calls' : 'length');
     if (turn > 0) {
@@ -116,16 +115,19 @@ it.each([
   expect(again.usage.prompt_tokens_details.cached_tokens).toBeLessThan(8);
 });
 
-it('cancels a request that waits in the queue, and it alone', async () => {
+it('cancels a waiting request alone, and keeps what a cancelled prefill had computed', async () => {
   const long = user('q'.repeat(CONTEXT - 100));
+  const { steps } = await server.workerStats();
   const first = await server.chat({ messages: [long], stream: true });
-  await eventually(async () => expect((await server.workerStats()).running).toBe(1));
+  await eventually(async () => expect((await server.workerStats()).steps).toBeGreaterThan(steps + 2));
   const second = await server.chat({ messages: [long], stream: true });
   await eventually(async () => expect((await server.workerStats()).waiting).toBe(1));
   second.controller.abort();
   await eventually(async () => expect(await server.workerStats()).toMatchObject({ waiting: 0, running: 1 }));
   first.controller.abort();
   await eventually(isIdleAndWhole);
+  const start = await server.chat({ messages: [user('q'.repeat(200))], ...prose });
+  expect(start.usage.prompt_tokens_details.cached_tokens).toBeGreaterThan(200);
 });
 
 it('starts our worker again after a crash, and leaves none behind when it is killed itself', async () => {

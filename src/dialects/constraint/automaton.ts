@@ -20,7 +20,6 @@ export class TooComplex extends Error {}
 
 const maxTerms = 20_000;
 const maxStates = 1000;
-const maxSteps = 500_000;
 
 export function contains(ranges: Ranges, codePoint: number): boolean {
   return ranges.some(([low, high]) => low <= codePoint && codePoint <= high);
@@ -33,6 +32,9 @@ export class Terms {
   readonly nothing = this.set([]);
   readonly empty = this.intern('empty', { kind: 'repeat', term: this.nothing, min: 0, max: 0, nullable: true });
   readonly anything = this.intern(`!${this.nothing.id}`, { kind: 'not', term: this.nothing, nullable: true });
+
+  /** `step` is called for each derivative that is taken, and may throw to end the work. */
+  constructor(private readonly step: () => void) {}
 
   set(ranges: Ranges): Term {
     return this.intern(`[${ranges.join(' ')}`, { kind: 'set', ranges, nullable: false });
@@ -108,7 +110,8 @@ export class Terms {
   private derive(term: Term, codePoint: number): Term {
     const key = `${term.id} ${codePoint}`;
     const derivative = this.derivatives.get(key) ?? this.deriveAnew(term, codePoint);
-    if (this.derivatives.set(key, derivative).size > maxSteps) throw new TooComplex();
+    this.derivatives.set(key, derivative);
+    this.step();
     return derivative;
   }
 

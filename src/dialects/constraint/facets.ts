@@ -47,6 +47,13 @@ export function typeOfValue(value: unknown): JsonType {
   return Number.isInteger(value) ? 'integer' : (typeof value as JsonType);
 }
 
+function memberOf(list: readonly unknown[]): (value: unknown) => boolean {
+  const values = new Set(list);
+  const structured = list.filter((value) => typeof value === 'object');
+  return (value) =>
+    values.has(value) || (typeof value === 'object' && structured.some((other) => isDeepStrictEqual(value, other)));
+}
+
 function resolve(root: unknown, reference: unknown): unknown {
   if (typeof reference !== 'string' || !/^#(?:\/|$)/.test(reference)) return undefined;
   let target = root;
@@ -136,10 +143,9 @@ export class Facets {
       return [...(listed ? [listed] : []), ...(schema.const === undefined ? [] : [[schema.const]])];
     });
     const types = this.types();
+    const others = lists.slice(1).map(memberOf);
     return lists[0]?.filter(
-      (value) =>
-        types.includes(typeOfValue(value)) &&
-        lists.slice(1).every((list) => list.some((other) => isDeepStrictEqual(value, other))),
+      (value) => types.includes(typeOfValue(value)) && others.every((isListed) => isListed(value)),
     );
   }
 
@@ -175,10 +181,10 @@ export class Facets {
 export function areDisjoint(a: Facets, b: Facets, facetsOf: (schemas: unknown[]) => Facets, nested = false): boolean {
   if (a.impossible || b.impossible) return true;
   const typesOf = (facets: Facets): JsonType[] => facets.literals()?.map(typeOfValue) ?? facets.types();
-  const common = typesOf(a).filter((type) => typesOf(b).includes(type));
+  const common = typesOf(a).filter(memberOf(typesOf(b)));
   if (common.length === 0) return true;
   const [left, right] = [a.literals(), b.literals()];
-  if (left && right) return !left.some((value) => right.some((other) => isDeepStrictEqual(value, other)));
+  if (left && right) return !left.some(memberOf(right));
   if (nested || common.some((type) => type !== 'object')) return false;
   if (a.values('patternProperties').length + b.values('patternProperties').length > 0) return false;
   return [...a.required(), ...b.required()].some((key) =>

@@ -17,7 +17,9 @@ export interface GrammarParts {
 }
 
 /** In states of the whole grammar. Past the lenient limit, further tools that are not strict take any arguments. */
-const maxSizes = { strict: 60_000, lenient: 12_000 };
+const maxSizes = { strict: 30_000, lenient: 10_000 };
+/** Counted for a schema that was given up, so that many of them cannot add up to a long wait. */
+const failureSize = 2000;
 const anObject = { type: 'object' };
 const noArguments = { type: 'object', additionalProperties: false };
 
@@ -43,16 +45,15 @@ function anyArguments(rules: Rules, notation: Notation): string {
 /** Follows the schema as far as that can be done, and never fails. */
 function lenientRule(rules: Rules, schemas: unknown[], notation: Notation): string {
   const { size } = rules;
+  if (size >= maxSizes.lenient) return anyArguments(rules, notation);
   try {
-    if (size < maxSizes.lenient) {
-      const rule = new SchemaCompiler(rules, schemas[0], false, maxSizes.lenient).compile(schemas, notation);
-      if (rules.canMatch(rule)) return rule;
-    }
+    const rule = new SchemaCompiler(rules, schemas[0], false, maxSizes.lenient).compile(schemas, notation);
+    if (rules.canMatch(rule)) return rule;
   } catch (error) {
     if (!(error instanceof SchemaTooLarge)) throw error;
   }
   // The rules of this attempt are never printed.
-  rules.size = size;
+  rules.size = size + failureSize;
   return anyArguments(rules, notation);
 }
 

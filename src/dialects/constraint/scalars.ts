@@ -6,8 +6,13 @@ import { formatPatterns } from './pattern.js';
 import { literal, type Rules } from './rules.js';
 import { boundedString, patternString, type Quoting } from './strings.js';
 
-/** In the units of `Rules.wordCost`, each about 35 ms for the largest vocabularies. */
-const wordBudgets = { strict: 200, lenient: 40 };
+const noBound = Number.POSITIVE_INFINITY;
+const budgets = {
+  strict: { words: 200, steps: 600_000 },
+  lenient: { words: 80, steps: 150_000 },
+  none: { words: noBound, steps: noBound },
+};
+const tooComplex = 'it is too complex, alone or together with the other strings';
 const maxListedMultiples = 1000n;
 
 export function stringRule(
@@ -23,26 +28,33 @@ export function stringRule(
     if (!formatPatterns.has(format)) facets.refuse('format', `cannot be enforced for ${JSON.stringify(format)}`);
     return formatPatterns.get(format) ?? [];
   });
-  const unbounded = { min: 0, max: Number.POSITIVE_INFINITY };
+  const anyLength = { min: 0, max: noBound };
   const fixed = keyPattern === undefined ? [] : [keyPattern];
-  // Constrained raw text cannot hold `<`, which is too high a price where nobody asked for strictness.
-  const losesTags = !strict && !quoting.escapes && !quoting.closer.control;
-  if (patterns.length + formats.length > 0) {
+  const budget = strict ? budgets.strict : budgets.lenient;
+  const attempt = (keyword: string, build: () => string): string | undefined => {
     try {
-      const budget = strict ? wordBudgets.strict : wordBudgets.lenient;
-      if (!losesTags || patterns.length === 0)
-        return patternString(rules, quoting, [...fixed, ...formats, ...patterns], lengths, budget);
+      return build();
     } catch (error) {
       if (!(error instanceof TooComplex)) throw error;
-      const keyword = patterns.length > 0 ? 'pattern' : 'format';
-      facets.refuse(keyword, `cannot be enforced for ${JSON.stringify(facets.values(keyword)[0])}: it is too complex`);
+      facets.refuse(keyword, `cannot be enforced for ${JSON.stringify(facets.values(keyword)[0])}: ${tooComplex}`);
+      return undefined;
     }
+  };
+  // Constrained raw text cannot hold `<`, which is too high a price where nobody asked for strictness.
+  const staysFree = !strict && !quoting.escapes && !quoting.closer.control;
+  if (patterns.length > 0 ? !staysFree : formats.length > 0) {
+    const all = [...fixed, ...formats, ...patterns];
+    const rule = attempt(patterns.length > 0 ? 'pattern' : 'format', () =>
+      patternString(rules, quoting, all, lengths, budget),
+    );
+    if (rule) return rule;
   }
   if (keyPattern !== undefined) {
     if (lengths.min > 1 || Number.isFinite(lengths.max)) facets.refuse('propertyNames');
-    return patternString(rules, quoting, fixed, unbounded, Number.POSITIVE_INFINITY);
+    return patternString(rules, quoting, fixed, anyLength, budgets.none);
   }
-  return boundedString(rules, quoting, losesTags ? unbounded : lengths);
+  const bounded = staysFree ? undefined : attempt('maxLength', () => boundedString(rules, quoting, lengths, budget));
+  return bounded ?? boundedString(rules, quoting, anyLength, budgets.none);
 }
 
 function boundsOf(facets: Facets, keyword: 'minimum' | 'maximum'): Bound[] {

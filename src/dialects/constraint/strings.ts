@@ -24,6 +24,23 @@ export interface Lengths {
   max: number;
 }
 
+/** The most that all the strings of a grammar may cost. Past it, the functions here throw `TooComplex`. */
+export interface Budget {
+  /** XGrammar's time, in units of about 30 ms for the largest vocabularies: see `wordCost`. */
+  words: number;
+  /** Our own time, in derivatives. */
+  steps: number;
+}
+
+const runningTextCost = 3;
+/** For reading a pattern, in steps. */
+const patternCharacterCost = 20;
+
+function spend(rules: Rules, budget: Budget, kind: keyof Budget, cost: number): void {
+  if (cost > 0 && rules.spent[kind] + cost > budget[kind]) throw new TooComplex();
+  rules.spent[kind] += cost;
+}
+
 /** In a string of bounded length, no token has more characters than this. */
 const longestToken = 16;
 /** Nor more than this before the closing quote, until the bound is near. */
@@ -79,11 +96,12 @@ function anyText(rules: Rules, quoting: Quoting): string {
   });
 }
 
-/** A state for each character. */
-function shortText(rules: Rules, quoting: Quoting, { min, max }: Lengths): string {
+/** A state for each character. Strings that near their bounds alike share them. */
+function shortText(rules: Rules, quoting: Quoting, { min, max }: Lengths, budget: Budget): string {
   if (min > max) return rules.add([]);
   return rules.shared(`${JSON.stringify(quoting)} ${min} to ${max}`, () => {
-    const rest = shortText(rules, quoting, { min: Math.max(min - 1, 0), max: max - 1 });
+    const rest = shortText(rules, quoting, { min: Math.max(min - 1, 0), max: max - 1 }, budget);
+    spend(rules, budget, 'words', max > 0 ? runningTextCost : 0);
     const longer = spellings(alphabetOf(quoting), quoting).map((spelling) => [...spelling, rest]);
     return rules.recursive(
       () => [...(min === 0 ? [closing(quoting)] : []), ...longer],
@@ -101,19 +119,14 @@ function countedCharacter(rules: Rules, quoting: Quoting): string {
     const [bare = [], ...escapedForms] = spellings(alphabetOf(quoting), quoting);
     // A rule that names no other would be inlined, and lose its lookahead.
     const others = rules.add([...escapedForms, [impossible]]);
-    const lookahead = [
-      ...Array(longestToken - 1)
-        .fill(bare)
-        .flat(),
-      impossible,
-    ].join(' ');
+    const lookahead = `${bare.join(' ')} `.repeat(longestToken - 1) + impossible;
     const character = rules.recursive(() => [bare, [others]], lookahead);
     return rules.add([[character, rules.add([[], [impossible]])]]);
   });
 }
 
-function countedText(rules: Rules, quoting: Quoting, { min, max }: Lengths): string {
-  if (max <= longestToken) return shortText(rules, quoting, { min, max });
+function countedText(rules: Rules, quoting: Quoting, { min, max }: Lengths, budget: Budget): string {
+  if (max <= longestToken) return shortText(rules, quoting, { min, max }, budget);
   if (min === 0 && max === Number.POSITIVE_INFINITY) return anyText(rules, quoting);
   const character = countedCharacter(rules, quoting);
   if (max === Number.POSITIVE_INFINITY) {
@@ -125,19 +138,19 @@ function countedText(rules: Rules, quoting: Quoting, { min, max }: Lengths): str
   return rules.add([
     [
       rules.repeat(character, bulk, bulk),
-      shortText(rules, quoting, { min: Math.max(min - bulk, 0), max: longestToken }),
+      shortText(rules, quoting, { min: Math.max(min - bulk, 0), max: longestToken }, budget),
     ],
-    [rules.repeat(character, min, bulk - 1), shortText(rules, quoting, { min: 0, max: longestBeforeQuote })],
+    [rules.repeat(character, min, bulk - 1), shortText(rules, quoting, { min: 0, max: longestBeforeQuote }, budget)],
   ]);
 }
 
-/** 3 for a state that matches running text, 1 for one that matches letters without spaces. */
+/** A state that matches letters but no space costs 1, since most words of a vocabulary start with a space. */
 function wordCost(automaton: Automaton): number {
   const takes = (edges: Automaton[number]['edges'], character: string): boolean =>
     edges.some(({ ranges }) => holds(ranges, character));
   return automaton.reduce((cost, { edges }) => {
     const ranges = edges.reduce((count, edge) => count + edge.ranges.length, 0);
-    const words = [...'nst'].every((letter) => takes(edges, letter)) ? (takes(edges, ' ') ? 3 : 1) : 0;
+    const words = [...'nst'].every((letter) => takes(edges, letter)) ? (takes(edges, ' ') ? runningTextCost : 1) : 0;
     return cost + words + Math.floor(ranges / 32);
   }, 0);
 }
@@ -154,29 +167,29 @@ function automatonText(rules: Rules, quoting: Quoting, automaton: Automaton): st
   return names[0] as string;
 }
 
-export function boundedString(rules: Rules, quoting: Quoting, lengths: Lengths): string {
-  return rules.add([[...quoting.open, countedText(rules, quoting, lengths)]]);
+export function boundedString(rules: Rules, quoting: Quoting, lengths: Lengths, budget: Budget): string {
+  return rules.add([[...quoting.open, countedText(rules, quoting, lengths, budget)]]);
 }
 
-/** Throws `TooComplex` if it cannot be built, matches nothing, or would take `Rules.wordCost` past the budget. */
+/** Also throws `TooComplex` if a pattern cannot be read, or nothing matches. */
 export function patternString(
   rules: Rules,
   quoting: Quoting,
   patterns: string[],
   lengths: Lengths,
-  budget: number,
+  budget: Budget,
 ): string {
   return rules.shared(JSON.stringify([quoting, patterns, lengths]), () => {
-    const terms = new Terms();
+    spend(rules, budget, 'steps', patternCharacterCost * patterns.join('').length);
+    const terms = new Terms(() => spend(rules, budget, 'steps', 1));
     const alphabet = alphabetOf(quoting);
     const length = terms.repeat(terms.set(alphabet), lengths.min, lengths.max);
     const automaton = terms.automaton(
       terms.all([length, ...patterns.map((pattern) => patternTerm(pattern, terms))]),
       alphabet,
     );
-    const cost = wordCost(automaton);
-    if (automaton.length === 0 || (cost > 0 && rules.wordCost + cost > budget)) throw new TooComplex();
-    rules.wordCost += cost;
+    if (automaton.length === 0) throw new TooComplex();
+    spend(rules, budget, 'words', wordCost(automaton));
     return rules.add([[...quoting.open, automatonText(rules, quoting, automaton)]]);
   });
 }

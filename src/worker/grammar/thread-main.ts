@@ -11,10 +11,10 @@ const controlFence = 0x01;
 /** A grammar needs one character that it can never match. Tokens that contain either are never allowed. */
 const impossible = 0x02;
 
-/** XGrammar prints the cause of an error and then throws a bare number. */
-let lastComplaint = '';
+/** XGrammar prints the cause of an error, and then throws without it. */
+let complaint = '';
 console.error = console.warn = (line: unknown) => {
-  lastComplaint = String(line).trim() || lastComplaint;
+  complaint ||= /^\[FATAL\] \S+ (.*)/s.exec(String(line))?.[1] ?? '';
 };
 
 /** The package is a UMD bundle that calls itself an ES module: it wants these globals, and sets one. */
@@ -113,14 +113,14 @@ async function run(command: Command): Promise<Int32Array | undefined> {
 
 async function serve(command: Command): Promise<void> {
   let answer: Answer;
-  lastComplaint = '';
+  complaint = '';
   try {
     const mask = await run(command);
     answer = mask ? { mask } : {};
   } catch (error) {
     // A matcher that has failed gives no further mask.
     if ('matcher' in command) await run({ kind: 'release', matcher: command.matcher });
-    answer = { error: error instanceof Error ? error.message : lastComplaint || 'XGrammar cannot read it' };
+    answer = { error: complaint || (error instanceof Error ? error.message : 'XGrammar cannot read it') };
   }
   if (command.kind !== 'compile' && command.kind !== 'mask') return;
   port.postMessage(answer, answer.mask ? [answer.mask.buffer as ArrayBuffer] : []);
