@@ -4,13 +4,15 @@ import { join } from 'node:path';
 import { Command } from 'commander';
 import { packageRoot } from '../paths.js';
 import { messageOf } from '../turn/errors.js';
+import { benchCommand } from './bench.js';
 import { chatCommand } from './chat.js';
+import { doctorCommand } from './doctor.js';
 import { pullCommand } from './pull.js';
 import { serveCommand } from './serve.js';
 import { workerCommand } from './worker.js';
 
 // Each command imports its heavy modules inside its action: the worker never loads Hono, nor the server the addon.
-const commands = [serveCommand(), chatCommand(), pullCommand(), workerCommand()];
+const commands = [serveCommand(), chatCommand(), pullCommand(), benchCommand(), doctorCommand(), workerCommand()];
 
 const { version, description } = JSON.parse(readFileSync(join(packageRoot, 'package.json'), 'utf8'));
 const program = new Command('rekindle').description(description).version(version);

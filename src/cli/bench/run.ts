@@ -1,0 +1,76 @@
+import type { ModelSpec } from '../../../models/spec.js';
+import { byteSize } from '../../../models/tensor-table.js';
+import { openCheckpoint } from '../../checkpoint/open.js';
+import { progressPrinter, resolveModel } from '../../checkpoint/resolve.js';
+import type { Quantize } from '../../checkpoint/types.js';
+import { type DeviceChoice, loadAddon } from '../../worker/addon.js';
+import { LocalEngine } from './local-engine.js';
+import { contextFor, measure, type Plan, type Result } from './measure.js';
+
+export interface BenchFlags extends Plan {
+  json: boolean;
+  device: DeviceChoice;
+  threads?: number;
+  quantize?: Quantize;
+  kvMemory?: number;
+}
+
+interface Row extends Result {
+  /** What one request's decoding reads in a second, over the measured bandwidth. */
+  bandwidthShare?: number;
+}
+
+const COLUMNS: Array<[title: string, cell: (row: Row) => string | undefined]> = [
+  ['   test', (row) => row.test],
+  ['  depth', (row) => `${row.depth}`],
+  ['requests', (row) => `${row.requests}`],
+  ['tokens', (row) => `${row.tokens}`],
+  ['tokens/s', (row) => row.tokensPerSecond.toFixed(1)],
+  ['first token ms', (row) => row.firstTokenMs.toFixed(1)],
+  ['step ms', (row) => row.stepMs?.toFixed(2)],
+  ['bandwidth', (row) => (row.bandwidthShare === undefined ? undefined : `${Math.round(100 * row.bandwidthShare)}%`)],
+];
+
+/** The weights, less an embedding that is only looked up, and the keys and values in view. */
+function bytesForOneToken(spec: ModelSpec, weightBytes: number, depth: number): number {
+  const { embedding, head, layers, kvHeads, headSize } = spec;
+  const unread = head ? byteSize({ ...embedding, type: embedding.quantizeTo ?? embedding.type }) : 0;
+  const positions = layers.reduce((sum, { window }) => sum + Math.min(depth, window ?? depth), 0);
+  return weightBytes - unread + 4 * kvHeads * headSize * positions;
+}
+
+export async function runBench(name: string, flags: BenchFlags): Promise<void> {
+  const { device, quantize, kvMemory: kvBytes } = flags;
+  const { path } = await resolveModel(name, { onProgress: progressPrinter() });
+  const checkpoint = openCheckpoint(path, { quantize });
+  const addon = loadAddon();
+  const threads = flags.threads ?? addon.defaultThreads();
+  const local = await LocalEngine.load(checkpoint, { device, threads, kvBytes, maxContext: contextFor(flags) });
+  const print = (line: string): unknown => flags.json || process.stdout.write(`${line}\n`);
+  try {
+    const facts = local.engine.facts();
+    // Main memory says nothing about a GPU's.
+    const bandwidth = facts.device.startsWith('cpu') ? addon.measureBandwidth(threads) : undefined;
+    print(`${checkpoint.name} (${checkpoint.weights}) on ${facts.device}`);
+    if (bandwidth) print(`Memory bandwidth: ${(bandwidth / 1e9).toFixed(1)} GB/s`);
+    print(`\n${COLUMNS.map(([title]) => title).join('  ')}`);
+    const results: Row[] = [];
+    for await (const result of measure(local, checkpoint.tokenCount, flags)) {
+      const row: Row = result;
+      if (bandwidth && row.test === 'decode' && row.requests === 1) {
+        const bytes = bytesForOneToken(checkpoint.spec, facts.weightBytes, row.depth + row.tokens / 2);
+        row.bandwidthShare = (bytes * row.tokensPerSecond) / bandwidth;
+      }
+      results.push(row);
+      print(
+        COLUMNS.map(([title, cell]) => (cell(row) ?? '').padStart(title.length))
+          .join('  ')
+          .trimEnd(),
+      );
+    }
+    const report = { model: checkpoint.name, weights: checkpoint.weights, device: facts.device, bandwidth, results };
+    if (flags.json) process.stdout.write(`${JSON.stringify(report, null, 2)}\n`);
+  } finally {
+    local.engine.close();
+  }
+}

@@ -1,0 +1,22 @@
+import { Command, Option } from 'commander';
+import type { DeviceChoice, DeviceReport } from '../worker/addon.js';
+
+function describe(report: DeviceReport): string {
+  const rows: Array<[string, string]> = [
+    ['Device', report.device],
+    ...report.notes.map((note): [string, string] => ['Note', note]),
+    ['Memory', `${(report.freeBytes / 2 ** 30).toFixed(1)} GiB free for a model and its KV`],
+    ['Check', `${report.checkedCases} cases agree with the plain reference (${Math.round(report.checkMs)} ms)`],
+  ];
+  return rows.map(([label, text]) => `${`${label}:`.padEnd(8)}${text}\n`).join('');
+}
+
+export function doctorCommand(): Command {
+  return new Command('doctor')
+    .description('report the device, its driver and memory, and check its kernels')
+    .addOption(new Option('--device <device>', 'the device to check').choices(['auto', 'cpu', 'cuda']).default('auto'))
+    .action(async ({ device }: { device: DeviceChoice }): Promise<void> => {
+      const { loadAddon } = await import('../worker/addon.js');
+      process.stdout.write(describe(loadAddon().inspectDevice(device)));
+    });
+}
