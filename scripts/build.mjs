@@ -31,9 +31,14 @@ export function buildWithGyp(folder) {
   });
 }
 
-function buildWithCMake(cmakeArgs) {
-  run(localTool('cmake-js'), ['configure', ...cmakeArgs.map((arg) => arg.replace(/^-D/, '--CD'))], { quiet: true });
-  run('cmake', ['--build', 'build', '--target', 'rekindle', '--parallel', jobs], { quiet: true });
+/** Through cmake-js, which adds the addon's target. */
+export function configureCMake(folder, options) {
+  const args = ['configure', '--out', folder, ...options.map((option) => option.replace(/^-D/, '--CD'))];
+  run(localTool('cmake-js'), args, { quiet: true });
+}
+
+export function buildTargets(folder, ...targets) {
+  run('cmake', ['--build', folder, '--parallel', jobs, '--target', ...targets], { quiet: true });
 }
 
 export function buildAddon(device = 'auto') {
@@ -50,8 +55,9 @@ export function buildAddon(device = 'auto') {
     const hasCMake = installed('cmake');
     if (cuda.enabled && !hasCMake) throw new Error('the CUDA back end needs CMake: install it, or set REKINDLE_CUDA=0');
     say(`building the engine ${cuda.note}; the first time takes a minute or two`);
-    if (hasCMake) buildWithCMake(cuda.cmakeArgs);
-    else buildWithGyp(root);
+    if (!hasCMake) return buildWithGyp(root);
+    configureCMake('build', cuda.cmakeArgs);
+    buildTargets('build', 'rekindle');
   });
 }
 

@@ -1,0 +1,53 @@
+/** `npm test`, and with `--full`, `npm run test:full`. Other arguments go to vitest, and then nothing else runs. */
+import { cpSync, rmSync, symlinkSync } from 'node:fs';
+import { join } from 'node:path';
+import { buildTargets, buildWithGyp, setUp } from './build.mjs';
+import { installed, localTool, main, root, run, say } from './steps.mjs';
+
+const full = process.argv.includes('--full');
+const filters = process.argv.slice(2).filter((argument) => argument !== '--full');
+
+function vitest(args, env = {}) {
+  run(localTool('vitest'), ['run', ...args], { env: { ...process.env, ...(full && { REKINDLE_FULL: '1' }), ...env } });
+}
+
+function nativeTests() {
+  if (!installed('cmake')) return say('SKIPPING the native tests, which need CMake');
+  buildTargets('build', 'rekindle_test');
+  run(join(root, 'build', 'rekindle_test'), []);
+}
+
+function sanitized(name, sanitizers, options, words = []) {
+  say(`the native tests under -fsanitize=${sanitizers}`);
+  const folder = `.cache/${name}`;
+  const flags = [`-DREKINDLE_SANITIZE=${sanitizers}`, '-DCMAKE_CXX_FLAGS_RELEASE=-O1', ...options];
+  run('cmake', ['-S', '.', '-B', folder, ...flags], { quiet: true });
+  buildTargets(folder, 'rekindle_test');
+  run(join(root, folder, 'rekindle_test'), words);
+}
+
+/** In a copy, because node-gyp always writes to build/. */
+function builtWithoutCMake() {
+  say('the addon from binding.gyp');
+  const folder = join(root, '.cache', 'gyp');
+  rmSync(folder, { recursive: true, force: true });
+  for (const path of ['native', 'binding.gyp']) cpSync(join(root, path), join(folder, path), { recursive: true });
+  symlinkSync(join(root, 'node_modules'), join(folder, 'node_modules'));
+  buildWithGyp(folder);
+  const addon = join(folder, 'build', 'Release', 'rekindle.node');
+  vitest(['test/numerics/logits.test.ts', 'test/e2e/real-model.test.ts'], { REKINDLE_ADDON: addon });
+}
+
+await main(() => {
+  setUp();
+  if (filters.length > 0) return vitest(filters);
+  nativeTests();
+  if (full) {
+    run(process.execPath, ['scripts/lint.mjs', '--all']);
+    sanitized('address', 'address,undefined', ['-DREKINDLE_PORTABLE=ON']);
+    sanitized('thread', 'thread', ['-DREKINDLE_PORTABLE=ON']);
+    builtWithoutCMake();
+    run(process.execPath, ['scripts/test-cuda.mjs', '--full']);
+  }
+  vitest([]);
+});
