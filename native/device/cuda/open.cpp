@@ -1,5 +1,6 @@
 #include "device/cuda/open.h"
 
+#include <algorithm>
 #include <string>
 
 #include "device/cuda/cuda_device.h"
@@ -12,6 +13,9 @@ namespace {
 
 using cuda::check;
 
+// The first CUDA whose graphs can hold an overlapped launch.
+constexpr int kFirstVersionWithOverlap = 12030;
+
 // Returns the driver's version.
 int require_driver_and_card() {
   int version = 0;  // stays 0 with no driver
@@ -23,7 +27,11 @@ int require_driver_and_card() {
     throw DeviceUnavailable(old_driver_message(version, CUDART_VERSION / 1000 * 1000));
   if (status == cudaErrorStubLibrary) throw DeviceUnavailable(kNoDriverMessage);
   if (status == cudaErrorNoDevice || (status == cudaSuccess && cards == 0)) throw DeviceUnavailable(kNoCardMessage);
-  check(status, "looking for a GPU");
+  // A broken driver stops the start, since the card behind it is probably meant to be used.
+  if (status != cudaSuccess) {
+    throw std::runtime_error(std::string("the NVIDIA driver fails to start: ") + cudaGetErrorString(status) +
+                             "; mend it (after an update, reboot), or pass --device cpu");
+  }
   return version;
 }
 
@@ -45,7 +53,9 @@ std::unique_ptr<Device> open_cuda_device(const CudaOptions& options) {
   }
   check(status, "loading the kernels");
   // The code decides, and not the card: what was compiled for less than sm_90 has no wait in it.
-  return cuda::make_cuda_device({description, card.multiProcessorCount, kernels.ptxVersion >= 90}, options);
+  const bool overlaps =
+      kernels.ptxVersion >= 90 && std::min(driver_version, CUDART_VERSION) >= kFirstVersionWithOverlap;
+  return cuda::make_cuda_device({description, card.multiProcessorCount, overlaps}, options);
 }
 
 }  // namespace rekindle

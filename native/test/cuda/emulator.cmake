@@ -14,4 +14,8 @@ endforeach()
 add_library(rekindle_cuda STATIC ${emulated_kernels} ${cuda_host_sources} ${emulator_sources})
 target_include_directories(rekindle_cuda BEFORE PRIVATE ${CMAKE_CURRENT_LIST_DIR}/emulator/include)
 target_compile_options(rekindle_cuda PRIVATE -fno-strict-aliasing -Wno-unknown-pragmas)
+# GCC 12 misses the use of a static array by a generic lambda.
+set_source_files_properties(${emulated_kernels} PROPERTIES COMPILE_OPTIONS -Wno-unused-but-set-variable)
+# The tests spend their time in these loops, which only vectorise when optimised.
+set_source_files_properties(${CMAKE_CURRENT_LIST_DIR}/emulator/collectives.cpp PROPERTIES COMPILE_OPTIONS -O3)
 target_link_libraries(rekindle_cuda PUBLIC rekindle_core)

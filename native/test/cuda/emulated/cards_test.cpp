@@ -34,6 +34,31 @@ TEST(cuda_built_for_another_card_does_not_fall_back_to_the_cpu) {
   CHECK(error_of([] { open_device({.choice = "auto"}); }).starts_with("the engine was built for another GPU"));
 }
 
+TEST(cuda_with_a_broken_driver_does_not_fall_back_to_the_cpu) {
+  const ChangedCard card;
+  card->fault = cudaErrorInvalidValue;
+  const std::string error = error_of([] { open_device({.choice = "auto"}); });
+  CHECK(error.starts_with("the NVIDIA driver fails to start: invalid argument") && error.ends_with("--device cpu"));
+}
+
+TEST(cuda_with_wrong_products_fails_the_check_at_start_up) {
+  const ChangedCard card;
+  card->product_error = 100;
+  const std::string error = error_of([] { open_device({.choice = "auto"}); });
+  CHECK(error.starts_with("the check \"matmul ") && error.find("failed on cuda: ") != std::string::npos);
+}
+
+TEST(cuda_check_at_start_up_replays_graphs_only_if_they_are_on) {
+  for (const bool graphs : {true, false}) {
+    const ChangedCard card;
+    card->graphs_replayed = 0;
+    for (const OpCase& op_case : op_cases(Coverage::kQuick)) {
+      if (op_case.name.starts_with("attention")) check_case(*open_cuda_device({graphs}), op_case);
+    }
+    CHECK((card->graphs_replayed > 0) == graphs);
+  }
+}
+
 // The emulator aborts if they are.
 TEST(cuda_launches_of_older_code_are_not_overlapped) {
   const ChangedCard card;

@@ -54,6 +54,7 @@ cudaError_t cudaDriverGetVersion(int* version) {
 
 cudaError_t cudaGetDeviceCount(int* count) {
   if (card().driver_version / 1000 < CUDART_VERSION / 1000) return cudaErrorInsufficientDriver;
+  if (card().fault != cudaSuccess) return card().fault;
   *count = card().count;
   return card().count > 0 ? cudaSuccess : cudaErrorNoDevice;
 }

@@ -19,6 +19,7 @@ struct Card {
   bool reversed;
   // As on a card, once a kernel has faulted every later call fails.
   cudaError_t fault = cudaSuccess;
+  int product_error = 0;  // added to every sum of an 8-bit product
 
   int graphs_built = 0;
   int graphs_replayed = 0;

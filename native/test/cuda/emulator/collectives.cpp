@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "device/half.h"
+#include "test/cuda/emulator/card.h"
 
 namespace rekindle::emulator {
 namespace {
@@ -28,6 +29,7 @@ uint32_t& result(LaneSlot (&lanes)[32], int row, int column) {
 template <class Byte>
 void byte_product(LaneSlot (&lanes)[32]) {
   const Operands operands(lanes);
+  const int error = card().product_error;
   int16_t a[16 * 32], b[8 * 32];
   for (int i = 0; i < 16 * 32; i++)
     a[i] = reinterpret_cast<const Byte*>(operands.rows)[i];  // NOLINT(*-signed-char-misuse)
@@ -35,7 +37,7 @@ void byte_product(LaneSlot (&lanes)[32]) {
     b[i] = reinterpret_cast<const int8_t*>(operands.columns)[i];  // NOLINT(*-signed-char-misuse)
   for (int row = 0; row < 16; row++) {
     for (int column = 0; column < 8; column++) {
-      int sum = 0;
+      int sum = error;
 #pragma GCC unroll 1
       for (int k = 0; k < 32; k++) sum += a[32 * row + k] * b[32 * column + k];
       result(lanes, row, column) += sum;
