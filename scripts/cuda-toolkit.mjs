@@ -7,6 +7,8 @@ const MIN_ARCHITECTURE = 80;
 /** The first toolkit that compiles C++20, and the first driver that runs what it builds. */
 const MIN_TOOLKIT = 12;
 const MIN_DRIVER = 525;
+/** The first driver that runs what the toolkits of each later major version build. */
+const FIRST_DRIVER = { 13: 580 };
 /** The first toolkit that knows each of the newer architectures. */
 const FIRST_TOOLKIT = { 100: '12.8', 103: '12.9', 110: '13.0', 120: '12.8', 121: '12.9' };
 
@@ -47,7 +49,7 @@ function visibleCards(env) {
   return named.length === 0 || env.CUDA_DEVICE_ORDER === 'PCI_BUS_ID' ? named : cards;
 }
 
-/** @returns {{ cards: Array<{ name: string, architecture: number }>, reason?: string }} the reason if there is none */
+/** @returns {{ cards: Array<{ name: string, architecture: number, driver: string }>, reason?: string }} the reason if there is none */
 export function findUsableCards(env = process.env) {
   const all = visibleCards(env);
   if (all.length === 0) return { cards: [], reason: 'no NVIDIA GPU was found' };
@@ -76,10 +78,20 @@ export function findToolkit(env = process.env) {
 function shortfall(toolkit, architectures) {
   const newest = Math.max(...architectures);
   const first = FIRST_TOOLKIT[newest] ?? (newest <= 90 ? `${MIN_TOOLKIT}.0` : undefined);
-  const install = first ? `install the CUDA toolkit ${first} or later` : `install a CUDA toolkit that knows sm_${newest}`;
+  const install = first
+    ? `install the CUDA toolkit ${first} or later`
+    : `install a CUDA toolkit that knows sm_${newest}`;
   if (!toolkit) return `nvcc was not found: ${install}, and put its nvcc on the PATH`;
   const fits = Number(toolkit.version) >= MIN_TOOLKIT && architectures.every((a) => toolkit.architectures.includes(a));
   return fits ? undefined : `the CUDA toolkit ${toolkit.version} (${toolkit.nvcc}) is too old: ${install}`;
+}
+
+/** Such a build would start, find the driver too old, and leave a usable GPU idle. */
+function driverShortfall(toolkit, { driver }) {
+  const needed = FIRST_DRIVER[Number.parseInt(toolkit.version, 10)] ?? MIN_DRIVER;
+  if (Number.parseInt(driver, 10) >= needed) return undefined;
+  const remedy = `install the driver ${needed} or later, or a CUDA toolkit ${MIN_TOOLKIT}.x`;
+  return `the NVIDIA driver ${driver} is too old for the CUDA toolkit ${toolkit.version}: ${remedy}`;
 }
 
 /** REKINDLE_CUDA: unset to follow the machine, 0 for never, 1 for always, or architectures such as "80,90". */
@@ -108,7 +120,7 @@ export function planCuda({ device = 'auto', env = process.env } = {}) {
   const installed = cards.length > 0 ? [...new Set(cards.map((card) => card.architecture))] : [MIN_ARCHITECTURE];
   const architectures = wish.architectures ?? installed;
   const toolkit = findToolkit(env);
-  const problem = shortfall(toolkit, architectures);
+  const problem = shortfall(toolkit, architectures) ?? (cards[0] && driverShortfall(toolkit, cards[0]));
   if (problem && wish.mode === 'on') throw new Error(`REKINDLE_CUDA asks for CUDA, but ${problem}`);
   if (problem && device === 'cpu') return without(problem);
   if (problem) throw new Error(`this machine has a usable GPU, ${cards[0].name}, but ${problem}; or pass --device cpu`);

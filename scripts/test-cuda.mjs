@@ -1,0 +1,175 @@
+/**
+ * `npm run test:cuda [-- --full] [STAGE...]`. Compiles the CUDA back end with nvcc, and runs its tests on the GPU, or
+ * with none on the emulator. `--full` adds every architecture, the sanitizers and the planted faults.
+ */
+import { spawnSync } from 'node:child_process';
+import { cpSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { parseArgs } from 'node:util';
+import { plantedFaults } from '../test/cuda/planted-faults.mjs';
+import { compileTypeScript, installPackages, jobs } from './build.mjs';
+import { findToolkit, findUsableCards } from './cuda-toolkit.mjs';
+import { filesUnder, localTool, main, root, run, say } from './steps.mjs';
+
+const FOLDER = '.cache/cuda';
+const ALL_ARCHITECTURES = [80, 86, 89, 90, 100, 120];
+/** With no card to go by: the lowest architecture that has every instruction that the kernels use. */
+const DEFAULT_ARCHITECTURE = 90;
+/** The CPU is only the oracle here, and its fast kernels would double the build time. */
+const QUICK_BUILD = ['-DREKINDLE_PORTABLE=ON', '-DCMAKE_CXX_FLAGS_RELEASE=-O1'];
+/** The tests whose names have these words use the device. */
+const DEVICE_TESTS = ['device_', 'model_', 'cuda_', 'emulator_'];
+const TINY_BENCH = '--device cuda --shape tiny --depths 32 --widths 1,8,16 --prefill 70 --steps 2';
+const REVERSED = { REKINDLE_EMULATOR_ORDER: 'reverse' };
+/** Prompts and steps of more than 8 tokens run the kernels that this matches, and only those may spill. */
+const MANY_TOKENS = /matmul_kernel.*(Wide|NarrowILi2E)|attend_kernelILi\d+ELi4E/;
+
+function build(folder, ...targets) {
+  const args = ['--build', folder, '--parallel', jobs, '--target', ...targets];
+  const result = spawnSync('cmake', args, { cwd: root, encoding: 'utf8', maxBuffer: 2 ** 28 });
+  const output = `${result.stdout}${result.stderr}`;
+  if (result.status === 0) return output;
+  process.stderr.write(output);
+  throw new Error(`building ${targets.join(' and ')} in ${folder} failed`);
+}
+
+function configureWithAddon(folder, options) {
+  const args = ['configure', '--out', folder, ...options.map((option) => option.replace(/^-D/, '--CD'))];
+  run(localTool('cmake-js'), args, { quiet: true });
+}
+
+function runNative(folder, words, env = {}) {
+  run(join(root, folder, 'rekindle_test'), ['--device', 'cuda', ...words], { env: { ...process.env, ...env } });
+}
+
+function runServed(folder) {
+  const env = { ...process.env, REKINDLE_CUDA_ADDON: join(root, folder, 'Release', 'rekindle.node') };
+  run(localTool('vitest'), ['run', 'test/cuda'], { env });
+}
+
+function checkSpills(report) {
+  const entries = /Function properties for (\S+)\n\s*(\d+) bytes stack frame, (\d+) bytes spill stores/g;
+  const kernels = [...report.matchAll(entries)].filter(([, name]) => !MANY_TOKENS.test(name));
+  if (!kernels.some(([, name]) => name.includes('matmul_kernel'))) throw new Error('ptxas reported on no product');
+  const spilling = kernels.filter(([, , stack, spilled]) => stack !== '0' || spilled !== '0');
+  if (spilling.length > 0) throw new Error(`one-token kernels spill:\n${spilling.map(([entry]) => entry).join('\n')}`);
+  say(`none of ${kernels.length} one-token kernels spills`);
+}
+
+/** Returns the folder of the build. */
+function compile(toolkit, architectures) {
+  say(`compiling with CUDA ${toolkit.version} for ${architectures.map((a) => `sm_${a}`).join(', ')}`);
+  const folder = `${FOLDER}/real`;
+  configureWithAddon(folder, [
+    ...QUICK_BUILD,
+    '-DREKINDLE_CUDA=ON',
+    `-DCMAKE_CUDA_COMPILER=${toolkit.nvcc}`,
+    `-DCMAKE_CUDA_ARCHITECTURES=${architectures.join(';')}`,
+    '-DCMAKE_CUDA_FLAGS=-Xptxas=-v',
+  ]);
+  // ptxas reports only on what it compiles.
+  for (const object of filesUnder(folder).filter((file) => file.endsWith('.cu.o'))) rmSync(join(root, object));
+  checkSpills(build(folder, 'rekindle'));
+  return folder;
+}
+
+function testOnCard(folder, full) {
+  build(folder, 'rekindle_test');
+  runNative(folder, DEVICE_TESTS);
+  runServed(folder);
+  if (full) run('cmake', ['-P', 'native/test/cuda/check.cmake']);
+}
+
+/** A real build must still load, refuse `--device cuda`, and say why it takes the CPU. */
+function testWithoutCard(folder) {
+  const env = { ...process.env, REKINDLE_ADDON: join(root, folder, 'Release', 'rekindle.node') };
+  const doctor = (device) =>
+    spawnSync(process.execPath, ['dist/src/cli/main.js', 'doctor', '--device', device], {
+      cwd: root,
+      env,
+      encoding: 'utf8',
+    });
+  const [forced, auto] = [doctor('cuda'), doctor('auto')];
+  const reason = forced.stderr.replace(/^rekindle: /, '');
+  if (forced.status !== 1 || !auto.stdout.includes(`running on the CPU: ${reason}`)) {
+    throw new Error(`the build mishandles the lack of a card:\n${forced.stderr}${auto.stdout}${auto.stderr}`);
+  }
+  say(`the build loads, and takes the CPU: ${reason.trim()}`);
+}
+
+function testRealBuild(cards, full) {
+  const toolkit = findToolkit();
+  if (!toolkit) throw new Error('nvcc was not found: install the CUDA toolkit 12.0 or later, and put it on the PATH');
+  const own = cards.length > 0 ? cards.map((card) => card.architecture) : [DEFAULT_ARCHITECTURE];
+  const others = full ? ALL_ARCHITECTURES.filter((architecture) => toolkit.architectures.includes(architecture)) : [];
+  const folder = compile(toolkit, [...new Set([...others, ...own])]);
+  if (cards.length > 0) testOnCard(folder, full);
+  else testWithoutCard(folder);
+}
+
+function testOnEmulator() {
+  say('building the emulator');
+  const folder = `${FOLDER}/emulated`;
+  configureWithAddon(folder, [...QUICK_BUILD, '-DREKINDLE_CUDA=EMULATED']);
+  build(folder, 'rekindle_test', 'rekindle_bench', 'rekindle');
+  runNative(folder, DEVICE_TESTS);
+  run(join(root, folder, 'rekindle_bench'), TINY_BENCH.split(' '), { quiet: true });
+  say('again, with blocks and threads in reverse order');
+  runNative(folder, ['device_', 'cuda_sampler'], REVERSED);
+  runServed(folder);
+}
+
+function expectCaught(source, folder, { name, file, find, replace, tests }) {
+  const path = join(root, source, 'native/device/cuda', file);
+  const original = readFileSync(path, 'utf8');
+  if (!original.includes(find)) throw new Error(`cannot plant ${name}: ${file} no longer holds "${find}"`);
+  try {
+    writeFileSync(path, original.replace(find, replace));
+    build(folder, 'rekindle_test');
+    const catches = (env) => {
+      const options = { env: { ...process.env, ...env }, encoding: 'utf8' };
+      const result = spawnSync(join(root, folder, 'rekindle_test'), ['--device', 'cuda', tests], options);
+      return `${result.stdout}${result.stderr}`.match(/(^FAIL |AddressSanitizer: |CUDA emulator: ).*/m)?.[0];
+    };
+    const evidence = catches({}) ?? catches(REVERSED);
+    if (!evidence) throw new Error(`the tests pass with ${name}`);
+    say(`caught ${name}: ${evidence.slice(0, 160)}`);
+  } finally {
+    writeFileSync(path, original);
+  }
+}
+
+/** Works on a copy of the sources, so that a planted fault never touches the checkout. */
+function testSanitized() {
+  say('building the emulator with AddressSanitizer and UndefinedBehaviorSanitizer');
+  const [source, folder] = [`${FOLDER}/sanitized/source`, `${FOLDER}/sanitized/build`];
+  rmSync(join(root, FOLDER, 'sanitized'), { recursive: true, force: true });
+  for (const path of ['native', 'CMakeLists.txt'])
+    cpSync(join(root, path), join(root, source, path), { recursive: true });
+  const options = [...QUICK_BUILD, '-DREKINDLE_CUDA=EMULATED', '-DREKINDLE_SANITIZE=address,undefined'];
+  run('cmake', ['-S', source, '-B', folder, ...options], { quiet: true });
+  build(folder, 'rekindle_test');
+  runNative(folder, DEVICE_TESTS);
+  runNative(folder, ['device_'], REVERSED);
+  for (const fault of plantedFaults) expectCaught(source, folder, fault);
+}
+
+await main(() => {
+  const { values, positionals } = parseArgs({ options: { full: { type: 'boolean' } }, allowPositionals: true });
+  const { full = false } = values;
+  const { cards, reason } = findUsableCards();
+  const stages = new Map([
+    ['nvcc', { wanted: true, test: () => testRealBuild(cards, full) }],
+    ['emulator', { wanted: full || cards.length === 0, test: testOnEmulator }],
+    ['sanitizers', { wanted: full, test: testSanitized }],
+  ]);
+  const unknown = positionals.find((name) => !stages.has(name));
+  if (unknown) throw new Error(`"${unknown}" is not a stage: they are ${[...stages.keys()].join(', ')}`);
+  const names = positionals.length > 0 ? positionals : [...stages.keys()].filter((name) => stages.get(name).wanted);
+
+  installPackages();
+  compileTypeScript();
+  for (const name of names) stages.get(name).test();
+  const onCard = cards.length > 0 && names.includes('nvcc');
+  say(`passed ${names.join(', ')}, ${onCard ? `on ${cards[0].name}` : `without a GPU${reason ? `: ${reason}` : ''}`}`);
+});

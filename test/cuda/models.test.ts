@@ -1,0 +1,98 @@
+/** A tiny model of each family on the CUDA back end. `npm run test:cuda` runs these. */
+import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
+import { openCheckpoint } from '../../src/checkpoint/open.js';
+import { randomTokens } from '../numerics/cases.js';
+import { type Run, withEngine } from '../numerics/engine.js';
+import { launch, type Server, serve } from '../support/server/serve.js';
+import { type TinyOptions, tinyModel } from '../support/tiny-model.js';
+import { cudaAddon } from './addons.js';
+
+/**
+ * The tolerance is on the root mean square of the log-probabilities' errors. Both devices round alike, but an input
+ * near a step of the 8-bit rounding can fall on either side. A wrong window or rotation gives over 0.2.
+ */
+const families: Record<string, TinyOptions & { tolerance: number }> = {
+  'llama, quantised at load': { family: 'llama', tolerance: 0.03 },
+  'qwen2 in BF16': { family: 'qwen2', format: 'gguf', tolerance: 0.005 },
+  'qwen3 in Q4_K with a window': {
+    format: 'gguf',
+    type: 'Q4_K',
+    width: 256,
+    headSize: 128,
+    window: 37,
+    tolerance: 0.03,
+  },
+};
+
+async function served<T>(args: string[], use: (server: Server) => Promise<T>) {
+  const server = await serve(['--threads', '1', '--kv-memory', '32MiB', ...args]);
+  return use(server).finally(() => server.stop());
+}
+
+const complete = async (server: Server, prompt: number[], settings: object) =>
+  server.client.completions.create({ model: (await server.client.models.list()).data[0].id, prompt, ...settings });
+
+describe.skipIf(!cudaAddon)('with CUDA', () => {
+  beforeAll(() => {
+    vi.stubEnv('REKINDLE_ADDON', cudaAddon);
+  });
+  afterAll(() => {
+    vi.unstubAllEnvs();
+  });
+
+  test('doctor reports the card, the driver and the check', async () => {
+    const { status, stdout } = await launch(['doctor']).exited;
+    expect(status).toBe(0);
+    expect(stdout.join('\n')).toMatch(
+      /^Device: cuda: .*driver for CUDA \d+\.\d+\)\nMemory: .*\nCheck: +\d\d+ cases agree/,
+    );
+  });
+
+  describe.each(Object.entries(families))('%s', (_, { tolerance, ...options }) => {
+    const prompts = [70, 9, 1].map((length) => randomTokens(`prompt ${length}`, length));
+
+    test("the server gives the CPU's log-probabilities, and the same reply cold and warm", async () => {
+      const on = (device: string) => ['--model-path', tinyModel(options), '--device', device];
+      const score = async (server: Server) => {
+        const { choices } = await complete(server, prompts[0], { echo: true, max_tokens: 0, logprobs: 0 });
+        return choices[0].logprobs.token_logprobs.slice(1);
+      };
+      const expected = await served(on('cpu'), score);
+      await served(on('cuda'), async (server) => {
+        const settings = { max_tokens: 6, temperature: 0.9, top_p: 0.9, seed: 3, logprobs: 3 };
+        const cold = await complete(server, prompts[0], settings);
+        const warm = await complete(server, prompts[0], settings);
+        expect([cold, warm].map(({ usage }) => usage.prompt_tokens_details.cached_tokens)).toEqual([0, 69]);
+        expect(warm.choices).toEqual(cold.choices);
+
+        const errors = (await score(server)).map((logprob, index) => logprob - expected[index]);
+        expect(errors).toHaveLength(69);
+        const error = Math.hypot(...errors) / Math.sqrt(errors.length);
+        expect(error).toBeLessThan(tolerance);
+      });
+    });
+
+    test('logits have the same bits cold, warm and batched, with graphs and without', async () => {
+      const checkpoint = openCheckpoint(tinyModel(options));
+      const reply = { maxTokens: 5 };
+      const bitsOf = ({ tokens }: Run) =>
+        tokens.map(({ logits }) => Buffer.from(logits.slice().buffer).toString('hex'));
+      const results = [];
+      for (const settings of [{ cudaGraph: true }, { cudaGraph: false, chunkTokens: 33 }]) {
+        await withEngine(checkpoint, { device: 'cuda', ...settings }, async (generate) => {
+          const alone = async () => {
+            const runs = [];
+            for (const prompt of prompts) runs.push(await generate(prompt, reply));
+            return runs;
+          };
+          const batched = () => Promise.all(prompts.map((prompt) => generate(prompt, reply)));
+          const [cold, warm] = settings.cudaGraph ? [await alone(), await batched()] : [await batched(), await alone()];
+          expect([cold[0].cachedTokens, warm[0].cachedTokens]).toEqual([0, 69]);
+          results.push(cold.map(bitsOf), warm.map(bitsOf));
+        });
+      }
+      expect(results[0].map((bits) => bits.length)).toEqual([5, 5, 5]);
+      for (const result of results) expect(result).toEqual(results[0]);
+    });
+  });
+});
