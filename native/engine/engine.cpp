@@ -7,9 +7,6 @@
 namespace rekindle {
 namespace {
 
-// How long a step waits for a mask. Past that the row is computed again later, which others need not wait for.
-constexpr std::chrono::milliseconds kMaskWaitAlone(100), kMaskWaitInBatch(3);
-
 double milliseconds(Clock::duration time) { return std::chrono::duration<double, std::milli>(time).count(); }
 
 void require(bool holds, const char* problem) {
@@ -113,7 +110,8 @@ Batch Engine::pack(const std::vector<Work>& plan) const {
 }
 
 void Engine::collect_masks(const std::vector<Work>& plan) {
-  const Clock::time_point deadline = Clock::now() + (scheduler_.running() == 1 ? kMaskWaitAlone : kMaskWaitInBatch);
+  const MaskWait& wait = options_.mask_wait;
+  const Clock::time_point deadline = Clock::now() + (scheduler_.running() == 1 ? wait.alone : wait.in_batch);
   for (const Work& work : plan) {
     Sequence& sequence = *work.sequence;
     if (!sequence.request.constrained || work.rows < sequence.pending() || !sequence.mask.empty()) continue;
@@ -197,12 +195,13 @@ void Engine::finish(Sequence& sequence, Finish how, std::string error) {
 }
 
 EngineStats Engine::stats() const {
-  EngineStats stats{scheduler_.waiting(),    scheduler_.running(), cache_.sessions(), 0, 0, 0, steps_,
+  EngineStats stats{scheduler_.waiting(),    scheduler_.running(), cache_.sessions(), 0, 0, 0, 0, steps_,
                     scheduler_.preemptions()};
   for (const PagePool& pool : cache_.pools()) {
     stats.total_pages += pool.capacity();
     stats.free_pages += pool.free_pages();
     stats.cached_pages += pool.cached_pages();
+    stats.held_pages += pool.held_pages();
   }
   return stats;
 }

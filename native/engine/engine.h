@@ -7,11 +7,18 @@
 
 namespace rekindle {
 
+// How long a step waits for a mask. Past that the row is computed again later, which others need not wait for.
+struct MaskWait {
+  std::chrono::milliseconds alone;
+  std::chrono::milliseconds in_batch;
+};
+
 struct EngineOptions {
   int token_count = 0;
   ChunkSizes chunks{};
   int max_sessions = 64;
   bool warm_resume = true;
+  MaskWait mask_wait{std::chrono::milliseconds(100), std::chrono::milliseconds(3)};
 };
 
 // One thread drives it. Only `validate` and `provide_mask` may be called from others.

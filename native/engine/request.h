@@ -84,6 +84,7 @@ struct EngineStats {
   int total_pages = 0;
   int free_pages = 0;
   int cached_pages = 0;
+  int held_pages = 0;  // by running requests; they may be cached too
   int64_t steps = 0;
   int64_t preemptions = 0;
 };

@@ -1,0 +1,89 @@
+#include "test/fake_network.h"
+
+#include <algorithm>
+
+#include "test/harness.h"
+
+namespace rekindle::test {
+namespace {
+
+uint64_t fold(uint64_t state, uint64_t seen) { return (state ^ seen >> 7) * 0x9e3779b97f4a7c15ULL + seen; }
+
+}  // namespace
+
+std::vector<float> FakeModel::logits(Token token, uint64_t state) const {
+  std::vector<float> values(kFakeVocabulary);
+  for (Token next = 0; next < kFakeVocabulary; next++)
+    values[next] = static_cast<float>(noise_bits(state, next)) * 0x1p-22F - 1;
+  const uint64_t whim = mix_bits(state + quirk_);
+  values[whim % 8 == 0 ? whim / 8 % kFakeVocabulary : (5 * token + 7) % kFakeVocabulary] += 5;
+  return values;
+}
+
+std::vector<float> FakeModel::Reader::read(Token token) {
+  const int position = static_cast<int>(stored_[0].size());
+  uint64_t state = noise_key(token, position);
+  for (size_t layer = 0; layer < stored_.size(); layer++) {
+    stored_[layer].push_back(state);
+    for (int seen = first_visible(position, model_.layers[layer].window); seen <= position; seen++)
+      state = fold(state, stored_[layer][seen]);
+  }
+  return model_.logits(token, state);
+}
+
+FakeNetwork::FakeNetwork(FakeModel model, NetworkShape shape) : model(std::move(model)), shape_(std::move(shape)) {
+  for (const FakeLayer& layer : this->model.layers)
+    stores_.emplace_back(static_cast<size_t>(shape_.groups[layer.group].pages) * kPageTokens);
+}
+
+uint64_t& FakeNetwork::slot(size_t layer, const Segment& segment, int position) {
+  const std::span<const PageId> table = segment.page_tables.at(model.layers[layer].group);
+  if (position / kPageTokens >= std::ssize(table)) throw std::logic_error("a page table is too short");
+  return stores_[layer].at(table[position / kPageTokens] * kPageTokens + position % kPageTokens);
+}
+
+void FakeNetwork::forward(const Batch& batch) {
+  const BatchLimits& limits = shape_.limits;
+  CHECK(std::ssize(batch.tokens) <= limits.rows && std::ssize(batch.scored_rows) <= limits.scored_rows);
+  CHECK(!batch.segments.empty() && std::ssize(batch.segments) <= limits.segments);
+  std::vector<uint64_t> states;
+  std::vector<const uint64_t*> written;
+  for (const Segment& segment : batch.segments) {
+    CHECK(segment.rows > 0 && segment.first_row == std::ssize(states));
+    CHECK(segment.position + segment.rows <= limits.context);
+    for (int position = segment.position; position < segment.position + segment.rows; position++) {
+      uint64_t state = noise_key(batch.tokens.at(states.size()), position);
+      for (size_t layer = 0; layer < stores_.size(); layer++) {
+        written.push_back(&(slot(layer, segment, position) = state));
+        for (int seen = first_visible(position, model.layers[layer].window); seen <= position;) {
+          const uint64_t* stored = &slot(layer, segment, seen);
+          for (const int end = std::min(position + 1, pages_for(seen + 1) * kPageTokens); seen < end; seen++)
+            state = fold(state, *stored++);
+        }
+      }
+      states.push_back(state);
+    }
+  }
+  CHECK(states.size() == batch.tokens.size());
+  // Real devices write rows in parallel.
+  std::sort(written.begin(), written.end());
+  CHECK(std::adjacent_find(written.begin(), written.end()) == written.end());
+  logits_.clear();
+  for (const int row : batch.scored_rows) logits_.push_back(model.logits(batch.tokens.at(row), states[row]));
+  rows_run += last_rows = static_cast<int>(states.size());
+}
+
+std::vector<Sample> FakeNetwork::sample(std::span<const SampleRequest> requests) {
+  std::vector<Sample> samples;
+  for (const SampleRequest& request : requests) samples.push_back(sampler_.sample(logits_.at(samples.size()), request));
+  return samples;
+}
+
+void FakeNetwork::copy_page(int group, PageId from, PageId to) {
+  for (size_t layer = 0; layer < stores_.size(); layer++) {
+    for (int i = 0; i < kPageTokens && model.layers[layer].group == group; i++)
+      stores_[layer].at(to * kPageTokens + i) = stores_[layer].at(from * kPageTokens + i);
+  }
+}
+
+}  // namespace rekindle::test
