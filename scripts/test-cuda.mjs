@@ -7,7 +7,7 @@ import { cpSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { parseArgs } from 'node:util';
 import { plantedFaults } from '../test/cuda/planted-faults.mjs';
-import { compileTypeScript, installPackages, jobs } from './build.mjs';
+import { compileTypeScript, configureCMake, installPackages, jobs } from './build.mjs';
 import { findToolkit, findUsableCards } from './cuda-toolkit.mjs';
 import { filesUnder, localTool, main, root, run, say } from './steps.mjs';
 
@@ -33,11 +33,6 @@ function build(folder, ...targets) {
   throw new Error(`building ${targets.join(' and ')} in ${folder} failed`);
 }
 
-function configureWithAddon(folder, options) {
-  const args = ['configure', '--out', folder, ...options.map((option) => option.replace(/^-D/, '--CD'))];
-  run(localTool('cmake-js'), args, { quiet: true });
-}
-
 function runNative(folder, words, env = {}) {
   run(join(root, folder, 'rekindle_test'), ['--device', 'cuda', ...words], { env: { ...process.env, ...env } });
 }
@@ -60,7 +55,7 @@ function checkSpills(report) {
 function compile(toolkit, architectures) {
   say(`compiling with CUDA ${toolkit.version} for ${architectures.map((a) => `sm_${a}`).join(', ')}`);
   const folder = `${FOLDER}/real`;
-  configureWithAddon(folder, [
+  configureCMake(folder, [
     ...QUICK_BUILD,
     '-DREKINDLE_CUDA=ON',
     `-DCMAKE_CUDA_COMPILER=${toolkit.nvcc}`,
@@ -110,7 +105,7 @@ function testRealBuild(cards, full) {
 function testOnEmulator() {
   say('building the emulator');
   const folder = `${FOLDER}/emulated`;
-  configureWithAddon(folder, [...QUICK_BUILD, '-DREKINDLE_CUDA=EMULATED']);
+  configureCMake(folder, [...QUICK_BUILD, '-DREKINDLE_CUDA=EMULATED']);
   build(folder, 'rekindle_test', 'rekindle_bench', 'rekindle');
   runNative(folder, DEVICE_TESTS);
   run(join(root, folder, 'rekindle_bench'), TINY_BENCH.split(' '), { quiet: true });

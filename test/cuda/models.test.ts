@@ -7,22 +7,17 @@ import { launch, type Server, serve } from '../support/server/serve.js';
 import { type TinyOptions, tinyModel } from '../support/tiny-model.js';
 import { cudaAddon } from './addons.js';
 
-/**
- * The tolerance is on the root mean square of the log-probabilities' errors. Both devices round alike, but an input
- * near a step of the 8-bit rounding can fall on either side. A wrong window or rotation gives over 0.2.
- */
-const families: Record<string, TinyOptions & { tolerance: number }> = {
-  'llama, quantised at load': { family: 'llama', tolerance: 0.03 },
-  'qwen2 in BF16': { family: 'qwen2', format: 'gguf', tolerance: 0.005 },
-  'qwen3 in Q4_K with a window': {
-    format: 'gguf',
-    type: 'Q4_K',
-    width: 256,
-    headSize: 128,
-    window: 37,
-    tolerance: 0.03,
-  },
+const families: Record<string, TinyOptions> = {
+  'llama, quantised at load': { family: 'llama' },
+  'qwen2 in BF16': { family: 'qwen2', format: 'gguf' },
+  'qwen3 in Q4_K with a window': { format: 'gguf', type: 'Q4_K', width: 256, headSize: 128, window: 37 },
 };
+
+/** What f16 inputs to attention and to float weights may add to the error. */
+const HALF_PRECISION = 0.005;
+
+const rmsDistance = (a: number[], b: number[]) =>
+  Math.hypot(...a.map((value, index) => value - b[index])) / Math.sqrt(a.length);
 
 async function served<T>(args: string[], use: (server: Server) => Promise<T>) {
   const server = await serve(['--threads', '1', '--kv-memory', '32MiB', ...args]);
@@ -48,7 +43,7 @@ describe.skipIf(!cudaAddon)('with CUDA', () => {
     );
   });
 
-  describe.each(Object.entries(families))('%s', (_, { tolerance, ...options }) => {
+  describe.each(Object.entries(families))('%s', (_, options) => {
     const prompts = [70, 9, 1].map((length) => randomTokens(`prompt ${length}`, length));
 
     test("the server gives the CPU's log-probabilities, and the same reply cold and warm", async () => {
@@ -57,7 +52,14 @@ describe.skipIf(!cudaAddon)('with CUDA', () => {
         const { choices } = await complete(server, prompts[0], { echo: true, max_tokens: 0, logprobs: 0 });
         return choices[0].logprobs.token_logprobs.slice(1);
       };
-      const expected = await served(on('cpu'), score);
+      const scoreOnCpu = (kernels: string) => {
+        vi.stubEnv('REKINDLE_CPU', kernels);
+        return served(on('cpu'), score);
+      };
+      // The least difference sends inputs to other 8-bit steps, so no two devices round alike. Each is therefore held
+      // to unrounded arithmetic, and the GPU may stray about as far as the CPU. A window off by one fails this.
+      const exact = await scoreOnCpu('portable');
+      const rounding = rmsDistance(await scoreOnCpu('portable-rounded'), exact);
       await served(on('cuda'), async (server) => {
         const settings = { max_tokens: 6, temperature: 0.9, top_p: 0.9, seed: 3, logprobs: 3 };
         const cold = await complete(server, prompts[0], settings);
@@ -65,10 +67,9 @@ describe.skipIf(!cudaAddon)('with CUDA', () => {
         expect([cold, warm].map(({ usage }) => usage.prompt_tokens_details.cached_tokens)).toEqual([0, 69]);
         expect(warm.choices).toEqual(cold.choices);
 
-        const errors = (await score(server)).map((logprob, index) => logprob - expected[index]);
-        expect(errors).toHaveLength(69);
-        const error = Math.hypot(...errors) / Math.sqrt(errors.length);
-        expect(error).toBeLessThan(tolerance);
+        const actual = await score(server);
+        expect(actual).toHaveLength(69);
+        expect(rmsDistance(actual, exact)).toBeLessThan(1.3 * rounding + HALF_PRECISION);
       });
     });
 
