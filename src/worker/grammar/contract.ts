@@ -15,6 +15,11 @@ export class GrammarError extends Error {}
 export interface Matcher {
   /** Accepts these tokens and gives the mask of the next. Rejects if the grammar forbids one of them. */
   nextMask(accepted: readonly number[]): Promise<Int32Array>;
+  /**
+   * As `nextMask`, and then the mask behind each draft token for as long as the grammar allows them and can go on.
+   * The draft is taken back again.
+   */
+  masksAlong(accepted: readonly number[], draft: readonly number[]): Promise<Int32Array[]>;
   /** Takes back the last accepted tokens. */
   rollBack(count: number): void;
   /** Must be called when the generation ends, however it ends. */

@@ -13,13 +13,13 @@ export type Command =
   | { kind: 'compile'; grammar: number; structuralTag: string }
   | { kind: 'forget'; grammar: number }
   | { kind: 'open'; grammar: number; matcher: number }
-  | { kind: 'mask'; matcher: number; accepted: readonly number[] }
+  | { kind: 'mask'; matcher: number; accepted: readonly number[]; draft: readonly number[] }
   | { kind: 'rollBack'; matcher: number; count: number }
   | { kind: 'release'; matcher: number };
 
 /** A thread answers once when it is ready, and then once for each `compile` and `mask`, in order. */
 export interface Answer {
-  mask?: Int32Array;
+  masks?: Int32Array[];
   error?: string;
 }
 

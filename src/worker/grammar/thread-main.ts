@@ -53,13 +53,32 @@ const tokenizer = await xgrammar.TokenizerInfo.createTokenizerInfo(spell(vocabul
 ]);
 const compiler = await xgrammar.GrammarCompiler.createGrammarCompiler(tokenizer, false);
 
+const allows = (mask: Int32Array, token: number): boolean => (((mask[token >> 5] ?? 0) >> (token & 31)) & 1) === 1;
+const isDeadEnd = (mask: Int32Array): boolean => mask.every((word) => word === 0);
+
 /** Follows one generation. Under `ignore_eos` that goes on after a stop token, and only more of them may follow. */
 class Follower {
   private stops = 0;
 
   constructor(readonly matcher: GrammarMatcher) {}
 
-  async nextMask(accepted: readonly number[]): Promise<Int32Array> {
+  async masksAlong(accepted: readonly number[], draft: readonly number[]): Promise<Int32Array[]> {
+    let mask = await this.nextMask(accepted);
+    if (isDeadEnd(mask)) throw new Error('the grammar allows no token here');
+    const masks = [mask];
+    let tried = 0;
+    for (const token of draft) {
+      if (!allows(mask, token)) break;
+      mask = await this.nextMask([token]);
+      tried++;
+      if (isDeadEnd(mask)) break;
+      masks.push(mask);
+    }
+    if (tried > 0) this.rollBack(tried);
+    return masks;
+  }
+
+  private async nextMask(accepted: readonly number[]): Promise<Int32Array> {
     for (const token of accepted) {
       const isStop = vocabulary.stopTokens.includes(token);
       const allowed = this.stops > 0 ? isStop : this.matcher.acceptToken(token);
@@ -82,7 +101,7 @@ class Follower {
 const grammars = new Map<number, CompiledGrammar>();
 const followers = new Map<number, Follower>();
 
-async function run(command: Command): Promise<Int32Array | undefined> {
+async function run(command: Command): Promise<Int32Array[] | undefined> {
   switch (command.kind) {
     case 'compile':
       grammars.set(command.grammar, await compiler.compileStructuralTag(command.structuralTag));
@@ -97,9 +116,9 @@ async function run(command: Command): Promise<Int32Array | undefined> {
       return;
     }
     case 'mask': {
-      const mask = await followers.get(command.matcher)?.nextMask(command.accepted);
-      if (!mask?.some((word) => word !== 0)) throw new Error('the grammar allows no token here');
-      return mask;
+      const follower = followers.get(command.matcher);
+      if (!follower) throw new Error('the matcher has failed or been released');
+      return follower.masksAlong(command.accepted, command.draft);
     }
     case 'rollBack':
       followers.get(command.matcher)?.rollBack(command.count);
@@ -115,15 +134,17 @@ async function serve(command: Command): Promise<void> {
   let answer: Answer;
   complaint = '';
   try {
-    const mask = await run(command);
-    answer = mask ? { mask } : {};
+    answer = { masks: await run(command) };
   } catch (error) {
     // A matcher that has failed gives no further mask.
     if ('matcher' in command) await run({ kind: 'release', matcher: command.matcher });
     answer = { error: complaint || (error instanceof Error ? error.message : 'XGrammar cannot read it') };
   }
   if (command.kind !== 'compile' && command.kind !== 'mask') return;
-  port.postMessage(answer, answer.mask ? [answer.mask.buffer as ArrayBuffer] : []);
+  port.postMessage(
+    answer,
+    answer.masks?.map(({ buffer }) => buffer as ArrayBuffer),
+  );
 }
 
 let queue = Promise.resolve();

@@ -75,12 +75,14 @@ export class GrammarThread {
     this.matchers++;
     this.tell({ kind: 'open', grammar, matcher });
     let released = false;
+    const masksAlong: Matcher['masksAlong'] = async (accepted, draft) => {
+      const { masks, error } = await this.ask({ kind: 'mask', matcher, accepted, draft });
+      if (!masks) throw new Error(error);
+      return masks;
+    };
     return {
-      nextMask: async (accepted) => {
-        const { mask, error } = await this.ask({ kind: 'mask', matcher, accepted });
-        if (!mask) throw new Error(error);
-        return mask;
-      },
+      nextMask: async (accepted) => (await masksAlong(accepted, []))[0] as Int32Array,
+      masksAlong,
       rollBack: (count) => this.tell({ kind: 'rollBack', matcher, count }),
       release: () => {
         if (released) return;
