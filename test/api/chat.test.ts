@@ -206,6 +206,12 @@ describe('messages as clients send them', () => {
     );
   });
 
+  it('take a call that was cut off before its name', async () => {
+    const broken = { role: 'assistant', tool_calls: [{ id: 'a', function: { name: null } }, { id: 'b' }] };
+    await server.chat({ messages: [...messages, broken, user('Again')] });
+    expect(server.worker.prompt.split('<tool_call>{"name": "", "arguments": {}}</tool_call>')).toHaveLength(3);
+  });
+
   it("keep a schema's key order and number spelling, and fill in what a tool lacks", async () => {
     const tools =
       '[{"function":{"parameters":{"b":0.50,"1":1e3},"name":"f"},"type":"function"},{"function":{"name":"g"}}]';

@@ -1,25 +1,33 @@
 import type { Message, ToolCall } from '../../turn/conversation.js';
-import { invalidValue, RequestError, unsupportedParameter } from '../../turn/errors.js';
+import { invalidValue, unsupportedParameter } from '../../turn/errors.js';
 import { writeJson } from '../../turn/json.js';
 import type { JsonBody } from '../body.js';
+import { textForImage } from '../images.js';
 import type { WireMessage, WirePart } from './schema.js';
 
 const TEXT_PARTS = new Set(['text', 'input_text', 'output_text', 'refusal']);
+const REASONING_PARTS = new Set(['thinking', 'reasoning']);
 const IMAGE_PARTS = new Set(['image_url', 'input_image', 'image']);
 const OTHER_MEDIA_PARTS = new Set(['input_audio', 'file', 'video_url']);
-const IMAGE_NOTE = '[An image was left out here, because the model cannot see images.]';
 
 function textOf(part: WirePart, param: string, isHistory: boolean): string {
-  if (IMAGE_PARTS.has(part.type) || part.image_url != null) {
-    // Clients resend their history, so refusing an old image would fail every later turn.
-    if (isHistory) return (part.text ?? '') + IMAGE_NOTE;
-    throw new RequestError(400, 'invalid_image', `${param} is an image, and this model has no vision.`, param);
-  }
+  if (IMAGE_PARTS.has(part.type) || part.image_url != null) return (part.text ?? '') + textForImage(param, isHistory);
   if (OTHER_MEDIA_PARTS.has(part.type)) throw unsupportedParameter(param, `${param}: the model takes no ${part.type}.`);
   if (!TEXT_PARTS.has(part.type)) throw invalidValue(`${param}.type`, `${param} has the unknown type "${part.type}".`);
   const text = part.text ?? part.refusal;
   if (text == null) throw invalidValue(`${param}.text`, `${param} has no text.`);
   return text;
+}
+
+/** `thoughts` is the reasoning of a client that keeps it among an assistant message's parts. */
+function contentOf(message: WireMessage, index: number, isHistory: boolean): { content: string; thoughts: string } {
+  if (!Array.isArray(message.content)) return { content: message.content ?? message.refusal ?? '', thoughts: '' };
+  let [content, thoughts] = ['', ''];
+  for (const [at, part] of message.content.entries()) {
+    if (message.role === 'assistant' && REASONING_PARTS.has(part.type)) thoughts += part.thinking ?? part.text ?? '';
+    else content += textOf(part, `messages[${index}].content[${at}]`, isHistory);
+  }
+  return { content, thoughts };
 }
 
 function callsOf(message: WireMessage, index: number, body: JsonBody): ToolCall[] {
@@ -29,25 +37,23 @@ function callsOf(message: WireMessage, index: number, body: JsonBody): ToolCall[
   };
   const legacy = message.function_call;
   if (legacy && !message.tool_calls?.length) {
-    return [{ name: legacy.name, arguments: argumentsOf(legacy.arguments, 'function_call') }];
+    return [{ name: legacy.name ?? '', arguments: argumentsOf(legacy.arguments, 'function_call') }];
   }
   return (message.tool_calls ?? []).map((call, place) => ({
     id: call.id ?? undefined,
-    name: call.function.name,
-    arguments: argumentsOf(call.function.arguments, 'tool_calls', place, 'function'),
+    name: call.function?.name ?? '',
+    arguments: argumentsOf(call.function?.arguments, 'tool_calls', place, 'function'),
   }));
 }
 
 export function messagesOf(wire: WireMessage[], body: JsonBody): Message[] {
   const lastReply = wire.findLastIndex((message) => message.role === 'assistant');
   return wire.map((message, index): Message => {
-    const content = Array.isArray(message.content)
-      ? message.content.map((part, at) => textOf(part, `messages[${index}].content[${at}]`, index < lastReply)).join('')
-      : (message.content ?? message.refusal ?? '');
+    const { content, thoughts } = contentOf(message, index, index < lastReply);
     const name = message.name ?? undefined;
     switch (message.role) {
       case 'assistant': {
-        const reasoning = message.reasoning_content || message.reasoning || '';
+        const reasoning = message.reasoning_content || message.reasoning || thoughts;
         return { role: 'assistant', content, name, reasoning, calls: callsOf(message, index, body) };
       }
       case 'tool':

@@ -1,6 +1,5 @@
-import type { Candidate, Token } from '../../../proto/generated/worker.js';
 import type { ReplyEvent } from '../../turn/events.js';
-import { finiteLogprob } from '../openai/response.js';
+import { scoresOf } from '../openai/response.js';
 
 interface CallDelta {
   index: number;
@@ -18,16 +17,6 @@ interface Chunk {
 const chunkOf = (delta: Chunk['delta']): Chunk => ({ delta, logprobs: null, finish_reason: null });
 
 export const OPENING_CHUNK: Chunk = chunkOf({ role: 'assistant' });
-
-function candidateOf({ bytes, logprob }: Candidate): object {
-  return { token: bytes.toString(), logprob: finiteLogprob(logprob), bytes: [...bytes] };
-}
-
-function scoresOf(tokens: Token[]): object[] {
-  return tokens.flatMap(({ chosen, alternatives }) =>
-    chosen ? [{ ...candidateOf(chosen), top_logprobs: alternatives.map(candidateOf) }] : [],
-  );
-}
 
 /** Neighbouring events of one kind share a chunk. */
 export function chunksOf(events: ReplyEvent[]): Chunk[] {

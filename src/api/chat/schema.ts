@@ -6,12 +6,11 @@ const jsonObject = z.record(z.string(), z.unknown());
 const text = z.string().nullish();
 const named = z.object({ name: z.string().min(1) });
 
-const part = z.object({ type: z.string(), text, refusal: text, image_url: z.unknown().optional() });
+const part = z.object({ type: z.string(), text, refusal: text, thinking: text, image_url: z.unknown().optional() });
 
-const toolCall = z.object({
-  id: text,
-  function: z.object({ name: z.string(), arguments: z.unknown().optional() }),
-});
+// A client that was interrupted in the middle of a call may send it back without its name.
+const calledFunction = z.object({ name: text, arguments: z.unknown().optional() });
+const toolCall = z.object({ id: text, function: calledFunction.nullish() });
 
 const message = z.object({
   role: z.enum(['system', 'developer', 'user', 'assistant', 'tool', 'function']),
@@ -21,7 +20,7 @@ const message = z.object({
   reasoning_content: text,
   reasoning: text,
   tool_calls: z.array(toolCall).nullish(),
-  function_call: toolCall.shape.function.nullish(),
+  function_call: calledFunction.nullish(),
   tool_call_id: text,
 });
 
