@@ -110,6 +110,8 @@ export interface Dialect {
   readonly oneCallPerMessage: boolean;
 
   parser(options: ParserOptions): OutputParser;
+  /** Whether the request needs a grammar. It reads no schema, so it costs nothing. */
+  constrains(request: ConstraintRequest): boolean;
   /** `GenerateRequest.grammar`, which is empty if the output is free. Throws a `ConstraintError`. */
   grammar(request: ConstraintRequest): string;
 

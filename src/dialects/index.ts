@@ -1,7 +1,7 @@
 import { gemmaCalls } from './calls/gemma.js';
 import { hermesCalls, llamaCalls } from './calls/json.js';
 import { atemCalls, qwenCalls } from './calls/xml.js';
-import { structuralTag } from './constraint/request.js';
+import { isConstrained, structuralTag } from './constraint/request.js';
 import type { Dialect, DialectSource, OutputParser, ParserOptions, ToolParserName } from './contract.js';
 import { detectFraming, detectToolParser } from './detect.js';
 import { harmonyCalls } from './framings/harmony.js';
@@ -73,6 +73,7 @@ export function pickDialect(source: DialectSource): Dialect {
   const framing = detectFraming(source, named);
   const controls = new Set(source.addedTokens.filter(({ control }) => control).map(({ text }) => text));
   const markerOf: MarkerOf = (text) => ({ text, control: controls.has(text) });
+  const parts = { framing, syntax, markerOf, prompted };
   return {
     description: `${framing.name}, ${syntax ? toolParser : 'no'} calls${prompted ? ' by a tool prompt' : ''}`,
     toolParser,
@@ -80,7 +81,8 @@ export function pickDialect(source: DialectSource): Dialect {
     toolPrompt: prompted ? toolPrompt : undefined,
     oneCallPerMessage: !prompted && (toolParser === 'harmony' || toolParser === 'llama'),
     parser: (options) => openParser(framing, syntax, markerOf, options),
-    grammar: (request) => structuralTag(request, { framing, syntax, markerOf, prompted }),
+    constrains: (request) => isConstrained(request, parts),
+    grammar: (request) => structuralTag(request, parts),
     effortVariables: framing.effortVariables,
     reasoningFields: framing.reasoningFields ?? (({ reasoning }) => ({ reasoning_content: reasoning })),
     splitGenerationPrompt(generationPrompt) {

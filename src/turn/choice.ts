@@ -40,7 +40,8 @@ function refusalError(refusal: Refusal, { input }: TurnRequest): RequestError {
 }
 
 export function asRequestError(error: unknown): unknown {
-  return error instanceof WorkerFailure ? new RequestError(503, 'worker_unavailable', error.message) : error;
+  if (!(error instanceof WorkerFailure)) return error;
+  return Object.assign(new RequestError(503, 'worker_unavailable', error.message), { cause: error });
 }
 
 /** Runs one generation to its Closing, which the worker sends after its clean-up, also for a cancel. */

@@ -1,7 +1,8 @@
 import type { Prompt, Segment } from '../../proto/generated/worker.js';
-import { ConstraintError, type ConstraintRequest, type Dialect, type OutputParser } from '../dialects/contract.js';
+import type { ConstraintRequest, Dialect, OutputParser } from '../dialects/contract.js';
 import type { Conversation, Splice } from './conversation.js';
-import { invalidValue, unsupportedParameter } from './errors.js';
+import { unsupportedParameter } from './errors.js';
+import type { GrammarWriter } from './grammar/writer.js';
 import type { PromptRenderer } from './prompt/renderer.js';
 import type { Transcript } from './sessions/transcript.js';
 import type { PromptPart } from './template/marks.js';
@@ -17,6 +18,7 @@ export interface Plan {
 
 export interface ChatProfile {
   renderer: PromptRenderer;
+  grammars: GrammarWriter;
   dialect: Dialect;
 }
 
@@ -66,7 +68,7 @@ function continuing(parser: OutputParser): OutputParser {
 }
 
 export async function planChat(
-  { renderer, dialect }: ChatProfile,
+  { renderer, grammars, dialect }: ChatProfile,
   conversation: Conversation,
   transcript: Transcript | undefined,
   signal: AbortSignal,
@@ -84,14 +86,6 @@ export async function planChat(
     // A grammar describes a reply from its first token, so it cannot take over in the middle of one.
     return { prompt, grammar: '', preamble, newParser: () => continuing(dialect.parser(constraints)) };
   }
-  try {
-    return {
-      prompt,
-      grammar: dialect.grammar(constraints),
-      preamble,
-      newParser: () => dialect.parser(constraints),
-    };
-  } catch (error) {
-    throw error instanceof ConstraintError ? invalidValue(error.param, error.message) : error;
-  }
+  const grammar = dialect.constrains(constraints) ? await grammars.write(constraints, signal) : '';
+  return { prompt, grammar, preamble, newParser: () => dialect.parser(constraints) };
 }

@@ -6,12 +6,15 @@ import { limitExceeded, queueFull } from './errors.js';
 import { EventQueue, type ReplyEvent, type TurnEvents } from './events.js';
 import { type Plan, planChat, planRaw } from './plan.js';
 import type { TurnRequest } from './request.js';
-import { chatOf, type TurnService } from './service.js';
+import { chatOf, countPromptTokens, type TurnService } from './service.js';
 import type { Transcript } from './sessions/transcript.js';
 import { statsOf } from './stats.js';
 
+/** A turn that has waited this long for its session starts its stream, so that heartbeats can cover the rest. */
+const SILENT_WAIT_MS = 1000;
+
 export interface Turn {
-  /** Of the first choice, as admitted. */
+  /** Of the first choice, as admitted. An estimate if the turn is still waiting for its session. */
   promptTokens: number;
   choices: number;
   /** Ends after every choice's `finish`, or throws a RequestError. */
@@ -20,8 +23,8 @@ export interface Turn {
 
 /**
  * The one generation path of every wire API. Resolves once the worker has admitted every choice, so a bad request
- * is refused before its first byte. From then on the turn runs to its end, and gives back its session, whether or
- * not anyone reads the events. `signal` cancels it.
+ * is refused before its first byte, or once a turn that waits for its session has been checked. From then on the
+ * turn runs to its end, and gives back its session, whether or not anyone reads the events. `signal` cancels it.
  */
 export function runTurn(service: TurnService, request: TurnRequest, signal: AbortSignal): Promise<Turn> {
   return new Promise((resolve, reject) => {
@@ -100,10 +103,27 @@ class TurnRun {
 
   private async enterSession(id: string): Promise<() => void> {
     const start = performance.now();
-    const release = await this.service.sessions.lock(id, this.abort.signal);
+    // A turn that fails the check stays silent, and gets its plain refusal when the session is free.
+    const timer = setTimeout(() => this.startEarly(id).catch(() => {}), SILENT_WAIT_MS);
+    const release = await this.service.sessions.lock(id, this.abort.signal).finally(() => clearTimeout(timer));
     this.lockMs = performance.now() - start;
     this.transcript = this.service.sessions.transcriptOf(id);
     return release;
+  }
+
+  /** Starts the stream if the worker would admit the turn as the session stands now. */
+  private async startEarly(sessionId: string): Promise<void> {
+    const { service } = this;
+    const { input, sampling } = this.request;
+    const counts = await Promise.all(
+      input.kind === 'chat'
+        ? [countPromptTokens(service, input.conversation, sessionId, this.abort.signal)]
+        : input.prompts.map((raw) => service.supervisor.link.countTokens(planRaw(raw).prompt)),
+    );
+    const { maxContext, tokenCount } = service.facts;
+    if (counts.some((count) => count === 0 || count >= maxContext)) return;
+    if (Object.keys(sampling.logitBias ?? {}).some((id) => Number(id) >= tokenCount)) return;
+    this.onAdmitted({ promptTokens: counts[0] ?? 0, choices: this.choices });
   }
 
   private plan(conversation: Conversation): Promise<Plan> {

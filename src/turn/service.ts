@@ -6,6 +6,7 @@ import type { Supervisor } from '../supervisor/supervisor.js';
 import { asRequestError } from './choice.js';
 import type { Conversation } from './conversation.js';
 import { messageOf, RequestError } from './errors.js';
+import { GrammarWriter } from './grammar/writer.js';
 import type { Limits } from './limits.js';
 import { type ChatProfile, planChat } from './plan.js';
 import { PromptRenderer } from './prompt/renderer.js';
@@ -55,7 +56,7 @@ async function openChat(options: ServiceOptions, facts: ModelFacts, notes: strin
     const dialect = pickDialect(dialectSource);
     if (failure) notes.push(`The chat template fails on a plain conversation: ${failure}`);
     notes.push(...dialect.notes);
-    return { renderer, dialect };
+    return { renderer, grammars: new GrammarWriter(dialectSource), dialect };
   } catch (error) {
     renderer.close();
     throw new Error(`the chat template cannot be used: ${messageOf(error)}`);

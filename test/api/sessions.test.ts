@@ -1,4 +1,5 @@
 import { afterAll, beforeAll, beforeEach, describe, expect, it } from 'vitest';
+import { Refusal_Kind } from '../../proto/generated/worker.js';
 import { gate, idsOf, type ScriptedServer, serveScripted, tokenize } from '../support/server/scripted-worker.js';
 import { bookTool, eventually, user } from '../support/server/serve.js';
 import { recipientTemplate } from '../support/server/templates.js';
@@ -7,7 +8,7 @@ let server: ScriptedServer;
 let session_id: string;
 let sessions = 0;
 beforeAll(async () => {
-  server = await serveScripted([], { chatTemplate: recipientTemplate });
+  server = await serveScripted(['--heartbeat', '0.05'], { chatTemplate: recipientTemplate });
 });
 afterAll(() => server.stop());
 beforeEach(() => {
@@ -43,10 +44,13 @@ describe('matching', () => {
   it.each([
     ['both unchanged', answer, {}, assistant('Platform 4.', { reasoning_content: reasoning }), true],
     ['text parts, and the other name of reasoning', answer, {}, assistant(parts, { reasoning }), true],
+    ['reasoning as a part', answer, {}, assistant([{ type: 'thinking', thinking: reasoning }, ...parts]), true],
+    ['another reasoning as a part', answer, {}, assistant([{ type: 'reasoning', text: 'Hm.' }, ...parts]), false],
     ['reasoning missing', answer, {}, assistant('Platform 4.'), true],
     ['reasoning null', answer, {}, assistant('Platform 4.', { reasoning_content: null }), true],
     ['reasoning empty', answer, {}, assistant('Platform 4.', { reasoning_content: '' }), true],
     ['reasoning not returned, and missing', answer, hidden, assistant('Platform 4.'), true],
+    ['reasoning not returned, and null', answer, hidden, assistant('Platform 4.', { reasoning: null }), true],
     ['reasoning reworded', answer, {}, assistant('Platform 4.', { reasoning: 'Check the board.' }), false],
     ['reasoning sent where none was returned', answer, hidden, assistant('Platform 4.', { reasoning }), false],
     ['other content', answer, {}, assistant('Platform 5.'), false],
@@ -84,8 +88,9 @@ describe('matching', () => {
     expect(server.worker.prompt).toContain('to=user<|message|>go<|eot|>');
   });
 
-  it('splices behind a changed user message', async () => {
-    await turn('ok', [user('Where, again?'), await turn(answer, [question]), user('Thanks')]);
+  it.each(['user', 'system', 'tool'])('splices behind a changed %s message', async (role) => {
+    const reply = await turn(answer, [{ role, content: 'First' }, question]);
+    await turn('ok', [{ role, content: 'Second' }, question, reply, user('Thanks')]);
     expect(spliced()).toEqual([answer]);
   });
 
@@ -162,6 +167,23 @@ describe('the lock', () => {
     first.open();
     await second;
     expect(spliced()).toEqual(['A']);
+  });
+
+  it('sends heartbeats to a stream that waits long, but keeps a plain refusal for a prompt that is too long', async () => {
+    const first = gate();
+    server.worker.say({ text: 'A', hold: first.opened }, { refusal: { kind: Refusal_Kind.CONTEXT_EXCEEDED } }, 'B');
+    await open();
+    const tooLong = server.refusal({ session_id, messages: [user('a'.repeat(5000))], stream: true });
+    // A round trip, so that the two get into line in this order.
+    await fetch(`${server.url}/health`);
+    const waiting = await server.post('/v1/chat/completions', { session_id, messages: [question], stream: true });
+    let text = '';
+    for await (const bytes of waiting.body) {
+      text += Buffer.from(bytes);
+      if (text.includes(': keep-alive')) first.open();
+    }
+    expect(text).toMatch(/: keep-alive.*"content":"B".*\[DONE\]/s);
+    expect(await tooLong).toMatchObject({ status: 400, code: 'context_length_exceeded' });
   });
 
   it.each([

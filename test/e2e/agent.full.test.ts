@@ -1,10 +1,10 @@
 import { join } from 'node:path';
 import { Ajv } from 'ajv';
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
+import { peerFolder } from '../support/peer.js';
 import { bookTool, type Server, serve, user } from '../support/server/serve.js';
 
-const peer = process.env.REKINDLE_PEER;
-if (!peer) console.warn('SKIPPED: the tests on SmolLM2-1.7B need REKINDLE_PEER, a folder with gguf/');
+const peer = peerFolder('the tests on SmolLM2-1.7B');
 
 describe.skipIf(!peer)('SmolLM2-1.7B at Q4_K_M', { timeout: 600_000 }, () => {
   let server: Server;

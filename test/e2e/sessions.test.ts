@@ -74,6 +74,18 @@ it('keeps ten conversations without ids warm, taken in turn', async () => {
   }
 });
 
+it('keeps pinned KV under pressure, and unpins the least recently used past --max-sessions', async () => {
+  const flags = '--threads 1 --max-sessions 2 --max-context 512 --kv-memory 2MiB';
+  const small = await serve([tinyModel(), ...flags.split(' ')]);
+  onTestFinished(() => small.stop());
+  const ask = async (letter: string, session_id?: string) =>
+    (await small.chat({ session_id, messages: [user(letter.repeat(300))], ...prose })).timings.reuse_reason;
+  for (const name of 'abac') await ask(name, name);
+  expect((await small.workerStats()).sessions).toBe(2);
+  for (const letter of 'defgjklmnopq') await ask(letter);
+  expect([await ask('a'), await ask('c'), await ask('b')]).toEqual(['equal', 'equal', 'mismatch']);
+});
+
 it('gives the same reply cold and warm, and prefills one token of a repeated prompt', async () => {
   const body = { messages: [user('Say it again')], ...prose, logprobs: true };
   const [cold, warm] = [await server.chat(body), await server.chat(body)];

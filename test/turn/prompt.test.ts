@@ -69,6 +69,16 @@ describe('messages take a form that the template accepts', () => {
     expect(text).toMatch(/to=functions\.f<.*functions\.f to=.*>F<.*to=functions\.g<.*functions\.g to=.*>G</);
   });
 
+  it.each([
+    ['its own name', { name: 'own', tool_call_id: 'g' }, 'own'],
+    ['the call with its id', { tool_call_id: 'g' }, 'g'],
+    ['the call in its position, without an id', {}, 'f'],
+    ['an id that no call has', { tool_call_id: 'lost' }, 'lost'],
+  ])('names a result after %s', (_, fields, name) => {
+    const messages = [user('U'), calling('f', 'g'), { role: 'tool', content: 'R', ...fields }];
+    expect(recipient({ messages, tools }).text).toContain(`<|start|>tool ${name}<|message|>R`);
+  });
+
   it('writes a result that follows no call as user text, for a template that throws on it', () => {
     expect(channel({ messages: [user('U'), result('f', 'F')] }).text).toContain('user<|message|>f returned:\nF');
   });

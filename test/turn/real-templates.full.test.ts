@@ -1,20 +1,16 @@
-import { execFileSync } from 'node:child_process';
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { beforeAll, describe, expect, it, onTestFinished } from 'vitest';
-import { packageRoot } from '../../src/paths.js';
+import { peerFolder, runOracle } from '../support/peer.js';
 import { realModel } from '../support/real-model.js';
 import { serve, user } from '../support/server/serve.js';
 import { assistant, calling, promptsOf, result, system } from './prompts.js';
 
-const peer = process.env.REKINDLE_PEER;
-if (!peer) console.warn('SKIPPED: real templates need REKINDLE_PEER, a folder with source/ and venv/');
+const peer = peerFolder('the tests of real templates');
 const model = peer ? await realModel() : undefined;
 
-function transformers(cases: object[]) {
-  const script = join(packageRoot, 'test', 'oracles', 'render_templates.py');
-  const options = { input: JSON.stringify(cases), maxBuffer: 2 ** 26, stdio: 'pipe' };
-  return JSON.parse(execFileSync(join(peer, 'venv', 'bin', 'python'), [script], options).toString());
+async function transformers(cases: object[]) {
+  return JSON.parse(await runOracle(peer, 'render_templates.py', [], JSON.stringify(cases)));
 }
 
 const files = {
@@ -85,8 +81,10 @@ const appended = (name: string, kind: string) =>
 
 describe.skipIf(!model)('real templates', () => {
   let expected: string[];
-  beforeAll(() => {
-    expected = transformers(cases.map(([name, kind]) => ({ template: templateOf(name), request: requests[kind] })));
+  beforeAll(async () => {
+    expected = await transformers(
+      cases.map(([name, kind]) => ({ template: templateOf(name), request: requests[kind] })),
+    );
   });
 
   it.each(cases.map((each, at) => [...each, at]))('%s renders %s as transformers does', (name, kind, at) => {
@@ -133,8 +131,43 @@ describe.skipIf(!model)('real templates', () => {
     }
   });
 
+  const block = (name: string) =>
+    `<atem:function_calls>\n<atem:invoke name="${name}">\n</atem:invoke>\n</atem:function_calls>`;
+  const output = (name: string) =>
+    `<|start|>tool ${name}<|message|><tool_output name="${name}">\nR\n</tool_output><|eot|>`;
+  it.each([
+    [
+      [system('S')],
+      '<s><|start|>system<|message|>S\n\nReasoning strength: high.\n\n# Valid recipients: "self", "user".<|eot|>',
+    ],
+    [[{ role: 'developer', content: 'D' }, system('S')], '<s><|start|>system<|message|>D\n\nS\n\nReasoning strength'],
+    [[user('U')], '\nKnowledge cutoff: 2026-01-04.\nCurrent date: 2026-01-05.\n'],
+    [[user('U')], '<|eot|><|start|>user<|message|>U<|eot|><|start|>assistant'],
+    [
+      [user('U'), assistant('A', { reasoning: 'Hm.' })],
+      '<|start|>assistant to=self<|message|>Hm.<|eom|><|start|>assistant to=user<|message|>A<|eot|>',
+    ],
+    [
+      [user('U'), calling('f', 'g'), result('g', 'R'), result('lost', 'R')],
+      `assistant to=f<|message|>${block('f')}<|eom|><|start|>assistant to=g<|message|>${block('g')}<|eot|>` +
+        `${output('g')}${output('lost')}`,
+    ],
+    [[user('U'), calling('f'), assistant('A')], `${block('f')}<|eom|><|start|>assistant to=user`],
+  ])('Muse Glimmer writes %j', (messages, text) => {
+    expect(builderOf('Muse Glimmer')({ messages }).text).toContain(text);
+  });
+
+  it.each([
+    ['Muse Glimmer', 'low', 'Reasoning strength: low.'],
+    ['Muse Glimmer', 'max', 'Reasoning strength: xhigh.'],
+    ['gpt-oss', 'high', 'Reasoning: high'],
+    ['Qwen3', 'none', 'assistant\n<think>\n\n</think>\n\n'],
+  ])('%s gets the effort %s', (name, reasoning_effort, text) => {
+    expect(builderOf(name)({ messages: [user('U')], reasoning_effort }).text).toContain(text);
+  });
+
   it("the server's ids are those of apply_chat_template", async () => {
-    const [ids] = transformers([{ tokenizer: model, request: requests['a dialogue'] }]);
+    const [ids] = await transformers([{ tokenizer: model, request: requests['a dialogue'] }]);
     const server = await serve([model]);
     onTestFinished(() => server.stop());
     await server.chat({ messages: dialogue, max_tokens: 1 });

@@ -112,20 +112,23 @@ function callableTools({ tools, toolChoice }: ConstraintRequest, syntax: CallSyn
   return callable;
 }
 
-export function structuralTag(
-  request: ConstraintRequest,
-  { framing, syntax, markerOf, prompted }: GrammarParts,
-): string {
+export function isConstrained(request: ConstraintRequest, { syntax, prompted }: GrammarParts): boolean {
+  const { tools, toolChoice, parallelToolCalls, responseFormat } = request;
+  if (responseFormat && responseFormat.type !== 'text') return true;
+  if (toolChoice !== 'auto') return toolChoice !== 'none';
+  if (!syntax || tools.length === 0) return false;
+  return prompted || !parallelToolCalls || tools.some(({ strict }) => strict);
+}
+
+export function structuralTag(request: ConstraintRequest, parts: GrammarParts): string {
+  if (!isConstrained(request, parts)) return '';
+  const { framing, syntax, markerOf, prompted } = parts;
   const { toolChoice, preamble } = request;
   const callable = callableTools(request, syntax);
   const forced = toolChoice !== 'auto' && toolChoice !== 'none';
   const parallel = request.parallelToolCalls && typeof toolChoice === 'string';
   const rules = new Rules();
   const json = forced ? undefined : formatRule(rules, request.responseFormat);
-  const constrainsCalls =
-    callable.length > 0 && (forced || prompted || !parallel || callable.some(({ strict }) => strict));
-  if (json === undefined && !constrainsCalls) return '';
-
   const tools = (notation: Notation) =>
     callable.map((tool) => ({ name: tool.name, arguments: argumentsRule(rules, tool, notation, forced || prompted) }));
   const calls = callable.length > 0 ? syntax?.grammar({ rules, markerOf, parallel, forced, tools }) : undefined;

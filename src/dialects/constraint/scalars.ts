@@ -13,6 +13,8 @@ const budgets = {
   none: { words: noBound, steps: noBound },
 };
 const tooComplex = 'it is too complex, alone or together with the other strings';
+/** Of a keyword's value, in a refusal. */
+const quotedLength = 100;
 const maxListedMultiples = 1000n;
 
 export function stringRule(
@@ -36,7 +38,8 @@ export function stringRule(
       return build();
     } catch (error) {
       if (!(error instanceof TooComplex)) throw error;
-      facets.refuse(keyword, `cannot be enforced for ${JSON.stringify(facets.values(keyword)[0])}: ${tooComplex}`);
+      const value = JSON.stringify(facets.values(keyword)[0] ?? null).slice(0, quotedLength);
+      facets.refuse(keyword, `cannot be enforced for ${value}: ${tooComplex}`);
       return undefined;
     }
   };

@@ -37,7 +37,7 @@ export function standInCalls(message: AssistantMessage): PastCall[] {
   return message.calls.map((call) => ({ id: call.id ?? '', name: call.name, arguments: '{}' }));
 }
 
-/** A result is named after the call with its id, or else after the call in its position. */
+/** A result is named after the call with its id. Where either lacks an id, the call in its position counts. */
 function nameResults(entries: Entry[]): Entry[] {
   const names = new Map<string | undefined, string>();
   let calls: ToolCall[] = [];
@@ -48,7 +48,8 @@ function nameResults(entries: Entry[]): Entry[] {
       for (const call of calls) if (call.id !== undefined) names.set(call.id, call.name);
     }
     if (entry.role !== 'tool') return entry;
-    const inPosition = calls[position++]?.name;
+    const call = calls[position++];
+    const inPosition = entry.callId && call?.id ? undefined : call?.name;
     return { ...entry, name: entry.name || (names.get(entry.callId) ?? inPosition ?? entry.callId ?? 'tool') };
   });
 }

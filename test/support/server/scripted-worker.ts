@@ -9,6 +9,7 @@ import {
   type GenerateRequest,
   ModelFacts,
   Refusal,
+  Refusal_Kind,
   Stats,
   WorkerService,
 } from '../../../proto/generated/worker.js';
@@ -29,6 +30,8 @@ export interface Script {
   hold?: true | Promise<unknown>;
   /** The clean-up after a cancel lasts until this resolves. */
   cleanUp?: Promise<unknown>;
+  /** Ends the call after its text, with no closing record. */
+  vanishes?: true;
 }
 
 const FIRST_CONTROL_ID = 2_000_000;
@@ -54,6 +57,11 @@ export class ScriptedWorker {
   readonly journal: string[] = [];
   /** Makes every start of the worker fail. */
   isBroken = false;
+  /** The ids that each request's reply had. */
+  readonly replies: number[][] = [];
+  /** Writes the replies that have no script. */
+  improvise: (prompt: string) => Script = () => ({ text: 'ok' });
+  private readonly maxContext: number;
   private readonly scripts: Script[] = [];
   private readonly cancels = new Map<string, () => void>();
   private readonly server = new Server();
@@ -61,9 +69,11 @@ export class ScriptedWorker {
   constructor(facts: Partial<ModelFacts>) {
     const addedTokens = controlTokens.map((text, at) => ({ id: FIRST_CONTROL_ID + at, text, control: true }));
     const all = ModelFacts.fromPartial({ maxContext: 4096, chatTemplate: thinkTemplate, addedTokens, ...facts });
+    this.maxContext = all.maxContext;
     this.server.addService(WorkerService, {
       describe: (_, done) => done(this.isBroken ? new Error('broken') : null, all),
       getStats: (_, done) => done(null, Stats.fromPartial({})),
+      countTokens: ({ request }, done) => done(null, { tokens: idsOf({ prompt: request }).length }),
       generate: (call) => this.generate(call),
       cancel: ({ request }, done) => {
         this.journal.push('cancel');
@@ -83,7 +93,7 @@ export class ScriptedWorker {
   }
 
   clear() {
-    for (const list of [this.requests, this.journal, this.scripts]) list.length = 0;
+    for (const list of [this.requests, this.replies, this.journal, this.scripts]) list.length = 0;
   }
 
   get last() {
@@ -97,6 +107,21 @@ export class ScriptedWorker {
       .join('');
   }
 
+  /** What a prompt adds to the one before it and to that one's reply. It throws if it does not extend them. */
+  addedBy(index = this.requests.length - 1) {
+    const before = [...idsOf(this.requests[index - 1]), ...this.replies[index - 1]];
+    const ids = idsOf(this.requests[index]);
+    const at = before.findIndex((id, place) => id !== ids[place]);
+    if (at < 0) return ids.slice(before.length).map(spell).join('');
+    const [was, is] = [before, ids].map((list) =>
+      list
+        .slice(Math.max(0, at - 60), at + 120)
+        .map(spell)
+        .join(''),
+    );
+    throw new Error(`prompt ${index} parts from the one before it at token ${at}:\n${was}\n--- became ---\n${is}`);
+  }
+
   listen(socket: string) {
     return promisify(this.server.bindAsync.bind(this.server))(`unix:${socket}`, ServerCredentials.createInsecure());
   }
@@ -107,11 +132,15 @@ export class ScriptedWorker {
 
   private async generate(call) {
     const request: GenerateRequest = call.request;
-    const script = this.scripts.shift() ?? { text: 'ok' };
     const send = ($case: string, value: object) => call.write({ event: { $case, value } });
     const cancelled = new Promise((resolve) => this.cancels.set(request.requestId, () => resolve('cancelled')));
     this.requests.push(request);
     this.journal.push('generate');
+    const promptIds = idsOf(request);
+    const overflow = { kind: Refusal_Kind.CONTEXT_EXCEEDED, message: 'too long', promptTokens: promptIds.length };
+    const fits = promptIds.length < this.maxContext;
+    const script = fits ? (this.scripts.shift() ?? this.improvise(this.prompt)) : { refusal: overflow };
+    this.replies.push(tokenize(script.text ?? ''));
     if (script.refusal) {
       send('refusal', Refusal.fromPartial(script.refusal));
       return call.end();
@@ -124,7 +153,6 @@ export class ScriptedWorker {
       chosen: isScored ? candidate(id, -0.5) : undefined,
       alternatives: isScored ? [candidate(id, -0.5), candidate(63, -Infinity)].slice(0, request.topLogprobs) : [],
     });
-    const promptIds = idsOf(request);
     send('admission', { promptTokens: promptIds.length });
     if (request.echo)
       send('piece', { prompt: true, tokens: promptIds.map((id, at) => token(id, at ? undefined : false)) });
@@ -133,6 +161,7 @@ export class ScriptedWorker {
     for (let at = 0; at < generatedIds.length; at += bundle) {
       send('piece', { prompt: false, tokens: generatedIds.slice(at, at + bundle).map((id) => token(id)) });
     }
+    if (script.vanishes) return call.end();
     const outcome = script.hold && (await Promise.race(script.hold === true ? [cancelled] : [cancelled, script.hold]));
     if (outcome === 'cancelled') await script.cleanUp;
     this.journal.push('closing');

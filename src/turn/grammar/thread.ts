@@ -1,0 +1,20 @@
+import { workerData } from 'node:worker_threads';
+import { ConstraintError, type ConstraintRequest, type DialectSource } from '../../dialects/contract.js';
+import { pickDialect } from '../../dialects/index.js';
+import { serveJobs } from '../job-thread.js';
+
+export type Written = { grammar: string } | { refusal: string; param: string };
+
+serveJobs<ConstraintRequest, Written>(() => {
+  const dialect = pickDialect(workerData as DialectSource);
+  return {
+    run(request) {
+      try {
+        return { grammar: dialect.grammar(request) };
+      } catch (error) {
+        if (error instanceof ConstraintError) return { refusal: error.message, param: error.param };
+        throw error;
+      }
+    },
+  };
+});
