@@ -75,7 +75,7 @@ export class Facets {
 
   constructor(
     schemas: readonly unknown[],
-    root: unknown,
+    private readonly root: unknown,
     readonly refuse: Refuse,
   ) {
     const all = new Set(schemas);
@@ -159,7 +159,7 @@ export class Facets {
   member(key?: string): unknown[] {
     const named = ({ properties }: Schema): boolean =>
       key !== undefined && Object.hasOwn(asSchema(properties) ?? {}, key);
-    const unevaluated = this.schemas.some(named) ? [] : this.values('unevaluatedProperties');
+    const unevaluated = this.unevaluated('unevaluatedProperties', named);
     const own = this.schemas.map((schema) =>
       named(schema) ? (schema.properties as Schema)[key as string] : (schema.additionalProperties ?? true),
     );
@@ -168,12 +168,29 @@ export class Facets {
 
   /** The schemas of an array's item at this index. */
   item(index: number): unknown[] {
-    const own = this.schemas.map(({ prefixItems, items, additionalItems }) => {
+    const ownOf = ({ prefixItems, items, additionalItems }: Schema): unknown => {
       const [prefix, rest] = Array.isArray(items) ? [items, additionalItems] : [prefixItems, items];
       return (Array.isArray(prefix) ? prefix[index] : undefined) ?? rest;
-    });
-    const given = own.filter((schema) => schema !== undefined && schema !== null);
-    return given.length > 0 ? given : this.values('unevaluatedItems');
+    };
+    const describes = (schema: Schema): boolean => ownOf(schema) != null;
+    return [...this.schemas.filter(describes).map(ownOf), ...this.unevaluated('unevaluatedItems', describes)];
+  }
+
+  /** Such a keyword sees what its own schema and the parts of that evaluate, but nothing beside or above it. */
+  private unevaluated(keyword: string, evaluates: (schema: Schema) => boolean): unknown[] {
+    const holders = this.schemas.filter((schema) => schema[keyword] != null);
+    return holders.filter((holder) => !this.partsOf(holder).some(evaluates)).map((holder) => holder[keyword]);
+  }
+
+  /** The schema, and those of ours that it brings in. */
+  private partsOf(whole: Schema): Schema[] {
+    const parts = new Set([whole]);
+    for (const { allOf, anyOf, oneOf, $ref } of parts) {
+      for (const part of [allOf, anyOf, oneOf, resolve(this.root, $ref)].flat()) {
+        if (this.schemas.includes(part as Schema)) parts.add(part as Schema);
+      }
+    }
+    return [...parts];
   }
 }
 

@@ -3,6 +3,7 @@
  * structural tag, and passes over keywords in silence. Whatever these rules match fits the schema; not all that fits
  * the schema is matched.
  */
+import { isDeepStrictEqual } from 'node:util';
 import { asSchema, propertySchema, type Schema } from '../parse/typing.js';
 import {
   areDisjoint,
@@ -31,6 +32,10 @@ function schemaOf(value: object): Schema {
   }
   const properties = Object.fromEntries(Object.entries(value).map(([key, member]) => [key, { const: member }]));
   return { type: 'object', properties, required: Object.keys(value), additionalProperties: false };
+}
+
+function takesAnyKey(names: unknown): boolean {
+  return [true, {}, { type: 'string' }].some((plain) => isDeepStrictEqual(names, plain));
 }
 
 export class SchemaCompiler {
@@ -164,9 +169,7 @@ export class SchemaCompiler {
     if (max < keys.length) this.refuse('maxProperties');
     if (facets.values('patternProperties').length > 0)
       this.refuse('patternProperties', 'cannot be enforced beside named members');
-    if (
-      facets.values('propertyNames').some((names) => Object.keys(names as object).some((keyword) => keyword !== 'type'))
-    ) {
+    if (!facets.values('propertyNames').every(takesAnyKey)) {
       this.refuse('propertyNames', 'cannot be enforced beside named members');
     }
 
@@ -209,7 +212,7 @@ export class SchemaCompiler {
   private freeKey(names: Facets, notation: Notation): string {
     const { quoting, pattern, after } = notation.anyKey;
     if (['anyOf', 'oneOf'].some((keyword) => names.values(keyword).length > 0)) this.refuse('propertyNames');
-    const listed = names.impossible ? [] : names.literals();
+    const listed = names.impossible || !names.types().includes('string') ? [] : names.literals();
     if (!listed) return this.rules.add([[stringRule(this.rules, names, quoting, this.strict, pattern), ...after]]);
     const keys = listed.filter((key) => typeof key === 'string' && fitsScalarKeywords(names, key));
     return this.rules.add(keys.map((key) => notation.key(key as string)).filter((key) => key !== undefined));
