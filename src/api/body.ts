@@ -1,5 +1,5 @@
 import type { z } from 'zod';
-import { invalidValue, limitExceeded, messageOf } from '../turn/errors.js';
+import { invalidValue, limitExceeded, messageOf, RequestError } from '../turn/errors.js';
 import { type Json, jsonAt, measureJson, readValidJson } from '../turn/json.js';
 import type { Limits } from '../turn/limits.js';
 
@@ -7,7 +7,12 @@ import type { Limits } from '../turn/limits.js';
 const BODY_BYTES_PER_VALUE = 32;
 const FEWEST_VALUES = 100_000;
 
-function pathOf(steps: PropertyKey[]): string {
+export type Path = (string | number)[];
+
+const valueAt = (root: unknown, path: PropertyKey[]): unknown =>
+  path.reduce<unknown>((value, step) => (value as Record<PropertyKey, unknown> | null | undefined)?.[step], root);
+
+export function pathOf(steps: PropertyKey[]): string {
   return steps.map((step, at) => (typeof step === 'number' ? `[${step}]` : (at ? '.' : '') + String(step))).join('');
 }
 
@@ -25,6 +30,7 @@ export class JsonBody {
   constructor(
     private readonly text: string,
     limits: Limits,
+    private readonly tellsMissing = false,
   ) {
     const { depth, values } = measureJson(text);
     if (depth > limits.jsonDepth) {
@@ -56,15 +62,21 @@ export class JsonBody {
     }
   }
 
-  parse<Schema extends z.ZodType>(schema: Schema): z.infer<Schema> {
-    const result = schema.safeParse(this.value);
+  /** Checks the body, or the part of it at `start`. */
+  parse<Schema extends z.ZodType>(schema: Schema, ...start: Path): z.infer<Schema> {
+    const result = schema.safeParse(valueAt(this.value, start));
     if (result.success) return result.data;
-    const { path, message } = deepestIssue(result.error.issues[0] as z.core.$ZodIssue);
-    throw invalidValue(pathOf(path), `${pathOf(path)}: ${message}`);
+    const issue = deepestIssue(result.error.issues[0] as z.core.$ZodIssue);
+    const path = [...start, ...issue.path];
+    const param = pathOf(path);
+    if (this.tellsMissing && typeof path.at(-1) === 'string' && valueAt(this.value, path) == null) {
+      throw new RequestError(400, 'missing_required_parameter', `${param} is missing.`, param);
+    }
+    throw invalidValue(param, `${param}: ${issue.message}`);
   }
 
   /** With its key order and number spelling. The first call reads the body again. */
-  exact(...path: (string | number)[]): Json | undefined {
+  exact(...path: Path): Json | undefined {
     this.exactValue ??= readValidJson(this.text);
     return jsonAt(this.exactValue, ...path);
   }

@@ -1,13 +1,25 @@
+import type { Store } from '../store/store.js';
 import type { RequestError } from '../turn/errors.js';
 import type { TurnService } from '../turn/service.js';
 import type { JsonBody } from './body.js';
+import type { Entry } from './responses/items.js';
+import type { ResponseObject } from './responses/object.js';
+import type { RunningResponses } from './responses/running.js';
+
+/** What all requests of one server share. */
+export interface Backend {
+  service: TurnService;
+  store: Store<ResponseObject, Entry>;
+  running: RunningResponses;
+}
 
 /** One request, as far as a wire API needs to know it. */
-export interface Call {
-  service: TurnService;
+export interface Call extends Backend {
   params: Record<string, string>;
   header(name: string): string | undefined;
-  body(): Promise<JsonBody>;
+  query(name: string): string | undefined;
+  /** `whenEmpty` is the JSON that an empty body stands for. */
+  body(whenEmpty?: string): Promise<JsonBody>;
   /** Fires when the client leaves. */
   signal: AbortSignal;
 }
@@ -15,9 +27,10 @@ export interface Call {
 /** Server-sent events, as whole frames. */
 export interface EventStream {
   frames: AsyncIterable<string>;
-  heartbeat: string;
-  /** The last frames of a stream that fails. */
-  failure(error: RequestError): string;
+  /** The frame that breaks a silence, or a function that makes `frames` give one. */
+  heartbeat: string | (() => void);
+  /** The last frames of a stream that fails. Absent if `frames` tells of its own failures. */
+  failure?(error: RequestError): string;
 }
 
 export type Reply = { json: object } | { stream: EventStream };
@@ -25,5 +38,7 @@ export type Reply = { json: object } | { stream: EventStream };
 export interface Route {
   method: 'GET' | 'POST' | 'DELETE';
   path: string;
+  /** A missing field gets the code `missing_required_parameter`, and not `invalid_value`. */
+  tellsMissing?: boolean;
   handle(call: Call): Reply | Promise<Reply>;
 }

@@ -21,6 +21,7 @@ export interface ServeFlags extends WorkerFlags {
   port: number;
   uds?: string;
   apiKey?: string;
+  stateDir?: string;
   heartbeat: number;
   logLevel: string;
   maxBodyBytes: number;
@@ -94,6 +95,7 @@ function addServerFlags(command: Command): void {
     .option('--port <port>', 'the port to listen on; 0 picks a free one', integer(0, 65535), 8000)
     .addOption(new Option('--uds <path>', 'listen on this Unix socket').argParser(nonEmpty).conflicts(['host', 'port']))
     .option('--api-key <key>', 'required on every route but /health (default: REKINDLE_API_KEY)', nonEmpty)
+    .option('--state-dir <folder>', 'holds stored responses (default: rekindle in XDG_STATE_HOME)', nonEmpty)
     .option('--heartbeat <seconds>', 'the longest silence in a stream', decimal(0.01, 3600), 10)
     .addOption(choice('--log-level <level>', 'of the log', ['info', 'warn', 'error', 'silent']).default('info'))
     .optionsGroup('Limits:')

@@ -5,19 +5,21 @@ import type { Logger } from 'pino';
 import { JsonBody } from '../api/body.js';
 import { chatRoute } from '../api/chat/route.js';
 import { completionRoute } from '../api/completions/route.js';
+import { toRequestError } from '../api/errors.js';
 import { modelRoutes } from '../api/models.js';
-import type { Route } from '../api/route.js';
+import { conversationRoutes } from '../api/responses/conversations.js';
+import { responseRoutes } from '../api/responses/routes.js';
+import type { Backend, Route } from '../api/route.js';
 import { sessionRoutes } from '../api/sessions.js';
 import { RequestError } from '../turn/errors.js';
-import type { TurnService } from '../turn/service.js';
 import { requireApiKey } from './api-key.js';
 import { readText, SILENT_CLIENT_MS } from './body.js';
-import { errorResponse, toRequestError } from './errors.js';
+import { errorResponse } from './errors.js';
 import { sendEvents } from './sse.js';
 
 export interface AppOptions {
   /** Undefined while the model loads, and during shutdown. */
-  service(): TurnService | undefined;
+  backend(): Backend | undefined;
   apiKey?: string;
   heartbeatMs: number;
   log: Logger;
@@ -26,11 +28,19 @@ export interface AppOptions {
 type Env = { Bindings: HttpBindings };
 export type App = Hono<Env>;
 
-const ROUTES: Route[] = [chatRoute, completionRoute, ...modelRoutes, ...sessionRoutes];
+const ROUTES: Route[] = [
+  chatRoute,
+  completionRoute,
+  ...modelRoutes,
+  ...sessionRoutes,
+  ...responseRoutes,
+  ...conversationRoutes,
+];
 
 async function answer(route: Route, context: Context<Env>, options: AppOptions): Promise<Response> {
-  const service = options.service();
-  if (!service) throw new RequestError(503, 'worker_unavailable', 'The server is starting up or shutting down.');
+  const backend = options.backend();
+  if (!backend) throw new RequestError(503, 'worker_unavailable', 'The server is starting up or shutting down.');
+  const { limits } = backend.service;
   const { incoming, outgoing } = context.env;
   const left = new AbortController();
   outgoing.once('close', () => {
@@ -40,24 +50,26 @@ async function answer(route: Route, context: Context<Env>, options: AppOptions):
   const endTimeout = (): unknown => incoming.socket.setTimeout(0);
   endTimeout();
   const reply = await route.handle({
-    service,
+    ...backend,
     params: context.req.param(),
     header: (name) => context.req.header(name),
-    body: async () => {
+    query: (name) => context.req.query(name),
+    body: async (whenEmpty = '') => {
       incoming.socket.setTimeout(SILENT_CLIENT_MS);
-      return new JsonBody(await readText(incoming, service.limits.bodyBytes).finally(endTimeout), service.limits);
+      const text = await readText(incoming, limits.bodyBytes).finally(endTimeout);
+      return new JsonBody(text || whenEmpty, limits, route.tellsMissing);
     },
     signal: left.signal,
   });
   if ('json' in reply) return context.json(reply.json);
-  await sendEvents(outgoing, reply.stream, { ...options, unreadBytes: service.limits.unreadBytes });
+  await sendEvents(outgoing, reply.stream, { ...options, unreadBytes: limits.unreadBytes });
   return RESPONSE_ALREADY_SENT;
 }
 
 export function createApp(options: AppOptions): App {
   const app: App = new Hono();
   app.get('/health', async (context) => {
-    const isHealthy = await options.service()?.supervisor.isHealthy();
+    const isHealthy = await options.backend()?.service.supervisor.isHealthy();
     return isHealthy ? context.json({ status: 'ok' }) : context.json({ status: 'unavailable' }, 503);
   });
   if (options.apiKey) app.use(requireApiKey(options.apiKey));

@@ -1,12 +1,21 @@
+import { once } from 'node:events';
 import type { ServerResponse } from 'node:http';
 import type { Logger } from 'pino';
+import { toRequestError } from '../api/errors.js';
 import type { EventStream } from '../api/route.js';
-import { toRequestError } from './errors.js';
 
 export interface StreamOptions {
   heartbeatMs: number;
   unreadBytes: number;
   log: Logger;
+}
+
+/** One event with an image can be over the limit by itself, so a client gets this long to catch up. */
+const CATCH_UP_MS = 2000;
+
+async function catchesUp(outgoing: ServerResponse, limit: number): Promise<boolean> {
+  await once(outgoing, 'drain', { signal: AbortSignal.timeout(CATCH_UP_MS) }).catch(() => {});
+  return outgoing.writableLength <= limit;
 }
 
 /** Writes straight to the socket: web streams would cost several promises and a copy for each piece. */
@@ -17,10 +26,12 @@ export async function sendEvents(outgoing: ServerResponse, stream: EventStream, 
     'x-accel-buffering': 'no',
   });
   outgoing.flushHeaders();
-  const heartbeat = setInterval(() => outgoing.write(stream.heartbeat), options.heartbeatMs);
+  const { heartbeat: beat } = stream;
+  const heartbeat = setInterval(typeof beat === 'string' ? () => outgoing.write(beat) : beat, options.heartbeatMs);
   try {
     for await (const frames of stream.frames) {
-      if (outgoing.writableLength > options.unreadBytes) {
+      if (outgoing.destroyed) return;
+      if (outgoing.writableLength > options.unreadBytes && !(await catchesUp(outgoing, options.unreadBytes))) {
         options.log.warn({ limit_bytes: options.unreadBytes, flag: '--max-unread-bytes' }, 'client_not_reading');
         // The close cancels the turn, as it does when a client leaves.
         outgoing.destroy();
@@ -32,7 +43,8 @@ export async function sendEvents(outgoing: ServerResponse, stream: EventStream, 
     }
     outgoing.end();
   } catch (error) {
-    outgoing.end(stream.failure(toRequestError(error, options.log)));
+    const failure = toRequestError(error, options.log);
+    outgoing.end(stream.failure?.(failure));
   } finally {
     clearInterval(heartbeat);
   }

@@ -10,6 +10,9 @@ import type {
 /** The worker is down, or broke off a call. */
 export class WorkerFailure extends Error {}
 
+/** The call ended with no error, and with no Closing. */
+export class EndedWithoutClosing extends WorkerFailure {}
+
 export class Refused extends Error {
   constructor(readonly refusal: Refusal) {
     super(refusal.message);
@@ -52,7 +55,7 @@ export function startGeneration(
       }
     });
     call.on('error', (error: Error) => reject(new WorkerFailure(`The worker broke off the request: ${error.message}`)));
-    call.on('end', () => reject(new WorkerFailure('The worker ended the request without a result.')));
+    call.on('end', () => reject(new EndedWithoutClosing('The worker ended the request without a result.')));
   }).finally(() => {
     isOpen = false;
     clearTimeout(cancelTimer);

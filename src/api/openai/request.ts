@@ -2,6 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { z } from 'zod';
 import type { JsonNumber } from '../../turn/json.js';
 import type { TurnRequest } from '../../turn/request.js';
+import type { SamplingChoices } from '../../turn/sampling.js';
 import type { JsonBody } from '../body.js';
 
 const UINT32_MAX = 2 ** 32 - 1;
@@ -37,6 +38,24 @@ function exactSeed(seed: number, body: JsonBody): bigint {
   return BigInt(/^-?\d+$/.test(spelling) ? spelling : seed);
 }
 
+export function samplingOf(fields: Omit<GenerationFields, 'stop'>): SamplingChoices {
+  return {
+    temperature: fields.temperature ?? undefined,
+    // The smallest share keeps the most likely token alone, which is what 0 asks for.
+    topP: fields.top_p == null ? undefined : Math.max(fields.top_p, 1e-9),
+    topK: fields.top_k == null ? undefined : Math.min(Math.max(fields.top_k, 0), UINT32_MAX),
+    minP: fields.min_p ?? undefined,
+    frequencyPenalty: fields.frequency_penalty ?? undefined,
+    presencePenalty: fields.presence_penalty ?? undefined,
+    repetitionPenalty: fields.repetition_penalty ?? undefined,
+    logitBias: fields.logit_bias ?? undefined,
+  };
+}
+
+export function tokenLimitOf(maxTokens: number | null | undefined): number | undefined {
+  return maxTokens == null ? undefined : Math.min(maxTokens, UINT32_MAX);
+}
+
 export function generationOf(
   fields: GenerationFields,
   body: JsonBody,
@@ -46,19 +65,8 @@ export function generationOf(
   return {
     id: `${idPrefix}-${randomBytes(12).toString('hex')}`,
     n: fields.n ?? 1,
-    sampling: {
-      temperature: fields.temperature ?? undefined,
-      // The smallest share keeps the most likely token alone, which is what 0 asks for.
-      topP: fields.top_p == null ? undefined : Math.max(fields.top_p, 1e-9),
-      topK: fields.top_k == null ? undefined : Math.min(Math.max(fields.top_k, 0), UINT32_MAX),
-      minP: fields.min_p ?? undefined,
-      seed: fields.seed == null ? undefined : exactSeed(fields.seed, body),
-      frequencyPenalty: fields.frequency_penalty ?? undefined,
-      presencePenalty: fields.presence_penalty ?? undefined,
-      repetitionPenalty: fields.repetition_penalty ?? undefined,
-      logitBias: fields.logit_bias ?? undefined,
-    },
-    maxTokens: maxTokens == null ? undefined : Math.min(maxTokens, UINT32_MAX),
+    sampling: { ...samplingOf(fields), seed: fields.seed == null ? undefined : exactSeed(fields.seed, body) },
+    maxTokens: tokenLimitOf(maxTokens),
     ignoreEos: fields.ignore_eos ?? false,
     stop: [fields.stop ?? []].flat().filter(Boolean),
   };

@@ -1,3 +1,4 @@
+import type { Candidate, Token } from '../../../proto/generated/worker.js';
 import type { RequestError } from '../../turn/errors.js';
 import type { ReplyEvent } from '../../turn/events.js';
 import type { Turn } from '../../turn/run-turn.js';
@@ -7,12 +8,24 @@ import type { EventStream } from '../route.js';
 const DONE = 'data: [DONE]\n\n';
 const ERROR_TYPES: Record<number, string> = { 429: 'rate_limit_error', 500: 'server_error', 503: 'server_error' };
 
-export function errorBody({ status, message, param, code }: RequestError): object {
-  return { error: { message, type: ERROR_TYPES[status] ?? 'invalid_request_error', param, code } };
+export const errorType = ({ status }: RequestError): string => ERROR_TYPES[status] ?? 'invalid_request_error';
+
+export function errorBody(error: RequestError): object {
+  return { error: { message: error.message, type: errorType(error), param: error.param, code: error.code } };
 }
 
 /** JSON has no infinity. OpenAI gives this value for an impossible token. */
 export const finiteLogprob = (logprob: number): number => Math.max(logprob, -9999);
+
+function candidateOf({ bytes, logprob }: Candidate): object {
+  return { token: bytes.toString(), logprob: finiteLogprob(logprob), bytes: [...bytes] };
+}
+
+export function scoresOf(tokens: Token[]): object[] {
+  return tokens.flatMap(({ chosen, alternatives }) =>
+    chosen ? [{ ...candidateOf(chosen), top_logprobs: alternatives.map(candidateOf) }] : [],
+  );
+}
 
 export interface Envelope {
   id: string;

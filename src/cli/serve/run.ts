@@ -1,8 +1,11 @@
 import { once } from 'node:events';
 import { pino } from 'pino';
+import { RunningResponses } from '../../api/responses/running.js';
+import type { Backend } from '../../api/route.js';
 import { progressPrinter, resolveModel } from '../../checkpoint/resolve.js';
 import { createApp } from '../../http/app.js';
 import { Listener } from '../../http/listener.js';
+import { defaultStateFolder, openStore } from '../../store/store.js';
 import { Supervisor } from '../../supervisor/supervisor.js';
 import { openTurnService, type TurnService } from '../../turn/service.js';
 import { type ServeFlags, STARTER_MODEL } from '../serve.js';
@@ -35,10 +38,12 @@ export async function runServer(modelName: string | undefined, flags: ServeFlags
   // The reader of the log may go away, and the server need not follow it.
   for (const stream of [process.stdout, process.stderr]) stream.on('error', () => {});
   const log = pino({ level: flags.logLevel, base: undefined }, process.stderr);
+  const store: Backend['store'] = openStore(flags.stateDir ?? defaultStateFolder(process.env));
+  const running = new RunningResponses();
   let service: TurnService | undefined;
   let supervisor: Supervisor | undefined;
   const app = createApp({
-    service: () => (signal.aborted ? undefined : service),
+    backend: () => (service && !signal.aborted ? { service, store, running } : undefined),
     apiKey: flags.apiKey ?? process.env.REKINDLE_API_KEY,
     heartbeatMs: flags.heartbeat * 1000,
     log,
@@ -71,10 +76,11 @@ export async function runServer(modelName: string | undefined, flags: ServeFlags
     await stopped;
   } finally {
     await listener.drain(DRAIN_MS);
-    await supervisor?.stop();
+    await Promise.all([running.failAll(), supervisor?.stop()]);
     await listener.drain(LAST_WORDS_MS);
     listener.close();
     service?.chat?.renderer.close();
+    store.close();
   }
   process.exit(0);
 }

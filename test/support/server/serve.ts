@@ -22,14 +22,18 @@ export function scratchFolder() {
 }
 
 export function launch(args: string[], env: NodeJS.ProcessEnv = {}) {
+  const state = scratchFolder();
   const child = spawn(process.execPath, [compiledPath('cli/main.js'), ...args], {
-    env: { ...process.env, REKINDLE_API_KEY: '', ...env },
+    env: { ...process.env, REKINDLE_API_KEY: '', XDG_STATE_HOME: state.path, ...env },
   });
   const [stdout, stderr]: string[][] = [[], []];
   createInterface({ input: child.stdout }).on('line', (line) => stdout.push(line));
   createInterface({ input: child.stderr }).on('line', (line) => stderr.push(line));
-  const exited = once(child, 'close').then(([status]) => ({ status, stdout, stderr }));
-  return { child, stdout, stderr, exited };
+  const exited = once(child, 'close').then(([status]) => {
+    state.remove();
+    return { status, stdout, stderr };
+  });
+  return { child, stateFolder: join(state.path, 'rekindle'), stdout, stderr, exited };
 }
 
 export async function serve(args: string[], env: NodeJS.ProcessEnv = {}) {

@@ -1,0 +1,103 @@
+/** Between the items that clients send, and the entries that are kept. */
+import type { ItemLists } from '../../store/items.js';
+import { withoutBinary } from '../../tools/binary.js';
+import { invalidValue, RequestError, unsupportedParameter } from '../../turn/errors.js';
+import { newId } from '../ids.js';
+import { type Entry, type GivenItem, ID_PREFIXES, type Item, type Part } from './items.js';
+
+/** Base64 from a tool that the server ran reaches the live reply, and nothing else. */
+export function storable(entry: Entry): Entry {
+  const { item } = entry;
+  if (item.type === 'image_generation_call') return { ...entry, item: { ...item, result: null } };
+  if (item.type !== 'mcp_call' && item.type !== 'code_interpreter_call') return entry;
+  const clean = JSON.stringify(item, (key, value) =>
+    typeof value === 'string' && key !== 'arguments' && key !== 'code' ? withoutBinary(value) : value,
+  );
+  return { ...entry, item: JSON.parse(clean) };
+}
+
+function completed(given: Exclude<GivenItem, { type: 'item_reference' }>): Item {
+  const item = { ...given, id: given.id || newId(ID_PREFIXES[given.type]) };
+  const hasStatus = !item.type.startsWith('mcp_') || item.type === 'mcp_call';
+  if (hasStatus) item.status ??= 'completed';
+  if (item.type === 'reasoning') {
+    item.summary ??= [];
+    item.encrypted_content ??= undefined;
+  }
+  if (item.type === 'message' && typeof item.content === 'string') {
+    const text = item.content;
+    const isReply = item.role === 'assistant';
+    item.content = [
+      isReply ? { type: 'output_text', text, annotations: [], logprobs: [] } : { type: 'input_text', text },
+    ];
+  }
+  return item;
+}
+
+function refuseFiles(item: Item, param: string): void {
+  const field = item.type === 'message' ? 'content' : 'output';
+  const parts = (item as Record<string, unknown>)[field];
+  const at = Array.isArray(parts) ? parts.findIndex((part: Part) => part.type === 'input_file') : -1;
+  if (at < 0) return;
+  throw unsupportedParameter(`${param}.${field}[${at}]`, `${param}.${field}[${at}] is a file. Send its text instead.`);
+}
+
+/** An item that the server made gets back what was kept beside it, unless the client has changed its result. */
+function withNotes(entry: Entry, stored: Entry | undefined): Entry {
+  const [given, original] = [entry.item, stored?.item];
+  if (original?.type !== given.type) return entry;
+  const isEdited =
+    given.type === 'mcp_call' &&
+    original.type === 'mcp_call' &&
+    (given.arguments !== original.arguments || (given.output ?? original.output) !== original.output);
+  return isEdited ? { ...entry, pass: stored?.pass } : { ...stored, item: given };
+}
+
+/** `name` is the list's field in the request. */
+export function entriesOf(given: GivenItem[], name: string, stored: ItemLists<Entry>): Entry[] {
+  const entries = given.map((item, at): Entry => {
+    const param = `${name}[${at}]`;
+    const original = item.id ? stored.find(item.id) : undefined;
+    if (item.type !== 'item_reference') {
+      const entry = storable({ item: completed(item) });
+      refuseFiles(entry.item, param);
+      return withNotes(entry, original);
+    }
+    if (original) return original;
+    throw new RequestError(404, 'not_found', `There is no stored item "${item.id}".`, `${param}.id`);
+  });
+  return withUniqueIds(entries, () => false);
+}
+
+/** Clients choose their own ids, but a list is paged by them. */
+export function withUniqueIds(entries: Entry[], isTaken: (id: string) => boolean): Entry[] {
+  const seen = new Set<string>();
+  return entries.map((entry) => {
+    const { id, type } = entry.item;
+    const isFree = !seen.has(id) && !isTaken(id);
+    seen.add(id);
+    return isFree ? entry : { ...entry, item: { ...entry.item, id: newId(ID_PREFIXES[type]) } };
+  });
+}
+
+/** Every answer in `input` needs an earlier call. Stored items are not held to this, since a call can be deleted. */
+export function checkAnswers(history: Entry[], input: Entry[], name: string): void {
+  const [calls, requests] = [new Set<string>(), new Set<string>()];
+  for (const [at, { item }] of [...history, ...input].entries()) {
+    if (item.type === 'function_call' || item.type === 'custom_tool_call') calls.add(item.call_id);
+    else if (item.type === 'mcp_approval_request') requests.add(item.id);
+    else if (at >= history.length) {
+      const param = `${name}[${at - history.length}]`;
+      if ('call_id' in item && !calls.has(item.call_id)) {
+        throw invalidValue(
+          `${param}.call_id`,
+          `${param} answers the call "${item.call_id}", but no earlier call has that id.`,
+        );
+      }
+      if (item.type === 'mcp_approval_response' && !requests.has(item.approval_request_id)) {
+        const message = `${param} answers "${item.approval_request_id}", but no earlier approval request has that id.`;
+        throw invalidValue(`${param}.approval_request_id`, message);
+      }
+    }
+  }
+}

@@ -1,0 +1,40 @@
+/** The frames of one response's stream. A frame's place is its sequence number. */
+export class EventLog {
+  private frames: string[] = [];
+  /** The number of the first frame that is still held. */
+  private first = 0;
+  private ending: string | undefined;
+  private readonly waiting = new Set<() => void>();
+
+  /** Without `replays` there is one reader, and what it has read is dropped. */
+  constructor(private readonly replays: boolean) {}
+
+  add(type: string, fields: object): void {
+    if (this.ending !== undefined) return;
+    const event = { type, sequence_number: this.first + this.frames.length, ...fields };
+    this.frames.push(`event: ${type}\ndata: ${JSON.stringify(event)}\n\n`);
+    this.wake();
+  }
+
+  /** `ending` is the text behind the last event. */
+  end(ending: string): void {
+    this.ending ??= ending;
+    this.wake();
+  }
+
+  async *follow(after = -1): AsyncIterable<string> {
+    for (let next = after + 1; ; ) {
+      const ready = this.frames.slice(next - this.first);
+      next += ready.length;
+      if (!this.replays) [this.frames, this.first] = [[], next];
+      if (ready.length > 0) yield ready.join('');
+      else if (this.ending === undefined) await new Promise<void>((resolve) => this.waiting.add(resolve));
+      else return yield this.ending;
+    }
+  }
+
+  private wake(): void {
+    for (const resolve of this.waiting) resolve();
+    this.waiting.clear();
+  }
+}

@@ -1,0 +1,143 @@
+/** Turns items into the messages of the turn core. */
+import type { AssistantMessage, Message, Splice, ToolCall, ToolResult } from '../../turn/conversation.js';
+import { digestReply, isSameReply } from '../../turn/sessions/reply-digest.js';
+import { IMAGE_NOTE, textForImage } from '../images.js';
+import type { Entry, Generated, Item, ItemOf, Part } from './items.js';
+import { openReasoning } from './reasoning-token.js';
+import { argumentsOf, isServerCall, resultOf } from './server-calls.js';
+
+export interface Reading {
+  /** Names the served model's vocabulary and template. */
+  model: string;
+  secret: Buffer;
+  /** The name under which the model knows a call's tool. */
+  nameOf(call: Item): string;
+}
+
+/** One reply of the model, with the results of the calls that the server ran for it. */
+interface Reply {
+  message: AssistantMessage;
+  results: ToolResult[];
+  pass?: string;
+  generated?: Generated;
+}
+
+function textOf(content: string | Part[], textOfImage: (at: number) => string): string {
+  if (typeof content === 'string') return content;
+  const texts = content.map((part, at) => {
+    if (part.type === 'input_image') return textOfImage(at);
+    return part.type === 'refusal' ? part.refusal : 'text' in part ? part.text : '';
+  });
+  return texts.join('');
+}
+
+/** Puts back the separator that is dropped where one reply becomes several items. */
+function joined(before: string, separator: string, text: string): string {
+  return before === '' || !/^\S/.test(text) ? before + text : before + separator + text;
+}
+
+function reasoningOf(item: ItemOf<'reasoning'>, secret: Buffer): string {
+  const written = (parts: typeof item.summary): string => (parts ?? []).map((part) => part.text).join('\n\n');
+  return written(item.content) || openReasoning(item.encrypted_content ?? '', secret) || written(item.summary);
+}
+
+function callOf({ item, call }: Entry, reading: Reading): ToolCall | undefined {
+  const named = (id: string, text: string): ToolCall => ({ id, name: reading.nameOf(item), arguments: text, ...call });
+  if (item.type === 'function_call') return named(item.call_id, item.arguments);
+  if (item.type === 'custom_tool_call') return named(item.call_id, JSON.stringify({ input: item.input }));
+  if (item.type === 'mcp_approval_request') return named(item.id, item.arguments);
+  return isServerCall(item) ? named(item.id, argumentsOf(item)) : undefined;
+}
+
+function isFromModel(item: Item): boolean {
+  if (item.type === 'message') return item.role === 'assistant';
+  return item.type === 'reasoning' || item.type === 'mcp_approval_request' || item.type.endsWith('_call');
+}
+
+class MessageList {
+  private readonly blocks: (Message | Reply)[] = [];
+  private readonly awaitingApproval = new Map<string, Reply>();
+
+  constructor(private readonly reading: Reading) {}
+
+  /** `textOfImage` gives what stands in for an image of a user's or a system message. */
+  add(entry: Entry, textOfImage: (at: number) => string): void {
+    const { item } = entry;
+    const asker = 'approval_request_id' in item ? this.awaitingApproval.get(item.approval_request_id ?? '') : undefined;
+    if (asker) this.addDecision(asker, entry);
+    else if (isFromModel(item)) this.addToReply(entry);
+    else if (item.type === 'message') {
+      this.blocks.push({ role: item.role === 'user' ? 'user' : 'system', content: textOf(item.content, textOfImage) });
+    } else if (item.type === 'function_call_output' || item.type === 'custom_tool_call_output') {
+      this.blocks.push({ role: 'tool', callId: item.call_id, content: textOf(item.output, () => IMAGE_NOTE) });
+    }
+  }
+
+  get messages(): Message[] {
+    return this.blocks.flatMap((block) => ('role' in block ? [block] : [this.spliced(block), ...block.results]));
+  }
+
+  private spliced({ message, generated }: Reply): AssistantMessage {
+    if (generated?.model !== this.reading.model || !isSameReply(generated.digest, message, [])) return message;
+    return { ...message, splice: { ids: Uint32Array.from(generated.ids), preamble: generated.preamble } };
+  }
+
+  /** The result goes behind the call that asked for approval, whatever came between them. */
+  private addDecision(asker: Reply, { item, result }: Entry): void {
+    let content: string;
+    if (item.type === 'mcp_call') content = result ?? resultOf(item);
+    else if (item.type !== 'mcp_approval_response' || item.approve) return;
+    else content = joined('The user declined this call.', ' ', item.reason ?? '');
+    const callId = item.approval_request_id as string;
+    asker.results.push({ role: 'tool', callId, content });
+    this.awaitingApproval.delete(callId);
+  }
+
+  private addToReply(entry: Entry): void {
+    const { item } = entry;
+    const reasoning = item.type === 'reasoning' ? reasoningOf(item, this.reading.secret) : '';
+    if (item.type === 'reasoning' && reasoning === '') return;
+    const reply = this.replyFor(entry);
+    const { message } = reply;
+    message.reasoning = joined(message.reasoning, '\n', reasoning);
+    if (item.type === 'message')
+      message.content = joined(
+        message.content,
+        '\n\n',
+        textOf(item.content, () => IMAGE_NOTE),
+      );
+    const call = callOf(entry, this.reading);
+    if (call) message.calls.push(call);
+    if (isServerCall(item))
+      reply.results.push({ role: 'tool', callId: item.id, content: entry.result ?? resultOf(item) });
+    if (item.type === 'mcp_approval_request') this.awaitingApproval.set(item.id, reply);
+    reply.pass ??= entry.pass;
+    reply.generated = entry.generated ?? reply.generated;
+  }
+
+  /** Neighbours form one reply, unless they are known to come from two passes or a result lies between them. */
+  private replyFor({ pass }: Entry): Reply {
+    const last = this.blocks.at(-1);
+    if (last && !('role' in last) && (pass && last.pass ? pass === last.pass : last.results.length === 0)) return last;
+    const reply: Reply = { message: { role: 'assistant', content: '', reasoning: '', calls: [] }, results: [] };
+    this.blocks.push(reply);
+    return reply;
+  }
+}
+
+/** `paramOf` names an entry's place in the request, for errors. */
+export function messagesOf(entries: Entry[], reading: Reading, paramOf: (index: number) => string): Message[] {
+  const lastReply = entries.findLastIndex((entry) => isFromModel(entry.item));
+  const list = new MessageList(reading);
+  for (const [index, entry] of entries.entries()) {
+    list.add(entry, (at) => textForImage(`${paramOf(index)}.content[${at}]`, index < lastReply));
+  }
+  return list.messages;
+}
+
+/** Keeps a pass's ids beside its last item, with a digest of the message that its items will be read back as. */
+export function keepGenerated(entries: Entry[], { ids, preamble }: Splice, reading: Reading): void {
+  const [last, [message]] = [entries.at(-1), messagesOf(entries, reading, String)];
+  if (!last || message?.role !== 'assistant') return;
+  last.generated = { model: reading.model, digest: digestReply(message), preamble, ids: Array.from(ids) };
+}

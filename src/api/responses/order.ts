@@ -1,0 +1,86 @@
+/** Checks a request, and gathers all that its response is made from. */
+import { createHash } from 'node:crypto';
+import { invalidValue, limitExceeded, RequestError } from '../../turn/errors.js';
+import type { TurnService } from '../../turn/service.js';
+import type { JsonBody } from '../body.js';
+import { checkModel } from '../models.js';
+import type { Call } from '../route.js';
+import { conversationOf } from './conversations.js';
+import { checkAnswers, entriesOf } from './entries.js';
+import type { Reading } from './history.js';
+import type { Entry, GivenItem } from './items.js';
+import { newResponse, type ResponseObject } from './object.js';
+import type { ResponseFields } from './schema.js';
+import { Toolbox } from './toolbox.js';
+
+export interface Order {
+  fields: ResponseFields;
+  response: ResponseObject;
+  history: Entry[];
+  input: Entry[];
+  /** The stored chain or conversation that the response continues. */
+  thread?: { id: string; created_at: number };
+  sessionId?: string;
+  toolbox: Toolbox;
+  reading: Reading;
+}
+
+function vocabularyOf({ facts, chat }: TurnService): string {
+  const traits = [facts.name, facts.tokenCount, facts.addedTokens, facts.chatTemplate, chat?.dialect.description];
+  return createHash('sha256').update(JSON.stringify(traits)).digest('base64url').slice(0, 22);
+}
+
+function historyOf({ store }: Call, response: ResponseObject): Pick<Order, 'history' | 'thread'> {
+  const { previous_response_id: previousId, conversation } = response;
+  if (conversation && previousId !== null) {
+    const message = 'Give previous_response_id or conversation, not both.';
+    throw new RequestError(400, 'mutually_exclusive_parameters', message, 'conversation');
+  }
+  if (conversation) {
+    return {
+      thread: conversationOf(store, conversation.id, 'conversation'),
+      history: store.items.all(conversation.id),
+    };
+  }
+  if (previousId === null) return { history: [] };
+  const status = store.responses.get(previousId)?.status;
+  if (status === undefined) {
+    const message = `There is no stored response "${previousId}".`;
+    throw new RequestError(400, 'previous_response_not_found', message, 'previous_response_id');
+  }
+  if (status === 'queued' || status === 'in_progress') {
+    throw invalidValue('previous_response_id', `The response "${previousId}" has not ended yet.`);
+  }
+  const { entries, root } = store.responses.chainOf(previousId);
+  return { history: entries, thread: root };
+}
+
+export function orderOf(call: Call, body: JsonBody, fields: ResponseFields, sessionId: string | undefined): Order {
+  const { service, store } = call;
+  checkModel(service, fields.model);
+  const response = newResponse(service, fields);
+  if (response.background && !response.store) throw invalidValue('background', 'background needs store: true.');
+  const { history, thread } = historyOf(call, response);
+  const given: GivenItem[] =
+    typeof fields.input === 'string'
+      ? [{ type: 'message', role: 'user', content: fields.input }]
+      : (fields.input ?? []);
+  if (history.length + given.length === 0 && !fields.instructions) {
+    throw new RequestError(400, 'missing_required_parameter', 'input is missing or empty.', 'input');
+  }
+  const input = entriesOf(given, 'input', store.items);
+  checkAnswers(history, input, 'input');
+
+  const toolbox = new Toolbox(fields.tools ?? [], body);
+  if (toolbox.all.length > service.limits.tools) {
+    const limit = `the limit of ${service.limits.tools} (--max-tools)`;
+    throw limitExceeded('tools', `With its namespaces the request has ${toolbox.all.length} tools, over ${limit}.`);
+  }
+  if (toolbox.leftOut.length > 0) service.log.info({ id: response.id, types: toolbox.leftOut }, 'tools_left_out');
+  const reading: Reading = {
+    model: vocabularyOf(service),
+    secret: store.secret,
+    nameOf: (item) => toolbox.nameOf(item),
+  };
+  return { fields, response, history, input, thread, sessionId, toolbox, reading };
+}

@@ -1,0 +1,105 @@
+import type { Conversation, Message, Tool, ToolChoice } from '../../turn/conversation.js';
+import { ContextExceeded, RequestError } from '../../turn/errors.js';
+import type { TurnRequest } from '../../turn/request.js';
+import { runTurn, type Turn } from '../../turn/run-turn.js';
+import { countPromptTokens, type TurnService } from '../../turn/service.js';
+import { samplingOf, tokenLimitOf } from '../openai/request.js';
+import { messagesOf } from './history.js';
+import type { Entry } from './items.js';
+import type { Order } from './order.js';
+import { countToDrop, withoutOldest } from './truncation.js';
+
+export interface PassOrder {
+  /** Of the earlier passes. */
+  output: Entry[];
+  tools: Tool[];
+  toolChoice: ToolChoice;
+  maxTokens: number | undefined;
+}
+
+/** The core names the fields of Chat Completions. */
+const PARAMS: Record<string, string> = { messages: 'input', response_format: 'text.format' };
+
+function inOurWords(error: unknown): unknown {
+  const param = error instanceof RequestError ? PARAMS[error.param ?? ''] : undefined;
+  return param ? Object.assign(error as RequestError, { param }) : error;
+}
+
+/** Starts each pass of one response as a turn of the core. */
+export class Prompter {
+  /** Later passes drop at least what earlier ones did, which keeps their prompts' start the same. */
+  private dropped = 0;
+
+  constructor(
+    private readonly service: TurnService,
+    private readonly order: Order,
+    private readonly signal: AbortSignal,
+  ) {}
+
+  async start(pass: PassOrder): Promise<Turn> {
+    const messages = this.messagesOf(pass);
+    const attempt = (): Promise<Turn> =>
+      runTurn(this.service, this.requestOf(withoutOldest(messages, this.dropped), pass), this.signal);
+    try {
+      return await attempt().catch(async (error) => {
+        if (!(error instanceof ContextExceeded) || !(await this.truncate(messages, pass))) throw error;
+        return attempt();
+      });
+    } catch (error) {
+      throw inOurWords(error);
+    }
+  }
+
+  private async truncate(messages: Message[], pass: PassOrder): Promise<boolean> {
+    if (this.order.fields.truncation !== 'auto') return false;
+    const fits = async (rest: Message[]): Promise<boolean> =>
+      (await countPromptTokens(this.service, this.conversationOf(rest, pass), undefined, this.signal)) <
+      this.service.facts.maxContext;
+    const count = await countToDrop(messages, this.dropped, fits);
+    this.dropped = count ?? this.dropped;
+    return count !== undefined;
+  }
+
+  private messagesOf({ output }: PassOrder): Message[] {
+    const { history, input, fields, reading } = this.order;
+    const paramOf = (index: number): string => history[index]?.item.id ?? `input[${index - history.length}]`;
+    const system: Message[] = fields.instructions ? [{ role: 'system', content: fields.instructions }] : [];
+    return [...system, ...messagesOf([...history, ...input, ...output], reading, paramOf)];
+  }
+
+  private conversationOf(messages: Message[], { tools, toolChoice }: PassOrder): Conversation {
+    const { fields, thread, sessionId, response } = this.order;
+    const format = fields.text?.format;
+    const createdAt = thread?.created_at ?? (sessionId === undefined ? response.created_at : undefined);
+    return {
+      messages,
+      tools,
+      toolChoice,
+      parallelCalls: fields.parallel_tool_calls ?? true,
+      responseFormat: !format || format.type === 'text' ? undefined : format,
+      reasoningEffort: fields.reasoning?.effort ?? undefined,
+      returnReasoning: true,
+      templateVariables: new Map(),
+      date: createdAt && createdAt * 1000,
+    };
+  }
+
+  private requestOf(messages: Message[], pass: PassOrder): TurnRequest {
+    const { fields, response, thread, sessionId } = this.order;
+    // A transcript counts replies from the start, and a background response must not wait for a lock.
+    const usesSession = this.dropped === 0 && !response.background;
+    return {
+      id: response.id,
+      input: { kind: 'chat', conversation: this.conversationOf(messages, pass) },
+      n: 1,
+      sampling: samplingOf(fields),
+      maxTokens: tokenLimitOf(pass.maxTokens),
+      ignoreEos: false,
+      stop: [],
+      topLogprobs: fields.include?.includes('message.output_text.logprobs') ? (fields.top_logprobs ?? 0) : undefined,
+      sessionId: usesSession ? sessionId : undefined,
+      pin: sessionId ?? thread?.id,
+      countsReasoning: true,
+    };
+  }
+}

@@ -1,0 +1,82 @@
+import { inputList } from '../../store/responses.js';
+import { invalidValue, RequestError } from '../../turn/errors.js';
+import type { Call, Reply, Route } from '../route.js';
+import { sessionIdOf } from '../sessions.js';
+import { integerQuery, pageOf } from './lists.js';
+import type { ResponseObject } from './object.js';
+import { type Order, orderOf } from './order.js';
+import { ResponseRun } from './run.js';
+import { responseSchema } from './schema.js';
+import type { StreamStyle } from './writer.js';
+
+/** Resolves once the request is known to be valid. Only a background response outlives its connection after that. */
+export async function startResponse(call: Call, order: Order, style: StreamStyle | undefined): Promise<ResponseRun> {
+  const run = new ResponseRun(call, order, style);
+  const stop = (): void => void run.stop();
+  if (call.signal.aborted) stop();
+  call.signal.addEventListener('abort', stop, { once: true });
+  await run.accepted;
+  if (order.response.background) call.signal.removeEventListener('abort', stop);
+  return run;
+}
+
+async function create(call: Call): Promise<Reply> {
+  const body = await call.body();
+  body.limitLength('input', call.service.limits.messages, '--max-messages');
+  body.limitLength('tools', call.service.limits.tools, '--max-tools');
+  const fields = body.parse(responseSchema);
+  const order = orderOf(call, body, fields, sessionIdOf(call, body));
+  const queued = { ...order.response, output: [] };
+  const run = await startResponse(call, order, fields.stream ? 'responses' : undefined);
+  const stream = run.writer.stream();
+  if (stream) return { stream };
+  if (queued.background) return { json: queued };
+  const outcome = await run.ended;
+  if (outcome.status === 'failed' && outcome.error.code !== 'max_tool_calls_exceeded') throw outcome.error;
+  return { json: run.response };
+}
+
+function responseOf({ running, store, params }: Call): ResponseObject {
+  const id = params.id ?? '';
+  const response = running.get(id)?.response ?? store.responses.get(id);
+  if (response) return response;
+  throw new RequestError(404, 'not_found', `There is no stored response "${id}".`, 'response_id');
+}
+
+function read(call: Call): Reply {
+  const response = responseOf(call);
+  if (call.query('stream') !== 'true') return { json: response };
+  const after = integerQuery(call, 'starting_after', -1, Number.MAX_SAFE_INTEGER);
+  const stream = response.background ? call.running.get(response.id)?.writer.stream(after) : undefined;
+  if (stream) return { stream };
+  const rule = 'Events are kept for a response made with background and stream, until 10 minutes after its end.';
+  throw invalidValue('stream', rule);
+}
+
+async function remove(call: Call): Promise<Reply> {
+  const { id } = responseOf(call);
+  await call.running.get(id)?.stop();
+  call.running.forget(id);
+  call.store.responses.delete(id);
+  return { json: { id, object: 'response', deleted: true } };
+}
+
+async function cancel(call: Call): Promise<Reply> {
+  const response = responseOf(call);
+  if (!response.background) throw invalidValue('response_id', 'Only a background response can be cancelled.');
+  await call.running.get(response.id)?.stop();
+  if (response.status === 'queued') throw invalidValue('response_id', 'Another server is making this response.');
+  return { json: response };
+}
+
+export const responseRoutes: Route[] = [
+  { method: 'POST', path: '/v1/responses', handle: create, tellsMissing: true },
+  { method: 'GET', path: '/v1/responses/:id', handle: read },
+  { method: 'DELETE', path: '/v1/responses/:id', handle: remove },
+  { method: 'POST', path: '/v1/responses/:id/cancel', handle: cancel },
+  {
+    method: 'GET',
+    path: '/v1/responses/:id/input_items',
+    handle: (call) => ({ json: pageOf(call, inputList(responseOf(call).id)) }),
+  },
+];

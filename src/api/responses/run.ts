@@ -1,0 +1,101 @@
+import { cancelled, RequestError } from '../../turn/errors.js';
+import { toRequestError } from '../errors.js';
+import type { Backend } from '../route.js';
+import { appendTo } from './conversations.js';
+import { storable } from './entries.js';
+import type { ResponseObject } from './object.js';
+import type { Order } from './order.js';
+import { runPasses } from './passes.js';
+import { type Outcome, ResponseWriter, type StreamStyle } from './writer.js';
+
+/** The life of one response. Once it is accepted it reaches exactly one end, whether or not anyone listens. */
+export class ResponseRun {
+  readonly writer: ResponseWriter;
+  /** Rejects with the request's refusal, of which nothing is kept. */
+  readonly accepted: Promise<void>;
+  /** Never rejects. By then the response is stored. */
+  readonly ended: Promise<Outcome>;
+  private readonly abort = new AbortController();
+  private isAccepted = false;
+
+  constructor(
+    private readonly backend: Backend,
+    private readonly order: Order,
+    style: StreamStyle | undefined,
+  ) {
+    // In the same tick as the history was read, so that the parent cannot be deleted from under it.
+    if (order.response.store) backend.store.responses.begin(order.response, order.input);
+    this.writer = new ResponseWriter(order.response, style);
+    let ended: Promise<Outcome> | undefined;
+    this.accepted = new Promise((accept, refuse) => {
+      ended = this.run(accept, refuse);
+    });
+    this.ended = ended as Promise<Outcome>;
+    backend.running.add(this);
+  }
+
+  get response(): ResponseObject {
+    return this.order.response;
+  }
+
+  /** Stops generation and tool calls. With an error the response ends as failed, and else as cancelled. */
+  stop(error: RequestError = cancelled()): Promise<Outcome> {
+    this.abort.abort(error);
+    return this.ended;
+  }
+
+  private async run(onAccepted: () => void, onRefused: (error: RequestError) => void): Promise<Outcome> {
+    const { writer, order, backend } = this;
+    const { signal } = this.abort;
+    const accept = (): void => {
+      this.isAccepted = true;
+      onAccepted();
+    };
+    let outcome: Outcome;
+    let failure: RequestError | undefined;
+    try {
+      outcome = await runPasses({ service: backend.service, order, writer, signal, accept });
+    } catch (cause) {
+      failure = signal.aborted ? (signal.reason as RequestError) : toRequestError(cause, backend.service.log);
+      outcome = failure.code === 'cancelled' ? { status: 'cancelled' } : { status: 'failed', error: failure };
+      // A fault of the server's own can leave a generation running.
+      this.abort.abort(failure);
+    }
+    outcome = this.keep(outcome);
+    writer.end(outcome);
+    if (failure && !this.isAccepted) onRefused(failure);
+    return outcome;
+  }
+
+  /** A response that cannot be stored has failed: its id would lead nowhere. */
+  private keep(outcome: Outcome): Outcome {
+    this.writer.settle(outcome);
+    try {
+      if (this.response.store) this.write();
+      return outcome;
+    } catch (cause) {
+      this.backend.service.log.error({ err: cause, id: this.response.id }, 'store_failed');
+      const error = new RequestError(
+        500,
+        'store_failed',
+        `The response could not be stored: ${(cause as Error).message}`,
+      );
+      this.writer.settle({ status: 'failed', error });
+      this.backend.running.holdUnstored(this);
+      return { status: 'failed', error };
+    }
+  }
+
+  private write(): void {
+    const { response } = this;
+    const { store } = this.backend;
+    if (!this.isAccepted) return void store.responses.delete(response.id);
+    const output = this.writer.entries.map(storable);
+    store.transaction(() => {
+      store.responses.end(response, output);
+      const joins = response.status === 'completed' || response.status === 'incomplete';
+      const conversation = joins && response.conversation && store.conversations.get(response.conversation.id);
+      if (conversation) appendTo(store, conversation.id, [...this.order.input, ...output]);
+    });
+  }
+}

@@ -1,0 +1,54 @@
+/** How a prompt shows a call that a server ran, when nothing was kept beside its item. */
+import type { Item, ItemOf } from './items.js';
+
+export const HOSTED_ITEMS = [
+  'web_search_call',
+  'code_interpreter_call',
+  'file_search_call',
+  'image_generation_call',
+] as const;
+export type ServerCall = ItemOf<'mcp_call' | (typeof HOSTED_ITEMS)[number]>;
+
+const UNAVAILABLE = 'result unavailable';
+
+export const isServerCall = (item: Item): item is ServerCall =>
+  item.type === 'mcp_call' || (HOSTED_ITEMS as readonly string[]).includes(item.type);
+
+export const errorText = (error: unknown): string =>
+  `Error: ${typeof error === 'string' ? error : JSON.stringify(error)}`;
+
+export function imageNote(revisedPrompt: string | null | undefined): string {
+  const prompt = revisedPrompt ? ` Its prompt: ${revisedPrompt.replace(/\s+/g, ' ')}` : '';
+  return `[An image was generated and given to the user.${prompt}]`;
+}
+
+export function argumentsOf(item: ServerCall): string {
+  switch (item.type) {
+    case 'mcp_call':
+      return item.arguments;
+    case 'web_search_call':
+      return JSON.stringify({ query: item.action?.query ?? item.action?.url });
+    case 'code_interpreter_call':
+      return JSON.stringify({ code: item.code ?? undefined });
+    case 'file_search_call':
+      return JSON.stringify({ query: item.queries?.[0] });
+    case 'image_generation_call':
+      return JSON.stringify({ prompt: item.revised_prompt ?? undefined });
+  }
+}
+
+export function resultOf(item: ServerCall): string {
+  const listed = (found: unknown): string => (found == null ? UNAVAILABLE : JSON.stringify(found));
+  switch (item.type) {
+    case 'mcp_call':
+      return item.error == null ? (item.output ?? UNAVAILABLE) : errorText(item.error);
+    case 'web_search_call':
+      return listed(item.action?.sources);
+    case 'code_interpreter_call':
+      return listed(item.outputs);
+    case 'file_search_call':
+      return listed(item.results);
+    case 'image_generation_call':
+      return item.status === 'completed' ? imageNote(item.revised_prompt) : UNAVAILABLE;
+  }
+}

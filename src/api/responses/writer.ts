@@ -1,0 +1,93 @@
+import type { RequestError } from '../../turn/errors.js';
+import { newId, nowInSeconds } from '../ids.js';
+import { errorType } from '../openai/response.js';
+import type { EventStream } from '../route.js';
+import { EventLog } from './event-log.js';
+import { type Entry, ID_PREFIXES, type Item, type ItemOf, type OutputType } from './items.js';
+import type { ResponseObject } from './object.js';
+
+/** The session route's streams differ in how they end. */
+export type StreamStyle = 'responses' | 'session';
+
+export type Outcome = { status: 'completed' | 'incomplete' | 'cancelled' } | { status: 'failed'; error: RequestError };
+
+/** Builds a response item by item. A stream is the record of those changes, so both forms end in the same object. */
+export class ResponseWriter {
+  /** The output, with what is kept beside it. */
+  readonly entries: Entry[] = [];
+  private readonly log: EventLog | undefined;
+
+  /** Without a style no events are made. */
+  constructor(
+    readonly response: ResponseObject,
+    private readonly style: StreamStyle | undefined,
+  ) {
+    this.log = style && new EventLog(response.background);
+    this.snapshot('created');
+    if (response.background) this.snapshot('queued');
+    response.status = 'in_progress';
+    this.snapshot('in_progress');
+  }
+
+  /** The events numbered above `after`. Undefined if there are none, because no stream was asked for. */
+  stream(after?: number): EventStream | undefined {
+    // Codex's idle timer ignores comments, and the SDK throws on an event that it does not know.
+    return this.log && { frames: this.log.follow(after), heartbeat: () => this.snapshot('in_progress') };
+  }
+
+  /** Opens an item. It is changed in place until `done`, so that a snapshot agrees with the deltas so far. */
+  add<Type extends OutputType>(type: Type, fields: Omit<ItemOf<Type>, 'type' | 'id'>): Entry & { item: ItemOf<Type> } {
+    const entry = { item: { type, id: newId(ID_PREFIXES[type]), ...fields } as unknown as ItemOf<Type> };
+    this.entries.push(entry);
+    this.response.output.push(entry.item);
+    this.log?.add('response.output_item.added', { output_index: this.openIndex, item: entry.item });
+    return entry;
+  }
+
+  /** An event inside the open item. */
+  event(name: string, fields?: object): void {
+    this.log?.add(`response.${name}`, { item_id: this.openItem.id, output_index: this.openIndex, ...fields });
+  }
+
+  done(): void {
+    this.log?.add('response.output_item.done', { output_index: this.openIndex, item: this.openItem });
+  }
+
+  /** Gives the object its final state, which is stored before `end` announces it. */
+  settle(outcome: Outcome): void {
+    const { response } = this;
+    response.status = outcome.status;
+    response.completed_at = outcome.status === 'completed' ? nowInSeconds() : null;
+    response.incomplete_details = outcome.status === 'incomplete' ? { reason: 'max_output_tokens' } : null;
+    response.error =
+      outcome.status === 'failed' ? { code: codeOf(outcome.error), message: outcome.error.message } : null;
+  }
+
+  end(outcome: Outcome): void {
+    if (outcome.status === 'failed') this.announceFailure(outcome.error);
+    else this.snapshot(outcome.status === 'completed' ? 'completed' : 'incomplete');
+    this.log?.end(this.style === 'session' ? '' : 'data: [DONE]\n\n');
+  }
+
+  private get openIndex(): number {
+    return this.entries.length - 1;
+  }
+
+  private get openItem(): Item {
+    return this.response.output[this.openIndex] as Item;
+  }
+
+  private snapshot(name: string, more?: object): void {
+    this.log?.add(`response.${name}`, { response: this.response, ...more });
+  }
+
+  private announceFailure(error: RequestError): void {
+    const { message, param } = error;
+    const [type, code] = [errorType(error), codeOf(error)];
+    // OpenAI's SDK reads the members at the top, and Open Responses the nested ones.
+    this.log?.add('error', { code, message, param, error: { type, code, message, param } });
+    this.snapshot('failed', this.style === 'session' ? { error: { message, type } } : undefined);
+  }
+}
+
+const codeOf = ({ status, code }: RequestError): string => (status >= 500 ? 'server_error' : code);

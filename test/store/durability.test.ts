@@ -1,0 +1,96 @@
+import { readdirSync, readFileSync, statSync } from 'node:fs';
+import { join } from 'node:path';
+import Sqlite from 'libsql';
+import { expect, it, onTestFinished } from 'vitest';
+import { responsesOf } from '../support/responses.js';
+import { serveScripted } from '../support/server/scripted-worker.js';
+import { eventually, launch, scratchFolder } from '../support/server/serve.js';
+
+function stateFolder() {
+  const folder = scratchFolder();
+  onTestFinished(folder.remove);
+  const start = async (facts = {}) => {
+    const server = await serveScripted(['--state-dir', folder.path], facts);
+    onTestFinished(server.stop);
+    return { ...server, api: responsesOf(server) };
+  };
+  return { ...folder, start, database: join(folder.path, 'responses.sqlite') };
+}
+
+it('keeps every acknowledged response through kill -9, and leaves none in progress', async () => {
+  const state = stateFolder();
+  const [first, bystander] = await Promise.all([state.start(), state.start({ tokenCount: 7 })]);
+  for (const server of [first, bystander]) server.worker.say({ text: 'never', hold: true });
+  const interrupted = await first.api.whole({ input: 'wait', background: true });
+  const elsewhere = await bystander.api.whole({ input: 'wait', background: true });
+  const { id: conversation } = await first.api.client.conversations.create({});
+
+  const acknowledged = [];
+  first.worker.improvise = () => ({ text: '<think>hm</think>ok', bundle: 99 });
+  const writers = Array.from({ length: 8 }, async (_, writer) => {
+    for (;;)
+      acknowledged.push(await first.api.whole({ input: 'x', conversation: writer === 0 ? conversation : undefined }));
+  });
+  const ended = Promise.allSettled(writers);
+  await eventually(() => expect(acknowledged.length).toBeGreaterThan(40));
+  first.child.kill('SIGKILL');
+  await ended;
+
+  const second = await state.start();
+  const { responses, conversations } = second.api.client;
+  const database = new Sqlite(state.database);
+  const unfinished = database
+    .prepare("SELECT id FROM responses WHERE object ->> 'status' IN ('queued', 'in_progress')")
+    .all();
+  expect(unfinished).toEqual([{ id: elsewhere.id }]);
+  expect(database.prepare('PRAGMA integrity_check').all()).toEqual([{ integrity_check: 'ok' }]);
+  for (const response of acknowledged) expect(await responses.retrieve(response.id)).toEqual(response);
+  expect(await responses.retrieve(interrupted.id)).toMatchObject({ status: 'failed', error: { code: 'server_error' } });
+  const { data } = await conversations.items.list(conversation, { limit: 100 });
+  expect(data.length % 3).toBe(0);
+  expect(data.length).toBeGreaterThanOrEqual(3 * acknowledged.filter((response) => response.conversation).length);
+
+  // The tokens come back after the restart, but not for a model with another vocabulary.
+  const { id } = acknowledged.findLast((response) => !response.conversation);
+  for (const server of [second, bystander]) await server.api.whole({ input: 'more', previous_response_id: id });
+  expect(second.worker.prompt).toContain('assistant\n⟦<think>hm</think>ok⟧');
+  expect(bystander.worker.prompt).toContain('assistant\nok');
+
+  bystander.child.kill('SIGKILL');
+  await bystander.exited;
+  expect(await responses.retrieve(elsewhere.id)).toMatchObject({ status: 'failed' });
+});
+
+it('keeps the file private, and leaves nothing of a deleted chain or a refused request', async () => {
+  const state = stateFolder();
+  const { api, worker, stop } = await state.start();
+  const first = await api.whole({ input: 'one' });
+  const second = await api.whole({ input: 'two', previous_response_id: first.id });
+  for (const { id } of [first, second]) await api.client.responses.delete(id);
+  expect(await api.refusal({ input: 'x'.repeat(5000) })).toMatchObject({ code: 'context_length_exceeded' });
+  const rows = (table: string) => new Sqlite(state.database).prepare(`SELECT * FROM ${table}`).all();
+  expect([...rows('responses'), ...rows('items')]).toEqual([]);
+
+  worker.say({ text: 'Half', hold: true });
+  await api.whole({ input: 'wait', background: true });
+  await stop();
+  expect(JSON.parse(rows('responses')[0].object)).toMatchObject({ status: 'failed' });
+  expect(statSync(state.database).mode & 0o077).toBe(0);
+  expect(readdirSync(join(state.path, 'servers'))).toEqual([]);
+});
+
+it.each([
+  [
+    'a newer format',
+    (path) => new Sqlite(path).exec('PRAGMA user_version = 2'),
+    /format is version 2.*up to version 1/,
+  ],
+  ['a file that is no database', (_, state) => state.file('responses.sqlite', 'notes '.repeat(99)), /not a database/],
+])('refuses %s, and leaves it as it is', async (_, write, cause) => {
+  const state = stateFolder();
+  write(state.database, state);
+  const before = readFileSync(state.database);
+  const { status, stderr } = await launch(['serve', 'unused', '--port', '0', '--state-dir', state.path]).exited;
+  expect({ status, stderr }).toEqual({ status: 1, stderr: [expect.stringMatching(cause)] });
+  expect(readFileSync(state.database)).toEqual(before);
+});
