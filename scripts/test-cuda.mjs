@@ -114,7 +114,7 @@ function testOnEmulator() {
   runServed(folder);
 }
 
-function expectCaught(source, folder, { name, file, find, replace, tests }) {
+function expectCaught({ source, folder }, { name, file, find, replace, tests }) {
   const path = join(root, source, 'native/device/cuda', file);
   const original = readFileSync(path, 'utf8');
   if (!original.includes(find)) throw new Error(`cannot plant ${name}: ${file} no longer holds "${find}"`);
@@ -135,7 +135,7 @@ function expectCaught(source, folder, { name, file, find, replace, tests }) {
 }
 
 /** Works on a copy of the sources, so that a planted fault never touches the checkout. */
-function testSanitized() {
+function buildSanitized() {
   say('building the emulator with AddressSanitizer and UndefinedBehaviorSanitizer');
   const [source, folder] = [`${FOLDER}/sanitized/source`, `${FOLDER}/sanitized/build`];
   rmSync(join(root, FOLDER, 'sanitized'), { recursive: true, force: true });
@@ -144,9 +144,20 @@ function testSanitized() {
   const options = [...QUICK_BUILD, '-DREKINDLE_CUDA=EMULATED', '-DREKINDLE_SANITIZE=address,undefined'];
   run('cmake', ['-S', source, '-B', folder, ...options], { quiet: true });
   build(folder, 'rekindle_test');
-  runNative(folder, DEVICE_TESTS);
-  runNative(folder, ['device_'], REVERSED);
-  for (const fault of plantedFaults) expectCaught(source, folder, fault);
+  return { source, folder };
+}
+
+let sanitized;
+
+function testSanitized() {
+  sanitized ??= buildSanitized();
+  runNative(sanitized.folder, DEVICE_TESTS);
+  runNative(sanitized.folder, ['device_'], REVERSED);
+}
+
+function testPlantedFaults() {
+  sanitized ??= buildSanitized();
+  for (const fault of plantedFaults) expectCaught(sanitized, fault);
 }
 
 await main(() => {
@@ -157,6 +168,7 @@ await main(() => {
     ['nvcc', { wanted: true, test: () => testRealBuild(cards, full) }],
     ['emulator', { wanted: full || cards.length === 0, test: testOnEmulator }],
     ['sanitizers', { wanted: full, test: testSanitized }],
+    ['faults', { wanted: full, test: testPlantedFaults }],
   ]);
   const unknown = positionals.find((name) => !stages.has(name));
   if (unknown) throw new Error(`"${unknown}" is not a stage: they are ${[...stages.keys()].join(', ')}`);
