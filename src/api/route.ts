@@ -33,7 +33,7 @@ export interface EventStream {
   failure?(error: RequestError): string;
 }
 
-export type Reply = { json: object } | { stream: EventStream };
+export type Reply = { json: object } | { jsonText: string } | { stream: EventStream };
 
 export interface Route {
   method: 'GET' | 'POST' | 'DELETE';

@@ -6,8 +6,10 @@ import type { Call, Route } from './route.js';
 // Not `session-id`: Codex's subagents share that one.
 const ID_HEADERS = ['x-executorch-session-id', 'session_id', 'x-session-affinity', 'thread-id'];
 
+export const isSessionId = (id: string): boolean => /^[\x21-\x7e]{1,128}$/.test(id);
+
 function checkedId(id: unknown): string {
-  if (typeof id === 'string' && /^[\x21-\x7e]{1,128}$/.test(id)) return id;
+  if (typeof id === 'string' && isSessionId(id)) return id;
   const rule = 'A session id has 1 to 128 printable ASCII characters and no spaces.';
   throw new RequestError(400, 'invalid_session_id', rule, 'session_id');
 }

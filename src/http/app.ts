@@ -6,6 +6,7 @@ import { JsonBody } from '../api/body.js';
 import { chatRoute } from '../api/chat/route.js';
 import { completionRoute } from '../api/completions/route.js';
 import { toRequestError } from '../api/errors.js';
+import { messageRoutes } from '../api/messages/routes.js';
 import { modelRoutes } from '../api/models.js';
 import { conversationRoutes } from '../api/responses/conversations.js';
 import { responseRoutes } from '../api/responses/routes.js';
@@ -35,6 +36,7 @@ const ROUTES: Route[] = [
   ...sessionRoutes,
   ...responseRoutes,
   ...conversationRoutes,
+  ...messageRoutes,
 ];
 
 async function answer(route: Route, context: Context<Env>, options: AppOptions): Promise<Response> {
@@ -62,6 +64,7 @@ async function answer(route: Route, context: Context<Env>, options: AppOptions):
     signal: left.signal,
   });
   if ('json' in reply) return context.json(reply.json);
+  if ('jsonText' in reply) return context.body(reply.jsonText, 200, { 'content-type': 'application/json' });
   await sendEvents(outgoing, reply.stream, { ...options, unreadBytes: limits.unreadBytes });
   return RESPONSE_ALREADY_SENT;
 }
@@ -75,8 +78,8 @@ export function createApp(options: AppOptions): App {
   if (options.apiKey) app.use(requireApiKey(options.apiKey));
   for (const route of ROUTES) app.on(route.method, route.path, (context) => answer(route, context, options));
   app.notFound(({ req }) =>
-    errorResponse(new RequestError(404, 'not_found', `There is no ${req.method} ${req.path}.`)),
+    errorResponse(new RequestError(404, 'not_found', `There is no ${req.method} ${req.path}.`), req.path),
   );
-  app.onError((error) => errorResponse(toRequestError(error, options.log)));
+  app.onError((error, { req }) => errorResponse(toRequestError(error, options.log), req.path));
   return app;
 }

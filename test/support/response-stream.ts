@@ -90,14 +90,14 @@ function checkItem(added, inner, done) {
   expect(partials.map((event) => event.partial_image_index)).toEqual([...partials.keys()]);
   if (!STREAMED[item.type]) return;
 
-  const [member, valueOf] = STREAMED[item.type];
+  const [member, wholeOf] = STREAMED[item.type];
   const deltas = inner.filter(({ type }) => type.endsWith('.delta')).map(({ delta }) => delta);
   expect(deltas.every((delta) => delta.isWellFormed())).toBe(true);
-  expect(deltas.join('')).toBe(valueOf(item));
-  expect(inner.find((event) => event.type.endsWith('.done'))[member]).toBe(valueOf(item));
+  expect(deltas.join('')).toBe(wholeOf(item));
+  expect(inner.find((event) => event.type.endsWith('.done'))[member]).toBe(wholeOf(item));
   expect(added.item[member] ?? added.item.summary ?? added.item.content).toHaveLength(0);
   if (item.type === 'message') {
-    expect(valueOf(item)).not.toBe('');
+    expect(wholeOf(item)).not.toBe('');
     expect(['commentary', 'final_answer']).toContain(item.phase);
     expect(added.item.phase ?? item.phase).toBe(item.phase);
   }

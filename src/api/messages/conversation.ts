@@ -1,0 +1,64 @@
+import type { Logger } from 'pino';
+import type { Conversation, Tool, ToolChoice } from '../../turn/conversation.js';
+import { invalidValue, unsupportedParameter } from '../../turn/errors.js';
+import { jsonObject } from '../../turn/json.js';
+import { declareFunction } from '../../turn/tools.js';
+import type { JsonBody } from '../body.js';
+import { BlockReader } from './blocks.js';
+import type { PromptFields } from './schema.js';
+
+function toolsOf(fields: PromptFields, body: JsonBody, log: Logger): Tool[] {
+  const leftOut: string[] = [];
+  const tools = (fields.tools ?? []).flatMap((tool, at): Tool[] => {
+    const { type, name, description } = tool;
+    if (type != null && type !== 'custom') {
+      leftOut.push(type);
+      return [];
+    }
+    if (!name) throw invalidValue(`tools[${at}].name`, `tools[${at}] has no name.`);
+    const parameters = body.exact('tools', at, 'input_schema');
+    const declaration = declareFunction(jsonObject({ name, description, parameters }));
+    return [{ name, declaration, strict: tool.strict ?? false, hidden: tool.defer_loading ?? false }];
+  });
+  if (leftOut.length > 0) log.info({ types: leftOut }, 'tools_left_out');
+  return tools;
+}
+
+function toolChoiceOf(given: PromptFields['tool_choice'], tools: Tool[]): ToolChoice {
+  if (given?.type === 'tool') {
+    if (tools.some((tool) => tool.name === given.name)) return { mode: 'required', only: [given.name] };
+    throw invalidValue(
+      'tool_choice',
+      `tool_choice names "${given.name}", which is not among the tools that can be called.`,
+    );
+  }
+  if (given?.type !== 'any') return { mode: given?.type ?? 'auto' };
+  if (tools.length > 0) return { mode: 'required' };
+  throw invalidValue('tool_choice', 'tool_choice requires a call, but there is no tool to call.');
+}
+
+function withReplyStart(conversation: Conversation): Conversation {
+  const last = conversation.messages.at(-1);
+  if (last?.role !== 'assistant' || last.calls.length > 0) return conversation;
+  const replyStart = last.content || undefined;
+  if (replyStart && (conversation.responseFormat || conversation.toolChoice.mode === 'required')) {
+    const message = 'A final assistant message cannot be continued under a forced call or an output format.';
+    throw unsupportedParameter('messages', message);
+  }
+  return { ...conversation, messages: conversation.messages.slice(0, -1), replyStart };
+}
+
+export function conversationOf(fields: PromptFields, body: JsonBody, log: Logger): Conversation {
+  const tools = toolsOf(fields, body, log);
+  const thinks = (fields.thinking?.type ?? 'disabled') !== 'disabled';
+  return withReplyStart({
+    messages: new BlockReader(body, tools).messagesOf(fields),
+    tools,
+    toolChoice: toolChoiceOf(fields.tool_choice, tools),
+    parallelCalls: !fields.tool_choice?.disable_parallel_tool_use,
+    responseFormat: fields.output_config?.format ?? undefined,
+    reasoningEffort: fields.output_config?.effort ?? (thinks ? undefined : 'none'),
+    returnReasoning: thinks,
+    templateVariables: jsonObject({ enable_thinking: thinks }),
+  });
+}

@@ -1,0 +1,158 @@
+import { createHash } from 'node:crypto';
+import type { ReplyEvent } from '../../turn/events.js';
+import { tryReadJson } from '../../turn/json.js';
+import type { Turn } from '../../turn/run-turn.js';
+import type { TurnStats } from '../../turn/stats.js';
+import type { EventStream } from '../route.js';
+import { messagesError } from './errors.js';
+
+export interface Envelope {
+  id: string;
+  model: string;
+  maxTokens: number;
+  maxContext: number;
+}
+
+type Finish = ReplyEvent & { kind: 'finish' };
+
+/** `text` is what has been written into it. */
+type Block = { text: string } & ({ type: 'text' | 'thinking' } | { type: 'tool_use'; id: string; name: string });
+
+const DELTAS = {
+  text: (text: string) => ({ type: 'text_delta', text }),
+  thinking: (thinking: string) => ({ type: 'thinking_delta', thinking }),
+  tool_use: (json: string) => ({ type: 'input_json_delta', partial_json: json }),
+};
+
+/** Clients drop thinking that has no signature. It is never checked. */
+const signatureOf = (thinking: string): string => thinking && createHash('sha256').update(thinking).digest('base64');
+
+/** As JSON text, so that a call's input keeps its long integers and its key order. */
+function jsonOf(block: Block): string {
+  const { type, text } = block;
+  if (block.type !== 'tool_use') {
+    return JSON.stringify(type === 'text' ? { type, text } : { type, thinking: text, signature: signatureOf(text) });
+  }
+  const head = JSON.stringify({ type, id: block.id, name: block.name }).slice(0, -1);
+  return `${head},"input":${tryReadJson(text) instanceof Map ? text : '{}'}}`;
+}
+
+/** Unlike OpenAI's count, `input_tokens` leaves out what was reused. */
+function usageOf(stats: Pick<TurnStats, 'promptTokens' | 'cachedTokens' | 'completionTokens'>): object {
+  return {
+    input_tokens: stats.promptTokens - stats.cachedTokens,
+    cache_read_input_tokens: stats.cachedTokens,
+    cache_creation_input_tokens: 0,
+    output_tokens: stats.completionTokens,
+  };
+}
+
+function stopOf({ reason, stopString, stats }: Finish, { maxTokens, maxContext }: Envelope): object {
+  const isFull = stats.completionTokens < maxTokens && stats.promptTokens + stats.completionTokens >= maxContext;
+  const reasons = {
+    stop: 'end_turn',
+    tool_calls: 'tool_use',
+    length: isFull ? 'model_context_window_exceeded' : 'max_tokens',
+  };
+  return {
+    stop_reason: stopString === undefined ? reasons[reason] : 'stop_sequence',
+    stop_sequence: stopString ?? null,
+  };
+}
+
+const headOf = ({ id, model }: Envelope): object => ({ id, type: 'message', role: 'assistant', model });
+const frame = (event: { type: string; [member: string]: unknown }): string =>
+  `event: ${event.type}\ndata: ${JSON.stringify(event)}\n\n`;
+
+/** Sorts a reply's events into blocks, and remembers how much of them a stream has been given. */
+class Blocks {
+  readonly all: Block[] = [];
+  finish: Finish | undefined;
+  private started = 0;
+  private stopped = 0;
+  /** Of each block. */
+  private readonly unsent: string[] = [];
+
+  add(events: ReplyEvent[]): void {
+    for (const event of events) {
+      if (event.kind === 'finish') this.finish = event;
+      else if (event.kind === 'call') {
+        this.all.push({ type: 'tool_use', id: event.id.replace(/^call_/, 'toolu_'), name: event.name, text: '' });
+      } else if ('text' in event) {
+        const type = event.kind === 'reasoning' ? 'thinking' : 'text';
+        if (event.kind !== 'arguments' && this.all.at(-1)?.type !== type) this.all.push({ type, text: '' });
+        const index = this.all.length - 1;
+        (this.all[index] as Block).text += event.text;
+        this.unsent[index] = (this.unsent[index] ?? '') + event.text;
+      }
+    }
+  }
+
+  /** The frames for what was added since the last call. */
+  takeFrames(): string {
+    let frames = '';
+    for (let index = this.stopped; index < this.all.length; index++) {
+      const block = this.all[index] as Block;
+      const delta = (change: object): string => frame({ type: 'content_block_delta', index, delta: change });
+      if (index === this.started) {
+        frames += frame({
+          type: 'content_block_start',
+          index,
+          content_block: JSON.parse(jsonOf({ ...block, text: '' })),
+        });
+        this.started++;
+      }
+      const unsent = this.unsent[index];
+      if (unsent) frames += delta(DELTAS[block.type](unsent));
+      this.unsent[index] = '';
+      if (index === this.all.length - 1 && !this.finish) break;
+      if (block.type === 'thinking') frames += delta({ type: 'signature_delta', signature: signatureOf(block.text) });
+      frames += frame({ type: 'content_block_stop', index });
+      this.stopped++;
+    }
+    return frames;
+  }
+}
+
+/** As JSON text. */
+export async function wholeMessage(turn: Turn, envelope: Envelope): Promise<string> {
+  const blocks = new Blocks();
+  for await (const { events } of turn.events) blocks.add(events);
+  const finish = blocks.finish as Finish;
+  const rest = {
+    ...headOf(envelope),
+    ...stopOf(finish, envelope),
+    usage: usageOf(finish.stats),
+    timings: finish.stats.timings,
+  };
+  return `${JSON.stringify(rest).slice(0, -1)},"content":[${blocks.all.map(jsonOf).join()}]}`;
+}
+
+async function* frames(turn: Turn, envelope: Envelope): AsyncIterable<string> {
+  const usage = usageOf({ promptTokens: turn.promptTokens, cachedTokens: 0, completionTokens: 0 });
+  yield frame({
+    type: 'message_start',
+    message: { ...headOf(envelope), content: [], stop_reason: null, stop_sequence: null, usage },
+  });
+  const blocks = new Blocks();
+  for await (const { events } of turn.events) {
+    blocks.add(events);
+    yield blocks.takeFrames();
+  }
+  const finish = blocks.finish as Finish;
+  const { stats } = finish;
+  yield frame({
+    type: 'message_delta',
+    delta: stopOf(finish, envelope),
+    usage: usageOf(stats),
+    timings: stats.timings,
+  }) + frame({ type: 'message_stop' });
+}
+
+export function streamedMessage(turn: Turn, envelope: Envelope): EventStream {
+  return {
+    frames: frames(turn, envelope),
+    heartbeat: frame({ type: 'ping' }),
+    failure: (error) => frame(messagesError(error).body),
+  };
+}

@@ -1,0 +1,72 @@
+import { createHash } from 'node:crypto';
+import type { Conversation } from '../../turn/conversation.js';
+import { ContextExceeded, RequestError } from '../../turn/errors.js';
+import type { TurnRequest } from '../../turn/request.js';
+import { runTurn } from '../../turn/run-turn.js';
+import { countPromptTokens } from '../../turn/service.js';
+import type { JsonBody } from '../body.js';
+import { newId } from '../ids.js';
+import { samplingOf, tokenLimitOf } from '../openai/request.js';
+import type { Call, Reply, Route } from '../route.js';
+import { isSessionId, sessionIdOf } from '../sessions.js';
+import { conversationOf } from './conversation.js';
+import { streamedMessage, wholeMessage } from './reply.js';
+import { messageSchema, promptSchema } from './schema.js';
+
+export const MESSAGES_PATH = '/v1/messages';
+
+/** Claude Code's side requests, such as those for titles, share its id but have no tools. They would replace its transcript. */
+function claudeCodeSession(call: Call, { tools }: Conversation): string | undefined {
+  const [session, agent] = [call.header('x-claude-code-session-id'), call.header('x-claude-code-agent-id')];
+  if (!session || tools.length === 0) return undefined;
+  const id = agent ? `${session}/${agent}` : session;
+  return isSessionId(id) ? id : createHash('sha256').update(id).digest('hex');
+}
+
+async function bodyOf(call: Call): Promise<JsonBody> {
+  const body = await call.body();
+  body.limitLength('messages', call.service.limits.messages, '--max-messages');
+  body.limitLength('tools', call.service.limits.tools, '--max-tools');
+  return body;
+}
+
+async function create(call: Call): Promise<Reply> {
+  const { service } = call;
+  const { maxContext } = service.facts;
+  const body = await bodyOf(call);
+  const fields = body.parse(messageSchema);
+  const conversation = conversationOf(fields, body, service.log);
+  const request: TurnRequest = {
+    id: newId('msg'),
+    input: { kind: 'chat', conversation },
+    n: 1,
+    sampling: samplingOf(fields),
+    maxTokens: tokenLimitOf(fields.max_tokens),
+    ignoreEos: false,
+    stop: (fields.stop_sequences ?? []).filter(Boolean),
+    sessionId: sessionIdOf(call, body) ?? claudeCodeSession(call, conversation),
+  };
+  const turn = await runTurn(service, request, call.signal).catch((error) => {
+    if (!(error instanceof ContextExceeded)) throw error;
+    // Claude Code compacts its history on these very words. One token of the context is the reply's.
+    throw new RequestError(
+      400,
+      error.code,
+      `prompt is too long: ${error.promptTokens} tokens > ${maxContext - 1} maximum`,
+    );
+  });
+  const envelope = { id: request.id, model: service.modelId, maxTokens: fields.max_tokens, maxContext };
+  return fields.stream ? { stream: streamedMessage(turn, envelope) } : { jsonText: await wholeMessage(turn, envelope) };
+}
+
+async function countTokens(call: Call): Promise<Reply> {
+  const body = await bodyOf(call);
+  const conversation = conversationOf(body.parse(promptSchema), body, call.service.log);
+  const sessionId = sessionIdOf(call, body) ?? claudeCodeSession(call, conversation);
+  return { json: { input_tokens: await countPromptTokens(call.service, conversation, sessionId, call.signal) } };
+}
+
+export const messageRoutes: Route[] = [
+  { method: 'POST', path: MESSAGES_PATH, tellsMissing: true, handle: create },
+  { method: 'POST', path: `${MESSAGES_PATH}/count_tokens`, tellsMissing: true, handle: countTokens },
+];

@@ -1,0 +1,50 @@
+import { z } from 'zod';
+import { REASONING_EFFORTS } from '../../turn/conversation.js';
+import { generationSchema } from '../openai/request.js';
+
+const text = z.string().nullish();
+const jsonObject = z.record(z.string(), z.unknown());
+
+/** `blocks.ts` checks the rest of each block, by its type. */
+export const contentSchema = z.union(
+  [z.string(), z.array(z.object({ type: z.string() }))],
+  'Expected a string or a list of blocks',
+);
+
+const tool = z.object({
+  type: text,
+  name: text,
+  description: text,
+  input_schema: jsonObject.nullish(),
+  strict: z.boolean().nullish(),
+  defer_loading: z.boolean().nullish(),
+});
+
+const serial = { disable_parallel_tool_use: z.boolean().nullish() };
+const toolChoice = z.discriminatedUnion('type', [
+  z.object({ type: z.enum(['auto', 'none', 'any']), ...serial }),
+  z.object({ type: z.literal('tool'), name: z.string(), ...serial }),
+]);
+
+export const promptSchema = z.object({
+  system: contentSchema.nullish(),
+  messages: z.array(z.object({ role: z.enum(['user', 'assistant', 'system']), content: contentSchema })).min(1),
+  tools: z.array(tool).nullish(),
+  tool_choice: toolChoice.nullish(),
+  thinking: z.object({ type: z.string() }).nullish(),
+  output_config: z
+    .object({
+      effort: z.enum(REASONING_EFFORTS).nullish(),
+      format: z.object({ type: z.literal('json_schema'), schema: jsonObject }).nullish(),
+    })
+    .nullish(),
+});
+
+export const messageSchema = promptSchema.extend({
+  ...generationSchema.pick({ stream: true, temperature: true, top_p: true, top_k: true }).shape,
+  max_tokens: z.int().min(0),
+  stop_sequences: z.array(z.string().max(1024)).max(64).nullish(),
+});
+
+export type Content = z.infer<typeof contentSchema>;
+export type PromptFields = z.infer<typeof promptSchema>;
