@@ -50,10 +50,11 @@ const real = await realModel();
 
 describe.skipIf(!real)('SmolLM2-135M agrees with transformers', () => {
   test.each([
-    ['none', tolerances.float],
-    ['q8_0', tolerances.roundedWeights],
-  ] as const)('with --quantize %s', async (quantize, tolerance) => {
+    ['none', 'SmolLM2-135M', tolerances.float],
+    // Rounding the weights alone moves transformers' own logits by 0.048, so it gets the rounded ones too.
+    ['q8_0', 'SmolLM2-135M in q8_0', tolerances.roundedWeights],
+  ] as const)('with --quantize %s', async (quantize, name, tolerance) => {
     const reading = await read(openCheckpoint(real as string, { quantize }), realProbe);
-    expect(errorAgainst('SmolLM2-135M', reading)).toBeLessThan(tolerance);
+    expect(errorAgainst(name, reading)).toBeLessThan(tolerance);
   });
 });

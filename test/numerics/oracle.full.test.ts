@@ -33,6 +33,7 @@ test.skipIf(!real)('the expected values are what transformers computes', { timeo
       ...tinyProbe,
     })),
     { name: 'SmolLM2-135M', folder: real, ...realProbe },
+    { name: 'SmolLM2-135M in q8_0', folder: real, quantize: 'q8_0', ...realProbe },
   ];
   const fresh: Record<string, Reading> = JSON.parse(
     await runOracle(peer as string, 'logits.py', [], JSON.stringify(jobs)),
