@@ -16,13 +16,19 @@ namespace {
 
 struct TiledMatrix final : Matrix {
   TiledMatrix(const MatrixSource& source, int tile_rows) : Matrix(source), layout{type, columns, tile_rows} {}
-  [[nodiscard]] int tile_count() const { return (rows + layout.tile_rows - 1) / layout.tile_rows; }
+  [[nodiscard]] int tile_count() const { return divide_up(rows, layout.tile_rows); }
   [[nodiscard]] std::byte* tile(int index) const { return tiles + index * layout.tile_bytes(); }
 
   TileLayout layout;
   std::shared_ptr<MappedMemory> slab;
   std::byte* tiles = nullptr;
 };
+
+// Two streams read faster while memory is the limit, but their larger tasks divide less evenly among many threads.
+int streams_for(const MatmulOp& op, int tokens, int tile_rows, int threads) {
+  constexpr int kMostTokens = 2 * kTokenGroup, kLeastTilesPerThread = 8;
+  return tokens <= kMostTokens && op.output.width >= kLeastTilesPerThread * tile_rows * threads ? 2 : 1;
+}
 
 struct alignas(64) CacheLine {
   std::array<std::byte, 64> bytes;
@@ -43,7 +49,7 @@ class CpuDevice final : public HostDevice {
     const size_t stride = row_bytes(source.type, source.columns);
     const int height = kernels_.tile_rows, piece = height * static_cast<int>(1 + kPieceBytes / (height * stride));
     std::vector<std::vector<std::byte>> buffers(pool().size());
-    pool().for_each((source.rows + piece - 1) / piece, [&](int task, int thread) {
+    pool().for_each(divide_up(source.rows, piece), [&](int task, int thread) {
       const int first = task * piece, count = std::min(piece, source.rows - first);
       buffers[thread].resize(piece * stride);
       source.read(first, count, buffers[thread].data());
@@ -86,13 +92,14 @@ class CpuDevice final : public HostDevice {
       int first_output;
     };
     std::array<Part, kMaxProjections> parts{};
+    const int streams = streams_for(op, tokens, kernels_.tile_rows, pool().size());
     int tasks = 0, outputs = 0;
     for (size_t i = 0; i < op.parts.size(); i++) {
       const auto* matrix = static_cast<const TiledMatrix*>(op.parts[i].matrix);
       const bool same_type = i > 0 && parts[i - 1].matrix->type == matrix->type;
       parts[i] = {matrix, same_type ? parts[i - 1].inputs : prepare(host(op.input), tokens, matrix->type, inputs_[i]),
                   tasks, outputs};
-      tasks += matrix->tile_count();
+      tasks += divide_up(matrix->tile_count(), streams);
       outputs += matrix->rows;
     }
     pool().for_each(tasks, [&](int task, int /*thread*/) {
@@ -100,9 +107,11 @@ class CpuDevice final : public HostDevice {
       while (parts[i].first_task > task) i--;
       const TiledMatrix& matrix = *parts[i].matrix;
       const int tile = task - parts[i].first_task, row = tile * kernels_.tile_rows;
+      const int step = divide_up(matrix.tile_count(), streams);
       const float* bias = op.parts[i].bias != nullptr ? host(*op.parts[i].bias).row(0) + row : nullptr;
       product(matrix.type)
-          .multiply({matrix.tile(tile), padded_columns(matrix.columns), parts[i].inputs, tokens, bias,
+          .multiply({matrix.tile(tile), divide_up(matrix.tile_count() - tile, step), step,
+                     padded_columns(matrix.columns), parts[i].inputs, tokens, bias,
                      host(op.output).row(0) + parts[i].first_output + row, op.output.width, matrix.rows - row});
     });
   }
@@ -147,7 +156,8 @@ class CpuDevice final : public HostDevice {
   const std::byte* prepare(const HostFloats& values, int tokens, WeightType type, std::vector<CacheLine>& buffer) {
     const ProductKernel& kernel = product(type);
     const size_t stride = tokens * kernel.stretch_bytes, stretches = (values.width + kStretch - 1) / kStretch;
-    buffer.resize(std::max(buffer.size(), stretches * stride / sizeof(CacheLine)));
+    buffer.resize(
+        std::max(buffer.size(), (stretches * stride + kTokenGroup * kernel.stretch_bytes) / sizeof(CacheLine)));
     auto* out = reinterpret_cast<std::byte*>(buffer.data());
     for_each_row(tokens, [&](int token) {
       kernel.prepare(values.row(token), values.width, out + token * kernel.stretch_bytes, stride);

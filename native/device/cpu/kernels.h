@@ -9,18 +9,25 @@
 
 namespace rekindle::cpu {
 
+constexpr int divide_up(int count, int divisor) { return (count + divisor - 1) / divisor; }
+
 // Products walk a row in stretches of this many values.
 inline constexpr int kStretch = 256;
 
+// Tokens are multiplied in groups, so there must be room to read a whole group after any input.
+inline constexpr int kTokenGroup = 4;
+
 struct TileProduct {
-  const std::byte* weights;  // one tile
-  int columns;               // padded
-  const std::byte* inputs;   // [stretch][token], as `prepare` wrote them
+  const std::byte* weights;  // the first tile
+  int tiles;                 // 1, or 2 that lie far apart and are read side by side
+  int tile_step;
+  int columns;              // padded
+  const std::byte* inputs;  // [stretch][token], as `prepare` wrote them
   int tokens;
-  const float* bias;  // for the tile's rows; may be null
-  float* output;      // the tile's first row, for the first token
+  const float* bias;  // from the first tile's first row; may be null
+  float* output;      // likewise, for the first token
   int output_stride;
-  int rows;  // of the tile that exist
+  int rows;  // from there to the end of the matrix
 };
 
 struct ProductKernel {
@@ -55,6 +62,7 @@ struct ChunkAttention {
   size_t page_stride;
   float* sums;  // out: [rows][head_size]
   SoftmaxPart* parts;
+  int horizon = 0;  // every row sees up to here, even if that is past its own position
 };
 
 struct Kernels {

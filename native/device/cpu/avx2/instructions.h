@@ -41,8 +41,9 @@ SIMD_INLINE Reals swap_lanes(Reals values) {
   return _mm256_shuffle_ps(values, values, kDistance == 2 ? 0x4e : 0xb1);
 }
 
-// Stops the compiler from turning a running sum into a tree, which would not fit in the registers.
+// Stops the compiler from turning a running sum into a tree, which would not fit in the registers, and from moving
+// prefetches past it.
 template <class Vector>
 SIMD_INLINE void keep_in_register(Vector& sum) {
-  asm("" : "+x"(sum));
+  asm volatile("" : "+x"(sum));
 }

@@ -29,3 +29,8 @@ SIMD_INLINE Reals swap_lanes(Reals values) {
   if constexpr (kDistance >= 4) return _mm512_shuffle_f32x4(values, values, kDistance == 8 ? 0x4e : 0xb1);
   return _mm512_shuffle_ps(values, values, kDistance == 2 ? 0x4e : 0xb1);
 }
+
+template <class Vector>
+SIMD_INLINE void keep_in_register(Vector& sum) {
+  asm volatile("" : "+v"(sum));
+}

@@ -26,7 +26,7 @@ SIMD_INLINE void multiply_block(const HalfProduct& p, int row, int column) {
     }
   }
   for (int i = 0; i < p.depth; i++, right += p.columns, upcoming += p.columns) {
-    UNROLLED for (int line = 0; line < kVectors * kLanes; line += 32) __builtin_prefetch(upcoming + line);
+    UNROLLED for (int line = 0; line < kVectors * kLanes; line += 32) __builtin_prefetch(upcoming + line, 0, 2);
     UNROLLED for (int v = 0; v < kVectors; v++) {
       const Reals halves = load_halves(right + v * kLanes);
       UNROLLED for (int r = 0; r < kRows; r++) sums[r][v] = fma(splat(left[r * p.left_stride + i]), halves, sums[r][v]);
@@ -75,7 +75,8 @@ inline void attend(const ChunkAttention& a) {
   const int start = a.chunk * kChunkTokens, size = a.head_size;
   // Only slots from `oldest` to `newest` are sure to hold numbers.
   const int oldest = std::max(0, first_visible(a.positions[0], a.window) - start);
-  const int newest = std::min(kChunkTokens - 1, a.positions[a.rows - 1] - start);
+  const int farthest = std::max(a.positions[a.rows - 1], a.horizon),
+            newest = std::min(kChunkTokens - 1, farthest - start);
   const int begin = oldest / kPageTokens, end = newest / kPageTokens + 1;
   const PageId* pages = a.page_table + start / kPageTokens;
   const size_t values_offset = static_cast<size_t>(kPageTokens) * size;
@@ -90,12 +91,12 @@ inline void attend(const ChunkAttention& a) {
   for (int row = 0; row < a.rows; row++) {
     const int position = a.positions[row];
     a.parts[row] = softmax(scores[row], begin * kPageTokens, end * kPageTokens,
-                           first_visible(position, a.window) - start, position - start);
+                           first_visible(position, a.window) - start, std::max(position, a.horizon) - start);
   }
   for (int page = begin; page < end; page++) {
     const int first = std::max(oldest, page * kPageTokens), last = std::min(newest, (page + 1) * kPageTokens - 1);
     const uint16_t* values = a.keys + pages[page] * a.page_stride + values_offset + first % kPageTokens * size;
-    const bool more_pages = start + (page + 1) * kPageTokens <= a.positions[a.rows - 1];
+    const bool more_pages = start + (page + 1) * kPageTokens <= farthest;
     const uint16_t* upcoming =
         more_pages ? a.keys + pages[page + 1] * a.page_stride + (page + 1 < end ? values_offset : 0) : values;
     multiply_halves(

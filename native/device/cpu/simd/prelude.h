@@ -30,4 +30,4 @@
 
 #define SIMD_INLINE __attribute__((always_inline)) inline
 // Unrolled loops turn small arrays into registers and indices into constants.
-#define UNROLLED REKINDLE_PRAGMA(GCC unroll 16)
+#define UNROLLED REKINDLE_PRAGMA(GCC unroll 32)

@@ -1,13 +1,21 @@
 // Two views of a stretch of a tile with the same members: read as they are used, or unpacked once for many tokens.
 #pragma once
 #include "device/cpu/simd/formats.h"
+#include "device/cpu/simd/prefetcher.h"
 
 template <WeightType kType>
 struct Packed {
   static constexpr Scheme kScheme = Format<kType>::kScheme;
   static constexpr bool kUnpacked = false;
+  static constexpr int kBytesPer32 = row_bytes(kType, kStretch) * kTileRows / 8, kLinesPer32 = (kBytesPer32 + 63) / 64;
   const std::byte* stretch;
 
+  // The compiler would keep words that two sub-blocks share on the stack. Loading them again is cheaper.
+  [[nodiscard]] SIMD_INLINE Packed afresh() const {
+    Packed copy = *this;
+    asm volatile("" : "+r"(copy.stretch));
+    return copy;
+  }
   [[nodiscard]] SIMD_INLINE Format<kType> rows(int half) const {
     Format<kType> format;
     format.stretch = stretch;
@@ -47,9 +55,9 @@ class Unpacked {
   static constexpr bool kUnpacked = true;
 
   template <WeightType kType>
-  SIMD_INLINE void fill(Packed<kType> from, int sub_blocks) {
+  SIMD_INLINE void fill(Packed<kType> from, int sub_blocks, Prefetcher& ahead) {
     if constexpr (kScheme.scaling == Scaling::kPer256) {
-      UNROLLED for (int s = 0; s < 8; s++) fill_vectors(from, s);
+      UNROLLED for (int s = 0; s < 8; s++) fill_vectors(from.afresh(), s, ahead);
       fill_scales(from, 0);
       UNROLLED for (int half = 0; half < 2; half++) {
         UNROLLED for (int i = 0; i < kStretch / kScheme.scale_span; i++) {
@@ -59,12 +67,13 @@ class Unpacked {
       }
     } else {
       for (int s = 0; s < sub_blocks; s++) {
-        fill_vectors(from, s);
+        fill_vectors(from.afresh(), s, ahead);
         if constexpr (kScheme.scaling == Scaling::kPer32) fill_scales(from, s);
       }
     }
   }
 
+  [[nodiscard]] SIMD_INLINE const Unpacked& afresh() const { return *this; }
   [[nodiscard]] SIMD_INLINE Ints vector(int s, int i, int half) const { return vectors_[s][i][half]; }
   [[nodiscard]] SIMD_INLINE Ints sub_scale(int i, int half) const { return sub_scales_[i][half]; }
   [[nodiscard]] SIMD_INLINE Ints offsets(int pair, int half) const { return offsets_[pair][half]; }
@@ -73,7 +82,8 @@ class Unpacked {
 
  private:
   template <WeightType kType>
-  SIMD_INLINE void fill_vectors(Packed<kType> from, int s) {
+  SIMD_INLINE void fill_vectors(Packed<kType> from, int s, Prefetcher& ahead) {
+    ahead.step();
     UNROLLED for (int i = 0; i < kVectorsPer32<kScheme>; i++) {
       UNROLLED for (int half = 0; half < 2; half++) vectors_[s][i][half] = from.vector(s, i, half);
     }

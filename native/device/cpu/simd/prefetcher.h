@@ -1,0 +1,27 @@
+// Asks for the weights ahead a line at a time, between the products. A burst would stall the core.
+#pragma once
+
+// It takes turns between two runs of addresses, since a core reads two streams faster than one.
+struct Prefetcher {
+  const std::byte* next;
+  const std::byte* other;
+  int stride;          // under 64, a line is asked for more than once
+  int lines_per_step;  // these two are for step()
+  int lines_left;
+
+  SIMD_INLINE void next_line() {
+    // Unlike the builtin, this stays where it is written. Only the second-level cache has room for enough misses.
+    asm volatile("prefetcht1 %0" ::"m"(*next));
+    next = std::exchange(other, next + stride);
+  }
+
+  // Where loops are unrolled: this step's share of kLines lines in kSteps steps.
+  template <int kLines, int kSteps>
+  SIMD_INLINE void share(int step) {
+    UNROLLED for (int line = step * kLines / kSteps; line < (step + 1) * kLines / kSteps; line++) next_line();
+  }
+
+  SIMD_INLINE void step() {
+    for (const int stop = std::max(0, lines_left - lines_per_step); lines_left > stop; lines_left--) next_line();
+  }
+};

@@ -1,0 +1,144 @@
+// A stretch of a tile times a few tokens. Integer sums are exact, and the float steps between them are the same
+// for every output however the tokens are grouped, so the batch changes no bit.
+#pragma once
+#include "device/cpu/simd/inputs.h"
+#include "device/cpu/simd/prefetcher.h"
+#include "device/cpu/simd/weights.h"
+
+// An instruction set defines the one of these that kHasByteDot selects.
+Ints add_byte_dot(Ints sums, Ints a, Ints b);
+Shorts multiply_bytes(Ints a, Ints b);
+
+// For each token t and each half h of the tile.
+#define EACH_OUTPUT UNROLLED for (int t = 0; t < kTokens; t++) UNROLLED for (int h = 0; h < 2; h++)
+
+// Packed weights serve few tokens, and prefetch between every two products. Unpacked ones do so once a sub-block.
+template <class Weights>
+SIMD_INLINE void prefetch_at(int vector, Prefetcher& ahead) {
+  if constexpr (!Weights::kUnpacked) {
+    ahead.share<Weights::kLinesPer32, kVectorsPer32<Weights::kScheme>>(vector);
+  } else if (vector == 0) {
+    ahead.step();
+  }
+}
+
+// sums += the dot products of kCount vectors of sub-block s, from `first` on.
+template <int kCount, int kTokens, class Weights>
+SIMD_INLINE void add_dots(Ints (&sums)[kTokens][2], const Weights& w, const Input<Weights::kScheme>* x, int s,
+                          int first, Prefetcher& ahead) {
+  constexpr int kCodesPerWord = 32 / kVectorsPer32<Weights::kScheme>;
+  const auto& source = w.afresh();
+  UNROLLED for (int i = first; i < first + kCount; i++) {
+    prefetch_at<Weights>(i, ahead);
+    const Ints weights[2] = {source.vector(s, i, 0), source.vector(s, i, 1)};
+    EACH_OUTPUT {
+      const Ints codes = splat_word(x[t].codes + 32 * s + kCodesPerWord * i);
+      if constexpr (kHasByteDot) {
+        sums[t][h] = add_byte_dot(sums[t][h], weights[h], codes);
+      } else {
+        if constexpr (Weights::kScheme.run == 0) {
+          sums[t][h] += multiply_shorts(weights[h], codes);
+        } else {
+          sums[t][h] = (Ints)((Shorts)sums[t][h] + multiply_bytes(weights[h], codes));
+        }
+      }
+      keep_in_register(sums[t][h]);
+    }
+  }
+}
+
+// sums += the dot products of sub-block s, times their integer scales where the type has them.
+template <int kTokens, class Weights>
+SIMD_INLINE void add_sub_block(Ints (&sums)[kTokens][2], const Weights& w, const Input<Weights::kScheme>* x, int s,
+                               Prefetcher& ahead) {
+  constexpr Scheme kScheme = Weights::kScheme;
+  constexpr bool kShortSums = !kHasByteDot && kScheme.run > 0, kScaled = kScheme.scaling == Scaling::kPer256;
+  constexpr int kVectors = kVectorsPer32<kScheme>, kPerScale = kVectors * kScheme.scale_span / 32;
+  constexpr int kCount = kShortSums ? kScheme.run : kPerScale;
+  if constexpr (!kShortSums && !kScaled) {
+    add_dots<kCount>(sums, w, x, s, 0, ahead);
+  } else {
+    UNROLLED for (int first = 0; first < kVectors; first += kCount) {
+      Ints dots[kTokens][2] = {};
+      add_dots<kCount>(dots, w, x, s, first, ahead);
+      EACH_OUTPUT {
+        Ints scale = Ints{} + 0x00010001;
+        if constexpr (kScaled) scale = w.sub_scale((s * kVectors + first) / kPerScale, h);
+        sums[t][h] += kShortSums ? multiply_shorts(dots[t][h], scale) : dots[t][h] * scale;
+        keep_in_register(sums[t][h]);
+      }
+    }
+  }
+}
+
+template <int kTokens, class Weights>
+SIMD_INLINE void add_floats(Reals (*totals)[2], const Weights& w, const Input<Weights::kScheme>* x, int s,
+                            Prefetcher& ahead) {
+  Reals sums[kTokens][2] = {};
+  UNROLLED for (int i = 0; i < 32; i++) {
+    prefetch_at<Weights>(i, ahead);
+    const Ints weights[2] = {w.vector(s, i, 0), w.vector(s, i, 1)};
+    EACH_OUTPUT {
+      sums[t][h] = fma((Reals)weights[h], splat(x[t].codes[32 * s + i]), sums[t][h]);
+      keep_in_register(sums[t][h]);
+    }
+  }
+  EACH_OUTPUT totals[t][h] += sums[t][h];
+}
+
+template <int kTokens, class Weights>
+SIMD_INLINE void add_block_of_32(Reals (*totals)[2], const Weights& w, const Input<Weights::kScheme>* x, int s,
+                                 Prefetcher& ahead) {
+  constexpr Scheme kScheme = Weights::kScheme;
+  Ints sums[kTokens][2] = {};
+  if constexpr (!kScheme.offset && kScheme.run > 0) {
+    EACH_OUTPUT sums[t][h] = splat_word(&x[t].biases[s]);
+  }
+  add_sub_block(sums, w, x, s, ahead);
+  EACH_OUTPUT {
+    totals[t][h] = fma(to_reals(sums[t][h]), w.scale(s, h) * x[t].scales[s], totals[t][h]);
+    if constexpr (kScheme.offset) totals[t][h] = fma(w.offset_scale(s, h), splat(x[t].totals[s]), totals[t][h]);
+  }
+}
+
+template <int kTokens, class Weights>
+SIMD_INLINE void add_block_of_256(Reals (*totals)[2], const Weights& w, const Input<Weights::kScheme>* x,
+                                  Prefetcher& ahead) {
+  Ints sums[kTokens][2] = {}, offsets[kTokens][2] = {};
+  if constexpr (Weights::kUnpacked) {
+    for (int s = 0; s < 8; s++) add_sub_block(sums, w, x, s, ahead);
+  } else {
+    UNROLLED for (int s = 0; s < 8; s++) add_sub_block(sums, w, x, s, ahead);
+  }
+  if constexpr (Weights::kScheme.offset) {
+    UNROLLED for (int pair = 0; pair < kStretch / Weights::kScheme.scale_span / 2; pair++) {
+      EACH_OUTPUT {
+        offsets[t][h] += multiply_shorts(w.offsets(pair, h), splat_word(&x[t].sums[2 * pair]));
+        keep_in_register(offsets[t][h]);
+      }
+    }
+  }
+  EACH_OUTPUT {
+    Reals value = to_reals(sums[t][h]) * w.scale(0, h);
+    if constexpr (Weights::kScheme.offset) value = fma(-w.offset_scale(0, h), to_reals(offsets[t][h]), value);
+    totals[t][h] = fma(value, splat(x[t].scales[0]), totals[t][h]);
+  }
+}
+
+template <int kTokens, class Weights>
+SIMD_INLINE void add_stretch(Reals (*totals)[2], const Weights& w, const Input<Weights::kScheme>* x, int sub_blocks,
+                             Prefetcher& ahead) {
+  if constexpr (Weights::kScheme.scaling == Scaling::kPer256) {
+    add_block_of_256<kTokens>(totals, w, x, ahead);
+  } else {
+    for (int s = 0; s < sub_blocks; s++) {
+      if constexpr (Weights::kScheme.scaling == Scaling::kNone) {
+        add_floats<kTokens>(totals, w, x, s, ahead);
+      } else {
+        add_block_of_32<kTokens>(totals, w, x, s, ahead);
+      }
+    }
+  }
+}
+
+#undef EACH_OUTPUT
