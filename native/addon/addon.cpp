@@ -63,8 +63,9 @@ class Bridge : public std::enable_shared_from_this<Bridge> {
     add("stats", [](EngineThread& thread, Arguments arguments) { return from_stats(arguments.Env(), thread.stats()); });
     add("submit", [](EngineThread& thread, Arguments arguments) { thread.submit(to_request(arguments[0])); });
     add("cancel", [id](EngineThread& thread, Arguments arguments) { thread.cancel(id(arguments)); });
-    add("provideMask",
-        [id](EngineThread& thread, Arguments arguments) { thread.provide_mask(id(arguments), to_mask(arguments[1])); });
+    add("provideMasks", [id](EngineThread& thread, Arguments arguments) {
+      thread.provide_masks(id(arguments), to_masks(arguments[1]));
+    });
     add("forgetSession",
         [](EngineThread& thread, Arguments arguments) { thread.forget_session(arguments[0].As<Napi::String>()); });
     object["close"] = Napi::Function::New(env, [self = shared_from_this()](Arguments /*arguments*/) { self->close(); });

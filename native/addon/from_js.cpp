@@ -164,6 +164,8 @@ RuntimeOptions to_runtime_options(const Napi::Value& value) {
   field["tokenCount"].read(options.engine.token_count);
   field["maxSessions"].read_limit(options.engine.max_sessions);
   field["warmResume"].read(options.engine.warm_resume);
+  field["speculate"].read(options.engine.drafts.enabled);
+  field["draftLength"].read_limit(options.engine.drafts.fixed_length);
   return options;
 }
 
@@ -181,9 +183,14 @@ Request to_request(const Napi::Value& value) {
   field["constrained"].read(request.constrained);
   field["session"].read(request.session);
   request.resume_points = field["resumePoints"].list<int>();
+  field["speculate"].read(request.speculate);
   return request;
 }
 
-std::vector<uint32_t> to_mask(const Napi::Value& value) { return Field(value, "mask").words<uint32_t>(); }
+std::vector<Mask> to_masks(const Napi::Value& value) {
+  std::vector<Mask> masks;
+  for (const Field& mask : Field(value, "masks").items()) masks.push_back(mask.words<uint32_t>());
+  return masks;
+}
 
 }  // namespace rekindle::addon

@@ -18,6 +18,12 @@ Napi::Array array_of(Napi::Env env, const std::vector<Item>& items) {
   return array_of(env, items, [](const Item& item) { return item; });
 }
 
+Napi::Float32Array from_floats(Napi::Env env, const std::vector<float>& values) {
+  Napi::Float32Array array = Napi::Float32Array::New(env, values.size());
+  std::copy(values.begin(), values.end(), array.Data());
+  return array;
+}
+
 Napi::Object from_candidate(Napi::Env env, const Candidate& candidate, bool scored) {
   Napi::Object object = Napi::Object::New(env);
   object["id"] = candidate.token;
@@ -32,11 +38,15 @@ Napi::Object from_token(Napi::Env env, const OutputToken& token) {
     object["alternatives"] = array_of(env, token.sample.alternatives,
                                       [&](const Candidate& other) { return from_candidate(env, other, true); });
   }
-  if (!token.logits.empty()) {
-    Napi::Float32Array logits = Napi::Float32Array::New(env, token.logits.size());
-    std::copy(token.logits.begin(), token.logits.end(), logits.Data());
-    object["logits"] = logits;
-  }
+  if (!token.logits.empty()) object["logits"] = from_floats(env, token.logits);
+  return object;
+}
+
+Napi::Object from_guess(Napi::Env env, const GuessLogits& guess) {
+  Napi::Object object = Napi::Object::New(env);
+  object["position"] = guess.position;
+  object["index"] = guess.index;
+  object["logits"] = from_floats(env, guess.logits);
   return object;
 }
 
@@ -51,6 +61,7 @@ void fill(Napi::Object& object, const MaskEvent& event) {
   object["kind"] = "mask";
   object["id"] = event.id;
   object["accepted"] = array_of(object.Env(), event.accepted);
+  object["guesses"] = array_of(object.Env(), event.guesses);
 }
 
 void fill(Napi::Object& object, const FinishEvent& event) {
@@ -67,6 +78,10 @@ void fill(Napi::Object& object, const FinishEvent& event) {
   object["queueMs"] = event.queue_ms;
   object["prefillMs"] = event.prefill_ms;
   object["decodeMs"] = event.decode_ms;
+  object["draftedTokens"] = event.drafted_tokens;
+  object["acceptedTokens"] = event.accepted_tokens;
+  object["guesses"] =
+      array_of(object.Env(), event.guesses, [&](const GuessLogits& guess) { return from_guess(object.Env(), guess); });
 }
 
 void fill(Napi::Object& object, const FatalEvent& event) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <list>
 #include <stdexcept>
 
 namespace rekindle {
@@ -13,13 +14,18 @@ void require(bool holds, const char* problem) {
   if (!holds) throw std::invalid_argument(problem);
 }
 
+bool needs_masks(const Work& work) {
+  return work.sequence->request.constrained && work.rows >= work.sequence->pending() && work.sequence->masks.empty();
+}
+
 }  // namespace
 
-Engine::Engine(Network& network, const EngineOptions& options)
+Engine::Engine(Network& network, const EngineOptions& options, Drafter* drafter)
     : network_(network),
       options_(options),
-      cache_(network, options.max_sessions, options.warm_resume),
-      scheduler_(cache_, network.shape().limits, options.chunks) {
+      cache_(network, drafter, options.max_sessions, options.warm_resume),
+      scheduler_(cache_, network.shape().limits, options.chunks),
+      drafts_(cache_, network.shape().limits, options.drafts, options.max_sessions, drafter) {
   require(options.token_count > 0 && options.token_count <= network.shape().vocabulary,
           "the tokenizer has more tokens than the model has embeddings, or none");
 }
@@ -43,16 +49,13 @@ void Engine::validate(const Request& request) const {
           "a sampling setting is out of range");
 }
 
-void Engine::provide_mask(RequestId id, std::vector<uint32_t> mask) {
-  mask.resize((options_.token_count + 31) / 32);
-  masks_.put(id, std::move(mask));
+void Engine::provide_masks(RequestId id, std::vector<Mask> masks) {
+  for (Mask& mask : masks) mask.resize((options_.token_count + 31) / 32);
+  masks_.put(id, std::move(masks));
 }
 
 void Engine::submit(Request request, Clock::time_point arrived) {
-  if (request.constrained) {
-    masks_.open(request.id);
-    events_.emplace_back(MaskEvent{request.id, {}});
-  }
+  if (request.constrained) masks_.open(request.id);
   scheduler_.add(std::make_unique<Sequence>(std::move(request), network_.shape().limits.context, arrived));
 }
 
@@ -63,35 +66,36 @@ void Engine::cancel(RequestId id) {
 }
 
 void Engine::forget_session(const std::string& name) {
-  if (!name.empty()) cache_.forget(session_id(name));
+  if (name.empty()) return;
+  cache_.forget(session_id(name));
+  drafts_.forget(session_id(name));
 }
 
 void Engine::fail_all(const std::string& error) {
   for (Sequence* sequence : scheduler_.sequences()) finish(*sequence, Finish::kFailed, error);
 }
 
-bool Engine::step() {
+bool Engine::step(const std::function<void()>& on_mask_events) {
   for (Sequence* sequence : scheduler_.sequences()) {
     if (!sequence->sits_out) continue;
-    sequence->mask = masks_.take(sequence->request.id, {});
-    sequence->sits_out = sequence->mask.empty();
+    sequence->masks = masks_.take(sequence->request.id, {});
+    sequence->sits_out = sequence->masks.empty();
   }
-  const std::vector<Work> plan = scheduler_.plan();
+  std::vector<Work> plan = scheduler_.plan();
   if (plan.empty()) return false;
-  network_.forward(pack(plan));
-  collect_masks(plan);
+  drafts_.propose(plan);
+  if (ask_for_masks(plan) && on_mask_events) on_mask_events();
 
-  std::vector<SampleRequest> requests;
-  for (const Work& work : plan) {
-    for (int i = 0; i < work.scored; i++)
-      requests.push_back(sample_request(*work.sequence, work.sequence->next_scored + i));
-  }
-  std::vector<Sample> samples = network_.sample(requests);
+  const Batch batch = pack(plan);
+  drafts_.start_timing();
+  network_.forward(batch);
+  collect_masks(plan);
+  std::vector<Sample> samples = sample(plan);
+  drafts_.stop_timing(batch);
+
   int row = 0;
-  for (const Work& work : plan) {
-    accept(work, std::span(samples).subspan(row, work.scored), row);
-    row += work.scored;
-  }
+  for (size_t i = 0; i < plan.size(); row += plan[i++].scored)
+    accept(plan[i], batch.segments[i], std::span(samples).subspan(row, plan[i].scored), row);
   steps_++;
   return true;
 }
@@ -102,55 +106,77 @@ Batch Engine::pack(const std::vector<Work>& plan) const {
     const KvLease& lease = work.sequence->lease;
     const int first_row = static_cast<int>(batch.tokens.size());
     const auto first = work.sequence->tokens.begin() + lease.computed;
-    batch.tokens.insert(batch.tokens.end(), first, first + work.rows);
+    batch.tokens.insert(batch.tokens.end(), first, first + work.rows - std::ssize(work.guesses));
+    batch.tokens.insert(batch.tokens.end(), work.guesses.begin(), work.guesses.end());
     batch.segments.push_back({first_row, work.rows, lease.computed, {lease.tables.begin(), lease.tables.end()}});
     for (int row = work.rows - work.scored; row < work.rows; row++) batch.scored_rows.push_back(first_row + row);
   }
   return batch;
 }
 
+bool Engine::ask_for_masks(const std::vector<Work>& plan) {
+  bool asked = false;
+  for (const Work& work : plan) {
+    Sequence& sequence = *work.sequence;
+    if (!needs_masks(work) || std::exchange(sequence.masks_asked, true)) continue;
+    const auto news = sequence.tokens.begin() + std::exchange(sequence.grammar_length, sequence.length());
+    events_.emplace_back(MaskEvent{sequence.request.id, {news, sequence.tokens.end()}, work.guesses});
+    asked = true;
+  }
+  return asked;
+}
+
 void Engine::collect_masks(const std::vector<Work>& plan) {
   const MaskWait& wait = options_.mask_wait;
   const Clock::time_point deadline = Clock::now() + (scheduler_.running() == 1 ? wait.alone : wait.in_batch);
   for (const Work& work : plan) {
-    Sequence& sequence = *work.sequence;
-    if (!sequence.request.constrained || work.rows < sequence.pending() || !sequence.mask.empty()) continue;
-    sequence.mask = masks_.take(sequence.request.id, deadline);
-    sequence.sits_out = sequence.mask.empty();
+    if (!needs_masks(work)) continue;
+    work.sequence->masks = masks_.take(work.sequence->request.id, deadline);
+    work.sequence->sits_out = work.sequence->masks.empty();
   }
+}
+
+// A guess's row is sampled just as plain decoding would sample it if the guesses so far were the reply.
+std::vector<Sample> Engine::sample(const std::vector<Work>& plan) {
+  std::vector<SampleRequest> requests;
+  std::list<std::vector<LogitAdjustment>> kept_alive;
+  for (const Work& work : plan) {
+    const Sequence& sequence = *work.sequence;
+    for (int i = 0; i < work.scored; i++) requests.push_back(sample_request(sequence, sequence.next_scored + i));
+    if (!sequence.penalties.follow_the_reply()) continue;
+    auto request = requests.end() - std::ssize(work.guesses);
+    for (std::vector<LogitAdjustment>& list : sequence.penalties.along(work.guesses))
+      (request++)->adjustments = kept_alive.emplace_back(std::move(list));
+  }
+  return network_.sample(requests);
 }
 
 SampleRequest Engine::sample_request(const Sequence& sequence, int position) const {
-  const Request& request = sequence.request;
-  if (position + 1 < sequence.length()) {
+  const int top_logprobs = sequence.request.top_logprobs, guesses = position + 1 - sequence.length();
+  if (guesses < 0) {
     return {.token_count = options_.token_count,
             .forced = sequence.tokens[position + 1],
-            .alternatives = std::max(0, request.top_logprobs)};
+            .alternatives = std::max(0, top_logprobs)};
   }
-  const SamplingSettings& settings = request.sampling;
-  return {options_.token_count,
-          settings.temperature,
-          settings.top_k,
-          settings.top_p,
-          settings.min_p,
-          settings.seed,
-          position,
-          sequence.penalties.adjustments(),
-          sequence.mask,
-          -1,
-          request.top_logprobs};
+  SampleRequest request = sequence.draw_after(position, options_.token_count);
+  if (guesses < std::ssize(sequence.masks)) request.mask = sequence.masks[guesses];
+  request.alternatives = top_logprobs;
+  return request;
 }
 
-void Engine::accept(const Work& work, std::span<Sample> samples, int first_scored_row) {
+// Takes sampled tokens in order, for as long as each is the guess that the next row was computed from.
+void Engine::accept(const Work& work, Segment segment, std::span<Sample> samples, int first_scored_row) {
   Sequence& sequence = *work.sequence;
   const Request& request = sequence.request;
-  const int late = sequence.sits_out && work.scored > 0 ? 1 : 0;
   TokensEvent event{request.id, {}};
   std::optional<Finish> end;
   std::string error;
-  for (int i = 0; i < work.scored - late && !end; i++, sequence.next_scored++) {
-    const Token token = samples[i].chosen.token;
+  size_t generated = 0;
+  int used = 0;
+  for (bool on_track = true; used < work.scored && on_track && !end; used++, sequence.next_scored++) {
+    const Token token = samples[used].chosen.token;
     const bool in_prompt = sequence.next_scored + 1 < sequence.length();
+    if (!in_prompt && request.constrained && generated >= sequence.masks.size()) break;
     if (!in_prompt && !sequence.first_token) {
       sequence.first_token = Clock::now();
       event.first = true;
@@ -165,17 +191,26 @@ void Engine::accept(const Work& work, std::span<Sample> samples, int first_score
       end = Finish::kStop;
       sequence.report.stop_token = token;
     } else {
-      event.tokens.push_back({std::move(samples[i]), in_prompt || request.top_logprobs >= 0, in_prompt,
-                              request.return_logits ? network_.logits(first_scored_row + i) : std::vector<float>()});
+      event.tokens.push_back({std::move(samples[used]), in_prompt || request.top_logprobs >= 0, in_prompt,
+                              request.return_logits ? network_.logits(first_scored_row + used) : std::vector<float>()});
       if (in_prompt) continue;
       sequence.tokens.push_back(token);
       sequence.penalties.add_generated(token);
-      sequence.mask.clear();
       if (sequence.length() == sequence.max_length) end = Finish::kLength;
-      if (request.constrained && !end) events_.emplace_back(MaskEvent{request.id, {token}});
+      on_track = generated < work.guesses.size() && work.guesses[generated] == token;
+      generated++;
+      if (on_track) sequence.report.accepted_tokens++;
     }
   }
-  cache_.advance(sequence.lease, sequence.first_tokens(sequence.lease.computed + work.rows - late));
+  sequence.report.drafted_tokens += static_cast<int>(work.guesses.size());
+  if (generated > 0) {
+    sequence.masks.clear();
+    sequence.masks_asked = false;
+  }
+  // The KV of the other rows stays behind in the pages, where later positions overwrite it.
+  segment.rows -= work.scored - used;
+  drafts_.settle(sequence, segment);
+  cache_.advance(sequence.lease, sequence.first_tokens(segment.position + segment.rows));
   if (!event.tokens.empty()) events_.emplace_back(std::move(event));
   if (end) finish(sequence, *end, std::move(error));
 }
@@ -183,6 +218,7 @@ void Engine::accept(const Work& work, std::span<Sample> samples, int first_score
 void Engine::finish(Sequence& sequence, Finish how, std::string error) {
   const std::unique_ptr<Sequence> owned = scheduler_.remove(sequence);
   masks_.close(sequence.request.id);
+  drafts_.finish(sequence);
   const Clock::time_point now = Clock::now(), started = sequence.started.value_or(now),
                           first = sequence.first_token.value_or(now);
   FinishEvent& report = sequence.report;

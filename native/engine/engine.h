@@ -1,9 +1,9 @@
-// The decode loop. A step is schedule, forward, accept.
+// The decode loop. A step is schedule, guess, forward, accept. Plain decoding is a step with no guesses.
 #pragma once
 #include <vector>
 
+#include "engine/draft/controller.h"
 #include "engine/mask_inbox.h"
-#include "engine/scheduler.h"
 
 namespace rekindle {
 
@@ -19,22 +19,25 @@ struct EngineOptions {
   int max_sessions = 64;
   bool warm_resume = true;
   MaskWait mask_wait{std::chrono::milliseconds(100), std::chrono::milliseconds(3)};
+  DraftOptions drafts{};
 };
 
-// One thread drives it. Only `validate` and `provide_mask` may be called from others.
+// One thread drives it. Only `validate` and `provide_masks` may be called from others.
 class Engine {
  public:
-  Engine(Network& network, const EngineOptions& options);
+  // `drafter` joins the suffix drafts.
+  Engine(Network& network, const EngineOptions& options, Drafter* drafter = nullptr);
 
   // Throws if the request can never run.
   void validate(const Request& request) const;
-  void provide_mask(RequestId id, std::vector<uint32_t> mask);
+  void provide_masks(RequestId id, std::vector<Mask> masks);
 
   void submit(Request request, Clock::time_point arrived = Clock::now());
   void cancel(RequestId id);
   void forget_session(const std::string& name);
   // False if nothing can run until one of the calls above. Throws if the device fails.
-  bool step();
+  // `on_mask_events` is called before a forward pass that wants masks, so that they can be made while it runs.
+  bool step(const std::function<void()>& on_mask_events = {});
   void fail_all(const std::string& error);
 
   std::vector<Event> take_events() { return std::exchange(events_, {}); }
@@ -42,15 +45,18 @@ class Engine {
 
  private:
   [[nodiscard]] Batch pack(const std::vector<Work>& plan) const;
+  bool ask_for_masks(const std::vector<Work>& plan);
   void collect_masks(const std::vector<Work>& plan);
+  std::vector<Sample> sample(const std::vector<Work>& plan);
   [[nodiscard]] SampleRequest sample_request(const Sequence& sequence, int position) const;
-  void accept(const Work& work, std::span<Sample> samples, int first_scored_row);
+  void accept(const Work& work, Segment segment, std::span<Sample> samples, int first_scored_row);
   void finish(Sequence& sequence, Finish how, std::string error = {});
 
   Network& network_;
   const EngineOptions options_;
   KvCache cache_;
   Scheduler scheduler_;
+  DraftController drafts_;
   MaskInbox masks_;
   std::vector<Event> events_;
   int64_t steps_ = 0;

@@ -27,8 +27,8 @@ void EngineThread::cancel(RequestId id) {
   post([id](Engine& engine) { engine.cancel(id); });
 }
 
-void EngineThread::provide_mask(RequestId id, std::vector<uint32_t> mask) {
-  runtime_->engine.provide_mask(id, std::move(mask));
+void EngineThread::provide_masks(RequestId id, std::vector<Mask> masks) {
+  runtime_->engine.provide_masks(id, std::move(masks));
   post([](Engine& /*woken*/) {});
 }
 
@@ -83,7 +83,7 @@ bool EngineThread::step() {
     return false;
   }
   try {
-    return runtime_->engine.step();
+    return runtime_->engine.step([this] { report(true); });
   } catch (const std::exception& error) {
     // Nothing that the device holds can be trusted any more.
     failure_ = error.what();

@@ -29,7 +29,7 @@ class EngineThread {
 
   void submit(Request request);
   void cancel(RequestId id);
-  void provide_mask(RequestId id, std::vector<uint32_t> mask);
+  void provide_masks(RequestId id, std::vector<Mask> masks);
   void forget_session(std::string name);
   [[nodiscard]] EngineStats stats() const;
 

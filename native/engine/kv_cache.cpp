@@ -28,8 +28,9 @@ void move_to(KvLease& lease, PrefixNode* node) {
 
 }  // namespace
 
-KvCache::KvCache(Network& network, int max_sessions, bool warm_resume)
+KvCache::KvCache(Network& network, PageFollower* follower, int max_sessions, bool warm_resume)
     : network_(network),
+      follower_(follower),
       groups_(network.shape().groups),
       warm_resume_(warm_resume),
       pools_(pools_for(groups_)),
@@ -88,7 +89,9 @@ PageId KvCache::allocate(size_t group) {
   while (pools_[group].free_pages() == 0) {
     if (!tree_.evict(group)) return kNoPage;
   }
-  return pools_[group].allocate();
+  const PageId page = pools_[group].allocate();
+  if (group == 0 && follower_ != nullptr) follower_->page_taken(page);
+  return page;
 }
 
 // A later prompt may part from this one at a resume point, or a few tokens of framing before it.
@@ -119,6 +122,8 @@ bool KvCache::resume(KvLease& lease, const CacheMatch& match) {
       return false;
     }
     network_.copy_page(static_cast<int>(group), lease.tables[group].back(), copy);
+    if (group == 0 && follower_ != nullptr)
+      follower_->page_copied(lease.tables[0].back(), copy, match.resume % kPageTokens);
     pools_[group].release(std::exchange(lease.tables[group].back(), copy));
   }
   return true;

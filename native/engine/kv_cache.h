@@ -23,9 +23,23 @@ struct CacheMatch {
   ReuseReason reason = ReuseReason::kNew;
 };
 
+// Keeps KV of its own under the page ids of group 0.
+class PageFollower {
+ public:
+  PageFollower() = default;
+  PageFollower(const PageFollower&) = delete;
+  PageFollower& operator=(const PageFollower&) = delete;
+  virtual ~PageFollower() = default;
+
+  // What the page held is of no use any more.
+  virtual void page_taken(PageId /*page*/) {}
+  virtual void page_copied(PageId /*from*/, PageId /*to*/, int /*slots*/) {}
+};
+
 class KvCache {
  public:
-  KvCache(Network& network, int max_sessions, bool warm_resume);
+  // `follower` may be null.
+  KvCache(Network& network, PageFollower* follower, int max_sessions, bool warm_resume);
 
   // The last position up to `limit` at which every group is complete. It holds until the cache is next changed.
   [[nodiscard]] CacheMatch find(std::span<const Token> tokens, int limit) const;
@@ -55,6 +69,7 @@ class KvCache {
   PrefixNode* publish(KvLease& lease, std::span<const Token> tokens, int page, bool keep_windows);
 
   Network& network_;
+  PageFollower* follower_;
   const std::vector<PageGroup>& groups_;
   bool warm_resume_;
   std::vector<PagePool> pools_;

@@ -21,17 +21,17 @@ class MaskInbox {
     masks_.erase(id);
   }
 
-  // A mask for a request that has ended is dropped.
-  void put(RequestId id, std::vector<uint32_t> mask) {
+  // Masks for a request that has ended are dropped.
+  void put(RequestId id, std::vector<Mask> masks) {
     {
       const std::scoped_lock lock(mutex_);
-      if (const auto found = masks_.find(id); found != masks_.end()) found->second = std::move(mask);
+      if (const auto found = masks_.find(id); found != masks_.end()) found->second = std::move(masks);
     }
     arrived_.notify_one();
   }
 
   // Empty if none has come by the deadline.
-  std::vector<uint32_t> take(RequestId id, std::chrono::steady_clock::time_point deadline) {
+  std::vector<Mask> take(RequestId id, std::chrono::steady_clock::time_point deadline) {
     std::unique_lock lock(mutex_);
     arrived_.wait_until(lock, deadline, [&] { return !masks_[id].empty(); });
     return std::exchange(masks_[id], {});
@@ -40,7 +40,7 @@ class MaskInbox {
  private:
   std::mutex mutex_;
   std::condition_variable arrived_;
-  std::unordered_map<RequestId, std::vector<uint32_t>> masks_;
+  std::unordered_map<RequestId, std::vector<Mask>> masks_;
 };
 
 }  // namespace rekindle

@@ -1,5 +1,6 @@
 // Keeps a request's biases and penalties as a list of changes to the logits.
 #pragma once
+#include <algorithm>
 #include <unordered_map>
 #include <vector>
 
@@ -23,8 +24,22 @@ class Penalties {
   void add_generated(Token token) {
     if (!follow_the_reply()) return;
     Entry& found = entry(token);
-    adjustments_[found.index].penalty = repetition_;
-    adjustments_[found.index].bias -= frequency_ + (std::exchange(found.generated, true) ? 0 : presence_);
+    count(adjustments_[found.index], std::exchange(found.generated, true));
+  }
+
+  // What `adjustments` would be after each of these tokens.
+  [[nodiscard]] std::vector<std::vector<LogitAdjustment>> along(std::span<const Token> guesses) const {
+    std::vector<std::vector<LogitAdjustment>> lists;
+    for (auto guess = guesses.begin(); guess != guesses.end(); ++guess) {
+      std::vector<LogitAdjustment> list = lists.empty() ? adjustments_ : lists.back();
+      auto change = std::ranges::find(list, *guess, &LogitAdjustment::token);
+      if (change == list.end()) change = list.insert(change, {*guess, 1, 0});
+      const auto known = entries_.find(*guess);
+      count(*change,
+            (known != entries_.end() && known->second.generated) || std::find(guesses.begin(), guess, *guess) != guess);
+      lists.push_back(std::move(list));
+    }
+    return lists;
   }
 
   [[nodiscard]] std::span<const LogitAdjustment> adjustments() const { return adjustments_; }
@@ -34,6 +49,11 @@ class Penalties {
     size_t index;
     bool generated;
   };
+
+  void count(LogitAdjustment& change, bool generated_before) const {
+    change.penalty = repetition_;
+    change.bias -= frequency_ + (generated_before ? 0 : presence_);
+  }
 
   Entry& entry(Token token) {
     const auto [found, added] = entries_.try_emplace(token, Entry{adjustments_.size(), false});

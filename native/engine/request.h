@@ -10,6 +10,7 @@
 namespace rekindle {
 
 using RequestId = int64_t;
+using Mask = std::vector<uint32_t>;
 
 struct SamplingSettings {
   float temperature = 0;
@@ -35,6 +36,7 @@ struct Request {
   bool constrained = false;
   std::string session;
   std::vector<int> resume_points;
+  bool speculate = true;
 };
 
 enum class ReuseReason : uint8_t { kNew, kExactPrefix, kEqual, kMismatch, kWindowEvicted };
@@ -56,6 +58,13 @@ struct TokensEvent {
 struct MaskEvent {
   RequestId id;
   std::vector<Token> accepted;
+  std::vector<Token> guesses;
+};
+
+struct GuessLogits {
+  int position;  // of the draft's first guess
+  int index;     // within the draft
+  std::vector<float> logits;
 };
 
 struct FinishEvent {
@@ -69,6 +78,9 @@ struct FinishEvent {
   double queue_ms = 0;
   double prefill_ms = 0;
   double decode_ms = 0;
+  int drafted_tokens = 0;
+  int accepted_tokens = 0;
+  std::vector<GuessLogits> guesses;
 };
 
 struct FatalEvent {

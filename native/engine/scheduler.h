@@ -8,11 +8,12 @@
 
 namespace rekindle {
 
-// A sequence's next `rows` positions, of which the last `scored` need logits.
+// A sequence's next `rows` positions, of which the last `scored` need logits. Its guesses take the very last.
 struct Work {
   Sequence* sequence;
   int rows;
   int scored;
+  std::vector<Token> guesses{};
 };
 
 struct ChunkSizes {

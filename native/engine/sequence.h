@@ -4,6 +4,7 @@
 #include <functional>
 #include <optional>
 
+#include "engine/draft/acceptance.h"
 #include "engine/kv_cache.h"
 #include "engine/penalties.h"
 
@@ -32,6 +33,14 @@ struct Sequence {
   [[nodiscard]] int prompt_length() const { return static_cast<int>(request.prompt.size()); }
   [[nodiscard]] int pending() const { return length() - lease.computed; }
   [[nodiscard]] std::span<const Token> first_tokens(int count) const { return std::span(tokens).first(count); }
+  [[nodiscard]] bool may_guess_after(int length) const { return request.speculate && length + 1 < max_length; }
+
+  // How the token after `position` is chosen. A drafter that draws its guess in the same way gets the same noise.
+  [[nodiscard]] SampleRequest draw_after(int position, int token_count) const {
+    const SamplingSettings& settings = request.sampling;
+    return {token_count,    settings.temperature, settings.top_k, settings.top_p,
+            settings.min_p, settings.seed,        position,       penalties.adjustments()};
+  }
 
   const Request request;
   std::vector<Token> tokens;  // the prompt, then the reply
@@ -41,8 +50,13 @@ struct Sequence {
   // The first position whose logits are still wanted. No KV from there on is taken from the cache.
   int next_scored;
 
-  std::vector<uint32_t> mask;  // for the next token, once it has come
-  bool sits_out = false;       // its mask was late
+  int grammar_length = prompt_length();  // the tokens that the grammar has been told of end here
+  bool masks_asked = false;
+  std::vector<Mask> masks;  // for the next token, then for the one after each guess that the grammar allows
+  bool sits_out = false;    // its masks were late
+
+  std::array<DraftRecord, 2> draft_records;  // of suffix drafts, and of the learned drafter
+  int copy_distance = 0;                     // how far back the text lay that it last copied
 
   const Clock::time_point arrived;
   std::optional<Clock::time_point> started;

@@ -58,9 +58,10 @@ void bench(const Flags& flags) {
   const std::vector<int> depths = numbers(flags.at("--depths"));
   const int prefill = number("--prefill"), steps = number("--steps");
   const int context = *std::max_element(depths.begin(), depths.end()) + prefill + steps + 8;
-  Runtime runtime(
-      random_model(shape, flags.at("--weights")),
-      {{flags.at("--device"), number("--threads"), number("--graphs") != 0}, {0, context}, {shape.vocabulary}});
+  Runtime runtime(random_model(shape, flags.at("--weights")),
+                  {{flags.at("--device"), number("--threads"), number("--graphs") != 0},
+                   {0, context},
+                   {.token_count = shape.vocabulary, .drafts = {.enabled = false}}});
   std::printf("%s, %s, on %s\n", flags.at("--shape").c_str(), flags.at("--weights").c_str(),
               runtime.opened.device->description().c_str());
   for (const int depth : depths) {

@@ -27,12 +27,19 @@ NetworkShape shape_of(const FakeSetup& setup) {
           kFakeVocabulary};
 }
 
-EngineOptions options_of(const FakeSetup& setup) {
+FakeModel draft_model_of(const FakeSetup& setup) {
+  std::vector<FakeLayer> layers = model_of(setup).layers;
+  for (FakeLayer& layer : layers) layer.group = 0;
+  return FakeModel(layers, setup.drafter == FakeDrafter::kSimilar ? 1 : 0);
+}
+
+EngineOptions options_of(const FakeSetup& setup, const double& seconds) {
   return {.token_count = kFakeVocabulary,
           .chunks = {setup.chunk, std::min(setup.chunk, 24)},
           .max_sessions = setup.max_sessions,
           .warm_resume = setup.warm_resume,
-          .mask_wait = {}};
+          .mask_wait = {},
+          .drafts = {setup.drafter != FakeDrafter::kNone, setup.draft_length, [&seconds] { return seconds; }}};
 }
 
 // Counts anew for each token, where the engine keeps a running list.
@@ -57,7 +64,21 @@ std::vector<uint32_t> fake_mask(std::span<const Token> reply) {
 }
 
 FakeEngine::FakeEngine(const FakeSetup& setup)
-    : network(model_of(setup), shape_of(setup)), engine(network, options_of(setup)) {}
+    : network(model_of(setup), shape_of(setup)),
+      draft_network(draft_model_of(setup), shape_of(setup)),
+      drafter(draft_network, kFakeVocabulary),
+      engine(network, options_of(setup, seconds), setup.drafter > FakeDrafter::kSuffix ? &drafter : nullptr) {
+  const auto timed = [this, machine = setup.machine](double scale) {
+    return [this, machine, scale, steps = 0](int rows) mutable {
+      const uint64_t bits = mix_bits(++steps);
+      const double noise = bits % 50 == 0 ? 2 : 0.95 + 0.001 * static_cast<double>(bits % 101);
+      seconds += scale * noise * (1 + machine.row_cost * std::max(0, rows - machine.free_rows));
+    };
+  };
+  draft_network.contrary = setup.drafter == FakeDrafter::kWrong;
+  network.on_forward = timed(1);
+  draft_network.on_forward = timed(setup.machine.draft_cost);
+}
 
 RequestId FakeEngine::submit(Request request) {
   request.id = std::ssize(requests);
@@ -74,7 +95,7 @@ void FakeEngine::take_events() {
 
 bool FakeEngine::step() {
   take_events();
-  const bool ran = engine.step();
+  const bool ran = engine.step([this] { take_events(); });
   take_events();
   return ran;
 }
@@ -83,7 +104,14 @@ void FakeEngine::answer_masks() {
   for (const MaskEvent& event : std::exchange(unanswered, {})) {
     std::vector<Token>& reply = grammar_replies_[event.id];
     reply.insert(reply.end(), event.accepted.begin(), event.accepted.end());
-    engine.provide_mask(event.id, fake_mask(reply));
+    std::vector<Token> guessed = reply;
+    std::vector<Mask> masks{fake_mask(guessed)};
+    for (const Token guess : event.guesses) {
+      if ((masks.back()[0] >> guess & 1) == 0) break;
+      guessed.push_back(guess);
+      masks.push_back(fake_mask(guessed));
+    }
+    engine.provide_masks(event.id, masks);
   }
 }
 

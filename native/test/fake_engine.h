@@ -2,10 +2,21 @@
 #pragma once
 #include <map>
 
+#include "engine/draft/model_drafter.h"
 #include "test/fake_network.h"
 #include "test/random_model.h"
 
 namespace rekindle::test {
+
+// All but the first make suffix drafts. The last three add a draft model.
+enum class FakeDrafter : uint8_t { kNone, kSuffix, kTwin, kSimilar, kWrong };
+
+// A step takes a second, and `row_cost` more for each row past `free_rows`. Now and then it stalls.
+struct FakeMachine {
+  int free_rows = 4;
+  double row_cost = 0.1;
+  double draft_cost = 0.1;  // of the draft model, as a share of the target's
+};
 
 struct FakeSetup {
   std::vector<int> windows{};  // of the groups after the first, ascending
@@ -15,6 +26,9 @@ struct FakeSetup {
   int sequences = 8;
   int max_sessions = 8;
   bool warm_resume = true;
+  FakeDrafter drafter = FakeDrafter::kNone;
+  int draft_length = 0;
+  FakeMachine machine{};
 };
 
 // What the fake grammar allows after a reply so far.
@@ -37,7 +51,9 @@ class FakeEngine {
   // Throws unless nothing runs, and every page is free or cached.
   void check_idle() const;
 
-  FakeNetwork network;
+  double seconds = 0;
+  FakeNetwork network, draft_network;
+  ModelDrafter drafter;
   Engine engine;
   std::vector<Request> requests;  // by id
   std::map<RequestId, Outcome> outcomes;

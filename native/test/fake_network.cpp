@@ -70,12 +70,16 @@ void FakeNetwork::forward(const Batch& batch) {
   CHECK(std::adjacent_find(written.begin(), written.end()) == written.end());
   logits_.clear();
   for (const int row : batch.scored_rows) logits_.push_back(model.logits(batch.tokens.at(row), states[row]));
-  rows_run += last_rows = static_cast<int>(states.size());
+  rows_run += std::ssize(states);
+  on_forward(static_cast<int>(states.size()));
 }
 
 std::vector<Sample> FakeNetwork::sample(std::span<const SampleRequest> requests) {
   std::vector<Sample> samples;
   for (const SampleRequest& request : requests) samples.push_back(sampler_.sample(logits_.at(samples.size()), request));
+  for (Sample& sample : samples) {
+    if (contrary) sample.chosen.token = (sample.chosen.token + 1) % kFakeVocabulary;
+  }
   return samples;
 }
 

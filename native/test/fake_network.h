@@ -1,5 +1,6 @@
 // A network without weights. Its logits depend on every slot of KV that it reads, so a wrong page changes them.
 #pragma once
+#include <functional>
 #include <vector>
 
 #include "model/network.h"
@@ -50,8 +51,9 @@ class FakeNetwork : public Network {
   void copy_page(int group, PageId from, PageId to) override;
 
   const FakeModel model;
+  bool contrary = false;  // it names the token after the one that it drew
   int64_t rows_run = 0;
-  int last_rows = 0;
+  std::function<void(int rows)> on_forward = [](int /*rows*/) {};
 
  private:
   uint64_t& slot(size_t layer, const Segment& segment, int position);

@@ -37,6 +37,7 @@ Request random_request(const FakeEngine& fake, Dice& dice) {
   if (dice.one_in(5)) request.sampling.repetition_penalty = 2;
   if (dice.one_in(5)) request.sampling.logit_bias = {{dice.below(kFakeVocabulary), 4.F}};
   request.score_prompt = dice.one_in(12);
+  request.speculate = !dice.one_in(6);
   request.constrained = dice.one_in(4);
   if (dice.one_in(2)) request.session = random_session(dice);
   for (int i = dice.below(3); i > 0; i--)

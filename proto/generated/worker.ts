@@ -168,6 +168,8 @@ export interface GenerateRequest {
    * which needs the whole prompt to be computed again.
    */
   echo: boolean;
+  /** Decodes one token a step. The tokens are the same either way. */
+  noDrafts: boolean;
 }
 
 export interface GenerateEvent {
@@ -254,6 +256,7 @@ export interface Closing {
   /** From leaving the queue to the first token, and from there to the last. */
   prefillMs: number;
   decodeMs: number;
+  /** Guesses that were checked, and those of them that were right. */
   draftedTokens: number;
   acceptedTokens: number;
 }
@@ -1428,6 +1431,7 @@ function createBaseGenerateRequest(): GenerateRequest {
     sessionId: "",
     grammar: "",
     echo: false,
+    noDrafts: false,
   };
 }
 
@@ -1459,6 +1463,9 @@ export const GenerateRequest: MessageFns<GenerateRequest> = {
     }
     if (message.echo !== false) {
       writer.uint32(72).bool(message.echo);
+    }
+    if (message.noDrafts !== false) {
+      writer.uint32(80).bool(message.noDrafts);
     }
     return writer;
   },
@@ -1548,6 +1555,14 @@ export const GenerateRequest: MessageFns<GenerateRequest> = {
             message.echo = reader.bool();
             continue;
           }
+          case 10: {
+            if (tag !== 80) {
+              break;
+            }
+
+            message.noDrafts = reader.bool();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1578,6 +1593,7 @@ export const GenerateRequest: MessageFns<GenerateRequest> = {
     message.sessionId = object.sessionId ?? "";
     message.grammar = object.grammar ?? "";
     message.echo = object.echo ?? false;
+    message.noDrafts = object.noDrafts ?? false;
     return message;
   },
 };

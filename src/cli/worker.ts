@@ -28,6 +28,8 @@ interface WorkerFlags {
   kv_memory?: number;
   max_context?: number;
   max_waiting: number;
+  speculate: boolean;
+  draft_length?: number;
 }
 
 function boolean(text: string): boolean {
@@ -67,6 +69,8 @@ function settingsOf(flags: WorkerFlags): WorkerSettings {
     maxWaiting: flags.max_waiting,
     warmResume: flags.warm_resume,
     cudaGraph: flags.cuda_graph,
+    speculate: flags.speculate,
+    draftLength: flags.draft_length,
   };
 }
 
@@ -109,7 +113,8 @@ export function workerCommand(): Command {
     .option('--kv_memory <bytes>', 'the budget of KV (default: from the free memory)', byteSize)
     .option('--max_context <tokens>', "the longest sequence (default: the model's, cut to the budget)", integer(2))
     .option('--max_waiting <count>', 'requests that may wait before one is refused', integer(1), 256)
-    .option('--speculate <boolean>', 'no effect: the engine makes no drafts', boolean, true)
+    .option('--speculate <boolean>', 'check guessed tokens along with each real one', boolean, true)
+    .option('--draft_length <count>', 'guesses in every step (default: as many as pay)', integer(1, 63))
     .configureOutput({
       outputError: (text, write) =>
         write(

@@ -21,6 +21,7 @@ export interface WorkerSettings {
   maxContext?: number;
   maxWaiting: number;
   speculate: boolean;
+  draftLength?: number;
 }
 
 /** Up to the socket, names and order are those of ExecuTorch's worker. */
@@ -48,6 +49,7 @@ export function workerArguments(settings: WorkerSettings, socket: string): strin
     max_context: settings.maxContext,
     max_waiting: settings.maxWaiting,
     speculate: settings.speculate,
+    draft_length: settings.draftLength,
   };
   return Object.entries(named).flatMap(([name, value]) => {
     if (value === undefined) return [];

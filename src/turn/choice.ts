@@ -65,6 +65,7 @@ export async function generateChoice(
       sampling: resolveSampling(request.sampling, link.facts.samplingDefaults, order.nth),
       maxTokens: request.maxTokens,
       ignoreEos: request.ignoreEos,
+      noDrafts: request.noDrafts ?? false,
       topLogprobs: request.topLogprobs,
       sessionId: order.sessionId,
       grammar: plan.grammar,

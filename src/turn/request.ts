@@ -11,6 +11,7 @@ export interface TurnRequest {
   sampling: SamplingChoices;
   maxTokens?: number;
   ignoreEos: boolean;
+  noDrafts?: boolean;
   stop: string[];
   /** Present: tokens are scored, each with this many alternatives. */
   topLogprobs?: number;

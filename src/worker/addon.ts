@@ -22,6 +22,10 @@ export interface EngineOptions {
   cudaGraph?: boolean;
   /** The most prompt tokens in one step. */
   chunkTokens?: number;
+  /** False: no drafts of any kind. */
+  speculate?: boolean;
+  /** Every step checks this many guesses, whatever that costs. Default: the controller chooses. */
+  draftLength?: number;
 }
 
 export interface EngineFacts {
@@ -66,6 +70,8 @@ export interface EngineRequest {
   session?: string;
   /** Positions from which a later prompt may differ. Sliding windows are kept behind them. */
   resumePoints?: number[];
+  /** False: no guesses for this request. */
+  speculate?: boolean;
 }
 
 export interface EngineToken {
@@ -85,13 +91,15 @@ export interface TokensEvent {
 }
 
 /**
- * Asks for the mask of the next token while its forward pass runs. `accepted` are the tokens generated since
- * the last such event. Answer each with one `provideMask`; until then the request sits out.
+ * Asks for masks while the forward pass runs: the next token's, then the one behind each of `guesses` for as long as
+ * the grammar allows them. `accepted` are the tokens generated since the last such event. Answer each with one
+ * `provideMasks`; until then the request sits out.
  */
 export interface MaskEvent {
   kind: 'mask';
   id: number;
   accepted: number[];
+  guesses: number[];
 }
 
 export type ReuseReason = 'new' | 'exact_prefix' | 'equal' | 'mismatch' | 'window_evicted';
@@ -110,6 +118,10 @@ export interface FinishEvent {
   queueMs: number;
   prefillMs: number;
   decodeMs: number;
+  draftedTokens: number;
+  acceptedTokens: number;
+  /** With `returnLogits`: what a draft model's guesses were drawn from. `position` is that of the draft's first. */
+  guesses: Array<{ position: number; index: number; logits: Float32Array }>;
 }
 
 /** The device has failed for good. Every request has been failed, and the process should exit. */
@@ -138,7 +150,7 @@ export interface Engine {
   submit(request: EngineRequest): void;
   cancel(id: number): void;
   /** Bit `t % 32` of word `t / 32` allows token `t`. Tokens past the mask's end are forbidden. */
-  provideMask(id: number, mask: Int32Array): void;
+  provideMasks(id: number, masks: Int32Array[]): void;
   forgetSession(session: string): void;
   /** As of the last step. It is up to date by the time a `FinishEvent` arrives. */
   stats(): EngineStats;

@@ -80,6 +80,7 @@ export function requestSettings({ facts }: Model, request: GenerateRequest): Req
     scorePrompt: request.echo && topLogprobs !== undefined,
     constrained,
     session: request.sessionId || undefined,
+    speculate: !request.noDrafts,
   };
 }
 

@@ -9,7 +9,7 @@ import {
   type Reuse,
   type Token,
 } from '../../proto/generated/worker.js';
-import type { EngineRequest, EngineToken, FinishEvent } from './addon.js';
+import type { EngineRequest, EngineToken, FinishEvent, MaskEvent } from './addon.js';
 import { Malformed, messageOf, Refused } from './errors.js';
 import type { Matcher } from './grammar/contract.js';
 import type { Model } from './model.js';
@@ -110,10 +110,10 @@ export class Generation {
     this.sendPiece(generated, false);
   }
 
-  async onMaskWanted(accepted: number[]): Promise<void> {
+  async onMasksWanted({ accepted, guesses }: MaskEvent): Promise<void> {
     try {
-      const mask = await this.matcher?.nextMask(accepted);
-      if (mask && this.state === 'submitted') this.model.engine.provideMask(this.id, mask);
+      const masks = await this.matcher?.masksAlong(accepted, guesses);
+      if (masks && this.state === 'submitted') this.model.engine.provideMasks(this.id, masks);
     } catch (error) {
       this.fail(`the grammar failed: ${messageOf(error)}`);
     }
@@ -130,6 +130,8 @@ export class Generation {
       queueMs: event.queueMs,
       prefillMs: event.prefillMs,
       decodeMs: event.decodeMs,
+      draftedTokens: event.draftedTokens,
+      acceptedTokens: event.acceptedTokens,
     });
   }
 

@@ -58,7 +58,7 @@ export class Generations {
   dispatch(event: Exclude<EngineEvent, FatalEvent>): void {
     const generation = this.byId.get(event.id);
     if (event.kind === 'tokens') generation?.onTokens(event.tokens);
-    else if (event.kind === 'mask') void generation?.onMaskWanted(event.accepted);
+    else if (event.kind === 'mask') void generation?.onMasksWanted(event);
     else generation?.onFinish(event);
   }
 

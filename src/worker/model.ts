@@ -37,10 +37,10 @@ export async function loadModel(settings: WorkerSettings, onEvents: (events: Eng
   checkId('--eos_id', settings.eosId, tokenCount);
   const bosId = settings.bosId ?? checkpoint.bosId;
 
-  const { device, threads, kvBytes, maxContext, maxSessions, warmResume, cudaGraph } = settings;
+  const { device, threads, kvBytes, maxContext, maxSessions, warmResume, cudaGraph, speculate, draftLength } = settings;
   const options = { device, tokenCount, threads, kvBytes, maxContext, maxSessions, warmResume, cudaGraph };
   // The engine loads on its own thread while this one builds the tokenizer.
-  const loading = loadAddon().loadEngine(checkpoint.spec, options, onEvents);
+  const loading = loadAddon().loadEngine(checkpoint.spec, { ...options, speculate, draftLength }, onEvents);
   const encoder = buildEncoder(checkpoint, bosId);
   const engine = await loading;
 

@@ -19,4 +19,6 @@ export interface WorkerSettings {
   maxWaiting: number;
   warmResume: boolean;
   cudaGraph: boolean;
+  speculate: boolean;
+  draftLength?: number;
 }

@@ -28,6 +28,7 @@ export const generationSchema = z.object({
   n: z.int().min(1).max(128).nullish(),
   stop: z.union([stopString, z.array(stopString).max(64)], 'Expected a short string, or up to 64 of them').nullish(),
   ignore_eos: z.boolean().nullish(),
+  speculate: z.boolean().nullish(),
 });
 
 export type GenerationFields = z.infer<typeof generationSchema>;
@@ -68,6 +69,7 @@ export function generationOf(
     sampling: { ...samplingOf(fields), seed: fields.seed == null ? undefined : exactSeed(fields.seed, body) },
     maxTokens: tokenLimitOf(maxTokens),
     ignoreEos: fields.ignore_eos ?? false,
+    noDrafts: fields.speculate === false,
     stop: [fields.stop ?? []].flat().filter(Boolean),
   };
 }

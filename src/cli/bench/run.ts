@@ -45,7 +45,13 @@ export async function runBench(name: string, flags: BenchFlags): Promise<void> {
   const checkpoint = openCheckpoint(path, { quantize });
   const addon = loadAddon();
   const threads = flags.threads ?? addon.defaultThreads();
-  const local = await LocalEngine.load(checkpoint, { device, threads, kvBytes, maxContext: contextFor(flags) });
+  const local = await LocalEngine.load(checkpoint, {
+    device,
+    threads,
+    kvBytes,
+    maxContext: contextFor(flags),
+    speculate: false,
+  });
   const print = (line: string): unknown => flags.json || process.stdout.write(`${line}\n`);
   try {
     const facts = local.engine.facts();

@@ -11,7 +11,7 @@ export interface GrammarVocabulary {
 /** A grammar that is malformed or takes too long to compile. */
 export class GrammarError extends Error {}
 
-/** Follows one generation. Calls take effect in order. Masks are laid out as `Engine.provideMask` takes them. */
+/** Follows one generation. Calls take effect in order. Masks are laid out as `Engine.provideMasks` takes them. */
 export interface Matcher {
   /** Accepts these tokens and gives the mask of the next. Rejects if the grammar forbids one of them. */
   nextMask(accepted: readonly number[]): Promise<Int32Array>;

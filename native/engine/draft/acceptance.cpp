@@ -1,0 +1,56 @@
+#include "engine/draft/acceptance.h"
+
+#include <algorithm>
+
+namespace rekindle {
+namespace {
+
+// A prior counts as this many guesses.
+constexpr float kPriorWeight = 4;
+// High enough for a new drafter to get its turn.
+constexpr float kForecastPrior = 0.6F;
+
+int band_of(float confidence) {
+  constexpr std::array<float, HitRates::kBands - 1> kEdges{0.2F, 0.3F, 0.45F, 0.55F, 0.65F, 0.75F, 0.85F, 0.92F};
+  return static_cast<int>(std::upper_bound(kEdges.begin(), kEdges.end(), confidence) - kEdges.begin());
+}
+
+}  // namespace
+
+void HitRates::add(int kind, bool hit) {
+  hits_[kind] = hits_[kind] * keep_ + (hit ? 1.F : 0.F);
+  tries_[kind] = tries_[kind] * keep_ + 1;
+}
+
+float HitRates::estimate(int kind, float prior) const {
+  return (hits_[kind] + kPriorWeight * prior) / (tries_[kind] + kPriorWeight);
+}
+
+float DraftRecord::chance(const Guess& guess, const HitRates& overall) const {
+  const int band = band_of(guess.confidence);
+  return recent_.estimate(band, overall.estimate(band, guess.confidence));
+}
+
+float DraftRecord::forecast(bool first, const HitRates& overall) const {
+  const int kind = first ? HitRates::kFirst : HitRates::kLater;
+  return recent_.estimate(kind, overall.estimate(kind, kForecastPrior));
+}
+
+void DraftRecord::expect(std::span<const Guess> guesses, int position) {
+  guesses_.assign(guesses.begin(), guesses.end());
+  judged_ = 0;
+  position_ = position;
+}
+
+void DraftRecord::judge(std::span<const Token> tokens, HitRates& overall) {
+  for (; judged_ < guesses_.size() && position_ + judged_ < tokens.size(); judged_++) {
+    const bool hit = guesses_[judged_].token == tokens[position_ + judged_];
+    for (HitRates* rates : {&recent_, &overall}) {
+      rates->add(band_of(guesses_[judged_].confidence), hit);
+      rates->add(judged_ == 0 ? HitRates::kFirst : HitRates::kLater, hit);
+    }
+    if (!hit) guesses_.clear();
+  }
+}
+
+}  // namespace rekindle
