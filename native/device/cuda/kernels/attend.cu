@@ -167,7 +167,7 @@ class Attender {
       const float even = exp2f(scores[n][2 * h] - peak), odd = exp2f(scores[n][2 * h + 1] - peak);
       packed[n] = pack_halves(even, odd), weight += even + odd;
     }
-    shared_.shares[m][warp()][h][lane()] = {packed[0], packed[1], packed[2], packed[3]};
+    shared_.shares[m][warp()][h][lane()] = uint4{packed[0], packed[1], packed[2], packed[3]};
     weight += shuffle_xor(weight, 1), weight += shuffle_xor(weight, 2);
     if (t() == 0) shared_.weights[m][warp()][8 * h + g()] = weight;
     return peak;
