@@ -1,4 +1,5 @@
 import type { Store } from '../store/store.js';
+import type { McpHub } from '../tools/hub.js';
 import type { RequestError } from '../turn/errors.js';
 import type { TurnService } from '../turn/service.js';
 import type { JsonBody } from './body.js';
@@ -11,6 +12,7 @@ export interface Backend {
   service: TurnService;
   store: Store<ResponseObject, Entry>;
   running: RunningResponses;
+  mcp: McpHub;
 }
 
 /** One request, as far as a wire API needs to know it. */

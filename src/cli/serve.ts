@@ -22,6 +22,7 @@ export interface ServeFlags extends WorkerFlags {
   uds?: string;
   apiKey?: string;
   stateDir?: string;
+  mcpConfigPath?: string;
   heartbeat: number;
   logLevel: string;
   maxBodyBytes: number;
@@ -97,6 +98,7 @@ function addServerFlags(command: Command): void {
     .addOption(new Option('--uds <path>', 'listen on this Unix socket').argParser(nonEmpty).conflicts(['host', 'port']))
     .option('--api-key <key>', 'required on every route but /health (default: REKINDLE_API_KEY)', nonEmpty)
     .option('--state-dir <folder>', 'holds stored responses (default: rekindle in XDG_STATE_HOME)', nonEmpty)
+    .option('--mcp-config-path <file>', 'a YAML file of MCP servers and hosted tools', nonEmpty)
     .option('--heartbeat <seconds>', 'the longest silence in a stream', decimal(0.01, 3600), 10)
     .addOption(choice('--log-level <level>', 'of the log', ['info', 'warn', 'error', 'silent']).default('info'))
     .optionsGroup('Limits:')

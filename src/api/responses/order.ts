@@ -1,6 +1,6 @@
 /** Checks a request, and gathers all that its response is made from. */
 import { createHash } from 'node:crypto';
-import { invalidValue, limitExceeded, RequestError } from '../../turn/errors.js';
+import { invalidValue, RequestError } from '../../turn/errors.js';
 import type { TurnService } from '../../turn/service.js';
 import type { JsonBody } from '../body.js';
 import { checkModel } from '../models.js';
@@ -71,12 +71,8 @@ export function orderOf(call: Call, body: JsonBody, fields: ResponseFields, sess
   const input = entriesOf(given, 'input', store.items);
   checkAnswers(history, input, 'input');
 
-  const toolbox = new Toolbox(fields.tools ?? [], body);
-  if (toolbox.all.length > service.limits.tools) {
-    const limit = `the limit of ${service.limits.tools} (--max-tools)`;
-    throw limitExceeded('tools', `With its namespaces the request has ${toolbox.all.length} tools, over ${limit}.`);
-  }
-  if (toolbox.leftOut.length > 0) service.log.info({ id: response.id, types: toolbox.leftOut }, 'tools_left_out');
+  const toolbox = new Toolbox(fields.tools ?? [], body, call.mcp, service.limits.tools);
+  if (toolbox.leftOut.size > 0) service.log.info({ id: response.id, types: [...toolbox.leftOut] }, 'tools_left_out');
   const reading: Reading = {
     model: vocabularyOf(service),
     secret: store.secret,

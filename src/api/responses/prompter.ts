@@ -50,11 +50,31 @@ export class Prompter {
     }
   }
 
+  /** Throws what `start` would about the prompt, and starts nothing. */
+  async check(pass: PassOrder): Promise<void> {
+    const messages = this.messagesOf(pass);
+    const { maxContext } = this.service.facts;
+    const tokens = await this.count(messages, pass);
+    if (tokens < maxContext || (await this.truncate(messages, pass))) return;
+    throw new ContextExceeded(
+      `This model's maximum context length is ${maxContext} tokens, and the input has ${tokens}.`,
+      'input',
+      tokens,
+    );
+  }
+
+  private count(messages: Message[], pass: PassOrder): Promise<number> {
+    return countPromptTokens(this.service, this.conversationOf(messages, pass), undefined, this.signal).catch(
+      (error) => {
+        throw inOurWords(error);
+      },
+    );
+  }
+
   private async truncate(messages: Message[], pass: PassOrder): Promise<boolean> {
     if (this.order.fields.truncation !== 'auto') return false;
     const fits = async (rest: Message[]): Promise<boolean> =>
-      (await countPromptTokens(this.service, this.conversationOf(rest, pass), undefined, this.signal)) <
-      this.service.facts.maxContext;
+      (await this.count(rest, pass)) < this.service.facts.maxContext;
     const count = await countToDrop(messages, this.dropped, fits);
     this.dropped = count ?? this.dropped;
     return count !== undefined;

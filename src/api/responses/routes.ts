@@ -3,6 +3,7 @@ import { invalidValue, RequestError } from '../../turn/errors.js';
 import type { Call, Reply, Route } from '../route.js';
 import { sessionIdOf } from '../sessions.js';
 import { integerQuery, pageOf } from './lists.js';
+import { TOO_MANY_CALLS } from './loop.js';
 import type { ResponseObject } from './object.js';
 import { type Order, orderOf } from './order.js';
 import { ResponseRun } from './run.js';
@@ -32,7 +33,7 @@ async function create(call: Call): Promise<Reply> {
   if (stream) return { stream };
   if (queued.background) return { json: queued };
   const outcome = await run.ended;
-  if (outcome.status === 'failed' && outcome.error.code !== 'max_tool_calls_exceeded') throw outcome.error;
+  if (outcome.status === 'failed' && outcome.error.code !== TOO_MANY_CALLS) throw outcome.error;
   return { json: run.response };
 }
 

@@ -3,9 +3,9 @@ import { toRequestError } from '../errors.js';
 import type { Backend } from '../route.js';
 import { appendTo } from './conversations.js';
 import { storable } from './entries.js';
+import { ToolLoop } from './loop.js';
 import type { ResponseObject } from './object.js';
 import type { Order } from './order.js';
-import { runPasses } from './passes.js';
 import { type Outcome, ResponseWriter, type StreamStyle } from './writer.js';
 
 /** The life of one response. Once it is accepted it reaches exactly one end, whether or not anyone listens. */
@@ -54,7 +54,7 @@ export class ResponseRun {
     let outcome: Outcome;
     let failure: RequestError | undefined;
     try {
-      outcome = await runPasses({ service: backend.service, order, writer, signal, accept });
+      outcome = await new ToolLoop(backend.service, order, writer, signal).run(accept);
     } catch (cause) {
       failure = signal.aborted ? (signal.reason as RequestError) : toRequestError(cause, backend.service.log);
       outcome = failure.code === 'cancelled' ? { status: 'cancelled' } : { status: 'failed', error: failure };

@@ -1,18 +1,13 @@
 /** How a prompt shows a call that a server ran, when nothing was kept beside its item. */
+import { HOSTED_ITEMS, type HostedItem } from '../../tools/hosted.js';
 import type { Item, ItemOf } from './items.js';
 
-export const HOSTED_ITEMS = [
-  'web_search_call',
-  'code_interpreter_call',
-  'file_search_call',
-  'image_generation_call',
-] as const;
-export type ServerCall = ItemOf<'mcp_call' | (typeof HOSTED_ITEMS)[number]>;
+export type ServerCall = ItemOf<'mcp_call' | HostedItem>;
 
 const UNAVAILABLE = 'result unavailable';
 
 export const isServerCall = (item: Item): item is ServerCall =>
-  item.type === 'mcp_call' || (HOSTED_ITEMS as readonly string[]).includes(item.type);
+  item.type === 'mcp_call' || Object.values<string>(HOSTED_ITEMS).includes(item.type);
 
 export const errorText = (error: unknown): string =>
   `Error: ${typeof error === 'string' ? error : JSON.stringify(error)}`;

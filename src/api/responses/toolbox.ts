@@ -1,11 +1,13 @@
 import { z } from 'zod';
+import type { McpHub } from '../../tools/hub.js';
 import type { Tool, ToolChoice } from '../../turn/conversation.js';
-import { invalidValue, RequestError } from '../../turn/errors.js';
-import { type Json, type JsonObject, jsonObject } from '../../turn/json.js';
+import { invalidValue, limitExceeded, RequestError } from '../../turn/errors.js';
+import { type Json, type JsonObject, jsonObject, readValidJson } from '../../turn/json.js';
 import { declareFunction } from '../../turn/tools.js';
 import { type JsonBody, type Path, pathOf } from '../body.js';
 import type { Item } from './items.js';
 import type { ChosenTool, GivenTool, ResponseFields } from './schema.js';
+import { type ServerTool, ServerTools } from './server-tools.js';
 
 export interface ClientTool extends Tool {
   kind: 'function' | 'custom';
@@ -13,6 +15,8 @@ export interface ClientTool extends Tool {
   bareName: string;
   namespace?: string;
 }
+
+export type OfferedTool = ClientTool | (Tool & { kind: 'server'; tool: ServerTool });
 
 const text = z.string().nullish();
 const named = z.object({ name: z.string().min(1), description: text });
@@ -35,22 +39,31 @@ const paragraphs = (...texts: (string | null | undefined)[]): string => texts.fi
 const flatName = (namespace: string | null | undefined, name: string): string =>
   namespace ? `${namespace}${namespace.endsWith('_') ? '' : '__'}${name}` : name;
 
-export function declaration(name: string, description: string, parameters: Json | undefined): JsonObject {
+const keyOf = (name: string, namespace: string | null | undefined): string => JSON.stringify([namespace || '', name]);
+
+function declaration(name: string, description: string, parameters: Json | undefined): JsonObject {
   return declareFunction(jsonObject({ name, description, parameters }));
 }
 
 /** The tools of one request, under the names that the model sees. */
 export class Toolbox {
-  private readonly tools = new Map<string, ClientTool>();
+  readonly served: ServerTools;
   /** The types of the declarations that nobody can run. */
-  readonly leftOut: string[] = [];
+  readonly leftOut = new Set<string>();
+  private readonly tools = new Map<string, OfferedTool>();
+  private readonly clientTools = new Map<string, ClientTool>();
 
   constructor(
     given: GivenTool[],
     private readonly body: JsonBody,
+    hub: McpHub,
+    private readonly most: number,
   ) {
+    this.served = new ServerTools(given, body, hub);
     // Tools outside a namespace keep their names, so they choose first.
-    for (const [at, tool] of given.entries()) if (tool.type !== 'namespace') this.declare(tool, ['tools', at]);
+    for (const [at, tool] of given.entries()) {
+      if (tool.type !== 'namespace' && !this.served.runs(tool.type)) this.declare(tool, ['tools', at]);
+    }
     for (const [at, tool] of given.entries()) {
       if (tool.type !== 'namespace') continue;
       const group = body.parse(namespaceSchema, 'tools', at);
@@ -58,54 +71,89 @@ export class Toolbox {
     }
   }
 
-  get all(): ClientTool[] {
+  get all(): OfferedTool[] {
     return [...this.tools.values()];
   }
 
-  get(name: string): ClientTool {
-    return this.tools.get(name) as ClientTool;
+  get(name: string): OfferedTool {
+    return this.tools.get(name) as OfferedTool;
+  }
+
+  /** Asks the MCP servers for their tools. */
+  async addServerTools(signal: AbortSignal): Promise<void> {
+    await this.served.list(signal);
+    for (const tool of this.served.tools) {
+      const { label, listed, settings } = tool;
+      const wanted = settings.alias ?? listed.name;
+      const name = this.tools.has(wanted) ? this.freeName(`mcp_${label}_${wanted}`) : wanted;
+      const parameters = readValidJson(JSON.stringify(listed.inputSchema));
+      this.add({
+        kind: 'server',
+        name,
+        tool,
+        strict: false,
+        declaration: declaration(name, listed.description ?? '', parameters),
+      });
+    }
   }
 
   /** A past call's tool need not be on offer any more. */
   nameOf(call: Item): string {
-    if (call.type !== 'function_call' && call.type !== 'custom_tool_call') {
-      return 'name' in call ? call.name : call.type.replace(/_call$/, '');
+    if (call.type === 'function_call' || call.type === 'custom_tool_call') {
+      return this.clientTools.get(keyOf(call.name, call.namespace))?.name ?? flatName(call.namespace, call.name);
     }
-    return this.find(call.name, call.namespace)?.name ?? flatName(call.namespace, call.name);
+    const type = call.type.replace(/_call$/, '');
+    const chosen = 'name' in call ? { type: 'mcp', server_label: call.server_label, name: call.name } : { type };
+    return this.serverNames(chosen)[0] ?? chosen.name ?? type;
   }
 
-  /** For the first pass. */
+  /** For the first pass. The server's tools must have been added. */
   choose(given: ResponseFields['tool_choice']): ToolChoice {
     let choice: ToolChoice;
     if (given == null || typeof given === 'string') choice = { mode: given ?? 'auto' };
     else if (given.type !== 'allowed_tools') choice = { mode: 'required', only: this.namesOf(given, true) };
-    else {
-      if (!given.tools)
-        throw new RequestError(400, 'missing_required_parameter', 'tool_choice.tools is missing.', 'tool_choice.tools');
-      choice = { mode: given.mode ?? 'auto', only: given.tools.flatMap((chosen) => this.namesOf(chosen, false)) };
-    }
-    if (choice.mode === 'required' && (choice.only ?? this.all).length === 0) {
-      throw invalidValue('tool_choice', 'tool_choice requires a call, but there is no tool to call.');
-    }
-    return choice;
+    else if (given.tools)
+      choice = { mode: given.mode ?? 'auto', only: given.tools.flatMap((each) => this.namesOf(each, false)) };
+    else
+      throw new RequestError(400, 'missing_required_parameter', 'tool_choice.tools is missing.', 'tool_choice.tools');
+
+    if (choice.mode !== 'required' || (choice.only ?? this.all).length > 0) return choice;
+    // A server that is down is no fault of the request's.
+    if (this.served.hasFailed()) return { mode: 'none' };
+    throw invalidValue('tool_choice', 'tool_choice requires a call, but there is no tool to call.');
   }
 
-  private find(name: string | null | undefined, namespace: string | null | undefined): ClientTool | undefined {
-    return this.all.find((tool) => tool.bareName === name && tool.namespace === (namespace || undefined));
+  private serverNames(chosen: ChosenTool): string[] {
+    const matching = this.served.matching(chosen);
+    return this.all.flatMap((each) => (each.kind === 'server' && matching.includes(each.tool) ? [each.name] : []));
+  }
+
+  private clientNames({ type, name, namespace }: ChosenTool): string[] {
+    const exact = this.clientTools.get(keyOf(name ?? '', namespace));
+    if (exact?.kind === type) return [exact.name];
+    const isMeant = (tool: ClientTool): boolean =>
+      type === 'namespace' ? tool.namespace === name : !namespace && tool.kind === type && tool.bareName === name;
+    return [...this.clientTools.values()].filter(isMeant).map((tool) => tool.name);
   }
 
   private namesOf(chosen: ChosenTool, isForced: boolean): string[] {
-    const { type, name, namespace } = chosen;
-    const found = this.all.filter((tool) =>
-      type === 'namespace' ? tool.namespace === name : tool.kind === type && tool.bareName === name,
-    );
-    const exact = found.filter((tool) => tool.namespace === (namespace ?? undefined));
-    if (found.length > 0) return (exact.length > 0 || namespace ? exact : found).map((tool) => tool.name);
-    if (!this.leftOut.includes(type)) {
-      throw invalidValue('tool_choice', `tool_choice names "${name ?? type}", which is not among the tools.`);
+    const { type, name, server_label: label } = chosen;
+    const names = [...this.clientNames(chosen), ...this.serverNames(chosen)];
+    if (names.length > 0 || (type === 'mcp' && this.served.hasFailed(label ?? ''))) return names;
+    if (!this.leftOut.has(type)) {
+      throw invalidValue('tool_choice', `tool_choice names "${name ?? label ?? type}", which is not among the tools.`);
     }
     if (isForced) throw invalidValue('tool_choice', `tool_choice forces "${type}", which this server cannot run.`);
     return [];
+  }
+
+  private add(tool: OfferedTool): void {
+    this.tools.set(tool.name, tool);
+    if (this.tools.size <= this.most) return;
+    throw limitExceeded(
+      'tools',
+      `With its namespaces and MCP servers, the request has over the limit of ${this.most} tools (--max-tools).`,
+    );
   }
 
   private freeName(wanted: string): string {
@@ -115,12 +163,12 @@ export class Toolbox {
   }
 
   private declare({ type }: GivenTool, path: Path, group?: z.infer<typeof named>): void {
-    if (type !== 'function' && type !== 'custom') return void this.leftOut.push(type);
+    if (type !== 'function' && type !== 'custom') return void this.leftOut.add(type);
     const tool: z.infer<typeof functionSchema & typeof customSchema> = this.body.parse(
       type === 'function' ? functionSchema : customSchema,
       ...path,
     );
-    if (this.find(tool.name, group?.name)) {
+    if (this.clientTools.has(keyOf(tool.name, group?.name))) {
       throw invalidValue(`${pathOf(path)}.name`, `Two tools are named "${tool.name}".`);
     }
     const name = this.freeName(flatName(group?.name, tool.name));
@@ -128,13 +176,15 @@ export class Toolbox {
       tool.format?.definition &&
       `The input follows this ${tool.format.syntax ?? ''} grammar:\n${tool.format.definition}`;
     const parameters = type === 'function' ? this.body.exact(...path, 'parameters') : FREE_TEXT;
-    this.tools.set(name, {
+    const offered: ClientTool = {
       kind: type,
       name,
       bareName: tool.name,
       namespace: group?.name,
       strict: tool.strict ?? false,
       declaration: declaration(name, paragraphs(group?.description, tool.description, grammar), parameters),
-    });
+    };
+    this.clientTools.set(keyOf(tool.name, group?.name), offered);
+    this.add(offered);
   }
 }

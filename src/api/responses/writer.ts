@@ -29,6 +29,10 @@ export class ResponseWriter {
     this.snapshot('in_progress');
   }
 
+  get isStreamed(): boolean {
+    return this.log !== undefined;
+  }
+
   /** The events numbered above `after`. Undefined if there are none, because no stream was asked for. */
   stream(after?: number): EventStream | undefined {
     // Codex's idle timer ignores comments, and the SDK throws on an event that it does not know.

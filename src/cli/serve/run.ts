@@ -7,6 +7,8 @@ import { createApp } from '../../http/app.js';
 import { Listener } from '../../http/listener.js';
 import { defaultStateFolder, openStore } from '../../store/store.js';
 import { Supervisor } from '../../supervisor/supervisor.js';
+import { EMPTY_CONFIG, readMcpConfig } from '../../tools/config.js';
+import { McpHub } from '../../tools/hub.js';
 import { openTurnService, type TurnService } from '../../turn/service.js';
 import { type ServeFlags, STARTER_MODEL } from '../serve.js';
 import { limitsOf, templatesOf, workerSettingsOf } from './settings.js';
@@ -38,12 +40,19 @@ export async function runServer(modelName: string | undefined, flags: ServeFlags
   // The reader of the log may go away, and the server need not follow it.
   for (const stream of [process.stdout, process.stderr]) stream.on('error', () => {});
   const log = pino({ level: flags.logLevel, base: undefined }, process.stderr);
+  const limits = limitsOf(flags);
+  const notes: string[] = [];
+  const mcp = new McpHub(
+    flags.mcpConfigPath ? await readMcpConfig(flags.mcpConfigPath, notes) : EMPTY_CONFIG,
+    limits,
+    log,
+  );
   const store: Backend['store'] = openStore(flags.stateDir ?? defaultStateFolder(process.env));
   const running = new RunningResponses();
   let service: TurnService | undefined;
   let supervisor: Supervisor | undefined;
   const app = createApp({
-    backend: () => (service && !signal.aborted ? { service, store, running } : undefined),
+    backend: () => (service && !signal.aborted ? { service, store, running, mcp } : undefined),
     apiKey: flags.apiKey ?? process.env.REKINDLE_API_KEY,
     heartbeatMs: flags.heartbeat * 1000,
     log,
@@ -52,6 +61,7 @@ export async function runServer(modelName: string | undefined, flags: ServeFlags
   const listener = await Listener.open(app, flags.uds ? { path: flags.uds } : { host: flags.host, port: flags.port });
 
   const start = async (): Promise<void> => {
+    notes.push(...(await mcp.start()));
     const templates = await templatesOf(flags, signal);
     const model = await resolveModel(modelName ?? STARTER_MODEL, { signal, onProgress: progressPrinter() });
     signal.throwIfAborted();
@@ -60,13 +70,14 @@ export async function runServer(modelName: string | undefined, flags: ServeFlags
     service = await openTurnService({
       modelId: flags.modelId ?? model.name,
       supervisor,
-      limits: limitsOf(flags),
+      limits,
       log,
       templates,
       allowChatmlFallback: flags.allowChatmlFallback ?? false,
       toolParser: flags.toolParser,
       think: flags.think,
     });
+    service.notes.push(...notes);
     log.info({ worker_pid: supervisor.workerPid }, 'server_ready');
     process.stdout.write(startUpSummary(service, listener.url, modelName === undefined));
   };
@@ -77,7 +88,7 @@ export async function runServer(modelName: string | undefined, flags: ServeFlags
   } finally {
     await listener.drain(DRAIN_MS);
     await Promise.all([running.failAll(), supervisor?.stop()]);
-    await listener.drain(LAST_WORDS_MS);
+    await Promise.all([listener.drain(LAST_WORDS_MS), mcp.close()]);
     listener.close();
     service?.chat?.renderer.close();
     store.close();

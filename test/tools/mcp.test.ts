@@ -1,0 +1,299 @@
+import { afterAll, beforeAll, beforeEach, describe, expect, it } from 'vitest';
+import { databaseBytes, withMcpFile } from '../support/hosted-tools.js';
+import { PNG, program, startMcpServer } from '../support/mcp-server.mjs';
+import { book, hermesCall, type Responses, responsesOf, typesOf } from '../support/responses.js';
+import { type ScriptedServer, serveScripted } from '../support/server/scripted-worker.js';
+import { eventually, user } from '../support/server/serve.js';
+
+type Mcp = Awaited<ReturnType<typeof startMcpServer>>;
+/** `stranger` is a server of the test's own that the configuration does not allow. `mortal` gets stopped. */
+let mcp: Mcp, stranger: Mcp, mortal: Mcp;
+let server: ScriptedServer;
+let api: Responses;
+
+beforeAll(async () => {
+  [mcp, stranger, mortal] = await Promise.all([startMcpServer(), startMcpServer(), startMcpServer()]);
+  const config = `
+call_timeout: 3
+allowed_server_urls: [${mcp.origin}]
+pool: { max_connections: 4 }
+servers:
+  - { name: piped, protocol: stdio, command: ${process.execPath}, args: [${program}], envs: { ECHO_PREFIX: Piped } }
+  - { name: old, protocol: sse, url: ${mcp.origin}/sse }
+  - { name: mortal, protocol: streamable, url: ${mortal.origin}/mcp, builtin_type: web_search, builtin_tool_name: search }
+  - name: web
+    protocol: streamable
+    url: ${mcp.origin}/mcp
+    token: operators-secret
+    builtin_type: image_generation
+    builtin_tool_name: render
+    tools:
+      render:
+        alias: draw
+        response_format: passthrough
+        arg_mapping: { renames: { idea: prompt }, defaults: { steps: 20, size: tiny }, overrides: { quality: safe } }
+`;
+  server = await withMcpFile(config, (flags) => serveScripted([...flags, '--max-body-bytes', '1MiB']));
+  api = responsesOf(server);
+});
+afterAll(() => Promise.all([server, mcp, stranger, mortal].map((each) => each.stop())));
+beforeEach(() => {
+  server.worker.clear();
+  mcp.clear();
+});
+
+const input = 'Go';
+const labelled = (server_label: string, more = {}) => ({ type: 'mcp', server_label, allowed_tools: ['echo'], ...more });
+const web = labelled('web');
+const echo = (text: string) => hermesCall('echo', { text });
+const framed = (...results: string[]) =>
+  `<|im_end|>\n${results.map((result) => `<|im_start|>tool echo\n${result}<|im_end|>\n`).join('')}<|im_start|>assistant\n`;
+
+/** The item of one call, after which the turn must have gone on. */
+async function callItem(tool: object, script: string) {
+  server.worker.say(script, 'Done.');
+  const { response } = await api.events({ input, tools: [tool] });
+  expect(response).toMatchObject({ status: 'completed' });
+  expect(response.output.at(-1).content[0].text).toBe('Done.');
+  return response.output.at(-2);
+}
+
+describe('an MCP tool', () => {
+  it.each([
+    ['stdio', () => labelled('piped'), 'Piped: hi'],
+    ['SSE', () => labelled('old'), 'Echo: hi'],
+    ['streamable HTTP', () => web, 'Echo: hi'],
+    ["a request's URL", () => labelled('own', { server_url: `${mcp.origin}/mcp` }), 'Echo: hi'],
+    ["a request's SSE URL", () => labelled('own', { server_url: `${mcp.origin}/sse` }), 'Echo: hi'],
+  ])('is listed and run over %s', async (_, tool, output) => {
+    const response = await api.both({ input, tools: [tool()] }, echo('hi'), 'Done.');
+    const { server_label } = tool();
+    expect(response.output).toMatchObject([
+      {
+        type: 'mcp_list_tools',
+        server_label,
+        error: null,
+        tools: [{ name: 'echo', input_schema: { required: ['text'] } }],
+      },
+      {
+        type: 'mcp_call',
+        server_label,
+        name: 'echo',
+        arguments: '{"text":"hi"}',
+        output,
+        error: null,
+        status: 'completed',
+      },
+      { type: 'message' },
+    ]);
+    expect(server.worker.addedBy(1)).toBe(framed(output));
+  });
+
+  it('is listed once in a chain, and its results come back as they were', async () => {
+    server.worker.say(echo('a') + echo('b'), echo('c'), 'Done.');
+    const first = await api.whole({ input, tools: [web] });
+    expect([1, 2].map((pass) => server.worker.addedBy(pass))).toEqual([
+      framed('Echo: a', 'Echo: b'),
+      framed('Echo: c'),
+    ]);
+    expect(typesOf(await api.whole({ input: 'More', tools: [web], previous_response_id: first.id }))).toEqual([
+      'message',
+    ]);
+    expect(server.worker.addedBy()).not.toContain('Echo');
+    const chained = server.worker.prompt;
+    await api.whole({
+      input: [user(input), ...first.output.map(({ output, ...item }) => item), user('More')],
+      tools: [web],
+    });
+    expect(server.worker.prompt).toBe(chained);
+  });
+
+  it("yields its name to a client's function, whose call ends the response", async () => {
+    const tools = [labelled('web', { allowed_tools: { read_only: true } }), { ...book, name: 'echo' }];
+    const response = await api.both({ input, tools }, echo('mine') + hermesCall('mcp_web_echo', { text: 'yours' }));
+    expect(response.output).toMatchObject([
+      { tools: [{ name: 'echo' }] },
+      { type: 'function_call' },
+      { name: 'echo', output: 'Echo: yours' },
+    ]);
+  });
+
+  it("gets the file's alias and mapping, and keeps its base64 out of the prompt and the store", async () => {
+    const tool = { type: 'image_generation', size: 'big', quality: 'high' };
+    const item = await callItem(tool, hermesCall('draw', { idea: 'A cat' }));
+    expect(mcp.calls).toEqual([
+      { name: 'render', values: { prompt: 'A cat', steps: 20, size: 'big', quality: 'safe' } },
+    ]);
+    expect(item).toMatchObject({ type: 'mcp_call', name: 'render', output: expect.stringContaining(PNG) });
+    expect((await callItem({ ...web, allowed_tools: ['snap'] }, hermesCall('snap'))).output).toContain(PNG);
+    expect(JSON.stringify(server.worker.requests) + databaseBytes(server)).not.toContain(PNG.slice(0, 40));
+  });
+
+  it('waits for approval, and then runs once or is declined', async () => {
+    const tools = [labelled('web', { require_approval: { always: { tool_names: ['echo'] } } })];
+    const asked = await api.both({ input, tools }, echo('a') + echo('b'));
+    expect(typesOf(asked)).toEqual(['mcp_list_tools', 'mcp_approval_request', 'mcp_approval_request']);
+    const [, a, b] = asked.output;
+    const answers = [
+      { type: 'mcp_approval_response', approval_request_id: a.id, approve: false, reason: 'Not a.' },
+      { type: 'mcp_approval_response', approval_request_id: b.id, approve: true },
+    ];
+    const next = { input: answers, previous_response_id: asked.id };
+    expect(await api.refusal(next)).toMatchObject({ status: 400, param: 'tools' });
+    expect(await api.refusal({ ...next, tools, instructions: 'x'.repeat(5000) })).toMatchObject({
+      code: 'context_length_exceeded',
+    });
+    expect(mcp.calls).toEqual([]);
+
+    const ran = await api.streamed({ ...next, tools });
+    expect(ran.output).toMatchObject([
+      { type: 'mcp_call', approval_request_id: b.id, output: 'Echo: b' },
+      { type: 'message' },
+    ]);
+    expect(server.worker.addedBy()).toBe(framed('The user declined this call. Not a.', 'Echo: b'));
+    await api.whole({ input: answers.slice(1), previous_response_id: ran.id, tools });
+    expect(mcp.calls).toEqual([{ name: 'echo', values: { text: 'b' } }]);
+  });
+
+  it('is held to max_tool_calls and to one budget of tokens', async () => {
+    const response = await api.both({ input, tools: [web, book], max_tool_calls: 1 }, echo('a') + echo('b'), 'Done.');
+    expect(typesOf(response)).toEqual(['mcp_list_tools', 'mcp_call', 'message']);
+    expect(server.worker.prompt.match(/Runs echo|Books|"[ab]"/g)).toEqual(['Books', '"a"']);
+
+    server.worker.say(...Array(11).fill(echo('a')));
+    const endless = await api.whole({ input, tools: [web], max_tool_calls: 50 });
+    expect(endless).toMatchObject({ status: 'failed', error: { code: 'max_tool_calls_exceeded' } });
+    expect(endless.output).toHaveLength(11);
+
+    const pass = echo('a').length + 1;
+    const spent = await api.both({ input, tools: [web], max_output_tokens: 2 * pass }, echo('a'), echo('b'));
+    expect(spent).toMatchObject({ status: 'incomplete', usage: { output_tokens: 2 * pass } });
+    expect(server.worker.last.maxTokens).toBe(pass);
+  });
+
+  it('ends the response as incomplete if its result leaves no room', async () => {
+    const response = await api.both({ input, tools: [web] }, echo('x'.repeat(2500)));
+    expect(response).toMatchObject({ status: 'incomplete', output: [{}, { status: 'completed' }] });
+  });
+});
+
+describe('a bad MCP server fails its call, and the turn goes on', () => {
+  const answerCalls = (write) => {
+    mcp.intercept = (body, response) => body?.method === 'tools/call' && write(response, body.id);
+  };
+  const json = (response, text: string) => response.writeHead(200, { 'content-type': 'application/json' }).end(text);
+
+  it.each([
+    [
+      'breaks the protocol',
+      (out, id) => json(out, JSON.stringify({ jsonrpc: '2.0', id, result: { content: 7 } })),
+      /not valid MCP/,
+    ],
+    ['sends no JSON', (out) => json(out, '<html>'), /JSON/],
+    ['floods', (out) => json(out, ' '.repeat(2 ** 21)), /limit of 1048576 bytes/],
+    ['quotes its token', (out) => out.writeHead(401).end('operators-secret is wrong'), /\[hidden\] is wrong/],
+    ['redirects', (out) => out.writeHead(307, { location: `${stranger.origin}/mcp` }).end(), /redirect/],
+  ])('when it %s', async (_, write, cause) => {
+    answerCalls(write);
+    const item = await callItem(web, echo('a'));
+    expect(item).toMatchObject({ status: 'failed', output: null, error: expect.stringMatching(cause) });
+    expect(server.worker.addedBy()).toBe(framed(`Error: ${item.error}`));
+    expect(stranger.requests).toEqual([]);
+    mcp.clear();
+    expect(await callItem(web, echo('b'))).toMatchObject({ output: 'Echo: b' });
+  });
+
+  it('when it gets broken arguments, or is too slow', async () => {
+    const broken = '<tool_call>{"name":"echo","arguments":[1]}</tool_call>';
+    expect(await callItem(web, broken)).toMatchObject({
+      status: 'failed',
+      error: 'The arguments are not a JSON object.',
+    });
+    expect(await callItem(web, echo('hang'))).toMatchObject({
+      status: 'failed',
+      error: expect.stringContaining('within 3 s'),
+    });
+    await eventually(() => expect(mcp.cancelled).toHaveLength(1));
+    expect(mcp.calls).toHaveLength(1);
+  });
+
+  it('when its process ends; the next request starts it again', async () => {
+    expect(await callItem(labelled('piped'), echo('exit'))).toMatchObject({
+      status: 'failed',
+      error: expect.stringContaining('closed'),
+    });
+    expect(await callItem(labelled('piped'), echo('a'))).toMatchObject({ output: 'Piped: a' });
+  });
+
+  it('when it dies, is gone, and comes back', async () => {
+    const dying = callItem(labelled('mortal'), echo('hang'));
+    await eventually(() => expect(mortal.calls).toHaveLength(1));
+    await mortal.stop();
+    expect(await dying).toMatchObject({ status: 'failed', error: expect.stringContaining('connection was lost') });
+
+    const choice = { type: 'mcp', server_label: 'mortal', name: 'echo' };
+    const without = await api.both({ input, tools: [labelled('mortal')], tool_choice: choice }, 'Alone.');
+    expect(without.output).toMatchObject([
+      { tools: [], error: expect.stringContaining('ECONNREFUSED') },
+      { type: 'message' },
+    ]);
+    const search = () => callItem({ type: 'web_search' }, hermesCall('search', { query: 'q' }));
+    expect(await search()).toMatchObject({ type: 'web_search_call', status: 'failed' });
+
+    mortal = await startMcpServer(mortal.port);
+    expect(await search()).toMatchObject({ status: 'completed' });
+    mortal.forgetSessions();
+    expect(await search()).toMatchObject({ status: 'completed' });
+  });
+
+  it('and a client that leaves cancels it', async () => {
+    server.worker.say(echo('hang'));
+    const stream = await api.client.responses.create({ input, tools: [web], stream: true });
+    const { value } = await stream[Symbol.asyncIterator]().next();
+    await eventually(() => expect(mcp.calls).toHaveLength(1));
+    stream.controller.abort();
+    await eventually(() => expect(mcp.cancelled).toHaveLength(1));
+    expect(await api.client.responses.retrieve(value.response.id)).toMatchObject({
+      status: 'cancelled',
+      output: [{}, { status: 'incomplete' }],
+    });
+    expect(server.worker.requests).toHaveLength(1);
+  });
+});
+
+describe('a request', () => {
+  it.each([
+    [() => ({ server_url: `${stranger.origin}/mcp` }), 'server_url'],
+    [() => ({ server_url: `${mcp.origin}@127.0.0.1:${stranger.port}/mcp` }), 'server_url'],
+    [() => ({ server_url: `ws://127.0.0.1:${mcp.port}/mcp` }), 'server_url'],
+    [() => ({ server_label: 'unknown' }), 'server_label'],
+    [() => ({ server_label: '1st' }), 'server_label'],
+    [() => ({ server_label: 'OLD' }), 'server_label'],
+    [() => ({ headers: { 'x-key': 'a\r\nhost: b' } }), 'headers.x-key'],
+  ])('cannot reach what the file does not allow (%#)', async (fields, param) => {
+    const tools = [labelled('old'), { ...web, ...fields() }];
+    expect(await api.refusal({ input, tools })).toMatchObject({ status: 400, param: `tools[1].${param}` });
+    expect([...stranger.requests, ...server.worker.requests]).toEqual([]);
+  });
+
+  it('sends its token and headers to its MCP server, and nowhere else', async () => {
+    const secrets = { authorization: 'callers-secret', headers: { 'x-team': 'header-secret' } };
+    server.worker.say(echo('complain'));
+    const tools = [labelled('own', { server_url: `${mcp.origin}/mcp?key=query-secret`, ...secrets })];
+    const { events, response } = await api.events({ input, tools });
+    expect(response.output[1].error).toBe('Not with Bearer [hidden].');
+    expect(mcp.requests[0].headers).toMatchObject({
+      authorization: 'Bearer callers-secret',
+      'x-team': 'header-secret',
+    });
+    await eventually(() => expect(mcp.requests.some(({ method }) => method === 'DELETE')).toBe(true));
+    const seen = [
+      JSON.stringify([events, server.worker.requests]),
+      databaseBytes(server),
+      ...server.stdout,
+      ...server.stderr,
+    ];
+    expect(seen.join()).not.toContain('-secret');
+    expect(server.stdout.join()).toContain('"pool" of the MCP file is ignored');
+  });
+});
