@@ -35,7 +35,7 @@ export interface EventStream {
   failure?(error: RequestError): string;
 }
 
-export type Reply = { json: object } | { jsonText: string } | { stream: EventStream };
+export type Reply = { json: object; status?: 400 } | { jsonText: string } | { stream: EventStream };
 
 export interface Route {
   method: 'GET' | 'POST' | 'DELETE';

@@ -10,6 +10,7 @@ import { messageRoutes } from '../api/messages/routes.js';
 import { modelRoutes } from '../api/models.js';
 import { conversationRoutes } from '../api/responses/conversations.js';
 import { responseRoutes } from '../api/responses/routes.js';
+import { sessionEventsRoute } from '../api/responses/session-events.js';
 import type { Backend, Route } from '../api/route.js';
 import { sessionRoutes } from '../api/sessions.js';
 import { RequestError } from '../turn/errors.js';
@@ -36,6 +37,7 @@ const ROUTES: Route[] = [
   ...sessionRoutes,
   ...responseRoutes,
   ...conversationRoutes,
+  sessionEventsRoute,
   ...messageRoutes,
 ];
 
@@ -63,7 +65,7 @@ async function answer(route: Route, context: Context<Env>, options: AppOptions):
     },
     signal: left.signal,
   });
-  if ('json' in reply) return context.json(reply.json);
+  if ('json' in reply) return context.json(reply.json, reply.status);
   if ('jsonText' in reply) return context.body(reply.jsonText, 200, { 'content-type': 'application/json' });
   await sendEvents(outgoing, reply.stream, { ...options, unreadBytes: limits.unreadBytes });
   return RESPONSE_ALREADY_SENT;
