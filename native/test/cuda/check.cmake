@@ -19,8 +19,9 @@ cmake_host_system_information(RESULT cores QUERY NUMBER_OF_LOGICAL_CORES)
 run(${CMAKE_COMMAND} -S ${root} -B ${folder} -DREKINDLE_CUDA=ON -DREKINDLE_PORTABLE=ON -DCMAKE_CUDA_COMPILER=${nvcc})
 run(${CMAKE_COMMAND} --build ${folder} --parallel ${cores} --target rekindle_test rekindle_bench)
 
-run(${folder}/rekindle_test --device cuda)
+# First, since with no usable card it says why in one line.
 run(${folder}/rekindle_bench --device cuda --shape tiny --depths 256)
+run(${folder}/rekindle_test --device cuda)
 run(${folder}/rekindle_bench --device cuda --shape llama-8b)
 
 get_filename_component(tools ${nvcc} DIRECTORY)
