@@ -70,6 +70,8 @@ export interface ConstraintRequest extends ParserOptions {
   toolChoice: ToolChoice;
   parallelToolCalls: boolean;
   responseFormat?: ResponseFormat | undefined;
+  /** The prompt shows calls that were made earlier. */
+  hasPastCalls?: boolean;
 }
 
 /** A request whose output cannot be constrained as it asks. The message names the tool and the keyword. */

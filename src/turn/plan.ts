@@ -49,6 +49,8 @@ function constraintsOf(conversation: Conversation, preamble: string): Constraint
     toolChoice: mode === 'required' && only?.length === 1 ? { name: only[0] as string } : mode,
     parallelToolCalls: conversation.parallelCalls,
     responseFormat: conversation.responseFormat,
+    // Set only where it matters, so that an agent's grammar is the same in its first turn as in the others.
+    hasPastCalls: mode === 'none' && conversation.messages.some((each) => 'calls' in each && each.calls.length > 0),
     preamble,
   };
 }

@@ -13,18 +13,47 @@ describe.skipIf(!peer)('SmolLM2-1.7B at Q4_K_M', { timeout: 600_000 }, () => {
   });
   afterAll(() => server.stop());
 
-  it('makes a forced call that fits its schema, reads the result and answers', async () => {
-    const messages: object[] = [user('Book the Attic for 3 nights, then tell me my door code.')];
-    const settings = { tools: [bookTool], temperature: 0, max_tokens: 60, session_id: 'agent' };
-    const tool_choice = { type: 'function', function: { name: 'book' } };
-    const called = await server.client.chat.completions.stream({ messages, tool_choice, ...settings }).finalMessage();
-    const [call] = called.tool_calls;
-    expect([call.function.name, JSON.parse(call.function.arguments)]).toEqual(['book', { room: 'Attic', nights: 3 }]);
+  const parameters = { type: 'object', properties: { city: { type: 'string' } }, required: ['city'] };
+  const weatherTool = {
+    type: 'function',
+    function: { name: 'get_weather', description: 'Get the current weather in a city.', parameters },
+  };
 
-    messages.push(called, { role: 'tool', tool_call_id: call.id, content: 'Booked. The door code is 4417.' });
-    // Left to choose, this model often calls the tool again.
-    const answer = await server.chat({ messages, tool_choice: 'none', ...settings });
-    expect(answer.choices[0].message.content).toContain('4417');
+  // Left to choose, this model often calls the tool again. It does so for the booking.
+  it.each([
+    {
+      tool_choice: 'auto',
+      tool: weatherTool,
+      question: 'What is the weather in Paris?',
+      made: { city: 'Paris' },
+      result: '{"temperature_c": 17, "sky": "cloudy"}',
+      fact: '17',
+    },
+    {
+      tool_choice: 'none',
+      tool: bookTool,
+      question: 'Book the Attic for 3 nights, then tell me my door code.',
+      made: { room: 'Attic', nights: 3 },
+      result: 'Booked. The door code is 4417.',
+      fact: '4417',
+    },
+  ])('makes a forced call that fits its schema, reads the result and answers under $tool_choice', async (given) => {
+    const { tool, tool_choice } = given;
+    const messages: object[] = [user(given.question)];
+    const settings = { tools: [tool], temperature: 0, max_tokens: 60, session_id: tool_choice };
+    const forced = { messages, tool_choice: { type: 'function', function: { name: tool.function.name } }, ...settings };
+    const called = await server.client.chat.completions.stream(forced).finalMessage();
+    const [call] = called.tool_calls;
+    expect([call.function.name, JSON.parse(call.function.arguments)]).toEqual([tool.function.name, given.made]);
+
+    messages.push(called, { role: 'tool', tool_call_id: call.id, content: given.result });
+    const { choices, timings } = await server.chat({ messages, tool_choice, ...settings });
+    expect(choices[0]).toMatchObject({
+      finish_reason: 'stop',
+      message: { content: expect.stringContaining(given.fact) },
+    });
+    expect(choices[0].message.content).not.toContain('<tool_call>');
+    if (tool_choice === 'auto') expect(timings.reuse_reason).toBe('exact_prefix');
   });
 
   it('writes valid JSON in each of 50 seeded samples that finishes', async () => {

@@ -86,6 +86,15 @@ describe('with the tool prompt', () => {
     expect(await allows('prompted', { tools, toolChoice }, output)).toBe(expected);
   });
 
+  test('under none, a reply behind past calls cannot copy them', async () => {
+    const request = { toolChoice: 'none', hasPastCalls: true } as const;
+    expect(await allows('prompted', request, 'It is 17 < 20.')).toBe(true);
+    for (const copy of [list(call), `\n${list(call)}`]) expect(await allows('prompted', request, copy)).toBe(false);
+    expect(await allows('prompted', { ...request, ...format({ type: 'object' }) }, '{}')).toBe(true);
+    expect(grammarOf(families.prompted, { toolChoice: 'none' })).toBe('');
+    expect(grammarOf(families.hermes, request)).toBe('');
+  });
+
   test('parallel_tool_calls: false allows one', async () => {
     expect(await allows('prompted', { tools, parallelToolCalls: false }, list(call))).toBe(true);
     expect(await allows('prompted', { tools, parallelToolCalls: false }, list(call, call))).toBe(false);

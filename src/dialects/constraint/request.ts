@@ -2,7 +2,7 @@
 import { ConstraintError, type ConstraintRequest, type ResponseFormat, type ToolDeclaration } from '../contract.js';
 import type { MarkerOf } from '../parse/input.js';
 import { asSchema } from '../parse/typing.js';
-import type { CallSyntax, Framing } from '../parts.js';
+import type { CallRules, CallSyntax, Framing } from '../parts.js';
 import { UnsupportedKeyword } from './facets.js';
 import { jsonNotation, type Notation } from './notation.js';
 import { Rules } from './rules.js';
@@ -112,10 +112,22 @@ function callableTools({ tools, toolChoice }: ConstraintRequest, syntax: CallSyn
   return callable;
 }
 
-export function isConstrained(request: ConstraintRequest, { syntax, prompted }: GrammarParts): boolean {
+/** Without the instructions, a prompted model copies the past call that it sees, and the client gets that as text. */
+function mustStartAsProse({ toolChoice, hasPastCalls }: ConstraintRequest, { prompted }: GrammarParts): boolean {
+  return prompted && toolChoice === 'none' && hasPastCalls === true;
+}
+
+/** Any text that opens neither with space nor as a call does. */
+function proseOnly(rules: Rules): CallRules {
+  const prose = rules.add([[], [String.raw`[^\x01< \t\r\n]`, rules.freeText([])]]);
+  return { all: rules.add([]), exits: [], textOrCalls: prose };
+}
+
+export function isConstrained(request: ConstraintRequest, parts: GrammarParts): boolean {
+  const { syntax, prompted } = parts;
   const { tools, toolChoice, parallelToolCalls, responseFormat } = request;
   if (responseFormat && responseFormat.type !== 'text') return true;
-  if (toolChoice !== 'auto') return toolChoice !== 'none';
+  if (toolChoice !== 'auto') return toolChoice !== 'none' || mustStartAsProse(request, parts);
   if (!syntax || tools.length === 0) return false;
   return prompted || !parallelToolCalls || tools.some(({ strict }) => strict);
 }
@@ -139,7 +151,7 @@ export function structuralTag(request: ConstraintRequest, parts: GrammarParts): 
     parallel,
     json,
     free: !forced && json === undefined,
-    calls,
+    calls: mustStartAsProse(request, parts) ? proseOnly(rules) : calls,
   });
   return JSON.stringify({ type: 'structural_tag', format: { type: 'grammar', grammar: rules.print(root) } });
 }
