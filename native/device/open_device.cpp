@@ -57,7 +57,10 @@ OpenedDevice open_device(const DeviceOptions& options) {
     }
   }
   const bool check = opened.device != nullptr || options.check_cpu;
-  if (!opened.device) opened.device = open_cpu(threads);
+  if (!opened.device) {
+    opened.device = open_cpu(threads);
+    opened.takes_every_cpu = threads >= std::ssize(allowed_cpus());
+  }
   if (check) {
     const auto start = std::chrono::steady_clock::now();
     opened.checked_cases = self_check(*opened.device);

@@ -26,6 +26,7 @@ struct OpenedDevice {
   std::vector<std::string> notes;
   int checked_cases = 0;
   double check_ms = 0;
+  bool takes_every_cpu = false;
 };
 
 // The variable REKINDLE_CPU holds the CPU back end to one set of kernels.

@@ -4,8 +4,14 @@
 
 namespace rekindle {
 
-// A delivery wakes both Node processes, which on a small machine take a core from the engine.
-constexpr std::chrono::milliseconds kBundleTime(25);
+namespace {
+
+// A delivery costs the two Node processes over a millisecond. If they have no CPU of their own, the engine waits.
+std::chrono::milliseconds bundle_time(const OpenedDevice& opened) {
+  return std::chrono::milliseconds(opened.takes_every_cpu ? 100 : 25);
+}
+
+}  // namespace
 
 EngineThread::~EngineThread() {
   {
@@ -113,7 +119,7 @@ void EngineThread::report(bool everything) {
                 std::back_inserter(std::get<TokensEvent>(*earlier).tokens));
     }
   }
-  if (held_.empty() || (!everything && Clock::now() - last_delivery_ < kBundleTime)) return;
+  if (held_.empty() || (!everything && Clock::now() - last_delivery_ < bundle_time(runtime_->opened))) return;
   last_delivery_ = Clock::now();
   callbacks_.deliver(std::exchange(held_, {}));
 }

@@ -80,6 +80,30 @@ int default_threads() {
   return static_cast<int>(std::max<int64_t>(threads, 1));
 }
 
+#if defined(__linux__)
+std::vector<int> allowed_cpus() {
+  std::vector<int> cpus;
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) return cpus;
+  for (int cpu = 0; cpu < CPU_SETSIZE; cpu++) {
+    if (CPU_ISSET(cpu, &allowed)) cpus.push_back(cpu);
+  }
+  return cpus;
+}
+
+void move_to_cpu(int cpu) {
+  cpu_set_t allowed, only;
+  if (sched_getcpu() == cpu || sched_getaffinity(0, sizeof allowed, &allowed) != 0 || !CPU_ISSET(cpu, &allowed)) return;
+  CPU_ZERO(&only);
+  CPU_SET(cpu, &only);
+  sched_setaffinity(0, sizeof only, &only);
+  sched_setaffinity(0, sizeof allowed, &allowed);
+}
+#else
+std::vector<int> allowed_cpus() { return {}; }
+void move_to_cpu(int /*cpu*/) {}
+#endif
+
 size_t available_memory() {
   const int64_t installed_kib = sysconf(_SC_PHYS_PAGES) * (sysconf(_SC_PAGESIZE) / 1024);
   int64_t bytes = read_field("/proc/meminfo", "MemAvailable:").value_or(installed_kib) * 1024;

@@ -3,6 +3,8 @@
 #include <chrono>
 #include <utility>
 
+#include "host/machine.h"
+
 namespace rekindle {
 namespace {
 
@@ -30,7 +32,8 @@ bool spin_until(Ready ready) {
 
 }  // namespace
 
-ThreadPool::ThreadPool(int threads) : shares_(threads) {
+ThreadPool::ThreadPool(int threads) : shares_(threads), homes_(allowed_cpus()) {
+  if (std::ssize(homes_) != threads) homes_.clear();
   try {
     for (int thread = 1; thread < threads; thread++) threads_.emplace_back([this, thread] { serve(thread); });
   } catch (...) {
@@ -72,6 +75,8 @@ void ThreadPool::run(int tasks, const void* context, Call call) {
 
 // A late thread may come here in any round. It reads the loop only after claiming a task, which holds the round open.
 void ThreadPool::work(int thread) {
+  // With no CPU to spare, any other process can push two threads onto one, and the kernel is slow to part them.
+  if (!homes_.empty()) move_to_cpu(homes_[thread]);
   int finished = 0;
   for (int i = 0; i < size(); i++) {
     Share& share = shares_[(thread + i) % size()];

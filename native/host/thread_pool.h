@@ -40,6 +40,7 @@ class ThreadPool {
   void stop();
 
   std::vector<Share> shares_;
+  std::vector<int> homes_;  // a CPU for each thread, if they are as many
   alignas(128) std::atomic<uint32_t> round_{0};
   const void* context_ = nullptr;
   Call call_ = nullptr;

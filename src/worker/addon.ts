@@ -83,7 +83,7 @@ export interface EngineToken {
   logits?: Float32Array;
 }
 
-/** The first token comes at once, later ones every 25 ms or so. A stop token is not among them. */
+/** The first token comes at once, later ones every 25 to 100 ms. A stop token is not among them. */
 export interface TokensEvent {
   kind: 'tokens';
   id: number;
