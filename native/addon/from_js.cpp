@@ -132,10 +132,8 @@ SamplingSettings to_sampling(const Field& field) {
   return settings;
 }
 
-}  // namespace
-
-ModelSpec to_model_spec(const Napi::Value& value) {
-  const Field field(value, "spec"), rope = field["rope"];
+ModelSpec to_network(const Field& field) {
+  const Field rope = field["rope"];
   SpecReader reader;
   ModelSpec spec{
       field["heads"].as<int>(),
@@ -152,6 +150,22 @@ ModelSpec to_model_spec(const Napi::Value& value) {
   return spec;
 }
 
+DraftSpec to_draft(const Field& field) {
+  DraftSpec draft{to_network(field["network"]), {}};
+  const Field dflash = field["dflash"];
+  if (!dflash.present()) return draft;
+  SpecReader reader;
+  draft.dflash =
+      DflashSpec{reader.tensor(dflash["context"]), reader.tensor(dflash["contextNorm"]), dflash["taps"].list<int>(),
+                 dflash["maskToken"].as<Token>(),  dflash["blockLength"].as<int>(),      dflash["guesses"].as<int>(),
+                 dflash["argmax"].as<bool>()};
+  return draft;
+}
+
+}  // namespace
+
+ModelSpec to_model_spec(const Napi::Value& value) { return to_network(Field(value, "spec")); }
+
 RuntimeOptions to_runtime_options(const Napi::Value& value) {
   const Field field(value, "options");
   RuntimeOptions options;
@@ -166,6 +180,7 @@ RuntimeOptions to_runtime_options(const Napi::Value& value) {
   field["warmResume"].read(options.engine.warm_resume);
   field["speculate"].read(options.engine.drafts.enabled);
   field["draftLength"].read_limit(options.engine.drafts.fixed_length);
+  if (field["draft"].present()) options.load.draft = to_draft(field["draft"]);
   return options;
 }
 

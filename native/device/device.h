@@ -43,6 +43,8 @@ class Floats : public Resource {
   // Whole rows, outside a program.
   virtual void write(int first_row, std::span<const float> values) = 0;
   virtual void read(int first_row, std::span<float> values) const = 0;
+  // From other floats of this width on this device.
+  virtual void copy_rows(int first_row, const Floats& from, int from_row, int count) = 0;
 };
 
 // The input of a product, in whatever form the device's kernels take it.
@@ -101,8 +103,8 @@ struct MatmulOp {
 
 // Norms and rotates queries and keys, stores keys and values, then attends causally with scale 1 / sqrt(head_size).
 struct AttentionOp {
-  Floats& qkv;  // all query heads, then keys, then values; what is left in it is undefined
-  int heads;
+  Floats& qkv;               // all query heads, then keys, then values; what is left in it is undefined
+  int heads;                 // with none, it only stores, and leaves `output` alone
   const Floats* query_gain;  // of a norm over each head; may be null
   const Floats* key_gain;
   float epsilon;
@@ -112,6 +114,15 @@ struct AttentionOp {
   int layer;       // within the store
   int window;      // a row sees this many positions, its own included; 0 for all
   Operand& output;
+  bool whole_segments = false;  // a row also sees the later rows of its segment
+};
+
+// Columns of `output`, from `first_column` on, become residual + delta.
+struct TapOp {
+  const Floats& residual;
+  const Floats& delta;
+  Floats& output;
+  int first_column;
 };
 
 // A fixed list of operations that runs on one batch after another, which lets a GPU replay it as a graph.
@@ -137,7 +148,7 @@ class Device : public Resource {
   virtual std::unique_ptr<Operand> make_operand(int rows, int width, std::span<const WeightType> readers) = 0;
   virtual std::unique_ptr<Rope> make_rope(const RopeSpec& spec, int positions) = 0;
   virtual std::unique_ptr<KvStore> make_kv_store(const KvShape& shape, int pages) = 0;
-  // `operations` makes the same calls of the five below whatever the batch, and nothing else. It need not be called
+  // `operations` makes the same calls of the six below whatever the batch, and nothing else. It need not be called
   // for every run. Operations on kScored rows do nothing when there are none.
   virtual std::unique_ptr<Program> make_program(const BatchLimits& limits, std::function<void()> operations) = 0;
 
@@ -147,6 +158,7 @@ class Device : public Resource {
   virtual void attention(const AttentionOp& op) = 0;
   // output = silu(first half of a row) * second half.
   virtual void swiglu(const Floats& gate_up, Operand& output) = 0;
+  virtual void tap(const TapOp& op) = 0;
 
   // Request i is for row i, and leaves the logits as they are.
   virtual std::vector<Sample> sample(const Floats& logits, std::span<const SampleRequest> requests) = 0;

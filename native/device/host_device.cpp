@@ -15,6 +15,10 @@ void HostFloats::read(int first_row, std::span<float> values) const {
   std::copy_n(row(first_row), values.size(), values.begin());
 }
 
+void HostFloats::copy_rows(int first_row, const Floats& from, int from_row, int count) {
+  std::copy(host(from).row(from_row), host(from).row(from_row + count), row(first_row));
+}
+
 void HostKvStore::copy_page(PageId from, PageId to) {
   std::memcpy(keys(to, 0, 0), keys(from, 0, 0), shape.page_bytes());
 }
@@ -75,6 +79,13 @@ std::unique_ptr<KvStore> HostDevice::make_kv_store(const KvShape& shape, int pag
 
 std::unique_ptr<Program> HostDevice::make_program(const BatchLimits& /*limits*/, std::function<void()> operations) {
   return std::make_unique<HostProgram>(*this, std::move(operations));
+}
+
+void HostDevice::tap(const TapOp& op) {
+  for (int row = 0; row < count(RowSet::kAll); row++) {
+    std::transform(host(op.residual).row(row), host(op.residual).row(row + 1), host(op.delta).row(row),
+                   host(op.output).row(row) + op.first_column, std::plus());
+  }
 }
 
 std::vector<Sample> HostDevice::sample(const Floats& logits, std::span<const SampleRequest> requests) {

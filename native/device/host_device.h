@@ -16,6 +16,7 @@ class HostFloats final : public Floats {
   [[nodiscard]] float* row(int index) const { return memory_.data<float>() + static_cast<size_t>(index) * width; }
   void write(int first_row, std::span<const float> values) override;
   void read(int first_row, std::span<float> values) const override;
+  void copy_rows(int first_row, const Floats& from, int from_row, int count) override;
 
  private:
   MappedMemory memory_;
@@ -70,6 +71,7 @@ class HostDevice : public Device {
   std::unique_ptr<Rope> make_rope(const RopeSpec& spec, int positions) override;
   std::unique_ptr<KvStore> make_kv_store(const KvShape& shape, int pages) override;
   std::unique_ptr<Program> make_program(const BatchLimits& limits, std::function<void()> operations) override;
+  void tap(const TapOp& op) override;
   std::vector<Sample> sample(const Floats& logits, std::span<const SampleRequest> requests) override;
 
  protected:

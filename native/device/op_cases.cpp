@@ -145,10 +145,23 @@ Results swiglu_case(Device& device, WeightType type, int width) {
   return viewer.read(0, 3);
 }
 
+Results tap_case(Device& device) {
+  constexpr int kRows = 5, kWidth = 352;
+  const auto filled = [&](int width, uint64_t seed) {
+    return floats_of(device, kRows, random_floats(static_cast<size_t>(kRows) * width, seed));
+  };
+  const auto residual = filled(kWidth, 1), delta = filled(kWidth, 2), tapped = filled(3 * kWidth, 3),
+             kept = filled(3 * kWidth, 4);
+  run_rows(device, std::vector<Token>(kRows - 1), {}, [&] { device.tap({*residual, *delta, *tapped, kWidth}); });
+  kept->copy_rows(1, *tapped, 2, 3);
+  return read_rows(*kept, 0, kRows);
+}
+
 struct AttentionShape {
   int heads, kv_heads, head_size, window, length;
   bool normed, adjacent_pairs;
   WeightType reader;
+  bool whole_segments = false;
 };
 
 // Feeds two sequences through attention in steps of any size, on pages that were left full of NaN.
@@ -169,7 +182,7 @@ class AttentionRig {
     rope_ = device.make_rope(rope, rows_);
     program_ = device.make_program({rows_, rows_, 2, rows_, 1}, [this, &device] {
       device.attention({*qkv_, shape_.heads, query_gain_.get(), key_gain_.get(), 1e-5F, *rope_, *store_, 0, 1,
-                        shape_.window, viewer_.operand()});
+                        shape_.window, viewer_.operand(), shape_.whole_segments});
       viewer_.project();
     });
     for (int sequence = 0; sequence < 2; sequence++) {
@@ -235,6 +248,7 @@ class AttentionRig {
 
 Results attention_case(Device& device, const AttentionShape& shape) {
   AttentionRig rig(device, shape);
+  if (shape.whole_segments) return rig.run({{shape.length - 22, 30}, {16, 7}}, true);
   Results whole = rig.run({{shape.length, shape.length}}, false);
   require_same_bits(rig.run({{shape.length - 22, 1}, {1, 0}, {1, 1}, {2, 3}, {16, 0}, {1, 40}}, true), whole,
                     "the steps");
@@ -318,16 +332,20 @@ std::vector<OpCase> op_cases(Coverage coverage) {
     cases.push_back({"swiglu for " + name, kRoundedTolerance,
                      [type, width](Device& device) { return swiglu_case(device, type, width); }});
   }
-  std::vector<AttentionShape> shapes{{3, 1, 64, 0, 70, false, true, Q8_0}, {2, 2, 128, 20, 70, true, false, Q4_K}};
+  std::vector<AttentionShape> shapes{{3, 1, 64, 0, 70, false, true, Q8_0},
+                                     {2, 2, 128, 20, 70, true, false, Q4_K},
+                                     {2, 1, 64, 25, 45, true, false, Q8_0, true}};
   if (thorough) {
     shapes.push_back({4, 2, 64, 0, 264, true, false, F16});
     shapes.push_back({5, 1, 128, 100, 530, false, true, F16});
+    shapes.push_back({4, 1, 128, 0, 270, true, false, F16, true});
   }
   for (const AttentionShape& shape : shapes) {
     const std::string name = "attention with heads of " + std::to_string(shape.head_size) + " over " +
-                             std::to_string(shape.length) + " tokens";
+                             std::to_string(shape.length) + " tokens" + (shape.whole_segments ? " in blocks" : "");
     cases.push_back({name, kRoundedTolerance, [shape](Device& device) { return attention_case(device, shape); }});
   }
+  cases.push_back({"tap and copy", 0, tap_case});
   cases.push_back({"sampling", 1e-5, [](Device& device) { return sampling_case(device, 333, 1); }});
   if (thorough)
     cases.push_back({"sampling of many tokens", 1e-5, [](Device& device) { return sampling_case(device, 9001, 3); }});

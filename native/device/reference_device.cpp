@@ -167,7 +167,7 @@ class ReferenceDevice final : public HostDevice {
     for (int index = 0; index < segment.rows; index++) {
       const int row = segment.first_row + index, position = segment.position + index;
       const size_t first = first_visible(position, op.window) - oldest;
-      scores.resize(position + 1 - oldest - first);
+      scores.resize((op.whole_segments ? end : position + 1) - oldest - first);
       for (size_t i = 0; i < scores.size(); i++) {
         scores[i] = dot(host(op.qkv).row(row) + head * size, &keys[(first + i) * size], size) /
                     std::sqrt(static_cast<float>(size));

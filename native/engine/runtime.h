@@ -14,20 +14,12 @@ struct RuntimeOptions {
 
 struct Runtime {
   Runtime(const ModelSpec& spec, const RuntimeOptions& options) : Runtime(open_device(options.device), spec, options) {}
-  Runtime(OpenedDevice device, const ModelSpec& spec, const RuntimeOptions& options)
-      : opened(std::move(device)),
-        model(load_model(*opened.device, spec, options.load)),
-        engine(*model.network, with_chunks(options.engine)) {}
+  Runtime(OpenedDevice device, const ModelSpec& spec, const RuntimeOptions& options);
 
   OpenedDevice opened;
   LoadedModel model;
+  std::unique_ptr<Drafter> drafter;  // may be null
   Engine engine;
-
- private:
-  [[nodiscard]] EngineOptions with_chunks(EngineOptions options) const {
-    options.chunks = {model.chunk_tokens, std::min(model.chunk_tokens, opened.device->has_own_memory() ? 256 : 48)};
-    return options;
-  }
 };
 
 }  // namespace rekindle

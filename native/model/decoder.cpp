@@ -4,15 +4,19 @@
 
 namespace rekindle {
 
-Decoder::Decoder(Device& device, const ModelSpec& spec, const BatchLimits& limits)
+Decoder::Decoder(Device& device, const ModelSpec& spec, const BatchLimits& limits, const Decoder* target)
     : device_(device),
       shape_{limits, {}, spec.vocabulary()},
       heads_(spec.heads),
+      whole_segments_(target != nullptr),
       epsilon_(spec.norm_epsilon),
       rope_spec_(spec.rope),
-      embedding_(load_matrix(spec.embedding)),
+      embedding_(target != nullptr ? target->embedding_ : load_matrix(spec.embedding)),
       final_gain_(load_vector(spec.final_norm)),
-      head_{spec.head ? load_matrix(*spec.head) : embedding_, nullptr} {
+      head_{target != nullptr ? target->head_.matrix
+            : spec.head       ? load_matrix(*spec.head)
+                              : embedding_,
+            nullptr} {
   for (const LayerSpec& layer : spec.layers) {
     layers_.push_back({layer.window,
                        load_vector(layer.attention_norm),
@@ -34,6 +38,7 @@ Decoder::Decoder(Device& device, const ModelSpec& spec, const BatchLimits& limit
   attended_ = operand_for(spec.heads * spec.head_size, {&Layer::output});
   gated_ = operand_for(spec.ffn_width(), {&Layer::down});
   last_ = device.make_operand(limits.scored_rows, spec.width(), {&head_.matrix->type, 1});
+  if (target != nullptr) context_kv_ = device.make_floats(limits.rows, 2 * spec.kv_heads * spec.head_size);
 }
 
 const Matrix* Decoder::load_matrix(const MatrixSource& source) {
@@ -87,17 +92,38 @@ void Decoder::operations() {
   for (const Layer& layer : layers_) {
     device_.norm({*residual_, delta, *layer.attention_gain, epsilon_, *normed_});
     device_.matmul({layer.qkv, *normed_, *qkv_});
-    device_.attention({*qkv_, heads_, layer.query_gain, layer.key_gain, epsilon_, *rope_, *stores_[layer.kv.group],
-                       layer.kv.group, layer.kv.layer, layer.window, *attended_});
+    attention(layer, *qkv_, heads_);
     device_.matmul({layer.output, *attended_, *delta_});
     delta = delta_.get();
     device_.norm({*residual_, delta, *layer.ffn_gain, epsilon_, *normed_});
     device_.matmul({layer.gate_up, *normed_, *gate_up_});
     device_.swiglu(*gate_up_, *gated_);
     device_.matmul({layer.down, *gated_, *delta_});
+    for (int tap = 0; tap < std::ssize(taps_); tap++) {
+      if (&layers_[taps_[tap]] == &layer) device_.tap({*residual_, *delta_, *features_, tap * residual_->width});
+    }
   }
   device_.norm({*residual_, delta, *final_gain_, epsilon_, *last_, RowSet::kScored});
   device_.matmul({{&head_, 1}, *last_, *logits_, RowSet::kScored});
+}
+
+void Decoder::attention(const Layer& layer, Floats& qkv, int heads) {
+  device_.attention({qkv, heads, layer.query_gain, layer.key_gain, epsilon_, *rope_, *stores_[layer.kv.group],
+                     layer.kv.group, layer.kv.layer, layer.window, *attended_, whole_segments_});
+}
+
+const Floats& Decoder::tap(std::vector<int> layers) {
+  taps_ = std::move(layers);
+  features_ = device_.make_floats(shape_.limits.rows, static_cast<int>(taps_.size()) * residual_->width);
+  return *features_;
+}
+
+void Decoder::store_context(Floats& context, const Floats& gain) {
+  device_.norm({context, nullptr, gain, epsilon_, *normed_});
+  for (const Layer& layer : layers_) {
+    device_.matmul({std::span(layer.qkv).subspan(1), *normed_, *context_kv_});
+    attention(layer, *context_kv_, 0);
+  }
 }
 
 std::vector<float> Decoder::logits(int row) {

@@ -7,7 +7,8 @@ namespace rekindle {
 // Bounds the bookkeeping for a tiny model on a large machine.
 constexpr size_t kMaxPages = 1 << 20;
 
-KvPlan::KvPlan(const ModelSpec& spec, int step_rows) : step_rows_(step_rows) {
+KvPlan::KvPlan(const ModelSpec& spec, int step_rows, size_t draft_page_bytes)
+    : step_rows_(step_rows), draft_page_bytes_(draft_page_bytes) {
   for (const LayerSpec& layer : spec.layers) {
     if (std::find(windows_.begin(), windows_.end(), layer.window) == windows_.end()) windows_.push_back(layer.window);
   }
@@ -29,8 +30,7 @@ int KvPlan::least_pages(size_t group, int context) const {
 
 size_t KvPlan::least_bytes(int context) const {
   size_t bytes = 0;
-  for (size_t group = 0; group < shapes_.size(); group++)
-    bytes += shapes_[group].page_bytes() * least_pages(group, context);
+  for (size_t group = 0; group < shapes_.size(); group++) bytes += page_bytes(group) * least_pages(group, context);
   return bytes;
 }
 
@@ -49,14 +49,14 @@ int KvPlan::longest_context(size_t budget, int wanted) const {
 
 std::vector<PageGroup> KvPlan::divide(size_t budget, int context) const {
   size_t spare = budget - least_bytes(context), all_groups = 0;
-  for (const KvShape& shape : shapes_) all_groups += shape.page_bytes();
+  for (size_t group = 0; group < shapes_.size(); group++) all_groups += page_bytes(group);
   // Windows get at most half of what is spare, and never more pages than group 0.
-  const size_t window_bytes = all_groups - shapes_[0].page_bytes();
+  const size_t window_bytes = all_groups - page_bytes(0);
   const size_t window_extra = window_bytes == 0 ? 0 : std::min(spare / 2 / window_bytes, spare / all_groups);
   spare -= window_extra * window_bytes;
   std::vector<PageGroup> groups;
   for (size_t group = 0; group < shapes_.size(); group++) {
-    const size_t extra = group == 0 ? spare / shapes_[0].page_bytes() : window_extra;
+    const size_t extra = group == 0 ? spare / page_bytes(0) : window_extra;
     groups.push_back({windows_[group], least_pages(group, context) + static_cast<int>(std::min(extra, kMaxPages))});
   }
   return groups;

@@ -15,9 +15,13 @@ class KvPlan {
   };
 
   // A step adds up to `step_rows` positions to a window before the oldest pages can go.
-  KvPlan(const ModelSpec& spec, int step_rows);
+  // Each page of group 0 has a twin of `draft_page_bytes` in the draft's store.
+  KvPlan(const ModelSpec& spec, int step_rows, size_t draft_page_bytes = 0);
 
   [[nodiscard]] const std::vector<KvShape>& shapes() const { return shapes_; }
+  [[nodiscard]] size_t page_bytes(size_t group) const {
+    return shapes_[group].page_bytes() + (group == 0 ? draft_page_bytes_ : 0);
+  }
   [[nodiscard]] Place place(size_t layer) const { return places_[layer]; }
 
   // What one sequence of this length needs.
@@ -30,6 +34,7 @@ class KvPlan {
   [[nodiscard]] int least_pages(size_t group, int context) const;
 
   int step_rows_;
+  size_t draft_page_bytes_;
   std::vector<int> windows_;
   std::vector<KvShape> shapes_;
   std::vector<Place> places_;

@@ -4,7 +4,7 @@
 #include <stdexcept>
 
 #include "host/machine.h"
-#include "model/decoder.h"
+#include "model/dflash.h"
 
 namespace rekindle {
 namespace {
@@ -24,16 +24,31 @@ size_t default_budget(const Device& device, size_t one_context) {
   return device.has_own_memory() ? most : std::clamp(one_context, free / 2, most);
 }
 
+// A draft keeps every position, even in layers that slide, so that it never makes a prefix colder.
+KvPlan single_group(ModelSpec spec, int step_rows) {
+  for (LayerSpec& layer : spec.layers) layer.window = 0;
+  return {spec, step_rows};
+}
+
+size_t draft_activation_bytes(const DraftSpec& draft, const BatchLimits& limits) {
+  const size_t features = draft.dflash ? draft.dflash->context.columns : 0;
+  return activation_bytes(draft.network, limits) + 3 * sizeof(float) * features * limits.rows;
+}
+
 }  // namespace
 
 LoadedModel load_model(Device& device, const ModelSpec& spec, const LoadOptions& options) {
   spec.validate();
+  const std::optional<DraftSpec>& draft = options.draft;
+  if (draft) draft->validate(spec);
   LoadedModel loaded;
-  loaded.weight_bytes = spec.weight_bytes();
+  loaded.weight_bytes = spec.weight_bytes() + (draft ? draft->weight_bytes() : 0);
   // A CPU is at full speed well before a GPU is, and a shorter step answers a cancel sooner.
   loaded.chunk_tokens = options.chunk_tokens > 0 ? options.chunk_tokens : device.has_own_memory() ? 512 : 256;
   const BatchLimits limits{loaded.chunk_tokens + kMaxSequences, kMaxSequences, kMaxSequences, 0, 0};
-  const KvPlan plan(spec, limits.rows);
+  const std::optional<KvPlan> draft_plan =
+      draft ? std::optional(single_group(draft->network, limits.rows)) : std::nullopt;
+  const KvPlan plan(spec, limits.rows, draft ? draft_plan->page_bytes(0) : 0);
 
   const int wanted = options.max_context > 0 ? options.max_context : spec.trained_context;
   const int least =
@@ -44,7 +59,8 @@ LoadedModel load_model(Device& device, const ModelSpec& spec, const LoadOptions&
                              " of KV memory, and --kv-memory is " + format_bytes(options.kv_bytes));
   }
   const size_t kv = std::max(options.kv_bytes, least_kv);
-  const size_t needed = loaded.weight_bytes + activation_bytes(spec, limits) + kv, free = device.free_bytes();
+  const size_t activations = activation_bytes(spec, limits) + (draft ? draft_activation_bytes(*draft, limits) : 0);
+  const size_t needed = loaded.weight_bytes + activations + kv, free = device.free_bytes();
   if (needed > free) {
     throw std::runtime_error("the model does not fit in memory on " + device.description() + ": it needs " +
                              format_bytes(needed) + " (" + format_bytes(loaded.weight_bytes) + " of weights, " +
@@ -52,6 +68,8 @@ LoadedModel load_model(Device& device, const ModelSpec& spec, const LoadOptions&
   }
 
   auto decoder = std::make_unique<Decoder>(device, spec, limits);
+  auto dflash = draft && draft->dflash ? std::make_unique<Dflash>(device, *draft, *decoder) : nullptr;
+  auto draft_model = draft && !dflash ? std::make_unique<Decoder>(device, draft->network, limits) : nullptr;
   const size_t budget =
       options.kv_bytes > 0 ? options.kv_bytes : std::max(least_kv, default_budget(device, plan.least_bytes(wanted)));
   const int context = plan.longest_context(budget, wanted);
@@ -64,9 +82,16 @@ LoadedModel load_model(Device& device, const ModelSpec& spec, const LoadOptions&
   }
   const std::vector<PageGroup> groups = plan.divide(budget, context);
   for (size_t group = 0; group < groups.size(); group++)
-    loaded.kv_bytes += plan.shapes()[group].page_bytes() * groups[group].pages;
+    loaded.kv_bytes += plan.page_bytes(group) * groups[group].pages;
   decoder->attach_kv(plan, groups, context);
   loaded.network = std::move(decoder);
+  if (dflash) {
+    dflash->attach_kv(*draft_plan, groups[0].pages, context);
+    loaded.draft = std::move(dflash);
+  } else if (draft_model) {
+    draft_model->attach_kv(*draft_plan, {groups[0]}, context);
+    loaded.draft = std::move(draft_model);
+  }
   return loaded;
 }
 

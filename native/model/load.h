@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "model/model_spec.h"
+#include "model/draft_spec.h"
 #include "model/network.h"
 
 namespace rekindle {
@@ -14,12 +14,14 @@ struct LoadOptions {
   size_t kv_bytes = 0;
   int max_context = 0;
   int chunk_tokens = 0;
+  std::optional<DraftSpec> draft{};
 };
 
 struct LoadedModel {
   std::unique_ptr<Network> network;
+  std::unique_ptr<Network> draft;  // a BlockNetwork if it is a DFlash draft
   int chunk_tokens = 0;
-  size_t weight_bytes = 0;
+  size_t weight_bytes = 0;  // with the draft's
   size_t kv_bytes = 0;
   std::vector<std::string> notes;
 };

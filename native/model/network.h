@@ -35,4 +35,13 @@ class Network {
   virtual void copy_page(int group, PageId from, PageId to) = 0;
 };
 
+// A draft whose KV is made from the target's residual stream. The rows of a segment all see each other.
+class BlockNetwork : public Network {
+ public:
+  // These rows of the target's last batch become context, in the pages of the segment's first table.
+  virtual void keep_features(const Segment& segment) = 0;
+  // Must be called before a page goes to a new owner.
+  virtual void abandon_page(PageId page) = 0;
+};
+
 }  // namespace rekindle

@@ -10,6 +10,9 @@ namespace {
 
 const HostKvStore& store_of(const AttentionOp& op) { return static_cast<const HostKvStore&>(op.store); }
 int group_size(const AttentionOp& op) { return op.heads / store_of(op).shape.kv_heads; }
+int horizon_of(const AttentionOp& op, const Segment& segment) {
+  return op.whole_segments ? segment.position + segment.rows - 1 : 0;
+}
 
 // The head that query `index` of a segment and a KV head has in rows of heads.
 float* head_of(const AttentionOp& op, const HostFloats& rows, const Segment& segment, int kv_head, int index) {
@@ -96,7 +99,7 @@ void PagedAttention::plan(const AttentionOp& op, const Batch& batch) {
       for (int first = 0; first < segment.rows * group; first += kMaxQueryRows) {
         const int queries = std::min(kMaxQueryRows, segment.rows * group - first);
         const int oldest = first_visible(segment.position + first / group, op.window);
-        const int newest = segment.position + (first + queries - 1) / group;
+        const int newest = std::max(segment.position + (first + queries - 1) / group, horizon_of(op, segment));
         tasks_.push_back({&segment, kv_head, first, queries, oldest / kChunkTokens, newest / kChunkTokens + 1});
       }
     }
@@ -119,7 +122,8 @@ void PagedAttention::attend(const AttentionOp& op, const Task& task, Consume con
   for (int chunk = task.first_chunk; chunk < task.end_chunk; chunk++) {
     kernels_.attend({queries.data(), positions.data(), task.queries, size, op.window, chunk,
                      task.segment->page_tables[op.page_group].data(), store.keys(0, op.layer, task.kv_head),
-                     store.shape.page_bytes() / sizeof(uint16_t), sums.data(), parts.data()});
+                     store.shape.page_bytes() / sizeof(uint16_t), sums.data(), parts.data(),
+                     horizon_of(op, *task.segment)});
     consume(parts.data(), sums.data());
   }
 }

@@ -112,6 +112,7 @@ class CudaDevice final : public Device {
   void attention(const AttentionOp& op) override {
     const AttentionArgs args = attention_args(op);
     launch_rotate_store(stream_, args, step().row_count);
+    if (op.heads == 0) return;
     for (const SegmentList& list : {step().long_segments, step().short_segments}) {
       if (list.count > 0) launch_attend(stream_, args, list, card_.multiprocessors);
     }
@@ -121,6 +122,15 @@ class CudaDevice final : public Device {
   void swiglu(const Floats& gate_up, Operand& output) override {
     const int rows = count(RowSet::kAll), width = gate_up.width / 2;
     launch_swiglu(stream_, {rows_of(gate_up, rows, 2 * width), width, view_of(output, rows, width)}, rows);
+  }
+
+  void tap(const TapOp& op) override {
+    const int rows = count(RowSet::kAll), width = op.residual.width;
+    require(op.first_column >= 0 && op.first_column + width <= op.output.width, "a tap lies outside its output");
+    launch_copy_rows(stream_,
+                     {rows_of(op.residual, rows, width), rows_of(op.delta, rows, width),
+                      rows_of(op.output, rows, op.output.width) + op.first_column, width, op.output.width},
+                     rows);
   }
 
   std::vector<Sample> sample(const Floats& logits, std::span<const SampleRequest> requests) override {
@@ -170,7 +180,7 @@ class CudaDevice final : public Device {
             .pages = store.layer(op.layer),
             .queries = queries,
             .partials = partials,
-            .output = view_of(op.output, rows, op.heads * head_size),
+            .output = op.heads > 0 ? view_of(op.output, rows, op.heads * head_size) : OperandView{},
             .qkv_stride = op.qkv.width,
             .page_groups = step().page_groups,
             .heads = op.heads,
@@ -178,7 +188,8 @@ class CudaDevice final : public Device {
             .head_size = head_size,
             .window = op.window > 0 ? op.window : std::numeric_limits<int>::max(),
             .epsilon = op.epsilon,
-            .adjacent_pairs = rope.adjacent_pairs};
+            .adjacent_pairs = rope.adjacent_pairs,
+            .whole_segments = op.whole_segments};
   }
 
   Card card_;

@@ -6,6 +6,7 @@
 
 #include "device/cuda/kernels/attention.h"
 #include "device/cuda/kernels/matmul.h"
+#include "device/cuda/kernels/rows.h"
 
 namespace rekindle::cuda {
 namespace {
@@ -41,6 +42,14 @@ void CudaFloats::read(int first_row, std::span<float> values) const {
   require_within(first_row, values.size());
   stream_.download(values.data(), row(first_row), values.size_bytes());
   stream_.wait();
+}
+
+void CudaFloats::copy_rows(int first_row, const Floats& from, int from_row, int count) {
+  const auto& source = static_cast<const CudaFloats&>(from);
+  require(from.width == width && count > 0, "rows to copy differ in width, or there are none");
+  require_within(first_row, static_cast<size_t>(count) * width);
+  source.require_within(from_row, static_cast<size_t>(count) * width);
+  launch_copy_rows(stream_, {source.row(from_row), nullptr, row(first_row), width, width}, count);
 }
 
 CudaOperand::CudaOperand(const Stream& stream, int rows, int width, std::span<const WeightType> readers)

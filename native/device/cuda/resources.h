@@ -16,6 +16,7 @@ class CudaFloats final : public Floats {
 
   void write(int first_row, std::span<const float> values) override;
   void read(int first_row, std::span<float> values) const override;
+  void copy_rows(int first_row, const Floats& from, int from_row, int count) override;
   [[nodiscard]] float* row(int index) const { return memory_.as<float>() + static_cast<size_t>(index) * width; }
 
  private:

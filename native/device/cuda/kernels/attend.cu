@@ -30,7 +30,8 @@ class Attender {
       : a_(args), segment_(segment), shared_(shared), table_(segment.table), first_query_(first_query) {
     const int queries = segment.rows * group();
     oldest_ = first_visible(segment.position + first_query / group(), a_.window);
-    newest_ = segment.position + (min(queries, first_query + 16 * kTiles) - 1) / group();
+    newest_ =
+        segment.position + ((a_.whole_segments ? queries : min(queries, first_query + 16 * kTiles)) - 1) / group();
 #pragma unroll
     for (int i = 0; i < 2 * kTiles; i++) {
       const int query = min(queries - 1, first_query + 8 * i + g());
@@ -143,12 +144,14 @@ class Attender {
 #pragma unroll
     for (int h = 0; h < 2; h++) {
       float best = kMasked;
+      const int last = a_.whole_segments ? newest_ : position_[m][h];
+      const unsigned ages = static_cast<unsigned>(a_.window) + (last - position_[m][h]);
 #pragma unroll
       for (int i = 0; i < 8; i++) {
         // A later position wraps around to a huge age.
-        const unsigned age = position_[m][h] - (chunk * kChunk + warp() * kPageTokens + 8 * t() + i);
+        const unsigned age = last - (chunk * kChunk + warp() * kPageTokens + 8 * t() + i);
         float& value = scores[i / 2][2 * h + i % 2];
-        value = age < static_cast<unsigned>(a_.window) ? value * kScoreScale : -INFINITY;
+        value = age < ages ? value * kScoreScale : -INFINITY;
         best = fmaxf(best, value);
       }
       best = fmaxf(best, shuffle_xor(best, 1)), best = fmaxf(best, shuffle_xor(best, 2));

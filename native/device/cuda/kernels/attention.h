@@ -42,6 +42,7 @@ struct AttentionArgs {
   int window;     // positive
   float epsilon;
   bool adjacent_pairs;
+  bool whole_segments;
 };
 
 void launch_rotate_store(const Stream& stream, const AttentionArgs& args, int rows);

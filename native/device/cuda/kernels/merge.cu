@@ -31,7 +31,8 @@ __global__ void __launch_bounds__(kBlock) merge_kernel(AttentionArgs a) {
   float value = 0;
   if (row.position >= 0 && head < a.heads) {
     const auto* partials = static_cast<const Partial<kHead>*>(a.partials) + row.first_part * a.heads + head * row.parts;
-    int left = row.parts > 1 ? row.position / kChunk + 1 - first_visible(row.segment_position, a.window) / kChunk : 1;
+    const int end = a.whole_segments ? row.parts : row.position / kChunk + 1;
+    int left = row.parts > 1 ? end - first_visible(row.segment_position, a.window) / kChunk : 1;
     Softmax softmax;
     merge_by<16>(partials, left, at % kHead, softmax, value);
     merge_by<3>(partials, left, at % kHead, softmax, value);

@@ -8,6 +8,7 @@ namespace {
 
 constexpr int kMaxNormThreads = 1024;
 constexpr int kSwigluThreads = 64;
+constexpr int kCopyThreads = 256;
 
 DEVICE_INLINE void load8_or_zeros(float (&v)[8], const float* row, int at, int width) {
 #pragma unroll
@@ -77,6 +78,15 @@ __global__ void __launch_bounds__(kSwigluThreads) swiglu_kernel(SwigluArgs a) {
   store_block(up, a.output, token, at / kBlock);
 }
 
+__global__ void __launch_bounds__(kCopyThreads) copy_rows_kernel(CopyRowsArgs a) {
+  let_next_kernel_start();
+  wait_for_previous_kernel();
+  const int column = blockIdx.x * kCopyThreads + threadIdx.x;
+  if (column >= a.width) return;
+  const size_t row = blockIdx.y, at = row * a.width + column;
+  a.to[row * a.to_stride + column] = a.added ? a.from[at] + a.added[at] : a.from[at];
+}
+
 }  // namespace
 
 void launch_norm(const Stream& stream, const NormArgs& args, int rows) {
@@ -85,6 +95,10 @@ void launch_norm(const Stream& stream, const NormArgs& args, int rows) {
 
 void launch_swiglu(const Stream& stream, const SwigluArgs& args, int rows) {
   stream.launch(swiglu_kernel, dim3(ceil_div(32 * args.output.blocks, kSwigluThreads), rows), kSwigluThreads, args);
+}
+
+void launch_copy_rows(const Stream& stream, const CopyRowsArgs& args, int rows) {
+  stream.launch(copy_rows_kernel, dim3(ceil_div(args.width, kCopyThreads), rows), kCopyThreads, args);
 }
 
 cudaError_t get_kernel_attributes(cudaFuncAttributes& attributes) {

@@ -33,6 +33,15 @@ struct SwigluArgs {
 };
 void launch_swiglu(const Stream& stream, const SwigluArgs& args, int rows);
 
+struct CopyRowsArgs {
+  const float* from;
+  const float* added;  // may be null
+  float* to;
+  int width;
+  int to_stride;
+};
+void launch_copy_rows(const Stream& stream, const CopyRowsArgs& args, int rows);
+
 // Of the kernels that were loaded, which may be built for an older card than this one.
 cudaError_t get_kernel_attributes(cudaFuncAttributes& attributes);
 

@@ -1,0 +1,36 @@
+// Guesses a whole block in one pass of a DFlash draft.
+#pragma once
+#include "engine/draft/drafter.h"
+
+namespace rekindle {
+
+class BlockDrafter final : public Drafter {
+ public:
+  struct Settings {
+    Token mask_token;
+    int block_length;  // the sequence's last token, then masks
+    int guesses;
+    bool argmax;
+    int token_count;
+  };
+
+  BlockDrafter(BlockNetwork& network, const Settings& settings) : network_(network), settings_(settings) {}
+
+  [[nodiscard]] int guesses_per_pass() const override { return settings_.guesses; }
+  [[nodiscard]] int most_guesses() const override { return settings_.guesses; }
+  [[nodiscard]] int reach(const Draft& /*draft*/) const override { return settings_.block_length - 1; }
+  void extend(std::span<Draft* const> drafts) override;
+
+  // Features cannot be had again from the target's KV, so they are kept in every step, whoever drafts.
+  void settle(const Sequence& /*sequence*/, const Segment& kept, std::span<const Guess> /*guessed*/) override {
+    network_.keep_features(kept);
+  }
+  void page_taken(PageId page) override { network_.abandon_page(page); }
+  void page_copied(PageId from, PageId to, int /*slots*/) override { network_.copy_page(0, from, to); }
+
+ private:
+  BlockNetwork& network_;
+  Settings settings_;
+};
+
+}  // namespace rekindle

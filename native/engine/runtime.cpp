@@ -1,0 +1,37 @@
+#include "engine/runtime.h"
+
+#include <algorithm>
+#include <stdexcept>
+
+#include "engine/draft/block_drafter.h"
+#include "engine/draft/model_drafter.h"
+
+namespace rekindle {
+namespace {
+
+std::unique_ptr<Drafter> drafter_for(const LoadedModel& model, const RuntimeOptions& options) {
+  if (!model.draft) return nullptr;
+  const int token_count = options.engine.token_count;
+  if (token_count > model.draft->shape().vocabulary)
+    throw std::invalid_argument("the tokenizer has more tokens than the draft has embeddings");
+  const std::optional<DflashSpec>& dflash = options.load.draft->dflash;
+  if (!dflash) return std::make_unique<ModelDrafter>(*model.draft, token_count);
+  return std::make_unique<BlockDrafter>(
+      static_cast<BlockNetwork&>(*model.draft),
+      BlockDrafter::Settings{dflash->mask_token, dflash->block_length, dflash->guesses, dflash->argmax, token_count});
+}
+
+EngineOptions with_chunks(EngineOptions options, const Device& device, int chunk_tokens) {
+  options.chunks = {chunk_tokens, std::min(chunk_tokens, device.has_own_memory() ? 256 : 48)};
+  return options;
+}
+
+}  // namespace
+
+Runtime::Runtime(OpenedDevice device, const ModelSpec& spec, const RuntimeOptions& options)
+    : opened(std::move(device)),
+      model(load_model(*opened.device, spec, options.load)),
+      drafter(drafter_for(model, options)),
+      engine(*model.network, with_chunks(options.engine, *opened.device, model.chunk_tokens), drafter.get()) {}
+
+}  // namespace rekindle

@@ -1,0 +1,142 @@
+// Draft models and DFlash drafts with random weights, on whichever device the command line names.
+#include <cmath>
+
+#include "device/random_weights.h"
+#include "device/reference_device.h"
+#include "test/harness.h"
+#include "test/random_model.h"
+
+namespace rekindle::test {
+namespace {
+
+constexpr int kTokens = 90;
+
+ModelSpec target_model(const std::string& weights = "Q8_0") {
+  return random_model({2, 64, 64, 2, 1, 64, kTokens, 320, 40}, weights);
+}
+
+// Its first layer slides and its second does not.
+DraftSpec dflash_for(const ModelSpec& target) {
+  DraftSpec draft{
+      random_model({2, 64, 96, 2, 1, 64, kTokens, 320, 21, false, true, true},
+                   std::string(info(target.embedding.type).name)),
+      DflashSpec{random_matrix(target.embedding.type, 64, 128, 77, 0.1F), target.final_norm, {1, 0}, 5, 6, 4}};
+  draft.network.embedding = target.embedding;
+  return draft;
+}
+
+struct Setup {
+  std::optional<DraftSpec> draft;
+  int chunk_tokens = 0;
+  size_t kv_bytes = size_t{4} << 20;
+  bool on_reference = false;
+};
+
+std::unique_ptr<Runtime> start(const ModelSpec& target, const Setup& setup) {
+  return std::make_unique<Runtime>(
+      OpenedDevice{setup.on_reference ? open_reference_device(1) : open_test_device()}, target,
+      RuntimeOptions{{},
+                     {setup.kv_bytes, 0, setup.chunk_tokens, setup.draft},
+                     {.token_count = kTokens, .drafts = {.enabled = setup.draft.has_value(), .fixed_length = 4}}});
+}
+
+Request request_for(std::vector<Token> prompt, int max_tokens) {
+  return {.prompt = std::move(prompt),
+          .max_tokens = max_tokens,
+          .sampling = {.temperature = 1, .seed = 7},
+          .return_logits = true};
+}
+
+using Rows = std::vector<std::vector<float>>;
+
+Rows logits_of(const Outcome& outcome) {
+  Rows rows;
+  for (const OutputToken& token : outcome.tokens) rows.push_back(token.logits);
+  return rows;
+}
+
+Rows guesses_of(const Outcome& outcome) {
+  Rows rows;
+  for (const GuessLogits& guess : outcome.end.guesses) rows.push_back(guess.logits);
+  CHECK(!rows.empty());
+  return rows;
+}
+
+}  // namespace
+
+TEST(model_as_its_own_draft_is_always_right) {
+  const ModelSpec target = target_model();
+  const std::vector requests{request_for(random_tokens(60, kTokens, 1), 11), request_for({1, 2}, 11)};
+  const std::vector<Outcome> plain = run_all(start(target, {})->engine, requests);
+  const std::vector<Outcome> drafted = run_all(start(target, {DraftSpec{target}})->engine, requests);
+  for (size_t i = 0; i < requests.size(); i++) {
+    CHECK(logits_of(drafted[i]) == logits_of(plain[i]));
+    CHECK(drafted[i].end.drafted_tokens == 8 && drafted[i].end.accepted_tokens == 8);
+  }
+}
+
+// The block lies across the edge of a page and of a chunk of keys.
+TEST(model_with_dflash_agrees_with_the_reference) {
+  const ModelSpec target = target_model("F16");
+  const Request request = request_for(random_tokens(253, kTokens, 2), 6);
+  const Rows actual = guesses_of(run_all(start(target, {dflash_for(target)})->engine, {request})[0]);
+  const Rows expected =
+      guesses_of(run_all(start(target, {.draft = dflash_for(target), .on_reference = true})->engine, {request})[0]);
+  for (int row = 0; row < 4; row++) {
+    double error = 0, size = 0;
+    for (int token = 0; token < kTokens; token++) {
+      error += std::pow(actual[row][token] - expected[row][token], 2);
+      size += std::pow(expected[row][token], 2);
+    }
+    CHECK(std::sqrt(error / size) < 5e-3);
+  }
+}
+
+TEST(model_with_dflash_guesses_alike_however_its_context_came_about) {
+  const ModelSpec target = target_model();
+  const DraftSpec draft = dflash_for(target);
+  Request first = request_for(random_tokens(50, kTokens, 3), 20);
+  first.speculate = false;
+  const auto runtime = start(target, {draft});
+  std::vector<Token> history = first.prompt;
+  for (const Token token : run_all(runtime->engine, {first})[0].ids()) history.push_back(token);
+  // One goes on after a reply that was made without drafts, and one parts from it.
+  std::vector requests{request_for(history, 5), request_for({history.begin(), history.begin() + 61}, 7)};
+  requests[1].prompt.push_back(0);
+  const std::vector<Outcome> warm = run_all(runtime->engine, requests);
+  CHECK(warm[0].end.cached_tokens == 69 && warm[1].end.cached_tokens == 61);
+
+  const auto cold = start(target, {draft, 23});
+  const std::vector<Outcome> plain = run_all(start(target, {})->engine, requests);
+  for (size_t i = 0; i < requests.size(); i++) {
+    CHECK(guesses_of(warm[i]) == guesses_of(run_all(cold->engine, {requests[i]})[0]));
+    CHECK(logits_of(warm[i]) == logits_of(plain[i]));
+  }
+}
+
+TEST(model_with_dflash_keeps_its_context_when_pages_change_hands) {
+  const ModelSpec target = random_model({2, 64, 64, 2, 1, 64, kTokens, 64}, "Q8_0");
+  const DraftSpec draft = dflash_for(target);
+  const auto tight = start(target, {draft, 0, 3 * KvShape{4, 1, 64}.page_bytes()});
+  for (int i = 0; i < 5; i++) run_all(tight->engine, {{.prompt = random_tokens(5, kTokens, i), .max_tokens = 1}});
+  const Request request = request_for(random_tokens(5, kTokens, 9), 4);
+  CHECK(guesses_of(run_all(tight->engine, {request})[0]) ==
+        guesses_of(run_all(start(target, {draft})->engine, {request})[0]));
+}
+
+TEST(draft_that_does_not_fit_is_refused) {
+  const ModelSpec target = target_model();
+  const auto refusal = [&](const auto& spoil) {
+    DraftSpec draft = dflash_for(target);
+    spoil(*draft.dflash);
+    return error_of([&] { start(target, {draft}); });
+  };
+  CHECK(refusal([](DflashSpec& spec) { spec.taps[0] = 2; }).ends_with("a tap is not a layer of the target"));
+  CHECK(refusal([](DflashSpec& spec) { spec.taps.pop_back(); }).ends_with("does not fit the taps"));
+  CHECK(refusal([](DflashSpec& spec) { spec.mask_token = kTokens; }).ends_with("has no embedding"));
+  CHECK(refusal([](DflashSpec& spec) { spec.block_length = 22; }).ends_with("shorter than its block"));
+  const DraftSpec small{random_model({1, 64, 64, 2, 1, 64, kTokens - 1, 64}, "Q8_0")};
+  CHECK(error_of([&] { start(target, {small}); }).ends_with("than the draft has embeddings"));
+}
+
+}  // namespace rekindle::test
