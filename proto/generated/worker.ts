@@ -73,6 +73,15 @@ export interface ModelFacts {
   kvBytes: number;
   /** Why the device or the context is not what one might expect, a line each. */
   notes: string[];
+  embedding?: EmbeddingFacts | undefined;
+}
+
+export interface EmbeddingFacts {
+  dimensions: number;
+  /** Of one text. */
+  maxTokens: number;
+  /** For people: "mean". */
+  pooling: string;
 }
 
 export interface AddedToken {
@@ -281,6 +290,20 @@ export interface Reuse {
   messageIndex?: number | undefined;
 }
 
+export interface EmbedRequest {
+  texts: string[];
+  /** Keeps the first ones, before a vector is normalised. Absent means all. */
+  dimensions?: number | undefined;
+}
+
+export interface Embeddings {
+  /** For each text, little-endian 32-bit floats. */
+  vectors: Buffer[];
+  tokens: number;
+  /** In place of the vectors. */
+  refusal?: Refusal | undefined;
+}
+
 export interface CancelRequest {
   requestId: string;
 }
@@ -448,6 +471,7 @@ function createBaseModelFacts(): ModelFacts {
     weightBytes: 0,
     kvBytes: 0,
     notes: [],
+    embedding: undefined,
   };
 }
 
@@ -504,6 +528,9 @@ export const ModelFacts: MessageFns<ModelFacts> = {
     }
     for (const v of message.notes) {
       writer.uint32(130).string(v!);
+    }
+    if (message.embedding !== undefined) {
+      EmbeddingFacts.encode(message.embedding, writer.uint32(138).fork()).join();
     }
     return writer;
   },
@@ -659,6 +686,14 @@ export const ModelFacts: MessageFns<ModelFacts> = {
             message.notes.push(reader.string());
             continue;
           }
+          case 17: {
+            if (tag !== 138) {
+              break;
+            }
+
+            message.embedding = EmbeddingFacts.decode(reader, reader.uint32());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -694,6 +729,88 @@ export const ModelFacts: MessageFns<ModelFacts> = {
     message.weightBytes = object.weightBytes ?? 0;
     message.kvBytes = object.kvBytes ?? 0;
     message.notes = object.notes?.map((e) => e) || [];
+    message.embedding = (object.embedding !== undefined && object.embedding !== null)
+      ? EmbeddingFacts.fromPartial(object.embedding)
+      : undefined;
+    return message;
+  },
+};
+
+function createBaseEmbeddingFacts(): EmbeddingFacts {
+  return { dimensions: 0, maxTokens: 0, pooling: "" };
+}
+
+export const EmbeddingFacts: MessageFns<EmbeddingFacts> = {
+  encode(message: EmbeddingFacts, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.dimensions !== 0) {
+      writer.uint32(8).uint32(message.dimensions);
+    }
+    if (message.maxTokens !== 0) {
+      writer.uint32(16).uint32(message.maxTokens);
+    }
+    if (message.pooling !== "") {
+      writer.uint32(26).string(message.pooling);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): EmbeddingFacts {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseEmbeddingFacts();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 8) {
+              break;
+            }
+
+            message.dimensions = reader.uint32();
+            continue;
+          }
+          case 2: {
+            if (tag !== 16) {
+              break;
+            }
+
+            message.maxTokens = reader.uint32();
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.pooling = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create<I extends Exact<DeepPartial<EmbeddingFacts>, I>>(base?: I): EmbeddingFacts {
+    return EmbeddingFacts.fromPartial(base ?? ({} as any));
+  },
+  fromPartial<I extends Exact<DeepPartial<EmbeddingFacts>, I>>(object: I): EmbeddingFacts {
+    const message = createBaseEmbeddingFacts();
+    message.dimensions = object.dimensions ?? 0;
+    message.maxTokens = object.maxTokens ?? 0;
+    message.pooling = object.pooling ?? "";
     return message;
   },
 };
@@ -2417,6 +2534,154 @@ export const Reuse: MessageFns<Reuse> = {
   },
 };
 
+function createBaseEmbedRequest(): EmbedRequest {
+  return { texts: [], dimensions: undefined };
+}
+
+export const EmbedRequest: MessageFns<EmbedRequest> = {
+  encode(message: EmbedRequest, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    for (const v of message.texts) {
+      writer.uint32(10).string(v!);
+    }
+    if (message.dimensions !== undefined) {
+      writer.uint32(16).uint32(message.dimensions);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): EmbedRequest {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseEmbedRequest();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.texts.push(reader.string());
+            continue;
+          }
+          case 2: {
+            if (tag !== 16) {
+              break;
+            }
+
+            message.dimensions = reader.uint32();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create<I extends Exact<DeepPartial<EmbedRequest>, I>>(base?: I): EmbedRequest {
+    return EmbedRequest.fromPartial(base ?? ({} as any));
+  },
+  fromPartial<I extends Exact<DeepPartial<EmbedRequest>, I>>(object: I): EmbedRequest {
+    const message = createBaseEmbedRequest();
+    message.texts = object.texts?.map((e) => e) || [];
+    message.dimensions = object.dimensions ?? undefined;
+    return message;
+  },
+};
+
+function createBaseEmbeddings(): Embeddings {
+  return { vectors: [], tokens: 0, refusal: undefined };
+}
+
+export const Embeddings: MessageFns<Embeddings> = {
+  encode(message: Embeddings, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    for (const v of message.vectors) {
+      writer.uint32(10).bytes(v!);
+    }
+    if (message.tokens !== 0) {
+      writer.uint32(16).uint32(message.tokens);
+    }
+    if (message.refusal !== undefined) {
+      Refusal.encode(message.refusal, writer.uint32(26).fork()).join();
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Embeddings {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseEmbeddings();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.vectors.push(Buffer.from(reader.bytes()));
+            continue;
+          }
+          case 2: {
+            if (tag !== 16) {
+              break;
+            }
+
+            message.tokens = reader.uint32();
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.refusal = Refusal.decode(reader, reader.uint32());
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create<I extends Exact<DeepPartial<Embeddings>, I>>(base?: I): Embeddings {
+    return Embeddings.fromPartial(base ?? ({} as any));
+  },
+  fromPartial<I extends Exact<DeepPartial<Embeddings>, I>>(object: I): Embeddings {
+    const message = createBaseEmbeddings();
+    message.vectors = object.vectors?.map((e) => e) || [];
+    message.tokens = object.tokens ?? 0;
+    message.refusal = (object.refusal !== undefined && object.refusal !== null)
+      ? Refusal.fromPartial(object.refusal)
+      : undefined;
+    return message;
+  },
+};
+
 function createBaseCancelRequest(): CancelRequest {
   return { requestId: "" };
 }
@@ -2734,6 +2999,16 @@ export const WorkerService = {
     responseSerialize: (value: Stats): Buffer => Buffer.from(Stats.encode(value).finish()),
     responseDeserialize: (value: Buffer): Stats => Stats.decode(value),
   },
+  /** Needs `--embedding_model`. It runs beside the generations. Dropping the call ends it after its current batch. */
+  embed: {
+    path: "/rekindle.v1.Worker/Embed" as const,
+    requestStream: false as const,
+    responseStream: false as const,
+    requestSerialize: (value: EmbedRequest): Buffer => Buffer.from(EmbedRequest.encode(value).finish()),
+    requestDeserialize: (value: Buffer): EmbedRequest => EmbedRequest.decode(value),
+    responseSerialize: (value: Embeddings): Buffer => Buffer.from(Embeddings.encode(value).finish()),
+    responseDeserialize: (value: Buffer): Embeddings => Embeddings.decode(value),
+  },
 } as const;
 
 export interface WorkerServer extends UntypedServiceImplementation {
@@ -2755,6 +3030,8 @@ export interface WorkerServer extends UntypedServiceImplementation {
    */
   forgetSession: handleUnaryCall<SessionRequest, Done>;
   getStats: handleUnaryCall<StatsRequest, Stats>;
+  /** Needs `--embedding_model`. It runs beside the generations. Dropping the call ends it after its current batch. */
+  embed: handleUnaryCall<EmbedRequest, Embeddings>;
 }
 
 export interface WorkerClient extends Client {
@@ -2841,6 +3118,19 @@ export interface WorkerClient extends Client {
     metadata: Metadata,
     options: Partial<CallOptions>,
     callback: (error: ServiceError | null, response: Stats) => void,
+  ): ClientUnaryCall;
+  /** Needs `--embedding_model`. It runs beside the generations. Dropping the call ends it after its current batch. */
+  embed(request: EmbedRequest, callback: (error: ServiceError | null, response: Embeddings) => void): ClientUnaryCall;
+  embed(
+    request: EmbedRequest,
+    metadata: Metadata,
+    callback: (error: ServiceError | null, response: Embeddings) => void,
+  ): ClientUnaryCall;
+  embed(
+    request: EmbedRequest,
+    metadata: Metadata,
+    options: Partial<CallOptions>,
+    callback: (error: ServiceError | null, response: Embeddings) => void,
   ): ClientUnaryCall;
 }
 

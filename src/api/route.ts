@@ -13,6 +13,7 @@ export interface Backend {
   store: Store<ResponseObject, Entry>;
   running: RunningResponses;
   mcp: McpHub;
+  embeddingModelId: string | undefined;
 }
 
 /** One request, as far as a wire API needs to know it. */

@@ -1,10 +1,10 @@
 /** What the control plane needs of a checkpoint. None of it reads weights or a tokenizer. */
-import { join } from 'node:path';
+import { basename, join, resolve } from 'node:path';
 import { CheckpointError } from '../../models/error.js';
 import { statIfPresent } from './files.js';
 import { readFolderTemplates } from './folder/templates.js';
 import { HubError } from './hub/client.js';
-import { type HubName, parseHubName, pullModel, pullTemplates } from './hub/pull.js';
+import { type HubName, parseHubName, pullEmbeddingModel, pullModel, pullTemplates } from './hub/pull.js';
 import { localModel, refuseForeignFormat, withReader } from './local.js';
 import type { ChatTemplates, ResolvedModel, ResolveOptions, SpecialIds } from './types.js';
 
@@ -51,6 +51,21 @@ export async function resolveChatTemplates(nameOrPath: string, options: ResolveO
     : withReader(localModel(path), (reader) => reader.chatTemplates());
   if (templates.chatTemplate === undefined) throw new CheckpointError(`${nameOrPath} has no chat template`);
   return templates;
+}
+
+/** Finds the folder of a sentence-embedding model, or downloads it. */
+export async function resolveEmbeddingModel(
+  nameOrPath: string,
+  options: ResolveOptions = {},
+): Promise<{ path: string; name: string }> {
+  if (nameOrPath.endsWith('.onnx'))
+    throw new CheckpointError(`${nameOrPath}: name the model's folder, which holds its tokenizer too`);
+  const name = hubNameOf(nameOrPath);
+  if (!name) return { path: resolve(nameOrPath), name: basename(resolve(nameOrPath)) };
+  return {
+    path: await explained(nameOrPath, options, pullEmbeddingModel(name.repository, options)),
+    name: name.repository,
+  };
 }
 
 export function readSpecialIds(path: string): SpecialIds {

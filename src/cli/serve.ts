@@ -52,6 +52,7 @@ function addModelFlags(command: Command): void {
     .addOption(choice('--quantize <type>', "for a folder's float matrices (default: q8_0)", ['q8_0', 'q4_0', 'none']))
     .option('--bos-id <id>', "a prompt's first token (default: the model's)", integer(0))
     .option('--eos-id <id>', 'an extra id that ends a turn', integer(0))
+    .option('--embedding-model <model>', 'an ONNX model for /v1/embeddings, as a folder or hub name', nonEmpty)
     .optionsGroup('Chat:')
     .option('--hf-tokenizer <source>', 'a folder or hub name that holds the chat template')
     .option('--chat-template <file>', 'a Jinja chat template; it wins over --hf-tokenizer')

@@ -21,6 +21,7 @@ interface WorkerFlags {
   cuda_graph: boolean;
   data_path?: string;
   pos_embed_path?: string;
+  embedding_model?: string;
   socket: string;
   device: DeviceChoice;
   threads?: number;
@@ -60,6 +61,7 @@ function settingsOf(flags: WorkerFlags): WorkerSettings {
     quantize: flags.quantize,
     bosId: flags.bos_id < 0 ? undefined : flags.bos_id,
     eosId: flags.eos_id < 0 ? undefined : flags.eos_id,
+    embeddingModel: flags.embedding_model,
     socket: flags.socket,
     device: flags.device,
     threads: flags.threads,
@@ -106,6 +108,7 @@ export function workerCommand(): Command {
     .option('--data_path <path>', 'the folder of the weight shards')
     .option('--max_image_bytes <bytes>', 'no effect: prompts hold no images', byteSize, 20 * 2 ** 20)
     .option('--pos_embed_path <path>', 'for vision models; not supported')
+    .option('--embedding_model <folder>', 'an ONNX sentence-embedding model')
     .requiredOption('--socket <path>', 'the Unix socket to listen on')
     .addOption(new Option('--device <device>', 'where the model runs').choices(['auto', 'cpu', 'cuda']).default('auto'))
     .option('--threads <count>', 'engine threads (default: from the CPU affinity and cgroup quota)', integer(1, 1024))

@@ -5,6 +5,7 @@ import type { Logger } from 'pino';
 import { JsonBody } from '../api/body.js';
 import { chatRoute } from '../api/chat/route.js';
 import { completionRoute } from '../api/completions/route.js';
+import { embeddingsRoute } from '../api/embeddings/route.js';
 import { toRequestError } from '../api/errors.js';
 import { messageRoutes } from '../api/messages/routes.js';
 import { modelRoutes } from '../api/models.js';
@@ -33,6 +34,7 @@ export type App = Hono<Env>;
 const ROUTES: Route[] = [
   chatRoute,
   completionRoute,
+  embeddingsRoute,
   ...modelRoutes,
   ...sessionRoutes,
   ...responseRoutes,

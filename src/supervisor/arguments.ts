@@ -20,6 +20,7 @@ export interface WorkerSettings {
   kvMemory?: number;
   maxContext?: number;
   maxWaiting: number;
+  embeddingModel?: string;
   speculate: boolean;
   draftLength?: number;
 }
@@ -50,6 +51,7 @@ export function workerArguments(settings: WorkerSettings, socket: string): strin
     max_waiting: settings.maxWaiting,
     speculate: settings.speculate,
     draft_length: settings.draftLength,
+    embedding_model: settings.embeddingModel,
   };
   return Object.entries(named).flatMap(([name, value]) => {
     if (value === undefined) return [];

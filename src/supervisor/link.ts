@@ -1,5 +1,7 @@
 import { credentials, Metadata, type ServiceError } from '@grpc/grpc-js';
 import {
+  type Embeddings,
+  type EmbedRequest,
   type GenerateRequest,
   type ModelFacts,
   type Prompt,
@@ -53,6 +55,14 @@ export class WorkerLink {
   async countTokens(prompt: Prompt): Promise<number> {
     const deadline = within(CALL_DEADLINE_MS);
     return (await unary<TokenCount>((done) => this.client.countTokens(prompt, new Metadata(), deadline, done))).tokens;
+  }
+
+  embed(request: EmbedRequest, signal: AbortSignal): Promise<Embeddings> {
+    return unary((done) => {
+      signal.throwIfAborted();
+      const call = this.client.embed(request, done);
+      signal.addEventListener('abort', () => call.cancel(), { once: true });
+    });
   }
 
   async forgetSession(sessionId: string): Promise<void> {

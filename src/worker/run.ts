@@ -4,6 +4,7 @@ import { setFlagsFromString } from 'node:v8';
 import { runInNewContext } from 'node:vm';
 import { logVerbosity, Server, setLogVerbosity } from '@grpc/grpc-js';
 import { WorkerService } from '../../proto/generated/worker.js';
+import { Embedder } from './embeddings/embedder.js';
 import { Generations } from './generations.js';
 import type { Lifetime } from './lifetime.js';
 import { loadModel } from './model.js';
@@ -29,6 +30,10 @@ export async function runWorker(settings: WorkerSettings, lifetime: Lifetime): P
   const socket = resolve(settings.socket);
   await claimSocketPath(socket);
 
+  // First, because it is quick, and so that the engine's budget of KV leaves room for it.
+  const embedder = settings.embeddingModel
+    ? await Embedder.open(settings.embeddingModel, settings.maxWaiting)
+    : undefined;
   let generations: Generations | undefined;
   const model = await loadModel(settings, (events) => {
     for (const event of events) {
@@ -40,9 +45,10 @@ export async function runWorker(settings: WorkerSettings, lifetime: Lifetime): P
   collectGarbage();
 
   const server = new Server({ 'grpc.max_receive_message_length': MESSAGE_BYTES, 'grpc.enable_channelz': 0 });
-  server.addService(WorkerService, workerService(model, generations));
+  server.addService(WorkerService, workerService(model, generations, embedder));
   lifetime.beforeExit(async () => {
     generations.failAll('the worker is stopping');
+    await embedder?.close();
     await new Promise((done) => {
       server.tryShutdown(done);
       setTimeout(done, FAREWELL_MS);

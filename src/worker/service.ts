@@ -1,6 +1,7 @@
 /** The calls of `proto/worker.proto`. */
 import { type handleUnaryCall, type ServerUnaryCall, status } from '@grpc/grpc-js';
 import type { WorkerServer } from '../../proto/generated/worker.js';
+import type { Embedder } from './embeddings/embedder.js';
 import { messageOf } from './errors.js';
 import type { Generations } from './generations.js';
 import type { Model } from './model.js';
@@ -20,9 +21,9 @@ function unary<Request, Reply>(
   };
 }
 
-export function workerService(model: Model, generations: Generations): WorkerServer {
+export function workerService(model: Model, generations: Generations, embedder?: Embedder): WorkerServer {
   return {
-    describe: unary(async () => model.facts),
+    describe: unary(async () => ({ ...model.facts, embedding: embedder?.facts })),
     countTokens: unary(async (call) => {
       const dropped = new AbortController();
       call.on('cancelled', () => dropped.abort());
@@ -37,6 +38,12 @@ export function workerService(model: Model, generations: Generations): WorkerSer
     forgetSession: unary(async ({ request }) => {
       await generations.forgetSession(request.sessionId);
       return {};
+    }),
+    embed: unary(async (call) => {
+      if (!embedder) throw new Error('the worker has no --embedding_model');
+      const dropped = new AbortController();
+      call.on('cancelled', () => dropped.abort());
+      return embedder.embed(call.request, dropped.signal);
     }),
     getStats: unary(async () => ({ ...model.engine.stats(), waiting: generations.waiting })),
   };

@@ -10,6 +10,8 @@ export interface WorkerSettings {
   bosId?: number;
   /** Ends a turn, beside the model's own ids. */
   eosId?: number;
+  /** A folder. */
+  embeddingModel?: string;
   socket: string;
   device: DeviceChoice;
   threads?: number;

@@ -5,9 +5,12 @@ import { progressPrinter, resolveModel } from '../../src/checkpoint/resolve.js';
  * The local path of a real model, downloaded on first use. It is undefined, after a warning, when the hub is out of
  * reach or refuses. With `CI` set that is an error.
  */
-export async function realModel(name = 'HuggingFaceTB/SmolLM2-135M-Instruct'): Promise<string | undefined> {
+export async function realModel(
+  name = 'HuggingFaceTB/SmolLM2-135M-Instruct',
+  resolve = resolveModel,
+): Promise<string | undefined> {
   try {
-    return (await resolveModel(name, { onProgress: progressPrinter() })).path;
+    return (await resolve(name, { onProgress: progressPrinter() })).path;
   } catch (error) {
     if (process.env.CI || !((error as Error).cause instanceof HubError)) throw error;
     process.stderr.write(`\nSKIPPING the tests that need ${name}: ${(error as Error).message}\n\n`);

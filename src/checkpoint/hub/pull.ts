@@ -2,6 +2,7 @@
 import { basename } from 'node:path';
 import { CheckpointError, quote } from '../../../models/error.js';
 import { findFamily } from '../../../models/families.js';
+import { embeddingFilesOf } from '../embedding-model.js';
 import { folderReader } from '../folder/reader.js';
 import { readShardNames, shardIndex, singleShard } from '../folder/safetensors.js';
 import { templateFiles } from '../folder/templates.js';
@@ -98,6 +99,14 @@ export function pullModel({ repository, quant }: HubName, options: ResolveOption
     if (!parts) return fetchFolder(revision);
     await revision.fetch(parts);
     return parts[0];
+  });
+}
+
+/** A local folder with the repository's sentence-embedding model. */
+export function pullEmbeddingModel(repository: string, options: ResolveOptions): Promise<string> {
+  return pull(repository, 'embedding', options, async ({ paths, fetch }) => {
+    await fetch(embeddingFilesOf(paths));
+    return '';
   });
 }
 

@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { pino } from 'pino';
 import { RunningResponses } from '../../api/responses/running.js';
 import type { Backend } from '../../api/route.js';
-import { progressPrinter, resolveModel } from '../../checkpoint/resolve.js';
+import { progressPrinter, resolveEmbeddingModel, resolveModel } from '../../checkpoint/resolve.js';
 import { createApp } from '../../http/app.js';
 import { Listener } from '../../http/listener.js';
 import { defaultStateFolder, openStore } from '../../store/store.js';
@@ -50,9 +50,11 @@ export async function runServer(modelName: string | undefined, flags: ServeFlags
   const store: Backend['store'] = openStore(flags.stateDir ?? defaultStateFolder(process.env));
   const running = new RunningResponses();
   let service: TurnService | undefined;
+  let embedding: { path: string; name: string } | undefined;
   let supervisor: Supervisor | undefined;
   const app = createApp({
-    backend: () => (service && !signal.aborted ? { service, store, running, mcp } : undefined),
+    backend: () =>
+      service && !signal.aborted ? { service, store, running, mcp, embeddingModelId: embedding?.name } : undefined,
     apiKey: flags.apiKey ?? process.env.REKINDLE_API_KEY,
     heartbeatMs: flags.heartbeat * 1000,
     log,
@@ -63,9 +65,15 @@ export async function runServer(modelName: string | undefined, flags: ServeFlags
   const start = async (): Promise<void> => {
     notes.push(...(await mcp.start()));
     const templates = await templatesOf(flags, signal);
-    const model = await resolveModel(modelName ?? STARTER_MODEL, { signal, onProgress: progressPrinter() });
+    const download = { signal, onProgress: progressPrinter() };
+    if (flags.embeddingModel) embedding = await resolveEmbeddingModel(flags.embeddingModel, download);
+    const model = await resolveModel(modelName ?? STARTER_MODEL, download);
     signal.throwIfAborted();
-    supervisor = new Supervisor(workerSettingsOf(model, flags), flags.workerBin, log);
+    supervisor = new Supervisor(
+      workerSettingsOf(model, { ...flags, embeddingModel: embedding?.path }),
+      flags.workerBin,
+      log,
+    );
     await supervisor.start();
     service = await openTurnService({
       modelId: flags.modelId ?? model.name,
@@ -79,7 +87,7 @@ export async function runServer(modelName: string | undefined, flags: ServeFlags
     });
     service.notes.push(...notes);
     log.info({ worker_pid: supervisor.workerPid }, 'server_ready');
-    process.stdout.write(startUpSummary(service, listener.url, modelName === undefined));
+    process.stdout.write(startUpSummary(service, listener.url, modelName === undefined, embedding?.name));
   };
 
   try {

@@ -7,8 +7,14 @@ const STARTER_NOTE =
 const size = (bytes: number): string =>
   bytes < 2 ** 30 ? `${(bytes / 2 ** 20).toFixed(1)} MiB` : `${(bytes / 2 ** 30).toFixed(2)} GiB`;
 
-export function startUpSummary(service: TurnService, url: string, isStarter: boolean): string {
+export function startUpSummary(
+  service: TurnService,
+  url: string,
+  isStarter: boolean,
+  embeddingModelId?: string,
+): string {
   const { facts } = service;
+  const { embedding } = facts;
   const trained = facts.trainedContext > facts.maxContext ? ` (trained for ${facts.trainedContext})` : '';
   const rows = [
     ['Model', service.modelId],
@@ -16,6 +22,9 @@ export function startUpSummary(service: TurnService, url: string, isStarter: boo
     ['Device', facts.device],
     ['Context', `${facts.maxContext} tokens${trained}; KV budget ${size(facts.kvBytes)}`],
     ['Chat', service.chat?.dialect.description ?? 'no template'],
+    ...(embedding
+      ? [['Embeds', `${embeddingModelId}; ${embedding.dimensions} dimensions, ${embedding.pooling} pooling`]]
+      : []),
     ...[...service.notes, ...(isStarter ? [STARTER_NOTE] : [])].map((note) => ['Note', note]),
   ];
   return `${rows.map(([name, value]) => `${name?.padEnd(9)}${value}\n`).join('')}Listening on ${url}\n`;

@@ -1,0 +1,85 @@
+import { basename } from 'node:path';
+import { setImmediate } from 'node:timers/promises';
+import { z } from 'zod';
+import { type Embeddings, Refusal_Kind } from '../../../proto/generated/worker.js';
+import { asRequestError } from '../../turn/choice.js';
+import { cancelled, invalidValue, queueFull, RequestError, unsupportedParameter } from '../../turn/errors.js';
+import type { Call, Reply, Route } from '../route.js';
+
+const text = z.string().min(1);
+const schema = z.object({
+  model: z.string().nullish(),
+  input: z.union(
+    [text, z.array(text).min(1).max(2048)],
+    'Expected a text, or a list of 1 to 2048 texts, none of them empty',
+  ),
+  encoding_format: z.enum(['float', 'base64']).nullish(),
+  dimensions: z.int().min(1).nullish(),
+});
+
+function checkModel({ embeddingModelId: id }: Call, name: string | null | undefined): void {
+  if (id !== undefined && (!name || name === id || name === basename(id))) return;
+  const served = id === undefined ? 'Start the server with --embedding-model.' : `This server embeds with "${id}".`;
+  throw new RequestError(
+    404,
+    'model_not_found',
+    `There is no embedding model${name ? ` "${name}"` : ''}. ${served}`,
+    'model',
+  );
+}
+
+/** The ids that clients send are those of OpenAI's tokenizer, which would give nonsense here. */
+function refuseTokenIds(input: unknown): void {
+  if (!Array.isArray(input) || typeof [input[0]].flat()[0] !== 'number') return;
+  throw unsupportedParameter(
+    'input',
+    'input must be text, not token ids. In LangChain, set check_embedding_ctx_length to false.',
+  );
+}
+
+function refuse({ kind, message }: NonNullable<Embeddings['refusal']>): never {
+  if (kind === Refusal_Kind.QUEUE_FULL) throw queueFull(message);
+  throw new RequestError(
+    400,
+    kind === Refusal_Kind.CONTEXT_EXCEEDED ? 'context_length_exceeded' : 'invalid_value',
+    message,
+    'input',
+  );
+}
+
+/** Nine digits give back the same 32-bit float, in half the text of a double. */
+const floatsOf = (bytes: Buffer): number[] =>
+  Array.from({ length: bytes.length / 4 }, (_, at) => Number(bytes.readFloatLE(4 * at).toPrecision(9)));
+
+async function handle(call: Call): Promise<Reply> {
+  const { supervisor, facts } = call.service;
+  const body = await call.body();
+  refuseTokenIds(body.field('input'));
+  const fields = body.parse(schema);
+  checkModel(call, fields.model);
+  const [dimensions, most] = [fields.dimensions ?? undefined, facts.embedding?.dimensions ?? 0];
+  if (dimensions && dimensions > most) throw invalidValue('dimensions', `dimensions is over the model's ${most}.`);
+
+  let answer: Embeddings;
+  try {
+    answer = await supervisor.link.embed({ texts: [fields.input].flat(), dimensions }, call.signal);
+  } catch (error) {
+    throw call.signal.aborted ? cancelled() : asRequestError(error);
+  }
+  if (answer.refusal) refuse(answer.refusal);
+  const data: string[] = [];
+  for (const [index, vector] of answer.vectors.entries()) {
+    const embedding = fields.encoding_format === 'base64' ? vector.toString('base64') : floatsOf(vector);
+    data.push(JSON.stringify({ object: 'embedding', index, embedding }));
+    // A large reply has millions of numbers, and streams must go on while they are written.
+    if (index % 32 === 31) await setImmediate();
+  }
+  const rest = {
+    object: 'list',
+    model: call.embeddingModelId,
+    usage: { prompt_tokens: answer.tokens, total_tokens: answer.tokens },
+  };
+  return { jsonText: `${JSON.stringify(rest).slice(0, -1)},"data":[${data.join()}]}` };
+}
+
+export const embeddingsRoute: Route = { method: 'POST', path: '/v1/embeddings', handle };
