@@ -1,5 +1,4 @@
 import { afterAll, beforeAll, beforeEach, describe, expect, it } from 'vitest';
-import { Refusal_Kind } from '../../proto/generated/worker.js';
 import { gate, idsOf, type ScriptedServer, serveScripted, tokenize } from '../support/server/scripted-worker.js';
 import { bookTool, eventually, user } from '../support/server/serve.js';
 import { recipientTemplate } from '../support/server/templates.js';
@@ -171,18 +170,16 @@ describe('the lock', () => {
 
   it('sends heartbeats to a stream that waits long, but keeps a plain refusal for a prompt that is too long', async () => {
     const first = gate();
-    server.worker.say({ text: 'A', hold: first.opened }, { refusal: { kind: Refusal_Kind.CONTEXT_EXCEEDED } }, 'B');
+    server.worker.say({ text: 'A', hold: first.opened });
     await open();
     const tooLong = server.refusal({ session_id, messages: [user('a'.repeat(5000))], stream: true });
-    // A round trip, so that the two get into line in this order.
-    await fetch(`${server.url}/health`);
     const waiting = await server.post('/v1/chat/completions', { session_id, messages: [question], stream: true });
     let text = '';
     for await (const bytes of waiting.body) {
       text += Buffer.from(bytes);
       if (text.includes(': keep-alive')) first.open();
     }
-    expect(text).toMatch(/: keep-alive.*"content":"B".*\[DONE\]/s);
+    expect(text).toMatch(/: keep-alive.*"content":"ok".*\[DONE\]/s);
     expect(await tooLong).toMatchObject({ status: 400, code: 'context_length_exceeded' });
   });
 
