@@ -13,6 +13,8 @@ export interface DecoderTraits {
   /** A norm over each query and key head. */
   hasHeadNorms?: boolean;
   mayHaveWindows?: boolean;
+  /** Replaces the usual start of the layers' tensor names. */
+  layersName?: string;
 }
 
 const safetensorsNames = {
@@ -64,11 +66,12 @@ function sliceOutputs({ weight, bias }: Linear, first: number, count: number): L
   return part;
 }
 
-function describeLayer(source: ModelSource, sizes: Sizes, traits: DecoderTraits, index: number): LayerSpec {
+export function describeLayer(source: ModelSource, sizes: Sizes, traits: DecoderTraits, index: number): LayerSpec {
   const { tensors } = source;
   const { width, ffnWidth, headSize } = sizes;
   const names = namesByFormat[source.format];
-  const nameOf = (part: Part, kind: 'weight' | 'bias'): string => `${names.layers}.${index}.${names[part]}.${kind}`;
+  const nameOf = (part: Part, kind: 'weight' | 'bias'): string =>
+    `${traits.layersName ?? names.layers}.${index}.${names[part]}.${kind}`;
   const gain = (part: Part, length: number): Tensor => tensors.vector(nameOf(part, 'weight'), length);
   const linear = (part: Part, inputs: number, outputs: number, needsBias: boolean = false): Linear => {
     const weight = tensors.matrix(nameOf(part, 'weight'), inputs, outputs);

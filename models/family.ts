@@ -9,6 +9,8 @@ export interface ModelSource {
   settings: Settings;
   tensors: TensorTable;
   readFloats(tensor: Tensor): number[];
+  /** GGUF keeps it among the tokenizer's keys. */
+  maskToken?(): number | undefined;
 }
 
 /** A GGUF has no list of stop tokens, so those of a chat format are found by their spelling. */

@@ -73,3 +73,29 @@ export interface ModelSpec {
   /** Absent when the head is the embedding. */
   head?: Tensor;
 }
+
+/** A DFlash draft as its files describe it. Its network has the target's embedding, and uses the target's head. */
+export interface DflashCheckpoint {
+  network: ModelSpec;
+  /** Projects a position's tapped streams, side by side, to the vector from which each layer makes its KV. */
+  context: Tensor;
+  contextNorm: Tensor;
+  /** The target's layers after which the residual stream is read. */
+  taps: number[];
+  maskToken: number;
+  trainedBlock: number;
+}
+
+/** A second network, which guesses the target's tokens. */
+export interface DraftSpec {
+  network: ModelSpec;
+  /** Absent for a language model of its own. */
+  dflash?: Omit<DflashCheckpoint, 'network' | 'trainedBlock'> & {
+    /** The rows of a pass: the last token, then masks. */
+    blockLength: number;
+    /** The most of its guesses that are checked. */
+    guesses: number;
+    /** False: a request that samples also samples its guesses. */
+    argmax: boolean;
+  };
+}

@@ -73,7 +73,11 @@ export interface ModelFacts {
   kvBytes: number;
   /** Why the device or the context is not what one might expect, a line each. */
   notes: string[];
-  embedding?: EmbeddingFacts | undefined;
+  embedding?:
+    | EmbeddingFacts
+    | undefined;
+  /** For people: where guesses come from. */
+  drafts: string;
 }
 
 export interface EmbeddingFacts {
@@ -472,6 +476,7 @@ function createBaseModelFacts(): ModelFacts {
     kvBytes: 0,
     notes: [],
     embedding: undefined,
+    drafts: "",
   };
 }
 
@@ -531,6 +536,9 @@ export const ModelFacts: MessageFns<ModelFacts> = {
     }
     if (message.embedding !== undefined) {
       EmbeddingFacts.encode(message.embedding, writer.uint32(138).fork()).join();
+    }
+    if (message.drafts !== "") {
+      writer.uint32(146).string(message.drafts);
     }
     return writer;
   },
@@ -694,6 +702,14 @@ export const ModelFacts: MessageFns<ModelFacts> = {
             message.embedding = EmbeddingFacts.decode(reader, reader.uint32());
             continue;
           }
+          case 18: {
+            if (tag !== 146) {
+              break;
+            }
+
+            message.drafts = reader.string();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -732,6 +748,7 @@ export const ModelFacts: MessageFns<ModelFacts> = {
     message.embedding = (object.embedding !== undefined && object.embedding !== null)
       ? EmbeddingFacts.fromPartial(object.embedding)
       : undefined;
+    message.drafts = object.drafts ?? "";
     return message;
   },
 };

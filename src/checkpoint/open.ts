@@ -1,8 +1,10 @@
 /** Reads and checks a checkpoint for the worker. The weights stay on disk: the engine gets a table of them. */
 import { dirname, join, resolve } from 'node:path';
+import { isDflash } from '../../models/dflash.js';
 import { CheckpointError } from '../../models/error.js';
 import { findFamily } from '../../models/families.js';
 import type { Family } from '../../models/family.js';
+import type { Settings } from '../../models/settings.js';
 import type { ModelSpec } from '../../models/spec.js';
 import { statIfPresent } from './files.js';
 import { ggufReader } from './gguf/reader.js';
@@ -45,14 +47,22 @@ function readVocabulary(
   return { ...roles, tokenizerJson: json, tokenCount };
 }
 
+function refuseDraft(architecture: string, settings?: Settings): void {
+  if (isDflash(architecture, settings)) {
+    throw new CheckpointError('it is a DFlash draft: give it with --draft-path, beside its target');
+  }
+}
+
 /** Throws a `CheckpointError` for anything that is missing, damaged or unsupported. */
 export function openCheckpoint(path: string, { quantize, dataPath, tokenizerPath }: OpenOptions = {}): Checkpoint {
   const model = localModel(path);
   return withReader(model, (reader) => {
     if (model.format === 'gguf' && quantize) throw new CheckpointError('--quantize does not apply to a GGUF file');
     const architecture = reader.architecture();
+    refuseDraft(architecture);
     const family = findFamily(architecture);
     const source = reader.source(dataPath ? dataFolder(dataPath) : undefined);
+    refuseDraft(architecture, source.settings);
     const spec = family.describe(source);
     source.tensors.checkAllTaken(architecture);
     if (model.format === 'folder') quantizeAtLoad(spec, quantize ?? 'q8_0');

@@ -13,12 +13,12 @@ function layerMatrices({ layers }: ModelSpec): Tensor[] {
 }
 
 /** Marks the float matrices that the engine should quantise. One whose rows are not whole blocks stays as it is. */
-export function quantizeAtLoad(spec: ModelSpec, quantize: Quantize): void {
+export function quantizeAtLoad(spec: ModelSpec, quantize: Quantize, others: Tensor[] = []): void {
   if (quantize === 'none') return;
   const mark = (tensors: Tensor[], type: 'Q8_0' | 'Q4_0'): void => {
     for (const tensor of tensors) if (tensor.columns % blockSizes[type].values === 0) tensor.quantizeTo = type;
   };
-  mark(layerMatrices(spec), quantize === 'q4_0' ? 'Q4_0' : 'Q8_0');
+  mark([...layerMatrices(spec), ...others], quantize === 'q4_0' ? 'Q4_0' : 'Q8_0');
   // An error in the head goes straight into the logits, so it keeps 8 bits.
   mark(vocabularyMatrices(spec), 'Q8_0');
 }

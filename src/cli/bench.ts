@@ -15,6 +15,14 @@ export function benchCommand(): Command {
     .option('--prefill <tokens>', 'the length of the prompt that is timed; 0 for none', integer(0), 512)
     .option('--decode <tokens>', 'how many tokens each request generates', integer(2), 32)
     .option('--runs <count>', 'each figure is the median of this many runs', integer(1), 3)
+    .option('--text <file>', 'take the prompts from this text (default: random tokens)')
+    .option('--speculate', 'decode with drafts, and count them', false)
+    .addOption(new Option('--draft-path <model>', 'a smaller model or a DFlash draft').implies({ speculate: true }))
+    .addOption(
+      new Option('--draft-length <count>', 'guesses in every step (default: as many as pay)')
+        .argParser(integer(1, 63))
+        .implies({ speculate: true }),
+    )
     .option('--json', 'print JSON in place of the table', false)
     .addOption(new Option('--device <device>', 'where the model runs').choices(['auto', 'cpu', 'cuda']).default('auto'))
     .option('--threads <count>', 'engine threads (default: from the CPU affinity and cgroup quota)', integer(1, 1024))

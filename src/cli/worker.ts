@@ -31,6 +31,7 @@ interface WorkerFlags {
   max_waiting: number;
   speculate: boolean;
   draft_length?: number;
+  draft_path?: string;
 }
 
 function boolean(text: string): boolean {
@@ -39,15 +40,6 @@ function boolean(text: string): boolean {
 }
 
 function refuseUnsupported(flags: WorkerFlags): void {
-  const needDraft: Array<[flag: string, given: boolean]> = [
-    ['--artifact_mode dflash', flags.artifact_mode === 'dflash'],
-    ['--dflash_block_length', flags.dflash_block_length !== 0],
-    ['--dflash_n_draft', flags.dflash_n_draft !== 0],
-    ['--dflash_draft_argmax=false', !flags.dflash_draft_argmax],
-  ];
-  for (const [flag, given] of needDraft) {
-    if (given) throw new Error(`${flag} needs a DFlash draft model, which this release cannot load`);
-  }
   if (flags.pos_embed_path !== undefined) {
     throw new Error('--pos_embed_path needs a vision model, which this release cannot load');
   }
@@ -73,6 +65,11 @@ function settingsOf(flags: WorkerFlags): WorkerSettings {
     cudaGraph: flags.cuda_graph,
     speculate: flags.speculate,
     draftLength: flags.draft_length,
+    draftPath: flags.draft_path,
+    artifactMode: flags.artifact_mode,
+    dflashBlockLength: flags.dflash_block_length,
+    dflashNDraft: flags.dflash_n_draft,
+    dflashDraftArgmax: flags.dflash_draft_argmax,
   };
 }
 
@@ -101,9 +98,9 @@ export function workerCommand(): Command {
         .choices(['auto', 'autoregressive', 'dflash'])
         .default('auto'),
     )
-    .option('--dflash_block_length <rows>', 'for DFlash drafts; only the default is supported', integer(0), 0)
-    .option('--dflash_n_draft <count>', 'for DFlash drafts; only the default is supported', integer(0), 0)
-    .option('--dflash_draft_argmax <boolean>', 'for DFlash drafts; only the default is supported', boolean, true)
+    .option('--dflash_block_length <rows>', 'rows that a DFlash draft runs; 0 for its own', integer(0), 0)
+    .option('--dflash_n_draft <count>', 'the most of its guesses to check; 0 for all', integer(0), 0)
+    .option('--dflash_draft_argmax <boolean>', 'false samples its guesses', boolean, true)
     .option('--cuda_graph <boolean>', 'replay decode steps as CUDA graphs', boolean, true)
     .option('--data_path <path>', 'the folder of the weight shards')
     .option('--max_image_bytes <bytes>', 'no effect: prompts hold no images', byteSize, 20 * 2 ** 20)
@@ -117,6 +114,7 @@ export function workerCommand(): Command {
     .option('--max_context <tokens>', "the longest sequence (default: the model's, cut to the budget)", integer(2))
     .option('--max_waiting <count>', 'requests that may wait before one is refused', integer(1), 256)
     .option('--speculate <boolean>', 'check guessed tokens along with each real one', boolean, true)
+    .option('--draft_path <path>', 'a smaller model, or a DFlash draft (default: one beside a GGUF model)')
     .option('--draft_length <count>', 'guesses in every step (default: as many as pay)', integer(1, 63))
     .configureOutput({
       outputError: (text, write) =>

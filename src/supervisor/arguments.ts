@@ -23,6 +23,7 @@ export interface WorkerSettings {
   embeddingModel?: string;
   speculate: boolean;
   draftLength?: number;
+  draftPath?: string;
 }
 
 /** Up to the socket, names and order are those of ExecuTorch's worker. */
@@ -51,6 +52,7 @@ export function workerArguments(settings: WorkerSettings, socket: string): strin
     max_waiting: settings.maxWaiting,
     speculate: settings.speculate,
     draft_length: settings.draftLength,
+    draft_path: settings.draftPath,
     embedding_model: settings.embeddingModel,
   };
   return Object.entries(named).flatMap(([name, value]) => {

@@ -2,7 +2,7 @@
 import { existsSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { join } from 'node:path';
-import type { ModelSpec } from '../../models/spec.js';
+import type { DraftSpec, ModelSpec } from '../../models/spec.js';
 import { packageRoot } from '../paths.js';
 
 export type DeviceChoice = 'auto' | 'cpu' | 'cuda';
@@ -24,6 +24,8 @@ export interface EngineOptions {
   chunkTokens?: number;
   /** False: no drafts of any kind. */
   speculate?: boolean;
+  /** Guesses beside the suffix drafts. */
+  draft?: DraftSpec;
   /** Every step checks this many guesses, whatever that costs. Default: the controller chooses. */
   draftLength?: number;
 }

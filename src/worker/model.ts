@@ -3,6 +3,7 @@ import type { ModelFacts } from '../../proto/generated/worker.js';
 import { openCheckpoint } from '../checkpoint/open.js';
 import type { Checkpoint } from '../checkpoint/types.js';
 import { type Engine, type EngineEvent, loadAddon } from './addon.js';
+import { planDrafting } from './drafting.js';
 import { messageOf } from './errors.js';
 import type { WorkerSettings } from './settings.js';
 import { PromptEncoder } from './tokenizer/prompt-encoder.js';
@@ -36,11 +37,12 @@ export async function loadModel(settings: WorkerSettings, onEvents: (events: Eng
   checkId('--bos_id', settings.bosId, tokenCount);
   checkId('--eos_id', settings.eosId, tokenCount);
   const bosId = settings.bosId ?? checkpoint.bosId;
+  const { draft, description: drafts, notes } = planDrafting(settings, checkpoint);
 
   const { device, threads, kvBytes, maxContext, maxSessions, warmResume, cudaGraph, speculate, draftLength } = settings;
   const options = { device, tokenCount, threads, kvBytes, maxContext, maxSessions, warmResume, cudaGraph };
   // The engine loads on its own thread while this one builds the tokenizer.
-  const loading = loadAddon().loadEngine(checkpoint.spec, { ...options, speculate, draftLength }, onEvents);
+  const loading = loadAddon().loadEngine(checkpoint.spec, { ...options, speculate, draftLength, draft }, onEvents);
   const encoder = buildEncoder(checkpoint, bosId);
   const engine = await loading;
 
@@ -59,6 +61,8 @@ export async function loadModel(settings: WorkerSettings, onEvents: (events: Eng
     addedTokens: encoder.vocabulary.addedTokens,
     samplingDefaults: checkpoint.samplingDefaults,
     weights: checkpoint.weights,
+    drafts,
   };
+  facts.notes.push(...notes);
   return { engine, encoder, facts };
 }

@@ -1,12 +1,23 @@
 import type { Quantize } from '../checkpoint/types.js';
 import type { DeviceChoice } from './addon.js';
 
-/** What the command line says, parsed. What is absent comes from the model or the machine. */
-export interface WorkerSettings {
+export interface DraftSettings {
   modelPath: string;
+  quantize?: Quantize;
+  speculate: boolean;
+  draftLength?: number;
+  draftPath?: string;
+  artifactMode?: 'auto' | 'autoregressive' | 'dflash';
+  /** 0 means the most that the draft allows, here and in the next. */
+  dflashBlockLength?: number;
+  dflashNDraft?: number;
+  dflashDraftArgmax?: boolean;
+}
+
+/** What the command line says, parsed. What is absent comes from the model or the machine. */
+export interface WorkerSettings extends DraftSettings {
   tokenizerPath?: string;
   dataPath?: string;
-  quantize?: Quantize;
   bosId?: number;
   /** Ends a turn, beside the model's own ids. */
   eosId?: number;
@@ -21,6 +32,4 @@ export interface WorkerSettings {
   maxWaiting: number;
   warmResume: boolean;
   cudaGraph: boolean;
-  speculate: boolean;
-  draftLength?: number;
 }

@@ -18,6 +18,13 @@ describe('rekindle bench', () => {
     }
   });
 
+  it('counts the guesses of a draft on a text', async () => {
+    const plan = ['--depths', '30', '--widths', '2', '--prefill', '0', '--decode', '20', '--runs', '1'];
+    const flags = ['--draft-path', tinyModel(), '--draft-length', '3', '--text', import.meta.filename, '--json'];
+    const { stdout } = await launch(['bench', tinyModel(), '--device', 'cpu', ...flags, ...plan]).exited;
+    expect(JSON.parse(stdout.join('\n')).results).toMatchObject([{ draftedTokens: 30, acceptedTokens: 30 }]);
+  });
+
   it.each([
     [['--widths', '1,x'], /--widths.*integer from 1 to 64/],
     [['--depths', '100000', '--kv-memory', '1MiB'], /needs .* of KV memory/],

@@ -1,14 +1,20 @@
 /** Whatever drafts, the replies are those of a server that makes none. */
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
+import { scratchFolders } from '../checkpoint/scratch.js';
 import { eventually, type Server, serve, user } from '../support/server/serve.js';
+import { tinyDraftFiles } from '../support/tiny-draft.js';
 import { tinyModel } from '../support/tiny-model.js';
 
 const model = tinyModel();
 const start = (...flags: string[]) => serve([model, '--device', 'cpu', '--threads', '1', ...flags]);
 
+const dflash = ['--draft-path', scratchFolders()(tinyDraftFiles({ window: 20 }))];
 const drafters: Record<string, string[]> = {
   'suffix drafts under the controller': [],
   'suffix drafts of a fixed length': ['--draft-length', '5'],
+  'drafts of a model of another family': ['--draft-path', tinyModel({ family: 'qwen2' }), '--draft-length', '3'],
+  'DFlash drafts under the controller': dflash,
+  'sampled DFlash drafts': [...dflash, '--no-dflash-draft-argmax', '--dflash-block-length', '5', '--draft-length', '9'],
 };
 
 const schema = {

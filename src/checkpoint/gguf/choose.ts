@@ -21,6 +21,18 @@ function quantOf(path: string): string {
   return /(?:^|[-./])((?:UD-)?(?:[IT]?Q\d\w*|B?FP?\d\d|MXFP4\w*))[-./]/i.exec(path)?.[1] ?? path;
 }
 
+/** The `dflash-` files in the model's folder, the nearest to it in bits for each weight first. */
+export function draftsBeside(model: string, paths: string[]): string[] {
+  const folder = model.slice(0, model.lastIndexOf('/') + 1);
+  const bitsOf = (path: string): number => Number(/\d+/.exec(quantOf(path))?.[0] ?? 16);
+  const distance = (path: string): number => Math.abs(bitsOf(path) - bitsOf(model));
+  return paths
+    .filter(
+      (path) => path !== model && path.startsWith(folder) && /^dflash-[^/]*\.gguf$/i.test(path.slice(folder.length)),
+    )
+    .sort((a, b) => distance(a) - distance(b) || a.localeCompare(b));
+}
+
 /** All parts of the chosen model, or undefined if there is no GGUF to choose. */
 export function chooseGguf(paths: string[], quant: string | undefined): [string, ...string[]] | undefined {
   const models = ggufModels(paths);

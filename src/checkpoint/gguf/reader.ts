@@ -30,6 +30,7 @@ export function ggufReader(path: string): CheckpointReader {
       settings: metadata.under(`${architecture()}.`),
       tensors: new TensorTable(readGgufTensors(header)),
       readFloats,
+      maskToken: () => tokenId('mask'),
     }),
     tokenizer: () => buildTokenizer(tokenizerKeys),
     tokenRoles(tokenizer, family) {

@@ -1,12 +1,13 @@
 /** Decides which files of a repository a name stands for, and brings them into the cache. */
 import { basename } from 'node:path';
+import { isDflash } from '../../../models/dflash.js';
 import { CheckpointError, quote } from '../../../models/error.js';
 import { findFamily } from '../../../models/families.js';
 import { embeddingFilesOf } from '../embedding-model.js';
 import { folderReader } from '../folder/reader.js';
 import { readShardNames, shardIndex, singleShard } from '../folder/safetensors.js';
 import { templateFiles } from '../folder/templates.js';
-import { chooseGguf } from '../gguf/choose.js';
+import { chooseGguf, draftsBeside } from '../gguf/choose.js';
 import type { ResolveOptions } from '../types.js';
 import { RepositoryCache } from './cache.js';
 import { HubClient, type HubFile } from './client.js';
@@ -85,7 +86,8 @@ async function fetchFolder({ paths, localPath, fetch, fetchIfListed }: Revision)
   }
   await fetch(['config.json']);
   // Before gigabytes are spent on a network that cannot run.
-  findFamily(folderReader(localPath('')).architecture());
+  const architecture = folderReader(localPath('')).architecture();
+  if (!isDflash(architecture)) findFamily(architecture);
   await fetchIfListed(tokenizerFiles);
   if (isSharded) await fetch([shardIndex]);
   await fetch(isSharded ? readShardNames(localPath(shardIndex)) : [singleShard]);
@@ -97,7 +99,7 @@ export function pullModel({ repository, quant }: HubName, options: ResolveOption
   return pull(repository, quant ? `model-${quant}` : 'model', options, async (revision) => {
     const parts = chooseGguf(revision.paths, quant);
     if (!parts) return fetchFolder(revision);
-    await revision.fetch(parts);
+    await revision.fetch([...parts, ...draftsBeside(parts[0], revision.paths).slice(0, 1)]);
     return parts[0];
   });
 }

@@ -1,4 +1,4 @@
-/** The timings of `rekindle bench`, on prompts of random tokens. */
+/** The timings of `rekindle bench`. */
 import type { Generated, LocalEngine } from './local-engine.js';
 
 export interface Plan {
@@ -20,6 +20,9 @@ export interface Result {
   firstTokenMs: number;
   /** Decoding only. */
   stepMs?: number;
+  /** Over all runs and requests. */
+  draftedTokens?: number;
+  acceptedTokens?: number;
 }
 
 export function median(values: number[]): number {
@@ -34,7 +37,14 @@ export function contextFor({ depths, prefill, decode }: Plan): number {
 }
 
 /** Each call goes on where the last one stopped, so no prompt finds itself in the cache. */
-function tokenSource(tokenCount: number): (count: number) => number[] {
+export type TokenSource = (count: number) => number[];
+
+export function textTokens(ids: ArrayLike<number>): TokenSource {
+  let at = 0;
+  return (count) => Array.from({ length: count }, () => ids[at++ % ids.length] as number);
+}
+
+export function randomTokens(tokenCount: number): TokenSource {
   let state = 1;
   const next = (): number => {
     state = (state * 48271) % 0x7fffffff;
@@ -43,8 +53,7 @@ function tokenSource(tokenCount: number): (count: number) => number[] {
   return (count) => Array.from({ length: count }, next);
 }
 
-export async function* measure(engine: LocalEngine, tokenCount: number, plan: Plan): AsyncGenerator<Result> {
-  const draw = tokenSource(tokenCount);
+export async function* measure(engine: LocalEngine, draw: TokenSource, plan: Plan): AsyncGenerator<Result> {
   const firstTokenMs = (runs: Generated[]): number => median(runs.map((run) => run.queueMs + run.prefillMs));
   for (const depth of plan.depths) {
     const context = draw(depth);
@@ -75,8 +84,8 @@ export async function* measure(engine: LocalEngine, tokenCount: number, plan: Pl
     }
     for (const requests of plan.widths) {
       const runs = await repeat(requests, 1, plan.decode + 1);
-      const stepMs = median(runs.map((run) => run.decodeMs / (run.tokens.length - 1)));
-      const tokensPerSecond = (1000 * requests) / stepMs;
+      const stepMs = median(runs.map((run) => run.decodeMs / (run.tokens.length - 1 - run.acceptedTokens)));
+      const tokensPerSecond = (1000 * requests) / median(runs.map((run) => run.decodeMs / (run.tokens.length - 1)));
       yield {
         test: 'decode',
         depth,
@@ -85,6 +94,8 @@ export async function* measure(engine: LocalEngine, tokenCount: number, plan: Pl
         tokensPerSecond,
         firstTokenMs: firstTokenMs(runs),
         stepMs,
+        draftedTokens: runs.reduce((sum, run) => sum + run.draftedTokens, 0),
+        acceptedTokens: runs.reduce((sum, run) => sum + run.acceptedTokens, 0),
       };
     }
   }

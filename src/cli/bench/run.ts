@@ -1,11 +1,14 @@
+import { readFileSync } from 'node:fs';
 import type { ModelSpec } from '../../../models/spec.js';
 import { byteSize } from '../../../models/tensor-table.js';
 import { openCheckpoint } from '../../checkpoint/open.js';
 import { progressPrinter, resolveModel } from '../../checkpoint/resolve.js';
-import type { Quantize } from '../../checkpoint/types.js';
+import type { Checkpoint, Quantize } from '../../checkpoint/types.js';
 import { type DeviceChoice, loadAddon } from '../../worker/addon.js';
+import { planDrafting } from '../../worker/drafting.js';
+import { PromptEncoder } from '../../worker/tokenizer/prompt-encoder.js';
 import { LocalEngine } from './local-engine.js';
-import { contextFor, measure, type Plan, type Result } from './measure.js';
+import { contextFor, measure, type Plan, type Result, randomTokens, type TokenSource, textTokens } from './measure.js';
 
 export interface BenchFlags extends Plan {
   json: boolean;
@@ -13,6 +16,10 @@ export interface BenchFlags extends Plan {
   threads?: number;
   quantize?: Quantize;
   kvMemory?: number;
+  text?: string;
+  speculate: boolean;
+  draftPath?: string;
+  draftLength?: number;
 }
 
 interface Row extends Result {
@@ -20,7 +27,9 @@ interface Row extends Result {
   bandwidthShare?: number;
 }
 
-const COLUMNS: Array<[title: string, cell: (row: Row) => string | undefined]> = [
+type Column = [title: string, cell: (row: Row) => string | undefined];
+
+const COLUMNS: Column[] = [
   ['   test', (row) => row.test],
   ['  depth', (row) => `${row.depth}`],
   ['requests', (row) => `${row.requests}`],
@@ -31,6 +40,20 @@ const COLUMNS: Array<[title: string, cell: (row: Row) => string | undefined]> = 
   ['bandwidth', (row) => (row.bandwidthShare === undefined ? undefined : `${Math.round(100 * row.bandwidthShare)}%`)],
 ];
 
+const DRAFT_COLUMNS: Column[] = [
+  ['drafted', (row) => row.draftedTokens?.toString()],
+  ['accepted', (row) => row.acceptedTokens?.toString()],
+];
+
+async function tokenSource({ tokenizerJson, tokenCount }: Checkpoint, file?: string): Promise<TokenSource> {
+  if (file === undefined) return randomTokens(tokenCount);
+  const content = { $case: 'literalText', value: readFileSync(file, 'utf8') } as const;
+  const encoder = new PromptEncoder(tokenizerJson, tokenCount, undefined);
+  const { ids } = await encoder.encode({ segments: [{ content }], addBos: false });
+  if (ids.length === 0) throw new Error(`${file} holds no text`);
+  return textTokens(ids);
+}
+
 /** The weights, less an embedding that is only looked up, and the keys and values in view. */
 function bytesForOneToken(spec: ModelSpec, weightBytes: number, depth: number): number {
   const { embedding, head, layers, kvHeads, headSize } = spec;
@@ -40,9 +63,15 @@ function bytesForOneToken(spec: ModelSpec, weightBytes: number, depth: number): 
 }
 
 export async function runBench(name: string, flags: BenchFlags): Promise<void> {
-  const { device, quantize, kvMemory: kvBytes } = flags;
+  const { device, quantize, kvMemory: kvBytes, speculate, draftLength } = flags;
   const { path } = await resolveModel(name, { onProgress: progressPrinter() });
   const checkpoint = openCheckpoint(path, { quantize });
+  const draftModel = flags.draftPath
+    ? await resolveModel(flags.draftPath, { onProgress: progressPrinter() })
+    : undefined;
+  const { draft } = planDrafting({ modelPath: path, quantize, speculate, draftPath: draftModel?.path }, checkpoint);
+  const draw = await tokenSource(checkpoint, flags.text);
+  const columns = speculate ? [...COLUMNS.slice(0, -1), ...DRAFT_COLUMNS] : COLUMNS;
   const addon = loadAddon();
   const threads = flags.threads ?? addon.defaultThreads();
   const local = await LocalEngine.load(checkpoint, {
@@ -50,7 +79,9 @@ export async function runBench(name: string, flags: BenchFlags): Promise<void> {
     threads,
     kvBytes,
     maxContext: contextFor(flags),
-    speculate: false,
+    speculate,
+    draft,
+    draftLength,
   });
   const print = (line: string): unknown => flags.json || process.stdout.write(`${line}\n`);
   try {
@@ -59,17 +90,18 @@ export async function runBench(name: string, flags: BenchFlags): Promise<void> {
     const bandwidth = facts.device.startsWith('cpu') ? addon.measureBandwidth(threads) : undefined;
     print(`${checkpoint.name} (${checkpoint.weights}) on ${facts.device}`);
     if (bandwidth) print(`Memory bandwidth: ${(bandwidth / 1e9).toFixed(1)} GB/s`);
-    print(`\n${COLUMNS.map(([title]) => title).join('  ')}`);
+    print(`\n${columns.map(([title]) => title).join('  ')}`);
     const results: Row[] = [];
-    for await (const result of measure(local, checkpoint.tokenCount, flags)) {
+    for await (const result of measure(local, draw, flags)) {
       const row: Row = result;
-      if (bandwidth && row.test === 'decode' && row.requests === 1) {
+      if (bandwidth && !speculate && row.test === 'decode' && row.requests === 1) {
         const bytes = bytesForOneToken(checkpoint.spec, facts.weightBytes, row.depth + row.tokens / 2);
         row.bandwidthShare = (bytes * row.tokensPerSecond) / bandwidth;
       }
       results.push(row);
       print(
-        COLUMNS.map(([title, cell]) => (cell(row) ?? '').padStart(title.length))
+        columns
+          .map(([title, cell]) => (cell(row) ?? '').padStart(title.length))
           .join('  ')
           .trimEnd(),
       );

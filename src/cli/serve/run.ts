@@ -1,5 +1,6 @@
 import { once } from 'node:events';
 import { pino } from 'pino';
+import { RecentOutput } from '../../api/responses/recent.js';
 import { RunningResponses } from '../../api/responses/running.js';
 import type { Backend } from '../../api/route.js';
 import { progressPrinter, resolveEmbeddingModel, resolveModel } from '../../checkpoint/resolve.js';
@@ -49,12 +50,15 @@ export async function runServer(modelName: string | undefined, flags: ServeFlags
   );
   const store: Backend['store'] = openStore(flags.stateDir ?? defaultStateFolder(process.env));
   const running = new RunningResponses();
+  const recent = new RecentOutput(limits.transcriptBytes);
   let service: TurnService | undefined;
   let embedding: { path: string; name: string } | undefined;
   let supervisor: Supervisor | undefined;
   const app = createApp({
     backend: () =>
-      service && !signal.aborted ? { service, store, running, mcp, embeddingModelId: embedding?.name } : undefined,
+      service && !signal.aborted
+        ? { service, store, running, recent, mcp, embeddingModelId: embedding?.name }
+        : undefined,
     apiKey: flags.apiKey ?? process.env.REKINDLE_API_KEY,
     heartbeatMs: flags.heartbeat * 1000,
     log,
@@ -68,9 +72,10 @@ export async function runServer(modelName: string | undefined, flags: ServeFlags
     const download = { signal, onProgress: progressPrinter() };
     if (flags.embeddingModel) embedding = await resolveEmbeddingModel(flags.embeddingModel, download);
     const model = await resolveModel(modelName ?? STARTER_MODEL, download);
+    const draft = flags.draftPath ? await resolveModel(flags.draftPath, download) : undefined;
     signal.throwIfAborted();
     supervisor = new Supervisor(
-      workerSettingsOf(model, { ...flags, embeddingModel: embedding?.path }),
+      workerSettingsOf(model, { ...flags, embeddingModel: embedding?.path, draftPath: draft?.path }),
       flags.workerBin,
       log,
     );

@@ -21,6 +21,7 @@ export function startUpSummary(
     ['Weights', `${facts.weights}; ${size(facts.weightBytes)}`],
     ['Device', facts.device],
     ['Context', `${facts.maxContext} tokens${trained}; KV budget ${size(facts.kvBytes)}`],
+    ...(facts.drafts ? [['Drafts', facts.drafts]] : []),
     ['Chat', service.chat?.dialect.description ?? 'no template'],
     ...(embedding
       ? [['Embeds', `${embeddingModelId}; ${embedding.dimensions} dimensions, ${embedding.pooling} pooling`]]

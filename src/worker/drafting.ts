@@ -1,0 +1,72 @@
+/** Turns the draft flags into the draft that the engine loads. */
+import { CheckpointError } from '../../models/error.js';
+import type { DraftSpec } from '../../models/spec.js';
+import { type DraftCheckpoint, findDrafts, openDraft } from '../checkpoint/draft.js';
+import type { Checkpoint } from '../checkpoint/types.js';
+import type { DraftSettings } from './settings.js';
+
+export interface Drafting {
+  draft?: DraftSpec;
+  /** For people. */
+  description: string;
+  notes: string[];
+}
+
+/** A file that nobody named may be another model's, so it is passed over where a named one would be an error. */
+function chooseDraft(settings: DraftSettings, target: Checkpoint, notes: string[]): DraftCheckpoint | undefined {
+  const { draftPath, artifactMode, quantize } = settings;
+  if (draftPath !== undefined) return openDraft(draftPath, target, quantize);
+  if (artifactMode === 'autoregressive') return undefined;
+  for (const path of findDrafts(settings.modelPath)) {
+    try {
+      return openDraft(path, target);
+    } catch (error) {
+      if (!(error instanceof CheckpointError)) throw error;
+      notes.push(`a draft beside the model is not used: ${error.message}`);
+    }
+  }
+  return undefined;
+}
+
+function refuseDflashFlags(settings: DraftSettings, notes: string[]): void {
+  const flags: Array<[flag: string, given: boolean]> = [
+    ['--artifact_mode dflash', settings.artifactMode === 'dflash'],
+    ['--dflash_block_length', Boolean(settings.dflashBlockLength)],
+    ['--dflash_n_draft', Boolean(settings.dflashNDraft)],
+    ['--dflash_draft_argmax=false', settings.dflashDraftArgmax === false],
+  ];
+  const [flag] = flags.find(([, given]) => given) ?? [];
+  if (flag) throw new Error([`${flag} needs a DFlash draft: name one with --draft-path`, ...notes].join('; '));
+}
+
+function withDflashFlags(found: DraftCheckpoint & { kind: 'dflash' }, settings: DraftSettings): Required<DraftSpec> {
+  const { name, network, context, contextNorm, taps, maskToken, trainedBlock } = found;
+  if (settings.artifactMode === 'autoregressive') {
+    throw new Error(`--artifact_mode is autoregressive, but ${name} is a DFlash draft`);
+  }
+  const blockLength = settings.dflashBlockLength || trainedBlock;
+  if (blockLength < 2 || blockLength > trainedBlock) {
+    throw new Error(`--dflash_block_length is ${blockLength}, but ${name} takes 2 to ${trainedBlock}`);
+  }
+  const guesses = settings.dflashNDraft || blockLength - 1;
+  if (guesses >= blockLength) {
+    throw new Error(`--dflash_n_draft is ${guesses}, but a block of ${blockLength} gives 1 to ${blockLength - 1}`);
+  }
+  const argmax = settings.dflashDraftArgmax ?? true;
+  return { network, dflash: { context, contextNorm, taps, maskToken, blockLength, guesses, argmax } };
+}
+
+/** A draft is checked even when speculation is off, but then it is not loaded. */
+export function planDrafting(settings: DraftSettings, target: Checkpoint): Drafting {
+  const notes: string[] = [];
+  const found = chooseDraft(settings, target, notes);
+  if (found?.kind !== 'dflash') refuseDflashFlags(settings, notes);
+  const draft = found && (found.kind === 'dflash' ? withDflashFlags(found, settings) : { network: found.network });
+  if (!settings.speculate) return { description: 'off', notes: [] };
+
+  const learned = found && `${found.kind === 'dflash' ? 'DFlash draft' : 'draft model'} ${found.name}`;
+  const description = settings.draftLength
+    ? `${learned ?? 'suffix matches'}, up to ${settings.draftLength} guesses in every step`
+    : `suffix matches${learned ? ` and ${learned}` : ''}`;
+  return { draft, description, notes };
+}
