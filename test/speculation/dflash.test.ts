@@ -53,10 +53,15 @@ describe.each(Object.entries(dflashCases))('with %s', (name, { window }) => {
 
 test('a step can see none, some or all of a block accepted', () =>
   withDraft({}, {}, { dflashNDraft: 3 }, async (generate) => {
-    const sampling = { temperature: 1, logitBias: [{ token: replyToken, bias: 7 }] };
-    const { guesses } = await generate(prompt, { maxTokens: 190, sampling });
-    const starts = guesses.filter(({ index }) => index === 0).map(({ position }) => position);
-    expect(new Set(starts.slice(1).map((start, step) => start - starts[step] - 1))).toEqual(new Set([0, 1, 2, 3]));
+    const accepted = new Set<number>();
+    // The stronger the bias, the more often the target agrees with a draft that knows nothing else.
+    for (const bias of [6, 7, 8, 9]) {
+      const sampling = { temperature: 1, logitBias: [{ token: replyToken, bias }] };
+      const { guesses } = await generate(prompt, { maxTokens: 190, sampling });
+      const starts = guesses.filter(({ index }) => index === 0).map(({ position }) => position);
+      for (let step = 1; step < starts.length; step++) accepted.add(starts[step] - starts[step - 1] - 1);
+    }
+    expect(accepted).toEqual(new Set([0, 1, 2, 3]));
   }));
 
 test("sampled guesses leave the target's distribution as it is", () =>
