@@ -30,6 +30,10 @@ describe('values print and test as in Python', () => {
       "{{ given | tojson(sort_keys=true, ensure_ascii=true, separators=(',', ':')) }}",
       '{"2":[12345678901234567890,{}],"b":1.0,"\\u00e9":"\\u00e9"}',
     ],
+    [
+      "{% set d = {'items': 1, 'get': 2} %}{% for k, v in d.items() %}{{ k }}{% endfor %}{{ d.get('items') }}",
+      'itemsget1',
+    ],
     ['{{ nothing | length }}{{ nothing | trim }}{% for x in nothing %}x{% endfor %}', '0'],
     ['{{ given is iterable }} {{ tools is iterable }} {{ [1] == [1] }} {{ [1] != [] }}', 'True False True True'],
     ["{{ strftime_now('%A %-d %B %Y, %d/%m') }} {{ bos_token }}", 'Monday 5 January 2026, 05/01 <s>'],

@@ -43,6 +43,7 @@ declare class OpenInterpreter {
 
 const STATEMENTS = new Set(['StringLiteral', 'If', 'For', 'Set', 'Comment', 'Macro', 'Break', 'Continue']);
 const STRIP_METHODS = new Set(['strip', 'lstrip', 'rstrip']);
+const MAPPING_METHODS = new Set(['items', 'keys', 'values', 'get']);
 const TEXT_FILTERS = new Set(['trim', 'upper', 'lower', 'replace']);
 const SEQUENCE_FILTERS = new Set(['length', 'items', 'list', 'dictsort']);
 /** Twice the default limit on a request's body. It stops a doubling loop before one allocation can kill the process. */
@@ -91,6 +92,8 @@ export class ChatInterpreter extends (Interpreter as unknown as typeof OpenInter
         return this.binary(node, scope);
       case 'MemberExpression':
         return this.member(node, scope);
+      case 'CallExpression':
+        return super.evaluate({ ...node, callee: this.callee(node.callee as SyntaxNode, scope) }, scope);
       case 'TestExpression':
         return node.test?.value === 'iterable' ? this.isIterable(node, scope) : super.evaluate(node, scope);
       default:
@@ -176,6 +179,15 @@ export class ChatInterpreter extends (Interpreter as unknown as typeof OpenInter
       { type: node.type, operator: node.operator, left: constant(left), right: constant(right) },
       scope,
     );
+  }
+
+  /** In Python a mapping's method beats its key, so `properties.items()` works on a schema that has an "items". */
+  private callee(node: SyntaxNode, scope: Environment): SyntaxNode {
+    const name = node.property?.value as string;
+    if (node.type !== 'MemberExpression' || node.computed || !MAPPING_METHODS.has(name)) return node;
+    const object: Value & { builtins?: Map<string, Value> } = this.evaluate(node.object, scope);
+    const method = object.value instanceof Map ? object.builtins?.get(name) : undefined;
+    return method ? constant(method) : { ...node, object: constant(object) };
   }
 
   /** The library's `strip` methods ignore their argument. */
