@@ -5,6 +5,7 @@ import type { TurnService } from '../turn/service.js';
 import type { JsonBody } from './body.js';
 import type { Entry } from './responses/items.js';
 import type { ResponseObject } from './responses/object.js';
+import type { RecentOutput } from './responses/recent.js';
 import type { RunningResponses } from './responses/running.js';
 
 /** What all requests of one server share. */
@@ -12,6 +13,7 @@ export interface Backend {
   service: TurnService;
   store: Store<ResponseObject, Entry>;
   running: RunningResponses;
+  recent: RecentOutput;
   mcp: McpHub;
   embeddingModelId: string | undefined;
 }

@@ -79,19 +79,54 @@ describe('a client that sends its history', () => {
     expect(await failure(api.client.responses.retrieve(id))).toMatchObject({ status: 404 });
     expect(await api.refusal({ previous_response_id: id })).toMatchObject({ code: 'previous_response_not_found' });
     const { encrypted_content } = output[0];
-    await api.whole({ input: [user('one'), { type: 'reasoning', encrypted_content }, output[1]] });
+    const bare = { role: 'assistant', content: 'A' };
+    await api.whole({ input: [user('one'), { type: 'reasoning', encrypted_content }, bare] });
     expect(server.worker.prompt).toContain('to=self<|message|>One.\nTwo.<|eom|>');
     await api.whole({
-      input: [user('one'), { type: 'reasoning', encrypted_content: `${encrypted_content}AA` }, output[1]],
+      input: [user('one'), { type: 'reasoning', encrypted_content: `${encrypted_content}AA` }, bare],
     });
     expect(server.worker.prompt).not.toContain('to=self');
+  });
+
+  it('resumes from unstored items by their ids, or by their text under one x-affinity', async () => {
+    const ask = (input: object[], affinity?: string) =>
+      api.whole({ input, store: false }, { headers: { 'x-affinity': affinity } });
+    server.worker.say(thoughtful('A'));
+    const { output } = await ask([user('one')], 'mine');
+    const bare = { role: 'assistant', content: 'A' };
+    const isSpliced = async (reply: object[], affinity?: string) => {
+      await ask([user('one'), ...reply, user('two')], affinity);
+      return server.worker.prompt.includes(`⟦${thoughtful('A')}⟧`);
+    };
+    expect([await isSpliced([output[0], bare]), await isSpliced([bare], 'mine')]).toEqual([true, true]);
+    expect([await isSpliced([bare], 'other'), await isSpliced([output[0], { ...bare, content: 'B' }])]).toEqual([
+      false,
+      false,
+    ]);
+    expect(await api.refusal({ input: [{ id: output[1].id }] })).toMatchObject({ status: 404 });
+  });
+
+  it('gets one prompt under x-affinity, in whatever order its schemas have their keys', async () => {
+    const promptOf = async (properties: object, affinity?: string) => {
+      await api.whole(
+        { input: 'one', tools: [{ ...book, parameters: { properties } }] },
+        { headers: { 'x-affinity': affinity } },
+      );
+      return server.worker.prompt;
+    };
+    const [forward, backward] = [
+      { a: {}, b: {} },
+      { b: {}, a: {} },
+    ];
+    expect(await promptOf(backward, 'mine')).toBe(await promptOf(forward, 'mine'));
+    expect(await promptOf(backward)).not.toBe(await promptOf(forward));
   });
 
   it('resumes through a named session', async () => {
     const options = { headers: { 'thread-id': 'thread' } };
     server.worker.say(thoughtful('A'));
     const { output } = await api.streamed({ input: 'one', store: false }, options);
-    await api.streamed({ input: [user('one'), ...output, user('two')], store: false }, options);
+    await api.streamed({ input: [user('one'), { ...output[1], id: undefined }, user('two')], store: false }, options);
     expect(server.worker.addedBy()).toBe(asked('two'));
   });
 });

@@ -53,15 +53,20 @@ function withNotes(entry: Entry, stored: Entry | undefined): Entry {
   return isEdited ? { ...entry, pass: stored?.pass } : { ...stored, item: given };
 }
 
-/** `name` is the list's field in the request. */
-export function entriesOf(given: GivenItem[], name: string, stored: ItemLists<Entry>): Entry[] {
+/** `name` is the list's field in the request. `recalled` has the originals of items that were never stored. */
+export function entriesOf(
+  given: GivenItem[],
+  name: string,
+  stored: ItemLists<Entry>,
+  recalled: (Entry | undefined)[] = [],
+): Entry[] {
   const entries = given.map((item, at): Entry => {
     const param = `${name}[${at}]`;
     const original = item.id ? stored.find(item.id) : undefined;
     if (item.type !== 'item_reference') {
       const entry = storable({ item: completed(item) });
       refuseFiles(entry.item, param);
-      return withNotes(entry, original);
+      return withNotes(entry, original ?? recalled[at]);
     }
     if (original) return original;
     throw new RequestError(404, 'not_found', `There is no stored item "${item.id}".`, `${param}.id`);

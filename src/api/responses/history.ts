@@ -2,7 +2,7 @@
 import type { AssistantMessage, Message, Splice, ToolCall, ToolResult } from '../../turn/conversation.js';
 import { digestReply, isSameReply } from '../../turn/sessions/reply-digest.js';
 import { IMAGE_NOTE, textForImage } from '../images.js';
-import type { Entry, Generated, Item, ItemOf, Part } from './items.js';
+import type { Entry, Generated, GivenItem, Item, ItemOf, Part } from './items.js';
 import { openReasoning } from './reasoning-token.js';
 import { argumentsOf, isServerCall, resultOf } from './server-calls.js';
 
@@ -49,7 +49,7 @@ function callOf({ item, call }: Entry, reading: Reading): ToolCall | undefined {
   return isServerCall(item) ? named(item.id, argumentsOf(item)) : undefined;
 }
 
-function isFromModel(item: Item): boolean {
+export function isFromModel(item: GivenItem): boolean {
   if (item.type === 'message') return item.role === 'assistant';
   return item.type === 'reasoning' || item.type === 'mcp_approval_request' || item.type.endsWith('_call');
 }
@@ -78,7 +78,8 @@ class MessageList {
   }
 
   private spliced({ message, generated }: Reply): AssistantMessage {
-    if (generated?.model !== this.reading.model || !isSameReply(generated.digest, message, [])) return message;
+    if (generated?.model !== this.reading.model) return message;
+    if (!generated.digests.some((digest) => isSameReply(digest, message, []))) return message;
     return { ...message, splice: { ids: Uint32Array.from(generated.ids), preamble: generated.preamble } };
   }
 
@@ -135,9 +136,15 @@ export function messagesOf(entries: Entry[], reading: Reading, paramOf: (index: 
   return list.messages;
 }
 
-/** Keeps a pass's ids beside its last item, with a digest of the message that its items will be read back as. */
+/** Keeps a pass's ids beside its last item, with digests of the message that its items will be read back as. */
 export function keepGenerated(entries: Entry[], { ids, preamble }: Splice, reading: Reading): void {
-  const [last, [message]] = [entries.at(-1), messagesOf(entries, reading, String)];
-  if (!last || message?.role !== 'assistant') return;
-  last.generated = { model: reading.model, digest: digestReply(message), preamble, ids: Array.from(ids) };
+  // Vibe takes commentary for thinking, and does not send it back.
+  const withoutCommentary = entries.filter(({ item }) => item.type !== 'message' || item.phase !== 'commentary');
+  const forms = withoutCommentary.length < entries.length ? [entries, withoutCommentary] : [entries];
+  const replies = forms
+    .map((form) => messagesOf(form, reading, String)[0])
+    .filter((each) => each?.role === 'assistant');
+  const last = entries.at(-1);
+  if (last)
+    last.generated = { model: reading.model, digests: replies.map(digestReply), preamble, ids: Array.from(ids) };
 }

@@ -94,7 +94,8 @@ export interface Entry {
 export interface Generated {
   /** Token ids mean something only to the model that wrote them. */
   model: string;
-  digest: ReplyDigest;
+  /** Of the forms in which the reply counts as unchanged. */
+  digests: ReplyDigest[];
   preamble: string;
   ids: number[];
 }

@@ -21,6 +21,8 @@ export interface Order {
   /** The stored chain or conversation that the response continues. */
   thread?: { id: string; created_at: number };
   sessionId?: string;
+  /** Vibe's id. Its subagents share it, so it cannot be a session's. */
+  affinity?: string;
   toolbox: Toolbox;
   reading: Reading;
 }
@@ -68,15 +70,19 @@ export function orderOf(call: Call, body: JsonBody, fields: ResponseFields, sess
   if (history.length + given.length === 0 && !fields.instructions) {
     throw new RequestError(400, 'missing_required_parameter', 'input is missing or empty.', 'input');
   }
-  const input = entriesOf(given, 'input', store.items);
+  const affinity = call.header('x-affinity');
+  const input = entriesOf(given, 'input', store.items, call.recent.recall(given, affinity));
   checkAnswers(history, input, 'input');
 
-  const toolbox = new Toolbox(fields.tools ?? [], body, call.mcp, service.limits.tools);
+  const toolbox = new Toolbox(fields.tools ?? [], body, call.mcp, {
+    most: service.limits.tools,
+    sortsSchemas: Boolean(affinity),
+  });
   if (toolbox.leftOut.size > 0) service.log.info({ id: response.id, types: [...toolbox.leftOut] }, 'tools_left_out');
   const reading: Reading = {
     model: vocabularyOf(service),
     secret: store.secret,
     nameOf: (item) => toolbox.nameOf(item),
   };
-  return { fields, response, history, input, thread, sessionId, toolbox, reading };
+  return { fields, response, history, input, thread, sessionId, affinity, toolbox, reading };
 }

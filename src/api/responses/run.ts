@@ -71,7 +71,9 @@ export class ResponseRun {
   private keep(outcome: Outcome): Outcome {
     this.writer.settle(outcome);
     try {
+      const { input, affinity } = this.order;
       if (this.response.store) this.write();
+      else if (this.isAccepted) this.backend.recent.remember(input, this.writer.entries.map(storable), affinity);
       return outcome;
     } catch (cause) {
       this.backend.service.log.error({ err: cause, id: this.response.id }, 'store_failed');

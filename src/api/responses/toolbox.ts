@@ -45,6 +45,18 @@ function declaration(name: string, description: string, parameters: Json | undef
   return declareFunction(jsonObject({ name, description, parameters }));
 }
 
+export interface ToolboxOptions {
+  most: number;
+  /** Vibe sorts the keys of its schemas when it resumes a session, which would change the prompt's very start. */
+  sortsSchemas: boolean;
+}
+
+function withSortedKeys(value: Json): Json {
+  if (Array.isArray(value)) return value.map(withSortedKeys);
+  if (!(value instanceof Map)) return value;
+  return new Map([...value.keys()].sort().map((key) => [key, withSortedKeys(value.get(key) as Json)]));
+}
+
 /** The tools of one request, under the names that the model sees. */
 export class Toolbox {
   readonly served: ServerTools;
@@ -57,7 +69,7 @@ export class Toolbox {
     given: GivenTool[],
     private readonly body: JsonBody,
     hub: McpHub,
-    private readonly most: number,
+    private readonly options: ToolboxOptions,
   ) {
     this.served = new ServerTools(given, body, hub);
     // Tools outside a namespace keep their names, so they choose first.
@@ -149,10 +161,10 @@ export class Toolbox {
 
   private add(tool: OfferedTool): void {
     this.tools.set(tool.name, tool);
-    if (this.tools.size <= this.most) return;
+    if (this.tools.size <= this.options.most) return;
     throw limitExceeded(
       'tools',
-      `With its namespaces and MCP servers, the request has over the limit of ${this.most} tools (--max-tools).`,
+      `With its namespaces and MCP servers, the request has over the limit of ${this.options.most} tools (--max-tools).`,
     );
   }
 
@@ -175,7 +187,8 @@ export class Toolbox {
     const grammar =
       tool.format?.definition &&
       `The input follows this ${tool.format.syntax ?? ''} grammar:\n${tool.format.definition}`;
-    const parameters = type === 'function' ? this.body.exact(...path, 'parameters') : FREE_TEXT;
+    const schema = type === 'function' ? this.body.exact(...path, 'parameters') : FREE_TEXT;
+    const parameters = schema && this.options.sortsSchemas ? withSortedKeys(schema) : schema;
     const offered: ClientTool = {
       kind: type,
       name,
