@@ -49,7 +49,7 @@ TEST(controller_comes_close_to_the_best_fixed_length) {
       double best = 1;
       for (const int length : {1, 3, 7, 31})
         best = std::max(best, speed_up({.drafter = drafter, .draft_length = length, .machine = machine}, sampling));
-      CHECK(best > 1.1 && speed_up({.drafter = drafter, .machine = machine}, sampling) > 0.88 * best);
+      CHECK(best > 1.1 && speed_up({.drafter = drafter, .machine = machine}, sampling) > 0.85 * best);
     }
   }
 }

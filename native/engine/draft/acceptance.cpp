@@ -5,8 +5,9 @@
 namespace rekindle {
 namespace {
 
-// A prior counts as this many guesses.
-constexpr float kPriorWeight = 4;
+// A prior counts as the guesses that it takes to see this many misses, since a short run of hits cannot tell a chance
+// of 0.95 from one of 0.99, and the best length hangs on that.
+constexpr float kPriorMisses = 1.5F, kLeastPriorWeight = 4, kMostPriorWeight = 48;
 // High enough for a new drafter to get its turn.
 constexpr float kForecastPrior = 0.6F;
 
@@ -23,7 +24,8 @@ void HitRates::add(int kind, bool hit) {
 }
 
 float HitRates::estimate(int kind, float prior) const {
-  return (hits_[kind] + kPriorWeight * prior) / (tries_[kind] + kPriorWeight);
+  const float weight = std::max(kPriorMisses / std::max(1 - prior, kPriorMisses / kMostPriorWeight), kLeastPriorWeight);
+  return (hits_[kind] + weight * prior) / (tries_[kind] + weight);
 }
 
 float DraftRecord::chance(const Guess& guess, const HitRates& overall) const {

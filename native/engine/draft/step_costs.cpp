@@ -10,17 +10,20 @@ namespace {
 constexpr double kHopefulSlope = 0.04;
 // For the same reason, the price of a width that is not in use sinks by this share at each step.
 constexpr double kDiscount = 0.0005;
+// Kernels take rows in groups, so up to here a width costs what the next knot does.
+constexpr int kLastStair = 32;
 constexpr double kMostEvidence = 8, kEvidenceKept = 0.99;
 
 }  // namespace
 
-int StepCosts::nearest_knot(int rows) {
+int StepCosts::knot_for(int rows) {
   int knot = 0;
-  while (knot + 1 < kCount && 2 * rows > kKnots[knot] + kKnots[knot + 1]) knot++;
+  while (knot + 1 < kCount && kKnots[knot] < rows) knot++;
   return knot;
 }
 
 double StepCosts::curve_at(int rows) const {
+  if (rows <= kLastStair) return curve_[knot_for(rows)];
   if (rows >= kKnots.back()) return curve_.back() * rows / kKnots.back();
   int low = 0;
   while (kKnots[low + 1] <= rows) low++;
@@ -29,10 +32,15 @@ double StepCosts::curve_at(int rows) const {
 
 void StepCosts::observe(int rows, double seconds) {
   seconds = std::max(seconds, 1e-9);
-  const int knot = nearest_knot(rows);
+  const int knot = knot_for(rows);
   if (knot != last_knot_ && is_known()) {
-    // Another process can make a step take any time, so a known price rises only by degrees.
-    const double error = std::min(seconds / this->seconds(rows), evidence_[knot] > 0 ? 1.5 : 4.0);
+    // Another process can make a step take any time, so a known price rises only by degrees, and a new one is at most
+    // that of a narrower step, row for row.
+    int below = std::max(knot - 1, 0);
+    while (below > 0 && evidence_[below] == 0) below--;
+    const bool is_new = evidence_[knot] == 0 && knot > 0;
+    const double most = is_new ? curve_[below] * kKnots[knot] / kKnots[below] / curve_[knot] : 1.5;
+    const double error = std::min(seconds / this->seconds(rows), most);
     curve_[knot] *= std::pow(error, 1 / (1 + evidence_[knot]));
   }
   if (knot != last_knot_ || evidence_[knot] < 1) evidence_[knot] = std::min(evidence_[knot] + 1, kMostEvidence);

@@ -19,7 +19,7 @@ class StepCosts {
   static constexpr std::array kKnots{1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 128, 256};
   static constexpr int kCount = kKnots.size();
 
-  static int nearest_knot(int rows);
+  static int knot_for(int rows);
   [[nodiscard]] double curve_at(int rows) const;
   void fill_unmeasured();
 
