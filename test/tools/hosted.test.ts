@@ -29,7 +29,7 @@ const DIALECTS = {
 
 const input = 'Go';
 const drawing = { type: 'image_generation', size: '512x512', quality: 'high', background: null };
-const imageNote = '[An image was generated and given to the user. Its prompt: A cat]';
+const imageNote = 'The image of "A cat" is done, and the user can see it. Tell them so in plain text.';
 
 let mcp: Awaited<ReturnType<typeof startMcpServer>>;
 beforeAll(async () => {

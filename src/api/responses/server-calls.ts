@@ -12,9 +12,10 @@ export const isServerCall = (item: Item): item is ServerCall =>
 export const errorText = (error: unknown): string =>
   `Error: ${typeof error === 'string' ? error : JSON.stringify(error)}`;
 
+/** Without its last sentence, a small model asks for the same image again and again. */
 export function imageNote(revisedPrompt: string | null | undefined): string {
-  const prompt = revisedPrompt ? ` Its prompt: ${revisedPrompt.replace(/\s+/g, ' ')}` : '';
-  return `[An image was generated and given to the user.${prompt}]`;
+  const subject = revisedPrompt ? ` of "${revisedPrompt.replace(/\s+/g, ' ')}"` : '';
+  return `The image${subject} is done, and the user can see it. Tell them so in plain text.`;
 }
 
 export function argumentsOf(item: ServerCall): string {
