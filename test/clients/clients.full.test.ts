@@ -1,0 +1,67 @@
+/** The agents' prompts are longer than our real models' context, so a scripted worker answers, under real templates. */
+import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { afterAll, beforeAll, describe, expect, it, onTestFinished } from 'vitest';
+import { peerFolder } from '../support/peer.js';
+import { checkStream } from '../support/response-stream.js';
+import { type ScriptedServer, serveScripted } from '../support/server/scripted-worker.js';
+import { startRecorder } from './recorder.js';
+import { CLIENTS, QUESTIONS } from './setups.js';
+
+const peer = peerFolder('the real clients');
+const installed = process.env.REKINDLE_CLIENTS;
+if (!installed) process.stderr.write('\nSKIPPING the real clients: REKINDLE_CLIENTS is not set\n\n');
+
+const NOTE = 'The heron lands at noon.';
+const NEXT = '<|end|><|start|>assistant';
+
+/** No template would write this spacing, and neither keeps the reasoning of a finished turn. */
+const MODELS = {
+  'Qwen-Qwen3-0.6B': {
+    call: (name, values) =>
+      `<think> I need the file. </think>Reading it.<tool_call>{"name":"${name}",  "arguments":${JSON.stringify(values)}}</tool_call>`,
+    answer: (text) => `<think> That is all. </think>${text}`,
+  },
+  'openai-gpt-oss-120b': {
+    call: (name, values) =>
+      `<|channel|>analysis<|message|>I need the file.${NEXT}<|channel|>commentary<|message|>Reading it.${NEXT}` +
+      `<|channel|>commentary to=functions.${name} <|constrain|>json<|message|>${JSON.stringify(values, null, 3)}`,
+    answer: (text) => `<|channel|>analysis<|message|>That is all.${NEXT}<|channel|>final<|message|>${text}`,
+  },
+};
+
+describe.runIf(peer && installed).each(Object.entries(MODELS))(
+  'under the template of %s',
+  (model, { call, answer }) => {
+    let server: ScriptedServer;
+    beforeAll(async () => {
+      const chatTemplate = readFileSync(join(peer, 'source/models/templates', `${model}.jinja`), 'utf8');
+      server = await serveScripted(['--model-id', 'local'], { chatTemplate, maxContext: 1_000_000 });
+    });
+    afterAll(() => server.stop());
+
+    it.each(Object.entries(CLIENTS))('%s runs a tool, and each prompt extends the last', async (_, client) => {
+      const recorder = await startRecorder(server.url);
+      // Codex will not keep its helper programs under the temporary folder, so `installed` must lie elsewhere.
+      const home = mkdtempSync(join(installed, 'home-'));
+      onTestFinished(() => {
+        recorder.stop();
+        rmSync(home, { recursive: true, force: true });
+      });
+      const place = { installed, home, project: join(home, 'project'), url: recorder.url };
+      mkdirSync(place.project);
+      writeFileSync(join(place.project, 'note.txt'), NOTE);
+      const { worker } = server;
+      worker.clear();
+      worker.say(call(...client.call(place)), answer('First answer.'), answer('Second answer.'));
+
+      const printed = await client.converse(place);
+      expect(printed).toMatch(/First answer\..*Second answer\./s);
+      const turns = recorder.exchanges.filter(({ path }) => /^\/v1\/(responses|messages)/.test(path));
+      expect(turns.map(({ status }) => status)).toEqual([200, 200, 200]);
+      for (const { path, isStream, text } of turns) if (isStream && path.includes('responses')) checkStream(text);
+      expect(worker.addedBy(1)).toContain(NOTE);
+      expect(worker.addedBy(2)).toContain(QUESTIONS[1]);
+    });
+  },
+);
