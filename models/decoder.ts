@@ -1,10 +1,12 @@
-/** The dense pre-norm decoder with a gated SiLU feed-forward block, which several families share. */
+/** The pre-norm decoder with a gated feed-forward block, which all families build on. */
 import type { ModelSource } from './family.js';
 import { readRope } from './rope.js';
 import { readSizes, type Sizes } from './sizes.js';
 import type { LayerSpec, Linear, ModelSpec, RopeSpec, Tensor } from './spec.js';
 import { byteSize, sliceRows } from './tensor-table.js';
 import { readWindows } from './windows.js';
+
+export type FeedForward = Pick<LayerSpec, 'router' | 'gate' | 'up' | 'down'>;
 
 export interface DecoderTraits {
   pairing: RopeSpec['pairing'];
@@ -15,6 +17,10 @@ export interface DecoderTraits {
   mayHaveWindows?: boolean;
   /** Replaces the usual start of the layers' tensor names. */
   layersName?: string;
+  /** Replaces any of the usual names. */
+  names?: Partial<Record<Part, string>>;
+  /** Replaces the dense block. `prefix` starts the names of the layer's tensors. */
+  feedForward?(prefix: string): FeedForward;
 }
 
 const safetensorsNames = {
@@ -69,15 +75,12 @@ function sliceOutputs({ weight, bias }: Linear, first: number, count: number): L
 export function describeLayer(source: ModelSource, sizes: Sizes, traits: DecoderTraits, index: number): LayerSpec {
   const { tensors } = source;
   const { width, ffnWidth, headSize } = sizes;
-  const names = namesByFormat[source.format];
-  const nameOf = (part: Part, kind: 'weight' | 'bias'): string =>
-    `${traits.layersName ?? names.layers}.${index}.${names[part]}.${kind}`;
+  const names = { ...namesByFormat[source.format], ...traits.names };
+  const prefix = `${traits.layersName ?? names.layers}.${index}.`;
+  const nameOf = (part: Part, kind: 'weight' | 'bias'): string => `${prefix}${names[part]}.${kind}`;
   const gain = (part: Part, length: number): Tensor => tensors.vector(nameOf(part, 'weight'), length);
-  const linear = (part: Part, inputs: number, outputs: number, needsBias: boolean = false): Linear => {
-    const weight = tensors.matrix(nameOf(part, 'weight'), inputs, outputs);
-    const biasName = nameOf(part, 'bias');
-    return needsBias || tensors.has(biasName) ? { weight, bias: tensors.vector(biasName, outputs) } : { weight };
-  };
+  const linear = (part: Part, inputs: number, outputs: number, needsBias: boolean = false): Linear =>
+    tensors.linear(prefix + names[part], inputs, outputs, needsBias);
 
   const queryWidth = sizes.heads * headSize;
   const kvWidth = sizes.kvHeads * headSize;
@@ -95,15 +98,17 @@ export function describeLayer(source: ModelSource, sizes: Sizes, traits: Decoder
     ...(traits.hasHeadNorms && { queryNorm: gain('queryNorm', headSize), keyNorm: gain('keyNorm', headSize) }),
     output: linear('output', queryWidth, width),
     ffnNorm: gain('ffnNorm', width),
-    gate: linear('gate', width, ffnWidth),
-    up: linear('up', width, ffnWidth),
-    down: linear('down', ffnWidth, width),
+    ...(traits.feedForward?.(prefix) ?? {
+      gate: linear('gate', width, ffnWidth),
+      up: linear('up', width, ffnWidth),
+      down: linear('down', ffnWidth, width),
+    }),
   };
 }
 
 export function describeDecoder(source: ModelSource, traits: DecoderTraits): ModelSpec {
   const { format, settings, tensors } = source;
-  const names = namesByFormat[format];
+  const names = { ...namesByFormat[format], ...traits.names };
   const sizes = readSizes(source);
   if (!['silu', 'swish'].includes(settings.text('hidden_act') ?? 'silu')) {
     settings.refuse('hidden_act', 'but only silu is supported');

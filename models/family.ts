@@ -18,6 +18,8 @@ export interface ChatProfile {
   /** The profile applies to a vocabulary that has this token. */
   marker: string;
   stopTokens: string[];
+  /** These close a message inside a turn, whatever role the file gives them. */
+  neverStop?: string[];
 }
 
 export interface Family {

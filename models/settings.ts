@@ -21,6 +21,12 @@ export class Settings {
     return new Settings(this.origin, this.lookUp, this.prefix + prefix);
   }
 
+  /** The same, with some values replaced. */
+  with(values: Record<string, unknown>): Settings {
+    const replaced = new Map(Object.entries(values).map(([key, value]) => [this.prefix + key, value]));
+    return new Settings(this.origin, (key) => (replaced.has(key) ? replaced.get(key) : this.lookUp(key)), this.prefix);
+  }
+
   value(key: string): unknown {
     return this.lookUp(this.prefix + key) ?? undefined;
   }

@@ -16,17 +16,30 @@ export type TensorType =
   | 'Q6_K'
   | 'IQ4_XS';
 
-/** Rows that lie one after another in a file, in ggml's block layout. A vector is one row. */
-export interface Tensor {
-  /** For error messages. */
-  name: string;
+export interface FilePlace {
   file: string;
   offset: number;
+}
+
+/** Rows in ggml's block layout, one after another unless a field below says otherwise. A vector is one row. */
+export interface Tensor extends FilePlace {
+  /** For error messages. */
+  name: string;
   type: TensorType;
   rows: number;
   columns: number;
   /** Quantises a float matrix as it is loaded. Its columns must be a multiple of 32. */
   quantizeTo?: 'Q8_0' | 'Q4_0';
+  /** The rows come in runs of equal length. The first starts at the tensor's own place. */
+  laterRuns?: FilePlace[];
+  /** Takes every nth of the stored rows, or of a vector's values. */
+  step?: number;
+  /** A run's rows are the columns of a stored matrix of this width. */
+  transposedWidth?: number;
+  /** For MXFP4: the blocks' scales lie here, apart from their codes, and a byte holds two neighbouring codes. */
+  scales?: FilePlace;
+  /** Added to each value of a vector. */
+  plus?: number;
 }
 
 export interface Linear {
@@ -41,14 +54,35 @@ export interface LayerSpec {
   query: Linear;
   key: Linear;
   value: Linear;
-  /** Gains of a norm over each head, before the rotation. */
-  queryNorm?: Tensor;
-  keyNorm?: Tensor;
+  /** Gains of a norm over each head, before the rotation. A number is the gain of every value. */
+  queryNorm?: Tensor | number;
+  keyNorm?: Tensor | number;
+  /** False: the layer has no position encoding. */
+  rotates?: boolean;
+  /** For each query head, a score that joins its softmax and has no value. */
+  sinks?: Tensor;
+  /** Its sigmoid multiplies the results of attention. */
+  attentionGate?: Linear;
   output: Linear;
+  /** Gains of norms over what each half of the layer adds to the residual stream. */
+  attentionPostNorm?: Tensor;
+  ffnPostNorm?: Tensor;
   ffnNorm: Tensor;
+  /** Scores the experts. The next three then hold the rows and biases of all experts, one after another. */
+  router?: Linear;
   gate: Linear;
   up: Linear;
   down: Linear;
+}
+
+export interface Routing {
+  experts: number;
+  /** By each token. */
+  used: number;
+  /** The experts' shares come from a softmax over all of them, and not over the chosen ones. */
+  softmaxOverAll?: boolean;
+  /** An expert computes g * sigmoid(sharpness * g) * (u + 1), with g cut off at the limit, and u on both sides. */
+  clamp?: { limit: number; sharpness: number };
 }
 
 export interface RopeSpec {
@@ -72,6 +106,13 @@ export interface ModelSpec {
   finalNorm: Tensor;
   /** Absent when the head is the embedding. */
   head?: Tensor;
+  /** A token's embedding passes through a norm with no gain. A DFlash draft still reads it raw. */
+  normsEmbedding?: boolean;
+  postNormEpsilon?: number;
+  /** The logits become cap * tanh(scale * logit / cap). */
+  logitScale?: number;
+  logitCap?: number;
+  routing?: Routing;
 }
 
 /** A DFlash draft as its files describe it. Its network has the target's embedding, and uses the target's head. */

@@ -1,5 +1,5 @@
 import { CheckpointError, quote } from './error.js';
-import type { Tensor, TensorType } from './spec.js';
+import type { Linear, Tensor, TensorType } from './spec.js';
 
 /** Values and bytes in one block of each type. */
 export const blockSizes: Record<TensorType, { values: number; bytes: number }> = {
@@ -46,15 +46,34 @@ export class TensorTable {
     return this.untaken.has(name);
   }
 
+  get isEmpty(): boolean {
+    return this.untaken.size === 0;
+  }
+
+  columnsOf(name: string): number | undefined {
+    return this.untaken.get(name)?.columns;
+  }
+
   /** Without `rows`, any number of rows will do. */
   matrix(name: string, columns: number, rows?: number): Tensor {
     return this.take(name, columns, rows);
   }
 
-  vector(name: string, length: number): Tensor {
-    const tensor = this.take(name, length, 1);
+  /** `NAME.weight`, and `NAME.bias` if the file has it. */
+  linear(name: string, inputs: number, outputs: number, needsBias: boolean = false): Linear {
+    const weight = this.matrix(`${name}.weight`, inputs, outputs);
+    return needsBias || this.has(`${name}.bias`) ? { weight, bias: this.vector(`${name}.bias`, outputs) } : { weight };
+  }
+
+  /** With `count`, that many vectors, joined into one. */
+  vector(name: string, length: number, count: number = 1): Tensor {
+    const tensor = { ...this.take(name, length, count), rows: 1, columns: count * length };
     if (!isFloat(tensor.type)) throw new CheckpointError(`tensor ${name} is ${tensor.type}, but must hold floats`);
     return tensor;
+  }
+
+  typeOf(name: string): TensorType | undefined {
+    return this.untaken.get(name)?.type;
   }
 
   ignore(pattern: RegExp): void {

@@ -2,39 +2,50 @@ import type { ModelSource } from './family.js';
 import type { Settings } from './settings.js';
 
 type Windows = Array<number | undefined>;
+type Slides = (layer: number) => boolean;
 
 /** The default of `max_window_layers` in transformers. */
 const defaultFullLayers = 28;
 
-function configWindows(config: Settings, layers: number): Windows {
-  // Configs carry a `sliding_window` even when they do not use it.
-  const window = config.flag('use_sliding_window') ? config.integer('sliding_window') : undefined;
-  if (window === undefined) return [];
+/** The last layer of each period sees everything. */
+export function withPeriod(period: number): Slides {
+  return (layer) => (layer + 1) % period !== 0;
+}
+
+function configPattern(config: Settings, layers: number): Slides | undefined {
   const kinds = config.texts('layer_types');
-  if (!kinds) {
-    const fullLayers = config.integer('max_window_layers', 0) ?? defaultFullLayers;
-    return Array.from({ length: layers }, (_, layer) => (layer >= fullLayers ? window : undefined));
-  }
+  if (!kinds) return undefined;
   if (kinds.length !== layers || kinds.some((kind) => kind !== 'full_attention' && kind !== 'sliding_attention')) {
     config.refuse('layer_types', `but needs full_attention or sliding_attention for each of ${layers} layers`);
   }
-  return kinds.map((kind) => (kind === 'sliding_attention' ? window : undefined));
+  return (layer) => kinds[layer] === 'sliding_attention';
 }
 
-/** The pattern is a flag for each layer, or a period whose last layer sees everything. */
-function ggufWindows(attention: Settings, layers: number): Windows {
-  const window = attention.integer('sliding_window', 0);
-  const pattern = attention.value('sliding_window_pattern');
-  if (!window || pattern === undefined) return [];
-  if (Array.isArray(pattern)) {
-    if (pattern.length !== layers) attention.refuse('sliding_window_pattern', `but there are ${layers} layers`);
-    return pattern.map((slides) => (slides ? window : undefined));
-  }
-  const period = attention.integer('sliding_window_pattern') ?? 1;
-  return Array.from({ length: layers }, (_, layer) => ((layer + 1) % period === 0 ? undefined : window));
+/** A flag for each layer, or a period. */
+function ggufPattern(settings: Settings, layers: number): Slides | undefined {
+  const key = 'attention.sliding_window_pattern';
+  const pattern = settings.value(key);
+  if (pattern === undefined) return undefined;
+  if (!Array.isArray(pattern)) return withPeriod(settings.integer(key) ?? 1);
+  if (pattern.length !== layers) settings.refuse(key, `but there are ${layers} layers`);
+  return (layer) => Boolean(pattern[layer]);
+}
+
+const windowKeys = { gguf: 'attention.sliding_window', safetensors: 'sliding_window' };
+
+/** For a family that always has a window. `usual` serves a file that does not say which layers slide. */
+export function requireWindows({ format, settings }: ModelSource, layers: number, usual: Slides): Windows {
+  const window = settings.integer(windowKeys[format]) ?? settings.missing(windowKeys[format]);
+  const slides = (format === 'gguf' ? ggufPattern : configPattern)(settings, layers) ?? usual;
+  return Array.from({ length: layers }, (_, layer) => (slides(layer) ? window : undefined));
 }
 
 /** Each layer's window, or undefined where it sees everything. */
-export function readWindows({ format, settings }: ModelSource, layers: number): Windows {
-  return format === 'gguf' ? ggufWindows(settings.under('attention.'), layers) : configWindows(settings, layers);
+export function readWindows(source: ModelSource, layers: number): Windows {
+  const { format, settings } = source;
+  // Configs carry a `sliding_window` even when they do not use it.
+  if (format === 'safetensors' && !settings.flag('use_sliding_window')) return [];
+  if (!settings.integer(windowKeys[format], 0)) return [];
+  const fullLayers = format === 'gguf' ? layers : (settings.integer('max_window_layers', 0) ?? defaultFullLayers);
+  return requireWindows(source, layers, (layer) => layer >= fullLayers);
 }

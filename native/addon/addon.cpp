@@ -66,6 +66,9 @@ class Bridge : public std::enable_shared_from_this<Bridge> {
     add("provideMasks", [id](EngineThread& thread, Arguments arguments) {
       thread.provide_masks(id(arguments), to_masks(arguments[1]));
     });
+    add("providePixels", [id](EngineThread& thread, Arguments arguments) {
+      thread.provide_pixels(id(arguments), arguments[1].As<Napi::Number>().Int32Value(), to_pixels(arguments[2]));
+    });
     add("forgetSession",
         [](EngineThread& thread, Arguments arguments) { thread.forget_session(arguments[0].As<Napi::String>()); });
     object["close"] = Napi::Function::New(env, [self = shared_from_this()](Arguments /*arguments*/) { self->close(); });

@@ -10,6 +10,7 @@ ModelSpec to_model_spec(const Napi::Value& value);
 RuntimeOptions to_runtime_options(const Napi::Value& value);
 Request to_request(const Napi::Value& value);
 std::vector<Mask> to_masks(const Napi::Value& value);
+std::vector<uint8_t> to_pixels(const Napi::Value& value);
 
 Napi::Value from_events(Napi::Env env, const std::vector<Event>& events);
 Napi::Value from_facts(Napi::Env env, const Runtime& runtime);

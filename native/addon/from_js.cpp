@@ -1,4 +1,5 @@
 #include <cmath>
+#include <cstring>
 #include <limits>
 
 #include "addon/convert.h"
@@ -13,6 +14,7 @@ class Field {
   Field(Napi::Value value, std::string name) : value_(value), name_(std::move(name)) {}
 
   [[nodiscard]] bool present() const { return !value_.IsUndefined(); }
+  [[nodiscard]] bool is_number() const { return value_.IsNumber(); }
   Field operator[](const char* key) const {
     return {checked(value_.IsObject(), "an object").As<Napi::Object>().Get(key), key};
   }
@@ -64,7 +66,8 @@ class Field {
   template <class T>
   [[nodiscard]] std::vector<T> words() const {
     const bool fits = value_.IsTypedArray() && value_.As<Napi::TypedArray>().ElementSize() == sizeof(T);
-    const auto array = checked(fits, "an array of 32-bit integers").template As<Napi::TypedArrayOf<T>>();
+    const auto array = checked(fits, sizeof(T) == 1 ? "an array of bytes" : "an array of 32-bit integers")
+                           .template As<Napi::TypedArrayOf<T>>();
     return {array.Data(), array.Data() + array.ElementLength()};
   }
 
@@ -78,16 +81,21 @@ class Field {
   std::string name_;
 };
 
+FilePlace file_place(const Field& field) { return {field["file"].as<std::string>(), field["offset"].as<int64_t>()}; }
+
 class SpecReader {
  public:
   MatrixSource tensor(const Field& field) {
     TensorPlace place{field["name"].as<std::string>(),
-                      field["file"].as<std::string>(),
-                      field["offset"].as<int64_t>(),
+                      {file_place(field)},
                       weight_type_named(field["type"].as<std::string>()),
                       field["rows"].as<int>(),
-                      field["columns"].as<int>(),
-                      {}};
+                      field["columns"].as<int>()};
+    for (const Field& run : field["laterRuns"].items()) place.runs.push_back(file_place(run));
+    field["step"].read(place.step);
+    field["transposedWidth"].read(place.transposed_width);
+    field["plus"].read(place.plus);
+    if (field["scales"].present()) place.scales = file_place(field["scales"]);
     if (field["quantizeTo"].present()) place.quantize_to = weight_type_named(field["quantizeTo"].as<std::string>());
     return files_.source(place);
   }
@@ -97,19 +105,37 @@ class SpecReader {
   }
   LinearSpec linear(const Field& field) { return {tensor(field["weight"]), optional(field["bias"])}; }
 
-  LayerSpec layer(const Field& field) {
+  std::optional<LinearSpec> optional_linear(const Field& field) {
+    return field.present() ? std::optional(linear(field)) : std::nullopt;
+  }
+
+  std::optional<MatrixSource> head_gain(const Field& field, int head_size) {
+    if (!field.is_number()) return optional(field);
+    const auto fill = [gain = field.as<float>(), head_size](int /*first_row*/, int /*count*/, std::byte* out) {
+      for (int i = 0; i < head_size; i++) std::memcpy(out + i * sizeof gain, &gain, sizeof gain);
+    };
+    return MatrixSource{WeightType::F32, 1, head_size, fill};
+  }
+
+  LayerSpec layer(const Field& field, int head_size) {
     return {field["window"].present() ? field["window"].as<int>() : 0,
             tensor(field["attentionNorm"]),
             linear(field["query"]),
             linear(field["key"]),
             linear(field["value"]),
-            optional(field["queryNorm"]),
-            optional(field["keyNorm"]),
+            head_gain(field["queryNorm"], head_size),
+            head_gain(field["keyNorm"], head_size),
             linear(field["output"]),
             tensor(field["ffnNorm"]),
             linear(field["gate"]),
             linear(field["up"]),
-            linear(field["down"])};
+            linear(field["down"]),
+            !field["rotates"].present() || field["rotates"].as<bool>(),
+            optional_linear(field["attentionGate"]),
+            optional_linear(field["router"]),
+            optional(field["sinks"]),
+            optional(field["attentionPostNorm"]),
+            optional(field["ffnPostNorm"])};
   }
 
  private:
@@ -132,6 +158,14 @@ SamplingSettings to_sampling(const Field& field) {
   return settings;
 }
 
+Routing to_routing(const Field& field) {
+  Routing routing{field["experts"].as<int>(), field["used"].as<int>()};
+  field["softmaxOverAll"].read(routing.softmax_over_all);
+  const Field clamp = field["clamp"];
+  if (clamp.present()) routing.clamp = {clamp["limit"].as<float>(), clamp["sharpness"].as<float>()};
+  return routing;
+}
+
 ModelSpec to_network(const Field& field) {
   const Field rope = field["rope"];
   SpecReader reader;
@@ -146,7 +180,12 @@ ModelSpec to_network(const Field& field) {
       {},
       reader.tensor(field["finalNorm"]),
       reader.optional(field["head"])};
-  for (const Field& layer : field["layers"].items()) spec.layers.push_back(reader.layer(layer));
+  for (const Field& layer : field["layers"].items()) spec.layers.push_back(reader.layer(layer, spec.head_size));
+  field["normsEmbedding"].read(spec.norms_embedding);
+  field["postNormEpsilon"].read(spec.post_norm_epsilon);
+  field["logitScale"].read(spec.logit_scale);
+  field["logitCap"].read(spec.logit_cap);
+  if (field["routing"].present()) spec.routing = to_routing(field["routing"]);
   return spec;
 }
 
@@ -160,6 +199,47 @@ DraftSpec to_draft(const Field& field) {
                  dflash["maskToken"].as<Token>(),  dflash["blockLength"].as<int>(),      dflash["guesses"].as<int>(),
                  dflash["argmax"].as<bool>()};
   return draft;
+}
+
+TowerSpec to_tower(const Field& field) {
+  SpecReader reader;
+  const auto affine = [&](const Field& part) {
+    return AffineSpec{reader.tensor(part["weight"]), reader.optional(part["bias"])};
+  };
+  const auto is = [](const Field& choice, const char* value) { return choice.as<std::string>() == value; };
+  TowerSpec spec{.heads = field["heads"].as<int>(),
+                 .patch_size = field["patchSize"].as<int>(),
+                 .merge = field["merge"].as<int>(),
+                 .most_rows = field["mostRows"].as<int>(),
+                 .norm_epsilon = field["normEpsilon"].as<float>(),
+                 .activation = is(field["activation"], "gelu") ? Activation::kGelu : Activation::kGeluTanh,
+                 .patch = affine(field["patch"]),
+                 .positions = reader.tensor(field["positions"]),
+                 .positions_by_columns = is(field["positionOrder"], "columns"),
+                 .final_norm = affine(field["finalNorm"]),
+                 .merges_by_channel = is(field["mergeOrder"], "channels")};
+  if (field["inputNorm"].present()) spec.input_norm = affine(field["inputNorm"]);
+  if (const Field rope = field["rope"]; rope.present()) {
+    spec.rope_base = rope["base"].as<double>();
+    spec.adjacent_pairs = is(rope["pairing"], "adjacent");
+  }
+  for (const Field& layer : field["layers"].items()) {
+    spec.layers.push_back({layer["windowed"].as<bool>(), affine(layer["attentionNorm"]), affine(layer["query"]),
+                           affine(layer["key"]), affine(layer["value"]), affine(layer["output"]),
+                           affine(layer["ffnNorm"]), affine(layer["up"]), affine(layer["down"])});
+  }
+  for (const Field& matrix : field["projector"].items()) spec.projector.push_back(reader.tensor(matrix));
+  field["outputEpsilon"].read(spec.output_epsilon);
+  return spec;
+}
+
+Picture to_picture(const Field& field) {
+  Picture picture{
+      field["position"].as<int>(), field["rows"].as<int>(), field["width"].as<int>(), field["height"].as<int>(), {}};
+  const std::vector<uint32_t> key = field["key"].words<uint32_t>();
+  if (key.size() != picture.key.size()) throw std::invalid_argument("key must have 8 words");
+  std::ranges::copy(key, picture.key.begin());
+  return picture;
 }
 
 }  // namespace
@@ -181,6 +261,7 @@ RuntimeOptions to_runtime_options(const Napi::Value& value) {
   field["speculate"].read(options.engine.drafts.enabled);
   field["draftLength"].read_limit(options.engine.drafts.fixed_length);
   if (field["draft"].present()) options.load.draft = to_draft(field["draft"]);
+  if (field["tower"].present()) options.load.tower = to_tower(field["tower"]);
   return options;
 }
 
@@ -199,8 +280,11 @@ Request to_request(const Napi::Value& value) {
   field["session"].read(request.session);
   request.resume_points = field["resumePoints"].list<int>();
   field["speculate"].read(request.speculate);
+  for (const Field& picture : field["pictures"].items()) request.pictures.push_back(to_picture(picture));
   return request;
 }
+
+std::vector<uint8_t> to_pixels(const Napi::Value& value) { return Field(value, "pixels").words<uint8_t>(); }
 
 std::vector<Mask> to_masks(const Napi::Value& value) {
   std::vector<Mask> masks;

@@ -64,6 +64,12 @@ void fill(Napi::Object& object, const MaskEvent& event) {
   object["guesses"] = array_of(object.Env(), event.guesses);
 }
 
+void fill(Napi::Object& object, const PixelsEvent& event) {
+  object["kind"] = "pixels";
+  object["id"] = event.id;
+  object["picture"] = event.picture;
+}
+
 void fill(Napi::Object& object, const FinishEvent& event) {
   constexpr std::array kFinishes{"stop", "length", "cancelled", "failed"};
   constexpr std::array kReasons{"new", "exact_prefix", "equal", "mismatch", "window_evicted"};
@@ -80,6 +86,8 @@ void fill(Napi::Object& object, const FinishEvent& event) {
   object["decodeMs"] = event.decode_ms;
   object["draftedTokens"] = event.drafted_tokens;
   object["acceptedTokens"] = event.accepted_tokens;
+  object["pictureRows"] = array_of(object.Env(), event.picture_rows,
+                                   [&](const std::vector<float>& rows) { return from_floats(object.Env(), rows); });
   object["guesses"] =
       array_of(object.Env(), event.guesses, [&](const GuessLogits& guess) { return from_guess(object.Env(), guess); });
 }
@@ -106,6 +114,7 @@ Napi::Value from_facts(Napi::Env env, const Runtime& runtime) {
   object["device"] = runtime.opened.device->description();
   object["maxContext"] = runtime.model.network->shape().limits.context;
   object["weightBytes"] = runtime.model.weight_bytes;
+  object["towerBytes"] = runtime.model.tower_bytes;
   object["kvBytes"] = runtime.model.kv_bytes;
   object["notes"] = array_of(env, notes);
   return object;
@@ -121,6 +130,7 @@ Napi::Value from_stats(Napi::Env env, const EngineStats& stats) {
   object["cachedPages"] = stats.cached_pages;
   object["steps"] = stats.steps;
   object["preemptions"] = stats.preemptions;
+  object["encodedPictures"] = stats.encoded_pictures;
   return object;
 }
 

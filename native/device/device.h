@@ -115,6 +115,48 @@ struct AttentionOp {
   int window;      // a row sees this many positions, its own included; 0 for all
   Operand& output;
   bool whole_segments = false;  // a row also sees the later rows of its segment
+  bool rotates = true;
+  bool gated = false;             // a row of `qkv` ends in a gate for each result, whose sigmoid multiplies it
+  const Floats* sinks = nullptr;  // for each head, a score that joins the softmax and has no value
+};
+
+// With a limit, the gate is cut off at it and `up` on both sides, and the result is
+// gate * sigmoid(sharpness * gate) * (up + 1). With none it is silu(gate) * up.
+struct SwigluClamp {
+  float limit = 0;
+  float sharpness = 1;
+};
+
+inline constexpr int kMaxExperts = 1024;
+struct Routing {
+  int experts;
+  int used;                       // by each row: those with the highest scores, and on a tie the lowest indices
+  bool softmax_over_all = false;  // and not over the chosen experts alone
+  SwigluClamp clamp{};
+};
+
+// Both widths are multiples of 32, so that no expert starts inside a tile.
+struct ExpertShape {
+  Routing routing;
+  int width;
+  int expert_width;
+};
+
+// Room for the rows of a batch, sorted by expert.
+class ExpertSpace : public Resource {
+ public:
+  explicit ExpertSpace(const ExpertShape& shape) : shape(shape) {}
+  const ExpertShape shape;
+};
+
+// output = the sum over a row's experts, in order of index, of share * down(swiglu(gate(input), up(input))).
+// Each matrix and each bias holds those of all experts, one after another.
+struct ExpertsOp {
+  const Floats& scores;
+  const Operand& input;
+  Projection gate, up, down;
+  ExpertSpace& space;
+  Floats& output;
 };
 
 // Columns of `output`, from `first_column` on, become residual + delta.
@@ -132,6 +174,8 @@ class Program : public Resource {
   virtual void run(const Batch& batch) = 0;
 };
 
+class TowerOps;
+
 // One thread drives a device. Every failure is an exception whose message names the cause.
 class Device : public Resource {
  public:
@@ -148,7 +192,11 @@ class Device : public Resource {
   virtual std::unique_ptr<Operand> make_operand(int rows, int width, std::span<const WeightType> readers) = 0;
   virtual std::unique_ptr<Rope> make_rope(const RopeSpec& spec, int positions) = 0;
   virtual std::unique_ptr<KvStore> make_kv_store(const KvShape& shape, int pages) = 0;
-  // `operations` makes the same calls of the six below whatever the batch, and nothing else. It need not be called
+  // The readers are the types of all gate and up matrices, and of all down matrices.
+  virtual std::unique_ptr<ExpertSpace> make_expert_space(const ExpertShape& shape, int rows,
+                                                         std::span<const WeightType> input_readers,
+                                                         std::span<const WeightType> gated_readers) = 0;
+  // `operations` makes the same calls of those below whatever the batch, and nothing else. It need not be called
   // for every run. Operations on kScored rows do nothing when there are none.
   virtual std::unique_ptr<Program> make_program(const BatchLimits& limits, std::function<void()> operations) = 0;
 
@@ -159,6 +207,15 @@ class Device : public Resource {
   // output = silu(first half of a row) * second half.
   virtual void swiglu(const Floats& gate_up, Operand& output) = 0;
   virtual void tap(const TapOp& op) = 0;
+  // values = values / rms(values) * gain, in each row.
+  virtual void normalize(Floats& values, const Floats& gain, float epsilon) = 0;
+  virtual void experts(const ExpertsOp& op) = 0;
+  // logits = cap * tanh(scale * logits / cap), in the scored rows. A cap of 0 leaves only the scale.
+  virtual void cap_logits(Floats& logits, float scale, float cap) = 0;
+
+  // Only a batch whose rows are all scored is ever replayed. For any other, `operations` may make calls of these, and
+  // write and read floats, as it likes.
+  virtual TowerOps& tower_ops() = 0;
 
   // Request i is for row i, and leaves the logits as they are.
   virtual std::vector<Sample> sample(const Floats& logits, std::span<const SampleRequest> requests) = 0;

@@ -88,6 +88,15 @@ void HostDevice::tap(const TapOp& op) {
   }
 }
 
+void HostDevice::cap_logits(Floats& logits, float scale, float cap) {
+  constexpr int kPiece = 4096;
+  const int total = count(RowSet::kScored) * logits.width;
+  pool_.for_each((total + kPiece - 1) / kPiece, [&](int piece, int /*thread*/) {
+    for (float& logit : std::span(host(logits).row(0) + piece * kPiece, std::min(kPiece, total - piece * kPiece)))
+      logit = cap > 0 ? cap - 2 * cap / (std::exp(logit * (2 * scale / cap)) + 1) : logit * scale;
+  });
+}
+
 std::vector<Sample> HostDevice::sample(const Floats& logits, std::span<const SampleRequest> requests) {
   std::vector<Sample> samples(requests.size());
   pool_.for_each(static_cast<int>(requests.size()), [&](int row, int thread) {

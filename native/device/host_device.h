@@ -72,6 +72,7 @@ class HostDevice : public Device {
   std::unique_ptr<KvStore> make_kv_store(const KvShape& shape, int pages) override;
   std::unique_ptr<Program> make_program(const BatchLimits& limits, std::function<void()> operations) override;
   void tap(const TapOp& op) override;
+  void cap_logits(Floats& logits, float scale, float cap) override;
   std::vector<Sample> sample(const Floats& logits, std::span<const SampleRequest> requests) override;
 
  protected:

@@ -3,68 +3,21 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <cstring>
 #include <limits>
 #include <numeric>
 #include <stdexcept>
 
-#include "device/random_weights.h"
+#include "device/op_case_support.h"
 #include "device/reference_device.h"
+#include "device/tower_cases.h"
 
 namespace rekindle {
 namespace {
 
-using Results = std::vector<float>;
+using namespace cases;
 
 // Float products may round their inputs to 16 bits, and BF16 keeps only 8 of them.
 double product_tolerance(WeightType type) { return type == WeightType::BF16 ? 5e-3 : is_float(type) ? 1e-3 : 2e-5; }
-// Where an input may fall on the other side of a step of the 8-bit rounding.
-constexpr double kRoundedTolerance = 6e-3;
-
-std::unique_ptr<Floats> floats_of(Device& device, int rows, const std::vector<float>& values) {
-  auto floats = device.make_floats(rows, static_cast<int>(values.size()) / rows);
-  floats->write(0, values);
-  return floats;
-}
-
-Results read_rows(const Floats& floats, int first_row, int rows) {
-  Results values(static_cast<size_t>(rows) * floats.width);
-  floats.read(first_row, values);
-  return values;
-}
-
-void require_same_bits(std::span<const float> a, std::span<const float> b, const std::string& change) {
-  if (std::memcmp(a.data(), b.data(), a.size_bytes()) != 0) throw std::runtime_error("its bits change with " + change);
-}
-
-void run_rows(Device& device, std::vector<Token> tokens, std::vector<int> scored, std::function<void()> operations) {
-  const int rows = static_cast<int>(tokens.size());
-  const std::vector<PageId> pages(pages_for(rows), 0);
-  const Batch batch{std::move(tokens), {{0, rows, 0, {pages}}}, std::move(scored)};
-  device.make_program({rows, rows, 1, rows, 1}, std::move(operations))->run(batch);
-}
-
-// An operand can only be seen through a product.
-class Viewer {
- public:
-  Viewer(Device& device, int rows, int width, WeightType type)
-      : device_(device),
-        matrix_(device.load_matrix(random_matrix(type, 48, width, 5, 0.1F))),
-        operand_(device.make_operand(rows, width, std::array{type})),
-        output_(device.make_floats(rows, 48)) {}
-
-  Operand& operand() { return *operand_; }
-  void project(RowSet rows = RowSet::kAll) {
-    device_.matmul({std::array{Projection{matrix_.get(), nullptr}}, *operand_, *output_, rows});
-  }
-  [[nodiscard]] Results read(int first_row, int rows) const { return read_rows(*output_, first_row, rows); }
-
- private:
-  Device& device_;
-  std::unique_ptr<Matrix> matrix_;
-  std::unique_ptr<Operand> operand_;
-  std::unique_ptr<Floats> output_;
-};
 
 Results embed_case(Device& device, WeightType type, int columns) {
   const auto matrix = device.load_matrix(random_matrix(type, 70, columns, 1, 0.5F));
@@ -157,11 +110,32 @@ Results tap_case(Device& device) {
   return read_rows(*kept, 0, kRows);
 }
 
+Results normalize_case(Device& device, int width) {
+  std::vector<float> start = random_floats(size_t{4} * width, 1);
+  std::fill_n(start.begin(), width, 0.F);
+  const auto values = floats_of(device, 4, start), gain = floats_of(device, 1, random_floats(width, 2));
+  run_rows(device, std::vector<Token>(3), {}, [&] { device.normalize(*values, *gain, 0.01F); });
+  return read_rows(*values, 0, 4);
+}
+
+Results cap_case(Device& device) {
+  std::vector<float> start = random_floats(size_t{3} * 333, 1);
+  start[5] = 1e4F, start[6] = -1e4F;
+  const auto logits = floats_of(device, 3, start);
+  run_rows(device, std::vector<Token>(3), {0, 2}, [&] {
+    device.cap_logits(*logits, 9, 4);
+    device.cap_logits(*logits, 1e4F, 0);
+  });
+  return read_rows(*logits, 0, 3);
+}
+
 struct AttentionShape {
   int heads, kv_heads, head_size, window, length;
   bool normed, adjacent_pairs;
   WeightType reader;
   bool whole_segments = false;
+  bool gated = false;  // and not rotated
+  bool sinks = false;
 };
 
 // Feeds two sequences through attention in steps of any size, on pages that were left full of NaN.
@@ -169,12 +143,13 @@ class AttentionRig {
  public:
   AttentionRig(Device& device, const AttentionShape& shape)
       : shape_(shape),
-        width_((shape.heads + 2 * shape.kv_heads) * shape.head_size),
+        width_(((shape.gated ? 2 : 1) * shape.heads + 2 * shape.kv_heads) * shape.head_size),
         pages_(pages_for(shape.length)),
         rows_(2 * pages_ * kPageTokens),
         qkv_(device.make_floats(rows_, width_)),
         query_gain_(shape.normed ? floats_of(device, 1, random_floats(shape.head_size, 1)) : nullptr),
         key_gain_(shape.normed ? floats_of(device, 1, random_floats(shape.head_size, 2)) : nullptr),
+        sinks_(shape.sinks ? floats_of(device, 1, random_floats(shape.heads, 3)) : nullptr),
         store_(device.make_kv_store({2, shape.kv_heads, shape.head_size}, 2 * pages_ + 1)),
         viewer_(device, rows_, shape.heads * shape.head_size, shape.reader) {
     RopeSpec rope{{}, 1.1F, shape.adjacent_pairs};
@@ -182,7 +157,8 @@ class AttentionRig {
     rope_ = device.make_rope(rope, rows_);
     program_ = device.make_program({rows_, rows_, 2, rows_, 1}, [this, &device] {
       device.attention({*qkv_, shape_.heads, query_gain_.get(), key_gain_.get(), 1e-5F, *rope_, *store_, 0, 1,
-                        shape_.window, viewer_.operand(), shape_.whole_segments});
+                        shape_.window, viewer_.operand(), shape_.whole_segments, !shape_.gated, shape_.gated,
+                        sinks_.get()});
       viewer_.project();
     });
     for (int sequence = 0; sequence < 2; sequence++) {
@@ -238,7 +214,7 @@ class AttentionRig {
 
   AttentionShape shape_;
   int width_, pages_, rows_;
-  std::unique_ptr<Floats> qkv_, query_gain_, key_gain_;
+  std::unique_ptr<Floats> qkv_, query_gain_, key_gain_, sinks_;
   std::unique_ptr<KvStore> store_;
   std::unique_ptr<Rope> rope_;
   Viewer viewer_;
@@ -334,18 +310,27 @@ std::vector<OpCase> op_cases(Coverage coverage) {
   }
   std::vector<AttentionShape> shapes{{3, 1, 64, 0, 70, false, true, Q8_0},
                                      {2, 2, 128, 20, 70, true, false, Q4_K},
-                                     {2, 1, 64, 25, 45, true, false, Q8_0, true}};
+                                     {2, 1, 64, 25, 45, true, false, Q8_0, true},
+                                     {4, 2, 64, 9, 40, true, false, Q8_0, false, true, true}};
   if (thorough) {
     shapes.push_back({4, 2, 64, 0, 264, true, false, F16});
     shapes.push_back({5, 1, 128, 100, 530, false, true, F16});
     shapes.push_back({4, 1, 128, 0, 270, true, false, F16, true});
+    shapes.push_back({2, 1, 128, 0, 270, true, true, F16, false, true});
+    shapes.push_back({3, 1, 64, 11, 275, false, false, F16, false, false, true});
   }
   for (const AttentionShape& shape : shapes) {
     const std::string name = "attention with heads of " + std::to_string(shape.head_size) + " over " +
-                             std::to_string(shape.length) + " tokens" + (shape.whole_segments ? " in blocks" : "");
+                             std::to_string(shape.length) + " tokens" + (shape.whole_segments ? " in blocks" : "") +
+                             (shape.gated ? ", gated" : "") + (shape.sinks ? ", with sinks" : "");
     cases.push_back({name, kRoundedTolerance, [shape](Device& device) { return attention_case(device, shape); }});
   }
+  add_tower_cases(cases, coverage);
   cases.push_back({"tap and copy", 0, tap_case});
+  cases.push_back(
+      {"norm in place", 1e-5, [=](Device& device) { return normalize_case(device, thorough ? 8480 : 352); }});
+  cases.push_back({"capped logits", 1e-5, cap_case});
+  add_expert_cases(cases, thorough);
   cases.push_back({"sampling", 1e-5, [](Device& device) { return sampling_case(device, 333, 1); }});
   if (thorough)
     cases.push_back({"sampling of many tokens", 1e-5, [](Device& device) { return sampling_case(device, 9001, 3); }});

@@ -3,9 +3,10 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <numeric>
 
 #include "device/half.h"
-#include "device/host_device.h"
+#include "device/host_tower_ops.h"
 
 namespace rekindle {
 namespace {
@@ -33,7 +34,7 @@ float dot(const float* a, const float* b, int count) {
   return total;
 }
 
-void normalize(const float* values, const float* gain, int count, float epsilon, float* out) {
+void rms_norm(const float* values, const float* gain, int count, float epsilon, float* out) {
   const float scale = 1 / std::sqrt(dot(values, values, count) / static_cast<float>(count) + epsilon);
   for (int i = 0; i < count; i++) out[i] = values[i] * scale * gain[i];
 }
@@ -48,6 +49,28 @@ void round_to_8_bits(float* values, int count, int block) {
   }
 }
 
+float sigmoid(float value) { return 1 / (1 + std::exp(-value)); }
+
+float gate_value(float gate, float up, const SwigluClamp& clamp) {
+  if (clamp.limit == 0) return gate * sigmoid(gate) * up;
+  gate = std::min(gate, clamp.limit);
+  return gate * sigmoid(clamp.sharpness * gate) * (std::clamp(up, -clamp.limit, clamp.limit) + 1);
+}
+
+// The experts of one row with their shares, in order of index.
+std::vector<std::pair<int, float>> route(const float* scores, const Routing& routing) {
+  std::vector<int> order(routing.experts);
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, std::greater(), [&](int e) { return std::isnan(scores[e]) ? INFINITY : scores[e]; });
+  const auto weight = [&](int rank) { return std::exp(scores[order[rank]] - scores[order[0]]); };
+  float total = 0;
+  for (int rank = 0; rank < (routing.softmax_over_all ? routing.experts : routing.used); rank++) total += weight(rank);
+  std::vector<std::pair<int, float>> chosen(routing.used);
+  for (int rank = 0; rank < routing.used; rank++) chosen[rank] = {order[rank], weight(rank) / total};
+  std::ranges::sort(chosen);
+  return chosen;
+}
+
 class ReferenceDevice final : public HostDevice {
  public:
   ReferenceDevice(int threads, Rounding rounding) : HostDevice(threads), rounding_(std::move(rounding)) {}
@@ -59,6 +82,12 @@ class ReferenceDevice final : public HostDevice {
     auto matrix = std::make_unique<PlainMatrix>(source);
     for_each_strip(source.rows, [&](int first, int end) { source.read(first, end - first, matrix->row(first)); });
     return matrix;
+  }
+
+  std::unique_ptr<ExpertSpace> make_expert_space(const ExpertShape& shape, int /*rows*/,
+                                                 std::span<const WeightType> /*input_readers*/,
+                                                 std::span<const WeightType> /*gated_readers*/) override {
+    return std::make_unique<ExpertSpace>(shape);
   }
 
   void embed(const Matrix& embedding, Floats& output) override {
@@ -75,7 +104,7 @@ class ReferenceDevice final : public HostDevice {
       if (op.delta != nullptr) {
         for (int i = 0; i < op.residual.width; i++) residual[i] += host(*op.delta).row(row)[i];
       }
-      normalize(residual, host(op.gain).row(0), op.residual.width, op.epsilon, host(op.output).row(index));
+      rms_norm(residual, host(op.gain).row(0), op.residual.width, op.epsilon, host(op.output).row(index));
     }
   }
 
@@ -120,7 +149,43 @@ class ReferenceDevice final : public HostDevice {
     }
   }
 
+  void normalize(Floats& values, const Floats& gain, float epsilon) override {
+    for (int row = 0; row < count(RowSet::kAll); row++)
+      rms_norm(host(values).row(row), host(gain).row(0), values.width, epsilon, host(values).row(row));
+  }
+
+  void experts(const ExpertsOp& op) override {
+    const ExpertShape& shape = op.space.shape;
+    pool().for_each(count(RowSet::kAll), [&](int row, int /*thread*/) {
+      const std::vector<float> input(host(op.input).row(row), host(op.input).row(row + 1));
+      float* output = host(op.output).row(row);
+      std::fill_n(output, shape.width, 0.F);
+      for (const auto& [expert, share] : route(host(op.scores).row(row), shape.routing)) {
+        std::vector<float> gated = project(op.gate, expert, shape.expert_width, input);
+        const std::vector<float> up = project(op.up, expert, shape.expert_width, input);
+        for (int i = 0; i < shape.expert_width; i++) gated[i] = gate_value(gated[i], up[i], shape.routing.clamp);
+        const std::vector<float> down = project(op.down, expert, shape.width, gated);
+        for (int i = 0; i < shape.width; i++) output[i] += share * down[i];
+      }
+    });
+  }
+
+  TowerOps& tower_ops() override { return tower_ops_; }
+
  private:
+  [[nodiscard]] std::vector<float> project(const Projection& part, int expert, int rows,
+                                           std::vector<float> input) const {
+    const auto& matrix = static_cast<const PlainMatrix&>(*part.matrix);
+    if (const int block = rounding_block(matrix.type)) round_to_8_bits(input.data(), matrix.columns, block);
+    std::vector<float> weights(matrix.columns), output(rows);
+    for (int i = 0, row = expert * rows; i < rows; i++, row++) {
+      dequantize(matrix.type, matrix.row(row), weights);
+      const float bias = part.bias != nullptr ? host(*part.bias).row(0)[row] : 0;
+      output[i] = dot(weights.data(), input.data(), matrix.columns) + bias;
+    }
+    return output;
+  }
+
   template <class Body>
   void for_each_strip(int rows, const Body& body) {
     constexpr int kStrip = 16;
@@ -137,8 +202,8 @@ class ReferenceDevice final : public HostDevice {
     rope.angles(position, angles.data());
     for (int head = 0; head < op.heads + kv_heads; head++) {
       const Floats* gain = head < op.heads ? op.query_gain : op.key_gain;
-      if (gain != nullptr) normalize(head_at(head), host(*gain).row(0), size, op.epsilon, head_at(head));
-      rope.rotate(head_at(head), angles.data());
+      if (gain != nullptr) rms_norm(head_at(head), host(*gain).row(0), size, op.epsilon, head_at(head));
+      if (op.rotates) rope.rotate(head_at(head), angles.data());
     }
     const PageId page = segment.page_tables[op.page_group][position / kPageTokens];
     const int slot = position % kPageTokens;
@@ -173,7 +238,7 @@ class ReferenceDevice final : public HostDevice {
                     std::sqrt(static_cast<float>(size));
       }
       const float peak = *std::max_element(scores.begin(), scores.end());
-      float total = 0;
+      float total = op.sinks != nullptr ? std::exp(host(*op.sinks).row(0)[head] - peak) : 0;
       for (float& score : scores) total += score = std::exp(score - peak);
       float* out = host(op.output).row(row) + head * size;
       std::fill_n(out, size, 0.F);
@@ -181,10 +246,14 @@ class ReferenceDevice final : public HostDevice {
         const float share = scores[i] / total;
         for (int d = 0; d < size; d++) out[d] += share * values[(first + i) * size + d];
       }
+      if (!op.gated) continue;
+      const float* gates = host(op.qkv).row(row) + (op.heads + 2 * store.shape.kv_heads + head) * size;
+      for (int d = 0; d < size; d++) out[d] *= sigmoid(gates[d]);
     }
   }
 
   Rounding rounding_;
+  HostTowerOps tower_ops_{pool()};
 };
 
 }  // namespace

@@ -20,12 +20,13 @@ bool needs_masks(const Work& work) {
 
 }  // namespace
 
-Engine::Engine(Network& network, const EngineOptions& options, Drafter* drafter)
+Engine::Engine(Network& network, const EngineOptions& options, Drafter* drafter, Tower* tower)
     : network_(network),
       options_(options),
       cache_(network, drafter, options.max_sessions, options.warm_resume),
       scheduler_(cache_, network.shape().limits, options.chunks),
-      drafts_(cache_, network.shape().limits, options.drafts, options.max_sessions, drafter) {
+      drafts_(cache_, network.shape().limits, options.drafts, options.max_sessions, drafter),
+      pictures_(tower) {
   require(options.token_count > 0 && options.token_count <= network.shape().vocabulary,
           "the tokenizer has more tokens than the model has embeddings, or none");
 }
@@ -47,6 +48,7 @@ void Engine::validate(const Request& request) const {
               sampling.repetition_penalty > 0 && std::isfinite(sampling.repetition_penalty) &&
               std::isfinite(sampling.frequency_penalty + sampling.presence_penalty),
           "a sampling setting is out of range");
+  pictures_.validate(request);
 }
 
 void Engine::provide_masks(RequestId id, std::vector<Mask> masks) {
@@ -82,11 +84,20 @@ bool Engine::step(const std::function<void()>& on_mask_events) {
     sequence->sits_out = sequence->masks.empty();
   }
   std::vector<Work> plan = scheduler_.plan();
-  if (plan.empty()) return false;
+  const Clock::time_point start = Clock::now();
+  if (!plan.empty()) run(plan, on_mask_events);
+  // The tower gets as much time as the others took.
+  const bool busy = pictures_.advance(scheduler_.sequences(), Clock::now() - start, events_) || !plan.empty();
+  if (busy) steps_++;
+  return busy;
+}
+
+void Engine::run(std::vector<Work>& plan, const std::function<void()>& on_mask_events) {
   drafts_.propose(plan);
   if (ask_for_masks(plan) && on_mask_events) on_mask_events();
 
   const Batch batch = pack(plan);
+  for (size_t i = 0; i < plan.size(); i++) supply_pictures(*plan[i].sequence, batch.segments[i]);
   drafts_.start_timing();
   network_.forward(batch);
   collect_masks(plan);
@@ -96,8 +107,20 @@ bool Engine::step(const std::function<void()>& on_mask_events) {
   int row = 0;
   for (size_t i = 0; i < plan.size(); row += plan[i++].scored)
     accept(plan[i], batch.segments[i], std::span(samples).subspan(row, plan[i].scored), row);
-  steps_++;
-  return true;
+}
+
+void Engine::supply_pictures(const Sequence& sequence, const Segment& segment) {
+  const std::vector<Picture>& pictures = sequence.request.pictures;
+  for (size_t index = sequence.first_unread_picture(); index < pictures.size(); index++) {
+    const Picture& picture = pictures[index];
+    const int begin = std::max(picture.position, segment.position);
+    const int end = std::min(picture.end(), segment.position + segment.rows);
+    if (begin >= end) return;
+    const std::span<const float> rows = *sequence.picture_rows[index];
+    const size_t width = rows.size() / picture.rows;
+    network_.supply(segment.first_row + begin - segment.position,
+                    rows.subspan((begin - picture.position) * width, (end - begin) * width));
+  }
 }
 
 Batch Engine::pack(const std::vector<Work>& plan) const {
@@ -105,8 +128,8 @@ Batch Engine::pack(const std::vector<Work>& plan) const {
   for (const Work& work : plan) {
     const KvLease& lease = work.sequence->lease;
     const int first_row = static_cast<int>(batch.tokens.size());
-    const auto first = work.sequence->tokens.begin() + lease.computed;
-    batch.tokens.insert(batch.tokens.end(), first, first + work.rows - std::ssize(work.guesses));
+    for (int row = 0; row < work.rows - std::ssize(work.guesses); row++)
+      batch.tokens.push_back(work.sequence->input_at(lease.computed + row));
     batch.tokens.insert(batch.tokens.end(), work.guesses.begin(), work.guesses.end());
     batch.segments.push_back({first_row, work.rows, lease.computed, {lease.tables.begin(), lease.tables.end()}});
     for (int row = work.rows - work.scored; row < work.rows; row++) batch.scored_rows.push_back(first_row + row);
@@ -219,6 +242,7 @@ void Engine::finish(Sequence& sequence, Finish how, std::string error) {
   const std::unique_ptr<Sequence> owned = scheduler_.remove(sequence);
   masks_.close(sequence.request.id);
   drafts_.finish(sequence);
+  pictures_.finish(sequence);
   const Clock::time_point now = Clock::now(), started = sequence.started.value_or(now),
                           first = sequence.first_token.value_or(now);
   FinishEvent& report = sequence.report;
@@ -231,8 +255,8 @@ void Engine::finish(Sequence& sequence, Finish how, std::string error) {
 }
 
 EngineStats Engine::stats() const {
-  EngineStats stats{scheduler_.waiting(),    scheduler_.running(), cache_.sessions(), 0, 0, 0, 0, steps_,
-                    scheduler_.preemptions()};
+  EngineStats stats{scheduler_.waiting(),     scheduler_.running(), cache_.sessions(), 0, 0, 0, 0, steps_,
+                    scheduler_.preemptions(), pictures_.encoded()};
   for (const PagePool& pool : cache_.pools()) {
     stats.total_pages += pool.capacity();
     stats.free_pages += pool.free_pages();

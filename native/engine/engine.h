@@ -4,6 +4,7 @@
 
 #include "engine/draft/controller.h"
 #include "engine/mask_inbox.h"
+#include "engine/picture_queue.h"
 
 namespace rekindle {
 
@@ -26,7 +27,7 @@ struct EngineOptions {
 class Engine {
  public:
   // `drafter` joins the suffix drafts.
-  Engine(Network& network, const EngineOptions& options, Drafter* drafter = nullptr);
+  Engine(Network& network, const EngineOptions& options, Drafter* drafter = nullptr, Tower* tower = nullptr);
 
   // Throws if the request can never run.
   void validate(const Request& request) const;
@@ -34,6 +35,9 @@ class Engine {
 
   void submit(Request request, Clock::time_point arrived = Clock::now());
   void cancel(RequestId id);
+  void provide_pixels(RequestId id, int picture, std::vector<uint8_t> pixels) {
+    pictures_.provide(id, picture, std::move(pixels));
+  }
   void forget_session(const std::string& name);
   // False if nothing can run until one of the calls above. Throws if the device fails.
   // `on_mask_events` is called before a forward pass that wants masks, so that they can be made while it runs.
@@ -44,6 +48,8 @@ class Engine {
   [[nodiscard]] EngineStats stats() const;
 
  private:
+  void run(std::vector<Work>& plan, const std::function<void()>& on_mask_events);
+  void supply_pictures(const Sequence& sequence, const Segment& segment);
   [[nodiscard]] Batch pack(const std::vector<Work>& plan) const;
   bool ask_for_masks(const std::vector<Work>& plan);
   void collect_masks(const std::vector<Work>& plan);
@@ -58,6 +64,7 @@ class Engine {
   Scheduler scheduler_;
   DraftController drafts_;
   MaskInbox masks_;
+  PictureQueue pictures_;
   std::vector<Event> events_;
   int64_t steps_ = 0;
 };

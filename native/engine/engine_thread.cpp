@@ -38,6 +38,12 @@ void EngineThread::provide_masks(RequestId id, std::vector<Mask> masks) {
   post([](Engine& /*woken*/) {});
 }
 
+void EngineThread::provide_pixels(RequestId id, int picture, std::vector<uint8_t> pixels) {
+  post([id, picture, pixels = std::move(pixels)](Engine& engine) mutable {
+    engine.provide_pixels(id, picture, std::move(pixels));
+  });
+}
+
 void EngineThread::forget_session(std::string name) {
   post([name = std::move(name)](Engine& engine) { engine.forget_session(name); });
 }

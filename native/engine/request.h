@@ -1,5 +1,7 @@
 // What goes into the engine and what comes out. src/worker/addon.ts explains the fields.
 #pragma once
+#include <array>
+#include <memory>
 #include <string>
 #include <utility>
 #include <variant>
@@ -24,6 +26,19 @@ struct SamplingSettings {
   std::vector<std::pair<Token, float>> logit_bias;
 };
 
+using PictureKey = std::array<uint32_t, 8>;
+using PictureRows = std::shared_ptr<const std::vector<float>>;
+
+struct Picture {
+  int position;
+  int rows;
+  int width;
+  int height;
+  PictureKey key;
+
+  [[nodiscard]] int end() const { return position + rows; }
+};
+
 struct Request {
   RequestId id = 0;
   std::vector<Token> prompt;
@@ -37,6 +52,7 @@ struct Request {
   std::string session;
   std::vector<int> resume_points;
   bool speculate = true;
+  std::vector<Picture> pictures;
 };
 
 enum class ReuseReason : uint8_t { kNew, kExactPrefix, kEqual, kMismatch, kWindowEvicted };
@@ -61,6 +77,11 @@ struct MaskEvent {
   std::vector<Token> guesses;
 };
 
+struct PixelsEvent {
+  RequestId id;
+  int picture;
+};
+
 struct GuessLogits {
   int position;  // of the draft's first guess
   int index;     // within the draft
@@ -81,13 +102,14 @@ struct FinishEvent {
   int drafted_tokens = 0;
   int accepted_tokens = 0;
   std::vector<GuessLogits> guesses;
+  std::vector<std::vector<float>> picture_rows;
 };
 
 struct FatalEvent {
   std::string error;
 };
 
-using Event = std::variant<TokensEvent, MaskEvent, FinishEvent, FatalEvent>;
+using Event = std::variant<TokensEvent, MaskEvent, PixelsEvent, FinishEvent, FatalEvent>;
 
 struct EngineStats {
   int waiting = 0;
@@ -99,6 +121,7 @@ struct EngineStats {
   int held_pages = 0;  // by running requests; they may be cached too
   int64_t steps = 0;
   int64_t preemptions = 0;
+  int64_t encoded_pictures = 0;
 };
 
 }  // namespace rekindle

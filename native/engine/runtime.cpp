@@ -32,6 +32,7 @@ Runtime::Runtime(OpenedDevice device, const ModelSpec& spec, const RuntimeOption
     : opened(std::move(device)),
       model(load_model(*opened.device, spec, options.load)),
       drafter(drafter_for(model, options)),
-      engine(*model.network, with_chunks(options.engine, *opened.device, model.chunk_tokens), drafter.get()) {}
+      engine(*model.network, with_chunks(options.engine, *opened.device, model.chunk_tokens), drafter.get(),
+             model.tower.get()) {}
 
 }  // namespace rekindle

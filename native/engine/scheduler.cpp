@@ -68,7 +68,7 @@ std::vector<Work> Scheduler::share_rows() const {
   const auto grant = [&](Work& work, int most) {
     const Sequence& sequence = *work.sequence;
     const int unscored = sequence.next_scored - sequence.lease.computed;
-    work.rows = std::min({most, sequence.pending(), unscored + (sequence.sits_out ? 0 : scored_left)});
+    work.rows = std::min({most, sequence.ready(), unscored + (sequence.sits_out ? 0 : scored_left)});
     work.scored = std::max(0, work.rows - unscored);
     scored_left -= work.scored;
     return work.rows;

@@ -27,6 +27,12 @@ struct Sequence {
         arrived(arrived) {
     lease.resume_points.push_back(prompt_length());
     report.id = request.id;
+    picture_rows.resize(request.pictures.size());
+    // Negative, so that no token equals one. Each row that a cached prefix matches checks 31 more bits of the key.
+    for (const Picture& picture : request.pictures) {
+      for (int row = 0; row < picture.rows; row++)
+        tokens[picture.position + row] = ~static_cast<Token>(picture.key[row % picture.key.size()] >> 1);
+    }
   }
 
   [[nodiscard]] int length() const { return static_cast<int>(tokens.size()); }
@@ -34,6 +40,24 @@ struct Sequence {
   [[nodiscard]] int pending() const { return length() - lease.computed; }
   [[nodiscard]] std::span<const Token> first_tokens(int count) const { return std::span(tokens).first(count); }
   [[nodiscard]] bool may_guess_after(int length) const { return request.speculate && length + 1 < max_length; }
+
+  // What a network embeds at this position: for a picture's row, the prompt's placeholder.
+  [[nodiscard]] Token input_at(int position) const {
+    return tokens[position] < 0 ? request.prompt[position] : tokens[position];
+  }
+  [[nodiscard]] size_t first_unread_picture() const {
+    return std::ranges::upper_bound(request.pictures, lease.computed, {}, &Picture::end) - request.pictures.begin();
+  }
+  [[nodiscard]] size_t first_missing_picture() const {
+    size_t index = first_unread_picture();
+    while (index < picture_rows.size() && picture_rows[index]) index++;
+    return index;
+  }
+  // Those of the pending positions that wait for no picture.
+  [[nodiscard]] int ready() const {
+    const size_t missing = first_missing_picture();
+    return missing < picture_rows.size() ? std::max(0, request.pictures[missing].position - lease.computed) : pending();
+  }
 
   // How the token after `position` is chosen. A drafter that draws its guess in the same way gets the same noise.
   [[nodiscard]] SampleRequest draw_after(int position, int token_count) const {
@@ -43,7 +67,8 @@ struct Sequence {
   }
 
   const Request request;
-  std::vector<Token> tokens;  // the prompt, then the reply
+  std::vector<Token> tokens;              // the prompt, then the reply; a picture's rows hold its key
+  std::vector<PictureRows> picture_rows;  // for each picture, while it is about to be read
   const int max_length;
   Penalties penalties;
   KvLease lease;

@@ -1,6 +1,7 @@
 #include "model/decoder.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace rekindle {
 
@@ -9,7 +10,11 @@ Decoder::Decoder(Device& device, const ModelSpec& spec, const BatchLimits& limit
       shape_{limits, {}, spec.vocabulary()},
       heads_(spec.heads),
       whole_segments_(target != nullptr),
+      gates_attention_(spec.gates_attention()),
       epsilon_(spec.norm_epsilon),
+      post_epsilon_(spec.post_norm_epsilon),
+      logit_scale_(spec.logit_scale),
+      logit_cap_(spec.logit_cap),
       rope_spec_(spec.rope),
       embedding_(target != nullptr ? target->embedding_ : load_matrix(spec.embedding)),
       final_gain_(load_vector(spec.final_norm)),
@@ -17,26 +22,26 @@ Decoder::Decoder(Device& device, const ModelSpec& spec, const BatchLimits& limit
             : spec.head       ? load_matrix(*spec.head)
                               : embedding_,
             nullptr} {
-  for (const LayerSpec& layer : spec.layers) {
-    layers_.push_back({layer.window,
-                       load_vector(layer.attention_norm),
-                       load_vector(layer.query_norm),
-                       load_vector(layer.key_norm),
-                       load_vector(layer.ffn_norm),
-                       {load_linear(layer.query), load_linear(layer.key), load_linear(layer.value)},
-                       {load_linear(layer.output)},
-                       {load_linear(layer.gate), load_linear(layer.up)},
-                       {load_linear(layer.down)},
-                       {}});
-  }
+  for (const LayerSpec& layer : spec.layers) layers_.push_back(load_layer(layer));
   residual_ = device.make_floats(limits.rows, spec.width());
   delta_ = device.make_floats(limits.rows, spec.width());
-  qkv_ = device.make_floats(limits.rows, (spec.heads + 2 * spec.kv_heads) * spec.head_size);
-  gate_up_ = device.make_floats(limits.rows, 2 * spec.ffn_width());
+  qkv_ =
+      device.make_floats(limits.rows, ((gates_attention_ ? 2 : 1) * spec.heads + 2 * spec.kv_heads) * spec.head_size);
   logits_ = device.make_floats(limits.scored_rows, spec.vocabulary());
-  normed_ = operand_for(spec.width(), {&Layer::qkv, &Layer::gate_up});
-  attended_ = operand_for(spec.heads * spec.head_size, {&Layer::output});
-  gated_ = operand_for(spec.ffn_width(), {&Layer::down});
+  normed_ = device.make_operand(limits.rows, spec.width(), types_of({&Layer::qkv, &Layer::router, &Layer::gate_up}));
+  attended_ = device.make_operand(limits.rows, spec.heads * spec.head_size, types_of({&Layer::output}));
+  if (spec.routing) {
+    scores_ = device.make_floats(limits.rows, spec.experts());
+    expert_space_ = device.make_expert_space({*spec.routing, spec.width(), spec.ffn_width()}, limits.rows,
+                                             types_of({&Layer::gate_up}), types_of({&Layer::down}));
+  } else {
+    gate_up_ = device.make_floats(limits.rows, 2 * spec.ffn_width());
+    gated_ = device.make_operand(limits.rows, spec.ffn_width(), types_of({&Layer::down}));
+  }
+  if (spec.norms_embedding) {
+    embedding_gain_ = device.make_floats(1, spec.width());
+    embedding_gain_->write(0, std::vector(spec.width(), 1.F));
+  }
   last_ = device.make_operand(limits.scored_rows, spec.width(), {&head_.matrix->type, 1});
   if (target != nullptr) context_kv_ = device.make_floats(limits.rows, 2 * spec.kv_heads * spec.head_size);
 }
@@ -60,8 +65,26 @@ Projection Decoder::load_linear(const LinearSpec& linear) {
   return {load_matrix(linear.weight), load_vector(linear.bias)};
 }
 
-std::unique_ptr<Operand> Decoder::operand_for(int width,
-                                              std::initializer_list<std::vector<Projection> Layer::*> products) {
+Decoder::Layer Decoder::load_layer(const LayerSpec& spec) {
+  Layer layer{.window = spec.window,
+              .rotates = spec.rotates,
+              .attention_gain = load_vector(spec.attention_norm),
+              .query_gain = load_vector(spec.query_norm),
+              .key_gain = load_vector(spec.key_norm),
+              .sinks = load_vector(spec.sinks),
+              .attention_post_gain = load_vector(spec.attention_post_norm),
+              .ffn_gain = load_vector(spec.ffn_norm),
+              .ffn_post_gain = load_vector(spec.ffn_post_norm),
+              .qkv = {load_linear(spec.query), load_linear(spec.key), load_linear(spec.value)}};
+  if (spec.attention_gate) layer.qkv.push_back(load_linear(*spec.attention_gate));
+  layer.output = {load_linear(spec.output)};
+  if (spec.router) layer.router = {load_linear(*spec.router)};
+  layer.gate_up = {load_linear(spec.gate), load_linear(spec.up)};
+  layer.down = {load_linear(spec.down)};
+  return layer;
+}
+
+std::vector<WeightType> Decoder::types_of(std::initializer_list<std::vector<Projection> Layer::*> products) const {
   std::vector<WeightType> readers;
   for (const Layer& layer : layers_) {
     for (const auto product : products) {
@@ -71,7 +94,7 @@ std::unique_ptr<Operand> Decoder::operand_for(int width,
       }
     }
   }
-  return device_.make_operand(shape_.limits.rows, width, readers);
+  return readers;
 }
 
 void Decoder::attach_kv(const KvPlan& plan, std::vector<PageGroup> groups, int context) {
@@ -88,28 +111,43 @@ void Decoder::attach_kv(const KvPlan& plan, std::vector<PageGroup> groups, int c
 
 void Decoder::operations() {
   device_.embed(*embedding_, *residual_);
+  if (embedding_gain_) device_.normalize(*residual_, *embedding_gain_, epsilon_);
+  for (const auto& [first_row, values] : std::exchange(supplied_, {})) residual_->write(first_row, values);
   const Floats* delta = nullptr;
   for (const Layer& layer : layers_) {
     device_.norm({*residual_, delta, *layer.attention_gain, epsilon_, *normed_});
     device_.matmul({layer.qkv, *normed_, *qkv_});
     attention(layer, *qkv_, heads_);
     device_.matmul({layer.output, *attended_, *delta_});
+    if (layer.attention_post_gain != nullptr) device_.normalize(*delta_, *layer.attention_post_gain, post_epsilon_);
     delta = delta_.get();
     device_.norm({*residual_, delta, *layer.ffn_gain, epsilon_, *normed_});
-    device_.matmul({layer.gate_up, *normed_, *gate_up_});
-    device_.swiglu(*gate_up_, *gated_);
-    device_.matmul({layer.down, *gated_, *delta_});
+    feed_forward(layer);
+    if (layer.ffn_post_gain != nullptr) device_.normalize(*delta_, *layer.ffn_post_gain, post_epsilon_);
     for (int tap = 0; tap < std::ssize(taps_); tap++) {
       if (&layers_[taps_[tap]] == &layer) device_.tap({*residual_, *delta_, *features_, tap * residual_->width});
     }
   }
   device_.norm({*residual_, delta, *final_gain_, epsilon_, *last_, RowSet::kScored});
   device_.matmul({{&head_, 1}, *last_, *logits_, RowSet::kScored});
+  if (logit_scale_ != 1 || logit_cap_ > 0) device_.cap_logits(*logits_, logit_scale_, logit_cap_);
+}
+
+void Decoder::feed_forward(const Layer& layer) {
+  if (expert_space_) {
+    device_.matmul({layer.router, *normed_, *scores_});
+    device_.experts({*scores_, *normed_, layer.gate_up[0], layer.gate_up[1], layer.down[0], *expert_space_, *delta_});
+    return;
+  }
+  device_.matmul({layer.gate_up, *normed_, *gate_up_});
+  device_.swiglu(*gate_up_, *gated_);
+  device_.matmul({layer.down, *gated_, *delta_});
 }
 
 void Decoder::attention(const Layer& layer, Floats& qkv, int heads) {
   device_.attention({qkv, heads, layer.query_gain, layer.key_gain, epsilon_, *rope_, *stores_[layer.kv.group],
-                     layer.kv.group, layer.kv.layer, layer.window, *attended_, whole_segments_});
+                     layer.kv.group, layer.kv.layer, layer.window, *attended_, whole_segments_, layer.rotates,
+                     gates_attention_, layer.sinks});
 }
 
 const Floats& Decoder::tap(std::vector<int> layers) {

@@ -17,6 +17,7 @@ class Decoder final : public Network {
   void attach_kv(const KvPlan& plan, std::vector<PageGroup> groups, int context);
 
   [[nodiscard]] const NetworkShape& shape() const override { return shape_; }
+  void supply(int first_row, std::span<const float> values) override { supplied_.emplace_back(first_row, values); }
   void forward(const Batch& batch) override { program_->run(batch); }
   std::vector<Sample> sample(std::span<const SampleRequest> requests) override {
     return device_.sample(*logits_, requests);
@@ -35,21 +36,26 @@ class Decoder final : public Network {
  private:
   struct Layer {
     int window;
-    const Floats *attention_gain, *query_gain, *key_gain, *ffn_gain;
-    std::vector<Projection> qkv, output, gate_up, down;
+    bool rotates;
+    const Floats *attention_gain, *query_gain, *key_gain, *sinks, *attention_post_gain, *ffn_gain, *ffn_post_gain;
+    std::vector<Projection> qkv, output, router, gate_up, down;  // the gate of attention is the last of `qkv`
     KvPlan::Place kv;
   };
 
   Projection load_linear(const LinearSpec& linear);
-  std::unique_ptr<Operand> operand_for(int width, std::initializer_list<std::vector<Projection> Layer::*> products);
+  Layer load_layer(const LayerSpec& spec);
+  [[nodiscard]] std::vector<WeightType> types_of(
+      std::initializer_list<std::vector<Projection> Layer::*> products) const;
   void operations();
   void attention(const Layer& layer, Floats& qkv, int heads);
+  void feed_forward(const Layer& layer);
 
   Device& device_;
   NetworkShape shape_;
   int heads_;
   bool whole_segments_;
-  float epsilon_;
+  bool gates_attention_;
+  float epsilon_, post_epsilon_, logit_scale_, logit_cap_;
   RopeSpec rope_spec_;
 
   std::vector<std::unique_ptr<Resource>> weights_;
@@ -60,6 +66,9 @@ class Decoder final : public Network {
 
   std::unique_ptr<Floats> residual_, delta_, qkv_, gate_up_, logits_;
   std::unique_ptr<Operand> normed_, attended_, gated_, last_;
+  std::unique_ptr<Floats> embedding_gain_, scores_;
+  std::unique_ptr<ExpertSpace> expert_space_;
+  std::vector<std::pair<int, std::span<const float>>> supplied_;
   std::vector<int> taps_;
   std::unique_ptr<Floats> features_, context_kv_;
   std::unique_ptr<Rope> rope_;

@@ -23,6 +23,7 @@ void DraftSpec::validate(const ModelSpec& target) const {
   const int width = target.width();
   require(network.width() == width && network.vocabulary() == target.vocabulary() && !network.head,
           "it does not share the target's embedding and head");
+  require(!network.gates_attention(), "its attention has a gate");
   require(!dflash->taps.empty() &&
               std::ranges::all_of(dflash->taps, [&](int tap) { return tap >= 0 && tap < std::ssize(target.layers); }),
           "a tap is not a layer of the target");

@@ -15,12 +15,18 @@ constexpr int kLeastContext = 512;
 
 size_t activation_bytes(const ModelSpec& spec, const BatchLimits& limits) {
   const size_t row = 4 * (spec.width() + spec.ffn_width() + static_cast<size_t>(spec.heads) * spec.head_size);
-  return sizeof(float) * (row * limits.rows + static_cast<size_t>(spec.vocabulary()) * limits.scored_rows);
+  // A GPU gives each expert its rows in tiles of up to 16.
+  const size_t slots = spec.routing ? spec.routing->used * limits.rows + 16 * spec.experts() : 0;
+  const size_t slot = 2 * spec.width() + 3 * spec.ffn_width();
+  return sizeof(float) *
+         (row * limits.rows + slot * slots + static_cast<size_t>(spec.vocabulary()) * limits.scored_rows);
 }
 
 // Main memory is shared with the user's other programs, so the cache takes half of it, or more for one full context.
-size_t default_budget(const Device& device, size_t one_context) {
-  const size_t free = device.free_bytes(), most = free / 10 * 9;
+size_t default_budget(const Device& device, size_t one_context, size_t set_aside) {
+  // Main memory that is not touched yet still counts as free.
+  const size_t untouched = device.has_own_memory() ? 0 : set_aside;
+  const size_t free = std::max(device.free_bytes(), untouched) - untouched, most = free / 10 * 9;
   return device.has_own_memory() ? most : std::clamp(one_context, free / 2, most);
 }
 
@@ -43,6 +49,12 @@ LoadedModel load_model(Device& device, const ModelSpec& spec, const LoadOptions&
   if (draft) draft->validate(spec);
   LoadedModel loaded;
   loaded.weight_bytes = spec.weight_bytes() + (draft ? draft->weight_bytes() : 0);
+  if (const std::optional<TowerSpec>& tower = options.tower) {
+    tower->validate(spec.width());
+    loaded.weight_bytes += tower->weight_bytes();
+    loaded.tower_bytes =
+        Tower::scratch_bytes(device, *tower) + (device.has_own_memory() ? 0 : Tower::row_budget(*tower));
+  }
   // A CPU is at full speed well before a GPU is, and a shorter step answers a cancel sooner.
   loaded.chunk_tokens = options.chunk_tokens > 0 ? options.chunk_tokens : device.has_own_memory() ? 512 : 256;
   const BatchLimits limits{loaded.chunk_tokens + kMaxSequences, kMaxSequences, kMaxSequences, 0, 0};
@@ -60,7 +72,7 @@ LoadedModel load_model(Device& device, const ModelSpec& spec, const LoadOptions&
   }
   const size_t kv = std::max(options.kv_bytes, least_kv);
   const size_t activations = activation_bytes(spec, limits) + (draft ? draft_activation_bytes(*draft, limits) : 0);
-  const size_t needed = loaded.weight_bytes + activations + kv, free = device.free_bytes();
+  const size_t needed = loaded.weight_bytes + activations + loaded.tower_bytes + kv, free = device.free_bytes();
   if (needed > free) {
     throw std::runtime_error("the model does not fit in memory on " + device.description() + ": it needs " +
                              format_bytes(needed) + " (" + format_bytes(loaded.weight_bytes) + " of weights, " +
@@ -70,8 +82,10 @@ LoadedModel load_model(Device& device, const ModelSpec& spec, const LoadOptions&
   auto decoder = std::make_unique<Decoder>(device, spec, limits);
   auto dflash = draft && draft->dflash ? std::make_unique<Dflash>(device, *draft, *decoder) : nullptr;
   auto draft_model = draft && !dflash ? std::make_unique<Decoder>(device, draft->network, limits) : nullptr;
-  const size_t budget =
-      options.kv_bytes > 0 ? options.kv_bytes : std::max(least_kv, default_budget(device, plan.least_bytes(wanted)));
+  if (options.tower) loaded.tower = std::make_unique<Tower>(device, *options.tower);
+  const size_t budget = options.kv_bytes > 0
+                            ? options.kv_bytes
+                            : std::max(least_kv, default_budget(device, plan.least_bytes(wanted), loaded.tower_bytes));
   const int context = plan.longest_context(budget, wanted);
   if (context < wanted) {
     loaded.notes.push_back("the context is cut from " + std::to_string(wanted) + " to " + std::to_string(context) +

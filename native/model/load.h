@@ -6,6 +6,7 @@
 
 #include "model/draft_spec.h"
 #include "model/network.h"
+#include "model/tower.h"
 
 namespace rekindle {
 
@@ -15,13 +16,16 @@ struct LoadOptions {
   int max_context = 0;
   int chunk_tokens = 0;
   std::optional<DraftSpec> draft{};
+  std::optional<TowerSpec> tower{};
 };
 
 struct LoadedModel {
   std::unique_ptr<Network> network;
   std::unique_ptr<Network> draft;  // a BlockNetwork if it is a DFlash draft
+  std::unique_ptr<Tower> tower;
   int chunk_tokens = 0;
-  size_t weight_bytes = 0;  // with the draft's
+  size_t weight_bytes = 0;  // with the draft's and the tower's
+  size_t tower_bytes = 0;   // set aside for it, beside its weights
   size_t kv_bytes = 0;
   std::vector<std::string> notes;
 };

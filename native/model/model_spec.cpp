@@ -32,9 +32,14 @@ void for_each_tensor(const ModelSpec& spec, Visit visit) {
     linear("key", layer.key, keys, width);
     linear("value", layer.value, keys, width);
     linear("output", layer.output, width, queries);
-    linear("gate", layer.gate, spec.ffn_width(), width);
-    linear("up", layer.up, spec.ffn_width(), width);
-    linear("down", layer.down, width, spec.ffn_width());
+    linear("gate", layer.gate, spec.experts() * spec.ffn_width(), width);
+    linear("up", layer.up, spec.experts() * spec.ffn_width(), width);
+    linear("down", layer.down, spec.experts() * width, spec.ffn_width());
+    if (layer.attention_gate) linear("attention gate", *layer.attention_gate, queries, width);
+    if (layer.router) linear("router", *layer.router, spec.experts(), width);
+    if (layer.sinks) visit(prefix + "sinks", *layer.sinks, 1, spec.heads);
+    if (layer.attention_post_norm) visit(prefix + "norm after attention", *layer.attention_post_norm, 1, width);
+    if (layer.ffn_post_norm) visit(prefix + "norm after the FFN", *layer.ffn_post_norm, 1, width);
   }
 }
 
@@ -50,9 +55,17 @@ void ModelSpec::validate() const {
   require(std::ssize(rope.frequencies) == head_size / 2, "its rope does not cover a head");
   require(trained_context > 1 && trained_context <= kMaxPositions,
           "its context length is " + std::to_string(trained_context));
+  if (routing) {
+    require(routing->used > 0 && routing->used <= routing->experts && routing->experts <= kMaxExperts,
+            "it uses " + std::to_string(routing->used) + " of " + std::to_string(routing->experts) + " experts");
+    require(width() % 32 == 0 && ffn_width() % 32 == 0, "the widths of its experts are not multiples of 32");
+  }
   require(width() <= kMaxWidth && ffn_width() <= kMaxWidth && vocabulary() <= 1 << 22, "it is too wide");
-  for (const LayerSpec& layer : layers)
+  for (const LayerSpec& layer : layers) {
     require(layer.window >= 0 && layer.window <= kMaxPositions, "a window is out of range");
+    require(layer.router.has_value() == routing.has_value() && layer.attention_gate.has_value() == gates_attention(),
+            "only some of its layers have experts, or a gate on attention");
+  }
   for_each_tensor(*this, [](const std::string& name, const MatrixSource& tensor, int rows, int columns) {
     const auto shape = [](int a, int b) { return std::to_string(a) + " by " + std::to_string(b); };
     require(rows > 0 && columns > 0, name + " is empty");

@@ -19,7 +19,10 @@ struct LayerSpec {
   std::optional<MatrixSource> query_norm, key_norm;
   LinearSpec output;
   MatrixSource ffn_norm;
-  LinearSpec gate, up, down;
+  LinearSpec gate, up, down;  // with a router, those of all experts, one after another
+  bool rotates = true;
+  std::optional<LinearSpec> attention_gate{}, router{};
+  std::optional<MatrixSource> sinks{}, attention_post_norm{}, ffn_post_norm{};
 };
 
 struct ModelSpec {
@@ -33,10 +36,18 @@ struct ModelSpec {
   std::vector<LayerSpec> layers;
   MatrixSource final_norm;
   std::optional<MatrixSource> head;
+  bool norms_embedding = false;
+  float post_norm_epsilon = 0;
+  float logit_scale = 1;
+  float logit_cap = 0;
+  std::optional<Routing> routing{};
 
   [[nodiscard]] int width() const { return embedding.columns; }
   [[nodiscard]] int vocabulary() const { return embedding.rows; }
-  [[nodiscard]] int ffn_width() const { return layers.front().gate.weight.rows; }
+  [[nodiscard]] int experts() const { return routing ? routing->experts : 1; }
+  // Of one expert, if there are any.
+  [[nodiscard]] int ffn_width() const { return layers.front().gate.weight.rows / experts(); }
+  [[nodiscard]] bool gates_attention() const { return layers.front().attention_gate.has_value(); }
 
   // Throws unless all shapes fit together, so that no kernel can reach past a buffer.
   void validate() const;

@@ -1,6 +1,7 @@
 // All that the engine knows of a model, so that scheduling can be tested without one.
 #pragma once
 #include <span>
+#include <stdexcept>
 #include <vector>
 
 #include "device/batch.h"
@@ -28,6 +29,11 @@ class Network {
   virtual ~Network() = default;
 
   [[nodiscard]] virtual const NetworkShape& shape() const = 0;
+  // In the next batch, these whole rows are the first layer's input, in place of their tokens' embeddings.
+  // None of them may be scored.
+  virtual void supply(int /*first_row*/, std::span<const float> /*values*/) {
+    throw std::logic_error("this network reads only tokens");
+  }
   virtual void forward(const Batch& batch) = 0;
   // Request i and row i are those of the batch's scored row i.
   virtual std::vector<Sample> sample(std::span<const SampleRequest> requests) = 0;

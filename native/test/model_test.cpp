@@ -38,6 +38,11 @@ bool same_bits(const Outcome& a, const Outcome& b) {
 
 ModelSpec windowed_model() { return random_model({2, 96, 160, 4, 2, 64, 131, 1024, 40, true}, "Q8_0"); }
 ModelSpec normed_model() { return random_model({2, 256, 256, 2, 1, 128, 128, 1024, 0, false, true, true}, "Q4_K_M"); }
+ModelSpec expert_model() {
+  return random_model(
+      {2, 64, 32, 2, 1, 64, 131, 1024, 40, true, false, false, 2, true, true, Routing{5, 2, false, {1, 1.7F}}},
+      "MXFP4");
+}
 
 }  // namespace
 
@@ -61,7 +66,7 @@ TEST(model_agrees_with_the_reference) {
 }
 
 TEST(model_gives_the_same_bits_however_it_is_run) {
-  for (const ModelSpec& spec : {windowed_model(), normed_model()}) {
+  for (const ModelSpec& spec : {windowed_model(), normed_model(), expert_model()}) {
     const Request request = sampled(random_tokens(253, 120, 2), 6), other = sampled(random_tokens(20, 120, 3), 12);
     const auto runtime = start(spec, {});
     const Outcome cold = run_all(runtime->engine, {request})[0];
@@ -95,12 +100,16 @@ TEST(model_that_does_not_fit_names_the_bytes) {
 }
 
 TEST(model_with_a_nan_weight_fails_the_request) {
-  ModelSpec spec = random_model({1, 64, 64, 2, 1, 64, 100, 96}, "Q8_0");
-  spec.layers[0].ffn_norm.read = [](int /*first_row*/, int /*count*/, std::byte* out) {
-    std::memset(out, 0xff, 64 * sizeof(float));
+  const auto spoil = [](MatrixSource& vector) {
+    vector.read = [](int /*first_row*/, int /*count*/, std::byte* out) { std::memset(out, 0xff, sizeof(float)); };
   };
-  CHECK(error_of([&] { run_all(start(spec, {})->engine, {sampled({1, 2, 3}, 2)}); }).find("not a number") !=
-        std::string::npos);
+  ModelSpec dense = random_model({1, 64, 64, 2, 1, 64, 100, 96}, "Q8_0"), routed = expert_model();
+  spoil(dense.layers[0].ffn_norm);
+  spoil(*routed.layers[0].router->bias);
+  for (const ModelSpec& spec : {dense, routed}) {
+    CHECK(error_of([&] { run_all(start(spec, {})->engine, {sampled({1, 2, 3}, 2)}); }).find("not a number") !=
+          std::string::npos);
+  }
 }
 
 }  // namespace rekindle::test

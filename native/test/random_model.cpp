@@ -37,6 +37,11 @@ ModelShape shape_named(const std::string& name) {
   if (name == "smol-360m") return {32, 960, 2560, 15, 5, 64, 49152, 8192, 0, false, false, true};
   if (name == "smol-1.7b") return {24, 2048, 8192, 32, 32, 64, 49152, 8192, 0, false, false, true};
   if (name == "llama-8b") return {32, 4096, 14336, 32, 8, 128, 128256, 131072};
+  if (name == "muse-glimmer-30b")
+    return {52, 6656, 19968, 32, 2, 128, 202048, 131072, 2048, false, true, false, 4, true};
+  if (name == "qwen3-coder-30b") {
+    return {48, 2048, 768, 32, 4, 128, 151936, 262144, 0, false, true, false, 2, false, false, Routing{128, 8}};
+  }
   throw std::invalid_argument("unknown shape " + name);
 }
 
@@ -61,16 +66,30 @@ ModelSpec random_model(const ModelShape& shape, const std::string& weights) {
   spec.embedding = matrix(shape.tied ? finer : usual, shape.vocabulary, shape.width);
   spec.final_norm = gain(shape.width, ++seed);
   if (!shape.tied) spec.head = matrix(finer, shape.vocabulary, shape.width);
+  spec.routing = shape.routing;
+  if (shape.gated)
+    spec.norms_embedding = true, spec.post_norm_epsilon = 1e-8F, spec.logit_scale = 0.8F, spec.logit_cap = 20;
+  const int experts = spec.experts();
+  const bool expert_biases = shape.routing && shape.biases;
   const int queries = shape.heads * shape.head_size, keys = shape.kv_heads * shape.head_size;
   for (int layer = 0, eighth = shape.layers / 8; layer < shape.layers; layer++) {
     const WeightType varied =
         layer < eighth || layer >= 7 * shape.layers / 8 || (layer - eighth) % 3 == 2 ? finer : usual;
     spec.layers.push_back(
-        {layer % 2 == 0 ? shape.window : 0, gain(shape.width, ++seed),
+        {(layer + 1) % shape.period != 0 ? shape.window : 0, gain(shape.width, ++seed),
          linear(usual, queries, shape.width, shape.biases), linear(usual, keys, shape.width, shape.biases),
          linear(varied, keys, shape.width, shape.biases), head_norm(), head_norm(), linear(usual, shape.width, queries),
-         gain(shape.width, ++seed), linear(usual, shape.ffn, shape.width), linear(usual, shape.ffn, shape.width),
-         linear(varied, shape.width, shape.ffn)});
+         gain(shape.width, ++seed), linear(usual, experts * shape.ffn, shape.width, expert_biases),
+         linear(usual, experts * shape.ffn, shape.width, expert_biases),
+         linear(varied, experts * shape.width, shape.ffn, expert_biases)});
+    LayerSpec& added = spec.layers.back();
+    if (shape.routing) added.router = linear(WeightType::F32, experts, shape.width, shape.biases);
+    if (shape.sinks) added.sinks = gain(shape.heads, ++seed);
+    if (!shape.gated) continue;
+    added.rotates = added.window > 0;
+    added.attention_gate = linear(usual, queries, shape.width);
+    added.attention_post_norm = gain(shape.width, ++seed);
+    added.ffn_post_norm = gain(shape.width, ++seed);
   }
   return spec;
 }

@@ -9,15 +9,19 @@ namespace rekindle::test {
 
 struct ModelShape {
   int layers, width, ffn, heads, kv_heads, head_size, vocabulary, context;
-  int window = 0;  // of every other layer
+  int window = 0;  // of all layers but the last of each `period`
   bool biases = false;
   bool head_norms = false;
   bool tied = false;
+  int period = 2;
+  bool gated = false;  // with the rest of what Muse Glimmer adds
+  bool sinks = false;
+  std::optional<Routing> routing{};  // `ffn` is then the width of one expert
 };
 
 inline constexpr ModelShape kTinyShape{2, 256, 512, 4, 2, 64, 320, 1024};
 
-// tiny, smol-135m, smol-360m, smol-1.7b or llama-8b.
+// tiny, smol-135m, smol-360m, smol-1.7b, llama-8b, muse-glimmer-30b or qwen3-coder-30b.
 ModelShape shape_named(const std::string& name);
 
 // `weights` is a type's name, or Q4_K_M for that mix of Q4_K and Q6_K.

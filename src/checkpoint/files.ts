@@ -3,7 +3,7 @@ import { closeSync, openSync, readSync, type Stats, statSync } from 'node:fs';
 import { basename } from 'node:path';
 import { CheckpointError, quote } from '../../models/error.js';
 import { isRecord, Settings } from '../../models/settings.js';
-import type { Tensor } from '../../models/spec.js';
+import type { FilePlace, Tensor } from '../../models/spec.js';
 import { byteSize } from '../../models/tensor-table.js';
 
 /** The largest tokenizers take about 35 MB. */
@@ -89,11 +89,15 @@ export function readFloats(tensor: Tensor): number[] {
 }
 
 /** The tensors of one file must lie inside it, and apart. */
-export function checkExtents(tensors: Tensor[], size: number): void {
+export function checkExtents<T extends FilePlace & { name: string }>(
+  tensors: T[],
+  size: number,
+  bytesOf: (tensor: T) => number,
+): void {
   let previous: { name: string; end: number } | undefined;
   for (const tensor of tensors.toSorted((a, b) => a.offset - b.offset)) {
     const { name, file, offset } = tensor;
-    const end = offset + byteSize(tensor);
+    const end = offset + bytesOf(tensor);
     if (end > size) {
       throw new CheckpointError(`${basename(file)} is cut short: tensor ${quote(name)} ends at byte ${end} of ${size}`);
     }

@@ -1,14 +1,15 @@
 import type { ModelSpec, Tensor } from '../../models/spec.js';
-import { blockSizes, byteSize } from '../../models/tensor-table.js';
+import { blockSizes, byteSize, isFloat } from '../../models/tensor-table.js';
 import type { Quantize } from './types.js';
 
 function vocabularyMatrices({ embedding, head }: ModelSpec): Tensor[] {
   return head ? [embedding, head] : [embedding];
 }
 
+/** Without the routers, whose rounding would change the choice of experts. */
 function layerMatrices({ layers }: ModelSpec): Tensor[] {
-  return layers.flatMap(({ query, key, value, output, gate, up, down }) =>
-    [query, key, value, output, gate, up, down].map(({ weight }) => weight),
+  return layers.flatMap(({ query, key, value, attentionGate, output, gate, up, down }) =>
+    [query, key, value, attentionGate, output, gate, up, down].flatMap((linear) => linear?.weight ?? []),
   );
 }
 
@@ -16,7 +17,9 @@ function layerMatrices({ layers }: ModelSpec): Tensor[] {
 export function quantizeAtLoad(spec: ModelSpec, quantize: Quantize, others: Tensor[] = []): void {
   if (quantize === 'none') return;
   const mark = (tensors: Tensor[], type: 'Q8_0' | 'Q4_0'): void => {
-    for (const tensor of tensors) if (tensor.columns % blockSizes[type].values === 0) tensor.quantizeTo = type;
+    for (const tensor of tensors) {
+      if (isFloat(tensor.type) && tensor.columns % blockSizes[type].values === 0) tensor.quantizeTo = type;
+    }
   };
   mark([...layerMatrices(spec), ...others], quantize === 'q4_0' ? 'Q4_0' : 'Q8_0');
   // An error in the head goes straight into the logits, so it keeps 8 bits.

@@ -81,7 +81,23 @@ export const networkCases: Record<string, TinyOptions> = {
     },
   },
   'qwen3 with a window': { family: 'qwen3', layers: 3, window: 37 },
+  'muse glimmer': { family: 'muse_glimmer' },
+  'muse glimmer with large heads': { family: 'muse_glimmer', layers: 3, headSize: 128, window: 7, type: 'F16' },
 };
+
+const untruncatedYarn = { rope_type: 'yarn', factor: 32, truncate: false, ...original };
+
+/** Rounding can swap two experts that nearly tie, so each seed is one for which the oracle finds no such pair. */
+export const expertCases: Record<string, TinyOptions> = {
+  'gpt-oss': { family: 'gpt_oss', ropeScaling: untruncatedYarn, seed: 16 },
+  'gpt-oss in MXFP4': { family: 'gpt_oss', ropeScaling: untruncatedYarn, expertType: 'MXFP4', seed: 16 },
+  'qwen3-moe': { family: 'qwen3_moe', seed: 15 },
+  'qwen3-moe with fused experts': { family: 'qwen3_moe', fusedExperts: true, headSize: 128, seed: 3 },
+  'qwen3-moe with a softmax over all experts': { family: 'qwen3_moe', softmaxOverAll: true, seed: 5 },
+};
+
+/** A GGUF has no key for a softmax over all experts. */
+export const formatsOf = ({ softmaxOverAll }: TinyOptions) => (softmaxOverAll ? ['folder'] : ['folder', 'gguf']);
 
 /** Every matrix holds the type, the tied embedding too, and a row of `down` has three 256-value blocks. */
 export const typeCases: Record<string, TinyOptions> = Object.fromEntries(

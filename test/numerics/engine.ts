@@ -1,7 +1,7 @@
 /** Drives the addon directly, and compares what it computes with the expected values. */
 import { readFileSync } from 'node:fs';
 import { expect, vi } from 'vitest';
-import type { Checkpoint } from '../../src/checkpoint/open.js';
+import { type Checkpoint, openCheckpoint } from '../../src/checkpoint/open.js';
 import {
   type EngineOptions,
   type EngineRequest,
@@ -52,8 +52,12 @@ export async function withEngine<T>(
   }
 }
 
-export function read(checkpoint: Checkpoint, { tokens, tokenCount, lengths, stride }: Probe): Promise<Reading> {
-  return withEngine(checkpoint, {}, async (generate) => {
+export function read(
+  checkpoint: Checkpoint,
+  { tokens, tokenCount, lengths, stride }: Probe,
+  options: Partial<EngineOptions> = {},
+): Promise<Reading> {
+  return withEngine(checkpoint, options, async (generate) => {
     const logits = [];
     for (const length of lengths) {
       const [token] = (await generate(tokens.slice(0, length))).tokens;
@@ -74,13 +78,22 @@ export async function readUnrounded(checkpoint: Checkpoint, probe: Probe) {
   }
 }
 
+/** In the file's own precision. Quantised experts take the plain kernels, since rounded inputs would swap some. */
+export function readExactly(path: string, probe: Probe) {
+  const checkpoint = openCheckpoint(path, path.endsWith('.gguf') ? {} : { quantize: 'none' });
+  return (checkpoint.weights.includes('MXFP4') ? readUnrounded : read)(checkpoint, probe);
+}
+
 function rootMeanSquare(values: number[]) {
   return Math.sqrt(values.reduce((sum, value) => sum + value * value, 0) / values.length);
 }
 
 /** The worst row's root-mean-square error, as a share of the deviation of the expected logits. */
-export function errorAgainst(name: string, actual: Reading) {
-  const expected: Reading = JSON.parse(readFileSync(expectedPath, 'utf8'))[name];
+export function errorAgainst(
+  name: string,
+  actual: Reading,
+  expected: Reading = JSON.parse(readFileSync(expectedPath, 'utf8'))[name],
+) {
   const [actualRows, expectedRows] = [actual, expected].map(({ logits, logprobs }) => [...logits, logprobs]);
   expect(actualRows.map((row) => row.length)).toEqual(expectedRows.map((row) => row.length));
   const deviation = rootMeanSquare(

@@ -32,6 +32,9 @@ const models: Record<string, TinyOptions> = {
   'llama quantised at load': { family: 'llama' },
   'qwen2 in BF16': { family: 'qwen2', format: 'gguf' },
   'qwen3 with a window': { family: 'qwen3', window: 37, headSize: 128 },
+  'muse glimmer': { family: 'muse_glimmer' },
+  'gpt-oss in MXFP4': { family: 'gpt_oss', expertType: 'MXFP4' },
+  'qwen3-moe quantised at load': { family: 'qwen3_moe' },
   ...Object.fromEntries(Object.entries(typeCases).map(([type, options]) => [`qwen3 in ${type}`, options])),
 };
 
@@ -70,6 +73,19 @@ describe.each(Object.entries(models))('%s', (_, options) => {
       expect([extended, repeated].map(bitsOf)).toEqual([cold[0], cold[0]]);
       expect(await inTurn(generate, prompts)).toEqual(cold);
     }));
+
+  test('with drafts, of which some are rejected', async () => {
+    // With its attention weakened, it guesses right only at times.
+    const { spec } = checkpoint;
+    const draft = { network: { ...spec, rope: { ...spec.rope, scale: 0.5 } } };
+    const request = { maxTokens: 40, sampling: { frequencyPenalty: 2 } };
+    const run = (settings: object) =>
+      withEngine(checkpoint, { ...context, ...settings }, (generate) => generate(others[3], request));
+    const [plain, drafted] = [await run({ speculate: false }), await run({ draft, draftLength: 5 })];
+    expect(drafted.acceptedTokens).toBeGreaterThan(0);
+    expect(drafted.acceptedTokens).toBeLessThan(drafted.draftedTokens);
+    expect(bitsOf(drafted)).toEqual(bitsOf(plain));
+  });
 
   test('when a reply is read back as a prompt', () =>
     withEngine(checkpoint, context, async (generate) => {

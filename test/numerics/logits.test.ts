@@ -2,8 +2,8 @@ import { describe, expect, test } from 'vitest';
 import { openCheckpoint } from '../../src/checkpoint/open.js';
 import { realModel } from '../support/real-model.js';
 import { tinyModel } from '../support/tiny-model.js';
-import { loadQuantizations, networkCases, realProbe, tinyProbe, typeCases } from './cases.js';
-import { errorAgainst, read, readUnrounded, tolerances } from './engine.js';
+import { expertCases, formatsOf, loadQuantizations, networkCases, realProbe, tinyProbe, typeCases } from './cases.js';
+import { errorAgainst, read, readExactly, readUnrounded, tolerances } from './engine.js';
 
 describe.each(Object.entries(networkCases))('%s agrees with transformers', (name, options) => {
   test('as a folder', async () => {
@@ -20,6 +20,38 @@ describe.each(Object.entries(networkCases))('%s agrees with transformers', (name
     const reading = await read(openCheckpoint(tinyModel(options)), tinyProbe);
     expect(errorAgainst(name, reading)).toBeLessThan(tolerances.roundedWeights);
   });
+});
+
+describe.each(Object.entries(expertCases))('%s', (name, options) => {
+  test.each(formatsOf(options))('agrees with transformers as a %s', async (format) => {
+    expect(errorAgainst(name, await readExactly(tinyModel({ ...options, format }), tinyProbe))).toBeLessThan(
+      tolerances.float,
+    );
+  });
+
+  // With every expert in use, rounding cannot swap two.
+  test('changes little when it is quantised at load, and keeps its routers', async () => {
+    const path = tinyModel({ ...options, experts: 3 });
+    const checkpoint = openCheckpoint(path);
+    const { router, up } = checkpoint.spec.layers[0];
+    expect([router.weight.quantizeTo, up.weight.quantizeTo ?? up.weight.type]).toEqual([
+      undefined,
+      options.expertType ?? 'Q8_0',
+    ]);
+    const error = errorAgainst(
+      `${name} at load`,
+      await read(checkpoint, tinyProbe),
+      await readExactly(path, tinyProbe),
+    );
+    expect(error).toBeLessThan(tolerances.roundedWeights);
+  });
+});
+
+test('transposed experts of more rows than are read at once give the bits of a GGUF', async () => {
+  const options = { family: 'gpt_oss', layers: 1, width: 32, ffnWidth: 544, experts: 2, usedExperts: 2 };
+  const probe = { ...tinyProbe, tokens: [1, 2, 3], lengths: [3] };
+  const [folder, gguf] = ['folder', 'gguf'].map((format) => tinyModel({ ...options, type: 'F32', format }));
+  expect(await readExactly(folder, probe)).toEqual(await readExactly(gguf, probe));
 });
 
 test.each(['qwen2', 'llama with biases, its own head and grouped heads'])('%s with fused qkv', async (name) => {

@@ -6,6 +6,7 @@ import { realModel } from '../support/real-model.js';
 import { tinyModel } from '../support/tiny-model.js';
 import {
   expectedPath,
+  expertCases,
   loadQuantizations,
   networkCases,
   type Reading,
@@ -19,7 +20,11 @@ const real = peer && (await realModel());
 
 test.skipIf(!real)('the expected values are what transformers computes', { timeout: 600_000 }, async () => {
   const jobs = [
-    ...Object.entries(networkCases).map(([name, options]) => ({ name, folder: tinyModel(options), ...tinyProbe })),
+    ...Object.entries({ ...networkCases, ...expertCases }).map(([name, options]) => ({
+      name,
+      folder: tinyModel(options),
+      ...tinyProbe,
+    })),
     ...Object.entries(typeCases).map(([name, options]) => ({
       name,
       folder: tinyModel({ ...options, format: 'folder', type: 'BF16' }),

@@ -11,7 +11,8 @@ import json
 import sys
 
 import torch
-from transformers import AutoModelForCausalLM, MuseGlimmerAssistantModel
+from logits import load as load_target
+from transformers import MuseGlimmerAssistantModel
 from transformers.cache_utils import DFlashCache
 
 
@@ -25,19 +26,20 @@ def load(kind, folder):
 
 def guess(target, draft, text, block):
     streams = []
-    hooks = [layer.register_forward_hook(lambda _0, _1, out: streams.append(out)) for layer in target.model.layers]
+    layers = getattr(target.model, "language_model", target.model).layers
+    hooks = [layer.register_forward_hook(lambda _0, _1, out: streams.append(out)) for layer in layers]
     target(torch.tensor([text[:-1]]))
     for hook in hooks:
         hook.remove()
     features = torch.cat([streams[tap] for tap in draft.config.target_layer_ids], -1)
-    rows = target.get_input_embeddings()(torch.tensor([text[-1:] + [draft.config.mask_token_id] * (block - 1)]))
+    rows = target.get_input_embeddings().weight[torch.tensor([text[-1:] + [draft.config.mask_token_id] * (block - 1)])]
     cache = DFlashCache(config=draft.config)
     cache.set_previous_accepted_tokens(len(text) - 1)
     return target.lm_head(draft(rows, features, cache=cache).last_hidden_state)[0, 1:]
 
 
 def run(job):
-    target, draft = load(AutoModelForCausalLM, job["target"]), load(MuseGlimmerAssistantModel, job["draft"])
+    target, draft = load_target(job["target"]), load(MuseGlimmerAssistantModel, job["draft"])
     rows = torch.cat([guess(target, draft, text, job["block"]) for text in job["texts"]])
     return [[round(value, 4) for value in row] for row in rows[:, :: job["stride"]].tolist()]
 

@@ -13,7 +13,12 @@ import sys
 
 import gguf
 import torch
-from transformers import AutoModelForCausalLM
+from safetensors.torch import load_file
+from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageTextToText
+from transformers.integrations.mxfp4 import convert_moe_packed_tensors
+
+# Between the scores of the last expert that a token uses and the first that it does not.
+LEAST_GAP = 0.004
 
 
 def load_gguf_weights(model, path):
@@ -36,16 +41,48 @@ def rounded(values):
     return [round(value, 4) for value in values.tolist()]
 
 
-def run(job):
-    model, loading = AutoModelForCausalLM.from_pretrained(
-        job["folder"], dtype=torch.float32, attn_implementation="eager", output_loading_info=True
-    )
+def unpacked(tensors):
+    for name in [name.removesuffix("_blocks") for name in tensors if name.endswith("_blocks")]:
+        blocks, scales = tensors.pop(f"{name}_blocks"), tensors.pop(f"{name}_scales")
+        tensors[name] = convert_moe_packed_tensors(blocks, scales, dtype=torch.float32)
+    return tensors
+
+
+def load(folder):
+    settings = {"dtype": torch.float32, "attn_implementation": "eager"}
+    config = AutoConfig.from_pretrained(folder)
+    if hasattr(config, "quantization_config"):
+        del config.quantization_config
+        model = AutoModelForCausalLM.from_config(config, **settings).eval()
+        model.load_state_dict(unpacked(load_file(f"{folder}/model.safetensors")))
+        return model
+    kind = AutoModelForCausalLM
+    if hasattr(config, "vision_config"):
+        # The folder has no tower, and the default one is huge.
+        config.vision_config.update({"num_hidden_layers": 0, "layer_types": [], "hidden_size": 64})
+        config.update({"out_hidden_size": 8, "projector_hidden_size": 8})
+        kind = AutoModelForImageTextToText
+    model, loading = kind.from_pretrained(folder, config=config, output_loading_info=True, **settings)
+    loading["missing_keys"] = [key for key in loading["missing_keys"] if not key.startswith("model.vision_")]
     assert not any(loading.values()), loading
+    return model
+
+
+def least_gap(model, tokens):
+    used = model.config.num_experts_per_tok
+    scores = torch.cat(model(tokens[None], output_router_logits=True).router_logits).sort(descending=True).values
+    return (scores[:, used - 1] - scores[:, used]).min().item()
+
+
+def run(job):
+    model = load(job["folder"])
     if "gguf" in job:
         load_gguf_weights(model, job["gguf"])
     if "quantize" in job:
         quantize_weights(model, job["quantize"])
     tokens = torch.tensor(job["tokens"])
+    if hasattr(model.config, "num_experts_per_tok"):
+        assert least_gap(model, tokens) > LEAST_GAP, f"{job['name']}: two experts nearly tie, so take another seed"
     logits = model(tokens[None]).logits[0, :, : job["tokenCount"]]
     return {
         "logits": [rounded(logits[length - 1, :: job["stride"]]) for length in job["lengths"]],
@@ -53,6 +90,7 @@ def run(job):
     }
 
 
-torch.set_num_threads(1)
-with torch.no_grad():
-    json.dump({job["name"]: run(job) for job in json.load(sys.stdin)}, sys.stdout)
+if __name__ == "__main__":
+    torch.set_num_threads(1)
+    with torch.no_grad():
+        json.dump({job["name"]: run(job) for job in json.load(sys.stdin)}, sys.stdout)

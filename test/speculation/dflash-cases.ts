@@ -13,4 +13,5 @@ export const stride = 11;
 export const dflashCases: Record<string, { target: TinyOptions; window?: number; block: number }> = {
   'a whole block': { target: { family: 'qwen3', layers: 3 }, block: 8 },
   'a window, a short block and a target with its own head': { target: { tied: false }, window: 11, block: 5 },
+  'a target that norms its embedding and caps its logits': { target: { family: 'muse_glimmer' }, window: 11, block: 4 },
 };

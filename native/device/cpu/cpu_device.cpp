@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <array>
 
+#include "device/cpu/experts.h"
 #include "device/cpu/paged_attention.h"
-#include "device/cpu/tiles.h"
+#include "device/cpu/tiled_matrix.h"
+#include "device/cpu/tower_ops.h"
 #include "device/host_device.h"
 
 #if defined(__x86_64__) && !defined(REKINDLE_PORTABLE)
@@ -14,25 +16,11 @@
 namespace rekindle::cpu {
 namespace {
 
-struct TiledMatrix final : Matrix {
-  TiledMatrix(const MatrixSource& source, int tile_rows) : Matrix(source), layout{type, columns, tile_rows} {}
-  [[nodiscard]] int tile_count() const { return divide_up(rows, layout.tile_rows); }
-  [[nodiscard]] std::byte* tile(int index) const { return tiles + index * layout.tile_bytes(); }
-
-  TileLayout layout;
-  std::shared_ptr<MappedMemory> slab;
-  std::byte* tiles = nullptr;
-};
-
 // Two streams read faster while memory is the limit, but their larger tasks divide less evenly among many threads.
 int streams_for(const MatmulOp& op, int tokens, int tile_rows, int threads) {
   constexpr int kMostTokens = 2 * kTokenGroup, kLeastTilesPerThread = 8;
   return tokens <= kMostTokens && op.output.width >= kLeastTilesPerThread * tile_rows * threads ? 2 : 1;
 }
-
-struct alignas(64) CacheLine {
-  std::array<std::byte, 64> bytes;
-};
 
 class CpuDevice final : public HostDevice {
  public:
@@ -59,6 +47,12 @@ class CpuDevice final : public HostDevice {
       }
     });
     return matrix;
+  }
+
+  std::unique_ptr<ExpertSpace> make_expert_space(const ExpertShape& shape, int rows,
+                                                 std::span<const WeightType> /*input_readers*/,
+                                                 std::span<const WeightType> /*gated_readers*/) override {
+    return std::make_unique<Experts>(kernels_, pool(), shape, rows);
   }
 
   void embed(const Matrix& embedding, Floats& output) override {
@@ -125,6 +119,16 @@ class CpuDevice final : public HostDevice {
     });
   }
 
+  void normalize(Floats& values, const Floats& gain, float epsilon) override {
+    for_each_row(count(RowSet::kAll), [&](int row) {
+      kernels_.normalize(host(values).row(row), host(gain).row(0), values.width, epsilon, host(values).row(row));
+    });
+  }
+
+  void experts(const ExpertsOp& op) override { static_cast<Experts&>(op.space).run(op, count(RowSet::kAll)); }
+
+  TowerOps& tower_ops() override { return *tower_ops_; }
+
  private:
   void begin(const Batch& batch) override {
     HostDevice::begin(batch);
@@ -167,6 +171,7 @@ class CpuDevice final : public HostDevice {
 
   const Kernels& kernels_;
   PagedAttention attention_;
+  std::unique_ptr<TowerOps> tower_ops_ = make_tower_ops(kernels_, pool());
   std::array<std::vector<CacheLine>, kMaxProjections> inputs_;
   std::weak_ptr<MappedMemory> slab_;
   size_t slab_used_ = 0;

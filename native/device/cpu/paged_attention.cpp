@@ -29,6 +29,14 @@ class PagedAttention::Merger {
     for (int i = 0; i < queries_; i++) {
       outputs_[i] = head_of(op, host(op.output), *task.segment, task.kv_head, task.first_query + i);
       std::fill_n(outputs_[i], size_, 0.F);
+      if (op.gated) {
+        gates_[i] = head_of(op, host(op.qkv), *task.segment, task.kv_head, task.first_query + i) +
+                    (op.heads + 2 * store_of(op).shape.kv_heads) * size_;
+      }
+      if (op.sinks != nullptr) {
+        const int head = task.kv_head * group_size(op) + (task.first_query + i) % group_size(op);
+        totals_[i] = {host(*op.sinks).row(0)[head] * std::numbers::log2e_v<float>, 1};
+      }
     }
   }
 
@@ -46,6 +54,8 @@ class PagedAttention::Merger {
     for (int i = 0; i < queries_; i++) {
       const float scale = 1 / totals_[i].weight;
       for (float& value : std::span(outputs_[i], size_)) value *= scale;
+      if (gates_[i] == nullptr) continue;
+      for (int d = 0; d < size_; d++) outputs_[i][d] /= 1 + std::exp(-gates_[i][d]);
     }
   }
 
@@ -53,6 +63,7 @@ class PagedAttention::Merger {
   int queries_;
   int size_;
   std::array<float*, kMaxQueryRows> outputs_{};
+  std::array<const float*, kMaxQueryRows> gates_{};
   std::array<SoftmaxPart, kMaxQueryRows> totals_{};
 };
 
@@ -76,7 +87,7 @@ void PagedAttention::rotate_and_store(const AttentionOp& op, const Segment& segm
     const int row = segment.first_row + i, position = segment.position + i, slot = position % kPageTokens;
     const auto place = [&](float* head, const Floats* gain) {
       if (gain != nullptr) kernels_.normalize(head, host(*gain).row(0), size, op.epsilon, head);
-      angles_of_->rotate(head, &angles_[static_cast<size_t>(row) * size]);
+      if (op.rotates) angles_of_->rotate(head, &angles_[static_cast<size_t>(row) * size]);
     };
     for (int query = i * group; query < (i + 1) * group; query++)
       place(head_of(op, host(op.qkv), segment, kv_head, query), op.query_gain);

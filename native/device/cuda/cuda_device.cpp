@@ -4,36 +4,19 @@
 #include <limits>
 
 #include "device/cuda/kernels/attention.h"
-#include "device/cuda/kernels/matmul.h"
 #include "device/cuda/kernels/rows.h"
 #include "device/cuda/matrix.h"
+#include "device/cuda/products.h"
 #include "device/cuda/program.h"
 #include "device/cuda/resources.h"
 #include "device/cuda/sampler.h"
+#include "device/cuda/tower_ops.h"
 
 namespace rekindle::cuda {
 namespace {
 
 // For what is allocated after the KV budget is set: scratch space of attention and sampling, graphs, kernel code.
 constexpr size_t kReservedBytes = size_t{512} << 20;
-
-// The rows of an operation's floats, which must be as many and as wide as it takes them to be.
-float* rows_of(const Floats& floats, int rows, int width) {
-  require(floats.rows >= rows && floats.width == width, "an operation's floats have the wrong shape");
-  return static_cast<const CudaFloats&>(floats).row(0);
-}
-
-float* optional_rows_of(const Floats* floats, int rows, int width) {
-  return floats != nullptr ? rows_of(*floats, rows, width) : nullptr;
-}
-
-OperandView view_of(const Operand& operand, int rows, int width) {
-  const auto& own = static_cast<const CudaOperand&>(operand);
-  require(own.rows >= rows && own.width == width, "an operation's operand has the wrong shape");
-  return own.view();
-}
-
-const void* tiles_of(const Matrix& matrix) { return static_cast<const CudaMatrix&>(matrix).tiles.as(); }
 
 // Every thread uses the runtime's default card, so the device needs no set-up on the thread that drives it.
 class CudaDevice final : public Device {
@@ -68,6 +51,11 @@ class CudaDevice final : public Device {
   std::unique_ptr<KvStore> make_kv_store(const KvShape& shape, int pages) override {
     return std::make_unique<CudaKvStore>(stream_, shape, pages);
   }
+  std::unique_ptr<ExpertSpace> make_expert_space(const ExpertShape& shape, int rows,
+                                                 std::span<const WeightType> input_readers,
+                                                 std::span<const WeightType> gated_readers) override {
+    return std::make_unique<CudaExperts>(stream_, shape, rows, input_readers, gated_readers);
+  }
   std::unique_ptr<Program> make_program(const BatchLimits& limits, std::function<void()> operations) override {
     return std::make_unique<CudaProgram>(stream_, running_, limits, graphs_, std::move(operations));
   }
@@ -94,19 +82,7 @@ class CudaDevice final : public Device {
 
   void matmul(const MatmulOp& op) override {
     const int rows = count(op.rows);
-    if (rows == 0) return;
-    require(!op.parts.empty() && op.parts.size() <= kMaxProjections, "a product has no parts, or too many");
-    const int columns = op.parts.front().matrix->columns;
-    int width = 0;
-    for (const Projection& part : op.parts) {
-      require(part.matrix->columns == columns, "the parts of a product differ in their columns");
-      width += part.matrix->rows;
-    }
-    const OperandView input = view_of(op.input, rows, columns);
-    float* output = rows_of(op.output, rows, width);
-    multiply(op, InputForm::kCoarse, input.coarse, input.blocks, output);
-    multiply(op, InputForm::kFine, input.fine, input.blocks, output);
-    multiply(op, InputForm::kHalf, input.half, input.blocks, output);
+    if (rows > 0) multiply(stream_, op.parts, op.input, op.output, {rows});
   }
 
   void attention(const AttentionOp& op) override {
@@ -133,6 +109,26 @@ class CudaDevice final : public Device {
                      rows);
   }
 
+  void normalize(Floats& values, const Floats& gain, float epsilon) override {
+    const int rows = count(RowSet::kAll), width = values.width;
+    require(width % 8 == 0, "a width is not a multiple of 8");
+    const NormArgs args{.residual = rows_of(values, rows, width),
+                        .gain = rows_of(gain, 1, width),
+                        .width = width,
+                        .epsilon = epsilon,
+                        .output = {.blocks = ceil_div(width, kBlock)}};
+    launch_norm(stream_, args, rows);
+  }
+
+  void experts(const ExpertsOp& op) override { static_cast<CudaExperts&>(op.space).run(op, step()); }
+
+  void cap_logits(Floats& logits, float scale, float cap) override {
+    const int rows = count(RowSet::kScored);
+    if (rows > 0) launch_cap_logits(stream_, {rows_of(logits, rows, logits.width), rows * logits.width, scale, cap});
+  }
+
+  TowerOps& tower_ops() override { return *tower_ops_; }
+
   std::vector<Sample> sample(const Floats& logits, std::span<const SampleRequest> requests) override {
     return sampler_.sample(static_cast<const CudaFloats&>(logits), requests);
   }
@@ -145,23 +141,6 @@ class CudaDevice final : public Device {
   [[nodiscard]] const StepView& step() const { return program().step(); }
   [[nodiscard]] int count(RowSet rows) const { return rows == RowSet::kAll ? step().row_count : step().scored_count; }
 
-  // One launch for all parts that read this form of the input.
-  template <class Input>
-  void multiply(const MatmulOp& op, InputForm form, const Input* input, int blocks, float* output) {
-    MatmulArgs args{{}, input, blocks * (kBlock / Input::kValues), count(op.rows), op.output.width};
-    int used = 0;
-    for (const auto& [matrix, bias] : op.parts) {
-      if (input_form(matrix->type) == form) {
-        args.parts[used++] = {tiles_of(*matrix), optional_rows_of(bias, 1, matrix->rows), output, matrix->rows,
-                              matrix->type};
-      }
-      output += matrix->rows;
-    }
-    if (used == 0) return;
-    require(input != nullptr, "an operand was not made for the type of a matrix that reads it");
-    launch_matmul<Input>(stream_, args);
-  }
-
   AttentionArgs attention_args(const AttentionOp& op) {
     const auto& store = static_cast<const CudaKvStore&>(op.store);
     const auto& rope = static_cast<const CudaRope&>(op.rope);
@@ -171,10 +150,11 @@ class CudaDevice final : public Device {
     program().limit_positions(rope.positions);
     program().limit_pages(op.page_group, store.pages);
     const auto [queries, partials] = program().attention_scratch(op.heads, head_size);
-    return {.qkv = rows_of(op.qkv, rows, (op.heads + 2 * kv_heads) * head_size),
+    return {.qkv = rows_of(op.qkv, rows, ((op.gated ? 2 : 1) * op.heads + 2 * kv_heads) * head_size),
             .query_gain = optional_rows_of(op.query_gain, 1, head_size),
             .key_gain = optional_rows_of(op.key_gain, 1, head_size),
-            .rotation = rope.table(),
+            .rotation = op.rotates ? rope.table() : nullptr,
+            .sinks = optional_rows_of(op.sinks, 1, op.heads),
             .rows = step().rows,
             .tables = step().tables + op.page_group,
             .pages = store.layer(op.layer),
@@ -189,7 +169,8 @@ class CudaDevice final : public Device {
             .window = op.window > 0 ? op.window : std::numeric_limits<int>::max(),
             .epsilon = op.epsilon,
             .adjacent_pairs = rope.adjacent_pairs,
-            .whole_segments = op.whole_segments};
+            .whole_segments = op.whole_segments,
+            .gated = op.gated};
   }
 
   Card card_;
@@ -198,6 +179,7 @@ class CudaDevice final : public Device {
   ThreadPool pool_;
   Uploader uploader_;
   Sampler sampler_;
+  std::unique_ptr<TowerOps> tower_ops_ = make_tower_ops(stream_, card_.multiprocessors);
   CudaProgram* running_ = nullptr;
 };
 

@@ -15,6 +15,8 @@ class CudaMatrix final : public Matrix {
   const DeviceMemory tiles;
 };
 
+inline const void* tiles_of(const Matrix& matrix) { return static_cast<const CudaMatrix&>(matrix).tiles.as(); }
+
 // Each thread reads and repacks a piece while the others' pieces cross the bus.
 class Uploader {
  public:

@@ -67,6 +67,21 @@ CudaOperand::CudaOperand(const Stream& stream, int rows, int width, std::span<co
   }
 }
 
+float* rows_of(const Floats& floats, int rows, int width) {
+  require(floats.rows >= rows && floats.width == width, "an operation's floats have the wrong shape");
+  return static_cast<const CudaFloats&>(floats).row(0);
+}
+
+float* optional_rows_of(const Floats* floats, int rows, int width) {
+  return floats != nullptr ? rows_of(*floats, rows, width) : nullptr;
+}
+
+OperandView view_of(const Operand& operand, int rows, int width) {
+  const auto& own = static_cast<const CudaOperand&>(operand);
+  require(own.rows >= rows && own.width == width, "an operation's operand has the wrong shape");
+  return own.view();
+}
+
 CudaRope::CudaRope(const Stream& stream, ThreadPool& pool, const RopeSpec& spec, int positions)
     : positions(positions),
       pairs(static_cast<int>(spec.frequencies.size())),

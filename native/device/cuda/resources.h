@@ -43,6 +43,11 @@ class CudaOperand final : public Operand {
   DeviceMemory half_;
 };
 
+// The rows of an operation's floats, which must be as many and as wide as it takes them to be.
+float* rows_of(const Floats& floats, int rows, int width);
+float* optional_rows_of(const Floats* floats, int rows, int width);
+OperandView view_of(const Operand& operand, int rows, int width);
+
 // The host computes the table in doubles: a float angle is too coarse at far positions.
 class CudaRope final : public Rope {
  public:

@@ -40,7 +40,7 @@ void ModelDrafter::add_rows(Batch& batch, const Sequence& sequence, std::span<co
                             int end) {
   batch.segments.push_back({static_cast<int>(batch.tokens.size()), end - begin, begin, {sequence.lease.tables[0]}});
   for (int at = begin; at < end; at++)
-    batch.tokens.push_back(at < sequence.length() ? sequence.tokens[at] : guesses[at - sequence.length()].token);
+    batch.tokens.push_back(at < sequence.length() ? sequence.input_at(at) : guesses[at - sequence.length()].token);
   mark_read(sequence, begin, std::min(end, sequence.length()));
 }
 

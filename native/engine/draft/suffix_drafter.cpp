@@ -12,6 +12,7 @@ constexpr int kLongestMatch = 64;
 // off, so a match there counts as longer than it is.
 constexpr int kCopyMatch = 8, kNearby = 16, kNearbyBonus = 3;
 constexpr size_t kHistoryTokens = 1 << 15;
+// A picture's rows are negative too, and likewise end a guess.
 constexpr Token kEndOfReply = -1;
 
 struct Match {
@@ -31,7 +32,7 @@ Match best_match(std::span<const Token> text, std::span<const Token> tail, int e
     Match match{next};
     match.length = static_cast<int>(std::mismatch(before.rbegin(), before.rend(), tail.rbegin(), tail.rend()).first -
                                     before.rbegin());
-    if (match.length == 0 || text[next] == kEndOfReply) return;
+    if (match.length == 0 || text[next] < 0) return;
     if (expected_next > 0 && std::abs(next - expected_next) <= kNearby) {
       match.bonus = kNearbyBonus;
       match.detour = std::abs(next - expected_next);
@@ -65,7 +66,7 @@ void SuffixDrafter::fill(Draft& draft) const {
   for (int i = 0; match.length > 0 && i < draft.most; i++) {
     // A match that runs into the sequence's end is a loop.
     const Token token = text[match.next + i % (text.size() - match.next)];
-    if (token == kEndOfReply) return;
+    if (token < 0) return;
     const auto matched = static_cast<float>(match.score() + i);
     draft.guesses.push_back({token, matched / (matched + 3)});
   }

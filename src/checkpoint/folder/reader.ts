@@ -48,8 +48,14 @@ export function folderReader(folder: string): CheckpointReader {
 
   return {
     architecture() {
-      if (config.value('quantization_config')) {
-        config.refuse('quantization_config', 'but a folder must hold float weights; use the original or a GGUF');
+      if (
+        config.value('quantization_config') &&
+        config.object('quantization_config')?.value('quant_method') !== 'mxfp4'
+      ) {
+        config.refuse(
+          'quantization_config',
+          'but a folder must hold float or MXFP4 weights; use the original or a GGUF',
+        );
       }
       return config.text('model_type') ?? config.missing('model_type');
     },

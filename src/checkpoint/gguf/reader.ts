@@ -34,13 +34,15 @@ export function ggufReader(path: string): CheckpointReader {
     }),
     tokenizer: () => buildTokenizer(tokenizerKeys),
     tokenRoles(tokenizer, family) {
-      const spelledStops = family.chatProfiles
-        .filter(({ marker }) => tokenizer.idOf(marker) !== undefined)
-        .flatMap(({ stopTokens }) => stopTokens.map(tokenizer.idOf));
+      const profiles = family.chatProfiles.filter(({ marker }) => tokenizer.idOf(marker) !== undefined);
+      const spelledStops = profiles.flatMap(({ stopTokens }) => stopTokens.map(tokenizer.idOf));
+      const neverStop = profiles.flatMap(({ neverStop = [] }) => neverStop.map(tokenizer.idOf));
       return {
         ...specialIds(),
         addBos: tokenId('bos') !== undefined && addsBos(tokenizerKeys),
-        stopTokenIds: distinctIds([...['eos', 'eot', 'eom'].map(tokenId), ...spelledStops]),
+        stopTokenIds: distinctIds([...['eos', 'eot', 'eom'].map(tokenId), ...spelledStops]).filter(
+          (id) => !neverStop.includes(id),
+        ),
       };
     },
     chatTemplates: () => ({

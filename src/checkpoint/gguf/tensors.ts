@@ -1,7 +1,7 @@
 import { basename } from 'node:path';
 import { CheckpointError, quote } from '../../../models/error.js';
 import type { Tensor, TensorType } from '../../../models/spec.js';
-import { blockSizes } from '../../../models/tensor-table.js';
+import { blockSizes, byteSize } from '../../../models/tensor-table.js';
 import { checkExtents } from '../files.js';
 import { type GgufHeader, readGgufHeader, type TensorEntry } from './header.js';
 import { partPaths } from './split.js';
@@ -31,7 +31,7 @@ function tensorsOfPart({ path, fileBytes, tensors: entries }: GgufHeader): Tenso
     }
     return { name, file: path, offset, type, rows: outer.reduce((a, b) => a * b, 1), columns };
   });
-  checkExtents(tensors, fileBytes);
+  checkExtents(tensors, fileBytes, byteSize);
   return tensors;
 }
 

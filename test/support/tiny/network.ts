@@ -2,17 +2,19 @@
 import type { TensorType } from '../../../models/spec.js';
 import { isFloat } from '../../../models/tensor-table.js';
 import { encodeSafetensors, type GgufContents, type StoredTensor } from './encode.js';
+import { drawExperts, type ExpertOptions } from './experts.js';
+import { classNames, ggufArchitectures, ownConfig, ownGgufKeys, tinyQueryGain } from './families.js';
 import { tinyChatTemplate, tinyIds, tinyTokenizerJson, tinyTokenizerKeys, tinyTokens } from './tokenizer.js';
 import { encodeFloats, type FloatType, type QuantizedType, randomBlocks, randomFloats } from './values.js';
 
-export interface TinyOptions {
+export interface TinyOptions extends ExpertOptions {
   /** Default: `qwen3` with a window, else `llama`. */
-  family?: 'llama' | 'qwen2' | 'qwen3';
+  family?: 'llama' | 'qwen2' | 'qwen3' | 'qwen3_moe' | 'gpt_oss' | 'muse_glimmer';
   format?: 'folder' | 'gguf';
   seed?: number;
   /** Default: 2048. */
   context?: number;
-  /** Even layers slide over this many positions; odd ones see everything. */
+  /** Even layers slide over this many positions; odd ones see everything. Default: 37 where a family needs one. */
   window?: number;
   layers?: number;
   width?: number;
@@ -21,7 +23,7 @@ export interface TinyOptions {
   kvHeads?: number;
   /** Default: 64. */
   headSize?: number;
-  /** Default: true. */
+  /** Default: true, but for Muse Glimmer and the experts. */
   tied?: boolean;
   /** On every matrix of a `llama` layer. */
   biases?: boolean;
@@ -43,20 +45,26 @@ export const tinyRows = tinyTokens.length + 5;
 function settle(options: TinyOptions) {
   const given = Object.fromEntries(Object.entries(options).filter(([, value]) => value !== undefined)) as TinyOptions;
   const family = given.family ?? (given.window ? 'qwen3' : 'llama');
-  if (given.window && family === 'llama') throw new Error('only the qwen families have sliding windows');
+  if (given.window && ['llama', 'qwen3_moe'].includes(family)) throw new Error(`${family} has no sliding windows`);
+  const hasExperts = family === 'qwen3_moe' || family === 'gpt_oss';
   const sizes = { context: 2048, layers: 2, width: 128, ffnWidth: 256, heads: 4, kvHeads: 2, headSize: 64 };
   return {
     seed: 1,
     ...sizes,
-    tied: true,
+    ...(hasExperts && { ffnWidth: 96 }),
+    experts: 6,
+    usedExperts: 3,
+    window: family === 'gpt_oss' || family === 'muse_glimmer' ? 37 : undefined,
+    tied: !hasExperts && family !== 'muse_glimmer',
     type: 'BF16' as TensorType,
     chatTemplate: tinyChatTemplate,
     ...given,
     family,
+    hasExperts,
   };
 }
 
-type Settled = ReturnType<typeof settle>;
+export type Settled = ReturnType<typeof settle>;
 
 function slidingLayers({ layers, window }: Settled) {
   return Array.from({ length: layers }, (_, layer) => window !== undefined && layer % 2 === 0);
@@ -65,16 +73,23 @@ function slidingLayers({ layers, window }: Settled) {
 function drawTensors(model: Settled, naming: 'folder' | 'gguf') {
   const { family, seed, width, ffnWidth, headSize, type } = model;
   const tensors: StoredTensor[] = [];
-  const add = ([folder, gguf]: string[], kind: string, shape: number[], deviation: number, mean = 0) => {
+  const isMuse = family === 'muse_glimmer';
+  const add = ([folder, gguf]: string[], kind: string, shape: number[], deviation: number, mean = 0, less = 0) => {
     const count = shape.reduce((a, b) => a * b);
     const stored = shape.length === 2 || (naming === 'folder' && isFloat(type)) ? type : 'F32';
     const key = `${seed} ${gguf}.${kind}`;
     const data = isFloat(stored)
-      ? encodeFloats(randomFloats(key, count, deviation, mean), stored as FloatType)
+      ? encodeFloats(
+          randomFloats(key, count, deviation, mean).map((value) => value - less),
+          stored as FloatType,
+        )
       : randomBlocks(key, count, deviation, stored as QuantizedType);
-    tensors.push({ name: `${naming === 'gguf' ? gguf : folder}.${kind}`, type: stored, shape, data });
+    const inFolder = isMuse ? folder.replace(/^model\./, 'model.language_model.') : folder;
+    const name = naming === 'gguf' ? `${gguf}.${kind}` : `${inFolder}.${kind}`.replace('sinks.weight', 'sinks');
+    tensors.push({ name, type: stored, shape, data });
   };
   const gain = (names: string[], length: number) => add(names, 'weight', [length], 0.2, 1);
+  const layerGain = (names: string[]) => add(names, 'weight', [width], 0.2, 1, isMuse && naming === 'folder' ? 1 : 0);
   const linear = (names: string[], outputs: number, inputs: number, hasBias = model.biases) => {
     add(names, 'weight', [outputs, inputs], 1.1 / Math.sqrt(inputs));
     if (hasBias) add(names, 'bias', [outputs], 0.3);
@@ -83,15 +98,34 @@ function drawTensors(model: Settled, naming: 'folder' | 'gguf') {
   add(['model.embed_tokens', 'token_embd'], 'weight', [tinyRows, width], 2 / Math.sqrt(width));
   for (let layer = 0; layer < model.layers; layer++) {
     const names = (folder: string, gguf: string) => [`model.layers.${layer}.${folder}`, `blk.${layer}.${gguf}`];
-    const qkvBias = model.biases || family === 'qwen2';
-    gain(names('input_layernorm', 'attn_norm'), width);
+    const qkvBias = model.biases || family === 'qwen2' || family === 'gpt_oss';
+    layerGain(names('input_layernorm', 'attn_norm'));
     linear(names('self_attn.q_proj', 'attn_q'), model.heads * headSize, width, qkvBias);
     linear(names('self_attn.k_proj', 'attn_k'), model.kvHeads * headSize, width, qkvBias);
     linear(names('self_attn.v_proj', 'attn_v'), model.kvHeads * headSize, width, qkvBias);
-    if (family === 'qwen3') gain(names('self_attn.q_norm', 'attn_q_norm'), headSize);
-    if (family === 'qwen3') gain(names('self_attn.k_norm', 'attn_k_norm'), headSize);
-    linear(names('self_attn.o_proj', 'attn_output'), width, model.heads * headSize);
-    gain(names('post_attention_layernorm', 'ffn_norm'), width);
+    if (family.startsWith('qwen3')) gain(names('self_attn.q_norm', 'attn_q_norm'), headSize);
+    if (family.startsWith('qwen3')) gain(names('self_attn.k_norm', 'attn_k_norm'), headSize);
+    linear(
+      names('self_attn.o_proj', 'attn_output'),
+      width,
+      model.heads * headSize,
+      model.biases || family === 'gpt_oss',
+    );
+    layerGain(names('post_attention_layernorm', isMuse || family === 'gpt_oss' ? 'post_attention_norm' : 'ffn_norm'));
+    if (family === 'gpt_oss') add(names('self_attn.sinks', 'attn_sinks'), 'weight', [model.heads], 1, 2);
+    if (isMuse) {
+      linear(names('self_attn.gate_proj', 'attn_gate'), model.heads * headSize, width);
+      layerGain(names('pre_feedforward_layernorm', 'ffn_norm'));
+      layerGain(names('post_feedforward_layernorm', 'post_ffw_norm'));
+    }
+    if (isMuse && naming === 'gguf') {
+      add(names('', 'attn_q_norm'), 'weight', [headSize], 0, tinyQueryGain);
+      add(names('', 'attn_k_norm'), 'weight', [headSize], 0, 1);
+    }
+    if (model.hasExperts) {
+      tensors.push(...drawExperts(model, layer, naming));
+      continue;
+    }
     linear(names('mlp.gate_proj', 'ffn_gate'), ffnWidth, width);
     linear(names('mlp.up_proj', 'ffn_up'), ffnWidth, width);
     linear(names('mlp.down_proj', 'ffn_down'), width, ffnWidth);
@@ -117,16 +151,18 @@ export function tinyFolderTensors(options: TinyOptions = {}) {
 export function tinyConfig(options: TinyOptions = {}): Record<string, unknown> {
   const model = settle(options);
   const { family, window } = model;
-  return {
-    architectures: [`${family[0].toUpperCase()}${family.slice(1)}ForCausalLM`],
-    model_type: family,
+  const kind = { architectures: [classNames[family]], model_type: family };
+  const isDenseQwen = family === 'qwen2' || family === 'qwen3';
+  const config = {
     vocab_size: tinyRows,
     num_hidden_layers: model.layers,
     hidden_size: model.width,
     intermediate_size: model.ffnWidth,
     num_attention_heads: model.heads,
     num_key_value_heads: model.kvHeads,
-    ...((family === 'qwen3' || model.heads * model.headSize !== model.width) && { head_dim: model.headSize }),
+    ...((!['llama', 'qwen2'].includes(family) || model.heads * model.headSize !== model.width) && {
+      head_dim: model.headSize,
+    }),
     hidden_act: 'silu',
     max_position_embeddings: model.context,
     rms_norm_eps: normEpsilon,
@@ -137,10 +173,12 @@ export function tinyConfig(options: TinyOptions = {}): Record<string, unknown> {
     eos_token_id: tinyIds.imEnd,
     ...(model.biases && { attention_bias: true, mlp_bias: true }),
     // Real configs of these families name a window that they do not use.
-    ...(family !== 'llama' && { use_sliding_window: window !== undefined, sliding_window: window ?? 4 }),
-    ...(family !== 'llama' && { max_window_layers: 0 }),
+    ...(isDenseQwen && { use_sliding_window: window !== undefined, sliding_window: window ?? 4 }),
+    ...(isDenseQwen && { max_window_layers: 0 }),
     ...(window && { layer_types: slidingLayers(model).map((slides) => `${slides ? 'sliding' : 'full'}_attention`) }),
+    ...ownConfig(model, slidingLayers(model), ropeTheta),
   };
+  return family === 'muse_glimmer' ? { ...kind, text_config: config } : { ...kind, ...config };
 }
 
 /** The files by name. An object stands for its JSON. */
@@ -199,6 +237,7 @@ function llama3Divisors({ headSize, ropeScaling }: Settled): StoredTensor {
 export function tinyGguf(options: TinyOptions = {}): GgufContents {
   const model = settle(options);
   const { family, headSize, window } = model;
+  const architecture = ggufArchitectures[family] ?? family;
   const isLlama3 = model.ropeScaling?.rope_type === 'llama3';
   const scaling = isLlama3 ? undefined : model.ropeScaling;
   const keys = {
@@ -221,14 +260,17 @@ export function tinyGguf(options: TinyOptions = {}): GgufContents {
     'rope.scaling.yarn_beta_slow': scaling?.beta_slow,
     'rope.scaling.yarn_truncate': scaling?.truncate,
     'rope.scaling.yarn_attn_factor': scaling?.attention_factor,
+    ...ownGgufKeys(model),
   };
   const tensors = makeTensors(model, 'gguf').map((tensor) =>
-    family === 'llama' && /attn_[qk]\./.test(tensor.name) ? interleaveHalves(tensor, headSize) : tensor,
+    ['llama', 'muse_glimmer'].includes(family) && /attn_[qk]\./.test(tensor.name)
+      ? interleaveHalves(tensor, headSize)
+      : tensor,
   );
   return {
     metadata: {
-      'general.architecture': family,
-      ...Object.fromEntries(Object.entries(keys).map(([key, value]) => [`${family}.${key}`, value])),
+      'general.architecture': architecture,
+      ...Object.fromEntries(Object.entries(keys).map(([key, value]) => [`${architecture}.${key}`, value])),
       ...tinyTokenizerKeys(tinyRows),
       'tokenizer.chat_template': model.chatTemplate ?? undefined,
     },

@@ -27,7 +27,8 @@ struct AttentionArgs {
   const float* qkv;
   const float* query_gain;  // may be null, and so may the next
   const float* key_gain;
-  const float2* rotation;  // cosine and sine: [position][head_size / 2]
+  const float2* rotation;  // cosine and sine: [position][head_size / 2]; null for none
+  const float* sinks;      // may be null
   const StepRow* rows;
   const int* tables;  // from this page group's first entry
   void* pages;        // of this layer: [page][kv_heads]
@@ -43,6 +44,7 @@ struct AttentionArgs {
   float epsilon;
   bool adjacent_pairs;
   bool whole_segments;
+  bool gated;
 };
 
 void launch_rotate_store(const Stream& stream, const AttentionArgs& args, int rows);

@@ -16,9 +16,10 @@ DEVICE_INLINE int token_of(int element) {
   return element / 4 * 8 + static_cast<int>(threadIdx.x % 4) * 2 + element % 2;
 }
 
-DEVICE_INLINE void store(const MatmulArgs& a, const MatmulPart& part, int row, int token, float value) {
+DEVICE_INLINE void store(const MatmulArgs& a, const MatmulPart& part, int row, int token, float value, int expert = 0) {
   if (token >= a.tokens || row >= part.rows) return;
-  part.output[static_cast<size_t>(token) * a.output_stride + row] = part.bias ? value + part.bias[row] : value;
+  if (part.bias) value += part.bias[expert * part.rows + row];
+  part.output[static_cast<size_t>(token) * a.output_stride + row] = value;
 }
 
 // The part that this block works on, and its first row there.
@@ -39,7 +40,8 @@ struct Narrow {
   static constexpr int kRows = kTileRows, kTokens = kTileTokens * kTokenTiles, kResident = 2;
 
   template <class Tile>
-  static DEVICE_INLINE void sum_group(const MatmulArgs& a, const Tile* tiles, float (&sums)[4 * kTokenTiles][32]) {
+  static DEVICE_INLINE void sum_group(const MatmulArgs& a, const Tile* tiles, int filled,
+                                      float (&sums)[4 * kTokenTiles][32]) {
     using Input = typename Tile::Input;
     const int lane = threadIdx.x % 32, warp = threadIdx.x / 32, token = blockIdx.x * kTokens;
     const int begin = group_start(warp, a.row_tiles), end = group_start(warp + 1, a.row_tiles);
@@ -56,7 +58,7 @@ struct Narrow {
 #pragma unroll
       for (int n = 0; n < kTokenTiles; n++) {
         const Input& input = static_cast<const Input*>(a.input)[(token / 8 + n) * a.row_tiles + b];
-        current.accumulate(group[n], Inputs<Input>(input, lane, token + 8 * n + lane / 4 < a.tokens), lane);
+        current.accumulate(group[n], Inputs<Input>(input, lane, 8 * n + lane / 4 < filled), lane);
       }
       if (!kLoadsAhead && b + 1 < end) next.load(tiles[b + 1], lane);
     }
@@ -70,16 +72,23 @@ struct Narrow {
     const int lane = threadIdx.x % 32, warp = threadIdx.x / 32;
     int row;
     const MatmulPart& part = find_part<kRows>(a, row);
+    SlotTile slots{0, a.tokens - static_cast<int>(blockIdx.x) * kTokens};
+    if (a.slot_tiles) {
+      wait_for_previous_kernel();
+      slots = a.slot_tiles[blockIdx.x];
+      if (slots.filled == 0) return;
+    }
+    const size_t first = static_cast<size_t>((slots.expert * part.rows + row) / kTileRows) * a.row_tiles;
     visit_tile(Tag<Input>{}, part.type, [&]<class Tile>(Tag<Tile>) {
-      sum_group(a, static_cast<const Tile*>(part.tiles) + static_cast<size_t>(row / kTileRows) * a.row_tiles,
-                groups[warp]);
+      sum_group(a, static_cast<const Tile*>(part.tiles) + first, slots.filled, groups[warp]);
     });
     __syncthreads();
     if (warp >= 4 * kTokenTiles) return;
     float total = 0;
 #pragma unroll
     for (int g = 0; g < kGroups; g++) total += groups[g][warp][lane];
-    store(a, part, row + row_of(warp), blockIdx.x * kTokens + token_of(warp), total);
+    if (token_of(warp) >= slots.filled) return;
+    store(a, part, row + row_of(warp), blockIdx.x * kTokens + token_of(warp), total, slots.expert);
   }
 };
 
@@ -162,8 +171,9 @@ void launch_as(const Stream& stream, const MatmulArgs& args) {
 
 template <class Input>
 void launch_matmul(const Stream& stream, const MatmulArgs& args) {
-  if (args.tokens <= Narrow<1>::kTokens) return launch_as<Narrow<1>, Input>(stream, args);
-  if (args.tokens <= Wide::kTokens) return launch_as<Narrow<2>, Input>(stream, args);
+  const int tokens = args.slot_tiles != nullptr ? args.slots_per_tile : args.tokens;
+  if (tokens <= Narrow<1>::kTokens) return launch_as<Narrow<1>, Input>(stream, args);
+  if (tokens <= Wide::kTokens) return launch_as<Narrow<2>, Input>(stream, args);
   launch_as<Wide, Input>(stream, args);
 }
 

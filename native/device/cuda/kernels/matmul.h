@@ -17,6 +17,13 @@ struct MatmulPart {
   WeightType type;
 };
 
+// With experts, the rows of an operand are slots. Each tile of slots goes to one expert, and may not be full.
+struct alignas(8) SlotTile {
+  int expert;
+  int filled;
+};
+constexpr int slots_per_tile(int tokens) { return tokens <= kTileTokens ? kTileTokens : 2 * kTileTokens; }
+
 // Matrices that read the same form of one operand. Unused parts have no rows.
 struct MatmulArgs {
   MatmulPart parts[kMaxProjections];
@@ -24,6 +31,9 @@ struct MatmulArgs {
   int row_tiles;  // along one row
   int tokens;
   int output_stride;
+  // With experts: `tokens` counts slots, and a part's tiles and bias hold its rows once for each expert.
+  const SlotTile* slot_tiles = nullptr;
+  int slots_per_tile = 0;
 };
 
 template <class Input>

@@ -1,4 +1,6 @@
 // Merges each query's partial results in order, and writes the input of the output projection.
+#include <numbers>
+
 #include "device/cuda/kernels/attention.h"
 #include "device/cuda/kernels/operand_writer.h"
 #include "device/cuda/kernels/softmax.h"
@@ -37,7 +39,11 @@ __global__ void __launch_bounds__(kBlock) merge_kernel(AttentionArgs a) {
     merge_by<16>(partials, left, at % kHead, softmax, value);
     merge_by<3>(partials, left, at % kHead, softmax, value);
     merge_by<1>(partials, left, at % kHead, softmax, value);
+    if (a.sinks) softmax.merge(a.sinks[head] * std::numbers::log2e_v<float>, 1), value = softmax.blend(value, 0);
     value /= softmax.weight;
+    if (a.gated) {
+      value /= 1 + expf(-a.qkv[static_cast<size_t>(token) * a.qkv_stride + (a.heads + 2 * a.kv_heads) * kHead + at]);
+    }
   }
   reinterpret_cast<float*>(merged)[threadIdx.x] = value;
   __syncthreads();

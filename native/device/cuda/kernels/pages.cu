@@ -47,7 +47,8 @@ __global__ void __launch_bounds__(32 * kHeadsPerBlock) rotate_store_kernel(Atten
                                     : pages[head - a.heads].keys[slot];
 #pragma unroll
   for (int i = 0; i < kHeld; i += 2) {
-    const float2 r = a.rotation[static_cast<size_t>(row.position) * (kHead / 2) + pair_of(i)];
+    const float2 r =
+        a.rotation ? a.rotation[static_cast<size_t>(row.position) * (kHead / 2) + pair_of(i)] : float2{1, 0};
     target[index_of(i)] = to_half(v[i] * r.x - v[i + 1] * r.y);
     target[index_of(i + 1)] = to_half(v[i] * r.y + v[i + 1] * r.x);
   }

@@ -16,6 +16,14 @@ DEVICE_INLINE void load8_or_zeros(float (&v)[8], const float* row, int at, int w
   if (at < width) load8(v, row + at);
 }
 
+DEVICE_INLINE void store8(const float (&v)[8], float* to) {
+  reinterpret_cast<float4*>(to)[0] = {v[0], v[1], v[2], v[3]};
+  reinterpret_cast<float4*>(to)[1] = {v[4], v[5], v[6], v[7]};
+}
+
+// Unlike fminf, it keeps a NaN.
+DEVICE_INLINE float at_most(float value, float limit) { return value > limit ? limit : value; }
+
 // A block for each row. A thread keeps its first 8 values in registers, and in a wider row reads the others twice.
 __global__ void __launch_bounds__(kMaxNormThreads) norm_kernel(NormArgs a) {
   __shared__ float warp_sums[32];
@@ -52,14 +60,13 @@ __global__ void __launch_bounds__(kMaxNormThreads) norm_kernel(NormArgs a) {
   squares = warp_sum(lane < static_cast<int>(blockDim.x / 32) ? warp_sums[lane] : 0);
   const float scale = 1 / sqrtf(squares / static_cast<float>(a.width) + a.epsilon);
 
+  const bool in_place = !a.output.coarse && !a.output.fine && !a.output.half;
   for (int at = first; at < padded_width; at += stride) {
     if (at != first) load_sum(x, at), load8_or_zeros(gain, a.gain, at, a.width);
-    if (a.delta && !a.picked_rows && at < a.width) {
-      auto* sum = reinterpret_cast<float4*>(a.residual + row + at);
-      sum[0] = {x[0], x[1], x[2], x[3]}, sum[1] = {x[4], x[5], x[6], x[7]};
-    }
+    if (a.delta && !a.picked_rows && at < a.width) store8(x, a.residual + row + at);
 #pragma unroll
     for (int i = 0; i < 8; i++) x[i] *= scale * gain[i];
+    if (in_place && at < a.width) store8(x, a.residual + row + at);
     store_block(x, a.output, blockIdx.x, at / kBlock);
   }
 }
@@ -67,15 +74,30 @@ __global__ void __launch_bounds__(kMaxNormThreads) norm_kernel(NormArgs a) {
 __global__ void __launch_bounds__(kSwigluThreads) swiglu_kernel(SwigluArgs a) {
   let_next_kernel_start();
   wait_for_previous_kernel();
-  const int at = 8 * (blockIdx.x * kSwigluThreads + threadIdx.x), token = blockIdx.y;
-  if (at / kBlock >= a.output.blocks) return;
+  const int at = 8 * (blockIdx.x * kSwigluThreads + threadIdx.x);
+  const int token = a.picked_rows ? a.picked_rows[blockIdx.y] : static_cast<int>(blockIdx.y);
+  if (token < 0 || at / kBlock >= a.output.blocks) return;
   const float* row = a.gate_up + static_cast<size_t>(token) * 2 * a.width;
   float gate[8], up[8];
   load8_or_zeros(gate, row, at, a.width);
   load8_or_zeros(up, row + a.width, at, a.width);
 #pragma unroll
-  for (int i = 0; i < 8; i++) up[i] *= gate[i] / (1 + expf(-gate[i]));
+  for (int i = 0; i < 8; i++) {
+    if (const float limit = a.clamp.limit; limit > 0) {
+      gate[i] = at_most(gate[i], limit), up[i] = 1 - at_most(-at_most(up[i], limit), limit);
+    }
+    up[i] *= gate[i] / (1 + expf(-a.clamp.sharpness * gate[i]));
+  }
   store_block(up, a.output, token, at / kBlock);
+}
+
+__global__ void __launch_bounds__(kCopyThreads) cap_logits_kernel(CapLogitsArgs a) {
+  let_next_kernel_start();
+  wait_for_previous_kernel();
+  const int at = blockIdx.x * kCopyThreads + threadIdx.x;
+  if (at >= a.count) return;
+  const float scaled = a.logits[at] * a.scale;
+  a.logits[at] = a.cap > 0 ? a.cap * tanhf(scaled / a.cap) : scaled;
 }
 
 __global__ void __launch_bounds__(kCopyThreads) copy_rows_kernel(CopyRowsArgs a) {
@@ -95,6 +117,10 @@ void launch_norm(const Stream& stream, const NormArgs& args, int rows) {
 
 void launch_swiglu(const Stream& stream, const SwigluArgs& args, int rows) {
   stream.launch(swiglu_kernel, dim3(ceil_div(32 * args.output.blocks, kSwigluThreads), rows), kSwigluThreads, args);
+}
+
+void launch_cap_logits(const Stream& stream, const CapLogitsArgs& args) {
+  stream.launch(cap_logits_kernel, dim3(ceil_div(args.count, kCopyThreads)), kCopyThreads, args);
 }
 
 void launch_copy_rows(const Stream& stream, const CopyRowsArgs& args, int rows) {

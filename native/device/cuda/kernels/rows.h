@@ -3,6 +3,7 @@
 #include "device/cuda/kernels/step.h"
 #include "device/cuda/kernels/tiles.h"
 #include "device/cuda/runtime.h"
+#include "device/device.h"
 
 namespace rekindle::cuda {
 
@@ -22,7 +23,7 @@ struct NormArgs {
   const int* picked_rows;  // null for all rows, whose residual is then updated
   int width;
   float epsilon;
-  OperandView output;
+  OperandView output;  // with no form, the results replace the residual
 };
 void launch_norm(const Stream& stream, const NormArgs& args, int rows);
 
@@ -30,8 +31,18 @@ struct SwigluArgs {
   const float* gate_up;
   int width;  // of each half
   OperandView output;
+  const int* picked_rows = nullptr;  // of both; a negative one is skipped
+  SwigluClamp clamp{};
 };
 void launch_swiglu(const Stream& stream, const SwigluArgs& args, int rows);
+
+struct CapLogitsArgs {
+  float* logits;
+  int count;
+  float scale;
+  float cap;
+};
+void launch_cap_logits(const Stream& stream, const CapLogitsArgs& args);
 
 struct CopyRowsArgs {
   const float* from;

@@ -1,0 +1,95 @@
+/** How a model sees: the tower that the engine runs, and the recipe by which the worker prepares an image for it. */
+import type { ModelSource } from '../family.js';
+import type { Settings } from '../settings.js';
+import type { Linear, RopeSpec, Tensor } from '../spec.js';
+
+export type LayerNorm = Required<Linear>;
+
+export interface TowerLayer {
+  /** Patches see only those of their window, which is a square as large as the position table. */
+  windowed: boolean;
+  attentionNorm: LayerNorm;
+  query: Linear;
+  key: Linear;
+  value: Linear;
+  output: Linear;
+  ffnNorm: LayerNorm;
+  up: Linear;
+  down: Linear;
+}
+
+export interface TowerSpec {
+  heads: number;
+  /** In pixels. */
+  patchSize: number;
+  /** A cell of this many patches on each side becomes one row of the prompt. */
+  merge: number;
+  /** Of one picture. */
+  mostRows: number;
+  normEpsilon: number;
+  activation: 'gelu' | 'gelu_tanh';
+  /** Its columns are ordered by frame, channel, y and x. */
+  patch: Linear;
+  /** A square table, row by row, which is stretched over the grid of patches. */
+  positions: Tensor;
+  /** With `columns` it is stretched over the transposed grid, and still read in the patches' order. */
+  positionOrder: 'rows' | 'columns';
+  inputNorm?: LayerNorm;
+  /** Half of a head's pairs turn with the patch's column, and half with its row. */
+  rope?: { base: number; pairing: RopeSpec['pairing'] };
+  layers: TowerLayer[];
+  finalNorm: LayerNorm;
+  /** Whether a cell's patches lie end to end, or interleaved channel by channel. */
+  mergeOrder: 'patches' | 'channels';
+  /** With the activation between them. */
+  projector: Tensor[];
+  /** Of a last RMS norm without a gain. */
+  outputEpsilon?: number;
+}
+
+export interface Size {
+  width: number;
+  height: number;
+}
+
+/** One run of the tower. */
+export interface View extends Size {
+  /** Where it is cut from the resized image. Absent: all of that image, resized once more. */
+  corner?: { left: number; top: number };
+}
+
+export interface ImageLayout {
+  /** Each starts from the result of the one before. */
+  resizes: Size[];
+  /** What stands in the prompt: template text, and the rows of each view. */
+  pieces: Array<string | View>;
+}
+
+export interface ImageRecipe {
+  /** The token that the chat template writes for an image, and that stands in for each of its rows. */
+  placeholder: string;
+  /** Of one image, without the text around them. */
+  mostTokens: number;
+  layOut(size: Size): ImageLayout;
+}
+
+export interface Vision {
+  tower: TowerSpec;
+  recipe: ImageRecipe;
+}
+
+export interface VisionSource extends ModelSource {
+  /** A folder's settings for its image processor. A GGUF file has none. */
+  preprocessor: Settings;
+  /** The width and the norm's epsilon of the model that reads the rows. */
+  text: { width: number; normEpsilon: number };
+  maxTokens?: number;
+}
+
+export interface VisionFamily {
+  /** Its `model_type` in `config.json`, and its projector type in GGUF. */
+  architectures: string[];
+  /** The names of its tensors in a folder. */
+  tensorNames: RegExp;
+  describe(source: VisionSource): Vision;
+}

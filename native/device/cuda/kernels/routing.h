@@ -1,0 +1,48 @@
+// Sends rows to their experts and back. It all stays on the device, under grids that depend on the row count alone.
+#pragma once
+#include "device/cuda/kernels/matmul.h"
+#include "device/cuda/kernels/step.h"
+
+namespace rekindle::cuda {
+
+// The first three are [row][used], by ascending expert. A row that only pads the step has -1 for experts and slots.
+struct RoutingArgs {
+  int* experts;
+  float* shares;
+  int* slots;
+  SlotTile* tiles;
+  const float* scores;
+  const StepRow* rows;
+  Routing routing;
+  int row_count;
+};
+
+// At worst, every expert leaves one tile partly filled.
+constexpr int slot_tile_count(const Routing& routing, int rows) {
+  const int choices = rows * routing.used, most = choices / slots_per_tile(rows) + routing.experts;
+  return choices < most ? choices : most;
+}
+
+// Fills all four arrays.
+void launch_route(const Stream& stream, const RoutingArgs& args);
+
+// Copies each row of an operand to its slots.
+struct ScatterArgs {
+  OperandView from;
+  OperandView to;
+  const int* slots;
+  int used;
+};
+void launch_scatter(const Stream& stream, const ScatterArgs& args, int rows);
+
+struct MixArgs {
+  const float* results;  // [slot][width]
+  const float* shares;
+  const int* slots;
+  float* output;
+  int used;
+  int width;
+};
+void launch_mix(const Stream& stream, const MixArgs& args, int rows);
+
+}  // namespace rekindle::cuda

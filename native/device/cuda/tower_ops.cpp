@@ -1,0 +1,143 @@
+#include "device/cuda/tower_ops.h"
+
+#include <limits>
+#include <numeric>
+
+#include "device/cuda/kernels/attention.h"
+#include "device/cuda/kernels/rows.h"
+#include "device/cuda/kernels/tower.h"
+#include "device/cuda/resources.h"
+
+namespace rekindle::cuda {
+namespace {
+
+float* first_of(const Floats& floats, RowRange rows, int width) {
+  require(rows.first >= 0 && rows.count > 0 && rows.first + rows.count <= floats.rows && floats.width == width,
+          "a tower's floats have the wrong shape");
+  return static_cast<const CudaFloats&>(floats).row(rows.first);
+}
+
+OperandView output_of(const Operand& operand, int rows, int width) {
+  const auto& own = static_cast<const CudaOperand&>(operand);
+  require(own.rows >= rows && own.width == width, "a tower's operand has the wrong shape");
+  return own.view();
+}
+
+// Heads are padded with zeros to a size that attention has a kernel for.
+KvShape page_shape(const PatchShape& shape) { return {1, shape.heads, shape.head_size <= 64 ? 64 : 128}; }
+size_t query_bytes(const PatchShape& shape) {
+  return sizeof(uint16_t) * shape.rows * shape.heads * page_shape(shape).head_size;
+}
+size_t sum_bytes(const PatchShape& shape) {
+  return partial_bytes(page_shape(shape).head_size) * shape.rows * shape.heads;
+}
+
+struct CudaPatchStore final : PatchStore {
+  CudaPatchStore(const Stream& stream, const PatchShape& shape)
+      : shape(shape),
+        pages(stream, page_shape(shape), pages_for(shape.patches)),
+        table(sizeof(int) * pages.pages),
+        segment(sizeof(StepSegment)),
+        queries(query_bytes(shape)),
+        partials(sum_bytes(shape)) {
+    std::vector<int> ids(pages.pages);
+    std::iota(ids.begin(), ids.end(), kZeroPage + 1);
+    stream.upload(table.as(), ids.data(), table.size());
+    stream.wait();
+  }
+
+  [[nodiscard]] PatchArgs args(const Floats& input, int parts, const PatchRotation& rotation, RowRange slots) const {
+    require(slots.first >= 0 && slots.first + slots.count <= shape.patches && slots.count <= shape.rows,
+            "patches lie outside their store");
+    const Floats* angles = rotation.angles;
+    return {
+        .rows = first_of(input, {0, slots.count}, parts * shape.heads * shape.head_size),
+        .angles = angles != nullptr ? first_of(*angles, {rotation.first_row, slots.count}, shape.head_size) : nullptr,
+        .adjacent_pairs = rotation.adjacent_pairs,
+        .heads = shape.heads,
+        .head_size = shape.head_size,
+        .padded_size = pages.shape.head_size,
+        .position = slots.first,
+        .pages = pages.layer(0),
+        .queries = queries.as<uint16_t>(),
+        .segment = segment.as<StepSegment>(),
+        .partials = partials.as()};
+  }
+
+  const PatchShape shape;
+  CudaKvStore pages;
+  DeviceMemory table, segment, queries, partials;
+};
+
+class CudaTowerOps final : public TowerOps {
+ public:
+  CudaTowerOps(const Stream& stream, int multiprocessors) : stream_(stream), multiprocessors_(multiprocessors) {}
+
+  [[nodiscard]] size_t store_bytes(const PatchShape& shape) const override {
+    return page_shape(shape).page_bytes() * (pages_for(shape.patches) + 1) + query_bytes(shape) + sum_bytes(shape);
+  }
+
+  std::unique_ptr<PatchStore> make_store(const PatchShape& shape) override {
+    require(shape.head_size % 8 == 0 && shape.head_size <= 128, "a tower's head size is not a multiple of 8 up to 128");
+    return std::make_unique<CudaPatchStore>(stream_, shape);
+  }
+
+  void add(const Floats& delta, Floats& stream, RowRange rows) override {
+    const int width = stream.width;
+    float* sums = first_of(stream, rows, width);
+    launch_copy_rows(stream_, {sums, first_of(delta, {0, rows.count}, width), sums, width, width}, rows.count);
+  }
+
+  void layer_norm(const LayerNormOp& op) override {
+    const int width = op.stream.width;
+    const OperandView output = op.output != nullptr ? output_of(*op.output, op.rows.count, width) : OperandView{};
+    launch_layer_norm(stream_,
+                      {first_of(op.stream, op.rows, width), first_of(op.gain, {0, 1}, width),
+                       first_of(op.bias, {0, 1}, width), width, op.epsilon, output},
+                      op.rows.count);
+  }
+
+  void activate(const Floats& input, int rows, Activation activation, Operand& output) override {
+    const int width = input.width;
+    launch_activate(stream_, {first_of(input, {0, rows}, width), width, activation, output_of(output, rows, width)},
+                    rows);
+  }
+
+  void store(const StorePatchesOp& op) override {
+    const auto& store = static_cast<const CudaPatchStore&>(op.store);
+    launch_store_patches(stream_, store.args(op.keys_values, 2, op.rotation, op.slots), op.slots.count);
+  }
+
+  // The queries pass for a whole segment that ends at the last slot, so each of them sees every slot.
+  void attend(const AttendPatchesOp& op) override {
+    const auto& store = static_cast<const CudaPatchStore&>(op.store);
+    PatchArgs args = store.args(op.queries, 1, op.rotation, {op.slots - op.rows, op.rows});
+    args.output = output_of(op.output, op.rows, op.queries.width);
+    launch_place_queries(stream_, args, op.rows);
+    launch_attend(stream_,
+                  {.tables = store.table.as<int>(),
+                   .pages = args.pages,
+                   .queries = args.queries,
+                   .partials = store.partials.as(),
+                   .page_groups = 1,
+                   .heads = args.heads,
+                   .kv_heads = args.heads,
+                   .head_size = args.padded_size,
+                   .window = std::numeric_limits<int>::max(),
+                   .whole_segments = true},
+                  {args.segment, 1, op.rows, 1, true}, multiprocessors_);
+    launch_finish_patches(stream_, args, op.rows);
+  }
+
+ private:
+  const Stream& stream_;
+  int multiprocessors_;
+};
+
+}  // namespace
+
+std::unique_ptr<TowerOps> make_tower_ops(const Stream& stream, int multiprocessors) {
+  return std::make_unique<CudaTowerOps>(stream, multiprocessors);
+}
+
+}  // namespace rekindle::cuda

@@ -1,0 +1,11 @@
+#pragma once
+#include <memory>
+
+#include "device/cuda/runtime.h"
+#include "device/tower_ops.h"
+
+namespace rekindle::cuda {
+
+std::unique_ptr<TowerOps> make_tower_ops(const Stream& stream, int multiprocessors);
+
+}  // namespace rekindle::cuda

@@ -1,0 +1,52 @@
+// A vision tower as data. models/vision/spec.ts explains the fields.
+#pragma once
+#include <optional>
+#include <vector>
+
+#include "device/tower_ops.h"
+
+namespace rekindle {
+
+// A weight and a bias, of a product or of a LayerNorm.
+struct AffineSpec {
+  MatrixSource weight;
+  std::optional<MatrixSource> bias;
+};
+
+struct TowerLayerSpec {
+  bool windowed = false;
+  AffineSpec attention_norm, query, key, value, output;
+  AffineSpec ffn_norm, up, down;
+};
+
+struct TowerSpec {
+  int heads = 0;
+  int patch_size = 0;
+  int merge = 0;
+  int most_rows = 0;
+  float norm_epsilon = 0;
+  Activation activation = Activation::kGelu;
+  AffineSpec patch;
+  MatrixSource positions;
+  bool positions_by_columns = false;
+  std::optional<AffineSpec> input_norm;
+  double rope_base = 0;  // 0 for no rotation
+  bool adjacent_pairs = false;
+  std::vector<TowerLayerSpec> layers;
+  AffineSpec final_norm;
+  bool merges_by_channel = false;
+  std::vector<MatrixSource> projector;
+  float output_epsilon = 0;  // 0 for no norm
+
+  [[nodiscard]] int width() const { return positions.columns; }
+  [[nodiscard]] int head_size() const { return width() / heads; }
+  [[nodiscard]] int ffn_width() const { return layers.front().up.weight.rows; }
+  [[nodiscard]] int patch_values() const { return 3 * patch_size * patch_size; }
+  [[nodiscard]] int table_side() const;
+
+  // Throws unless all shapes fit together, and the rows that come out are of this width.
+  void validate(int output_width) const;
+  [[nodiscard]] size_t weight_bytes() const;
+};
+
+}  // namespace rekindle

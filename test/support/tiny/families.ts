@@ -1,0 +1,72 @@
+/** The settings that only some families of tiny networks have. */
+import type { Settled } from './network.js';
+
+export const classNames = {
+  llama: 'LlamaForCausalLM',
+  qwen2: 'Qwen2ForCausalLM',
+  qwen3: 'Qwen3ForCausalLM',
+  qwen3_moe: 'Qwen3MoeForCausalLM',
+  gpt_oss: 'GptOssForCausalLM',
+  muse_glimmer: 'MuseGlimmerForConditionalGeneration',
+};
+
+export const ggufArchitectures: Record<string, string> = {
+  qwen3_moe: 'qwen3moe',
+  gpt_oss: 'gpt-oss',
+  muse_glimmer: 'muse-glimmer',
+};
+
+export const tinyQueryGain = 1.75;
+/** The cap is low enough to bend most logits. */
+const [logitScale, logitCap] = [1.25, 4.5];
+
+export function ownConfig(model: Settled, slides: boolean[], theta: number): Record<string, unknown> {
+  const { family, window, experts, usedExperts } = model;
+  if (family === 'muse_glimmer') {
+    return {
+      model_type: 'muse_glimmer_text',
+      hidden_act: undefined,
+      rope_theta: undefined,
+      rope_scaling: undefined,
+      rope_parameters: { rope_type: 'default', rope_theta: theta },
+      layer_rope_theta: slides.map((local) => (local ? theta : 0)),
+      sliding_window: window,
+      qk_scale_factor: tinyQueryGain,
+      output_multiplier: logitScale,
+      final_logit_softcapping: logitCap,
+    };
+  }
+  if (family === 'gpt_oss') {
+    return {
+      num_local_experts: experts,
+      num_experts_per_tok: usedExperts,
+      sliding_window: window,
+      ...(model.expertType === 'MXFP4' && { quantization_config: { quant_method: 'mxfp4' } }),
+    };
+  }
+  if (family !== 'qwen3_moe') return {};
+  return {
+    num_experts: experts,
+    num_experts_per_tok: usedExperts,
+    intermediate_size: 8,
+    moe_intermediate_size: model.ffnWidth,
+    norm_topk_prob: !model.softmaxOverAll,
+  };
+}
+
+/** Those that llama.cpp's converter writes, and no others. */
+export function ownGgufKeys(model: Settled): Record<string, unknown> {
+  const { family, headSize } = model;
+  if (family === 'muse_glimmer') {
+    const headSizes = { 'attention.key_length': headSize, 'attention.value_length': headSize };
+    return { ...headSizes, logit_scale: logitScale, final_logit_softcapping: logitCap };
+  }
+  if (!model.hasExperts) return {};
+  return {
+    expert_count: model.experts,
+    expert_used_count: model.usedExperts,
+    expert_feed_forward_length: model.ffnWidth,
+    'attention.sliding_window_pattern': undefined,
+    'rope.scaling.yarn_truncate': undefined,
+  };
+}
