@@ -78,6 +78,19 @@ export interface ModelFacts {
     | undefined;
   /** For people: where guesses come from. */
   drafts: string;
+  /** Absent for a model that cannot see. */
+  vision?: VisionFacts | undefined;
+}
+
+export interface VisionFacts {
+  /** What the chat template writes for an image. In a prompt, an image segment takes its place. */
+  placeholder: string;
+  /** Of one image, without the tokens that frame it. */
+  maxTokens: number;
+  /** For people: where the tower came from. */
+  source: string;
+  /** Set aside for encoding, beside the weights. */
+  workingBytes: number;
 }
 
 export interface EmbeddingFacts {
@@ -119,6 +132,9 @@ export interface Segment {
     /** Spellings of control tokens stay text. */
     { $case: "literalText"; value: string }
     | { $case: "ids"; value: TokenIds }
+    | //
+    /** It becomes its rows, with the tokens that the model wants around them. A prompt cannot end with a row. */
+    { $case: "image"; value: Image }
     | undefined;
   /** Set on the segment with which a message starts: its index among the request's messages. */
   messageIndex?: number | undefined;
@@ -126,6 +142,20 @@ export interface Segment {
 
 export interface TokenIds {
   ids: number[];
+}
+
+export interface Image {
+  /** "base64". */
+  encoding: string;
+  /** Such as "image/png". */
+  mimeType: string;
+  /** The file as the client sent it: not yet upright, in sRGB or on white. */
+  data: string;
+}
+
+export interface ImageVerdict {
+  /** A clause that says why not, such as "it is empty". Empty for a good image. */
+  refusal: string;
 }
 
 export interface TokenCount {
@@ -213,6 +243,7 @@ export const Refusal_Kind = {
   INVALID_LOGIT_BIAS: 2,
   INVALID_GRAMMAR: 3,
   QUEUE_FULL: 4,
+  INVALID_IMAGE: 5,
   UNRECOGNIZED: -1,
 } as const;
 
@@ -224,6 +255,7 @@ export namespace Refusal_Kind {
   export type INVALID_LOGIT_BIAS = typeof Refusal_Kind.INVALID_LOGIT_BIAS;
   export type INVALID_GRAMMAR = typeof Refusal_Kind.INVALID_GRAMMAR;
   export type QUEUE_FULL = typeof Refusal_Kind.QUEUE_FULL;
+  export type INVALID_IMAGE = typeof Refusal_Kind.INVALID_IMAGE;
   export type UNRECOGNIZED = typeof Refusal_Kind.UNRECOGNIZED;
 }
 
@@ -326,6 +358,8 @@ export interface Stats {
   cachedPages: number;
   steps: number;
   preemptions: number;
+  /** Runs of the vision tower: one for an image, or for each of its tiles. */
+  encodedPictures: number;
 }
 
 function createBaseDone(): Done {
@@ -477,6 +511,7 @@ function createBaseModelFacts(): ModelFacts {
     notes: [],
     embedding: undefined,
     drafts: "",
+    vision: undefined,
   };
 }
 
@@ -539,6 +574,9 @@ export const ModelFacts: MessageFns<ModelFacts> = {
     }
     if (message.drafts !== "") {
       writer.uint32(146).string(message.drafts);
+    }
+    if (message.vision !== undefined) {
+      VisionFacts.encode(message.vision, writer.uint32(154).fork()).join();
     }
     return writer;
   },
@@ -710,6 +748,14 @@ export const ModelFacts: MessageFns<ModelFacts> = {
             message.drafts = reader.string();
             continue;
           }
+          case 19: {
+            if (tag !== 154) {
+              break;
+            }
+
+            message.vision = VisionFacts.decode(reader, reader.uint32());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -749,6 +795,100 @@ export const ModelFacts: MessageFns<ModelFacts> = {
       ? EmbeddingFacts.fromPartial(object.embedding)
       : undefined;
     message.drafts = object.drafts ?? "";
+    message.vision = (object.vision !== undefined && object.vision !== null)
+      ? VisionFacts.fromPartial(object.vision)
+      : undefined;
+    return message;
+  },
+};
+
+function createBaseVisionFacts(): VisionFacts {
+  return { placeholder: "", maxTokens: 0, source: "", workingBytes: 0 };
+}
+
+export const VisionFacts: MessageFns<VisionFacts> = {
+  encode(message: VisionFacts, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.placeholder !== "") {
+      writer.uint32(10).string(message.placeholder);
+    }
+    if (message.maxTokens !== 0) {
+      writer.uint32(16).uint32(message.maxTokens);
+    }
+    if (message.source !== "") {
+      writer.uint32(26).string(message.source);
+    }
+    if (message.workingBytes !== 0) {
+      writer.uint32(32).uint64(message.workingBytes);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): VisionFacts {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseVisionFacts();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.placeholder = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 16) {
+              break;
+            }
+
+            message.maxTokens = reader.uint32();
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.source = reader.string();
+            continue;
+          }
+          case 4: {
+            if (tag !== 32) {
+              break;
+            }
+
+            message.workingBytes = longToNumber(reader.uint64());
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create<I extends Exact<DeepPartial<VisionFacts>, I>>(base?: I): VisionFacts {
+    return VisionFacts.fromPartial(base ?? ({} as any));
+  },
+  fromPartial<I extends Exact<DeepPartial<VisionFacts>, I>>(object: I): VisionFacts {
+    const message = createBaseVisionFacts();
+    message.placeholder = object.placeholder ?? "";
+    message.maxTokens = object.maxTokens ?? 0;
+    message.source = object.source ?? "";
+    message.workingBytes = object.workingBytes ?? 0;
     return message;
   },
 };
@@ -1097,6 +1237,9 @@ export const Segment: MessageFns<Segment> = {
       case "ids":
         TokenIds.encode(message.content.value, writer.uint32(26).fork()).join();
         break;
+      case "image":
+        Image.encode(message.content.value, writer.uint32(42).fork()).join();
+        break;
     }
     if (message.messageIndex !== undefined) {
       writer.uint32(32).uint32(message.messageIndex);
@@ -1141,6 +1284,14 @@ export const Segment: MessageFns<Segment> = {
             message.content = { $case: "ids", value: TokenIds.decode(reader, reader.uint32()) };
             continue;
           }
+          case 5: {
+            if (tag !== 42) {
+              break;
+            }
+
+            message.content = { $case: "image", value: Image.decode(reader, reader.uint32()) };
+            continue;
+          }
           case 4: {
             if (tag !== 32) {
               break;
@@ -1182,6 +1333,12 @@ export const Segment: MessageFns<Segment> = {
       case "ids": {
         if (object.content?.value !== undefined && object.content?.value !== null) {
           message.content = { $case: "ids", value: TokenIds.fromPartial(object.content.value) };
+        }
+        break;
+      }
+      case "image": {
+        if (object.content?.value !== undefined && object.content?.value !== null) {
+          message.content = { $case: "image", value: Image.fromPartial(object.content.value) };
         }
         break;
       }
@@ -1256,6 +1413,140 @@ export const TokenIds: MessageFns<TokenIds> = {
   fromPartial<I extends Exact<DeepPartial<TokenIds>, I>>(object: I): TokenIds {
     const message = createBaseTokenIds();
     message.ids = object.ids?.map((e) => e) || [];
+    return message;
+  },
+};
+
+function createBaseImage(): Image {
+  return { encoding: "", mimeType: "", data: "" };
+}
+
+export const Image: MessageFns<Image> = {
+  encode(message: Image, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.encoding !== "") {
+      writer.uint32(10).string(message.encoding);
+    }
+    if (message.mimeType !== "") {
+      writer.uint32(18).string(message.mimeType);
+    }
+    if (message.data !== "") {
+      writer.uint32(26).string(message.data);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Image {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseImage();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.encoding = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.mimeType = reader.string();
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.data = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create<I extends Exact<DeepPartial<Image>, I>>(base?: I): Image {
+    return Image.fromPartial(base ?? ({} as any));
+  },
+  fromPartial<I extends Exact<DeepPartial<Image>, I>>(object: I): Image {
+    const message = createBaseImage();
+    message.encoding = object.encoding ?? "";
+    message.mimeType = object.mimeType ?? "";
+    message.data = object.data ?? "";
+    return message;
+  },
+};
+
+function createBaseImageVerdict(): ImageVerdict {
+  return { refusal: "" };
+}
+
+export const ImageVerdict: MessageFns<ImageVerdict> = {
+  encode(message: ImageVerdict, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.refusal !== "") {
+      writer.uint32(10).string(message.refusal);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): ImageVerdict {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseImageVerdict();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.refusal = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create<I extends Exact<DeepPartial<ImageVerdict>, I>>(base?: I): ImageVerdict {
+    return ImageVerdict.fromPartial(base ?? ({} as any));
+  },
+  fromPartial<I extends Exact<DeepPartial<ImageVerdict>, I>>(object: I): ImageVerdict {
+    const message = createBaseImageVerdict();
+    message.refusal = object.refusal ?? "";
     return message;
   },
 };
@@ -2810,7 +3101,17 @@ export const SessionRequest: MessageFns<SessionRequest> = {
 };
 
 function createBaseStats(): Stats {
-  return { waiting: 0, running: 0, sessions: 0, totalPages: 0, freePages: 0, cachedPages: 0, steps: 0, preemptions: 0 };
+  return {
+    waiting: 0,
+    running: 0,
+    sessions: 0,
+    totalPages: 0,
+    freePages: 0,
+    cachedPages: 0,
+    steps: 0,
+    preemptions: 0,
+    encodedPictures: 0,
+  };
 }
 
 export const Stats: MessageFns<Stats> = {
@@ -2838,6 +3139,9 @@ export const Stats: MessageFns<Stats> = {
     }
     if (message.preemptions !== 0) {
       writer.uint32(64).uint64(message.preemptions);
+    }
+    if (message.encodedPictures !== 0) {
+      writer.uint32(72).uint64(message.encodedPictures);
     }
     return writer;
   },
@@ -2919,6 +3223,14 @@ export const Stats: MessageFns<Stats> = {
             message.preemptions = longToNumber(reader.uint64());
             continue;
           }
+          case 9: {
+            if (tag !== 72) {
+              break;
+            }
+
+            message.encodedPictures = longToNumber(reader.uint64());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -2944,6 +3256,7 @@ export const Stats: MessageFns<Stats> = {
     message.cachedPages = object.cachedPages ?? 0;
     message.steps = object.steps ?? 0;
     message.preemptions = object.preemptions ?? 0;
+    message.encodedPictures = object.encodedPictures ?? 0;
     return message;
   },
 };
@@ -2967,6 +3280,16 @@ export const WorkerService = {
     requestDeserialize: (value: Buffer): Prompt => Prompt.decode(value),
     responseSerialize: (value: TokenCount): Buffer => Buffer.from(TokenCount.encode(value).finish()),
     responseDeserialize: (value: Buffer): TokenCount => TokenCount.decode(value),
+  },
+  /** Decodes the image, and says whether a prompt may hold it. */
+  checkImage: {
+    path: "/rekindle.v1.Worker/CheckImage" as const,
+    requestStream: false as const,
+    responseStream: false as const,
+    requestSerialize: (value: Image): Buffer => Buffer.from(Image.encode(value).finish()),
+    requestDeserialize: (value: Buffer): Image => Image.decode(value),
+    responseSerialize: (value: ImageVerdict): Buffer => Buffer.from(ImageVerdict.encode(value).finish()),
+    responseDeserialize: (value: Buffer): ImageVerdict => ImageVerdict.decode(value),
   },
   /**
    * Answers with an Admission, then Pieces, then one Closing; or with one Refusal.
@@ -3031,6 +3354,8 @@ export const WorkerService = {
 export interface WorkerServer extends UntypedServiceImplementation {
   describe: handleUnaryCall<DescribeRequest, ModelFacts>;
   countTokens: handleUnaryCall<Prompt, TokenCount>;
+  /** Decodes the image, and says whether a prompt may hold it. */
+  checkImage: handleUnaryCall<Image, ImageVerdict>;
   /**
    * Answers with an Admission, then Pieces, then one Closing; or with one Refusal.
    * One that ends before it is admitted answers with the Closing alone. Dropping the call cancels the generation.
@@ -3078,6 +3403,19 @@ export interface WorkerClient extends Client {
     metadata: Metadata,
     options: Partial<CallOptions>,
     callback: (error: ServiceError | null, response: TokenCount) => void,
+  ): ClientUnaryCall;
+  /** Decodes the image, and says whether a prompt may hold it. */
+  checkImage(request: Image, callback: (error: ServiceError | null, response: ImageVerdict) => void): ClientUnaryCall;
+  checkImage(
+    request: Image,
+    metadata: Metadata,
+    callback: (error: ServiceError | null, response: ImageVerdict) => void,
+  ): ClientUnaryCall;
+  checkImage(
+    request: Image,
+    metadata: Metadata,
+    options: Partial<CallOptions>,
+    callback: (error: ServiceError | null, response: ImageVerdict) => void,
   ): ClientUnaryCall;
   /**
    * Answers with an Admission, then Pieces, then one Closing; or with one Refusal.

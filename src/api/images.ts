@@ -1,9 +1,20 @@
-import { RequestError } from '../turn/errors.js';
+/** What the wire APIs share in handing images to the turn core, which alone decides on them. */
+import type { GivenImage, TextMessage } from '../turn/conversation.js';
+import { IMAGE_NOTE } from '../turn/images/gate.js';
 
-export const IMAGE_NOTE = '[An image was left out here, because the model cannot see images.]';
+export type ContentPart = string | GivenImage;
 
-/** Clients resend their history, so refusing an image that a reply has followed would fail every later turn. */
-export function textForImage(param: string, isHistory: boolean): string {
-  if (isHistory) return IMAGE_NOTE;
-  throw new RequestError(400, 'invalid_image', `${param} is an image, and this model has no vision.`, param);
+export function joinParts(parts: ContentPart[]): Pick<TextMessage, 'content' | 'images'> {
+  let content = '';
+  const images: NonNullable<TextMessage['images']> = [];
+  for (const part of parts) {
+    if (typeof part === 'string') content += part;
+    else images.push({ ...part, offset: content.length });
+  }
+  return images.length > 0 ? { content, images } : { content };
+}
+
+/** For the model's own replies, which hold no images. */
+export function textOfParts(parts: ContentPart[]): string {
+  return parts.map((part) => (typeof part === 'string' ? part : IMAGE_NOTE)).join('');
 }

@@ -16,7 +16,7 @@ import { describeWeights, quantizeAtLoad } from './weights.js';
 
 export type * from './types.js';
 
-function dataFolder(dataPath: string): string {
+export function dataFolder(dataPath: string): string {
   const stats = statIfPresent(dataPath);
   if (!stats) throw new CheckpointError(`the data path ${dataPath} does not exist`);
   return resolve(stats.isDirectory() ? dataPath : dirname(dataPath));

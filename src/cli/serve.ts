@@ -1,6 +1,7 @@
 import { Command, InvalidArgumentError, Option } from 'commander';
 import { type ToolParserName, toolParserNames } from '../dialects/contract.js';
 import type { WorkerSettings } from '../supervisor/arguments.js';
+import { IMAGE_POLICIES, type ImagePolicy } from '../turn/images/data-url.js';
 import { DEFAULT_LIMITS } from '../turn/limits.js';
 import { byteSize, decimal, integer, nonEmpty, writeOneLine } from './flag-values.js';
 
@@ -29,6 +30,8 @@ export interface ServeFlags extends WorkerFlags {
   maxJsonDepth: number;
   maxMessages: number;
   maxTools: number;
+  maxImages: number;
+  imagePolicy: ImagePolicy;
   templateTimeout: number;
   maxUnreadBytes: number;
   transcriptMemory: number;
@@ -87,9 +90,14 @@ function addEngineFlags(command: Command): void {
     .option('--dflash-n-draft <count>', 'the most of its guesses to check; 0 for all', integer(0), 0)
     .option('--dflash-draft-argmax', "guess each row's top token", true)
     .option('--no-dflash-draft-argmax', 'sample the guesses')
-    .optionsGroup('Passed on to the worker, which has no vision in this release:')
-    .option('--max-image-bytes <size>', 'the decoded size of one image', byteSize, 20 * 2 ** 20)
-    .option('--pos-embed-path <file>', 'a vision position table');
+    .optionsGroup('Images:')
+    .option('--mmproj-path <file>', 'a vision projector (default: one beside a GGUF model)', nonEmpty)
+    .addOption(choice('--image-policy <policy>', 'which forms of image are taken', IMAGE_POLICIES).default('openai'))
+    .option('--max-image-tokens <count>', "shrinks large images further (default: the model's)", integer(1))
+    .option('--max-images <count>', 'images in a request', integer(0), DEFAULT_LIMITS.images)
+    .option('--max-image-pixels <count>', 'pixels in one image (default: 64000000)', integer(1))
+    .option('--max-image-bytes <size>', "the size of one image's file", byteSize, DEFAULT_LIMITS.imageBytes)
+    .option('--pos-embed-path <file>', "replaces the vision tower's position table");
 }
 
 function addServerFlags(command: Command): void {

@@ -20,7 +20,11 @@ interface WorkerFlags {
   dflash_draft_argmax: boolean;
   cuda_graph: boolean;
   data_path?: string;
+  max_image_bytes: number;
   pos_embed_path?: string;
+  mmproj_path?: string;
+  max_image_tokens?: number;
+  max_image_pixels: number;
   embedding_model?: string;
   socket: string;
   device: DeviceChoice;
@@ -39,12 +43,6 @@ function boolean(text: string): boolean {
   throw new InvalidArgumentError('It must be true or false.');
 }
 
-function refuseUnsupported(flags: WorkerFlags): void {
-  if (flags.pos_embed_path !== undefined) {
-    throw new Error('--pos_embed_path needs a vision model, which this release cannot load');
-  }
-}
-
 function settingsOf(flags: WorkerFlags): WorkerSettings {
   return {
     modelPath: flags.model_path,
@@ -54,6 +52,11 @@ function settingsOf(flags: WorkerFlags): WorkerSettings {
     bosId: flags.bos_id < 0 ? undefined : flags.bos_id,
     eosId: flags.eos_id < 0 ? undefined : flags.eos_id,
     embeddingModel: flags.embedding_model,
+    mmprojPath: flags.mmproj_path,
+    posEmbedPath: flags.pos_embed_path,
+    maxImageTokens: flags.max_image_tokens,
+    maxImageBytes: flags.max_image_bytes,
+    maxImagePixels: flags.max_image_pixels,
     socket: flags.socket,
     device: flags.device,
     threads: flags.threads,
@@ -76,7 +79,6 @@ function settingsOf(flags: WorkerFlags): WorkerSettings {
 async function start(flags: WorkerFlags): Promise<void> {
   const lifetime = new Lifetime();
   try {
-    refuseUnsupported(flags);
     const { runWorker } = await import('../worker/run.js');
     await runWorker(settingsOf(flags), lifetime);
   } catch (error) {
@@ -103,8 +105,11 @@ export function workerCommand(): Command {
     .option('--dflash_draft_argmax <boolean>', 'false samples its guesses', boolean, true)
     .option('--cuda_graph <boolean>', 'replay decode steps as CUDA graphs', boolean, true)
     .option('--data_path <path>', 'the folder of the weight shards')
-    .option('--max_image_bytes <bytes>', 'no effect: prompts hold no images', byteSize, 20 * 2 ** 20)
-    .option('--pos_embed_path <path>', 'for vision models; not supported')
+    .option('--max_image_bytes <bytes>', "the size of one image's file", byteSize, 20 * 2 ** 20)
+    .option('--pos_embed_path <path>', "replaces the vision tower's position table")
+    .option('--mmproj_path <path>', 'a vision projector (default: one beside a GGUF model)')
+    .option('--max_image_tokens <count>', "shrinks large images further (default: the model's)", integer(1))
+    .option('--max_image_pixels <count>', 'pixels in one image', integer(1), 64_000_000)
     .option('--embedding_model <folder>', 'an ONNX sentence-embedding model')
     .requiredOption('--socket <path>', 'the Unix socket to listen on')
     .addOption(new Option('--device <device>', 'where the model runs').choices(['auto', 'cpu', 'cuda']).default('auto'))

@@ -12,6 +12,8 @@ export interface DialectSource {
   addedTokens: ReadonlyArray<{ text: string; control: boolean }>;
   /** True if a probe tool's name does not come out of the template. */
   ignoresTools: boolean;
+  /** True if the space with which a reply starts belongs to the template. */
+  spacesReplies?: boolean;
   /** Overrides what the template suggests. */
   toolParser?: ToolParserName | undefined;
 }

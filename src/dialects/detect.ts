@@ -3,7 +3,7 @@ import type { DialectSource, ToolParserName } from './contract.js';
 import { gemmaFraming } from './framings/gemma.js';
 import { harmonyFraming } from './framings/harmony.js';
 import { museFraming } from './framings/muse.js';
-import { plainFraming, thinkFraming } from './framings/think.js';
+import { plainFraming, spacedFraming, thinkFraming } from './framings/think.js';
 import type { Framing } from './parts.js';
 
 /** The first row whose tags are all in the template wins. */
@@ -22,7 +22,10 @@ export function detectToolParser({ template }: DialectSource): ToolParserName {
   return signatures.find(([, tags]) => tags.every((tag) => template.includes(tag)))?.[0] ?? 'none';
 }
 
-export function detectFraming({ template, addedTokens }: DialectSource, toolParser: ToolParserName): Framing {
+export function detectFraming(
+  { template, addedTokens, spacesReplies }: DialectSource,
+  toolParser: ToolParserName,
+): Framing {
   const has = (tag: string): boolean => template.includes(tag) || addedTokens.some(({ text }) => text === tag);
   // These syntaxes come with their framing. Muse Glimmer and gpt-oss share spellings, so the template goes first.
   if (toolParser === 'atem') return museFraming;
@@ -31,5 +34,6 @@ export function detectFraming({ template, addedTokens }: DialectSource, toolPars
   if (template.includes('to=self') && has('<|eom|>')) return museFraming;
   if (template.includes('<|channel|>')) return harmonyFraming;
   if (template.includes('<|channel>')) return gemmaFraming;
-  return has('</think>') || has('<think>') ? thinkFraming : plainFraming;
+  if (has('</think>') || has('<think>')) return thinkFraming;
+  return spacesReplies ? spacedFraming : plainFraming;
 }

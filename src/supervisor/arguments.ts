@@ -24,6 +24,9 @@ export interface WorkerSettings {
   speculate: boolean;
   draftLength?: number;
   draftPath?: string;
+  mmprojPath?: string;
+  maxImageTokens?: number;
+  maxImagePixels?: number;
 }
 
 /** Up to the socket, names and order are those of ExecuTorch's worker. */
@@ -53,6 +56,9 @@ export function workerArguments(settings: WorkerSettings, socket: string): strin
     speculate: settings.speculate,
     draft_length: settings.draftLength,
     draft_path: settings.draftPath,
+    mmproj_path: settings.mmprojPath,
+    max_image_tokens: settings.maxImageTokens,
+    max_image_pixels: settings.maxImagePixels,
     embedding_model: settings.embeddingModel,
   };
   return Object.entries(named).flatMap(([name, value]) => {

@@ -3,6 +3,8 @@ import {
   type Embeddings,
   type EmbedRequest,
   type GenerateRequest,
+  type Image,
+  type ImageVerdict,
   type ModelFacts,
   type Prompt,
   type Stats,
@@ -55,6 +57,11 @@ export class WorkerLink {
   async countTokens(prompt: Prompt): Promise<number> {
     const deadline = within(CALL_DEADLINE_MS);
     return (await unary<TokenCount>((done) => this.client.countTokens(prompt, new Metadata(), deadline, done))).tokens;
+  }
+
+  /** Why the worker refuses the image, or nothing. */
+  async checkImage(image: Image): Promise<string> {
+    return (await unary<ImageVerdict>((done) => this.client.checkImage(image, done))).refusal;
   }
 
   embed(request: EmbedRequest, signal: AbortSignal): Promise<Embeddings> {

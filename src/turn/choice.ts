@@ -28,6 +28,8 @@ function refusalError(refusal: Refusal, { input }: TurnRequest): RequestError {
       return new ContextExceeded(refusal.message, promptParam, refusal.promptTokens);
     case Refusal_Kind.QUEUE_FULL:
       return queueFull(refusal.message);
+    case Refusal_Kind.INVALID_IMAGE:
+      return new RequestError(400, 'invalid_image', refusal.message, promptParam);
     case Refusal_Kind.INVALID_LOGIT_BIAS:
       return invalidValue('logit_bias', refusal.message);
     case Refusal_Kind.INVALID_GRAMMAR: {

@@ -24,6 +24,23 @@ export interface TextMessage {
   role: 'system' | 'user';
   content: string;
   name?: string;
+  /** In order, each with its offset in `content`. */
+  images?: Array<GivenImage & { offset: number }>;
+}
+
+/** An image as the client sent it, not yet checked. */
+export interface GivenImage {
+  url: string;
+  /** Its place in the request, for errors. */
+  param: string;
+  /** A reply has followed it. */
+  isHistory: boolean;
+  /** A model without vision gets a note in its place. */
+  isOptional?: boolean;
+  /** A clause that says why its part cannot be an image. */
+  flaw?: string;
+  /** A clause that says how its part strays from the strict form. */
+  liberty?: string;
 }
 
 export interface AssistantMessage {
@@ -45,6 +62,7 @@ export interface Splice {
 export interface ToolResult {
   role: 'tool';
   content: string;
+  images?: TextMessage['images'];
   callId?: string;
   name?: string;
 }

@@ -3,6 +3,9 @@ export interface Limits {
   jsonDepth: number;
   messages: number;
   tools: number;
+  images: number;
+  /** Of one image's file. */
+  imageBytes: number;
   maxWaiting: number;
   templateTimeoutMs: number;
   /** Output that a streaming client has not read. */
@@ -18,6 +21,8 @@ export const DEFAULT_LIMITS: Limits = {
   jsonDepth: 128,
   messages: 20_000,
   tools: 512,
+  images: 256,
+  imageBytes: 20 * MiB,
   maxWaiting: 256,
   templateTimeoutMs: 5000,
   unreadBytes: 8 * MiB,

@@ -1,8 +1,9 @@
-import type { Prompt, Segment } from '../../proto/generated/worker.js';
+import type { Image, Prompt, Segment } from '../../proto/generated/worker.js';
 import type { ConstraintRequest, Dialect, OutputParser } from '../dialects/contract.js';
 import type { Conversation, Splice } from './conversation.js';
 import { unsupportedParameter } from './errors.js';
 import type { GrammarWriter } from './grammar/writer.js';
+import type { ImageGate } from './images/gate.js';
 import type { PromptRenderer } from './prompt/renderer.js';
 import type { Transcript } from './sessions/transcript.js';
 import type { PromptPart } from './template/marks.js';
@@ -20,6 +21,7 @@ export interface ChatProfile {
   renderer: PromptRenderer;
   grammars: GrammarWriter;
   dialect: Dialect;
+  images: ImageGate;
 }
 
 /** Text, in which control tokens can be spelled, or token ids. */
@@ -33,7 +35,9 @@ export function planRaw(raw: RawPrompt): Plan {
   return { prompt: { segments: [{ content }], addBos: isText }, grammar: '', preamble: '', newParser: () => undefined };
 }
 
-function segmentOf(part: PromptPart, splices: Map<number, Splice>): Segment {
+function segmentOf(part: PromptPart, splices: Map<number, Splice>, images: Image[]): Segment {
+  if (part.kind === 'image')
+    return { content: { $case: 'image', value: images[part.number] as Image }, messageIndex: part.message };
   const content: Segment['content'] =
     part.kind === 'generated'
       ? { $case: 'ids', value: { ids: Array.from(splices.get(part.turn)?.ids ?? []) } }
@@ -70,20 +74,22 @@ function continuing(parser: OutputParser): OutputParser {
 }
 
 export async function planChat(
-  { renderer, grammars, dialect }: ChatProfile,
-  conversation: Conversation,
+  { renderer, grammars, dialect, images: gate }: ChatProfile,
+  given: Conversation,
   transcript: Transcript | undefined,
   signal: AbortSignal,
 ): Promise<Plan> {
-  if (conversation.toolChoice.mode === 'required' && dialect.toolParser === 'none') {
+  if (given.toolChoice.mode === 'required' && dialect.toolParser === 'none') {
     throw unsupportedParameter('tool_choice', 'A call cannot be forced, because this server has no tool parser.');
   }
+  const { messages, images, places } = await gate.admit(given.messages, signal);
+  const conversation = { ...given, messages };
   const splices = splicesOf(conversation, transcript);
   const preambles = new Map([...splices].map(([turn, splice]) => [turn, splice.preamble]));
   const date = conversation.date ?? transcript?.date ?? Date.now();
-  const { parts, preamble } = await renderer.build({ conversation, date, splices: preambles }, signal);
+  const { parts, preamble } = await renderer.build({ conversation, date, splices: preambles, images: places }, signal);
   const constraints = constraintsOf(conversation, preamble);
-  const prompt = { segments: parts.map((part) => segmentOf(part, splices)), addBos: true };
+  const prompt = { segments: parts.map((part) => segmentOf(part, splices, images)), addBos: true };
   if (conversation.replyStart !== undefined) {
     // A grammar describes a reply from its first token, so it cannot take over in the middle of one.
     return { prompt, grammar: '', preamble, newParser: () => continuing(dialect.parser(constraints)) };

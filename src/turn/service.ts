@@ -7,6 +7,8 @@ import { asRequestError } from './choice.js';
 import type { Conversation } from './conversation.js';
 import { messageOf, RequestError } from './errors.js';
 import { GrammarWriter } from './grammar/writer.js';
+import type { ImagePolicy } from './images/data-url.js';
+import { ImageGate } from './images/gate.js';
 import type { Limits } from './limits.js';
 import { type ChatProfile, planChat } from './plan.js';
 import { PromptRenderer } from './prompt/renderer.js';
@@ -34,6 +36,7 @@ export interface ServiceOptions extends Pick<TurnService, 'modelId' | 'superviso
   allowChatmlFallback: boolean;
   toolParser?: ToolParserName;
   think: boolean;
+  imagePolicy: ImagePolicy;
 }
 
 const CHATML_TEMPLATE =
@@ -49,14 +52,24 @@ async function openChat(options: ServiceOptions, facts: ModelFacts, notes: strin
   }
   const { bosToken, eosToken, addedTokens } = facts;
   const { toolParser, think } = options;
-  const setup = { template, toolTemplate: toolChatTemplate, bosToken, eosToken, addedTokens, toolParser, think };
+  const setup = {
+    template,
+    toolTemplate: toolChatTemplate,
+    bosToken,
+    eosToken,
+    addedTokens,
+    toolParser,
+    think,
+    imagePlaceholder: facts.vision?.placeholder,
+  };
   const renderer = new PromptRenderer(setup, options.limits.templateTimeoutMs);
   try {
     const { dialectSource, failure } = await renderer.start();
     const dialect = pickDialect(dialectSource);
     if (failure) notes.push(`The chat template fails on a plain conversation: ${failure}`);
     notes.push(...dialect.notes);
-    return { renderer, grammars: new GrammarWriter(dialectSource), dialect };
+    const images = new ImageGate(options.supervisor, facts.vision !== undefined, options.imagePolicy, options.limits);
+    return { renderer, grammars: new GrammarWriter(dialectSource), dialect, images };
   } catch (error) {
     renderer.close();
     throw new Error(`the chat template cannot be used: ${messageOf(error)}`);
@@ -87,8 +100,8 @@ export async function countPromptTokens(
   signal: AbortSignal,
 ): Promise<number> {
   const transcript = sessionId === undefined ? undefined : service.sessions.transcriptOf(sessionId).copy();
-  const { prompt } = await planChat(chatOf(service), conversation, transcript, signal);
   try {
+    const { prompt } = await planChat(chatOf(service), conversation, transcript, signal);
     return await service.supervisor.link.countTokens(prompt);
   } catch (error) {
     throw asRequestError(error);

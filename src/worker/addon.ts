@@ -3,6 +3,7 @@ import { existsSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { join } from 'node:path';
 import type { DraftSpec, ModelSpec } from '../../models/spec.js';
+import type { TowerSpec } from '../../models/vision/spec.js';
 import { packageRoot } from '../paths.js';
 
 export type DeviceChoice = 'auto' | 'cpu' | 'cuda';
@@ -28,6 +29,7 @@ export interface EngineOptions {
   draft?: DraftSpec;
   /** Every step checks this many guesses, whatever that costs. Default: the controller chooses. */
   draftLength?: number;
+  tower?: TowerSpec;
 }
 
 export interface EngineFacts {
@@ -35,6 +37,8 @@ export interface EngineFacts {
   maxContext: number;
   weightBytes: number;
   kvBytes: number;
+  /** Set aside for the tower, beside its weights. */
+  towerBytes: number;
   /** Why the device or the context is not what one might expect. */
   notes: string[];
 }
@@ -50,6 +54,16 @@ export interface SamplingSettings {
   presencePenalty: number;
   repetitionPenalty: number;
   logitBias: Array<{ token: number; bias: number }>;
+}
+
+/** Positions of a prompt whose inputs come from one run of the tower. A draft model reads the ids that stand there. */
+export interface EnginePicture {
+  position: number;
+  rows: number;
+  width: number;
+  height: number;
+  /** Eight words of a hash. Equal keys promise equal pixels. */
+  key: Uint32Array;
 }
 
 export interface EngineRequest {
@@ -74,6 +88,8 @@ export interface EngineRequest {
   resumePoints?: number[];
   /** False: no guesses for this request. */
   speculate?: boolean;
+  /** In the prompt's order. Their pixels are asked for when they are needed: see `PixelsEvent`. */
+  pictures?: EnginePicture[];
 }
 
 export interface EngineToken {
@@ -104,6 +120,13 @@ export interface MaskEvent {
   guesses: number[];
 }
 
+/** The tower is free, and neither this picture's KV nor its rows are cached. Answer with `providePixels`, or cancel. */
+export interface PixelsEvent {
+  kind: 'pixels';
+  id: number;
+  picture: number;
+}
+
 export type ReuseReason = 'new' | 'exact_prefix' | 'equal' | 'mismatch' | 'window_evicted';
 
 /** The last event of every request. Its pages have been released by then. */
@@ -124,6 +147,8 @@ export interface FinishEvent {
   acceptedTokens: number;
   /** With `returnLogits`: what a draft model's guesses were drawn from. `position` is that of the draft's first. */
   guesses: Array<{ position: number; index: number; logits: Float32Array }>;
+  /** With `returnLogits`: the rows of each picture that had to be read. */
+  pictureRows: Float32Array[];
 }
 
 /** The device has failed for good. Every request has been failed, and the process should exit. */
@@ -132,7 +157,7 @@ export interface FatalEvent {
   error: string;
 }
 
-export type EngineEvent = TokensEvent | MaskEvent | FinishEvent | FatalEvent;
+export type EngineEvent = TokensEvent | MaskEvent | PixelsEvent | FinishEvent | FatalEvent;
 
 export interface EngineStats {
   waiting: number;
@@ -143,6 +168,7 @@ export interface EngineStats {
   cachedPages: number;
   steps: number;
   preemptions: number;
+  encodedPictures: number;
 }
 
 /** Calls take effect in order, between steps. None of them blocks, except `close`. */
@@ -153,6 +179,8 @@ export interface Engine {
   cancel(id: number): void;
   /** Bit `t % 32` of word `t / 32` allows token `t`. Tokens past the mask's end are forbidden. */
   provideMasks(id: number, masks: Int32Array[]): void;
+  /** RGB bytes, row by row. */
+  providePixels(id: number, picture: number, pixels: Uint8Array): void;
   forgetSession(session: string): void;
   /** As of the last step. It is up to date by the time a `FinishEvent` arrives. */
   stats(): EngineStats;

@@ -1,7 +1,8 @@
 /** The checks that a request passes before it reaches the engine, and its translation for it. */
 import { type GenerateRequest, type Prompt, Refusal_Kind, type Sampling } from '../../proto/generated/worker.js';
 import type { EngineRequest, SamplingSettings } from './addon.js';
-import { Malformed, Refused } from './errors.js';
+import { InvalidImage, Malformed, Refused } from './errors.js';
+import { encodeWithImages, type IllustratedPrompt } from './images/prompt.js';
 import type { Model } from './model.js';
 import { type EncodedPrompt, InvalidPrompt, PromptTooLong } from './tokenizer/prompt-encoder.js';
 
@@ -19,15 +20,18 @@ function contextExceeded(maxContext: number, tokens: number, exact: boolean): Re
 }
 
 export async function encodeWithinContext(
-  { encoder, facts: { maxContext } }: Model,
+  model: Model,
   prompt: Prompt | undefined,
   signal: AbortSignal,
-): Promise<EncodedPrompt> {
-  let encoded: EncodedPrompt | undefined;
+): Promise<IllustratedPrompt> {
+  const { maxContext } = model.facts;
+  let encoded: IllustratedPrompt | undefined;
   try {
-    encoded = prompt && (await encoder.encode(prompt, { limit: maxContext + COUNTED_EXCESS, signal }));
+    encoded = prompt && (await encodeWithImages(model, prompt, { limit: maxContext + COUNTED_EXCESS, signal }));
   } catch (error) {
     if (error instanceof PromptTooLong) throw contextExceeded(maxContext, error.atLeastTokens, false);
+    if (error instanceof InvalidImage)
+      throw new Refused(Refusal_Kind.INVALID_IMAGE, `An image is refused: ${error.message}.`);
     throw error instanceof InvalidPrompt ? new Refused(Refusal_Kind.INVALID_PROMPT, error.message) : error;
   }
   if (!encoded?.ids.length) throw new Refused(Refusal_Kind.INVALID_PROMPT, 'The prompt is empty.');

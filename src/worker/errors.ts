@@ -13,6 +13,9 @@ export class Refused extends Error {
 /** A request that breaks the contract. It ends with the gRPC status INVALID_ARGUMENT. */
 export class Malformed extends Error {}
 
+/** Its message is a clause that says why, such as "it is empty". */
+export class InvalidImage extends Error {}
+
 export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }

@@ -9,9 +9,10 @@ import {
   type Reuse,
   type Token,
 } from '../../proto/generated/worker.js';
-import type { EngineRequest, EngineToken, FinishEvent, MaskEvent } from './addon.js';
+import type { EngineRequest, EngineToken, FinishEvent, MaskEvent, PixelsEvent } from './addon.js';
 import { Malformed, messageOf, Refused } from './errors.js';
 import type { Matcher } from './grammar/contract.js';
+import type { PromptPicture } from './images/prompt.js';
 import type { Model } from './model.js';
 import { Detokenizer } from './tokenizer/detokenizer.js';
 import type { MessageStart } from './tokenizer/prompt-encoder.js';
@@ -35,6 +36,7 @@ export class Generation {
   private readonly generatedIds: number[] = [];
   private promptTokens = 0;
   private messageStarts: MessageStart[] = [];
+  private pictures: PromptPicture[] = [];
   private matcher?: Matcher;
   /** Why the worker itself stopped it. */
   private failure?: string;
@@ -54,19 +56,24 @@ export class Generation {
     return this.call.request;
   }
 
-  /** Aborts when it is closed before it reaches the engine. */
+  /** Aborts when it is closed while its prompt or its pixels may still be in preparation. */
   get signal(): AbortSignal {
     return this.preparation.signal;
   }
 
   /** Takes over the matcher, also when it is too late to submit. */
-  submit(request: Omit<EngineRequest, 'id'>, messageStarts: MessageStart[], matcher?: Matcher): void {
+  submit(
+    request: Omit<EngineRequest, 'id' | 'pictures'> & { pictures: PromptPicture[] },
+    messageStarts: MessageStart[],
+    matcher?: Matcher,
+  ): void {
     if (this.state === 'closed') {
       matcher?.release();
       return;
     }
     this.matcher = matcher;
     this.messageStarts = messageStarts;
+    this.pictures = request.pictures;
     this.promptTokens = request.prompt.length;
     this.model.engine.submit({ ...request, id: this.id });
     this.state = 'submitted';
@@ -116,6 +123,15 @@ export class Generation {
       if (masks && this.state === 'submitted') this.model.engine.provideMasks(this.id, masks);
     } catch (error) {
       this.fail(`the grammar failed: ${messageOf(error)}`);
+    }
+  }
+
+  async onPixelsWanted({ picture }: PixelsEvent): Promise<void> {
+    try {
+      const pixels = await this.pictures[picture]?.pixels(this.signal);
+      if (pixels && this.state === 'submitted') this.model.engine.providePixels(this.id, picture, pixels);
+    } catch (error) {
+      this.fail(`an image could not be prepared: ${messageOf(error)}`);
     }
   }
 
@@ -179,7 +195,7 @@ export class Generation {
   }
 
   private close(): void {
-    if (this.state === 'preparing') this.preparation.abort();
+    if (this.state === 'preparing' || this.pictures.length > 0) this.preparation.abort();
     this.state = 'closed';
     this.call.end();
     this.markClosed();

@@ -59,6 +59,7 @@ export class Generations {
     const generation = this.byId.get(event.id);
     if (event.kind === 'tokens') generation?.onTokens(event.tokens);
     else if (event.kind === 'mask') void generation?.onMasksWanted(event);
+    else if (event.kind === 'pixels') void generation?.onPixelsWanted(event);
     else generation?.onFinish(event);
   }
 
@@ -81,7 +82,12 @@ export class Generations {
     const prompt = await encodeWithinContext(this.model, request.prompt, signal);
     await earlierForget;
     const matcher = request.grammar === '' ? undefined : await this.compile(request.grammar, signal);
-    const engineRequest = { ...settings, prompt: prompt.ids, resumePoints: resumePoints(prompt) };
+    const engineRequest = {
+      ...settings,
+      prompt: prompt.ids,
+      resumePoints: resumePoints(prompt),
+      pictures: prompt.pictures,
+    };
     generation.submit(engineRequest, prompt.messageStarts, matcher);
   }
 

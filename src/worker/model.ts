@@ -2,15 +2,19 @@
 import type { ModelFacts } from '../../proto/generated/worker.js';
 import { openCheckpoint } from '../checkpoint/open.js';
 import type { Checkpoint } from '../checkpoint/types.js';
+import { openVision, type VisionCheckpoint } from '../checkpoint/vision.js';
 import { type Engine, type EngineEvent, loadAddon } from './addon.js';
 import { planDrafting } from './drafting.js';
 import { messageOf } from './errors.js';
+import { ImageReader } from './images/reader.js';
 import type { WorkerSettings } from './settings.js';
 import { PromptEncoder } from './tokenizer/prompt-encoder.js';
 
 export interface Model {
   engine: Engine;
   encoder: PromptEncoder;
+  /** Absent for a model without vision. */
+  images?: ImageReader;
   facts: ModelFacts;
 }
 
@@ -30,6 +34,13 @@ function buildEncoder(checkpoint: Checkpoint, bosId: number | undefined): Prompt
   }
 }
 
+function buildImageReader(vision: VisionCheckpoint, encoder: PromptEncoder, settings: WorkerSettings): ImageReader {
+  const { placeholder } = vision.recipe;
+  const token = encoder.vocabulary.addedTokens.find(({ text }) => text === placeholder);
+  if (token) return new ImageReader(vision, settings, token.id);
+  throw new Error(`${vision.name} does not fit this model, whose tokenizer has no ${placeholder}`);
+}
+
 export async function loadModel(settings: WorkerSettings, onEvents: (events: EngineEvent[]) => void): Promise<Model> {
   const { tokenizerPath, dataPath, quantize } = settings;
   const checkpoint = openCheckpoint(settings.modelPath, { tokenizerPath, dataPath, quantize });
@@ -38,12 +49,18 @@ export async function loadModel(settings: WorkerSettings, onEvents: (events: Eng
   checkId('--eos_id', settings.eosId, tokenCount);
   const bosId = settings.bosId ?? checkpoint.bosId;
   const { draft, description: drafts, notes } = planDrafting(settings, checkpoint);
+  const vision = openVision(settings.modelPath, checkpoint, settings, notes);
 
   const { device, threads, kvBytes, maxContext, maxSessions, warmResume, cudaGraph, speculate, draftLength } = settings;
   const options = { device, tokenCount, threads, kvBytes, maxContext, maxSessions, warmResume, cudaGraph };
   // The engine loads on its own thread while this one builds the tokenizer.
-  const loading = loadAddon().loadEngine(checkpoint.spec, { ...options, speculate, draftLength, draft }, onEvents);
+  const loading = loadAddon().loadEngine(
+    checkpoint.spec,
+    { ...options, speculate, draftLength, draft, tower: vision?.tower },
+    onEvents,
+  );
   const encoder = buildEncoder(checkpoint, bosId);
+  const images = vision && buildImageReader(vision, encoder, settings);
   const engine = await loading;
 
   const spelling = (id?: number): string => (id === undefined ? '' : encoder.vocabulary.bytesOf(id).toString());
@@ -62,7 +79,13 @@ export async function loadModel(settings: WorkerSettings, onEvents: (events: Eng
     samplingDefaults: checkpoint.samplingDefaults,
     weights: checkpoint.weights,
     drafts,
+    vision: vision && {
+      placeholder: vision.recipe.placeholder,
+      maxTokens: vision.recipe.mostTokens,
+      source: vision.name,
+      workingBytes: engine.facts().towerBytes,
+    },
   };
   facts.notes.push(...notes);
-  return { engine, encoder, facts };
+  return { engine, encoder, images, facts };
 }

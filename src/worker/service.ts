@@ -2,8 +2,9 @@
 import { type handleUnaryCall, type ServerUnaryCall, status } from '@grpc/grpc-js';
 import type { WorkerServer } from '../../proto/generated/worker.js';
 import type { Embedder } from './embeddings/embedder.js';
-import { messageOf } from './errors.js';
+import { InvalidImage, messageOf } from './errors.js';
 import type { Generations } from './generations.js';
+import { encodeWithImages, requireVision } from './images/prompt.js';
 import type { Model } from './model.js';
 import { InvalidPrompt } from './tokenizer/prompt-encoder.js';
 
@@ -14,7 +15,8 @@ function unary<Request, Reply>(
     answer(call).then(
       (value) => reply(null, value),
       (error: unknown) => {
-        const code = error instanceof InvalidPrompt ? status.INVALID_ARGUMENT : status.INTERNAL;
+        const code =
+          error instanceof InvalidPrompt || error instanceof InvalidImage ? status.INVALID_ARGUMENT : status.INTERNAL;
         reply({ code, details: messageOf(error) });
       },
     );
@@ -27,8 +29,17 @@ export function workerService(model: Model, generations: Generations, embedder?:
     countTokens: unary(async (call) => {
       const dropped = new AbortController();
       call.on('cancelled', () => dropped.abort());
-      const { ids } = await model.encoder.encode(call.request, { signal: dropped.signal });
+      const { ids } = await encodeWithImages(model, call.request, { signal: dropped.signal });
       return { tokens: ids.length };
+    }),
+    checkImage: unary(async ({ request }) => {
+      try {
+        await requireVision(model.images).check(request);
+        return { refusal: '' };
+      } catch (error) {
+        if (error instanceof InvalidImage) return { refusal: error.message };
+        throw error;
+      }
     }),
     generate: (call) => generations.start(call),
     cancel: unary(async ({ request }) => {

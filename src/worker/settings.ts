@@ -1,5 +1,7 @@
 import type { Quantize } from '../checkpoint/types.js';
+import type { VisionOptions } from '../checkpoint/vision.js';
 import type { DeviceChoice } from './addon.js';
+import type { ImageLimits } from './images/reader.js';
 
 export interface DraftSettings {
   modelPath: string;
@@ -15,7 +17,7 @@ export interface DraftSettings {
 }
 
 /** What the command line says, parsed. What is absent comes from the model or the machine. */
-export interface WorkerSettings extends DraftSettings {
+export interface WorkerSettings extends DraftSettings, VisionOptions, ImageLimits {
   tokenizerPath?: string;
   dataPath?: string;
   bosId?: number;

@@ -5,8 +5,10 @@ import { chooseGguf } from '../../src/checkpoint/gguf/choose.js';
 import { cacheRoot } from '../../src/checkpoint/hub/cache.js';
 import { openCheckpoint } from '../../src/checkpoint/open.js';
 import { progressPrinter, resolveChatTemplates, resolveModel } from '../../src/checkpoint/resolve.js';
+import { openVision } from '../../src/checkpoint/vision.js';
 import { tinyConfig, tinyFolder } from '../support/tiny/network.js';
 import { tinyChatTemplate, tinyModel } from '../support/tiny-model.js';
+import { tinyVisionGgufs } from '../support/tiny-vision.js';
 import { type MockHub, startMockHub } from './mock-hub.js';
 import { scratchFolders, splitGguf } from './scratch.js';
 
@@ -85,6 +87,15 @@ describe('a hub name', () => {
     });
     expect(openCheckpoint((await resolveModel('acme/tiny', options)).path).spec.layers).toHaveLength(2);
     expect(hub.downloads()).not.toContain('other.safetensors');
+  });
+
+  test('brings the projector that is nearest to its GGUF model', async () => {
+    const { 'tiny-F32.gguf': model, 'mmproj-tiny-F32.gguf': projector } = tinyVisionGgufs('muse');
+    const files = { 'tiny-Q4_K_M.gguf': model, 'mmproj-tiny-Q4_K_M.gguf': projector };
+    const { hub, options } = await setUp({ 'mmproj-tiny-BF16.gguf': Buffer.alloc(9), ...files });
+    const { path } = await resolveModel('acme/tiny', options);
+    expect(hub.downloads()).toEqual(Object.keys(files));
+    expect(openVision(path, openCheckpoint(path))?.name).toBe('mmproj-tiny-Q4_K_M');
   });
 
   test('fetches all parts of a split GGUF, and no other quant', async () => {

@@ -1,8 +1,8 @@
-import type { Message, ToolCall } from '../../turn/conversation.js';
+import type { GivenImage, Message, ToolCall } from '../../turn/conversation.js';
 import { invalidValue, unsupportedParameter } from '../../turn/errors.js';
 import { writeJson } from '../../turn/json.js';
 import type { JsonBody } from '../body.js';
-import { textForImage } from '../images.js';
+import { type ContentPart, joinParts, textOfParts } from '../images.js';
 import type { WireMessage, WirePart } from './schema.js';
 
 const TEXT_PARTS = new Set(['text', 'input_text', 'output_text', 'refusal']);
@@ -10,24 +10,40 @@ const REASONING_PARTS = new Set(['thinking', 'reasoning']);
 const IMAGE_PARTS = new Set(['image_url', 'input_image', 'image']);
 const OTHER_MEDIA_PARTS = new Set(['input_audio', 'file', 'video_url']);
 
-function textOf(part: WirePart, param: string, isHistory: boolean): string {
-  if (IMAGE_PARTS.has(part.type) || part.image_url != null) return (part.text ?? '') + textForImage(param, isHistory);
+function imageOf({ type, image_url: given, ...rest }: WirePart, param: string, isHistory: boolean): GivenImage {
+  const { url, ...extras } = typeof given === 'string' ? { url: given } : (Object(given) as Record<string, unknown>);
+  const image = { param, isHistory, url: typeof url === 'string' ? url : '' };
+  if (type !== 'image_url' && given != null)
+    return { ...image, flaw: `a part of the type "${type}" cannot have an image_url` };
+  if (typeof url !== 'string') return { ...image, flaw: 'it has no image_url.url' };
+  if (typeof given === 'string') return { ...image, liberty: 'its image_url is a bare string' };
+  const [extra] = Object.keys({ ...rest, ...extras });
+  return extra === undefined ? image : { ...image, liberty: `it has the key "${extra}"` };
+}
+
+function readPart(part: WirePart, param: string, isHistory: boolean): ContentPart[] {
+  if (IMAGE_PARTS.has(part.type) || part.image_url != null) return [part.text ?? '', imageOf(part, param, isHistory)];
   if (OTHER_MEDIA_PARTS.has(part.type)) throw unsupportedParameter(param, `${param}: the model takes no ${part.type}.`);
   if (!TEXT_PARTS.has(part.type)) throw invalidValue(`${param}.type`, `${param} has the unknown type "${part.type}".`);
   const text = part.text ?? part.refusal;
   if (text == null) throw invalidValue(`${param}.text`, `${param} has no text.`);
-  return text;
+  return [text];
 }
 
 /** `thoughts` is the reasoning of a client that keeps it among an assistant message's parts. */
-function contentOf(message: WireMessage, index: number, isHistory: boolean): { content: string; thoughts: string } {
-  if (!Array.isArray(message.content)) return { content: message.content ?? message.refusal ?? '', thoughts: '' };
-  let [content, thoughts] = ['', ''];
+function contentOf(
+  message: WireMessage,
+  index: number,
+  isHistory: boolean,
+): { parts: ContentPart[]; thoughts: string } {
+  if (!Array.isArray(message.content)) return { parts: [message.content ?? message.refusal ?? ''], thoughts: '' };
+  const parts: ContentPart[] = [];
+  let thoughts = '';
   for (const [at, part] of message.content.entries()) {
     if (message.role === 'assistant' && REASONING_PARTS.has(part.type)) thoughts += part.thinking ?? part.text ?? '';
-    else content += textOf(part, `messages[${index}].content[${at}]`, isHistory);
+    else parts.push(...readPart(part, `messages[${index}].content[${at}]`, isHistory));
   }
-  return { content, thoughts };
+  return { parts, thoughts };
 }
 
 function callsOf(message: WireMessage, index: number, body: JsonBody): ToolCall[] {
@@ -49,18 +65,24 @@ function callsOf(message: WireMessage, index: number, body: JsonBody): ToolCall[
 export function messagesOf(wire: WireMessage[], body: JsonBody): Message[] {
   const lastReply = wire.findLastIndex((message) => message.role === 'assistant');
   return wire.map((message, index): Message => {
-    const { content, thoughts } = contentOf(message, index, index < lastReply);
+    const { parts, thoughts } = contentOf(message, index, index < lastReply);
     const name = message.name ?? undefined;
     switch (message.role) {
       case 'assistant': {
         const reasoning = message.reasoning_content || message.reasoning || thoughts;
-        return { role: 'assistant', content, name, reasoning, calls: callsOf(message, index, body) };
+        return {
+          role: 'assistant',
+          content: textOfParts(parts),
+          name,
+          reasoning,
+          calls: callsOf(message, index, body),
+        };
       }
       case 'tool':
       case 'function':
-        return { role: 'tool', content, name, callId: message.tool_call_id ?? undefined };
+        return { role: 'tool', ...joinParts(parts), name, callId: message.tool_call_id ?? undefined };
       default:
-        return { role: message.role === 'user' ? 'user' : 'system', content, name };
+        return { role: message.role === 'user' ? 'user' : 'system', ...joinParts(parts), name };
     }
   });
 }

@@ -6,7 +6,13 @@ const jsonObject = z.record(z.string(), z.unknown());
 const text = z.string().nullish();
 const named = z.object({ name: z.string().min(1) });
 
-const part = z.object({ type: z.string(), text, refusal: text, thinking: text, image_url: z.unknown().optional() });
+const part = z.looseObject({
+  type: z.string(),
+  text,
+  refusal: text,
+  thinking: text,
+  image_url: z.unknown().optional(),
+});
 
 // A client that was interrupted in the middle of a call may send it back without its name.
 const calledFunction = z.object({ name: text, arguments: z.unknown().optional() });

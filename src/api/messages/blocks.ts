@@ -4,7 +4,7 @@ import type { AssistantMessage, Message, Tool } from '../../turn/conversation.js
 import { invalidValue, RequestError } from '../../turn/errors.js';
 import { writeJson } from '../../turn/json.js';
 import { type JsonBody, type Path, pathOf } from '../body.js';
-import { IMAGE_NOTE, textForImage } from '../images.js';
+import { type ContentPart, joinParts, textOfParts } from '../images.js';
 import { type Content, contentSchema, type PromptFields } from './schema.js';
 
 const textBlock = z.object({ text: z.string() });
@@ -18,7 +18,12 @@ const resultBlock = z.object({
 });
 const sourcedBlock = z.object({
   source: z
-    .object({ type: z.string(), data: z.string().nullish(), content: contentSchema.nullish() })
+    .object({
+      type: z.string(),
+      media_type: z.string().nullish(),
+      data: z.string().nullish(),
+      content: contentSchema.nullish(),
+    })
     .nullish()
     .catch(null),
 });
@@ -26,10 +31,18 @@ const sourcedBlock = z.object({
 /** Claude Code starts its system text with this, and its values change between conversations. */
 const BILLING_HEADER = /^\s*x-anthropic-billing-header:(?:[ \t]*[\w-]+=[^;\n]*;)*\s*/;
 
-/** What cannot be read is refused in a new message. In a tool's result it becomes a note, as does an old image. */
-type Place = 'new' | 'history' | 'result';
+/** What the model cannot read is refused, but in a tool's result it becomes a note. */
+interface Place {
+  isHistory: boolean;
+  inResult?: boolean;
+}
 
-const paragraphs = (texts: string[]): string => texts.filter(Boolean).join('\n\n');
+/** Neighbouring texts are paragraphs. An image needs nothing between it and its neighbours. */
+function paragraphs(parts: ContentPart[]): ContentPart[] {
+  return parts
+    .filter(Boolean)
+    .map((part, at, all) => (typeof part === 'string' && typeof all[at - 1] === 'string' ? `\n\n${part}` : part));
+}
 
 export class BlockReader {
   constructor(
@@ -38,13 +51,16 @@ export class BlockReader {
   ) {}
 
   messagesOf({ system, messages }: PromptFields): Message[] {
-    const instructions = this.textOf(system ?? '', ['system'], 'new').replace(BILLING_HEADER, '');
+    const instructions = textOfParts(paragraphs(this.partsOf(system ?? '', ['system'], { isHistory: false }))).replace(
+      BILLING_HEADER,
+      '',
+    );
     // A final assistant message is no reply yet, but the start of one.
     const lastReply = messages.slice(0, -1).findLastIndex((message) => message.role === 'assistant');
     const rest = messages.flatMap(({ role, content }, index): Message[] => {
       const path = ['messages', index, 'content'];
       if (role === 'assistant') return [this.replyOf(content, path)];
-      return this.turnOf(role, content, path, index < lastReply ? 'history' : 'new');
+      return this.turnOf(role, content, path, { isHistory: index < lastReply });
     });
     return instructions === '' ? rest : [{ role: 'system', content: instructions }, ...rest];
   }
@@ -58,7 +74,8 @@ export class BlockReader {
       else if (type === 'tool_use') {
         const { id, name } = this.body.parse(callBlock, ...path, at);
         reply.calls.push({ id, name, arguments: writeJson(this.body.exact(...path, at, 'input') ?? null) });
-      } else if (type !== 'redacted_thinking') reply.content += this.blockText(type, [...path, at], 'history');
+      } else if (type !== 'redacted_thinking')
+        reply.content += textOfParts(paragraphs(this.blockParts(type, [...path, at], { isHistory: true })));
     }
     return reply;
   }
@@ -66,38 +83,39 @@ export class BlockReader {
   private turnOf(role: 'user' | 'system', content: Content, path: Path, place: Place): Message[] {
     if (typeof content === 'string') return [{ role, content }];
     const results: Message[] = [];
-    const texts: string[] = [];
+    const parts: ContentPart[] = [];
     for (const [at, { type }] of content.entries()) {
-      if (type === 'tool_result') results.push(this.resultOf([...path, at]));
-      else texts.push(this.blockText(type, [...path, at], place));
+      if (type === 'tool_result') results.push(this.resultOf([...path, at], place));
+      else parts.push(...this.blockParts(type, [...path, at], place));
     }
-    const text = paragraphs(texts);
-    return results.length > 0 && text === '' ? results : [...results, { role, content: text }];
+    const said = paragraphs(parts);
+    return results.length > 0 && said.length === 0 ? results : [...results, { role, ...joinParts(said) }];
   }
 
-  private resultOf(path: Path): Message {
+  private resultOf(path: Path, place: Place): Message {
     const block = this.body.parse(resultBlock, ...path);
-    const text = this.textOf(block.content ?? '', [...path, 'content'], 'result');
-    return { role: 'tool', callId: block.tool_use_id, content: block.is_error ? `Error: ${text}` : text };
+    const parts = paragraphs(this.partsOf(block.content ?? '', [...path, 'content'], { ...place, inResult: true }));
+    return { role: 'tool', callId: block.tool_use_id, ...joinParts(block.is_error ? ['Error: ', ...parts] : parts) };
   }
 
-  private textOf(content: Content, path: Path, place: Place): string {
-    if (typeof content === 'string') return content;
-    return paragraphs(content.map(({ type }, at) => this.blockText(type, [...path, at], place)));
+  private partsOf(content: Content, path: Path, place: Place): ContentPart[] {
+    if (typeof content === 'string') return [content];
+    return content.flatMap(({ type }, at) => this.blockParts(type, [...path, at], place));
   }
 
-  private blockText(type: string, path: Path, place: Place): string {
-    if (type === 'text') return this.body.parse(textBlock, ...path).text;
-    if (type === 'tool_reference') return this.definitionOf(this.body.parse(referenceBlock, ...path).tool_name);
+  private blockParts(type: string, path: Path, place: Place): ContentPart[] {
+    if (type === 'text') return [this.body.parse(textBlock, ...path).text];
+    if (type === 'tool_reference') return [this.definitionOf(this.body.parse(referenceBlock, ...path).tool_name)];
     const param = pathOf(path);
     const { source } = this.body.parse(sourcedBlock, ...path);
     if (type === 'image') {
-      if (source?.type === 'base64') return place === 'result' ? IMAGE_NOTE : textForImage(param, place === 'history');
+      const url = `data:${source?.media_type ?? ''};base64,${source?.data ?? ''}`;
+      if (source?.type === 'base64') return [{ url, param, isHistory: place.isHistory, isOptional: place.inResult }];
       throw new RequestError(400, 'invalid_image', `${param} needs a base64 source: nothing is ever fetched.`, param);
     }
-    if (source?.type === 'text' && source.data != null) return source.data;
-    if (source?.type === 'content') return this.textOf(source.content ?? '', [...path, 'source', 'content'], place);
-    if (place === 'result') return `[A ${type} block was left out here, because the model reads only text.]`;
+    if (source?.type === 'text' && source.data != null) return [source.data];
+    if (source?.type === 'content') return this.partsOf(source.content ?? '', [...path, 'source', 'content'], place);
+    if (place.inResult) return [`[A ${type} block was left out here, because the model reads only text.]`];
     throw invalidValue(param, `${param} is a block of the type "${type}" with no text that the model could read here.`);
   }
 

@@ -1,7 +1,7 @@
 /** Turns items into the messages of the turn core. */
-import type { AssistantMessage, Message, Splice, ToolCall, ToolResult } from '../../turn/conversation.js';
+import type { AssistantMessage, GivenImage, Message, Splice, ToolCall, ToolResult } from '../../turn/conversation.js';
 import { digestReply, isSameReply } from '../../turn/sessions/reply-digest.js';
-import { IMAGE_NOTE, textForImage } from '../images.js';
+import { type ContentPart, joinParts, textOfParts } from '../images.js';
 import type { Entry, Generated, GivenItem, Item, ItemOf, Part } from './items.js';
 import { openReasoning } from './reasoning-token.js';
 import { argumentsOf, isServerCall, resultOf } from './server-calls.js';
@@ -22,13 +22,22 @@ interface Reply {
   generated?: Generated;
 }
 
-function textOf(content: string | Part[], textOfImage: (at: number) => string): string {
-  if (typeof content === 'string') return content;
-  const texts = content.map((part, at) => {
-    if (part.type === 'input_image') return textOfImage(at);
-    return part.type === 'refusal' ? part.refusal : 'text' in part ? part.text : '';
+/** Of an entry in the request. */
+type Place = Pick<GivenImage, 'param' | 'isHistory' | 'isOptional'>;
+
+function partsOf(content: string | Part[], field: string, place: Place): ContentPart[] {
+  if (typeof content === 'string') return [content];
+  return content.map((part, at) => {
+    if (part.type !== 'input_image') return part.type === 'refusal' ? part.refusal : 'text' in part ? part.text : '';
+    return {
+      ...place,
+      param: `${place.param}.${field}[${at}]`,
+      url: part.image_url ?? '',
+      flaw: part.image_url == null ? 'it has no image_url, and this server stores no files' : undefined,
+      // The API requires `detail`, so its default is no liberty.
+      liberty: (part.detail ?? 'auto') === 'auto' ? undefined : 'it has a detail other than "auto"',
+    };
   });
-  return texts.join('');
 }
 
 /** Puts back the separator that is dropped where one reply becomes several items. */
@@ -60,16 +69,19 @@ class MessageList {
 
   constructor(private readonly reading: Reading) {}
 
-  /** `textOfImage` gives what stands in for an image of a user's or a system message. */
-  add(entry: Entry, textOfImage: (at: number) => string): void {
+  add(entry: Entry, place: Place): void {
     const { item } = entry;
     const asker = 'approval_request_id' in item ? this.awaitingApproval.get(item.approval_request_id ?? '') : undefined;
     if (asker) this.addDecision(asker, entry);
-    else if (isFromModel(item)) this.addToReply(entry);
+    else if (isFromModel(item)) this.addToReply(entry, place);
     else if (item.type === 'message') {
-      this.blocks.push({ role: item.role === 'user' ? 'user' : 'system', content: textOf(item.content, textOfImage) });
+      this.blocks.push({
+        role: item.role === 'user' ? 'user' : 'system',
+        ...joinParts(partsOf(item.content, 'content', place)),
+      });
     } else if (item.type === 'function_call_output' || item.type === 'custom_tool_call_output') {
-      this.blocks.push({ role: 'tool', callId: item.call_id, content: textOf(item.output, () => IMAGE_NOTE) });
+      const parts = partsOf(item.output, 'output', { ...place, isOptional: true });
+      this.blocks.push({ role: 'tool', callId: item.call_id, ...joinParts(parts) });
     }
   }
 
@@ -94,7 +106,7 @@ class MessageList {
     this.awaitingApproval.delete(callId);
   }
 
-  private addToReply(entry: Entry): void {
+  private addToReply(entry: Entry, place: Place): void {
     const { item } = entry;
     const reasoning = item.type === 'reasoning' ? reasoningOf(item, this.reading.secret) : '';
     if (item.type === 'reasoning' && reasoning === '') return;
@@ -102,11 +114,7 @@ class MessageList {
     const { message } = reply;
     message.reasoning = joined(message.reasoning, '\n', reasoning);
     if (item.type === 'message')
-      message.content = joined(
-        message.content,
-        '\n\n',
-        textOf(item.content, () => IMAGE_NOTE),
-      );
+      message.content = joined(message.content, '\n\n', textOfParts(partsOf(item.content, 'content', place)));
     const call = callOf(entry, this.reading);
     if (call) message.calls.push(call);
     if (isServerCall(item))
@@ -131,7 +139,7 @@ export function messagesOf(entries: Entry[], reading: Reading, paramOf: (index: 
   const lastReply = entries.findLastIndex((entry) => isFromModel(entry.item));
   const list = new MessageList(reading);
   for (const [index, entry] of entries.entries()) {
-    list.add(entry, (at) => textForImage(`${paramOf(index)}.content[${at}]`, index < lastReply));
+    list.add(entry, { param: paramOf(index), isHistory: index < lastReply });
   }
   return list.messages;
 }

@@ -21,16 +21,22 @@ function quantOf(path: string): string {
   return /(?:^|[-./])((?:UD-)?(?:[IT]?Q\d\w*|B?FP?\d\d|MXFP4\w*))[-./]/i.exec(path)?.[1] ?? path;
 }
 
-/** The `dflash-` files in the model's folder, the nearest to it in bits for each weight first. */
-export function draftsBeside(model: string, paths: string[]): string[] {
+/** The files of one kind in the model's folder, the nearest to it in bits for each weight first. */
+function companions(model: string, kind: RegExp, paths: string[]): string[] {
   const folder = model.slice(0, model.lastIndexOf('/') + 1);
   const bitsOf = (path: string): number => Number(/\d+/.exec(quantOf(path))?.[0] ?? 16);
   const distance = (path: string): number => Math.abs(bitsOf(path) - bitsOf(model));
   return paths
-    .filter(
-      (path) => path !== model && path.startsWith(folder) && /^dflash-[^/]*\.gguf$/i.test(path.slice(folder.length)),
-    )
+    .filter((path) => path !== model && path.startsWith(folder) && kind.test(path.slice(folder.length)))
     .sort((a, b) => distance(a) - distance(b) || a.localeCompare(b));
+}
+
+export function draftsBeside(model: string, paths: string[]): string[] {
+  return companions(model, /^dflash-[^/]*\.gguf$/i, paths);
+}
+
+export function projectorsBeside(model: string, paths: string[]): string[] {
+  return companions(model, /^[^/]*mmproj[^/]*\.gguf$/i, paths);
 }
 
 /** All parts of the chosen model, or undefined if there is no GGUF to choose. */

@@ -7,7 +7,7 @@ import { embeddingFilesOf } from '../embedding-model.js';
 import { folderReader } from '../folder/reader.js';
 import { readShardNames, shardIndex, singleShard } from '../folder/safetensors.js';
 import { templateFiles } from '../folder/templates.js';
-import { chooseGguf, draftsBeside } from '../gguf/choose.js';
+import { chooseGguf, draftsBeside, projectorsBeside } from '../gguf/choose.js';
 import type { ResolveOptions } from '../types.js';
 import { RepositoryCache } from './cache.js';
 import { HubClient, type HubFile } from './client.js';
@@ -27,6 +27,7 @@ interface Revision {
 
 const defaultStallSeconds = 60;
 const tokenizerFiles = ['generation_config.json', 'tokenizer.json', 'special_tokens_map.json', ...templateFiles];
+const preprocessorFiles = ['preprocessor_config.json', 'processor_config.json'];
 
 export function parseHubName(text: string): HubName | undefined {
   const [, repository, quant] = /^(\w[\w.-]{0,95}\/\w[\w.-]{0,95})(?::(\w[\w.-]{0,95}))?$/.exec(text) ?? [];
@@ -88,7 +89,7 @@ async function fetchFolder({ paths, localPath, fetch, fetchIfListed }: Revision)
   // Before gigabytes are spent on a network that cannot run.
   const architecture = folderReader(localPath('')).architecture();
   if (!isDflash(architecture)) findFamily(architecture);
-  await fetchIfListed(tokenizerFiles);
+  await fetchIfListed([...tokenizerFiles, ...preprocessorFiles]);
   if (isSharded) await fetch([shardIndex]);
   await fetch(isSharded ? readShardNames(localPath(shardIndex)) : [singleShard]);
   return '';
@@ -99,7 +100,8 @@ export function pullModel({ repository, quant }: HubName, options: ResolveOption
   return pull(repository, quant ? `model-${quant}` : 'model', options, async (revision) => {
     const parts = chooseGguf(revision.paths, quant);
     if (!parts) return fetchFolder(revision);
-    await revision.fetch([...parts, ...draftsBeside(parts[0], revision.paths).slice(0, 1)]);
+    const companions = [draftsBeside, projectorsBeside].flatMap((find) => find(parts[0], revision.paths).slice(0, 1));
+    await revision.fetch([...parts, ...companions]);
     return parts[0];
   });
 }

@@ -89,6 +89,7 @@ export async function runServer(modelName: string | undefined, flags: ServeFlags
       allowChatmlFallback: flags.allowChatmlFallback ?? false,
       toolParser: flags.toolParser,
       think: flags.think,
+      imagePolicy: flags.imagePolicy,
     });
     service.notes.push(...notes);
     log.info({ worker_pid: supervisor.workerPid }, 'server_ready');

@@ -18,6 +18,8 @@ export function limitsOf(flags: ServeFlags): Limits {
     jsonDepth: flags.maxJsonDepth,
     messages: flags.maxMessages,
     tools: flags.maxTools,
+    images: flags.maxImages,
+    imageBytes: flags.maxImageBytes,
     maxWaiting: flags.maxWaiting,
     templateTimeoutMs: flags.templateTimeout * 1000,
     unreadBytes: flags.maxUnreadBytes,

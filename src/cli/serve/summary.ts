@@ -14,7 +14,7 @@ export function startUpSummary(
   embeddingModelId?: string,
 ): string {
   const { facts } = service;
-  const { embedding } = facts;
+  const { embedding, vision } = facts;
   const trained = facts.trainedContext > facts.maxContext ? ` (trained for ${facts.trainedContext})` : '';
   const rows = [
     ['Model', service.modelId],
@@ -23,6 +23,14 @@ export function startUpSummary(
     ['Context', `${facts.maxContext} tokens${trained}; KV budget ${size(facts.kvBytes)}`],
     ...(facts.drafts ? [['Drafts', facts.drafts]] : []),
     ['Chat', service.chat?.dialect.description ?? 'no template'],
+    ...(vision
+      ? [
+          [
+            'Vision',
+            `${vision.source}; up to ${vision.maxTokens} tokens an image; ${size(vision.workingBytes)} set aside`,
+          ],
+        ]
+      : []),
     ...(embedding
       ? [['Embeds', `${embeddingModelId}; ${embedding.dimensions} dimensions, ${embedding.pooling} pooling`]]
       : []),

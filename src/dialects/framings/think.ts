@@ -23,6 +23,11 @@ export const plainFraming: Framing = {
   effortVariables: () => ({}),
 };
 
+export const spacedFraming: Framing = {
+  ...plainFraming,
+  style: { ...plainFraming.style, content: { lead: /^ +/, keepsEnd: true } },
+};
+
 export const thinkFraming: Framing = {
   name: 'think tags',
   preambleTag: open,

@@ -6,6 +6,7 @@ import { type JsonObject, jsonObject } from '../json.js';
 import { ChatTemplate } from '../template/chat-template.js';
 import { generatedMark, hasMarks, type PromptPart, splitAtMarks } from '../template/marks.js';
 import { toolDeclarations } from '../tools.js';
+import { asParts, type ImagePlace, markImages, renderWithImages } from './images.js';
 import { type Entry, shapeMessages, standInCalls, templateFields } from './shape.js';
 import { frameMarkers, type SplicePoint } from './splice.js';
 import { generationPromptOf, probeTemplate, type TemplateTraits } from './traits.js';
@@ -20,6 +21,8 @@ export interface TemplateSetup {
   toolParser?: ToolParserName;
   /** False makes `enable_thinking` false unless a request says otherwise. */
   think: boolean;
+  /** What the template writes for an image. */
+  imagePlaceholder?: string;
 }
 
 export interface PromptOrder {
@@ -27,6 +30,7 @@ export interface PromptOrder {
   date: number;
   /** The assistant turns, counted from 0, whose generated ids are on record, each with its preamble. */
   splices: Map<number, string>;
+  images?: ImagePlace[];
 }
 
 export interface BuiltPrompt {
@@ -71,6 +75,7 @@ export class PromptBuilder {
       addedTokens: setup.addedTokens,
       ignoresTools: forTools.traits.ignoresTools,
       toolParser: setup.toolParser,
+      spacesReplies: plain.traits.spacesReplies,
     };
     this.dialect = pickDialect(this.dialectSource);
     const prompted = pickDialect({ template: '', addedTokens: [], ignoresTools: true });
@@ -104,7 +109,7 @@ export class PromptBuilder {
   }
 
   /** Undefined if the template does not let the splices through. */
-  private render({ conversation, date, splices }: PromptOrder): BuiltPrompt | undefined {
+  private render({ conversation, date, splices, images = [] }: PromptOrder): BuiltPrompt | undefined {
     const { toolChoice } = conversation;
     const tools = conversation.tools.filter((tool) => !tool.hidden);
     const { template, traits, header } = tools.length > 0 ? this.forTools : this.plain;
@@ -112,10 +117,11 @@ export class PromptBuilder {
     const instructions = offersTools ? this.dialect.toolPrompt?.instructions(toolDeclarations(tools)) : undefined;
 
     const preambles = new Map<string, string>();
+    const marked = markImages((index) => conversation.messages[index]?.content ?? '', images);
     let turns = 0;
     const numbered = conversation.messages.map((message, index): Entry => {
       const preamble = message.role === 'assistant' ? splices.get(turns++) : undefined;
-      if (preamble === undefined) return { ...message, index };
+      if (preamble === undefined) return { ...message, index, content: marked.get(index) ?? message.content };
       const marker = generatedMark(turns - 1);
       preambles.set(marker, preamble);
       return { ...message, index, marker };
@@ -125,13 +131,21 @@ export class PromptBuilder {
       entry?.role === 'tool' && !traits.promptsAfterResult;
 
     const variables = this.variablesFor(conversation);
-    let rendered = template.render({
-      messages: entries.map((entry) => ({ fields: templateFields(entry, this.dialect), index: entry.index })),
-      tools: tools.length > 0 && !traits.ignoresTools ? tools.map((tool) => tool.declaration) : undefined,
-      variables,
-      generationPrompt: true,
-      date,
-    });
+    const fieldsOf = (entry: Entry, inParts: boolean): JsonObject => {
+      const fields = templateFields(entry, this.dialect);
+      return inParts && entry.role !== 'assistant' ? fields.set('content', asParts(entry.content)) : fields;
+    };
+    const write = (inParts: boolean): string =>
+      template.render({
+        messages: entries.map((entry) => ({ fields: fieldsOf(entry, inParts), index: entry.index })),
+        tools: tools.length > 0 && !traits.ignoresTools ? tools.map((tool) => tool.declaration) : undefined,
+        variables,
+        generationPrompt: true,
+        date,
+      });
+    const { imagePlaceholder } = this.setup;
+    let rendered =
+      imagePlaceholder && images.length > 0 ? renderWithImages(write, imagePlaceholder, images.length) : write(false);
     if (lacksHeaderBehind(entries.at(-1))) rendered += generationPromptOf(template, variables);
     const preamble =
       textBehindHeader(rendered, header) ??

@@ -15,6 +15,8 @@ export interface TemplateTraits {
   takesLoneResult: boolean;
   /** `add_generation_prompt` adds something behind a tool result. */
   promptsAfterResult: boolean;
+  /** It puts a space between the generation prompt and a reply, so the model writes that space first. */
+  spacesReplies: boolean;
 }
 
 const PROBE_STEPS = 200_000;
@@ -80,6 +82,7 @@ export function probeTemplate(template: ChatTemplate): TemplateTraits {
   return {
     failure,
     ignoresTools,
+    spacesReplies: !failure && attempt([USER, ASSISTANT]).startsWith(`${attempt([USER])} probe-assistant`),
     takesSystem: attempt([SYSTEM, USER]).includes('probe-system'),
     takesLateSystem: late.indexOf('probe-late') > late.indexOf('probe-assistant') && !repeatsTools,
     alternates: attempt([USER, USER]) === '',

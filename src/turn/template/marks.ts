@@ -5,11 +5,12 @@ export type PromptPart = { message?: number } & (
   | { kind: 'template' | 'literal'; text: string }
   /** The ids that the model generated for this assistant turn. */
   | { kind: 'generated'; turn: number }
+  | { kind: 'image'; number: number }
 );
 
 // Digits come through every filter unchanged. No client can forge a mark, because the secret never leaves the thread.
 const SECRET = Array.from({ length: 24 }, () => randomInt(10)).join('');
-const KINDS = { literal: 0, message: 1, generated: 2 } as const;
+const KINDS = { literal: 0, message: 1, generated: 2, image: 3 } as const;
 const NUMBER_DIGITS = 9;
 const MARK_LENGTH = SECRET.length + 1 + NUMBER_DIGITS;
 
@@ -19,6 +20,9 @@ function mark(kind: keyof typeof KINDS, number: number): string {
 
 export const messageMark = (index: number): string => mark('message', index);
 export const generatedMark = (turn: number): string => mark('generated', turn);
+export const imageMark = (number: number): string => mark('image', number);
+/** How every image's mark starts. */
+export const IMAGE_MARK = SECRET + KINDS.image;
 export const hasMarks = (text: string): boolean => text.includes(SECRET);
 
 /** Breaks each control token's spelling behind its first character, which then reaches the worker as literal text. */
@@ -46,7 +50,7 @@ export function splitAtMarks(rendered: string): PromptPart[] {
   const parts: PromptPart[] = [];
   let message: number | undefined = 0;
   const add = (part: PromptPart): void => {
-    if (part.kind !== 'generated' && part.text === '') return;
+    if ('text' in part && part.text === '') return;
     if (message !== undefined) part.message = message;
     parts.push(part);
     message = undefined;
@@ -60,6 +64,7 @@ export function splitAtMarks(rendered: string): PromptPart[] {
     add({ kind: 'literal', text: rendered.slice(literalStart, at) });
     if (kind === KINDS.message) message = number;
     if (kind === KINDS.generated) add({ kind: 'generated', turn: number });
+    if (kind === KINDS.image) add({ kind: 'image', number });
     done = at + MARK_LENGTH;
   }
   add({ kind: 'template', text: rendered.slice(done) });

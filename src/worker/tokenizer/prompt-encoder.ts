@@ -23,6 +23,8 @@ export interface EncodeOptions {
   /** Encoding gives up with `PromptTooLong` once the prompt is known to have more tokens. */
   limit?: number;
   signal?: AbortSignal;
+  /** Hears where each run of ids starts. That of an `ids` segment is the segment's own array. */
+  onPlaced?: (ids: ArrayLike<number>, position: number) => void;
 }
 
 export class InvalidPrompt extends Error {}
@@ -61,7 +63,7 @@ class Draft {
     if (this.length > this.limit) throw new PromptTooLong(this.length);
   }
 
-  finish(bosId: number | undefined): EncodedPrompt {
+  finish(bosId: number | undefined, onPlaced: EncodeOptions['onPlaced']): EncodedPrompt {
     const firstId = this.parts.find((part) => part.length > 0)?.[0];
     if (bosId !== undefined && firstId !== bosId) {
       this.parts.unshift([bosId]);
@@ -72,6 +74,7 @@ class Draft {
     let offset = 0;
     for (const part of this.parts) {
       ids.set(part, offset);
+      onPlaced?.(part, offset);
       offset += part.length;
     }
     return { ids, messageStarts: this.messageStarts };
@@ -105,7 +108,7 @@ export class PromptEncoder {
       await this.appendText(draft, run, signal);
       draft.append(run.ids);
     }
-    return draft.finish(prompt.addBos ? this.bosId : undefined);
+    return draft.finish(prompt.addBos ? this.bosId : undefined, options.onPlaced);
   }
 
   private check(segments: Segment[], limit: number): void {
@@ -118,6 +121,8 @@ export class PromptEncoder {
           throw new InvalidPrompt(`The prompt has the token id ${unknown}, but ids go from 0 to ${size - 1}.`);
         }
         fewestTokens += content.value.ids.length;
+      } else if (content?.$case === 'image') {
+        throw new InvalidPrompt('An image must be laid out before its prompt is encoded.');
       } else {
         fewestTokens += (content?.value.length ?? 0) / longestToken;
       }

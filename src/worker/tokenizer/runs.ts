@@ -30,7 +30,7 @@ export function* cutIntoRuns(segments: Segment[], controls: ControlTokens): Gene
       text += content.value;
     } else if (content?.$case === 'ids') {
       if (content.value.ids.length > 0) yield closeRun(content.value.ids);
-    } else if (content) {
+    } else if (content?.$case === 'templateText') {
       let from = 0;
       for (let found = controls.find(content.value, 0); found; found = controls.find(content.value, from)) {
         text += content.value.slice(from, found.index);
