@@ -7,6 +7,7 @@ export const FORMAT_VERSION = 1;
 
 /** Servers that share a state folder share the file, and each write is short. */
 const BUSY_MS = 5000;
+const RETRY_MS = 10;
 
 const TABLES = `
   CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL);
@@ -24,6 +25,8 @@ const TABLES = `
   CREATE INDEX items_by_list ON items (list, place);
   CREATE INDEX items_by_id ON items (id, list);`;
 
+export const IN_MEMORY = ':memory:';
+
 type Value = string | number | null;
 
 /** The SQLite file of stored responses and conversations. A write that has returned is on disk. */
@@ -33,11 +36,12 @@ export class Database {
 
   constructor(path: string) {
     // It holds conversations, so only its owner may read it. SQLite gives its side files the same mode.
-    closeSync(openSync(path, 'a', 0o600));
+    if (path !== IN_MEMORY) closeSync(openSync(path, 'a', 0o600));
     this.connection = new Sqlite(path);
     this.connection.exec(`PRAGMA busy_timeout = ${BUSY_MS}`);
     this.checkVersion();
-    this.connection.exec('PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON');
+    this.enterWalMode();
+    this.connection.exec('PRAGMA synchronous = FULL; PRAGMA secure_delete = ON');
     this.transaction(() => {
       if (this.checkVersion() === 0) this.create();
     });
@@ -76,6 +80,27 @@ export class Database {
       // A full disk rolls back by itself.
       if (this.connection.inTransaction) this.connection.exec('ROLLBACK');
       throw error;
+    }
+  }
+
+  /** Moves the write-ahead log into the file, which can then be copied alone. The log also holds deleted text. */
+  checkpoint(): void {
+    try {
+      this.connection.exec('PRAGMA wal_checkpoint(TRUNCATE)');
+    } catch {
+      // Nothing is lost: the next start reads the log.
+    }
+  }
+
+  /** SQLite does not wait here for another server that is making the same new file. */
+  private enterWalMode(): void {
+    for (const deadline = performance.now() + BUSY_MS; ; ) {
+      try {
+        return void this.connection.exec('PRAGMA journal_mode = WAL');
+      } catch (error) {
+        if ((error as { code?: string }).code !== 'SQLITE_BUSY' || performance.now() > deadline) throw error;
+        Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, RETRY_MS);
+      }
     }
   }
 

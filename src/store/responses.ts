@@ -37,7 +37,7 @@ export class Responses<Response extends StoredResponse, Entry extends StoredEntr
   constructor(
     private readonly database: Database,
     private readonly items: ItemLists<Entry>,
-    private readonly presence: Presence,
+    private readonly presence: Pick<Presence, 'name' | 'isAlive'>,
   ) {
     this.failInterrupted();
   }

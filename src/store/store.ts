@@ -2,7 +2,7 @@ import { mkdirSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { isAbsolute, join } from 'node:path';
 import { Conversations } from './conversations.js';
-import { Database } from './database.js';
+import { Database, IN_MEMORY } from './database.js';
 import { ItemLists, type StoredEntry } from './items.js';
 import { Presence } from './presence.js';
 import { Responses, type StoredResponse } from './responses.js';
@@ -17,30 +17,55 @@ export interface Store<Response extends StoredResponse, Entry extends StoredEntr
   close(): void;
 }
 
-export function defaultStateFolder(env: NodeJS.ProcessEnv): string {
+/** The presence of a server that shares its store with no other. */
+const ALONE = { name: 'alone', isAlive: (): boolean => true, leave: (): void => {} };
+
+/** The file system's errors, and SQLite's words for them. A damaged or newer file is not among them. */
+const CANNOT_WRITE = /^(E[A-Z]+$|ERR_SYSTEM_ERROR|SQLITE_(CANTOPEN|FULL|IOERR|PERM|READONLY))/;
+
+function defaultStateFolder(env: NodeJS.ProcessEnv): string {
   const base = env.XDG_STATE_HOME && isAbsolute(env.XDG_STATE_HOME) ? env.XDG_STATE_HOME : undefined;
   return join(base ?? join(env.HOME || homedir(), '.local', 'state'), 'rekindle');
 }
 
-/** Responses that a dead server left unfinished become `failed`. */
-export function openStore<Response extends StoredResponse, Entry extends StoredEntry>(
-  folder: string,
+function storeOf<Response extends StoredResponse, Entry extends StoredEntry>(
+  database: Database,
+  presence: Pick<Presence, keyof Presence>,
 ): Store<Response, Entry> {
-  const path = join(folder, 'responses.sqlite');
+  const items = new ItemLists<Entry>(database);
+  return {
+    responses: new Responses(database, items, presence),
+    conversations: new Conversations(database, items),
+    items,
+    secret: database.secret,
+    transaction: (body) => database.transaction(body),
+    close() {
+      database.checkpoint();
+      presence.leave();
+    },
+  };
+}
+
+/**
+ * Responses that a dead server left unfinished become `failed`. Without a `givenFolder`, a home that cannot be
+ * written, as in many containers, does not stop the server: the store is then in memory, and `notes` says so.
+ */
+export function openStore<Response extends StoredResponse, Entry extends StoredEntry>(
+  givenFolder: string | undefined,
+  env: NodeJS.ProcessEnv,
+  notes: string[],
+): Store<Response, Entry> {
+  let path = 'the state folder';
   try {
+    const folder = givenFolder ?? defaultStateFolder(env);
+    path = join(folder, 'responses.sqlite');
     mkdirSync(folder, { recursive: true, mode: 0o700 });
-    const database = new Database(path);
-    const presence = new Presence(join(folder, 'servers'));
-    const items = new ItemLists<Entry>(database);
-    return {
-      responses: new Responses(database, items, presence),
-      conversations: new Conversations(database, items),
-      items,
-      secret: database.secret,
-      transaction: (body) => database.transaction(body),
-      close: () => presence.leave(),
-    };
+    return storeOf(new Database(path), new Presence(join(folder, 'servers')));
   } catch (error) {
-    throw new Error(`cannot use ${path}: ${(error as Error).message}; --state-dir names another folder`);
+    const { code = '', message } = error as NodeJS.ErrnoException;
+    const problem = `cannot use ${path}: ${message}; --state-dir names another folder`;
+    if (givenFolder !== undefined || !CANNOT_WRITE.test(code)) throw new Error(problem);
+    notes.push(`Responses and conversations are kept only in memory, until the server stops. It ${problem}.`);
+    return storeOf(new Database(IN_MEMORY), ALONE);
   }
 }

@@ -1,7 +1,9 @@
-import { readdirSync, readFileSync, statSync } from 'node:fs';
+import { copyFileSync, readdirSync, readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import Sqlite from 'libsql';
 import { expect, it, onTestFinished } from 'vitest';
+import { databaseBytes } from '../support/hosted-tools.js';
 import { responsesOf } from '../support/responses.js';
 import { serveScripted } from '../support/server/scripted-worker.js';
 import { eventually, launch, scratchFolder } from '../support/server/serve.js';
@@ -77,6 +79,43 @@ it('keeps the file private, and leaves nothing of a deleted chain or a refused r
   expect(JSON.parse(rows('responses')[0].object)).toMatchObject({ status: 'failed' });
   expect(statSync(state.database).mode & 0o077).toBe(0);
   expect(readdirSync(join(state.path, 'servers'))).toEqual([]);
+});
+
+it('leaves all in the one file when it stops, and no trace of what was deleted', async () => {
+  const state = stateFolder();
+  const { api, stop } = await state.start();
+  const { id } = await api.whole({ input: 'stays' });
+  await api.client.responses.delete((await api.whole({ input: 'regretted' })).id);
+  await stop();
+  const copy = stateFolder();
+  copyFileSync(state.database, copy.database);
+  expect(new Sqlite(copy.database).prepare('SELECT id FROM responses').all()).toEqual([{ id }]);
+  expect(databaseBytes({ stateFolder: state.path })).not.toContain('regretted');
+});
+
+it('waits for another server that is making the file, and names the cause when a write fails', async () => {
+  const state = stateFolder();
+  const other = new Sqlite(state.database);
+  other.exec('BEGIN IMMEDIATE');
+  const [{ api }] = await Promise.all([state.start(), sleep(2500).then(() => other.exec('ROLLBACK'))]);
+  other.exec("CREATE TRIGGER full BEFORE INSERT ON items BEGIN SELECT RAISE(ABORT, 'no room'); END");
+  expect(await api.refusal({ input: 'x' })).toMatchObject({ status: 500, message: expect.stringContaining('no room') });
+  expect(await api.whole({ input: 'x', store: false })).toMatchObject({ status: 'completed' });
+});
+
+it('stores in memory, and says so, if the default folder cannot be made; a folder that was asked for must work', async () => {
+  const blocked = stateFolder().file('a-file', '');
+  const server = await serveScripted([], {}, { XDG_STATE_HOME: blocked });
+  onTestFinished(server.stop);
+  expect(server.stdout).toContainEqual(expect.stringMatching(/^Note .*only in memory.*ENOTDIR.*--state-dir/));
+  const api = responsesOf(server);
+  const { id } = await api.whole({ input: 'one' });
+  await api.whole({ input: 'two', previous_response_id: id });
+  expect(server.worker.prompt).toMatch(/one.*two/s);
+
+  const { status, stderr } = await launch(['serve', 'unused', '--port', '0', '--state-dir', join(blocked, 'state')])
+    .exited;
+  expect({ status, stderr }).toEqual({ status: 1, stderr: [expect.stringContaining('ENOTDIR')] });
 });
 
 it.each([

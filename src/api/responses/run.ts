@@ -24,7 +24,11 @@ export class ResponseRun {
     style: StreamStyle | undefined,
   ) {
     // In the same tick as the history was read, so that the parent cannot be deleted from under it.
-    if (order.response.store) backend.store.responses.begin(order.response, order.input);
+    try {
+      if (order.response.store) backend.store.responses.begin(order.response, order.input);
+    } catch (cause) {
+      throw this.storeFailure(cause);
+    }
     this.writer = new ResponseWriter(order.response, style);
     let ended: Promise<Outcome> | undefined;
     this.accepted = new Promise((accept, refuse) => {
@@ -76,16 +80,16 @@ export class ResponseRun {
       else if (this.isAccepted) this.backend.recent.remember(input, this.writer.entries.map(storable), affinity);
       return outcome;
     } catch (cause) {
-      this.backend.service.log.error({ err: cause, id: this.response.id }, 'store_failed');
-      const error = new RequestError(
-        500,
-        'store_failed',
-        `The response could not be stored: ${(cause as Error).message}`,
-      );
+      const error = this.storeFailure(cause);
       this.writer.settle({ status: 'failed', error });
       this.backend.running.holdUnstored(this);
       return { status: 'failed', error };
     }
+  }
+
+  private storeFailure(cause: unknown): RequestError {
+    this.backend.service.log.error({ err: cause, id: this.response.id }, 'store_failed');
+    return new RequestError(500, 'store_failed', `The response could not be stored: ${(cause as Error).message}`);
   }
 
   private write(): void {

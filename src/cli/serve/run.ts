@@ -6,7 +6,7 @@ import type { Backend } from '../../api/route.js';
 import { progressPrinter, resolveEmbeddingModel, resolveModel } from '../../checkpoint/resolve.js';
 import { createApp } from '../../http/app.js';
 import { Listener } from '../../http/listener.js';
-import { defaultStateFolder, openStore } from '../../store/store.js';
+import { openStore } from '../../store/store.js';
 import { Supervisor } from '../../supervisor/supervisor.js';
 import { EMPTY_CONFIG, readMcpConfig } from '../../tools/config.js';
 import { McpHub } from '../../tools/hub.js';
@@ -48,7 +48,7 @@ export async function runServer(modelName: string | undefined, flags: ServeFlags
     limits,
     log,
   );
-  const store: Backend['store'] = openStore(flags.stateDir ?? defaultStateFolder(process.env));
+  const store: Backend['store'] = openStore(flags.stateDir, process.env, notes);
   const running = new RunningResponses();
   const recent = new RecentOutput(limits.transcriptBytes);
   let service: TurnService | undefined;
