@@ -47,8 +47,9 @@ export class Connection {
       this.client = new Client(IDENTITY);
       return this.open({ ...settings, protocol: 'sse' }, options, false);
     }
-    // Over HTTP, nothing else would end a call whose server has died.
-    client.onerror = () => void this.isAlive();
+    // Over HTTP, nothing else would end a call whose server has died. Over stdio a stray line is an error too, and a
+    // server that prints one for each request would be pinged for ever.
+    if (settings.protocol !== 'stdio') client.onerror = () => void this.isAlive();
     client.onclose = () => {
       this.loss ??= new Error('the connection was closed');
     };

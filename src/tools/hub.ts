@@ -12,6 +12,9 @@ export interface ServerWish {
   headers?: Record<string, string>;
 }
 
+const inLowerCase = (headers: Record<string, string> = {}): Record<string, string> =>
+  Object.fromEntries(Object.entries(headers).map(([name, value]) => [name.toLowerCase(), value]));
+
 /** The MCP servers of the configuration, and the rule for those that requests name. */
 export class McpHub {
   private readonly servers: McpServer[];
@@ -69,11 +72,12 @@ export class McpHub {
     if (settings.protocol === 'stdio' || (!token && Object.keys(headers ?? {}).length === 0))
       return { server, isShared: true };
     // The operator's headers may restrict what the server gives, so a request can add to them but not replace them.
-    const given = Object.entries({ ...headers, ...settings.headers }).map(([name, value]) => [
-      name.toLowerCase(),
-      value,
-    ]);
-    const own = { ...settings, token: token || settings.token, headers: Object.fromEntries(given) };
+    const fixed = inLowerCase(settings.headers);
+    const own = {
+      ...settings,
+      token: fixed.authorization === undefined ? token || settings.token : settings.token,
+      headers: { ...inLowerCase(headers), ...fixed },
+    };
     return { server: new McpServer(own, this.options), isShared: false };
   }
 

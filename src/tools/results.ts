@@ -108,8 +108,10 @@ export function fileSearchOf(result: CallToolResult, sent: Values): { queries: s
 }
 
 const DATA_URL = /^data:[^,]{0,100};base64,/;
+/** No image is shorter, whereas a `result` such as "ok" or "failed" is made of base64's letters too. */
+const SHORTEST_IMAGE = 32;
 const isBase64 = (value: unknown): value is string =>
-  isText(value) && /^[\w+/=\r\n-]+$/.test(value.replace(DATA_URL, ''));
+  isText(value) && value.length >= SHORTEST_IMAGE && /^[\w+/=\r\n-]+$/.test(value.replace(DATA_URL, ''));
 
 const IMAGE_SETTINGS = ['size', 'quality', 'background', 'output_format', 'action'] as const;
 export type Image = Record<'result' | 'revised_prompt', string | null> &

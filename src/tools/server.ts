@@ -7,6 +7,7 @@ import type { Values } from './arguments.js';
 import { withoutBinary } from './binary.js';
 import type { ServerSettings } from './config.js';
 import type { Connection } from './connection.js';
+import { withoutCredentials, withoutSecrets } from './secrets.js';
 
 export interface ServerOptions {
   callTimeoutMs: number;
@@ -24,28 +25,9 @@ export interface CallOptions {
 /** For a handshake or a listing. A stdio server that `npx` has to fetch first needs most of it. */
 const LIST_MS = 30_000;
 const LONGEST_ERROR = 1000;
-/** A shorter value is no secret, and hiding it would garble the message. */
-const SHORTEST_SECRET = 4;
 
 /** Its message names the cause, and is fit for a client, a prompt and the log. */
 export class McpFailure extends Error {}
-
-function secretsOf(settings: ServerSettings): string[] {
-  const values =
-    settings.protocol === 'stdio'
-      ? Object.values(settings.envs ?? {})
-      : [
-          settings.token ?? '',
-          ...Object.values(settings.headers ?? {}),
-          ...new URL(settings.url).searchParams.values(),
-        ];
-  const spellings = values.flatMap((value) => [
-    value,
-    encodeURIComponent(value),
-    value.replace(/^(Bearer|Basic) +/i, ''),
-  ]);
-  return spellings.filter((value) => value.length >= SHORTEST_SECRET).sort((a, b) => b.length - a.length);
-}
 
 /** `work` gets a signal that fires with the caller's or at the deadline, and never after `work` has ended. */
 async function within<T>(
@@ -101,7 +83,7 @@ export class McpServer {
           return list(await this.connect(), deadline);
         });
         refuseDeepNesting(listed);
-        return listed;
+        return withoutCredentials(listed, this.settings);
       },
     );
     this.knownTools = tools;
@@ -118,18 +100,22 @@ export class McpServer {
         throw connection.loss ?? error;
       });
       refuseDeepNesting(result);
-      return result;
+      return withoutCredentials(result, this.settings);
     });
   }
 
   /** A server's error text may quote the credentials that it was sent. */
   redact(text: string): string {
-    return secretsOf(this.settings).reduce((rest, secret) => rest.replaceAll(secret, '[hidden]'), text);
+    return withoutSecrets(text, this.settings);
   }
 
   async close(): Promise<void> {
     this.isClosed = true;
     await this.current?.connection.close();
+  }
+
+  private lineOf(said: string): string {
+    return withoutBinary(this.redact(said)).replace(/\s+/g, ' ').slice(0, LONGEST_ERROR);
   }
 
   private async attempt<T>(
@@ -145,7 +131,7 @@ export class McpServer {
       const said = name.endsWith('ZodError')
         ? 'its answer is not valid MCP'
         : [error, cause].filter(Boolean).map(messageOf).join(': ');
-      const text = withoutBinary(this.redact(said)).replace(/\s+/g, ' ').slice(0, LONGEST_ERROR);
+      const text = this.lineOf(said);
       this.options.log.warn({ server: this.settings.name, cause: text }, 'mcp_failed');
       throw new McpFailure(`The MCP server "${this.settings.name}" failed: ${text}`);
     }
@@ -158,7 +144,7 @@ export class McpServer {
     if (!this.current || this.current.connection.loss) {
       const { limits, log, guessesProtocol = false } = this.options;
       const onOutput = (line: string): void =>
-        log.info({ server: this.settings.name, line: this.redact(line).slice(0, LONGEST_ERROR) }, 'mcp_output');
+        log.info({ server: this.settings.name, line: this.lineOf(line) }, 'mcp_output');
       const connection = new Connection();
       const opening = (): Promise<void> =>
         connection.open(this.settings, { messageBytes: limits.bodyBytes, onOutput }, guessesProtocol);

@@ -4,12 +4,13 @@ import { withoutBinary } from '../../tools/binary.js';
 import { invalidValue, RequestError, unsupportedParameter } from '../../turn/errors.js';
 import { newId } from '../ids.js';
 import { type Entry, type GivenItem, ID_PREFIXES, type Item, type Part } from './items.js';
+import { isServerCall } from './server-calls.js';
 
 /** Base64 from a tool that the server ran reaches the live reply, and nothing else. */
 export function storable(entry: Entry): Entry {
   const { item } = entry;
   if (item.type === 'image_generation_call') return { ...entry, item: { ...item, result: null } };
-  if (item.type !== 'mcp_call' && item.type !== 'code_interpreter_call') return entry;
+  if (!isServerCall(item)) return entry;
   const clean = JSON.stringify(item, (key, value) =>
     typeof value === 'string' && key !== 'arguments' && key !== 'code' ? withoutBinary(value) : value,
   );

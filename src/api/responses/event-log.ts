@@ -27,9 +27,10 @@ export class EventLog {
       const ready = this.frames.slice(next - this.first);
       next += ready.length;
       if (!this.replays) [this.frames, this.first] = [[], next];
+      // In one piece: a reader that is behind is dropped between pieces, and would lose a large terminal event.
+      if (this.ending !== undefined) return yield ready.join('') + this.ending;
       if (ready.length > 0) yield ready.join('');
-      else if (this.ending === undefined) await new Promise<void>((resolve) => this.waiting.add(resolve));
-      else return yield this.ending;
+      else await new Promise<void>((resolve) => this.waiting.add(resolve));
     }
   }
 
