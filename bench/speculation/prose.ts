@@ -1,6 +1,7 @@
 /**
- * Decoding speed through HTTP on prose, with drafts and without, by turns in one server.
- * `node dist/bench/speculation/prose.js MODEL [--draft-path DRAFT] [--rounds 12] [--tokens 64] [--temperature 0]`
+ * Decoding speed through HTTP on prose, with drafts and without, by turns in one server. A shared machine drifts by
+ * more than the margin within seconds, so each reply is made in short pieces, and each piece both ways.
+ * `node dist/bench/speculation/prose.js MODEL [--draft-path DRAFT] [--rounds 72] [--tokens 16] [--temperature 0]`
  */
 import { availableParallelism } from 'node:os';
 import { parseArgs } from 'node:util';
@@ -13,8 +14,8 @@ const { values: flags, positionals } = parseArgs({
   allowPositionals: true,
   options: {
     'draft-path': { type: 'string' },
-    rounds: { type: 'string', default: '12' },
-    tokens: { type: 'string', default: '64' },
+    rounds: { type: 'string', default: '72' },
+    tokens: { type: 'string', default: '16' },
     temperature: { type: 'string', default: '0' },
     threads: { type: 'string', default: `${availableParallelism()}` },
   },
@@ -25,11 +26,17 @@ if (!model) throw new Error('name a model that speaks ChatML');
 const { start } = rekindle(flags['draft-path'] ? ['--draft-path', flags['draft-path']] : []);
 const server = await start({ model, threads: Number(flags.threads), slots: 1, context: 2048 });
 const texts: string[] = [];
+const rounds = Number(flags.rounds);
+const piecesInReply = Math.ceil(rounds / PROSE.length);
+const seconds = { drafts: 0, plain: 0 };
 
 function entrant(speculate: boolean): Entrant {
+  const name = speculate ? 'drafts' : 'plain';
   const measure = async (round: number): Promise<number> => {
+    const reply = Math.floor(round / piecesInReply);
     const timed = await complete(server, {
-      prompt: PROSE[round % PROSE.length],
+      prompt: PROSE[reply] + texts.slice(reply * piecesInReply, round).join(''),
+      ignore_eos: true,
       max_tokens: Number(flags.tokens),
       temperature: Number(flags.temperature),
       seed: round,
@@ -37,15 +44,18 @@ function entrant(speculate: boolean): Entrant {
     });
     texts[round] ??= timed.text;
     if (timed.text !== texts[round]) throw new Error(`drafts changed the text of round ${round + 1}`);
+    seconds[name] += (timed.tokens - 1) / decodeRate(timed);
     return decodeRate(timed);
   };
-  return { name: speculate ? 'drafts' : 'plain', measure };
+  return { name, measure };
 }
 
 try {
-  const { ours, peer, ratio, ratios } = await alternate(entrant(true), [entrant(false)], Number(flags.rounds));
+  const { ours, peer, ratio } = await alternate(entrant(true), [entrant(false)], rounds);
   console.log(`${ours.toFixed(1)} tokens/s against ${peer.toFixed(1)} without drafts; the texts are the same`);
-  console.log(`ratio ${ratio.toFixed(3)}, the median of ${ratios.map((value) => value.toFixed(2)).join(', ')}`);
+  console.log(
+    `median ratio ${ratio.toFixed(3)}; over all pieces together ${(seconds.plain / seconds.drafts).toFixed(3)}`,
+  );
 } finally {
   await server.stop();
 }
