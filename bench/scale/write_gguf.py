@@ -1,0 +1,160 @@
+"""Writes a GGUF with a large model's real shapes and Q4_K_M types, and random weights.
+
+write_gguf.py muse-glimmer-30b|qwen3-coder-30b FILE [LAYERS], with llama.cpp's gguf-py on PYTHONPATH.
+"""
+
+import itertools
+import string
+import sys
+
+import gguf
+import numpy as np
+from gguf import GGMLQuantizationType as Type
+
+# Tensors repeat this many blocks. It is prime, so that no two nearby rows or experts are the same.
+POOL_BLOCKS = 65521
+# Where a block's scale lies, the deviation of a weight when that is 1, and the factor of the offset that centres it.
+SCALES = {Type.Q4_K: (0, 260, 7.5), Type.Q5_K: (0, 530, 15.5), Type.Q6_K: (208, 1370, None)}
+random = np.random.default_rng(1)
+
+
+def finer_or_usual(layer, layers):
+    eighth = layers // 8
+    return Type.Q6_K if layer < eighth or layer >= 7 * layers // 8 or (layer - eighth) % 3 == 2 else Type.Q4_K
+
+
+def attention(width, kv_heads, varied):
+    yield "attn_norm", Type.F32, (width,)
+    yield "attn_q", Type.Q4_K, (4096, width)
+    yield "attn_k", Type.Q4_K, (128 * kv_heads, width)
+    yield "attn_v", varied, (128 * kv_heads, width)
+    yield "attn_q_norm", Type.F32, (128,)
+    yield "attn_k_norm", Type.F32, (128,)
+    yield "attn_output", Type.Q4_K, (width, 4096)
+    yield "ffn_norm", Type.F32, (width,)
+
+
+def muse_layer(varied):
+    yield from attention(6656, 2, varied)
+    yield "attn_gate", Type.Q4_K, (4096, 6656)
+    yield "post_attention_norm", Type.F32, (6656,)
+    yield "post_ffw_norm", Type.F32, (6656,)
+    yield "ffn_gate", Type.Q4_K, (19968, 6656)
+    yield "ffn_up", Type.Q4_K, (19968, 6656)
+    yield "ffn_down", varied, (6656, 19968)
+
+
+def qwen_layer(varied):
+    yield from attention(2048, 4, varied)
+    yield "ffn_gate_inp", Type.F32, (128, 2048)
+    yield "ffn_gate_exps", Type.Q4_K, (128, 768, 2048)
+    yield "ffn_up_exps", Type.Q4_K, (128, 768, 2048)
+    yield "ffn_down_exps", varied, (128, 2048, 768)
+
+
+MODELS = {
+    "muse-glimmer-30b": {
+        "architecture": "muse-glimmer",
+        "layer": muse_layer,
+        "vocabulary": 202048,
+        "head": Type.Q5_K,
+        "split": "llama4",
+        "keys": {
+            "block_count": 52,
+            "embedding_length": 6656,
+            "feed_forward_length": 19968,
+            "context_length": 131072,
+            "attention.head_count_kv": 2,
+            "attention.sliding_window": 2048,
+            "attention.sliding_window_pattern": 4,
+            "rope.freq_base": 5e5,
+            "logit_scale": 26**-0.5,
+            "final_logit_softcapping": 20.0,
+        },
+    },
+    "qwen3-coder-30b": {
+        "architecture": "qwen3moe",
+        "layer": qwen_layer,
+        "vocabulary": 151936,
+        "head": Type.Q6_K,
+        "split": "qwen2",
+        "keys": {
+            "block_count": 48,
+            "embedding_length": 2048,
+            "feed_forward_length": 6144,
+            "context_length": 262144,
+            "attention.head_count_kv": 4,
+            "expert_count": 128,
+            "expert_used_count": 8,
+            "expert_feed_forward_length": 768,
+            "rope.freq_base": 1e7,
+        },
+    },
+}
+SHARED_KEYS = {
+    "attention.head_count": 32,
+    "attention.key_length": 128,
+    "attention.value_length": 128,
+    "attention.layer_norm_rms_epsilon": 1e-5,
+}
+
+
+def add_tokenizer(writer, size, split):
+    """Words of letters, with about two merges each, as a real vocabulary has."""
+    spare = itertools.count(256)
+    singles = [chr(byte if 32 < byte < 127 or (byte > 160 and byte != 173) else next(spare)) for byte in range(256)]
+    spelled = ("".join(word) for n in (2, 3, 4) for word in itertools.product(string.ascii_lowercase, repeat=n))
+    words = list(itertools.islice(spelled, size - 257))
+    writer.add_tokenizer_model("gpt2")
+    writer.add_tokenizer_pre(split)
+    writer.add_token_list([*singles, *words, "<|endoftext|>"])
+    writer.add_token_types([gguf.TokenType.NORMAL] * (size - 1) + [gguf.TokenType.CONTROL])
+    writer.add_token_merges([f"{word[:cut]} {word[cut:]}" for word in words for cut in sorted({1, len(word) - 1})])
+    writer.add_eos_token_id(size - 1)
+    writer.add_add_bos_token(False)
+
+
+def byte_count(kind, shape):
+    values, size = gguf.GGML_QUANT_SIZES[kind]
+    return int(np.prod(shape)) // values * size
+
+
+def draw(name, kind, shape):
+    # The embedding outweighs what the layers add, so that different tokens go to different experts.
+    deviation = 1 if name == "token_embd" else 0.5 / shape[-1] ** 0.5
+    if kind == Type.F32:
+        return (np.ones(shape) if len(shape) == 1 else random.normal(0, deviation, shape)).astype(np.float32)
+    at, spread, offset = SCALES[kind]
+    pool = random.integers(0, 256, (POOL_BLOCKS, gguf.GGML_QUANT_SIZES[kind][1]), np.uint8)
+    scales = np.array([1] if offset is None else [1, offset]) * deviation / spread
+    pool[:, at : at + 2 * len(scales)] = scales.astype(np.float16).view(np.uint8)
+    return np.resize(pool, byte_count(kind, shape))
+
+
+def write(model, path, layers):
+    architecture = model["architecture"]
+    keys = SHARED_KEYS | model["keys"] | ({"block_count": layers} if layers else {})
+    table = (model["vocabulary"], keys["embedding_length"])
+    tensors = [("token_embd", Type.Q4_K, table), ("output_norm", Type.F32, table[1:]), ("output", model["head"], table)]
+    for layer in range(keys["block_count"]):
+        parts = model["layer"](finer_or_usual(layer, keys["block_count"]))
+        tensors += [(f"blk.{layer}.{name}", kind, shape) for name, kind, shape in parts]
+
+    writer = gguf.GGUFWriter(path, architecture)
+    for key, value in keys.items():
+        (writer.add_float32 if isinstance(value, float) else writer.add_uint32)(f"{architecture}.{key}", value)
+    add_tokenizer(writer, model["vocabulary"], model["split"])
+    for name, kind, shape in tensors:
+        writer.add_tensor_info(f"{name}.weight", shape, np.float32, byte_count(kind, shape), kind)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_ti_data_to_file()
+    for tensor in tensors:
+        writer.write_tensor_data(draw(*tensor))
+    writer.close()
+
+
+if __name__ == "__main__":
+    if len(sys.argv) not in (3, 4) or sys.argv[1] not in MODELS:
+        sys.exit(__doc__)
+    write(MODELS[sys.argv[1]], sys.argv[2], int(sys.argv[3]) if len(sys.argv) == 4 else None)
