@@ -37,6 +37,8 @@ export interface GivenImage {
   isHistory: boolean;
   /** A model without vision gets a note in its place. */
   isOptional?: boolean;
+  /** A note in its place is a paragraph of its own. */
+  isBlock?: boolean;
   /** A clause that says why its part cannot be an image. */
   flaw?: string;
   /** A clause that says how its part strays from the strict form. */

@@ -2,6 +2,8 @@ import { afterAll, beforeAll, expect, it, onTestFinished, vi } from 'vitest';
 import { pickDialect } from '../../src/dialects/index.js';
 import type { Conversation } from '../../src/turn/conversation.js';
 import { GrammarWriter } from '../../src/turn/grammar/writer.js';
+import { ImageGate } from '../../src/turn/images/gate.js';
+import { DEFAULT_LIMITS } from '../../src/turn/limits.js';
 import { type ChatProfile, planChat } from '../../src/turn/plan.js';
 import { PromptRenderer } from '../../src/turn/prompt/renderer.js';
 import { Sessions } from '../../src/turn/sessions/sessions.js';
@@ -22,7 +24,8 @@ let chat: ChatProfile;
 beforeAll(async () => {
   const renderer = new PromptRenderer(setup, 60_000);
   const { dialectSource } = await renderer.start();
-  chat = { renderer, grammars: new GrammarWriter(dialectSource), dialect: pickDialect(dialectSource) };
+  const images = new ImageGate(undefined, false, 'openai', DEFAULT_LIMITS);
+  chat = { renderer, grammars: new GrammarWriter(dialectSource), dialect: pickDialect(dialectSource), images };
 });
 afterAll(() => chat.renderer.close());
 

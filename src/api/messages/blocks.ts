@@ -110,7 +110,8 @@ export class BlockReader {
     const { source } = this.body.parse(sourcedBlock, ...path);
     if (type === 'image') {
       const url = `data:${source?.media_type ?? ''};base64,${source?.data ?? ''}`;
-      if (source?.type === 'base64') return [{ url, param, isHistory: place.isHistory, isOptional: place.inResult }];
+      if (source?.type === 'base64')
+        return [{ url, param, isHistory: place.isHistory, isOptional: place.inResult, isBlock: true }];
       throw new RequestError(400, 'invalid_image', `${param} needs a base64 source: nothing is ever fetched.`, param);
     }
     if (source?.type === 'text' && source.data != null) return [source.data];

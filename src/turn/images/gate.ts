@@ -40,13 +40,15 @@ export class ImageGate {
     for (const [index, message] of given.entries()) {
       if (message.role === 'assistant' || !message.images) continue;
       let [content, done] = ['', 0];
-      for (const source of message.images) {
+      for (const [at, source] of message.images.entries()) {
         if (signal.aborted) throw cancelled();
         content += message.content.slice(done, source.offset);
         done = source.offset;
         const image = await this.imageOrNote(source, message.role === 'tool');
         if (typeof image === 'string') {
-          content += image;
+          const gap = (hasNeighbour: boolean): string => (source.isBlock && hasNeighbour ? '\n\n' : '');
+          const textFollows = (message.images[at + 1]?.offset ?? message.content.length) > done;
+          content += gap(content !== '') + image + gap(textFollows);
         } else {
           admitted.images.push(image);
           admitted.places.push({ message: index, offset: content.length });
