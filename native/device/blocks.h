@@ -112,7 +112,8 @@ struct BlockQ6_K {
     return low | (qh[32 * half + at] >> 2 * quarter & 3) << 4;
   }
   [[nodiscard]] float value(int i) const {
-    return half_to_float(d) * static_cast<float>(scales[i / 16] * (code(i) - 32));
+    const int scaled = scales[i / 16] * (code(i) - 32);
+    return half_to_float(d) * static_cast<float>(scaled);
   }
 };
 
