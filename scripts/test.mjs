@@ -17,10 +17,10 @@ function nativeTests() {
   run(join(root, 'build', 'rekindle_test'), []);
 }
 
-function sanitized(name, sanitizers, options, words = []) {
+function sanitized(sanitizers, words = []) {
   say(`the native tests under -fsanitize=${sanitizers}`);
-  const folder = `.cache/${name}`;
-  const flags = [`-DREKINDLE_SANITIZE=${sanitizers}`, '-DCMAKE_CXX_FLAGS_RELEASE=-O1', ...options];
+  const folder = `.cache/${sanitizers.replace(',', '-')}`;
+  const flags = [`-DREKINDLE_SANITIZE=${sanitizers}`, '-DCMAKE_CXX_FLAGS_RELEASE=-O1', '-DREKINDLE_PORTABLE=ON'];
   run('cmake', ['-S', '.', '-B', folder, ...flags], { quiet: true });
   buildTargets(folder, 'rekindle_test');
   run(join(root, folder, 'rekindle_test'), words);
@@ -44,8 +44,9 @@ await main(() => {
   nativeTests();
   if (full) {
     run(process.execPath, ['scripts/lint.mjs', '--all']);
-    sanitized('address', 'address,undefined', ['-DREKINDLE_PORTABLE=ON']);
-    sanitized('thread', 'thread', ['-DREKINDLE_PORTABLE=ON']);
+    sanitized('address,undefined');
+    // The other tests have one thread, and would take many minutes.
+    sanitized('thread', ['thread', 'engine_', 'with_dflash']);
     builtWithoutCMake();
     run(process.execPath, ['scripts/test-cuda.mjs', '--full']);
   }
