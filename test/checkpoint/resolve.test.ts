@@ -1,6 +1,7 @@
 import { readdirSync } from 'node:fs';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import { describe, expect, test } from 'vitest';
+import { findDrafts } from '../../src/checkpoint/draft.js';
 import { chooseGguf } from '../../src/checkpoint/gguf/choose.js';
 import { cacheRoot } from '../../src/checkpoint/hub/cache.js';
 import { openCheckpoint } from '../../src/checkpoint/open.js';
@@ -96,6 +97,18 @@ describe('a hub name', () => {
     const { path } = await resolveModel('acme/tiny', options);
     expect(hub.downloads()).toEqual(Object.keys(files));
     expect(openVision(path, openCheckpoint(path))?.name).toBe('mmproj-tiny-Q4_K_M');
+  });
+
+  test('brings the draft and the projector from the top of a repository to a model in a folder', async () => {
+    const { 'tiny-F32.gguf': model, 'mmproj-tiny-F32.gguf': projector } = tinyVisionGgufs('muse');
+    const files = { 'Q8_0/tiny-Q8_0.gguf': model, 'dflash-tiny.gguf': Buffer.alloc(9), 'mmproj-F32.gguf': projector };
+    const { hub, options } = await setUp({ 'Q4_0/mmproj-Q8_0.gguf': Buffer.alloc(8), ...files });
+    const { path } = await resolveModel('acme/tiny', options);
+    expect(hub.downloads()).toEqual(Object.keys(files));
+    expect(findDrafts(path)).toEqual([join(dirname(path), 'dflash-tiny.gguf')]);
+    expect(openVision(path, openCheckpoint(path))?.name).toBe('mmproj-F32');
+    hub.close();
+    expect((await resolveModel('acme/tiny', options)).path).toBe(path);
   });
 
   test('fetches all parts of a split GGUF, and no other quant', async () => {

@@ -21,14 +21,19 @@ function quantOf(path: string): string {
   return /(?:^|[-./])((?:UD-)?(?:[IT]?Q\d\w*|B?FP?\d\d|MXFP4\w*))[-./]/i.exec(path)?.[1] ?? path;
 }
 
-/** The files of one kind in the model's folder, the nearest to it in bits for each weight first. */
+/**
+ * The files of one kind in the model's folder, the nearest to it in bits for each weight first. Then come those at the
+ * top, where a repository with a folder for each quant keeps them.
+ */
 function companions(model: string, kind: RegExp, paths: string[]): string[] {
-  const folder = model.slice(0, model.lastIndexOf('/') + 1);
+  const folders = new Set([model.slice(0, model.lastIndexOf('/') + 1), '']);
   const bitsOf = (path: string): number => Number(/\d+/.exec(quantOf(path))?.[0] ?? 16);
   const distance = (path: string): number => Math.abs(bitsOf(path) - bitsOf(model));
-  return paths
-    .filter((path) => path !== model && path.startsWith(folder) && kind.test(path.slice(folder.length)))
-    .sort((a, b) => distance(a) - distance(b) || a.localeCompare(b));
+  return [...folders].flatMap((folder) =>
+    paths
+      .filter((path) => path !== model && path.startsWith(folder) && kind.test(path.slice(folder.length)))
+      .sort((a, b) => distance(a) - distance(b) || a.localeCompare(b)),
+  );
 }
 
 export function draftsBeside(model: string, paths: string[]): string[] {

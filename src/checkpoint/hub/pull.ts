@@ -1,5 +1,5 @@
 /** Decides which files of a repository a name stands for, and brings them into the cache. */
-import { basename } from 'node:path';
+import { basename, dirname, join } from 'node:path';
 import { isDflash } from '../../../models/dflash.js';
 import { CheckpointError, quote } from '../../../models/error.js';
 import { findFamily } from '../../../models/families.js';
@@ -21,7 +21,8 @@ export interface HubName {
 interface Revision {
   paths: string[];
   localPath(path: string): string;
-  fetch(paths: string[]): Promise<void>;
+  /** With `folder`, they are put there instead of where the repository has them. */
+  fetch(paths: string[], folder?: string): Promise<void>;
   fetchIfListed(paths: string[]): Promise<void>;
 }
 
@@ -57,7 +58,7 @@ async function pull(
     if (!file?.checksum) throw new CheckpointError(`the hub lists no ${file ? 'checksum for ' : ''}${quote(path)}`);
     return file;
   };
-  const fetch = async (paths: string[]): Promise<void> => {
+  const fetch = async (paths: string[], folder?: string): Promise<void> => {
     for (const file of paths.map(find)) {
       const request = (from: number, limit: AbortSignal): Promise<Response> =>
         client.content(commit, file.path, from, limit);
@@ -66,8 +67,9 @@ async function pull(
         signal?.throwIfAborted();
         throw new CheckpointError(`${file.path} did not download: ${error.message}`);
       });
-      cache.link(revision, file);
-      fetched.push(file);
+      const placed = folder === undefined ? file : { ...file, path: join(folder, basename(file.path)) };
+      cache.link(revision, placed);
+      fetched.push(placed);
     }
   };
   const entry = await choose({
@@ -101,7 +103,9 @@ export function pullModel({ repository, quant }: HubName, options: ResolveOption
     const parts = chooseGguf(revision.paths, quant);
     if (!parts) return fetchFolder(revision);
     const companions = [draftsBeside, projectorsBeside].flatMap((find) => find(parts[0], revision.paths).slice(0, 1));
-    await revision.fetch([...parts, ...companions]);
+    await revision.fetch(parts);
+    // The worker looks for them only beside the model.
+    await revision.fetch(companions, dirname(parts[0]));
     return parts[0];
   });
 }
