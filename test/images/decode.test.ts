@@ -67,6 +67,19 @@ test('a file that is cut short is refused, and so is SVG', async () => {
   await expect(decode(drawing)).rejects.toThrow('it cannot be decoded');
 });
 
+test('a TIFF of four bands that are not colours is refused, as a satellite would take it', async () => {
+  const pixels = Buffer.alloc(28 * 28 * 4, 200);
+  const header = Buffer.alloc(128);
+  // By their numbers: width, height, bits, a grey scale, where the pixels are, bands, and the pixels' bytes.
+  const tags = Object.entries({ 256: 28, 257: 28, 258: 8, 262: 1, 273: header.length, 277: 4, 279: pixels.length });
+  header.write('II*\0\x08');
+  header.writeUInt16LE(tags.length, 8);
+  for (const [index, [tag, value]] of tags.entries()) {
+    Buffer.from(Uint16Array.of(Number(tag), 3, 1, 0, value).buffer).copy(header, 10 + 12 * index);
+  }
+  await expect(decode(Buffer.concat([header, pixels]))).rejects.toThrow('its 4 channels are not those of');
+});
+
 test('base64 in the forms that clients send gives the same bytes, or under strict a refusal', async () => {
   const start = (await png(noisy(2, 2))).subarray(0, 12);
   const forms: Array<(url: string) => string> = [

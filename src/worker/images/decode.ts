@@ -23,7 +23,7 @@ function undecodable(error: unknown): never {
 
 /** Upright, in sRGB, and on white. Of an animation it is the first frame. */
 export async function decodeImage(file: Buffer, maxPixels: number): Promise<Pixels> {
-  const { width, height } = await open(file).metadata().catch(undecodable);
+  const { width, height, channels } = await open(file).metadata().catch(undecodable);
   if (width * height > maxPixels) {
     throw new InvalidImage(`its ${width} by ${height} pixels are over the limit of ${maxPixels} (--max-image-pixels)`);
   }
@@ -32,5 +32,7 @@ export async function decodeImage(file: Buffer, maxPixels: number): Promise<Pixe
   }
   const flat = open(file).flatten({ background: '#fff' }).toColourspace('srgb').raw({ depth: 'uchar' });
   const { data, info } = await flat.toBuffer({ resolveWithObject: true }).catch(undecodable);
+  // The bands that a TIFF has beside its grey or its colours are passed through.
+  if (info.channels !== 3) throw new InvalidImage(`its ${channels} channels are not those of a grey or colour picture`);
   return { width: info.width, height: info.height, data };
 }
