@@ -88,7 +88,13 @@ describe('prompts with images', () => {
   test('can be cancelled while the tower runs, which then serves the next one', () =>
     withModel(ggufs.muse, {}, async ({ encode, generate, engine, hooks }) => {
       const name = 'muse, windows with ragged edges';
-      hooks.onPixelsSent = (id) => id === 0 && engine.cancel(id);
+      hooks.onPixelsSent = (id) => {
+        if (id !== 0) return;
+        // A cancel that arrived together with the pixels would find the tower idle.
+        const { steps } = engine.stats();
+        for (let now = engine.stats(); now.steps < steps + 3 && now.encodedPictures === 0; ) now = engine.stats();
+        engine.cancel(id);
+      };
       const cancelled = generate(await encode([await png(noisy(900, 700))]));
       expectAgreement(await read({ encode, generate }, await cases[name].content()), expected()[name]);
       expect(await cancelled).toMatchObject({ finish: 'cancelled' });
