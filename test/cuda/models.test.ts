@@ -1,8 +1,8 @@
 /** A tiny model of each family on the CUDA back end. `npm run test:cuda` runs these. */
 import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
 import { openCheckpoint } from '../../src/checkpoint/open.js';
-import { randomTokens } from '../numerics/cases.js';
-import { type Run, withEngine } from '../numerics/engine.js';
+import { expertCases, formatsOf, networkCases, randomTokens, tinyProbe } from '../numerics/cases.js';
+import { errorAgainst, type Run, read, tolerances, withEngine } from '../numerics/engine.js';
 import { launch, type Server, serve } from '../support/server/serve.js';
 import { type TinyOptions, tinyModel } from '../support/tiny-model.js';
 import { cudaAddon } from './addons.js';
@@ -11,6 +11,8 @@ const families: Record<string, TinyOptions> = {
   'llama, quantised at load': { family: 'llama' },
   'qwen2 in BF16': { family: 'qwen2', format: 'gguf' },
   'qwen3 in Q4_K with a window': { format: 'gguf', type: 'Q4_K', width: 256, headSize: 128, window: 37 },
+  'muse glimmer, quantised at load': { family: 'muse_glimmer' },
+  'gpt-oss in BF16': { ...expertCases['gpt-oss'], format: 'gguf', experts: 3 },
 };
 
 /** What f16 inputs to attention and to float weights may add to the error. */
@@ -42,6 +44,19 @@ describe.skipIf(!cudaAddon)('with CUDA', () => {
       /^Device: cuda: .*driver for CUDA \d+\.\d+\)\nMemory: .*\nCheck: +\d\d+ cases agree/,
     );
   });
+
+  const cases = Object.entries({ 'muse glimmer': networkCases['muse glimmer'], ...expertCases });
+  test.each(cases.flatMap(([name, options]) => formatsOf(options).map((format) => [name, format, options])))(
+    '%s as a %s agrees with transformers',
+    async (name, format, options) => {
+      const checkpoint = openCheckpoint(
+        tinyModel({ ...options, format }),
+        format === 'gguf' ? {} : { quantize: 'none' },
+      );
+      const error = errorAgainst(name, await read(checkpoint, tinyProbe, { device: 'cuda' }));
+      expect(error).toBeLessThan(options.expertType ? tolerances.roundedWeights : tolerances.float);
+    },
+  );
 
   describe.each(Object.entries(families))('%s', (_, options) => {
     const prompts = [70, 9, 1].map((length) => randomTokens(`prompt ${length}`, length));

@@ -1,18 +1,22 @@
 /** GGUF files that llama.cpp's own tools made, so that the conventions are not only our reading of them. */
 import { join } from 'node:path';
-import { beforeAll, describe, expect, test } from 'vitest';
+import { beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
 import { openCheckpoint } from '../../src/checkpoint/open.js';
 import { scratchFolders } from '../checkpoint/scratch.js';
+import { cudaAddon } from '../cuda/addons.js';
 import { peerFolder, runOracle } from '../support/peer.js';
 import { tinyModel } from '../support/tiny-model.js';
-import { networkCases, realProbe, tinyProbe } from './cases.js';
-import { errorAgainst, read, tolerances } from './engine.js';
+import { expertCases, formatsOf, networkCases, realProbe, tinyProbe } from './cases.js';
+import { errorAgainst, read, readExactly, tolerances } from './engine.js';
 
 const peer = peerFolder("the files of llama.cpp's converter") ?? '';
 
 describe.skipIf(!peer)("llama.cpp's converter", () => {
-  // It writes no window for these families.
-  const names = Object.keys(networkCases).filter((name) => !networkCases[name].window);
+  const cases = { ...networkCases, ...expertCases };
+  // It writes no window for the dense Qwen families.
+  const names = Object.keys(cases).filter(
+    (name) => !/^qwen.*window/.test(name) && formatsOf(cases[name]).includes('gguf'),
+  );
   const scratch = scratchFolders();
   let folder: string;
   const converted = (name: string) => join(folder, `${names.indexOf(name)}.gguf`);
@@ -20,23 +24,35 @@ describe.skipIf(!peer)("llama.cpp's converter", () => {
   beforeAll(async () => {
     folder = scratch();
     const jobs = [
-      ...names.map((name) => [tinyModel(networkCases[name]), '--outfile', converted(name)]),
+      ...names.map((name) => [tinyModel(cases[name]), '--outfile', converted(name)]),
       [tinyModel(networkCases.qwen2), '--outfile', join(folder, 'parts.gguf'), '--split-max-tensors', '10'],
     ];
     await runOracle(peer, 'convert.py', [join(peer, 'source')], JSON.stringify(jobs));
   });
 
   test.each(names)('%s has the rope and the special tokens of its folder', (name) => {
-    const [gguf, source] = [converted(name), tinyModel(networkCases[name])].map((path) => openCheckpoint(path));
-    const { tokenCount, bosId, eosId, addBos, stopTokenIds, chatTemplate } = source;
+    const [gguf, source] = [converted(name), tinyModel(cases[name])].map((path) => openCheckpoint(path));
+    const { tokenCount, bosId, eosId, addBos, chatTemplate } = source;
+    // A GGUF's other stop tokens are found by spelling, and the tiny vocabulary spells only ChatML's.
+    const stopTokenIds = /^(muse|gpt-oss)/.test(name) ? [eosId] : source.stopTokenIds;
     expect(gguf).toMatchObject({ tokenCount, bosId, eosId, addBos, stopTokenIds, chatTemplate });
     const ratios = gguf.spec.rope.frequencies.map((frequency, pair) => frequency / source.spec.rope.frequencies[pair]);
     expect(ratios).toEqual(source.spec.rope.frequencies.map(() => expect.closeTo(1, 5)));
   });
 
   test.each(names)('%s agrees with transformers', async (name) => {
-    expect(errorAgainst(name, await read(openCheckpoint(converted(name)), tinyProbe))).toBeLessThan(tolerances.float);
+    expect(errorAgainst(name, await readExactly(converted(name), tinyProbe))).toBeLessThan(tolerances.float);
   });
+
+  test.skipIf(!cudaAddon).each(names.filter((name) => !/^(llama|qwen\d( |$))/.test(name)))(
+    '%s agrees on CUDA',
+    async (name) => {
+      vi.stubEnv('REKINDLE_ADDON', cudaAddon);
+      onTestFinished(() => void vi.unstubAllEnvs());
+      const error = errorAgainst(name, await read(openCheckpoint(converted(name)), tinyProbe, { device: 'cuda' }));
+      expect(error).toBeLessThan(cases[name].expertType ? tolerances.roundedWeights : tolerances.float);
+    },
+  );
 
   test('a model in parts agrees with transformers', async () => {
     const checkpoint = openCheckpoint(join(folder, 'parts-00001-of-00003.gguf'));
