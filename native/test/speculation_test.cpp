@@ -72,6 +72,7 @@ TEST(draft_model_reads_the_right_kv_in_any_traffic) {
       for (const Token token : fake.outcomes[request.id].ids()) tokens.push_back(token);
       FakeModel::Reader reader(fake.draft_network.model);
       std::vector<std::vector<float>> expected;
+      expected.reserve(tokens.size());
       for (const Token token : tokens) expected.push_back(reader.read(token));
       for (const GuessLogits& guess : fake.outcomes[request.id].end.guesses) {
         CHECK(guess.index > 0 || guess.logits == expected[guess.position - 1]);
@@ -126,6 +127,7 @@ TEST(suffix_drafter_continues_the_longest_match) {
     Draft draft{&sequence, 3};
     drafter.extend(std::array{&draft});
     std::vector<Token> found;
+    found.reserve(draft.guesses.size());
     for (const Guess& guess : draft.guesses) found.push_back(guess.token);
     return found;
   };
