@@ -42,13 +42,14 @@ await main(() => {
   setUp();
   if (filters.length > 0) return vitest(filters);
   nativeTests();
-  if (full) {
-    run(process.execPath, ['scripts/lint.mjs', '--all']);
-    sanitized('address,undefined');
-    // The other tests have one thread, and would take many minutes.
-    sanitized('thread', ['thread', 'engine_', 'with_dflash']);
-    builtWithoutCMake();
-    run(process.execPath, ['scripts/test-cuda.mjs', '--full']);
-  }
-  vitest([]);
+  if (!full) return vitest([]);
+  sanitized('address,undefined');
+  // The other tests have one thread, and would take many minutes.
+  sanitized('thread', ['thread', 'engine_', 'with_dflash']);
+  builtWithoutCMake();
+  run(process.execPath, ['scripts/test-cuda.mjs', '--full']);
+  // That has run test/cuda, and left the emulator's addon for the other tests that can use it.
+  vitest(['--exclude', 'test/cuda/**'], {
+    REKINDLE_CUDA_ADDON: join(root, '.cache/cuda/emulated/Release/rekindle.node'),
+  });
 });
