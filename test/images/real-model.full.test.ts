@@ -7,6 +7,8 @@ import { asImage, type Drawing, dataUrl, imagePart, storedAs, textPart } from '.
 
 const path = await realModel('HuggingFaceTB/SmolVLM-256M-Instruct');
 
+const VISIBLE_TOKEN = 1000;
+
 /** Strokes in a box of 6 by 10, so that no font is needed. */
 const LETTERS: Record<string, string> = {
   A: 'M0 10 3 0 6 10M1.2 7H4.8',
@@ -64,7 +66,8 @@ describe.skipIf(!path)('SmolVLM-256M', () => {
     const stream = await server.chat({
       messages: [user('Count.')],
       max_tokens: 4000,
-      ignore_eos: true,
+      // A model that is past its end writes only control tokens, which make no chunks.
+      logit_bias: { [VISIBLE_TOKEN]: 100 },
       stream: true,
       logprobs: true,
       speculate: false,
