@@ -49,20 +49,15 @@ std::vector<path> cgroup_folders(const std::string& controller) {
 }
 
 int allowed_cores() {
-#ifdef __linux__
-  cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) {
-    std::set<int64_t> cores;
-    for (int cpu = 0; cpu < CPU_SETSIZE; cpu++) {
-      if (!CPU_ISSET(cpu, &allowed)) continue;
-      const path folder = "/sys/devices/system/cpu/cpu" + std::to_string(cpu);
-      cores.insert(read_number(folder / "topology/thread_siblings_list").value_or(cpu));
-    }
-    // A cloud machine with two CPUs often has one core, and then gains from both of its threads.
-    return std::max(static_cast<int>(cores.size()), std::min(2, CPU_COUNT(&allowed)));
+  const std::vector<int> cpus = allowed_cpus();
+  if (cpus.empty()) return static_cast<int>(std::thread::hardware_concurrency());
+  std::set<int64_t> cores;
+  for (const int cpu : cpus) {
+    const path folder = "/sys/devices/system/cpu/cpu" + std::to_string(cpu);
+    cores.insert(read_number(folder / "topology/thread_siblings_list").value_or(cpu));
   }
-#endif
-  return static_cast<int>(std::thread::hardware_concurrency());
+  // A cloud machine with two CPUs often has one core, and then gains from both of its threads.
+  return std::max(static_cast<int>(cores.size()), std::min(2, static_cast<int>(cpus.size())));
 }
 
 }  // namespace
