@@ -131,6 +131,17 @@ def draw(name, kind, shape):
     return np.resize(pool, byte_count(kind, shape))
 
 
+def finish(writer, tensors, suffix=""):
+    for name, kind, shape in tensors:
+        writer.add_tensor_info(name + suffix, shape, np.float32, byte_count(kind, shape), kind)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_ti_data_to_file()
+    for tensor in tensors:
+        writer.write_tensor_data(draw(*tensor))
+    writer.close()
+
+
 def write(model, path, layers):
     architecture = model["architecture"]
     keys = SHARED_KEYS | model["keys"] | ({"block_count": layers} if layers else {})
@@ -144,14 +155,7 @@ def write(model, path, layers):
     for key, value in keys.items():
         (writer.add_float32 if isinstance(value, float) else writer.add_uint32)(f"{architecture}.{key}", value)
     add_tokenizer(writer, model["vocabulary"], model["split"])
-    for name, kind, shape in tensors:
-        writer.add_tensor_info(f"{name}.weight", shape, np.float32, byte_count(kind, shape), kind)
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_ti_data_to_file()
-    for tensor in tensors:
-        writer.write_tensor_data(draw(*tensor))
-    writer.close()
+    finish(writer, tensors, ".weight")
 
 
 if __name__ == "__main__":

@@ -8,8 +8,7 @@ import pathlib
 import sys
 
 import gguf
-import numpy as np
-from write_gguf import Type, add_tokenizer, byte_count, draw, finer_or_usual
+from write_gguf import Type, add_tokenizer, finer_or_usual, finish
 
 LAYERS, WIDTH, FFN, TEXT_WIDTH, VOCABULARY = 50, 1536, 8960, 6656, 512
 
@@ -40,17 +39,6 @@ def text_tensors():
         yield f"blk.0.{name}.weight", Type.Q4_K, (256, TEXT_WIDTH)
     for name in ("attn_output", "ffn_down"):
         yield f"blk.0.{name}.weight", Type.Q4_K, (TEXT_WIDTH, 256)
-
-
-def finish(writer, tensors):
-    for name, kind, shape in tensors:
-        writer.add_tensor_info(name, shape, np.float32, byte_count(kind, shape), kind)
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_ti_data_to_file()
-    for tensor in tensors:
-        writer.write_tensor_data(draw(*tensor))
-    writer.close()
 
 
 if len(sys.argv) != 2:
