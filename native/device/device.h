@@ -57,13 +57,22 @@ struct RopeSpec {
 };
 class Rope : public Resource {};
 
+// With kQ8_0, each kKvBlock values of one position's key or value are bytes that share a half as their scale.
+enum class KvType : uint8_t { kF16, kQ8_0 };
+inline constexpr int kKvBlock = 32;
+
 struct KvShape {
   int layers;
   int kv_heads;
   int head_size;
+  KvType type = KvType::kF16;
 
-  // Keys and values take 16 bits each.
-  [[nodiscard]] size_t page_bytes() const { return size_t{4} * layers * kv_heads * head_size * kPageTokens; }
+  // The keys, or the values, of one head in one page.
+  [[nodiscard]] size_t head_bytes() const {
+    const size_t values = static_cast<size_t>(head_size) * kPageTokens;
+    return type == KvType::kF16 ? 2 * values : values + 2 * values / kKvBlock;
+  }
+  [[nodiscard]] size_t page_bytes() const { return 2 * head_bytes() * layers * kv_heads; }
 };
 
 // The pages of one group of layers. A page that is used again may hold anything: it must not reach a result.
