@@ -80,6 +80,10 @@ class KvStore : public Resource {
  public:
   // Outside a program.
   virtual void copy_page(PageId from, PageId to) = 0;
+  // A whole page of `page_bytes`, in a layout that only this kind of device knows. Outside a program.
+  [[nodiscard]] virtual size_t page_bytes() const = 0;
+  virtual void read_page(PageId page, std::byte* out) const = 0;
+  virtual void write_page(PageId page, const std::byte* bytes) = 0;
 };
 
 // The rows that an operation works on. Results for the scored rows are packed, from row 0.

@@ -23,6 +23,12 @@ void HostKvStore::copy_page(PageId from, PageId to) {
   std::memcpy(keys(to, 0, 0), keys(from, 0, 0), shape.page_bytes());
 }
 
+void HostKvStore::read_page(PageId page, std::byte* out) const { std::memcpy(out, keys(page, 0, 0), page_bytes()); }
+
+void HostKvStore::write_page(PageId page, const std::byte* bytes) {
+  std::memcpy(keys(page, 0, 0), bytes, page_bytes());
+}
+
 void HostRope::angles(int position, float* out) const {
   const size_t pairs = spec.frequencies.size();
   for (size_t j = 0; j < pairs; j++) {

@@ -45,6 +45,9 @@ class HostKvStore final : public KvStore {
     return keys(page, layer, head) + static_cast<size_t>(kPageTokens) * shape.head_size;
   }
   void copy_page(PageId from, PageId to) override;
+  [[nodiscard]] size_t page_bytes() const override { return shape.page_bytes(); }
+  void read_page(PageId page, std::byte* out) const override;
+  void write_page(PageId page, const std::byte* bytes) override;
 
   const KvShape shape;
 

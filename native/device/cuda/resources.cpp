@@ -106,14 +106,28 @@ CudaKvStore::CudaKvStore(const Stream& stream, const KvShape& shape, int pages)
                                 std::to_string(shape.head_size) + ": pass --device cpu");
   }
   memory_ = DeviceMemory(layer_bytes() * shape.layers);
-  for (int index = 0; index < shape.layers; index++) stream.zero(layer(index), page_bytes());
+  for (int index = 0; index < shape.layers; index++) stream.zero(layer(index), slice_bytes());
 }
 
 void CudaKvStore::copy_page(PageId from, PageId to) {
   require(from >= 0 && from < pages && to >= 0 && to < pages, "a page to copy is outside the store");
-  const auto page = [&](PageId id) { return reinterpret_cast<uint4*>(layer(0) + (id + 1) * page_bytes()); };
-  const int count = static_cast<int>(page_bytes() / sizeof(uint4));
+  const auto page = [&](PageId id) { return reinterpret_cast<uint4*>(slice(0, id)); };
+  const int count = static_cast<int>(slice_bytes() / sizeof(uint4));
   launch_copy_page(stream_, {page(from), page(to), layer_bytes() / sizeof(uint4), count}, shape.layers);
+}
+
+void CudaKvStore::read_page(PageId page, std::byte* out) const {
+  require(page >= 0 && page < pages, "a page to read is outside the store");
+  for (int index = 0; index < shape.layers; index++)
+    stream_.download(out + index * slice_bytes(), slice(index, page), slice_bytes());
+  stream_.wait();
+}
+
+void CudaKvStore::write_page(PageId page, const std::byte* bytes) {
+  require(page >= 0 && page < pages, "a page to write is outside the store");
+  for (int index = 0; index < shape.layers; index++)
+    stream_.upload(slice(index, page), bytes + index * slice_bytes(), slice_bytes());
+  stream_.wait();
 }
 
 }  // namespace rekindle::cuda

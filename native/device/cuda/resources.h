@@ -69,14 +69,19 @@ class CudaKvStore final : public KvStore {
   CudaKvStore(const Stream& stream, const KvShape& shape, int pages);
 
   void copy_page(PageId from, PageId to) override;
+  [[nodiscard]] size_t page_bytes() const override { return shape.page_bytes(); }
+  void read_page(PageId page, std::byte* out) const override;
+  void write_page(PageId page, const std::byte* bytes) override;
   [[nodiscard]] std::byte* layer(int index) const { return memory_.as() + index * layer_bytes(); }
 
   const KvShape shape;
   const int pages;
 
  private:
-  [[nodiscard]] size_t page_bytes() const { return shape.page_bytes() / shape.layers; }
-  [[nodiscard]] size_t layer_bytes() const { return page_bytes() * (pages + 1); }
+  // What one layer has of a page.
+  [[nodiscard]] size_t slice_bytes() const { return page_bytes() / shape.layers; }
+  [[nodiscard]] std::byte* slice(int index, PageId page) const { return layer(index) + (page + 1) * slice_bytes(); }
+  [[nodiscard]] size_t layer_bytes() const { return slice_bytes() * (pages + 1); }
 
   const Stream& stream_;
   DeviceMemory memory_;
