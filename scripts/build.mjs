@@ -1,17 +1,21 @@
 /** Installs and builds whatever is missing or out of date. */
-import { existsSync, realpathSync } from 'node:fs';
+import { existsSync } from 'node:fs';
+import { createRequire } from 'node:module';
 import { availableParallelism } from 'node:os';
-import { dirname, join } from 'node:path';
+import { join } from 'node:path';
 import { planCuda } from './cuda-toolkit.mjs';
-import { filesUnder, installed, localTool, root, run, say, unlessFresh } from './steps.mjs';
+import { filesUnder, isCheckout, localTool, root, run, say, unlessFresh } from './steps.mjs';
+import { chooseBuilder, nodeGyp, nodePrefix } from './toolchain.mjs';
 
-export const jobs = String(availableParallelism());
+export const jobs = process.env.CMAKE_BUILD_PARALLEL_LEVEL || String(availableParallelism());
 
 export function installPackages() {
   unlessFresh({ product: 'node_modules/.package-lock.json', files: ['package-lock.json'] }, () => {
     say('installing packages');
     const verb = existsSync(join(root, 'node_modules')) ? 'install' : 'ci';
-    run('npm', [verb, '--include=dev', '--ignore-scripts'], { quiet: true });
+    // An npm that runs this script hands down its own flags, such as -g.
+    const here = ['--global=false', '--location=project', `--prefix=${root}`, '--dry-run=false'];
+    run('npm', [verb, '--include=dev', '--include=optional', '--ignore-scripts', ...here], { quiet: true });
   });
 }
 
@@ -22,19 +26,17 @@ export function compileTypeScript() {
 
 /** In `folder`, with the headers of the running Node, which node-gyp would otherwise download. */
 export function buildWithGyp(folder) {
-  const prefix = dirname(dirname(realpathSync(process.execPath)));
-  const gyp =
-    process.env.npm_config_node_gyp ?? join(prefix, 'lib/node_modules/npm/node_modules/node-gyp/bin/node-gyp.js');
-  run(process.execPath, [gyp, 'configure', 'build', `--nodedir=${prefix}`, `--jobs=${jobs}`], {
+  run(process.execPath, [nodeGyp, 'configure', 'build', `--nodedir=${nodePrefix}`, `--jobs=${jobs}`], {
     cwd: folder,
     quiet: true,
   });
 }
 
-/** Through cmake-js, which adds the addon's target. */
+/** Through cmake-js, which adds the addon's target. In an installed package it may lie in any `node_modules` above. */
 export function configureCMake(folder, options) {
+  const cmakeJs = createRequire(import.meta.url).resolve('cmake-js/bin/cmake-js');
   const args = ['configure', '--out', folder, ...options.map((option) => option.replace(/^-D/, '--CD'))];
-  run(localTool('cmake-js'), args, { quiet: true });
+  run(process.execPath, [cmakeJs, ...args], { quiet: true });
 }
 
 export function buildTargets(folder, ...targets) {
@@ -47,22 +49,18 @@ export function buildAddon(device = 'auto') {
     (file) => !file.startsWith('native/test/'),
   );
   unlessFresh({ product: 'build/Release/rekindle.node', files, settings: cuda.cmakeArgs }, () => {
-    if (!installed(process.env.CXX ?? 'c++')) {
-      throw new Error(
-        'no C++ compiler was found: install GCC 11 or later (on Debian or Ubuntu, "apt install g++ cmake")',
-      );
-    }
-    const hasCMake = installed('cmake');
-    if (cuda.enabled && !hasCMake) throw new Error('the CUDA back end needs CMake: install it, or set REKINDLE_CUDA=0');
+    const builder = chooseBuilder({ withCuda: cuda.enabled });
     say(`building the engine ${cuda.note}; the first time takes a minute or two`);
-    if (!hasCMake) return buildWithGyp(root);
+    if (builder === 'gyp') return buildWithGyp(root);
     configureCMake('build', cuda.cmakeArgs);
     buildTargets('build', 'rekindle');
   });
 }
 
 export function setUp(device) {
-  installPackages();
-  compileTypeScript();
+  if (isCheckout) {
+    installPackages();
+    compileTypeScript();
+  }
   buildAddon(device);
 }

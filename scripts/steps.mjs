@@ -7,10 +7,14 @@ import { fileURLToPath } from 'node:url';
 
 export const root = dirname(dirname(fileURLToPath(import.meta.url)));
 
+/** An installed package has `dist/` in place of the TypeScript sources. */
+export const isCheckout = existsSync(join(root, 'tsconfig.json'));
+
 export const say = (line) => console.error(`rekindle: ${line}`);
 
 export const installed = (program) => spawnSync(program, ['--version'], { stdio: 'ignore' }).status === 0;
 
+/** A development tool, which only a checkout has. */
 export const localTool = (name) => join(root, 'node_modules', '.bin', name);
 
 /** With `quiet`, the output is shown only if the program fails. */

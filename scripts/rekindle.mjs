@@ -1,0 +1,26 @@
+#!/usr/bin/env node
+/** The `rekindle` command. If npm ran no install script, the first command that needs the engine builds it. */
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
+import { parseArgs } from 'node:util';
+import { isCheckout, main, root } from './steps.mjs';
+
+const ENGINE_COMMANDS = ['serve', 'worker', 'bench', 'doctor'];
+const options = { device: { type: 'string' }, help: { type: 'boolean', short: 'h' }, 'worker-bin': { type: 'string' } };
+const { values } = parseArgs({ options, strict: false });
+
+const isCompiled = existsSync(join(root, 'dist', 'src', 'cli', 'main.js'));
+// The stamp is written last, so a build that was interrupted has none.
+const isBuilt = existsSync(join(root, 'build', 'Release', 'rekindle.node.stamp'));
+const needsEngine =
+  ENGINE_COMMANDS.includes(process.argv[2]) && !values.help && !values['worker-bin'] && !process.env.REKINDLE_ADDON;
+
+await main(async () => {
+  if (!isCompiled && !isCheckout) {
+    throw new Error(
+      'this copy came from git with scripts off, so it was never compiled: install it again with scripts on, or run "npm pack" in a clone and install the tarball',
+    );
+  }
+  if (!isCompiled || (needsEngine && !isBuilt)) (await import('./build.mjs')).setUp(values.device);
+});
+await import('../dist/src/cli/main.js');
