@@ -2,6 +2,7 @@ import type { HttpBindings } from '@hono/node-server';
 import { RESPONSE_ALREADY_SENT } from '@hono/node-server/utils/response';
 import { type Context, Hono } from 'hono';
 import type { Logger } from 'pino';
+import { activityRoute } from '../api/activity.js';
 import { JsonBody } from '../api/body.js';
 import { chatRoute } from '../api/chat/route.js';
 import { completionRoute } from '../api/completions/route.js';
@@ -41,6 +42,7 @@ const ROUTES: Route[] = [
   ...conversationRoutes,
   sessionEventsRoute,
   ...messageRoutes,
+  activityRoute,
 ];
 
 async function answer(route: Route, context: Context<Env>, options: AppOptions): Promise<Response> {

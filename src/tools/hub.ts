@@ -45,6 +45,11 @@ export class McpHub {
     return (await Promise.all(notes)).flat();
   }
 
+  /** What a request may name as a `server_label`, each with the hosted tool that is bound to it. */
+  get offered(): { label: string; hosted_type: HostedType | null }[] {
+    return this.config.servers.map(({ name, builtin_type: type }) => ({ label: name, hosted_type: type ?? null }));
+  }
+
   boundTo(type: HostedType): McpServer | undefined {
     return this.servers.find((server) => server.settings.builtin_type === type);
   }

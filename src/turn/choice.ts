@@ -18,6 +18,7 @@ export interface ChoiceOrder {
   sessionId: string;
   signal: AbortSignal;
   onAdmitted(promptTokens: number): void;
+  onTokens(count: number): void;
   emit(events: ReplyEvent[]): void;
 }
 
@@ -76,6 +77,7 @@ export async function generateChoice(
     {
       onAdmitted: order.onAdmitted,
       onPiece: ({ tokens, prompt }) => {
+        if (!prompt) order.onTokens(tokens.length);
         order.emit(prompt ? [{ kind: 'echo', tokens }] : reader.read(tokens));
         if (reader.stopString !== undefined) generation.cancel();
       },

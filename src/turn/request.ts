@@ -2,9 +2,12 @@ import type { Conversation } from './conversation.js';
 import type { RawPrompt } from './plan.js';
 import type { SamplingChoices } from './sampling.js';
 
+export const APIS = ['chat', 'completions', 'responses', 'messages'] as const;
+
 export interface TurnRequest {
   /** Names the turn in the log. */
   id: string;
+  api: (typeof APIS)[number];
   input: { kind: 'chat'; conversation: Conversation } | { kind: 'raw'; prompts: RawPrompt[]; echo: boolean };
   /** Replies to each prompt. Choices are numbered prompt by prompt. */
   n: number;

@@ -1,17 +1,20 @@
 import { setMaxListeners } from 'node:events';
 import { Closing_Finish } from '../../proto/generated/worker.js';
+import type { TurnWatch } from './activity.js';
 import { asRequestError, failureOf, generateChoice } from './choice.js';
 import type { Conversation } from './conversation.js';
-import { limitExceeded, queueFull } from './errors.js';
+import { limitExceeded, queueFull, RequestError } from './errors.js';
 import { EventQueue, type ReplyEvent, type TurnEvents } from './events.js';
 import { type Plan, planChat, planRaw } from './plan.js';
 import type { TurnRequest } from './request.js';
 import { chatOf, countPromptTokens, type TurnService } from './service.js';
 import type { Transcript } from './sessions/transcript.js';
-import { statsOf } from './stats.js';
+import { statsOf, type TurnStats } from './stats.js';
 
 /** A turn that has waited this long for its session starts its stream, so that heartbeats can cover the rest. */
 const SILENT_WAIT_MS = 1000;
+
+const codeOf = (error: unknown): string => (error instanceof RequestError ? error.code : 'internal_error');
 
 export interface Turn {
   /** Of the first choice, as admitted. An estimate if the turn is still waiting for its session. */
@@ -47,6 +50,9 @@ class TurnRun {
   private readonly choices: number;
   /** Prompt tokens by choice. */
   private readonly admitted = new Map<number, number>();
+  /** By choice, from its admission on. */
+  private readonly watches = new Map<number, TurnWatch>();
+  private readonly arrivedAt = performance.now();
   private transcript: Transcript | undefined;
   private lockMs = 0;
 
@@ -134,6 +140,7 @@ class TurnRun {
     const errors: unknown[] = [];
     const runs = Array.from({ length: this.choices }, (_, choice) =>
       this.runChoice(choice, plans[Math.floor(choice / this.request.n)] as Plan).catch((error) => {
+        this.endWatch(choice, codeOf(asRequestError(error)));
         errors.push(error);
         this.abort.abort();
       }),
@@ -157,6 +164,7 @@ class TurnRun {
       signal,
       emit,
       onAdmitted: (promptTokens) => this.admit(choice, promptTokens),
+      onTokens: (count) => this.watches.get(choice)?.addTokens(count),
     });
     const failure = failureOf(closing, reader, signal);
     const events = failure ? [] : reader.end(closing.trailingText);
@@ -168,6 +176,8 @@ class TurnRun {
       const counts = { prompt_tokens: stats.promptTokens, completion_tokens: stats.completionTokens };
       const turn = { id: request.id, choice, session_id: sessionId, finish_reason: finish };
       service.log.info({ ...turn, ...counts, ...stats.timings }, 'llm_turn_stats');
+      // A turn that failed before its first token may not have read its prompt.
+      this.endWatch(choice, finish, failure && closing.completionTokens === 0 ? undefined : stats);
     };
     if (failure) {
       log(failure.code);
@@ -176,6 +186,7 @@ class TurnRun {
     if (!this.admitted.has(choice)) this.admit(choice, closing.promptTokens);
 
     if (reader.declined && mayRunAgain && request.input.kind === 'chat') {
+      this.endWatch(choice, reason, stats);
       const withoutTools = await this.plan({ ...request.input.conversation, toolChoice: { mode: 'none' } });
       return this.runChoice(choice, withoutTools, false);
     }
@@ -192,7 +203,14 @@ class TurnRun {
     log(reason);
   }
 
+  private endWatch(choice: number, finishReason: string, stats?: TurnStats): void {
+    const watch = this.watches.get(choice);
+    if (watch) this.service.activity.end(watch, finishReason, stats);
+  }
+
   private admit(choice: number, promptTokens: number): void {
+    const { api, sessionId, pin } = this.request;
+    this.watches.set(choice, this.service.activity.begin(api, sessionId ?? pin, promptTokens, this.arrivedAt));
     this.admitted.set(choice, promptTokens);
     if (this.admitted.size < this.choices) return;
     this.onAdmitted({ promptTokens: this.admitted.get(0) ?? 0, choices: this.choices });

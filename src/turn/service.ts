@@ -3,6 +3,7 @@ import type { ModelFacts } from '../../proto/generated/worker.js';
 import type { ToolParserName } from '../dialects/contract.js';
 import { pickDialect } from '../dialects/index.js';
 import type { Supervisor } from '../supervisor/supervisor.js';
+import { Activity } from './activity.js';
 import { asRequestError } from './choice.js';
 import type { Conversation } from './conversation.js';
 import { messageOf, RequestError } from './errors.js';
@@ -22,6 +23,7 @@ export interface TurnService {
   /** Absent for a model without a chat template. */
   readonly chat: ChatProfile | undefined;
   readonly sessions: Sessions;
+  readonly activity: Activity;
   readonly limits: Limits;
   readonly log: Logger;
   /** Lines for the start-up summary. */
@@ -83,7 +85,7 @@ export async function openTurnService(options: ServiceOptions): Promise<TurnServ
   const notes = [...facts.notes];
   const chat = await openChat(options, facts, notes);
   const sessions = new Sessions(limits.transcriptBytes);
-  return { modelId, facts, supervisor, chat, sessions, limits, log, notes, waiting: 0 };
+  return { modelId, facts, supervisor, chat, sessions, activity: new Activity(), limits, log, notes, waiting: 0 };
 }
 
 export function chatOf({ chat }: TurnService): ChatProfile {

@@ -20,6 +20,7 @@ async function handle(call: Call): Promise<Reply> {
   if (fields.top_logprobs && !fields.logprobs) throw invalidValue('top_logprobs', 'top_logprobs needs logprobs: true.');
   const request: TurnRequest = {
     ...generationOf(fields, body, 'chatcmpl', fields.max_completion_tokens ?? fields.max_tokens),
+    api: 'chat',
     input: { kind: 'chat', conversation: conversationOf(fields, body) },
     topLogprobs: fields.logprobs ? (fields.top_logprobs ?? 0) : undefined,
     sessionId: sessionIdOf(call, body),

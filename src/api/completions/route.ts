@@ -42,6 +42,7 @@ async function handle(call: Call): Promise<Reply> {
   const prompts = (isOne ? [fields.prompt] : fields.prompt) as RawPrompt[];
   const request: TurnRequest = {
     ...generationOf(fields, body, 'cmpl', fields.max_tokens ?? DEFAULT_MAX_TOKENS),
+    api: 'completions',
     input: { kind: 'raw', prompts, echo: fields.echo ?? false },
     topLogprobs: fields.logprobs ?? undefined,
     sessionId: sessionIdOf(call, body),

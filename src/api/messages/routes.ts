@@ -38,6 +38,7 @@ async function create(call: Call): Promise<Reply> {
   const conversation = conversationOf(fields, body, service.log);
   const request: TurnRequest = {
     id: newId('msg'),
+    api: 'messages',
     input: { kind: 'chat', conversation },
     n: 1,
     sampling: samplingOf(fields),

@@ -62,7 +62,7 @@ export function generationOf(
   body: JsonBody,
   idPrefix: string,
   maxTokens: number | null | undefined,
-): Omit<TurnRequest, 'input'> {
+): Omit<TurnRequest, 'api' | 'input'> {
   return {
     id: `${idPrefix}-${randomBytes(12).toString('hex')}`,
     n: fields.n ?? 1,

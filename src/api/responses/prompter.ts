@@ -110,6 +110,7 @@ export class Prompter {
     const usesSession = this.dropped === 0 && !response.background;
     return {
       id: response.id,
+      api: 'responses',
       input: { kind: 'chat', conversation: this.conversationOf(messages, pass) },
       n: 1,
       sampling: samplingOf(fields),
