@@ -29,6 +29,9 @@ const INTERRUPTED = {
   error: { code: 'server_error', message: 'The server stopped before this response was complete.' },
 };
 
+/** Rows that one step of a sweep reads. */
+const SWEEP_ROWS = 50;
+
 export const inputList = (id: string): string => `${id}/input`;
 const outputList = (id: string): string => `${id}/output`;
 const withoutOutput = (response: StoredResponse): string => JSON.stringify({ ...response, output: [] });
@@ -91,6 +94,18 @@ export class Responses<Response extends StoredResponse, Entry extends StoredEntr
       }
       return true;
     });
+  }
+
+  /** Deletes the ended ones that were made before `time`, a few in each step. A step gives their number. */
+  *deleteOlderThan(time: number): Iterable<number> {
+    const next = `SELECT rowid AS place, id, created_at < ? AND runner IS NULL AND object IS NOT NULL AS isDue
+      FROM responses WHERE rowid > ? ORDER BY rowid LIMIT ${SWEEP_ROWS}`;
+    for (let after: number | undefined = 0; after !== undefined; ) {
+      const rows: { place: number; id: string; isDue: number }[] = this.database.all(next, time, after);
+      const due = rows.filter((row) => row.isDue);
+      yield due.length === 0 ? 0 : this.database.transaction(() => due.filter(({ id }) => this.delete(id)).length);
+      after = rows.at(-1)?.place;
+    }
   }
 
   private row(id: string | null): Row | undefined {
