@@ -4,9 +4,11 @@ import type { JsonBody } from './body.js';
 import type { Call, Route } from './route.js';
 
 // Not `session-id`: Codex's subagents share that one.
-const ID_HEADERS = ['x-executorch-session-id', 'session_id', 'x-session-affinity', 'thread-id'];
+export const ID_HEADERS = ['x-executorch-session-id', 'session_id', 'x-session-affinity', 'thread-id'];
 
-export const isSessionId = (id: string): boolean => /^[\x21-\x7e]{1,128}$/.test(id);
+export const SESSION_ID = /^[\x21-\x7e]{1,128}$/;
+
+export const isSessionId = (id: string): boolean => SESSION_ID.test(id);
 
 function checkedId(id: unknown): string {
   if (typeof id === 'string' && isSessionId(id)) return id;

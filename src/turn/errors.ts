@@ -1,4 +1,4 @@
-export type ErrorStatus = 400 | 401 | 404 | 413 | 429 | 499 | 500 | 503;
+export type ErrorStatus = 400 | 401 | 403 | 404 | 413 | 429 | 499 | 500 | 503;
 
 /** A failure that the client is told about. Each wire API puts it in its own shape. */
 export class RequestError extends Error {

@@ -15,7 +15,7 @@ import { ChoiceWriter } from './response.js';
 const DEFAULT_MAX_TOKENS = 16;
 
 // One check of the whole list: a schema for each id would cost more than reading a cached prompt.
-const tokenIds = z.custom<number[]>(
+export const tokenIds = z.custom<number[]>(
   (list) => Array.isArray(list) && list.length > 0 && list.every((id) => id === id >>> 0),
 );
 

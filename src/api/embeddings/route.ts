@@ -7,7 +7,7 @@ import { cancelled, invalidValue, queueFull, RequestError, unsupportedParameter 
 import type { Call, Reply, Route } from '../route.js';
 
 const text = z.string().min(1);
-const schema = z.object({
+export const embeddingsSchema = z.object({
   model: z.string().nullish(),
   input: z.union(
     [text, z.array(text).min(1).max(2048)],
@@ -55,7 +55,7 @@ async function handle(call: Call): Promise<Reply> {
   const { supervisor, facts } = call.service;
   const body = await call.body();
   refuseTokenIds(body.field('input'));
-  const fields = body.parse(schema);
+  const fields = body.parse(embeddingsSchema);
   checkModel(call, fields.model);
   const [dimensions, most] = [fields.dimensions ?? undefined, facts.embedding?.dimensions ?? 0];
   if (dimensions && dimensions > most) throw invalidValue('dimensions', `dimensions is over the model's ${most}.`);

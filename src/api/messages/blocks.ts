@@ -7,16 +7,16 @@ import { type JsonBody, type Path, pathOf } from '../body.js';
 import { type ContentPart, joinParts, textOfParts } from '../images.js';
 import { type Content, contentSchema, type PromptFields } from './schema.js';
 
-const textBlock = z.object({ text: z.string() });
-const thinkingBlock = z.object({ thinking: z.string() });
-const referenceBlock = z.object({ tool_name: z.string() });
-const callBlock = z.object({ id: z.string(), name: z.string(), input: z.record(z.string(), z.unknown()) });
-const resultBlock = z.object({
+export const textBlock = z.object({ text: z.string() });
+export const thinkingBlock = z.object({ thinking: z.string() });
+export const referenceBlock = z.object({ tool_name: z.string() });
+export const callBlock = z.object({ id: z.string(), name: z.string(), input: z.record(z.string(), z.unknown()) });
+export const resultBlock = z.object({
   tool_use_id: z.string(),
   content: contentSchema.nullish(),
   is_error: z.boolean().nullish(),
 });
-const sourcedBlock = z.object({
+export const sourcedBlock = z.object({
   source: z
     .object({
       type: z.string(),

@@ -3,6 +3,7 @@ import { newId } from '../ids.js';
 
 const TYPES: Record<number, string> = {
   401: 'authentication_error',
+  403: 'permission_error',
   404: 'not_found_error',
   413: 'request_too_large',
   429: 'rate_limit_error',

@@ -10,6 +10,10 @@ import { metadataSchema } from './schema.js';
 
 const items = z.array(itemSchema).max(20);
 
+export const newConversationSchema = z.object({ items: items.nullish(), metadata: metadataSchema.nullish() });
+export const conversationChangeSchema = z.object({ metadata: metadataSchema.nullable() });
+export const newItemsSchema = z.object({ items });
+
 export function conversationOf(store: Backend['store'], id: string, param: string): StoredConversation {
   if (!/^conv_[\w-]+$/.test(id)) {
     const rule = 'A conversation id is "conv_" followed by letters, digits, "_" or "-".';
@@ -38,14 +42,14 @@ function noSuchItem({ params }: Call): never {
 
 async function create(call: Call): Promise<object> {
   const body = await call.body('{}');
-  const fields = body.parse(z.object({ items: items.nullish(), metadata: metadataSchema.nullish() }));
+  const fields = body.parse(newConversationSchema);
   const conversation = { id: newId('conv'), created_at: nowInSeconds(), metadata: fields.metadata ?? {} };
   call.store.conversations.create(conversation, entriesOf(fields.items ?? [], 'items', call.store.items));
   return objectOf(conversation);
 }
 
 async function update(call: Call): Promise<object> {
-  const { metadata } = (await call.body()).parse(z.object({ metadata: metadataSchema.nullable() }));
+  const { metadata } = (await call.body()).parse(conversationChangeSchema);
   const conversation = { ...named(call), metadata: metadata ?? {} };
   call.store.conversations.setMetadata(conversation.id, conversation.metadata);
   return objectOf(conversation);
@@ -58,7 +62,7 @@ function remove(call: Call): object {
 }
 
 async function addItems(call: Call): Promise<object> {
-  const fields = (await call.body()).parse(z.object({ items }));
+  const fields = (await call.body()).parse(newItemsSchema);
   return listOf(appendTo(call.store, named(call).id, entriesOf(fields.items, 'items', call.store.items)), false);
 }
 

@@ -9,6 +9,10 @@ export class EventLog {
   /** Without `replays` there is one reader, and what it has read is dropped. */
   constructor(private readonly replays: boolean) {}
 
+  get size(): number {
+    return this.frames.reduce((sum, frame) => sum + frame.length, 0);
+  }
+
   add(type: string, fields: object): void {
     if (this.ending !== undefined) return;
     const event = { type, sequence_number: this.first + this.frames.length, ...fields };

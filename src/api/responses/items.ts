@@ -26,7 +26,7 @@ const kind = <Type extends string, Shape extends z.ZodRawShape>(type: Type, shap
 const clientCall = { call_id: z.string(), name: z.string(), namespace: text };
 const mcpCall = { server_label: z.string(), name: z.string(), arguments: z.string() };
 
-const typedItem = z.discriminatedUnion('type', [
+export const typedItem = z.discriminatedUnion('type', [
   kind('message', { role: z.enum(['system', 'developer', 'user', 'assistant']), phase: text, content }),
   kind('reasoning', { summary: thoughts, content: thoughts, encrypted_content: text }),
   kind('function_call', { ...clientCall, arguments: z.string() }),

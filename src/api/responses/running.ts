@@ -4,21 +4,35 @@ import type { ResponseRun } from './run.js';
 /** A background response's images and events exist only in memory, so pollers get this long to collect them. */
 const LINGER_MS = 10 * 60_000;
 
+export type HeldResponse = Pick<ResponseRun, 'response' | 'writer' | 'stop'>;
+
+interface Ended extends HeldResponse {
+  bytes: number;
+  timer: NodeJS.Timeout;
+}
+
 /** The responses that are being made, and those that have just ended in the background. */
 export class RunningResponses {
   private readonly runs = new Map<string, ResponseRun>();
+  /** The oldest first. They hold nothing of their requests' input. */
+  private readonly ended = new Map<string, Ended>();
+  private endedBytes = 0;
   /** Their rows still say that they are in progress. */
   private readonly unstored = new WeakSet<ResponseRun>();
+
+  constructor(private readonly mostEndedBytes = 2 ** 26) {}
 
   add(run: ResponseRun): void {
     const { id, background } = run.response;
     this.runs.set(id, run);
-    const forget = (): void => this.forget(id);
-    run.accepted.then(async () => {
-      await run.ended;
-      if (background || this.unstored.has(run)) setTimeout(forget, LINGER_MS).unref();
-      else forget();
-    }, forget);
+    run.accepted.then(
+      async () => {
+        await run.ended;
+        const wasDeleted = !this.runs.delete(id);
+        if (!wasDeleted && (background || this.unstored.has(run))) this.hold(run);
+      },
+      () => this.forget(id),
+    );
   }
 
   holdUnstored(run: ResponseRun): void {
@@ -26,17 +40,34 @@ export class RunningResponses {
   }
 
   /** One that was made with `store: false` cannot be looked up. */
-  get(id: string): ResponseRun | undefined {
-    const run = this.runs.get(id);
-    return run?.response.store ? run : undefined;
+  get(id: string): HeldResponse | undefined {
+    const held = this.runs.get(id) ?? this.ended.get(id);
+    return held?.response.store ? held : undefined;
   }
 
   forget(id: string): void {
+    const ended = this.ended.get(id);
+    clearTimeout(ended?.timer);
+    this.endedBytes -= ended?.bytes ?? 0;
+    this.ended.delete(id);
     this.runs.delete(id);
   }
 
   async failAll(): Promise<void> {
     const error = new RequestError(503, 'worker_unavailable', 'The server is shutting down.');
     await Promise.all([...this.runs.values()].map((run) => run.stop(error)));
+  }
+
+  /** The newest stays whatever its size, so that its own poller gets it. */
+  private hold({ response, writer, ended }: ResponseRun): void {
+    const { id } = response;
+    const bytes = writer.size();
+    const timer = setTimeout(() => this.forget(id), LINGER_MS).unref();
+    this.ended.set(id, { response, writer, stop: () => ended, bytes, timer });
+    this.endedBytes += bytes;
+    for (const oldest of this.ended.keys()) {
+      if (this.endedBytes <= this.mostEndedBytes || oldest === id) return;
+      this.forget(oldest);
+    }
   }
 }

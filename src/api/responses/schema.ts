@@ -12,7 +12,7 @@ export const metadataSchema = z
   .refine((pairs) => Object.keys(pairs).length <= 16, 'Expected at most 16 pairs');
 
 /** The toolbox checks the rest, by the type. */
-const tool = z.looseObject({ type: z.string() });
+export const toolSchema = z.looseObject({ type: z.string() });
 const chosenTool = z.object({ type: z.string(), name: text, namespace: text, server_label: text });
 
 const toolChoice = z.union(
@@ -47,7 +47,7 @@ export const responseSchema = z.object({
   top_logprobs: z.int().min(0).max(20).nullish(),
   text: z.object({ format: format.nullish(), verbosity: text }).nullish(),
   reasoning: z.object({ effort: z.enum(REASONING_EFFORTS).nullish(), summary: text }).nullish(),
-  tools: z.array(tool).nullish(),
+  tools: z.array(toolSchema).nullish(),
   tool_choice: toolChoice.nullish(),
   parallel_tool_calls: flag,
   max_tool_calls: z.int().min(0).nullish(),
@@ -66,5 +66,5 @@ export const responseSchema = z.object({
 });
 
 export type ResponseFields = z.infer<typeof responseSchema>;
-export type GivenTool = z.infer<typeof tool>;
+export type GivenTool = z.infer<typeof toolSchema>;
 export type ChosenTool = z.infer<typeof chosenTool>;

@@ -14,7 +14,7 @@ import type { ChosenTool, GivenTool } from './schema.js';
 const REFRESH_MS = 2000;
 
 const filter = z.object({ tool_names: z.array(z.string()).nullish(), read_only: z.boolean().nullish() });
-const mcpSchema = z.object({
+export const mcpSchema = z.object({
   server_label: labelSchema,
   server_url: urlSchema.nullish(),
   authorization: tokenSchema.nullish(),

@@ -20,12 +20,12 @@ export type OfferedTool = ClientTool | (Tool & { kind: 'server'; tool: ServerToo
 
 const text = z.string().nullish();
 const named = z.object({ name: z.string().min(1), description: text });
-const functionSchema = named.extend({
+export const functionSchema = named.extend({
   parameters: z.record(z.string(), z.unknown()).nullish(),
   strict: z.boolean().nullish(),
 });
-const customSchema = named.extend({ format: z.object({ syntax: text, definition: text }).nullish() });
-const namespaceSchema = named.extend({ tools: z.array(z.looseObject({ type: z.string() })) });
+export const customSchema = named.extend({ format: z.object({ syntax: text, definition: text }).nullish() });
+export const namespaceSchema = named.extend({ tools: z.array(z.looseObject({ type: z.string() })) });
 
 const FREE_TEXT = jsonObject({
   type: 'object',

@@ -33,6 +33,11 @@ export class ResponseWriter {
     return this.log !== undefined;
   }
 
+  /** About the bytes that it holds: the length of its parts as text. */
+  size(): number {
+    return JSON.stringify([{ ...this.response, output: [] }, this.entries]).length + (this.log?.size ?? 0);
+  }
+
   /** The events numbered above `after`. Undefined if there are none, because no stream was asked for. */
   stream(after?: number): EventStream | undefined {
     // Codex's idle timer ignores comments, and the SDK throws on an event that it does not know.

@@ -1,0 +1,151 @@
+/** What the routes answer. No reply is checked at run time: the tests hold real ones to these. */
+import { z } from 'zod';
+import { APIS } from '../../turn/request.js';
+import type { Timings } from '../../turn/stats.js';
+
+export const count = z.int().min(0);
+const measure = z.number().min(0);
+const text = z.string();
+const finishReason = z.enum(['stop', 'length', 'tool_calls']);
+
+export const timings = z.object({
+  queue_ms: measure,
+  cached_tokens: count,
+  prefill_tokens: count,
+  prefill_ms: measure,
+  prefill_tokens_per_second: measure,
+  decode_tokens: count,
+  decode_ms: measure,
+  decode_tokens_per_second: measure,
+  drafted_tokens: count,
+  accepted_tokens: count,
+  reuse_reason: text.describe('Why no more of the prompt was reused'),
+  mismatch_position: count.optional(),
+  mismatch_message: count.optional(),
+}) satisfies z.ZodType<Timings>;
+
+export const error = z.object({ error: z.object({ message: text, type: text, param: text.nullable(), code: text }) });
+
+const candidate = z.object({ token: text, logprob: z.number(), bytes: z.array(count) });
+export const scoredToken = candidate.extend({ top_logprobs: z.array(candidate) });
+const chatLogprobs = z.object({ content: z.array(scoredToken), refusal: z.null() }).nullable();
+
+export const usage = z.object({
+  prompt_tokens: count,
+  completion_tokens: count,
+  total_tokens: count,
+  prompt_tokens_details: z.object({ cached_tokens: count }),
+});
+
+function wholeOf(object: string, choice: z.ZodRawShape): z.ZodObject {
+  const choices = z.array(z.object({ index: count, ...choice }));
+  return z.object({ id: text, object: z.literal(object), created: count, model: text, choices, usage, timings });
+}
+
+const chunkOf = (object: string, choice: z.ZodRawShape): z.ZodObject =>
+  wholeOf(object, { ...choice, finish_reason: finishReason.nullable() }).extend({
+    usage: usage.nullish(),
+    timings: timings.optional(),
+  });
+
+const calledFunction = z.object({ name: text, arguments: text });
+const call = z.object({ index: count, id: text, type: z.literal('function'), function: calledFunction });
+const callDelta = call.partial({ id: true, type: true }).extend({ function: calledFunction.partial({ name: true }) });
+const role = z.literal('assistant');
+
+export const chatCompletion = wholeOf('chat.completion', {
+  message: z.object({
+    role,
+    content: text.nullable(),
+    refusal: z.null(),
+    reasoning_content: text.optional(),
+    tool_calls: z.array(call).optional(),
+  }),
+  logprobs: chatLogprobs,
+  finish_reason: finishReason,
+});
+
+export const chatChunk = chunkOf('chat.completion.chunk', {
+  delta: z.object({ role, content: text, reasoning_content: text, tool_calls: z.array(callDelta) }).partial(),
+  logprobs: chatLogprobs,
+});
+
+const continuation = {
+  text,
+  logprobs: z
+    .object({
+      tokens: z.array(text),
+      token_logprobs: z.array(z.number().nullable()),
+      top_logprobs: z.array(z.record(text, z.number()).nullable()),
+      text_offset: z.array(count),
+    })
+    .nullable(),
+};
+
+export const completion = wholeOf('text_completion', { ...continuation, finish_reason: finishReason });
+export const completionChunk = chunkOf('text_completion', continuation);
+
+export const embeddings = z.object({
+  object: z.literal('list'),
+  model: text,
+  data: z.array(
+    z.object({ object: z.literal('embedding'), index: count, embedding: z.union([z.array(z.number()), text]) }),
+  ),
+  usage: z.object({ prompt_tokens: count, total_tokens: count }),
+});
+
+export const model = z.object({
+  id: text,
+  object: z.literal('model'),
+  created: count,
+  owned_by: text,
+  max_model_len: count,
+});
+export const models = z.object({ object: z.literal('list'), data: z.array(model) });
+
+export const sessionReset = z.object({ reset: z.literal(true), session_id: text });
+export const sessionClosed = z.object({ closed: z.literal(true), session_id: text });
+export const health = z.object({ status: z.enum(['ok', 'unavailable']) });
+
+const turn = z.object({
+  number: count,
+  api: z.enum(APIS),
+  session: text.nullable().describe('The same for all turns of one session or conversation, and not its id'),
+  started_at: count.describe('In milliseconds since 1970'),
+  prompt_tokens: count,
+  completion_tokens: count,
+});
+
+export const activity = z.object({
+  model: text,
+  device: text,
+  weights: text,
+  drafts: text,
+  max_context: count,
+  vision: z.boolean(),
+  kv_bytes: count,
+  mcp_servers: z.array(z.object({ label: text, hosted_type: text.nullable() })),
+  worker_restarts: count,
+  engine: z
+    .object({
+      running: count,
+      waiting: count,
+      sessions: count,
+      total_pages: count,
+      free_pages: count,
+      cached_pages: count,
+      preemptions: count,
+    })
+    .nullable()
+    .describe('Null while the worker is down'),
+  totals: z.object({
+    turns: count,
+    prompt_tokens: count,
+    cached_tokens: count,
+    completion_tokens: count,
+    drafted_tokens: count,
+    accepted_tokens: count,
+  }),
+  running: z.array(turn.extend({ decode_tokens_per_second: measure })),
+  turns: z.array(turn.extend({ finish_reason: text, first_token_ms: measure.nullable(), timings: timings.nullable() })),
+});
