@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "device/half.h"
 #include "host/machine.h"
 
 namespace rekindle {
@@ -17,6 +18,47 @@ void HostFloats::read(int first_row, std::span<float> values) const {
 
 void HostFloats::copy_rows(int first_row, const Floats& from, int from_row, int count) {
   std::copy(host(from).row(from_row), host(from).row(from_row + count), row(first_row));
+}
+
+void HostKvVector::write(const float* values) const {
+  if (type == KvType::kF16) {
+    for (int i = 0; i < size; i++) halves(first)[i * stride] = float_to_half(values[i]);
+    return;
+  }
+  for (int block = 0; block < size / kKvBlock; block++) {
+    const int begin = block * kKvBlock, end = begin + kKvBlock;
+    float peak = 0;
+    // A NaN reaches the scale, so that it is not hidden from the check of the logits.
+    for (int i = begin; i < end; i++) peak = std::isnan(values[i]) ? values[i] : std::max(peak, std::abs(values[i]));
+    scales[block * stride] = float_to_half(peak / 127);
+    const float scale = half_to_float(scales[block * stride]);
+    for (int i = begin; i < end; i++) {
+      const float code = scale > 0 && std::isfinite(scale) ? std::rint(values[i] / scale) : 0;
+      reinterpret_cast<int8_t*>(first)[i * stride] = static_cast<int8_t>(std::clamp(code, -127.F, 127.F));
+    }
+  }
+}
+
+void HostKvVector::read(float* out) const {
+  for (int i = 0; i < size; i++) {
+    out[i] = type == KvType::kF16 ? half_to_float(halves(first)[i * stride])
+                                  : half_to_float(scales[i / kKvBlock * stride]) *
+                                        static_cast<float>(reinterpret_cast<const int8_t*>(first)[i * stride]);
+  }
+}
+
+HostKvVector HostKvStore::key(PageId page, int layer, int head, int slot) const {
+  std::byte* all = keys(page, layer, head);
+  const int size = shape.head_size;
+  return {shape.type, size, all + (shape.type == KvType::kF16 ? 2 : 1) * slot, halves(all + size * kPageTokens) + slot,
+          kPageTokens};
+}
+
+HostKvVector HostKvStore::value(PageId page, int layer, int head, int slot) const {
+  std::byte* all = values(page, layer, head);
+  const int size = shape.head_size;
+  return {shape.type, size, all + (shape.type == KvType::kF16 ? 2 : 1) * slot * size,
+          halves(all + size * kPageTokens) + slot * size / kKvBlock, 1};
 }
 
 void HostKvStore::copy_page(PageId from, PageId to) {

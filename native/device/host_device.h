@@ -31,19 +31,36 @@ struct HostOperand final : Operand {
 inline const HostFloats& host(const Floats& floats) { return static_cast<const HostFloats&>(floats); }
 inline const HostFloats& host(const Operand& operand) { return static_cast<const HostOperand&>(operand).floats; }
 
+inline uint16_t* halves(std::byte* bytes) { return reinterpret_cast<uint16_t*>(bytes); }
+
+// One position's key or value of one head, where it lies in a page.
+struct HostKvVector {
+  void write(const float* values) const;
+  void read(float* out) const;
+
+  KvType type;
+  int size;
+  std::byte* first;
+  uint16_t* scales;  // with kQ8_0
+  ptrdiff_t stride;  // in elements, of the scales too
+};
+
 class HostKvStore final : public KvStore {
  public:
   HostKvStore(const KvShape& shape, int pages)
       : shape(shape), memory_(shape.page_bytes() * pages, MappedMemory::Pages::kHuge) {}
 
-  // One head's halves in a page: keys[head_size][kPageTokens], then values[kPageTokens][head_size].
-  [[nodiscard]] uint16_t* keys(PageId page, int layer, int head) const {
+  // One head in a page: keys[head_size][kPageTokens], then values[kPageTokens][head_size]. With kQ8_0 both are bytes,
+  // and each is followed by its scales: [head_size / kKvBlock][kPageTokens] and [kPageTokens][head_size / kKvBlock].
+  [[nodiscard]] std::byte* keys(PageId page, int layer, int head) const {
     const size_t index = (static_cast<size_t>(page) * shape.layers + layer) * shape.kv_heads + head;
-    return memory_.data<uint16_t>() + index * 2 * kPageTokens * shape.head_size;
+    return memory_.data() + index * 2 * shape.head_bytes();
   }
-  [[nodiscard]] uint16_t* values(PageId page, int layer, int head) const {
-    return keys(page, layer, head) + static_cast<size_t>(kPageTokens) * shape.head_size;
+  [[nodiscard]] std::byte* values(PageId page, int layer, int head) const {
+    return keys(page, layer, head) + shape.head_bytes();
   }
+  [[nodiscard]] HostKvVector key(PageId page, int layer, int head, int slot) const;
+  [[nodiscard]] HostKvVector value(PageId page, int layer, int head, int slot) const;
   void copy_page(PageId from, PageId to) override;
   [[nodiscard]] size_t page_bytes() const override { return shape.page_bytes(); }
   void read_page(PageId page, std::byte* out) const override;

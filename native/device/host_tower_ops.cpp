@@ -98,25 +98,23 @@ void HostTowerOps::store(const StorePatchesOp& op) {
     for (int row = 0; row < op.slots.count; row++) {
       const int page = (op.slots.first + row) / kPageTokens, slot = (op.slots.first + row) % kPageTokens;
       to_halves(rotated_head(op.keys_values, row, head, size, op.rotation).data(), padded, key.data());
-      uint16_t* keys = store.pages.keys(page, 0, head) + slot;
+      uint16_t* keys = halves(store.pages.keys(page, 0, head)) + slot;
       for (int d = 0; d < padded; d++) keys[d * kPageTokens] = key[d];
       to_halves(rotated_head(op.keys_values, row, heads + head, size, {}).data(), padded,
-                store.pages.values(page, 0, head) + slot * padded);
+                halves(store.pages.values(page, 0, head)) + slot * padded);
     }
   });
 }
 
 void HostTowerOps::attend(const AttendPatchesOp& op) {
   const auto& store = static_cast<const HostPatchStore&>(op.store);
-  const int size = store.shape.head_size, padded = store.pages.shape.head_size;
+  const int size = store.shape.head_size;
   pool_.for_each(store.shape.heads, [&](int head, int /*thread*/) {
     std::vector<Head> keys(op.slots), values(op.slots);
     for (int at = 0; at < op.slots; at++) {
       const int page = at / kPageTokens, slot = at % kPageTokens;
-      for (int d = 0; d < size; d++) {
-        keys[at][d] = half_to_float(store.pages.keys(page, 0, head)[d * kPageTokens + slot]);
-        values[at][d] = half_to_float(store.pages.values(page, 0, head)[slot * padded + d]);
-      }
+      store.pages.key(page, 0, head, slot).read(keys[at].data());
+      store.pages.value(page, 0, head, slot).read(values[at].data());
     }
     std::vector<float> scores(op.slots);
     for (int row = 0; row < op.rows; row++) {

@@ -136,6 +136,7 @@ struct AttentionShape {
   bool whole_segments = false;
   bool gated = false;  // and not rotated
   bool sinks = false;
+  KvType kv_type = KvType::kF16;
 };
 
 // Feeds two sequences through attention in steps of any size, on pages that were left full of NaN.
@@ -150,7 +151,7 @@ class AttentionRig {
         query_gain_(shape.normed ? floats_of(device, 1, random_floats(shape.head_size, 1)) : nullptr),
         key_gain_(shape.normed ? floats_of(device, 1, random_floats(shape.head_size, 2)) : nullptr),
         sinks_(shape.sinks ? floats_of(device, 1, random_floats(shape.heads, 3)) : nullptr),
-        store_(device.make_kv_store({2, shape.kv_heads, shape.head_size}, 2 * pages_ + 1)),
+        store_(device.make_kv_store({2, shape.kv_heads, shape.head_size, shape.kv_type}, 2 * pages_ + 1)),
         viewer_(device, rows_, shape.heads * shape.head_size, shape.reader) {
     RopeSpec rope{{}, 1.1F, shape.adjacent_pairs};
     for (int j = 0; j < shape.head_size / 2; j++) rope.frequencies.push_back(std::pow(1e4, -2.0 * j / shape.head_size));
@@ -164,6 +165,7 @@ class AttentionRig {
     for (int sequence = 0; sequence < 2; sequence++) {
       inputs_[sequence] = random_floats(static_cast<size_t>(shape.length) * width_, 7 + sequence);
       for (float& value : inputs_[sequence]) value *= 2;
+      if (shape.kv_type == KvType::kQ8_0) vary_blocks(inputs_[sequence]);
     }
   }
 
@@ -205,6 +207,11 @@ class AttentionRig {
   }
 
  private:
+  // Blocks of unlike sizes, and some of zeros, show a scale that was taken from the wrong place.
+  static void vary_blocks(std::vector<float>& values) {
+    for (size_t i = 0; i < values.size(); i++) values[i] *= static_cast<float>(mix_bits(i / kKvBlock + 1) % 8) / 5;
+  }
+
   void spoil_pages() {
     const std::array spare{2 * pages_};
     qkv_->write(0, Results(static_cast<size_t>(kPageTokens) * width_, NAN));
@@ -312,7 +319,12 @@ std::vector<OpCase> op_cases(Coverage coverage) {
                                      {2, 2, 128, 20, 70, true, false, Q4_K},
                                      {2, 1, 64, 25, 45, true, false, Q8_0, true},
                                      {4, 2, 64, 9, 40, true, false, Q8_0, false, true, true}};
+  constexpr KvType kBytes = KvType::kQ8_0;
   if (thorough) {
+    shapes.push_back({3, 1, 64, 0, 40, false, true, Q8_0, false, false, false, kBytes});
+    shapes.push_back({2, 2, 128, 20, 45, true, false, Q8_0, false, false, false, kBytes});
+    shapes.push_back({4, 1, 128, 0, 270, false, true, F16, false, true, false, kBytes});
+    shapes.push_back({3, 1, 64, 40, 275, true, false, F16, true, false, true, kBytes});
     shapes.push_back({4, 2, 64, 0, 264, true, false, F16});
     shapes.push_back({5, 1, 128, 100, 530, false, true, F16});
     shapes.push_back({4, 1, 128, 0, 270, true, false, F16, true});
@@ -322,7 +334,8 @@ std::vector<OpCase> op_cases(Coverage coverage) {
   for (const AttentionShape& shape : shapes) {
     const std::string name = "attention with heads of " + std::to_string(shape.head_size) + " over " +
                              std::to_string(shape.length) + " tokens" + (shape.whole_segments ? " in blocks" : "") +
-                             (shape.gated ? ", gated" : "") + (shape.sinks ? ", with sinks" : "");
+                             (shape.gated ? ", gated" : "") + (shape.sinks ? ", with sinks" : "") +
+                             (shape.kv_type == kBytes ? ", in q8_0" : "");
     cases.push_back({name, kRoundedTolerance, [shape](Device& device) { return attention_case(device, shape); }});
   }
   add_tower_cases(cases, coverage);

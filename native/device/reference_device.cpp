@@ -5,7 +5,6 @@
 #include <cmath>
 #include <numeric>
 
-#include "device/half.h"
 #include "device/host_tower_ops.h"
 
 namespace rekindle {
@@ -208,10 +207,8 @@ class ReferenceDevice final : public HostDevice {
     const PageId page = segment.page_tables[op.page_group][position / kPageTokens];
     const int slot = position % kPageTokens;
     for (int head = 0; head < kv_heads; head++) {
-      for (int i = 0; i < size; i++) {
-        store.keys(page, op.layer, head)[i * kPageTokens + slot] = float_to_half(head_at(op.heads + head)[i]);
-        store.values(page, op.layer, head)[slot * size + i] = float_to_half(head_at(op.heads + kv_heads + head)[i]);
-      }
+      store.key(page, op.layer, head, slot).write(head_at(op.heads + head));
+      store.value(page, op.layer, head, slot).write(head_at(op.heads + kv_heads + head));
     }
   }
 
@@ -219,14 +216,12 @@ class ReferenceDevice final : public HostDevice {
     const auto& store = static_cast<const HostKvStore&>(op.store);
     const int size = store.shape.head_size, kv_head = head / (op.heads / store.shape.kv_heads);
     const int oldest = first_visible(segment.position, op.window), end = segment.position + segment.rows;
-    std::vector<float> keys, values;
+    std::vector<float> keys(static_cast<size_t>(end - oldest) * size), values(keys.size());
     for (int position = oldest; position < end; position++) {
       const PageId page = segment.page_tables[op.page_group][position / kPageTokens];
       const int slot = position % kPageTokens;
-      for (int i = 0; i < size; i++) {
-        keys.push_back(half_to_float(store.keys(page, op.layer, kv_head)[i * kPageTokens + slot]));
-        values.push_back(half_to_float(store.values(page, op.layer, kv_head)[slot * size + i]));
-      }
+      store.key(page, op.layer, kv_head, slot).read(&keys[static_cast<size_t>(position - oldest) * size]);
+      store.value(page, op.layer, kv_head, slot).read(&values[static_cast<size_t>(position - oldest) * size]);
     }
     std::vector<float> scores;
     for (int index = 0; index < segment.rows; index++) {

@@ -7,13 +7,13 @@ namespace rekindle {
 // Bounds the bookkeeping for a tiny model on a large machine.
 constexpr size_t kMaxPages = 1 << 20;
 
-KvPlan::KvPlan(const ModelSpec& spec, int step_rows, size_t draft_page_bytes)
+KvPlan::KvPlan(const ModelSpec& spec, int step_rows, KvType type, size_t draft_page_bytes)
     : step_rows_(step_rows), draft_page_bytes_(draft_page_bytes) {
   for (const LayerSpec& layer : spec.layers) {
     if (std::find(windows_.begin(), windows_.end(), layer.window) == windows_.end()) windows_.push_back(layer.window);
   }
   std::sort(windows_.begin(), windows_.end());
-  shapes_.assign(windows_.size(), {0, spec.kv_heads, spec.head_size});
+  shapes_.assign(windows_.size(), {0, spec.kv_heads, spec.head_size, type});
   for (const LayerSpec& layer : spec.layers) {
     const auto group = std::find(windows_.begin(), windows_.end(), layer.window) - windows_.begin();
     places_.push_back({static_cast<int>(group), shapes_[group].layers++});

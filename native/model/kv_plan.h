@@ -16,7 +16,7 @@ class KvPlan {
 
   // A step adds up to `step_rows` positions to a window before the oldest pages can go.
   // Each page of group 0 has a twin of `draft_page_bytes` in the draft's store.
-  KvPlan(const ModelSpec& spec, int step_rows, size_t draft_page_bytes = 0);
+  KvPlan(const ModelSpec& spec, int step_rows, KvType type = KvType::kF16, size_t draft_page_bytes = 0);
 
   [[nodiscard]] const std::vector<KvShape>& shapes() const { return shapes_; }
   [[nodiscard]] size_t page_bytes(size_t group) const {

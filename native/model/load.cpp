@@ -31,9 +31,9 @@ size_t default_budget(const Device& device, size_t one_context, size_t set_aside
 }
 
 // A draft keeps every position, even in layers that slide, so that it never makes a prefix colder.
-KvPlan single_group(ModelSpec spec, int step_rows) {
+KvPlan single_group(ModelSpec spec, int step_rows, KvType type) {
   for (LayerSpec& layer : spec.layers) layer.window = 0;
-  return {spec, step_rows};
+  return {spec, step_rows, type};
 }
 
 size_t draft_activation_bytes(const DraftSpec& draft, const BatchLimits& limits) {
@@ -41,7 +41,23 @@ size_t draft_activation_bytes(const DraftSpec& draft, const BatchLimits& limits)
   return activation_bytes(draft.network, limits) + 3 * sizeof(float) * features * limits.rows;
 }
 
+// A store of one page lets the device refuse a shape before the weights are read.
+void check_pages(Device& device, const KvShape& shape, const std::string& owner) {
+  if (shape.type == KvType::kQ8_0 && shape.head_size % kKvBlock != 0) {
+    throw std::invalid_argument("q8_0 KV needs a head size that is a multiple of " + std::to_string(kKvBlock) +
+                                ", and this " + owner + "'s is " + std::to_string(shape.head_size) +
+                                ": pass --kv-type f16");
+  }
+  device.make_kv_store(shape, 1);
+}
+
 }  // namespace
+
+KvType kv_type_named(const std::string& name) {
+  if (name == "f16") return KvType::kF16;
+  if (name == "q8_0") return KvType::kQ8_0;
+  throw std::invalid_argument("the KV type must be f16 or q8_0, and not " + name);
+}
 
 LoadedModel load_model(Device& device, const ModelSpec& spec, const LoadOptions& options) {
   spec.validate();
@@ -59,8 +75,10 @@ LoadedModel load_model(Device& device, const ModelSpec& spec, const LoadOptions&
   loaded.chunk_tokens = options.chunk_tokens > 0 ? options.chunk_tokens : device.has_own_memory() ? 512 : 256;
   const BatchLimits limits{loaded.chunk_tokens + kMaxSequences, kMaxSequences, kMaxSequences, 0, 0};
   const std::optional<KvPlan> draft_plan =
-      draft ? std::optional(single_group(draft->network, limits.rows)) : std::nullopt;
-  const KvPlan plan(spec, limits.rows, draft ? draft_plan->page_bytes(0) : 0);
+      draft ? std::optional(single_group(draft->network, limits.rows, options.kv_type)) : std::nullopt;
+  const KvPlan plan(spec, limits.rows, options.kv_type, draft ? draft_plan->page_bytes(0) : 0);
+  check_pages(device, plan.shapes()[0], "model");
+  if (draft) check_pages(device, draft_plan->shapes()[0], "draft");
 
   const int wanted = options.max_context > 0 ? options.max_context : spec.trained_context;
   const int least =

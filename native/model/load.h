@@ -17,7 +17,10 @@ struct LoadOptions {
   int chunk_tokens = 0;
   std::optional<DraftSpec> draft{};
   std::optional<TowerSpec> tower{};
+  KvType kv_type = KvType::kF16;  // of the draft too
 };
+
+KvType kv_type_named(const std::string& name);
 
 struct LoadedModel {
   std::unique_ptr<Network> network;

@@ -79,7 +79,11 @@ export interface ModelFacts {
   /** For people: where guesses come from. */
   drafts: string;
   /** Absent for a model that cannot see. */
-  vision?: VisionFacts | undefined;
+  vision?:
+    | VisionFacts
+    | undefined;
+  /** "f16" or "q8_0". Empty if the worker does not say. */
+  kvType: string;
 }
 
 export interface VisionFacts {
@@ -512,6 +516,7 @@ function createBaseModelFacts(): ModelFacts {
     embedding: undefined,
     drafts: "",
     vision: undefined,
+    kvType: "",
   };
 }
 
@@ -577,6 +582,9 @@ export const ModelFacts: MessageFns<ModelFacts> = {
     }
     if (message.vision !== undefined) {
       VisionFacts.encode(message.vision, writer.uint32(154).fork()).join();
+    }
+    if (message.kvType !== "") {
+      writer.uint32(162).string(message.kvType);
     }
     return writer;
   },
@@ -756,6 +764,14 @@ export const ModelFacts: MessageFns<ModelFacts> = {
             message.vision = VisionFacts.decode(reader, reader.uint32());
             continue;
           }
+          case 20: {
+            if (tag !== 162) {
+              break;
+            }
+
+            message.kvType = reader.string();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -798,6 +814,7 @@ export const ModelFacts: MessageFns<ModelFacts> = {
     message.vision = (object.vision !== undefined && object.vision !== null)
       ? VisionFacts.fromPartial(object.vision)
       : undefined;
+    message.kvType = object.kvType ?? "";
     return message;
   },
 };

@@ -28,6 +28,7 @@ export function benchCommand(): Command {
     .option('--threads <count>', 'engine threads (default: from the CPU affinity and cgroup quota)', integer(1, 1024))
     .addOption(new Option('--quantize <type>', "for a folder's float matrices").choices(['q8_0', 'q4_0', 'none']))
     .option('--kv-memory <bytes>', 'the budget of KV (default: from the free memory)', byteSize)
+    .addOption(new Option('--kv-type <type>', 'how keys and values are kept').choices(['f16', 'q8_0']).default('f16'))
     .action(async (model: string, flags: BenchFlags): Promise<void> => {
       const { runBench } = await import('./bench/run.js');
       await runBench(model, flags);

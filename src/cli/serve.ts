@@ -70,6 +70,7 @@ function addEngineFlags(command: Command): void {
     .addOption(choice('--device <device>', 'where the model runs', ['auto', 'cpu', 'cuda']).default('auto'))
     .option('--threads <count>', 'engine threads (default: from the CPU affinity and cgroup quota)', integer(1, 1024))
     .option('--kv-memory <size>', 'the budget of KV, such as 4GiB (default: from the free memory)', byteSize)
+    .addOption(choice('--kv-type <type>', 'q8_0 keeps nearly twice the tokens (default: f16)', ['f16', 'q8_0']))
     .option('--max-context <tokens>', "the longest sequence (default: the model's, cut to the budget)", integer(2))
     .option('--max-sessions <count>', 'named sessions kept pinned', integer(0), 64)
     .option('--warm-resume', 'reuse cached prefixes', true)

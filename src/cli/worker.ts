@@ -1,7 +1,7 @@
 /** `rekindle worker`. Its flags are spelled as ExecuTorch's worker spells them, so that one can replace the other. */
 import { Command, InvalidArgumentError, Option } from 'commander';
 import type { Quantize } from '../checkpoint/types.js';
-import type { DeviceChoice } from '../worker/addon.js';
+import type { DeviceChoice, KvType } from '../worker/addon.js';
 import { messageOf } from '../worker/errors.js';
 import { Lifetime } from '../worker/lifetime.js';
 import type { WorkerSettings } from '../worker/settings.js';
@@ -31,6 +31,7 @@ interface WorkerFlags {
   threads?: number;
   quantize?: Quantize;
   kv_memory?: number;
+  kv_type: KvType;
   max_context?: number;
   max_waiting: number;
   speculate: boolean;
@@ -61,6 +62,7 @@ function settingsOf(flags: WorkerFlags): WorkerSettings {
     device: flags.device,
     threads: flags.threads,
     kvBytes: flags.kv_memory,
+    kvType: flags.kv_type,
     maxContext: flags.max_context,
     maxSessions: flags.max_sessions,
     maxWaiting: flags.max_waiting,
@@ -116,6 +118,7 @@ export function workerCommand(): Command {
     .option('--threads <count>', 'engine threads (default: from the CPU affinity and cgroup quota)', integer(1, 1024))
     .addOption(new Option('--quantize <type>', "for a folder's float matrices").choices(['q8_0', 'q4_0', 'none']))
     .option('--kv_memory <bytes>', 'the budget of KV (default: from the free memory)', byteSize)
+    .addOption(new Option('--kv_type <type>', 'how keys and values are kept').choices(['f16', 'q8_0']).default('f16'))
     .option('--max_context <tokens>', "the longest sequence (default: the model's, cut to the budget)", integer(2))
     .option('--max_waiting <count>', 'requests that may wait before one is refused', integer(1), 256)
     .option('--speculate <boolean>', 'check guessed tokens along with each real one', boolean, true)

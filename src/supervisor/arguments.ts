@@ -18,6 +18,7 @@ export interface WorkerSettings {
   threads?: number;
   quantize?: string;
   kvMemory?: number;
+  kvType?: string;
   maxContext?: number;
   maxWaiting: number;
   embeddingModel?: string;
@@ -51,6 +52,7 @@ export function workerArguments(settings: WorkerSettings, socket: string): strin
     threads: settings.threads,
     quantize: settings.quantize,
     kv_memory: settings.kvMemory,
+    kv_type: settings.kvType,
     max_context: settings.maxContext,
     max_waiting: settings.maxWaiting,
     speculate: settings.speculate,

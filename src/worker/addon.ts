@@ -7,6 +7,7 @@ import type { TowerSpec } from '../../models/vision/spec.js';
 import { packageRoot } from '../paths.js';
 
 export type DeviceChoice = 'auto' | 'cpu' | 'cuda';
+export type KvType = 'f16' | 'q8_0';
 
 export interface EngineOptions {
   device: DeviceChoice;
@@ -16,6 +17,8 @@ export interface EngineOptions {
   threads?: number;
   /** Default: from the memory left after the weights. */
   kvBytes?: number;
+  /** Of the draft's KV too. Default: f16. */
+  kvType?: KvType;
   /** Default: the model's, cut to what the KV budget holds. A value that it cannot hold is an error. */
   maxContext?: number;
   maxSessions?: number;

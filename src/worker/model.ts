@@ -52,7 +52,8 @@ export async function loadModel(settings: WorkerSettings, onEvents: (events: Eng
   const vision = openVision(settings.modelPath, checkpoint, settings, notes);
 
   const { device, threads, kvBytes, maxContext, maxSessions, warmResume, cudaGraph, speculate, draftLength } = settings;
-  const options = { device, tokenCount, threads, kvBytes, maxContext, maxSessions, warmResume, cudaGraph };
+  const { kvType = 'f16' } = settings;
+  const options = { device, tokenCount, threads, kvBytes, kvType, maxContext, maxSessions, warmResume, cudaGraph };
   // The engine loads on its own thread while this one builds the tokenizer.
   const loading = loadAddon().loadEngine(
     checkpoint.spec,
@@ -78,6 +79,7 @@ export async function loadModel(settings: WorkerSettings, onEvents: (events: Eng
     addedTokens: encoder.vocabulary.addedTokens,
     samplingDefaults: checkpoint.samplingDefaults,
     weights: checkpoint.weights,
+    kvType,
     drafts,
     vision: vision && {
       placeholder: vision.recipe.placeholder,

@@ -1,6 +1,6 @@
 import type { Quantize } from '../checkpoint/types.js';
 import type { VisionOptions } from '../checkpoint/vision.js';
-import type { DeviceChoice } from './addon.js';
+import type { DeviceChoice, KvType } from './addon.js';
 import type { ImageLimits } from './images/reader.js';
 
 export interface DraftSettings {
@@ -29,6 +29,7 @@ export interface WorkerSettings extends DraftSettings, VisionOptions, ImageLimit
   device: DeviceChoice;
   threads?: number;
   kvBytes?: number;
+  kvType?: KvType;
   maxContext?: number;
   maxSessions: number;
   maxWaiting: number;

@@ -33,7 +33,7 @@ describe("the worker's arguments", () => {
 
   it('carry every flag', async () => {
     const flags =
-      '--no-speculate --max-context 99 --kv-memory 2GiB --quantize q4_0 --threads 3 --device cpu --pos-embed-path p.bin ' +
+      '--no-speculate --max-context 99 --kv-memory 2GiB --kv-type q8_0 --quantize q4_0 --threads 3 --device cpu --pos-embed-path p.bin ' +
       '--max-image-bytes 5 --data-path ./d/x.bin --no-cuda-graph --no-dflash-draft-argmax --dflash-n-draft 3 ' +
       '--dflash-block-length 4 --artifact-mode dflash --eos-id 200001 --bos-id 200000 --no-warm-resume ' +
       '--max-sessions 2 --tokenizer-path t.json --num-runners 1';
@@ -47,7 +47,8 @@ describe("the worker's arguments", () => {
       '--tokenizer_path t.json --max_sessions 2 --warm_resume=false --bos_id 200000 --eos_id 200001 ' +
         '--artifact_mode dflash --dflash_block_length 4 --dflash_n_draft 3 --dflash_draft_argmax=false ' +
         '--cuda_graph=false --data_path ./d/x.bin --max_image_bytes 5 --pos_embed_path p.bin --socket S --device cpu ' +
-        '--threads 3 --quantize q4_0 --kv_memory 2147483648 --max_context 99 --max_waiting 256 --speculate=false',
+        '--threads 3 --quantize q4_0 --kv_memory 2147483648 --kv_type q8_0 --max_context 99 ' +
+        '--max_waiting 256 --speculate=false',
     );
   });
 });
@@ -67,7 +68,7 @@ describe('a launch that cannot work ends with one line', () => {
     [['--num-runners', '2'], /--num-runners.*must be 1/],
     [['--tool-parser', 'yaml'], /--tool-parser.*atem, harmony/],
     [['--kv-memory', 'lots'], /--kv-memory.*size/],
-    [['--kv-type', 'q8_0'], /unknown option '--kv-type'/],
+    [['--kv-type', 'q4_0'], /--kv-type.*f16, q8_0/],
     [['--model-path', 'other'], /different models/],
     [['--uds', 'a.sock'], /--uds.*--port/],
     [['--chat-template', 'missing.jinja'], /--chat-template.*missing.jinja/],

@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 #include <numbers>
+#include <stdexcept>
 
 namespace rekindle::cpu {
 namespace {
@@ -82,7 +83,7 @@ void PagedAttention::rotate_and_store(const AttentionOp& op, const Segment& segm
                                       int end) const {
   const HostKvStore& store = store_of(op);
   const int size = store.shape.head_size, group = group_size(op);
-  std::array<uint16_t, kMaxHeadSize> halves;
+  std::array<uint16_t, kMaxHeadSize> rounded;
   for (int i = first; i < end; i++) {
     const int row = segment.first_row + i, position = segment.position + i, slot = position % kPageTokens;
     const auto place = [&](float* head, const Floats* gain) {
@@ -95,10 +96,11 @@ void PagedAttention::rotate_and_store(const AttentionOp& op, const Segment& segm
     place(key, op.key_gain);
 
     const PageId page = segment.page_tables[op.page_group][position / kPageTokens];
-    kernels_.to_halves(key, size, halves.data());
-    uint16_t* keys = store.keys(page, op.layer, kv_head) + slot;
-    for (int d = 0; d < size; d++) keys[d * kPageTokens] = halves[d];
-    kernels_.to_halves(key + store.shape.kv_heads * size, size, store.values(page, op.layer, kv_head) + slot * size);
+    kernels_.to_halves(key, size, rounded.data());
+    uint16_t* keys = halves(store.keys(page, op.layer, kv_head)) + slot;
+    for (int d = 0; d < size; d++) keys[d * kPageTokens] = rounded[d];
+    kernels_.to_halves(key + store.shape.kv_heads * size, size,
+                       halves(store.values(page, op.layer, kv_head)) + slot * size);
   }
 }
 
@@ -132,7 +134,7 @@ void PagedAttention::attend(const AttentionOp& op, const Task& task, Consume con
   }
   for (int chunk = task.first_chunk; chunk < task.end_chunk; chunk++) {
     kernels_.attend({queries.data(), positions.data(), task.queries, size, op.window, chunk,
-                     task.segment->page_tables[op.page_group].data(), store.keys(0, op.layer, task.kv_head),
+                     task.segment->page_tables[op.page_group].data(), halves(store.keys(0, op.layer, task.kv_head)),
                      store.shape.page_bytes() / sizeof(uint16_t), sums.data(), parts.data(),
                      horizon_of(op, *task.segment)});
     consume(parts.data(), sums.data());
@@ -177,6 +179,7 @@ void PagedAttention::run_split(const AttentionOp& op) {
 }
 
 void PagedAttention::run(const AttentionOp& op, const Batch& batch) {
+  if (store_of(op).shape.type != KvType::kF16) throw std::invalid_argument("these kernels keep KV in f16 only");
   const auto& rope = static_cast<const HostRope&>(op.rope);
   if (angles_of_ != &rope) compute_angles(rope, batch);
 

@@ -4,7 +4,7 @@ import { byteSize } from '../../../models/tensor-table.js';
 import { openCheckpoint } from '../../checkpoint/open.js';
 import { progressPrinter, resolveModel } from '../../checkpoint/resolve.js';
 import type { Checkpoint, Quantize } from '../../checkpoint/types.js';
-import { type DeviceChoice, loadAddon } from '../../worker/addon.js';
+import { type DeviceChoice, type KvType, loadAddon } from '../../worker/addon.js';
 import { planDrafting } from '../../worker/drafting.js';
 import { PromptEncoder } from '../../worker/tokenizer/prompt-encoder.js';
 import { LocalEngine } from './local-engine.js';
@@ -16,6 +16,7 @@ export interface BenchFlags extends Plan {
   threads?: number;
   quantize?: Quantize;
   kvMemory?: number;
+  kvType: KvType;
   text?: string;
   speculate: boolean;
   draftPath?: string;
@@ -54,16 +55,18 @@ async function tokenSource({ tokenizerJson, tokenCount }: Checkpoint, file?: str
   return textTokens(ids);
 }
 
+const KV_VALUE_BYTES: Record<KvType, number> = { f16: 2, q8_0: 34 / 32 };
+
 /** The weights, less an embedding that is only looked up, and the keys and values in view. */
-function bytesForOneToken(spec: ModelSpec, weightBytes: number, depth: number): number {
+function bytesForOneToken(spec: ModelSpec, weightBytes: number, kvType: KvType, depth: number): number {
   const { embedding, head, layers, kvHeads, headSize } = spec;
   const unread = head ? byteSize({ ...embedding, type: embedding.quantizeTo ?? embedding.type }) : 0;
   const positions = layers.reduce((sum, { window }) => sum + Math.min(depth, window ?? depth), 0);
-  return weightBytes - unread + 4 * kvHeads * headSize * positions;
+  return weightBytes - unread + 2 * KV_VALUE_BYTES[kvType] * kvHeads * headSize * positions;
 }
 
 export async function runBench(name: string, flags: BenchFlags): Promise<void> {
-  const { device, quantize, kvMemory: kvBytes, speculate, draftLength } = flags;
+  const { device, quantize, kvMemory: kvBytes, kvType, speculate, draftLength } = flags;
   const { path } = await resolveModel(name, { onProgress: progressPrinter() });
   const checkpoint = openCheckpoint(path, { quantize });
   const draftModel = flags.draftPath
@@ -78,6 +81,7 @@ export async function runBench(name: string, flags: BenchFlags): Promise<void> {
     device,
     threads,
     kvBytes,
+    kvType,
     maxContext: contextFor(flags),
     speculate,
     draft,
@@ -88,14 +92,14 @@ export async function runBench(name: string, flags: BenchFlags): Promise<void> {
     const facts = local.engine.facts();
     // Main memory says nothing about a GPU's.
     const bandwidth = facts.device.startsWith('cpu') ? addon.measureBandwidth(threads) : undefined;
-    print(`${checkpoint.name} (${checkpoint.weights}) on ${facts.device}`);
+    print(`${checkpoint.name} (${checkpoint.weights}) on ${facts.device}, with ${kvType} KV`);
     if (bandwidth) print(`Memory bandwidth: ${(bandwidth / 1e9).toFixed(1)} GB/s`);
     print(`\n${columns.map(([title]) => title).join('  ')}`);
     const results: Row[] = [];
     for await (const result of measure(local, draw, flags)) {
       const row: Row = result;
       if (bandwidth && !speculate && row.test === 'decode' && row.requests === 1) {
-        const bytes = bytesForOneToken(checkpoint.spec, facts.weightBytes, row.depth + row.tokens / 2);
+        const bytes = bytesForOneToken(checkpoint.spec, facts.weightBytes, kvType, row.depth + row.tokens / 2);
         row.bandwidthShare = (bytes * row.tokensPerSecond) / bandwidth;
       }
       results.push(row);
@@ -106,7 +110,14 @@ export async function runBench(name: string, flags: BenchFlags): Promise<void> {
           .trimEnd(),
       );
     }
-    const report = { model: checkpoint.name, weights: checkpoint.weights, device: facts.device, bandwidth, results };
+    const report = {
+      model: checkpoint.name,
+      weights: checkpoint.weights,
+      kvType,
+      device: facts.device,
+      bandwidth,
+      results,
+    };
     if (flags.json) process.stdout.write(`${JSON.stringify(report, null, 2)}\n`);
   } finally {
     local.engine.close();

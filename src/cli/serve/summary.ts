@@ -16,11 +16,12 @@ export function startUpSummary(
   const { facts } = service;
   const { embedding, vision } = facts;
   const trained = facts.trainedContext > facts.maxContext ? ` (trained for ${facts.trainedContext})` : '';
+  const kvType = facts.kvType ? ` in ${facts.kvType}` : '';
   const rows = [
     ['Model', service.modelId],
     ['Weights', `${facts.weights}; ${size(facts.weightBytes)}`],
     ['Device', facts.device],
-    ['Context', `${facts.maxContext} tokens${trained}; KV budget ${size(facts.kvBytes)}`],
+    ['Context', `${facts.maxContext} tokens${trained}; KV budget ${size(facts.kvBytes)}${kvType}`],
     ...(facts.drafts ? [['Drafts', facts.drafts]] : []),
     ['Chat', service.chat?.dialect.description ?? 'no template'],
     ...(vision
