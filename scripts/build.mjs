@@ -22,6 +22,9 @@ export function installPackages() {
 export function compileTypeScript() {
   const files = filesUnder('src', 'models', 'bench', 'proto/generated', 'tsconfig.json');
   unlessFresh({ product: 'dist/src/cli/main.js', files }, () => run(localTool('tsc'), [], { quiet: true }));
+  // The page has a project of its own, since it sees the DOM and not Node.
+  const page = { product: 'dist/web/main.js', files: filesUnder('web', 'tsconfig.json') };
+  unlessFresh(page, () => run(localTool('tsc'), ['-p', 'web'], { quiet: true }));
 }
 
 /** In `folder`, with the headers of the running Node, which node-gyp would otherwise download. */

@@ -19,6 +19,7 @@ import { RequestError } from '../turn/errors.js';
 import { requireApiKey } from './api-key.js';
 import { readText, SILENT_CLIENT_MS } from './body.js';
 import { errorResponse } from './errors.js';
+import { addPage } from './page.js';
 import { sendEvents } from './sse.js';
 
 export interface AppOptions {
@@ -81,6 +82,7 @@ export function createApp(options: AppOptions): App {
     const isHealthy = await options.backend()?.service.supervisor.isHealthy();
     return isHealthy ? context.json({ status: 'ok' }) : context.json({ status: 'unavailable' }, 503);
   });
+  addPage(app);
   if (options.apiKey) app.use(requireApiKey(options.apiKey));
   for (const route of ROUTES) app.on(route.method, route.path, (context) => answer(route, context, options));
   app.notFound(({ req }) =>

@@ -1,0 +1,97 @@
+/** A view for each kind of output item. */
+import { element, setText } from './dom.js';
+import { Prose } from './prose.js';
+import type { Item } from './wire.js';
+
+export interface ItemView {
+  node: HTMLElement;
+  /** Takes all that has been streamed so far. */
+  write(text: string): void;
+  /** Without an item, the stream broke off. */
+  close(item?: Item): void;
+}
+
+const HOSTED_NAMES: Record<string, string> = {
+  web_search_call: 'Web search',
+  code_interpreter_call: 'Code interpreter',
+  file_search_call: 'File search',
+  image_generation_call: 'Image generation',
+};
+
+function messageView(): ItemView {
+  const prose = new Prose();
+  return { node: prose.node, write: (text) => prose.set(text), close: () => {} };
+}
+
+function reasoningView(): ItemView {
+  const [summary, prose] = [element('summary', {}, 'Thinking…'), new Prose()];
+  const node = element('details', { className: 'reasoning', open: true }, summary, prose.node);
+  return {
+    node,
+    write(text) {
+      prose.set(text);
+      prose.node.scrollTop = prose.node.scrollHeight;
+    },
+    close(item) {
+      setText(summary, 'Reasoning');
+      // Reasoning that was cut off is all there is to read.
+      if (item?.status === 'completed') node.open = false;
+    },
+  };
+}
+
+function resultOf(item: Item): string {
+  if (item.type === 'mcp_call') return item.error ?? item.output ?? '';
+  const { type, id, status, result, ...members } = item;
+  const readable = (_: string, value: unknown): unknown =>
+    typeof value === 'string' && value.startsWith('data:') ? '(an image)' : (value ?? undefined);
+  return JSON.stringify(members, readable, 2);
+}
+
+/** Only data URLs, since any other would make the browser fetch it. */
+function imagesOf({ result, output_format: format, outputs }: Item): string[] {
+  if (result) return [`data:image/${format ?? 'png'};base64,${result}`];
+  return Array.isArray(outputs)
+    ? outputs.map(({ url }) => String(url)).filter((url) => url.startsWith('data:image/'))
+    : [];
+}
+
+function callView(first: Item): ItemView {
+  const name = HOSTED_NAMES[first.type] ?? [first.server_label, first.name].filter(Boolean).join(': ');
+  const summary = element('summary', {}, `${name} · running…`);
+  const [given, got] = [element('pre', { title: 'Arguments' }), element('pre', { title: 'Result' })];
+  const details = element('details', { className: 'call', open: true }, summary, given, got);
+  const node = element('div', { className: 'prose' }, details);
+  return {
+    node,
+    write: (text) => setText(given, text),
+    close(item) {
+      const outcome = { completed: 'done', failed: 'failed' }[item?.status ?? ''] ?? 'cut off';
+      setText(summary, `${name} · ${outcome}`);
+      details.classList.toggle('failed', outcome === 'failed');
+      if (!item) return;
+      setText(got, resultOf(item));
+      node.append(...imagesOf(item).map((src) => element('img', { src, alt: `An image from ${name}` })));
+    },
+  };
+}
+
+/** A listing that worked is not worth a line. */
+function listingView({ server_label: label }: Item): ItemView {
+  const node = element('p', { className: 'problem', hidden: true });
+  return {
+    node,
+    write: () => {},
+    close(item) {
+      if (!item?.error) return;
+      setText(node, `The tools of ${label} are not available. ${item.error}`);
+      node.hidden = false;
+    },
+  };
+}
+
+export function viewOf(item: Item): ItemView {
+  if (item.type === 'message') return messageView();
+  if (item.type === 'reasoning') return reasoningView();
+  return item.type === 'mcp_list_tools' ? listingView(item) : callView(item);
+}

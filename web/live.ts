@@ -1,0 +1,111 @@
+/** Draws the live view from one reading of the server's activity. */
+import { byId, element, setText } from './dom.js';
+import { bytes, count, duration, percent, rate, tokens } from './format.js';
+import { warmthOf } from './warmth.js';
+import type { Activity, EndedTurn, RunningTurn } from './wire.js';
+
+const SPARK_TURNS = 16;
+const GOOD_ENDS = ['stop', 'length', 'tool_calls'];
+
+const write = (id: string, text: string): void => setText(byId(id), text);
+const note = (text: string): HTMLElement => element('p', { className: 'note' }, text);
+
+function meter(kept: number, fresh: number, whole: number): HTMLElement {
+  const parts = Object.entries({ kept, fresh }).map(([className, value]) => {
+    const part = element('span', { className });
+    part.style.width = `${whole > 0 ? (100 * value) / whole : 0}%`;
+    return part;
+  });
+  return element('div', { className: 'meter', ariaHidden: 'true' }, ...parts);
+}
+
+function drawSpeed({ engine, running, turns }: Activity): void {
+  const speeds = turns.flatMap(({ timings }) => (timings?.decode_tokens ? [timings.decode_tokens_per_second] : []));
+  const now = running.reduce((sum, turn) => sum + turn.decode_tokens_per_second, 0);
+  const speed = now || speeds[0];
+  write('speed', speed ? rate(speed) : '–');
+  const isBusy = engine && engine.running + engine.waiting > 0;
+  write('load', isBusy ? `${engine.running} running, ${engine.waiting} waiting` : engine ? 'idle' : 'down');
+
+  const shown = speeds.slice(0, SPARK_TURNS).reverse();
+  const bars = shown.map((value) => {
+    const bar = element('span');
+    bar.style.height = `${(100 * value) / Math.max(...shown)}%`;
+    return bar;
+  });
+  byId('speeds').replaceChildren(...bars);
+
+  const { timings, first_token_ms: firstMs } = turns.find((turn) => turn.timings && turn.first_token_ms) ?? {};
+  const reading =
+    timings && `It read ${tokens(timings.prefill_tokens)} at ${count(timings.prefill_tokens_per_second)} a second.`;
+  write('speed-note', firstMs ? `The last turn's first token took ${duration(firstMs)}. ${reading}` : '');
+}
+
+function drawDrafts({ drafts, totals: { accepted_tokens: accepted, drafted_tokens: drafted } }: Activity): void {
+  write('acceptance', percent(accepted, drafted));
+  const tally = drafted > 0 ? `${count(accepted)} of ${count(drafted)} guessed tokens were right.` : 'No guesses yet.';
+  write('draft-note', drafts ? `${tally} Source: ${drafts}.` : tally);
+}
+
+function drawCache({ engine, totals, kv_bytes: budget }: Activity): void {
+  write('reuse', percent(totals.cached_tokens, totals.prompt_tokens));
+  const { total_pages: total = 0, free_pages: free = 0, cached_pages: cached = 0 } = engine ?? {};
+  byId('pages').replaceChildren(meter(cached, total - free - cached, total));
+  write('cache-note', total > 0 ? `${bytes((budget * (total - free)) / total)} of ${bytes(budget)} is in use.` : '');
+}
+
+function row(turn: RunningTurn | EndedTurn, badge: HTMLElement, ...lines: HTMLElement[]): HTMLElement {
+  const origin = element(
+    'span',
+    { className: 'note' },
+    `${turn.api} · ${new Date(turn.started_at).toLocaleTimeString()}`,
+  );
+  return element('li', {}, element('p', { className: 'turn-head' }, badge, origin), ...lines);
+}
+
+function runningRow(turn: RunningTurn): HTMLElement {
+  const progress =
+    turn.completion_tokens > 0
+      ? `Has written ${tokens(turn.completion_tokens)}.`
+      : `Waits for, or reads, a prompt of ${tokens(turn.prompt_tokens)}.`;
+  return row(turn, element('b', {}, 'Running'), note(progress));
+}
+
+function endedRow(turn: EndedTurn): HTMLElement {
+  const { timings, finish_reason: end } = turn;
+  const isCancelled = end === 'cancelled';
+  const ending = GOOD_ENDS.includes(end)
+    ? ''
+    : isCancelled
+      ? ' Its client stopped it.'
+      : ` It failed: ${end.replaceAll('_', ' ')}.`;
+  if (!timings) {
+    const badge = element(
+      'span',
+      { className: isCancelled ? 'warmth' : 'warmth failed' },
+      isCancelled ? 'Stopped' : 'Failed',
+    );
+    return row(turn, badge, note(ending));
+  }
+  const { badge, reused, cause } = warmthOf(timings);
+  const bar = meter(timings.cached_tokens, timings.prefill_tokens, timings.cached_tokens + timings.prefill_tokens);
+  return row(turn, badge, bar, note(`${cause} It ${reused}.${ending}`));
+}
+
+let drawnTurns = '';
+
+export function drawLiveView(activity: Activity): void {
+  const { running, turns } = activity;
+  drawSpeed(activity);
+  drawDrafts(activity);
+  drawCache(activity);
+  byId('running').replaceChildren(...running.slice(0, SPARK_TURNS).map(runningRow));
+  // Drawing them again would clear a reader's selection.
+  const signature = JSON.stringify(turns);
+  if (signature !== drawnTurns) byId('turns').replaceChildren(...turns.map(endedRow));
+  drawnTurns = signature;
+  byId('no-turns').hidden = running.length + turns.length > 0;
+  write('model', activity.model);
+  const facts = [activity.device, activity.weights, `context of ${tokens(activity.max_context)}`];
+  write('machine', facts.filter(Boolean).join(' · '));
+}

@@ -1,0 +1,38 @@
+/** Says in plain words why a turn was or was not warm. */
+import { element } from './dom.js';
+import { count, tokens } from './format.js';
+import type { Timings } from './wire.js';
+
+function causeOf({ reuse_reason: reason, cached_tokens: cached, mismatch_message: message }: Timings): string {
+  switch (reason) {
+    case 'new':
+      return 'Nothing in the cache starts like this prompt.';
+    case 'exact_prefix':
+      return 'It continues a cached prompt, so only the new text was read.';
+    case 'equal':
+      return 'The whole prompt was cached. Only its last token was read again.';
+    case 'restored':
+      return 'Its earlier turns came back from disk.';
+    case 'mismatch':
+      return `It differs from the nearest cached prompt ${message === undefined ? `after ${tokens(cached)}` : `in message ${message + 1}`}, so it was read from there.`;
+    case 'window_evicted':
+      return 'It changes older text, where the sliding window was no longer kept, so it was read from an earlier point.';
+    default:
+      return `The reason given is "${reason}".`;
+  }
+}
+
+function labelOf({ reuse_reason: reason, cached_tokens: cached }: Timings): string {
+  if (cached === 0) return 'Cold';
+  if (reason === 'restored') return 'Restored';
+  return reason === 'exact_prefix' || reason === 'equal' ? 'Warm' : 'Partly warm';
+}
+
+export function warmthOf(timings: Timings): { badge: HTMLElement; reused: string; cause: string } {
+  const { cached_tokens: cached, prefill_tokens: read } = timings;
+  return {
+    badge: element('span', { className: cached > 0 ? 'warmth warm' : 'warmth' }, labelOf(timings)),
+    reused: cached > 0 ? `reused ${count(cached)} of ${tokens(cached + read)}` : `read ${tokens(read)}`,
+    cause: causeOf(timings),
+  };
+}

@@ -1,0 +1,81 @@
+/** The parts of the server's JSON that the page reads. */
+
+export interface Timings {
+  cached_tokens: number;
+  prefill_tokens: number;
+  prefill_tokens_per_second: number;
+  decode_tokens: number;
+  decode_tokens_per_second: number;
+  drafted_tokens: number;
+  accepted_tokens: number;
+  reuse_reason: string;
+  mismatch_message?: number;
+}
+
+interface Turn {
+  number: number;
+  api: string;
+  started_at: number;
+  prompt_tokens: number;
+  completion_tokens: number;
+}
+
+export interface RunningTurn extends Turn {
+  decode_tokens_per_second: number;
+}
+
+export interface EndedTurn extends Turn {
+  finish_reason: string;
+  first_token_ms: number | null;
+  timings: Timings | null;
+}
+
+export interface McpServer {
+  label: string;
+  hosted_type: string | null;
+}
+
+export interface Activity {
+  model: string;
+  device: string;
+  weights: string;
+  drafts: string;
+  max_context: number;
+  vision: boolean;
+  kv_bytes: number;
+  mcp_servers: McpServer[];
+  /** Null while the worker is down. */
+  engine: { running: number; waiting: number; total_pages: number; free_pages: number; cached_pages: number } | null;
+  totals: { prompt_tokens: number; cached_tokens: number; drafted_tokens: number; accepted_tokens: number };
+  running: RunningTurn[];
+  /** Newest first. */
+  turns: EndedTurn[];
+}
+
+/** An item of the Responses API. Which members it has depends on its type. */
+export interface Item {
+  type: string;
+  status?: string;
+  server_label?: string;
+  name?: string;
+  arguments?: string;
+  output?: string | null;
+  error?: string | null;
+  result?: string | null;
+  output_format?: string | null;
+  [member: string]: unknown;
+}
+
+export interface ResponseObject {
+  status: string;
+  output: Item[];
+  error: { message: string } | null;
+  timings?: Timings | null;
+}
+
+export interface StreamEvent {
+  type: string;
+  item?: Item;
+  delta?: string;
+  response?: ResponseObject;
+}
