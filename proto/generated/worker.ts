@@ -217,6 +217,11 @@ export interface GenerateRequest {
   echo: boolean;
   /** Decodes one token a step. The tokens are the same either way. */
   noDrafts: boolean;
+  /**
+   * The longest that the grammar may take to compile. Past it comes GRAMMAR_OVERDUE. Absent means 10 s, and
+   * INVALID_GRAMMAR.
+   */
+  grammarMs?: number | undefined;
 }
 
 export interface GenerateEvent {
@@ -248,6 +253,7 @@ export const Refusal_Kind = {
   INVALID_GRAMMAR: 3,
   QUEUE_FULL: 4,
   INVALID_IMAGE: 5,
+  GRAMMAR_OVERDUE: 6,
   UNRECOGNIZED: -1,
 } as const;
 
@@ -260,6 +266,7 @@ export namespace Refusal_Kind {
   export type INVALID_GRAMMAR = typeof Refusal_Kind.INVALID_GRAMMAR;
   export type QUEUE_FULL = typeof Refusal_Kind.QUEUE_FULL;
   export type INVALID_IMAGE = typeof Refusal_Kind.INVALID_IMAGE;
+  export type GRAMMAR_OVERDUE = typeof Refusal_Kind.GRAMMAR_OVERDUE;
   export type UNRECOGNIZED = typeof Refusal_Kind.UNRECOGNIZED;
 }
 
@@ -1874,6 +1881,7 @@ function createBaseGenerateRequest(): GenerateRequest {
     grammar: "",
     echo: false,
     noDrafts: false,
+    grammarMs: undefined,
   };
 }
 
@@ -1908,6 +1916,9 @@ export const GenerateRequest: MessageFns<GenerateRequest> = {
     }
     if (message.noDrafts !== false) {
       writer.uint32(80).bool(message.noDrafts);
+    }
+    if (message.grammarMs !== undefined) {
+      writer.uint32(88).uint32(message.grammarMs);
     }
     return writer;
   },
@@ -2005,6 +2016,14 @@ export const GenerateRequest: MessageFns<GenerateRequest> = {
             message.noDrafts = reader.bool();
             continue;
           }
+          case 11: {
+            if (tag !== 88) {
+              break;
+            }
+
+            message.grammarMs = reader.uint32();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -2036,6 +2055,7 @@ export const GenerateRequest: MessageFns<GenerateRequest> = {
     message.grammar = object.grammar ?? "";
     message.echo = object.echo ?? false;
     message.noDrafts = object.noDrafts ?? false;
+    message.grammarMs = object.grammarMs ?? undefined;
     return message;
   },
 };

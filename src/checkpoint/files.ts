@@ -52,11 +52,16 @@ export function readBytes(path: string, offset: number, length: number): Buffer 
   return readInto(path, offset, Buffer.allocUnsafe(length));
 }
 
-/** UTF-8, without a byte order mark. */
+/** UTF-8, or UTF-16 if a byte order mark says so, as in what PowerShell writes. The mark is dropped. */
+export function decodeText(bytes: Buffer): string {
+  const encoding = { fffe: 'utf-16le', feff: 'utf-16be' }[bytes.toString('hex', 0, 2)];
+  return new TextDecoder(encoding).decode(bytes);
+}
+
 export function readText(path: string): string {
   const size = fileSize(path);
   if (size > mostTextBytes) throw new CheckpointError(`${basename(path)} is too large: ${size} bytes`);
-  return new TextDecoder().decode(readBytes(path, 0, size));
+  return decodeText(readBytes(path, 0, size));
 }
 
 export function parseJsonObject(text: string, origin: string): Record<string, unknown> {

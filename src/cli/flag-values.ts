@@ -28,6 +28,23 @@ export function nonEmpty(text: string): string {
   throw new InvalidArgumentError('It must not be empty.');
 }
 
+/** For a flag that can be repeated, and that takes several values with commas between them. */
+export function listOf(read: (text: string) => string): (text: string, earlier?: string[]) => string[] {
+  return (text, earlier = []) => [...earlier, ...text.split(',').map((each) => read(each.trim()))];
+}
+
+export function hostName(text: string): string {
+  if (/^[\w*.:[\]-]+$/.test(text)) return text;
+  throw new InvalidArgumentError('It must be a name, such as llm.example.org or *.example.org.');
+}
+
+/** As a browser writes it: with no final slash, and without its scheme's own port. */
+export function webOrigin(text: string): string {
+  const origin = text.replace(/\/$/, '').replace(/^(http:.*):80$|^(https:.*):443$/i, '$1$2');
+  if (/^(\*|null|[a-z][\w+.-]*:\/\/[\w*.:[\]-]+)$/i.test(origin)) return origin;
+  throw new InvalidArgumentError('It must be an origin with no path, such as http://localhost:3000, or *.');
+}
+
 /** Commander puts its "Did you mean" on a second line. */
 export function writeOneLine(text: string, write: (line: string) => void): void {
   const cause = text.replace(/^error: /, '').trim();

@@ -3,7 +3,7 @@ import { type ToolParserName, toolParserNames } from '../dialects/contract.js';
 import type { WorkerSettings } from '../supervisor/arguments.js';
 import { IMAGE_POLICIES, type ImagePolicy } from '../turn/images/data-url.js';
 import { DEFAULT_LIMITS } from '../turn/limits.js';
-import { byteSize, decimal, integer, nonEmpty, writeOneLine } from './flag-values.js';
+import { byteSize, decimal, hostName, integer, listOf, nonEmpty, webOrigin, writeOneLine } from './flag-values.js';
 
 export const STARTER_MODEL = 'HuggingFaceTB/SmolLM2-360M-Instruct';
 
@@ -22,6 +22,10 @@ export interface ServeFlags extends WorkerFlags {
   port: number;
   uds?: string;
   apiKey?: string;
+  allowNoKey?: boolean;
+  allowedHost?: string[];
+  allowedOrigin?: string[];
+  keepResponses?: number;
   stateDir?: string;
   mcpConfigPath?: string;
   heartbeat: number;
@@ -33,8 +37,10 @@ export interface ServeFlags extends WorkerFlags {
   maxImages: number;
   imagePolicy: ImagePolicy;
   templateTimeout: number;
+  grammarTimeout: number;
   maxUnreadBytes: number;
   transcriptMemory: number;
+  backgroundMemory: number;
 }
 
 function oneRunner(text: string): number {
@@ -108,8 +114,12 @@ function addServerFlags(command: Command): void {
     .option('--host <address>', 'the address to listen on', nonEmpty, '127.0.0.1')
     .option('--port <port>', 'the port to listen on; 0 picks a free one', integer(0, 65535), 8000)
     .addOption(new Option('--uds <path>', 'listen on this Unix socket').argParser(nonEmpty).conflicts(['host', 'port']))
-    .option('--api-key <key>', 'required on every route but /health (default: REKINDLE_API_KEY)', nonEmpty)
+    .option('--api-key <key>', 'needed by all but /health and the page (default: REKINDLE_API_KEY)', nonEmpty)
+    .option('--allow-no-key', 'listen beyond loopback without a key')
+    .option('--allowed-host <names>', 'more names that a Host header may have', listOf(hostName))
+    .option('--allowed-origin <origins>', 'web pages elsewhere that may call the API', listOf(webOrigin))
     .option('--state-dir <folder>', 'holds stored responses (default: rekindle in XDG_STATE_HOME)', nonEmpty)
+    .option('--keep-responses <days>', 'deletes older stored responses (default: never)', decimal(0.01, 36_500))
     .option('--mcp-config-path <file>', 'a YAML file of MCP servers and hosted tools', nonEmpty)
     .option('--heartbeat <seconds>', 'the longest silence in a stream', decimal(0.01, 3600), 10)
     .addOption(choice('--log-level <level>', 'of the log', ['info', 'warn', 'error', 'silent']).default('info'))
@@ -120,6 +130,8 @@ function addServerFlags(command: Command): void {
     .option('--max-tools <count>', 'tools in a request', integer(0), limits.tools)
     .option('--max-waiting <count>', 'requests that may wait', integer(1), limits.maxWaiting)
     .option('--template-timeout <seconds>', 'one render', decimal(0.01, 3600), limits.templateTimeoutMs / 1000)
+    .option('--grammar-timeout <seconds>', 'making one grammar', decimal(0.01, 3600), limits.grammarTimeoutMs / 1000)
+    .option('--background-memory <size>', 'background responses that have ended', byteSize, limits.backgroundBytes)
     .option('--max-unread-bytes <size>', 'output that a client has not read', byteSize, limits.unreadBytes)
     .option('--transcript-memory <size>', "named sessions' transcripts together", byteSize, limits.transcriptBytes);
 }

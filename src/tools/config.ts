@@ -1,6 +1,7 @@
 /** The file of `--mcp-config-path`. Its format is that of the SMG gateway. */
 import { readFileSync } from 'node:fs';
 import { z } from 'zod';
+import { decodeText } from '../checkpoint/files.js';
 import { messageOf } from '../turn/errors.js';
 import { HOSTED_ITEMS, hostedTypeOf } from './hosted.js';
 
@@ -119,7 +120,7 @@ function checked(value: unknown): McpConfig {
 /** `notes` gets a line for each key that is ignored. */
 export async function readMcpConfig(path: string, notes: string[]): Promise<McpConfig> {
   try {
-    const config = checked(await parseYaml(readFileSync(path, 'utf8')));
+    const config = checked(await parseYaml(decodeText(readFileSync(path))));
     for (const key of IGNORED)
       if (config[key] !== undefined) notes.push(`The key "${key}" of the MCP file is ignored.`);
     return config;

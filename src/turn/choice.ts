@@ -22,7 +22,7 @@ export interface ChoiceOrder {
   emit(events: ReplyEvent[]): void;
 }
 
-function refusalError(refusal: Refusal, { input }: TurnRequest): RequestError {
+function refusalError(refusal: Refusal, { request: { input }, plan }: ChoiceOrder): RequestError {
   const promptParam = input.kind === 'chat' ? 'messages' : 'prompt';
   switch (refusal.kind) {
     case Refusal_Kind.CONTEXT_EXCEEDED:
@@ -37,6 +37,8 @@ function refusalError(refusal: Refusal, { input }: TurnRequest): RequestError {
       const hasFormat = input.kind === 'chat' && input.conversation.responseFormat;
       return invalidValue(hasFormat ? 'response_format' : 'tools', refusal.message);
     }
+    case Refusal_Kind.GRAMMAR_OVERDUE:
+      return plan.grammar?.overdue() ?? invalidValue(promptParam, refusal.message);
     default:
       return invalidValue(promptParam, refusal.message);
   }
@@ -71,7 +73,8 @@ export async function generateChoice(
       noDrafts: request.noDrafts ?? false,
       topLogprobs: request.topLogprobs,
       sessionId: order.sessionId,
-      grammar: plan.grammar,
+      grammar: plan.grammar?.text ?? '',
+      grammarMs: plan.grammar?.compileMs,
       echo: request.input.kind === 'raw' && request.input.echo,
     },
     {
@@ -87,7 +90,7 @@ export async function generateChoice(
   try {
     return { closing: await generation.closed, reader };
   } catch (error) {
-    throw error instanceof Refused ? refusalError(error.refusal, request) : asRequestError(error);
+    throw error instanceof Refused ? refusalError(error.refusal, order) : asRequestError(error);
   } finally {
     signal.removeEventListener('abort', generation.cancel);
   }

@@ -8,10 +8,14 @@ export interface Limits {
   imageBytes: number;
   maxWaiting: number;
   templateTimeoutMs: number;
+  /** For writing a grammar and compiling it, together. */
+  grammarTimeoutMs: number;
   /** Output that a streaming client has not read. */
   unreadBytes: number;
   /** Of all named sessions' transcripts together. */
   transcriptBytes: number;
+  /** Of all background responses that have ended and are still held. */
+  backgroundBytes: number;
 }
 
 const MiB = 2 ** 20;
@@ -25,6 +29,8 @@ export const DEFAULT_LIMITS: Limits = {
   imageBytes: 20 * MiB,
   maxWaiting: 256,
   templateTimeoutMs: 5000,
+  grammarTimeoutMs: 10_000,
   unreadBytes: 8 * MiB,
   transcriptBytes: 64 * MiB,
+  backgroundBytes: 64 * MiB,
 };

@@ -2,7 +2,7 @@ import type { Image, Prompt, Segment } from '../../proto/generated/worker.js';
 import type { ConstraintRequest, Dialect, OutputParser } from '../dialects/contract.js';
 import type { Conversation, Splice } from './conversation.js';
 import { unsupportedParameter } from './errors.js';
-import type { GrammarWriter } from './grammar/writer.js';
+import type { Grammar, GrammarWriter } from './grammar/writer.js';
 import type { ImageGate } from './images/gate.js';
 import type { PromptRenderer } from './prompt/renderer.js';
 import type { Transcript } from './sessions/transcript.js';
@@ -12,7 +12,7 @@ import { toolDeclarations } from './tools.js';
 /** All that a generation needs beyond its sampling settings. */
 export interface Plan {
   prompt: Prompt;
-  grammar: string;
+  grammar?: Grammar;
   preamble: string;
   newParser(): OutputParser | undefined;
 }
@@ -32,7 +32,7 @@ export function planRaw(raw: RawPrompt): Plan {
   const content: Segment['content'] = isText
     ? { $case: 'templateText', value: raw }
     : { $case: 'ids', value: { ids: raw } };
-  return { prompt: { segments: [{ content }], addBos: isText }, grammar: '', preamble: '', newParser: () => undefined };
+  return { prompt: { segments: [{ content }], addBos: isText }, preamble: '', newParser: () => undefined };
 }
 
 function segmentOf(part: PromptPart, splices: Map<number, Splice>, images: Image[]): Segment {
@@ -92,8 +92,8 @@ export async function planChat(
   const prompt = { segments: parts.map((part) => segmentOf(part, splices, images)), addBos: true };
   if (conversation.replyStart !== undefined) {
     // A grammar describes a reply from its first token, so it cannot take over in the middle of one.
-    return { prompt, grammar: '', preamble, newParser: () => continuing(dialect.parser(constraints)) };
+    return { prompt, preamble, newParser: () => continuing(dialect.parser(constraints)) };
   }
-  const grammar = dialect.constrains(constraints) ? await grammars.write(constraints, signal) : '';
+  const grammar = dialect.constrains(constraints) ? await grammars.write(constraints, signal) : undefined;
   return { prompt, grammar, preamble, newParser: () => dialect.parser(constraints) };
 }

@@ -71,7 +71,7 @@ async function openChat(options: ServiceOptions, facts: ModelFacts, notes: strin
     if (failure) notes.push(`The chat template fails on a plain conversation: ${failure}`);
     notes.push(...dialect.notes);
     const images = new ImageGate(options.supervisor, facts.vision !== undefined, options.imagePolicy, options.limits);
-    return { renderer, grammars: new GrammarWriter(dialectSource), dialect, images };
+    return { renderer, grammars: new GrammarWriter(dialectSource, options.limits.grammarTimeoutMs), dialect, images };
   } catch (error) {
     renderer.close();
     throw new Error(`the chat template cannot be used: ${messageOf(error)}`);

@@ -1,10 +1,16 @@
 /** The generations that are under way, and the order in which calls about them take effect. */
-import { Refusal_Kind } from '../../proto/generated/worker.js';
+import { type GenerateRequest, Refusal_Kind } from '../../proto/generated/worker.js';
 import type { EngineEvent, FatalEvent } from './addon.js';
 import { encodeWithinContext, requestSettings, resumePoints } from './admission.js';
 import { Malformed, Refused } from './errors.js';
 import { type GenerateCall, Generation } from './generation.js';
-import { GrammarError, type Grammars, type GrammarVocabulary, type Matcher } from './grammar/contract.js';
+import {
+  GrammarError,
+  GrammarOverdue,
+  type Grammars,
+  type GrammarVocabulary,
+  type Matcher,
+} from './grammar/contract.js';
 import type { Model } from './model.js';
 
 const REMEMBERED_REQUESTS = 4096;
@@ -81,7 +87,7 @@ export class Generations {
     const settings = requestSettings(this.model, request);
     const prompt = await encodeWithinContext(this.model, request.prompt, signal);
     await earlierForget;
-    const matcher = request.grammar === '' ? undefined : await this.compile(request.grammar, signal);
+    const matcher = request.grammar === '' ? undefined : await this.compile(request, signal);
     const engineRequest = {
       ...settings,
       prompt: prompt.ids,
@@ -95,7 +101,7 @@ export class Generations {
     const { requestId } = generation.request;
     if (this.byRequestId.has(requestId)) throw new Malformed(`request_id "${requestId}" is already running`);
     if (this.byId.size >= this.maxWaiting && this.waiting >= this.maxWaiting) {
-      const message = `The queue is full: its limit is ${this.maxWaiting} waiting requests.`;
+      const message = `The queue is full: its limit is ${this.maxWaiting} waiting requests (--max-waiting).`;
       throw new Refused(Refusal_Kind.QUEUE_FULL, message);
     }
     this.byId.set(generation.id, generation);
@@ -111,14 +117,16 @@ export class Generations {
     if (this.notRunning.size > REMEMBERED_REQUESTS) this.notRunning.delete(this.notRunning.keys().next().value ?? '');
   }
 
-  private async compile(structuralTag: string, signal: AbortSignal): Promise<Matcher> {
+  private async compile({ grammar, grammarMs }: GenerateRequest, signal: AbortSignal): Promise<Matcher> {
     // Loaded on first use: many servers never see a grammar, and idle memory counts.
     this.grammars ??= import('./grammar/index.js').then(({ createGrammars }) =>
       createGrammars(() => grammarVocabulary(this.model)),
     );
     try {
-      return await (await this.grammars).open(structuralTag, signal);
+      return await (await this.grammars).open(grammar, signal, grammarMs);
     } catch (error) {
+      if (error instanceof GrammarOverdue && grammarMs !== undefined)
+        throw new Refused(Refusal_Kind.GRAMMAR_OVERDUE, error.message);
       throw error instanceof GrammarError ? new Refused(Refusal_Kind.INVALID_GRAMMAR, error.message) : error;
     }
   }

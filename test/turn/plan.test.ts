@@ -54,6 +54,6 @@ it('gives a known grammar without waiting for one that is being written', async 
   const [known, other] = [request({ type: 'integer' }), request({ type: 'boolean' })];
   await chat.grammars.write(known, signal);
   const finished: string[] = [];
-  await Promise.all([other, known].map(async (each) => finished.push(await chat.grammars.write(each, signal))));
+  await Promise.all([other, known].map(async (each) => finished.push((await chat.grammars.write(each, signal)).text)));
   expect(finished).toEqual([known, other].map(chat.dialect.grammar));
 });

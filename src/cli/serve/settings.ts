@@ -1,4 +1,6 @@
 import { readFileSync } from 'node:fs';
+import { decodeText } from '../../checkpoint/files.js';
+import { normalTemplate } from '../../checkpoint/reader.js';
 import {
   type ChatTemplates,
   defaultTokenizerPath,
@@ -22,8 +24,10 @@ export function limitsOf(flags: ServeFlags): Limits {
     imageBytes: flags.maxImageBytes,
     maxWaiting: flags.maxWaiting,
     templateTimeoutMs: flags.templateTimeout * 1000,
+    grammarTimeoutMs: flags.grammarTimeout * 1000,
     unreadBytes: flags.maxUnreadBytes,
     transcriptBytes: flags.transcriptMemory,
+    backgroundBytes: flags.backgroundMemory,
   };
 }
 
@@ -31,7 +35,7 @@ export function limitsOf(flags: ServeFlags): Limits {
 export async function templatesOf(flags: ServeFlags, signal: AbortSignal): Promise<ChatTemplates | undefined> {
   if (flags.chatTemplate !== undefined) {
     try {
-      return { chatTemplate: readFileSync(flags.chatTemplate, 'utf8') };
+      return { chatTemplate: normalTemplate(decodeText(readFileSync(flags.chatTemplate))) };
     } catch (error) {
       throw new Error(`cannot read --chat-template: ${messageOf(error)}`);
     }

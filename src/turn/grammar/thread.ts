@@ -3,14 +3,15 @@ import { ConstraintError, type ConstraintRequest, type DialectSource } from '../
 import { pickDialect } from '../../dialects/index.js';
 import { serveJobs } from '../job-thread.js';
 
-export type Written = { grammar: string } | { refusal: string; param: string };
+export type Written = { grammar: string; ms: number } | { refusal: string; param: string };
 
 serveJobs<ConstraintRequest, Written>(() => {
   const dialect = pickDialect(workerData as DialectSource);
   return {
     run(request) {
       try {
-        return { grammar: dialect.grammar(request) };
+        const start = performance.now();
+        return { grammar: dialect.grammar(request), ms: performance.now() - start };
       } catch (error) {
         if (error instanceof ConstraintError) return { refusal: error.message, param: error.param };
         throw error;

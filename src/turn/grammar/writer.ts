@@ -1,12 +1,27 @@
 import { hash } from 'node:crypto';
 import type { ConstraintRequest, DialectSource } from '../../dialects/contract.js';
-import { invalidValue, limitExceeded } from '../errors.js';
+import { invalidValue, limitExceeded, type RequestError } from '../errors.js';
 import { JobThread, Overrun } from '../job-thread.js';
+import { DEFAULT_LIMITS } from '../limits.js';
 import type { Written } from './thread.js';
 
-const LIMIT_MS = 10_000;
 /** A grammar's size is bounded, and is rarely over 100 kB. */
 const CACHED_GRAMMARS = 64;
+
+const FLAG = '--grammar-timeout';
+
+export interface Grammar {
+  text: string;
+  /** What writing it has left of the time limit. */
+  compileMs: number;
+  /** The refusal for one that takes longer. */
+  overdue(): RequestError;
+}
+
+function overrun({ responseFormat }: ConstraintRequest, clause: string): RequestError {
+  const param = responseFormat ? 'response_format' : 'tools';
+  return limitExceeded(param, `The grammar for ${param} ${clause}. Simplify the schema.`);
+}
 
 /**
  * Writes grammars off the main thread, which starts with the first of them: a large schema takes seconds. An agent
@@ -17,28 +32,34 @@ export class GrammarWriter {
   /** The least recently used first. */
   private readonly cache = new Map<string, string>();
 
-  constructor(source: DialectSource) {
-    this.thread = new JobThread('turn/grammar/thread.js', source, { ms: LIMIT_MS });
+  constructor(
+    source: DialectSource,
+    private readonly limitMs = DEFAULT_LIMITS.grammarTimeoutMs,
+  ) {
+    this.thread = new JobThread('turn/grammar/thread.js', source, { ms: limitMs, flag: FLAG });
   }
 
-  async write(request: ConstraintRequest, signal: AbortSignal): Promise<string> {
+  async write(request: ConstraintRequest, signal: AbortSignal): Promise<Grammar> {
     const tools = request.tools.map(({ name, strict, parameters }) => ({ name, strict, parameters }));
     const order = { ...request, tools };
     const key = hash('sha256', JSON.stringify(order));
-    const grammar = this.cache.get(key) ?? (await this.writeAnew(order, signal));
+    const cached = this.cache.get(key);
+    const { grammar, ms } = cached === undefined ? await this.writeAnew(order, signal) : { grammar: cached, ms: 0 };
     this.cache.delete(key);
     this.cache.set(key, grammar);
     if (this.cache.size > CACHED_GRAMMARS) this.cache.delete(this.cache.keys().next().value as string);
-    return grammar;
+    return {
+      text: grammar,
+      compileMs: Math.max(1, Math.round(this.limitMs - ms)),
+      overdue: () => overrun(order, `did not compile within the limit of ${this.limitMs / 1000} s (${FLAG})`),
+    };
   }
 
-  private async writeAnew(order: ConstraintRequest, signal: AbortSignal): Promise<string> {
+  private async writeAnew(order: ConstraintRequest, signal: AbortSignal): Promise<{ grammar: string; ms: number }> {
     const written = await this.thread.run(order, signal).catch((error: unknown) => {
-      if (!(error instanceof Overrun)) throw error;
-      const param = order.responseFormat ? 'response_format' : 'tools';
-      throw limitExceeded(param, `The grammar for ${param} ${error.message}. Simplify the schema.`);
+      throw error instanceof Overrun ? overrun(order, error.message) : error;
     });
     if ('refusal' in written) throw invalidValue(written.param, written.refusal);
-    return written.grammar;
+    return written;
   }
 }

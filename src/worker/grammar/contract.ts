@@ -10,6 +10,7 @@ export interface GrammarVocabulary {
 
 /** A grammar that is malformed or takes too long to compile. */
 export class GrammarError extends Error {}
+export class GrammarOverdue extends GrammarError {}
 
 /** Follows one generation. Calls take effect in order. Masks are laid out as `Engine.provideMasks` takes them. */
 export interface Matcher {
@@ -28,12 +29,12 @@ export interface Matcher {
 
 export interface Grammars {
   /** Compiles a structural tag or finds it in the cache. Rejects with a `GrammarError`, or the signal's reason. */
-  open(structuralTag: string, signal?: AbortSignal): Promise<Matcher>;
+  open(structuralTag: string, signal?: AbortSignal, compileMs?: number): Promise<Matcher>;
   close(): Promise<void>;
 }
 
 export interface GrammarLimits {
-  /** Default: 10 s. */
+  /** Where `open` gives none. Default: 10 s. */
   compileMs?: number;
   /** How many grammars can be compiled while others are in use. Default: 8. */
   threads?: number;

@@ -11,6 +11,7 @@ const idleMs = 60_000;
 
 interface Request {
   structuralTag: string;
+  compileMs: number;
   resolve(matcher: Matcher): void;
   reject(reason: unknown): void;
 }
@@ -28,14 +29,14 @@ class GrammarPool implements Grammars {
     private readonly limits: Required<GrammarLimits>,
   ) {}
 
-  async open(structuralTag: string, signal?: AbortSignal): Promise<Matcher> {
+  async open(structuralTag: string, signal?: AbortSignal, compileMs = this.limits.compileMs): Promise<Matcher> {
     signal?.throwIfAborted();
     if (this.closed) throw new Error('the grammars have been closed');
     this.vocabulary ??= pack(this.loadVocabulary());
     let abort = (): void => {};
     try {
       return await new Promise<Matcher>((resolve, reject) => {
-        const request = { structuralTag, resolve, reject };
+        const request = { structuralTag, compileMs, resolve, reject };
         // Its compilation goes on, for the cache: a client that gives up usually tries again.
         abort = () => this.waiting.delete(request) && reject(signal?.reason);
         signal?.addEventListener('abort', abort);
@@ -57,7 +58,7 @@ class GrammarPool implements Grammars {
   private schedule(): void {
     if (this.closed) return;
     this.threads = this.threads.filter(({ alive }) => alive);
-    const uncompiled = new Set<string>();
+    const uncompiled = new Map<string, number>();
     for (const request of this.waiting) {
       const { structuralTag } = request;
       // A thread that is compiling would not answer, and may be killed.
@@ -68,22 +69,24 @@ class GrammarPool implements Grammars {
         this.waiting.delete(request);
         this.threads = [...this.threads.filter((other) => other !== thread), thread];
         request.resolve(thread.open(structuralTag));
-      } else if (!this.threads.some(({ compiling }) => compiling === structuralTag)) uncompiled.add(structuralTag);
+      } else if (!this.threads.some(({ compiling }) => compiling === structuralTag)) {
+        uncompiled.set(structuralTag, request.compileMs);
+      }
     }
-    for (const structuralTag of uncompiled) this.compile(structuralTag);
+    for (const [structuralTag, compileMs] of uncompiled) this.compile(structuralTag, compileMs);
     clearTimeout(this.sweeper);
     this.sweeper = setTimeout(() => this.sweep(), idleMs).unref();
   }
 
   /** Does nothing while all threads are in use. */
-  private compile(structuralTag: string): void {
+  private compile(structuralTag: string, compileMs: number): void {
     let thread = this.threads.find(({ idle }) => idle);
     if (!thread && this.threads.length < this.limits.threads) {
       thread = new GrammarThread(this.vocabulary as PackedVocabulary, () => setImmediate(() => this.schedule()));
       this.threads.push(thread);
     }
     thread
-      ?.compile(structuralTag, this.limits.compileMs)
+      ?.compile(structuralTag, compileMs)
       .catch((error) => this.refuse((request) => request.structuralTag === structuralTag, error))
       .finally(() => this.schedule());
   }

@@ -1,7 +1,7 @@
 /** One grammar thread, as the pool sees it. */
 import { Worker } from 'node:worker_threads';
 import { compiledPath } from '../../paths.js';
-import { GrammarError, type Matcher } from './contract.js';
+import { GrammarError, GrammarOverdue, type Matcher } from './contract.js';
 import type { Answer, Command, PackedVocabulary } from './protocol.js';
 
 const program = compiledPath('worker/grammar/thread-main.js');
@@ -49,7 +49,7 @@ export class GrammarThread {
     let timer: NodeJS.Timeout | undefined;
     try {
       await this.ready;
-      const overdue = new GrammarError(
+      const overdue = new GrammarOverdue(
         `the grammar took more than ${limitMs / 1000} s to compile; simplify the schema`,
       );
       timer = setTimeout(() => void this.stop(overdue), limitMs);
