@@ -27,10 +27,10 @@ function loadVocabulary(path: string): GrammarVocabulary {
   const isControl = (id: number): boolean => id >= own.length || types[id] === controlType;
   const definition = {
     added_tokens: spellings.flatMap((content, id) => (isControl(id) ? [{ id, content, special: true }] : [])),
-    model: { vocab: Object.fromEntries(own.map((spelling, id) => [spelling, id])), byte_fallback: true },
+    model: { byte_fallback: true },
     decoder: { type: metadata.text('tokenizer.ggml.model') === 'gpt2' ? 'ByteLevel' : 'ByteFallback' },
   };
-  const table = new Vocabulary(definition as TokenizerDefinition, spellings.length);
+  const table = new Vocabulary(definition as TokenizerDefinition, own, spellings.length);
   const ids = spellings.map((_spelling, id) => id);
   return { tokens: ids.map((id) => table.bytesOf(id)), controlTokens: ids.filter(isControl), stopTokens: [own.length] };
 }

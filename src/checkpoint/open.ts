@@ -34,7 +34,7 @@ function readVocabulary(
   family: Family,
   spec: ModelSpec,
 ): Vocabulary {
-  const { json, tokenCount } = tokenizer;
+  const { json, parts, tokenCount } = tokenizer;
   if (tokenCount === 0 || tokenCount > spec.embedding.rows) {
     throw new CheckpointError(
       `the tokenizer has ${tokenCount} tokens, but the embedding has ${spec.embedding.rows} rows`,
@@ -44,7 +44,7 @@ function readVocabulary(
   const stray = [roles.bosId ?? 0, ...roles.stopTokenIds].find((id) => id >= tokenCount);
   if (stray !== undefined)
     throw new CheckpointError(`the special token ${stray} is not among the ${tokenCount} tokens`);
-  return { ...roles, tokenizerJson: json, tokenCount };
+  return { ...roles, tokenizerJson: json, tokenizerParts: parts, tokenCount };
 }
 
 function refuseDraft(architecture: string, settings?: Settings): void {

@@ -3,7 +3,7 @@ import type { Settings } from '../../models/settings.js';
 import type { TokenizerText } from './tokenizer-file.js';
 import type { ChatTemplates, SamplingDefaults, SpecialIds, Vocabulary } from './types.js';
 
-export type TokenRoles = Omit<Vocabulary, 'tokenizerJson' | 'tokenCount'>;
+export type TokenRoles = Omit<Vocabulary, 'tokenizerJson' | 'tokenizerParts' | 'tokenCount'>;
 
 /** What each file format must answer. Nothing large is read until it is asked for. */
 export interface CheckpointReader {

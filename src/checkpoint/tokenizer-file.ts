@@ -2,10 +2,12 @@ import { basename } from 'node:path';
 import { CheckpointError, quote } from '../../models/error.js';
 import { isRecord, Settings } from '../../models/settings.js';
 import { parseJsonObject, readText } from './files.js';
+import { splitTokenizer, type TokenizerParts } from './tokenizer-parts.js';
 
 /** A `tokenizer.json`, and what a loader must know of it. */
 export interface TokenizerText {
   json: string;
+  parts(): TokenizerParts;
   tokenCount: number;
   /** Finds a whole token by its spelling. */
   idOf(spelling: string): number | undefined;
@@ -42,5 +44,11 @@ export function readTokenizerFile(path: string): TokenizerText {
     const id = added.get(spelling) ?? vocabulary[spelling];
     return typeof id === 'number' ? id : undefined;
   };
-  return { json, tokenCount, idOf, leadingToken: leadingToken(values.post_processor) };
+  return {
+    json,
+    parts: () => splitTokenizer(values),
+    tokenCount,
+    idOf,
+    leadingToken: leadingToken(values.post_processor),
+  };
 }

@@ -1,4 +1,5 @@
 import type { ModelSpec } from '../../models/spec.js';
+import type { TokenizerParts } from './tokenizer-parts.js';
 
 export type Quantize = 'q8_0' | 'q4_0' | 'none';
 
@@ -33,6 +34,8 @@ export interface SamplingDefaults {
 export interface Vocabulary extends SpecialIds {
   /** The text of a `tokenizer.json`. Control tokens are its `added_tokens` with `special` set. */
   tokenizerJson: string;
+  /** The same, in a form that need not be parsed. */
+  tokenizerParts(): TokenizerParts;
   /** One more than the highest token id. The embedding has at least as many rows. */
   tokenCount: number;
   /** Whether a prompt should start with `bosId`. */

@@ -6,9 +6,9 @@ import { openVision, type VisionCheckpoint } from '../checkpoint/vision.js';
 import { type Engine, type EngineEvent, loadAddon } from './addon.js';
 import { planDrafting } from './drafting.js';
 import { messageOf } from './errors.js';
-import { ImageReader } from './images/reader.js';
+import type { ImageReader } from './images/reader.js';
 import type { WorkerSettings } from './settings.js';
-import { PromptEncoder } from './tokenizer/prompt-encoder.js';
+import type { PromptEncoder } from './tokenizer/prompt-encoder.js';
 
 export interface Model {
   engine: Engine;
@@ -24,17 +24,23 @@ function checkId(flag: string, id: number | undefined, tokenCount: number): void
   }
 }
 
-function buildEncoder(checkpoint: Checkpoint, bosId: number | undefined): PromptEncoder {
+async function buildEncoder(checkpoint: Checkpoint, bosId: number | undefined): Promise<PromptEncoder> {
+  const { PromptEncoder } = await import('./tokenizer/prompt-encoder.js');
   // Some models name a BOS token that their prompts must not get, so only another id than theirs turns it on.
   const addBos = checkpoint.addBos || bosId !== checkpoint.bosId;
   try {
-    return new PromptEncoder(checkpoint.tokenizerJson, checkpoint.tokenCount, addBos ? bosId : undefined);
+    return new PromptEncoder(checkpoint.tokenizerParts(), checkpoint.tokenCount, addBos ? bosId : undefined);
   } catch (error) {
     throw new Error(`the tokenizer cannot be loaded: ${messageOf(error)}`);
   }
 }
 
-function buildImageReader(vision: VisionCheckpoint, encoder: PromptEncoder, settings: WorkerSettings): ImageReader {
+async function buildImageReader(
+  vision: VisionCheckpoint,
+  encoder: PromptEncoder,
+  settings: WorkerSettings,
+): Promise<ImageReader> {
+  const { ImageReader } = await import('./images/reader.js');
   const { placeholder } = vision.recipe;
   const token = encoder.vocabulary.addedTokens.find(({ text }) => text === placeholder);
   if (token) return new ImageReader(vision, settings, token.id);
@@ -60,9 +66,8 @@ export async function loadModel(settings: WorkerSettings, onEvents: (events: Eng
     { ...options, speculate, draftLength, draft, tower: vision?.tower },
     onEvents,
   );
-  const encoder = buildEncoder(checkpoint, bosId);
-  const images = vision && buildImageReader(vision, encoder, settings);
-  const engine = await loading;
+  const [engine, encoder] = await Promise.all([loading, buildEncoder(checkpoint, bosId)]);
+  const images = vision && (await buildImageReader(vision, encoder, settings));
 
   const spelling = (id?: number): string => (id === undefined ? '' : encoder.vocabulary.bytesOf(id).toString());
   const extraStop = settings.eosId === undefined ? [] : [settings.eosId];

@@ -2,7 +2,6 @@
 import { accessSync, constants, lstatSync, rmSync } from 'node:fs';
 import { connect } from 'node:net';
 import { dirname } from 'node:path';
-import { type Server, ServerCredentials } from '@grpc/grpc-js';
 
 /** The size of `sun_path`. A longer path is cut without an error. */
 const PATH_BYTES = process.platform === 'linux' ? 108 : 104;
@@ -31,18 +30,4 @@ export async function claimSocketPath(path: string): Promise<void> {
   if (!existing.isSocket()) throw new Error(`the socket path exists and is not a socket: ${path}`);
   if (await isListening(path)) throw new Error(`the socket is in use: ${path}`);
   rmSync(path);
-}
-
-/** The contract has no authentication, so only this user may connect. */
-export async function listen(server: Server, path: string): Promise<void> {
-  const previousMask = process.umask(0o177);
-  try {
-    await new Promise<void>((resolve, reject) => {
-      server.bindAsync(`unix:${path}`, ServerCredentials.createInsecure(), (error) =>
-        error ? reject(new Error(`cannot listen on ${path}: ${error.message}`)) : resolve(),
-      );
-    });
-  } finally {
-    process.umask(previousMask);
-  }
 }

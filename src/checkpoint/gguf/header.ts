@@ -54,9 +54,29 @@ const scalars: Record<number, Scalar> = {
   12: { bytes: 8, read: (buffer, at) => buffer.readDoubleLE(at) },
 };
 
+/** As long as a string's length field, and it cannot overlap itself. */
+const separator = Buffer.from([1, 2, 3, 4, 5, 6, 7, 8]);
+
+/**
+ * Decodes a run of strings in one piece, which is several times as fast as one by one. If one of them holds the
+ * separator, there are too many.
+ */
+function splitStrings(bytes: Buffer): string[] {
+  const view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
+  const [low, high] = [separator.readUInt32LE(0), separator.readUInt32LE(4)];
+  for (let at = 0; at + 8 <= bytes.length; ) {
+    const length = view.getUint32(at, true);
+    view.setUint32(at, low, true);
+    view.setUint32(at + 4, high, true);
+    at += 8 + length;
+  }
+  return bytes.toString().split(separator.toString()).slice(1);
+}
+
 /** Moves through a file with one small buffer. */
 class Cursor {
   private readonly window = Buffer.allocUnsafe(windowBytes);
+  private readonly view = new DataView(this.window.buffer, this.window.byteOffset, windowBytes);
   private windowStart = 0;
   private windowEnd = 0;
 
@@ -83,7 +103,8 @@ class Cursor {
   }
 
   uint64(): number {
-    return readUint64(this.window, this.take(8));
+    const at = this.take(8);
+    return this.view.getUint32(at, true) + this.view.getUint32(at + 4, true) * 2 ** 32;
   }
 
   count(what: string, most: number): number {
@@ -112,7 +133,10 @@ class Cursor {
     const { path, fileBytes, position } = this;
     if (type !== stringType) this.skip(count * this.scalar(type).bytes);
     else for (let left = count; left > 0; left--) this.skip(this.count('the length of a string', limits.stringBytes));
+    const length = this.position - position;
     return () => {
+      const strings = type === stringType ? splitStrings(readBytes(path, position, length)) : undefined;
+      if (strings?.length === count) return strings;
       const cursor = new Cursor(path, fileBytes, position);
       return Array.from({ length: count }, () => cursor.value(type));
     };

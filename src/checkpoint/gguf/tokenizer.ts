@@ -2,6 +2,7 @@
 import { CheckpointError, quote } from '../../../models/error.js';
 import type { Settings } from '../../../models/settings.js';
 import type { TokenizerText } from '../tokenizer-file.js';
+import { joinTokenizer } from '../tokenizer-parts.js';
 import { byteLevel, splitRules } from './split-patterns.js';
 
 const tokenType = { normal: 1, unknown: 2, control: 3, userDefined: 4, unused: 5 };
@@ -127,14 +128,16 @@ function addedTokens({ spellings, types }: Tokens): object[] {
 export function buildTokenizer(keys: Settings): TokenizerText {
   const tokens = readTokens(keys);
   const { stages, model, merges } = readPipeline(keys, tokens);
-  const members = (value: object): string => JSON.stringify(value).slice(1, -1);
+  const { spellings } = tokens;
   // Written as text, because an object with this many keys is slow to build.
-  const vocabulary = tokens.spellings.map((spelling, id) => `${JSON.stringify(spelling)}:${id}`).join(',');
-  const outer = members({ version: '1.0', added_tokens: addedTokens(tokens), ...stages, post_processor: null });
-  const inner = `${members({ type: 'BPE', ...model })},"vocab":{${vocabulary}},"merges":${JSON.stringify(merges)}`;
+  const vocabularyMembers = spellings.map((spelling, id) => `${JSON.stringify(spelling)}:${id}`).join(',');
+  const outer = { version: '1.0', added_tokens: addedTokens(tokens), ...stages, post_processor: null };
+  const outline = { ...outer, model: { type: 'BPE', ...model } };
+  const parts = { outline, spellings, vocabularyMembers, mergesJson: JSON.stringify(merges) };
   return {
-    json: `{${outer},"model":{${inner}}}`,
-    tokenCount: tokens.spellings.length,
+    json: joinTokenizer(parts),
+    parts: () => parts,
+    tokenCount: spellings.length,
     idOf: (spelling) => tokens.ids.get(spelling),
   };
 }

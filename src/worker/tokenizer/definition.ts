@@ -1,11 +1,12 @@
-/** The parts of a `tokenizer.json` that the worker reads. All other fields pass through to the library. */
+import type { TokenizerParts } from '../../checkpoint/tokenizer-parts.js';
+
+/** The fields of a `tokenizer.json` that the worker reads. All other fields pass through to the library. */
 export interface TokenizerDefinition {
   added_tokens: AddedTokenDefinition[];
   pre_tokenizer?: unknown;
   decoder?: unknown;
   model: {
     type?: string;
-    vocab: Record<string, number>;
     byte_fallback?: boolean;
   };
 }
@@ -21,10 +22,9 @@ export interface AddedTokenDefinition {
   normalized: boolean;
 }
 
-export function parseDefinition(json: string): TokenizerDefinition {
-  const definition = JSON.parse(json) as TokenizerDefinition;
+export function definitionOf({ outline }: TokenizerParts): TokenizerDefinition {
+  const definition = outline as TokenizerDefinition;
   const kind = definition.model.type ?? 'BPE';
   if (kind !== 'BPE') throw new Error(`its model is ${kind}, and only BPE is supported`);
-  definition.added_tokens ??= [];
-  return definition;
+  return { ...definition, added_tokens: definition.added_tokens ?? [] };
 }

@@ -1,6 +1,7 @@
 /** Encodes the text between two cuts of a prompt. No text can spell a control token here. */
 import { hash, randomUUID } from 'node:crypto';
 import { Tokenizer } from 'tokenizers';
+import { joinTokenizer, type TokenizerParts } from '../../checkpoint/tokenizer-parts.js';
 import type { AddedTokenDefinition, TokenizerDefinition } from './definition.js';
 import { IdCache } from './id-cache.js';
 
@@ -40,17 +41,17 @@ export class PlainEncoder {
   private readonly cache = new IdCache(CACHE_BYTES);
   private readonly inFlight = new Map<string, Promise<Uint32Array>>();
 
-  /** Adds to the definition's vocabulary. */
-  constructor(definition: TokenizerDefinition, tokenCount: number) {
+  constructor(definition: TokenizerDefinition, parts: TokenizerParts, tokenCount: number) {
     const control = standIn(tokenCount, false);
     const text = standIn(tokenCount + 1, true);
     this.standIns = { none: '', control: control.content, text: text.content };
     const kept = [...definition.added_tokens.filter((token) => !token.special), control, text];
     // The library renumbers an added token that is not in the model's vocabulary too.
-    for (const token of kept) definition.model.vocab[token.content] = token.id;
+    const keptIds = Object.fromEntries(kept.map(({ content, id }) => [content, id]));
     const model = { ...definition.model, dropout: null };
     const unused = { post_processor: null, decoder: null, truncation: null, padding: null };
-    this.library = Tokenizer.fromString(JSON.stringify({ ...definition, ...unused, model, added_tokens: kept }));
+    const outline = { ...definition, ...unused, model, added_tokens: kept };
+    this.library = Tokenizer.fromString(joinTokenizer({ ...parts, outline }, keptIds));
   }
 
   /** The result is shared with the cache and must not be changed. */

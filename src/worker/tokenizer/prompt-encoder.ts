@@ -1,8 +1,9 @@
 /** Turns a prompt's segments into ids. */
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { Prompt, Segment } from '../../../proto/generated/worker.js';
+import { splitTokenizer, type TokenizerParts } from '../../checkpoint/tokenizer-parts.js';
 import { ControlTokens } from './control-tokens.js';
-import { type AddedTokenDefinition, parseDefinition } from './definition.js';
+import { type AddedTokenDefinition, definitionOf } from './definition.js';
 import { type Neighbour, PlainEncoder } from './plain-encoder.js';
 import { cutIntoRuns, type Run } from './runs.js';
 import { Vocabulary } from './vocabulary.js';
@@ -87,16 +88,17 @@ export class PromptEncoder {
   private readonly plain: PlainEncoder;
   private turnStart = 0;
 
-  /** `bosId` is absent for a model whose prompts get none. */
+  /** A string is the text of a `tokenizer.json`. `bosId` is absent for a model whose prompts get none. */
   constructor(
-    tokenizerJson: string,
+    tokenizer: TokenizerParts | string,
     tokenCount: number,
     private readonly bosId?: number,
   ) {
-    const definition = parseDefinition(tokenizerJson);
-    this.vocabulary = new Vocabulary(definition, tokenCount);
+    const parts = typeof tokenizer === 'string' ? splitTokenizer(JSON.parse(tokenizer)) : tokenizer;
+    const definition = definitionOf(parts);
+    this.vocabulary = new Vocabulary(definition, parts.spellings, tokenCount);
     this.controls = new ControlTokens(definition.added_tokens);
-    this.plain = new PlainEncoder(definition, tokenCount);
+    this.plain = new PlainEncoder(definition, parts, tokenCount);
   }
 
   async encode(prompt: Prompt, options: EncodeOptions = {}): Promise<EncodedPrompt> {

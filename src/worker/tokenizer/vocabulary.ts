@@ -2,12 +2,12 @@ import type { AddedToken } from '../../../proto/generated/worker.js';
 import type { TokenizerDefinition } from './definition.js';
 
 /** Byte-level tokens spell printable bytes as themselves, and the other 68 from U+0100 on. */
-function byteLevelAlphabet(): Map<string, number> {
-  const alphabet = new Map<string, number>();
+function byteLevelAlphabet(): Int16Array {
+  const alphabet = new Int16Array(0x100 + 68).fill(-1);
   let nextSubstitute = 0x100;
   for (let byte = 0; byte < 256; byte++) {
     const printable = (byte >= 33 && byte <= 126) || (byte >= 161 && byte !== 173);
-    alphabet.set(String.fromCharCode(printable ? byte : nextSubstitute++), byte);
+    alphabet[printable ? byte : nextSubstitute++] = byte;
   }
   return alphabet;
 }
@@ -19,8 +19,8 @@ function byteLevelSpeller(): Speller {
   const alphabet = byteLevelAlphabet();
   return (token, target, offset) => {
     for (let index = 0; index < token.length; index++) {
-      const byte = alphabet.get(token.charAt(index));
-      if (byte === undefined) return target.write(token, offset);
+      const byte = alphabet[token.charCodeAt(index)] ?? -1;
+      if (byte < 0) return target.write(token, offset);
       target[offset + index] = byte;
     }
     return token.length;
@@ -45,6 +45,7 @@ export class Vocabulary {
 
   constructor(
     definition: TokenizerDefinition,
+    ownSpellings: string[],
     readonly size: number,
   ) {
     this.addedTokens = definition.added_tokens.map(({ id, content, special }) => ({
@@ -54,24 +55,25 @@ export class Vocabulary {
     }));
     this.controls = new Set(this.addedTokens.filter((token) => token.control).map((token) => token.id));
 
-    const { vocab, byte_fallback: byteFallback = false } = definition.model;
-    const spellings = new Array<string>(size).fill('');
-    for (const token in vocab) spellings[vocab[token] as number] = token;
+    const { byte_fallback: byteFallback = false } = definition.model;
+    const spellings = ownSpellings.slice();
     for (const { id, text } of this.addedTokens) spellings[id] = text;
     const added = new Set(this.addedTokens.map((token) => token.id));
     const isByteLevel = JSON.stringify([definition.pre_tokenizer, definition.decoder]).includes('"ByteLevel"');
     const spell = isByteLevel ? byteLevelSpeller() : sentencePieceSpeller(byteFallback);
 
-    this.bytes = Buffer.alloc(spellings.reduce((sum, token) => sum + Buffer.byteLength(token), 0));
+    // A UTF-16 unit takes three bytes at most.
+    const room = Buffer.alloc(3 * spellings.reduce((sum, token) => sum + token.length, 0));
     this.offsets = new Uint32Array(size + 1);
     let end = 0;
     for (let id = 0; id < size; id++) {
-      const token = spellings[id] as string;
-      const length = added.has(id) ? this.bytes.write(token, end) : spell(token, this.bytes, end);
+      const token = spellings[id] ?? '';
+      const length = added.has(id) ? room.write(token, end) : spell(token, room, end);
       this.longestToken = Math.max(this.longestToken, length);
       end += length;
       this.offsets[id + 1] = end;
     }
+    this.bytes = Buffer.from(room.subarray(0, end));
   }
 
   /** A view into the table. An added token's bytes are its spelling, and an id without a token has none. */
