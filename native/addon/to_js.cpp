@@ -2,6 +2,7 @@
 #include <array>
 
 #include "addon/convert.h"
+#include "host/heartbeat.h"
 
 namespace rekindle::addon {
 namespace {
@@ -131,6 +132,8 @@ Napi::Value from_stats(Napi::Env env, const EngineStats& stats) {
   object["steps"] = stats.steps;
   object["preemptions"] = stats.preemptions;
   object["encodedPictures"] = stats.encoded_pictures;
+  object["heldPages"] = stats.held_pages;
+  object["heartbeats"] = heartbeats.load();
   return object;
 }
 

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <utility>
 
+#include "host/heartbeat.h"
 #include "host/machine.h"
 
 namespace rekindle {
@@ -52,6 +53,7 @@ void ThreadPool::stop() {
 }
 
 void ThreadPool::run(int tasks, const void* context, Call call) {
+  beat();
   if (tasks <= 1 || size() == 1) {
     for (int task = 0; task < tasks; task++) call(context, task, 0);
     return;

@@ -371,6 +371,10 @@ export interface Stats {
   preemptions: number;
   /** Runs of the vision tower: one for an image, or for each of its tiles. */
   encodedPictures: number;
+  /** Changes all through a step. A worker with requests counts as hung once neither this nor `steps` changes. */
+  heartbeats: number;
+  /** Pages that requests use, cached or not. 0 when none runs. */
+  heldPages: number;
 }
 
 function createBaseDone(): Done {
@@ -3148,6 +3152,8 @@ function createBaseStats(): Stats {
     steps: 0,
     preemptions: 0,
     encodedPictures: 0,
+    heartbeats: 0,
+    heldPages: 0,
   };
 }
 
@@ -3179,6 +3185,12 @@ export const Stats: MessageFns<Stats> = {
     }
     if (message.encodedPictures !== 0) {
       writer.uint32(72).uint64(message.encodedPictures);
+    }
+    if (message.heartbeats !== 0) {
+      writer.uint32(80).uint32(message.heartbeats);
+    }
+    if (message.heldPages !== 0) {
+      writer.uint32(88).uint32(message.heldPages);
     }
     return writer;
   },
@@ -3268,6 +3280,22 @@ export const Stats: MessageFns<Stats> = {
             message.encodedPictures = longToNumber(reader.uint64());
             continue;
           }
+          case 10: {
+            if (tag !== 80) {
+              break;
+            }
+
+            message.heartbeats = reader.uint32();
+            continue;
+          }
+          case 11: {
+            if (tag !== 88) {
+              break;
+            }
+
+            message.heldPages = reader.uint32();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -3294,6 +3322,8 @@ export const Stats: MessageFns<Stats> = {
     message.steps = object.steps ?? 0;
     message.preemptions = object.preemptions ?? 0;
     message.encodedPictures = object.encodedPictures ?? 0;
+    message.heartbeats = object.heartbeats ?? 0;
+    message.heldPages = object.heldPages ?? 0;
     return message;
   },
 };

@@ -17,6 +17,8 @@ export interface ServeFlags extends WorkerFlags {
   toolParser?: ToolParserName;
   think: boolean;
   workerBin?: string;
+  hangTimeout: number;
+  stopTimeout: number;
   modelId?: string;
   host: string;
   port: number;
@@ -85,6 +87,8 @@ function addEngineFlags(command: Command): void {
     .option('--no-cuda-graph', 'launch each kernel by itself')
     .option('--num-runners <count>', 'must be 1', oneRunner, 1)
     .option('--worker-bin <file>', 'an executable that speaks proto/worker.proto (default: our worker)', nonEmpty)
+    .option('--hang-timeout <seconds>', 'restart a worker that hangs this long; 0 never does', decimal(0, 86_400), 60)
+    .option('--stop-timeout <seconds>', "the worker's time to save its KV at shutdown", decimal(0.1, 86_400), 30)
     .optionsGroup('Speculation:')
     .option('--speculate', 'check guessed tokens along with each real one', true)
     .option('--no-speculate', 'make no drafts')

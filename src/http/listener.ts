@@ -1,8 +1,7 @@
 import { once } from 'node:events';
 import { lstatSync, rmSync } from 'node:fs';
-import { createServer, type Server } from 'node:http';
+import { createServer, type RequestListener, type Server } from 'node:http';
 import type { AddressInfo } from 'node:net';
-import { getRequestListener } from '@hono/node-server';
 import { acceptsConnections } from '../supervisor/process.js';
 import type { App } from './app.js';
 import { SILENT_CLIENT_MS } from './body.js';
@@ -30,19 +29,24 @@ function listenError(address: Address, error: NodeJS.ErrnoException): Error {
 export class Listener {
   private openRequests = 0;
   private onIdle: (() => void) | undefined;
+  private handle: RequestListener | undefined;
+  private readonly early: Array<Parameters<RequestListener>> = [];
 
   private constructor(private readonly server: Server) {
-    server.on('request', (_, outgoing) => {
+    server.on('request', (incoming, outgoing) => {
       this.openRequests++;
       outgoing.once('close', () => {
         if (--this.openRequests === 0) this.onIdle?.();
       });
+      if (this.handle) this.handle(incoming, outgoing);
+      else this.early.push([incoming, outgoing]);
     });
   }
 
-  static async open(app: App, address: Address): Promise<Listener> {
+  /** Takes the port before the app has loaded. Requests wait for `serve`. */
+  static async open(address: Address): Promise<Listener> {
     // Each socket has a timeout of its own, so an idle server need not wake up to look for stalled ones.
-    const server = createServer({ connectionsCheckingInterval: LONGEST_TIMER_MS }, getRequestListener(app.fetch));
+    const server = createServer({ connectionsCheckingInterval: LONGEST_TIMER_MS });
     server.timeout = SILENT_CLIENT_MS;
     server.keepAliveTimeout = SILENT_CLIENT_MS;
     const listener = new Listener(server);
@@ -51,6 +55,12 @@ export class Listener {
       throw listenError(address, error);
     });
     return listener;
+  }
+
+  async serve(app: App): Promise<void> {
+    const { getRequestListener } = await import('@hono/node-server');
+    this.handle = getRequestListener(app.fetch);
+    for (const request of this.early.splice(0)) this.handle(...request);
   }
 
   get url(): string {
@@ -62,7 +72,7 @@ export class Listener {
   /** Takes no more connections, and waits up to `graceMs` for the open requests. */
   async drain(graceMs: number): Promise<void> {
     if (this.server.listening) this.server.close();
-    if (this.openRequests === 0) return;
+    if (this.openRequests === 0 || !this.handle) return;
     await new Promise<void>((resolve) => {
       this.onIdle = resolve;
       setTimeout(resolve, graceMs).unref();

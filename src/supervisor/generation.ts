@@ -29,6 +29,8 @@ export interface Generation {
   readonly closed: Promise<Closing>;
   /** Asks the worker once. `closed` follows its clean-up. */
   readonly cancel: () => void;
+  /** Ends the call without waiting for the worker. */
+  readonly drop: () => void;
 }
 
 /** Far longer than a step. Past it the call is dropped, so that a stuck worker does not hold a session for ever. */
@@ -67,5 +69,5 @@ export function startGeneration(
       if (error) call.cancel();
     });
   };
-  return { closed, cancel };
+  return { closed, cancel, drop: () => call.cancel() };
 }

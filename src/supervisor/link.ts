@@ -1,4 +1,4 @@
-import { credentials, Metadata, type ServiceError } from '@grpc/grpc-js';
+import { type ClientUnaryCall, credentials, Metadata, type ServiceError } from '@grpc/grpc-js';
 import {
   type Embeddings,
   type EmbedRequest,
@@ -23,9 +23,11 @@ const CHANNEL_OPTIONS = {
 const STATS_DEADLINE_MS = 5000;
 const CALL_DEADLINE_MS = 60_000;
 
-function unary<T>(call: (callback: (error: ServiceError | null, response: T) => void) => void): Promise<T> {
+type UnaryStart<T> = (done: (error: ServiceError | null, response: T) => void) => ClientUnaryCall;
+
+function answerOf<T>(start: UnaryStart<T>): Promise<T> {
   return new Promise((resolve, reject) =>
-    call((error, response) =>
+    start((error, response) =>
       error ? reject(new WorkerFailure(`The worker did not answer: ${error.message}`)) : resolve(response),
     ),
   );
@@ -35,6 +37,18 @@ const within = (ms: number): { deadline: number } => ({ deadline: Date.now() + m
 
 /** The calls of `proto/worker.proto`, to one worker process. */
 export class WorkerLink {
+  /** Hears of each call, and of each probe that got no answer. */
+  onDemand: () => void = () => {};
+  isClosed = false;
+  /** As of the last call for statistics. */
+  isAnswering = true;
+  /** Generations that have reached the engine and are still open. */
+  admitted = 0;
+  /** All that have arrived. */
+  pieces = 0;
+  /** A function to drop each open call. */
+  private readonly calls = new Set<() => void>();
+
   private constructor(
     private readonly client: WorkerClient,
     readonly facts: ModelFacts,
@@ -43,44 +57,93 @@ export class WorkerLink {
   static async connect(socket: string): Promise<WorkerLink> {
     const client = new WorkerClient(`unix:${socket}`, credentials.createInsecure(), CHANNEL_OPTIONS);
     try {
-      return new WorkerLink(client, await unary((done) => client.describe({}, done)));
+      return new WorkerLink(client, await answerOf((done) => client.describe({}, done)));
     } catch (error) {
       client.close();
       throw error;
     }
   }
 
+  get hasCalls(): boolean {
+    return this.calls.size > 0;
+  }
+
   generate(request: GenerateRequest, listener: GenerationListener): Generation {
-    return startGeneration(this.client, request, listener);
+    let admissions = 0;
+    const generation = startGeneration(this.client, request, {
+      onAdmitted: (promptTokens) => {
+        admissions++;
+        this.admitted++;
+        listener.onAdmitted(promptTokens);
+      },
+      onPiece: (piece) => {
+        this.pieces++;
+        listener.onPiece(piece);
+      },
+    });
+    void this.track(generation.closed, generation.drop).then(() => {
+      this.admitted -= admissions;
+    });
+    return generation;
   }
 
   async countTokens(prompt: Prompt): Promise<number> {
     const deadline = within(CALL_DEADLINE_MS);
-    return (await unary<TokenCount>((done) => this.client.countTokens(prompt, new Metadata(), deadline, done))).tokens;
+    const count = await this.ask<TokenCount>((done) => this.client.countTokens(prompt, new Metadata(), deadline, done));
+    return count.tokens;
   }
 
   /** Why the worker refuses the image, or nothing. */
   async checkImage(image: Image): Promise<string> {
-    return (await unary<ImageVerdict>((done) => this.client.checkImage(image, done))).refusal;
+    return (await this.ask<ImageVerdict>((done) => this.client.checkImage(image, done))).refusal;
   }
 
   embed(request: EmbedRequest, signal: AbortSignal): Promise<Embeddings> {
-    return unary((done) => {
+    return this.ask((done) => {
       signal.throwIfAborted();
       const call = this.client.embed(request, done);
       signal.addEventListener('abort', () => call.cancel(), { once: true });
+      return call;
     });
   }
 
   async forgetSession(sessionId: string): Promise<void> {
-    await unary((done) => this.client.forgetSession({ sessionId }, new Metadata(), within(CALL_DEADLINE_MS), done));
+    await this.ask((done) => this.client.forgetSession({ sessionId }, new Metadata(), within(CALL_DEADLINE_MS), done));
   }
 
-  stats(): Promise<Stats> {
-    return unary((done) => this.client.getStats({}, new Metadata(), within(STATS_DEADLINE_MS), done));
+  async stats(deadlineMs = STATS_DEADLINE_MS): Promise<Stats> {
+    try {
+      const stats = await answerOf<Stats>((done) => this.client.getStats({}, new Metadata(), within(deadlineMs), done));
+      this.isAnswering = true;
+      return stats;
+    } catch (error) {
+      this.isAnswering = false;
+      this.onDemand();
+      throw error;
+    }
   }
 
+  /** Open calls fail, even if a child of the dead worker still holds the socket. */
   close(): void {
+    this.isClosed = true;
+    for (const drop of this.calls) drop();
     this.client.close();
+  }
+
+  private ask<T>(start: UnaryStart<T>): Promise<T> {
+    let call: ClientUnaryCall | undefined;
+    const answer = answerOf<T>((done) => {
+      call = start(done);
+      return call;
+    });
+    void this.track(answer, () => call?.cancel());
+    return answer;
+  }
+
+  private async track(outcome: Promise<unknown>, drop: () => void): Promise<void> {
+    this.calls.add(drop);
+    this.onDemand();
+    await outcome.catch(() => {});
+    this.calls.delete(drop);
   }
 }

@@ -1,14 +1,29 @@
 import { type ChildProcess, spawn } from 'node:child_process';
 import { once } from 'node:events';
+import { mkdtempSync, rmSync } from 'node:fs';
 import { connect } from 'node:net';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { WorkerLink } from './link.js';
+import { compiledPath } from '../paths.js';
+import { type WorkerSettings, workerArguments } from './arguments.js';
+import type { WorkerLink } from './link.js';
+import { tether } from './tether.js';
+import { Watchdog, watchLoad } from './watchdog.js';
 
-const POLL_MS = 20;
-const STOP_GRACE_MS = 5000;
+const POLL_MS = 10;
 /** How long a dead worker's last words may take, where a child of its own keeps the pipe open. */
 const LAST_WORDS_MS = 500;
+
+export interface ProcessOptions {
+  /** In place of our own worker. */
+  executable?: string;
+  /** 0 lets a worker hang for ever. */
+  hangTimeoutMs: number;
+  /** From SIGTERM to SIGKILL. The worker saves its KV in this time. */
+  stopTimeoutMs: number;
+}
 
 export async function acceptsConnections(socket: string): Promise<boolean> {
   const connection = connect(socket);
@@ -22,34 +37,57 @@ export async function acceptsConnections(socket: string): Promise<boolean> {
   }
 }
 
+/** Only its owner can enter the folder. A socket's path must stay under about 104 bytes. */
+function makeSocketFolder(): string {
+  const parent = Buffer.byteLength(tmpdir()) < 70 ? tmpdir() : '/tmp';
+  return mkdtempSync(join(parent, 'rekindle-'));
+}
+
+function spawnWorker(executable: string | undefined, args: string[]): ChildProcess {
+  // The worker takes the end of its input to mean that its parent is gone.
+  const stdio: ['pipe', 'ignore', 'pipe'] = ['pipe', 'ignore', 'pipe'];
+  if (executable) return spawn(executable, args, { stdio });
+  // Node takes about 60 ms to read extra certificates at its start, and our worker opens no connection.
+  const env = { ...process.env, NODE_EXTRA_CA_CERTS: undefined };
+  return spawn(process.execPath, [compiledPath('cli/main.js'), 'worker', ...args], { stdio, env });
+}
+
 /** One run of the worker's executable. */
 export class WorkerProcess {
   /** Resolves to one line that says why it ended. */
   readonly ended: Promise<string>;
+  /** Set once it has been killed for a hang. */
+  hang: string | undefined;
+  /** A new one for each run, since temporary folders get swept over the months. */
+  private readonly folder = makeSocketFolder();
+  private readonly socket = join(this.folder, 'worker.sock');
   private readonly child: ChildProcess;
   private isRunning = true;
-  private isReady = false;
+  private onOutput: ((line: string) => void) | undefined;
   private readonly earlyLines: string[] = [];
 
   constructor(
-    [executable, ...args]: [string, ...string[]],
-    private readonly onOutput: (line: string) => void,
+    settings: WorkerSettings,
+    private readonly options: ProcessOptions,
   ) {
-    // The worker takes the end of its input to mean that its parent is gone.
-    const child = spawn(executable, args, { stdio: ['pipe', 'ignore', 'pipe'] });
+    const child = spawnWorker(options.executable, workerArguments(settings, this.socket));
     this.child = child;
-    createInterface({ input: child.stderr }).on('line', (line) => {
-      if (this.isReady) onOutput(line);
-      else if (line.trim() !== '' && this.earlyLines.push(line) > 100) this.earlyLines.shift();
-    });
     this.ended = new Promise<string>((resolve) => {
-      child.on('error', (error) => resolve(`the worker ${executable} cannot be run: ${error.message}`));
+      child.on('error', (error) => resolve(`the worker ${child.spawnfile} cannot be run: ${error.message}`));
       child.on('exit', async (status, signal) => {
-        if (!child.stderr.closed) await Promise.race([once(child, 'close'), sleep(LAST_WORDS_MS)]);
+        if (!child.stderr?.closed) await Promise.race([once(child, 'close'), sleep(LAST_WORDS_MS)]);
         resolve(this.describeExit(status, signal));
       });
     }).finally(() => {
       this.isRunning = false;
+      rmSync(this.folder, { recursive: true, force: true });
+    });
+    // A spawn that ran out of file descriptors has no pipes.
+    if (!child.stderr) return;
+    tether(child, options.stopTimeoutMs, this.folder);
+    createInterface({ input: child.stderr }).on('line', (line) => {
+      if (this.onOutput) this.onOutput(line);
+      else if (line.trim() !== '' && this.earlyLines.push(line) > 100) this.earlyLines.shift();
     });
   }
 
@@ -57,15 +95,41 @@ export class WorkerProcess {
     return this.child.pid;
   }
 
+  /** Rejects with the worker's own message if it ends first. From then on a worker that hangs is killed. */
+  async whenReady(onOutput: (line: string) => void): Promise<WorkerLink> {
+    const { executable, hangTimeoutMs } = this.options;
+    const onHang = (symptom: string): void => {
+      this.hang = `the worker ${symptom} for ${hangTimeoutMs / 1000} s (--hang-timeout), and was killed`;
+      this.child.kill('SIGKILL');
+    };
+    const endWatch = hangTimeoutMs > 0 ? watchLoad(this.pid, Boolean(executable), hangTimeoutMs, onHang) : undefined;
+    const link = await this.connect().finally(endWatch);
+    if (hangTimeoutMs > 0) {
+      const watchdog = new Watchdog(link, hangTimeoutMs, onHang);
+      link.onDemand = () => watchdog.wake();
+    }
+    this.onOutput = onOutput;
+    for (const line of this.earlyLines.splice(0)) onOutput(line);
+    return link;
+  }
+
+  async stop(): Promise<void> {
+    this.child.kill('SIGTERM');
+    // A stopped process would sit on that signal.
+    this.child.kill('SIGCONT');
+    const timer = setTimeout(() => this.child.kill('SIGKILL'), this.options.stopTimeoutMs);
+    await this.ended;
+    clearTimeout(timer);
+  }
+
   /** Polls the socket itself, because gRPC would back off for seconds after its first miss. */
-  async whenReady(socket: string): Promise<WorkerLink> {
-    while (this.isRunning && !(await acceptsConnections(socket))) await sleep(POLL_MS);
+  private async connect(): Promise<WorkerLink> {
+    // gRPC loads while the worker does.
+    const { WorkerLink } = await import('./link.js');
+    while (this.isRunning && !(await acceptsConnections(this.socket))) await sleep(POLL_MS);
     if (!this.isRunning) throw new Error(await this.ended);
     try {
-      const link = await WorkerLink.connect(socket);
-      this.isReady = true;
-      for (const line of this.earlyLines.splice(0)) this.onOutput(line);
-      return link;
+      return await WorkerLink.connect(this.socket);
     } catch (error) {
       const lastWords = await Promise.race([this.ended, sleep(2 * LAST_WORDS_MS)]);
       await this.stop();
@@ -73,14 +137,8 @@ export class WorkerProcess {
     }
   }
 
-  async stop(): Promise<void> {
-    this.child.kill('SIGTERM');
-    const timer = setTimeout(() => this.child.kill('SIGKILL'), STOP_GRACE_MS);
-    await this.ended;
-    clearTimeout(timer);
-  }
-
   private describeExit(status: number | null, signal: NodeJS.Signals | null): string {
+    if (this.hang) return this.hang;
     const lastLine = this.earlyLines.at(-1)?.replace(/^rekindle worker: /, '');
     if (!signal) return lastLine ?? `the worker exited with status ${status}`;
     const hint = signal === 'SIGKILL' ? ', perhaps for lack of memory' : '';

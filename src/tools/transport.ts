@@ -1,9 +1,11 @@
+import type { ChildProcess } from 'node:child_process';
 import { createInterface } from 'node:readline';
 import type { Readable } from 'node:stream';
 import { SSEClientTransport } from '@modelcontextprotocol/sdk/client/sse.js';
 import { StdioClientTransport } from '@modelcontextprotocol/sdk/client/stdio.js';
 import { StreamableHTTPClientTransport, StreamableHTTPError } from '@modelcontextprotocol/sdk/client/streamableHttp.js';
 import type { FetchLike, Transport } from '@modelcontextprotocol/sdk/shared/transport.js';
+import { tether } from '../supervisor/tether.js';
 import type { ServerSettings } from './config.js';
 
 export interface TransportOptions {
@@ -13,6 +15,19 @@ export interface TransportOptions {
   onOutput(line: string): void;
   /** The transport itself would wait for ever. */
   onOverflow(error: Error): void;
+}
+
+/** From SIGTERM to SIGKILL, as in the SDK's own `close`. */
+const ORPHAN_GRACE_MS = 2000;
+
+/** Not every stdio server exits when its input ends. */
+class TetheredTransport extends StdioClientTransport {
+  override async start(): Promise<void> {
+    await super.start();
+    // The SDK shows only the pid, which may be another process's by the time it reports the close.
+    const child = Reflect.get(this, '_process') as ChildProcess | undefined;
+    if (child) tether(child, ORPHAN_GRACE_MS);
+  }
 }
 
 function bounded(
@@ -48,7 +63,7 @@ function confinedFetch(origin: string, options: TransportOptions): FetchLike {
 export function transportOf(settings: ServerSettings, options: TransportOptions): Transport {
   if (settings.protocol === 'stdio') {
     const { command, args, envs: env } = settings;
-    const transport = new StdioClientTransport({
+    const transport = new TetheredTransport({
       command,
       args,
       env,

@@ -172,6 +172,9 @@ export interface EngineStats {
   steps: number;
   preemptions: number;
   encodedPictures: number;
+  heldPages: number;
+  /** As of now. It changes all through a step. */
+  heartbeats: number;
 }
 
 /** Calls take effect in order, between steps. None of them blocks, except `close`. */

@@ -1,6 +1,6 @@
 /** The calls of `proto/worker.proto`. */
 import { type handleUnaryCall, type ServerUnaryCall, status } from '@grpc/grpc-js';
-import type { WorkerServer } from '../../proto/generated/worker.js';
+import { Stats, type WorkerServer } from '../../proto/generated/worker.js';
 import type { Embedder } from './embeddings/embedder.js';
 import { InvalidImage, messageOf } from './errors.js';
 import type { Generations } from './generations.js';
@@ -56,6 +56,6 @@ export function workerService(model: Model, generations: Generations, embedder?:
       call.on('cancelled', () => dropped.abort());
       return embedder.embed(call.request, dropped.signal);
     }),
-    getStats: unary(async () => ({ ...model.engine.stats(), waiting: generations.waiting })),
+    getStats: unary(async () => Stats.fromPartial({ ...model.engine.stats(), waiting: generations.waiting })),
   };
 }

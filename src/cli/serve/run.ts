@@ -1,18 +1,11 @@
+/** The order of start-up and shutdown. It imports little, because the worker is not spawned until this has loaded. */
 import { once } from 'node:events';
-import { pino } from 'pino';
-import { RecentOutput } from '../../api/responses/recent.js';
-import { RunningResponses } from '../../api/responses/running.js';
-import type { Backend } from '../../api/route.js';
 import { progressPrinter, resolveEmbeddingModel, resolveModel } from '../../checkpoint/resolve.js';
-import { createApp } from '../../http/app.js';
 import { Listener } from '../../http/listener.js';
-import { openStore } from '../../store/store.js';
 import { Supervisor } from '../../supervisor/supervisor.js';
-import { EMPTY_CONFIG, readMcpConfig } from '../../tools/config.js';
-import { McpHub } from '../../tools/hub.js';
-import { openTurnService, type TurnService } from '../../turn/service.js';
 import { type ServeFlags, STARTER_MODEL } from '../serve.js';
-import { limitsOf, templatesOf, workerSettingsOf } from './settings.js';
+import type { ControlPlane, Launched } from './app.js';
+import { templatesOf, workerSettingsOf } from './settings.js';
 import { startUpSummary } from './summary.js';
 
 /** For running requests to end, and then for those that the worker's stop has failed to be told so. */
@@ -20,7 +13,7 @@ const DRAIN_MS = 5000;
 const LAST_WORDS_MS = 500;
 
 /** The first signal asks for a graceful stop. The second ends the process at once, and the worker follows by itself. */
-function watchSignals(): AbortSignal {
+function watchSignals(): AbortController {
   const stop = new AbortController();
   for (const name of ['SIGINT', 'SIGTERM']) {
     let firstAt: number | undefined;
@@ -31,81 +24,67 @@ function watchSignals(): AbortSignal {
       stop.abort();
     });
   }
-  return stop.signal;
+  return stop;
+}
+
+/** Downloads what is missing, and spawns the worker. */
+async function launchWorker(modelName: string, flags: ServeFlags, signal: AbortSignal): Promise<Launched> {
+  const templates = await templatesOf(flags, signal);
+  const download = { signal, onProgress: progressPrinter() };
+  const embedding = flags.embeddingModel ? await resolveEmbeddingModel(flags.embeddingModel, download) : undefined;
+  const model = await resolveModel(modelName, download);
+  const draft = flags.draftPath ? await resolveModel(flags.draftPath, download) : undefined;
+  signal.throwIfAborted();
+  const supervisor = new Supervisor(
+    workerSettingsOf(model, { ...flags, embeddingModel: embedding?.path, draftPath: draft?.path }),
+    {
+      executable: flags.workerBin,
+      hangTimeoutMs: flags.hangTimeout * 1000,
+      stopTimeoutMs: flags.stopTimeout * 1000,
+    },
+  );
+  return { supervisor, templates, modelId: flags.modelId ?? model.name, embeddingModelId: embedding?.name };
 }
 
 /** Serves until a signal comes. Throws an error of one line if it cannot start. */
 export async function runServer(modelName: string | undefined, flags: ServeFlags): Promise<void> {
-  const signal = watchSignals();
+  const stop = watchSignals();
+  const { signal } = stop;
   const stopped = once(signal, 'abort');
   // The reader of the log may go away, and the server need not follow it.
   for (const stream of [process.stdout, process.stderr]) stream.on('error', () => {});
-  const log = pino({ level: flags.logLevel, base: undefined }, process.stderr);
-  const limits = limitsOf(flags);
-  const notes: string[] = [];
-  const mcp = new McpHub(
-    flags.mcpConfigPath ? await readMcpConfig(flags.mcpConfigPath, notes) : EMPTY_CONFIG,
-    limits,
-    log,
-  );
-  const store: Backend['store'] = openStore(flags.stateDir, process.env, notes);
-  const running = new RunningResponses();
-  const recent = new RecentOutput(limits.transcriptBytes);
-  let service: TurnService | undefined;
-  let embedding: { path: string; name: string } | undefined;
-  let supervisor: Supervisor | undefined;
-  const app = createApp({
-    backend: () =>
-      service && !signal.aborted
-        ? { service, store, running, recent, mcp, embeddingModelId: embedding?.name }
-        : undefined,
-    apiKey: flags.apiKey ?? process.env.REKINDLE_API_KEY,
-    heartbeatMs: flags.heartbeat * 1000,
-    log,
-  });
   // First of all, so that a port in use is found before a long download or load.
-  const listener = await Listener.open(app, flags.uds ? { path: flags.uds } : { host: flags.host, port: flags.port });
+  const listener = await Listener.open(flags.uds ? { path: flags.uds } : { host: flags.host, port: flags.port });
+  let launched: Launched | undefined;
+  let plane: ControlPlane | undefined;
 
+  const launch = async (): Promise<Launched> => {
+    launched = await launchWorker(modelName ?? STARTER_MODEL, flags, signal);
+    return launched;
+  };
+  const openPlane = async (): Promise<ControlPlane> => {
+    const { openControlPlane } = await import('./app.js');
+    plane = await openControlPlane(flags, signal);
+    await listener.serve(plane.app);
+    return plane;
+  };
   const start = async (): Promise<void> => {
-    notes.push(...(await mcp.start()));
-    const templates = await templatesOf(flags, signal);
-    const download = { signal, onProgress: progressPrinter() };
-    if (flags.embeddingModel) embedding = await resolveEmbeddingModel(flags.embeddingModel, download);
-    const model = await resolveModel(modelName ?? STARTER_MODEL, download);
-    const draft = flags.draftPath ? await resolveModel(flags.draftPath, download) : undefined;
-    signal.throwIfAborted();
-    supervisor = new Supervisor(
-      workerSettingsOf(model, { ...flags, embeddingModel: embedding?.path, draftPath: draft?.path }),
-      flags.workerBin,
-      log,
-    );
-    await supervisor.start();
-    service = await openTurnService({
-      modelId: flags.modelId ?? model.name,
-      supervisor,
-      limits,
-      log,
-      templates,
-      allowChatmlFallback: flags.allowChatmlFallback ?? false,
-      toolParser: flags.toolParser,
-      think: flags.think,
-      imagePolicy: flags.imagePolicy,
-    });
-    service.notes.push(...notes);
-    log.info({ worker_pid: supervisor.workerPid }, 'server_ready');
-    process.stdout.write(startUpSummary(service, listener.url, modelName === undefined, embedding?.name));
+    const launching = launch();
+    const starting = openPlane().then((opened) => opened.start(launching));
+    const [{ embeddingModelId }, service] = await Promise.all([launching, starting]);
+    process.stdout.write(startUpSummary(service, listener.url, modelName === undefined, embeddingModelId));
   };
 
   try {
     await Promise.race([start(), stopped]);
     await stopped;
   } finally {
+    stop.abort();
     await listener.drain(DRAIN_MS);
-    await Promise.all([running.failAll(), supervisor?.stop()]);
-    await Promise.all([listener.drain(LAST_WORDS_MS), mcp.close()]);
+    await Promise.all([plane?.failRunning(), launched?.supervisor.stop()]);
+    await Promise.all([listener.drain(LAST_WORDS_MS), plane?.closeTools()]);
     listener.close();
-    service?.chat?.renderer.close();
-    store.close();
+    plane?.close();
   }
   process.exit(0);
 }

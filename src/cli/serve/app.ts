@@ -1,0 +1,82 @@
+/** Puts the server's parts together. This module and all that it imports load while the worker starts. */
+import { pino } from 'pino';
+import { RecentOutput } from '../../api/responses/recent.js';
+import { RunningResponses } from '../../api/responses/running.js';
+import type { Backend } from '../../api/route.js';
+import type { ChatTemplates } from '../../checkpoint/resolve.js';
+import { type App, createApp } from '../../http/app.js';
+import { openStore } from '../../store/store.js';
+import type { Supervisor } from '../../supervisor/supervisor.js';
+import { EMPTY_CONFIG, readMcpConfig } from '../../tools/config.js';
+import { McpHub } from '../../tools/hub.js';
+import { openTurnService, type TurnService } from '../../turn/service.js';
+import type { ServeFlags } from '../serve.js';
+import { limitsOf } from './settings.js';
+
+/** A worker that has been spawned, and what was found on the way. */
+export interface Launched {
+  supervisor: Supervisor;
+  modelId: string;
+  embeddingModelId?: string;
+  templates?: ChatTemplates;
+}
+
+export interface ControlPlane {
+  /** Answers 503 until `start` has resolved, and again once the signal has come. */
+  app: App;
+  start(launching: Promise<Launched>): Promise<TurnService>;
+  failRunning(): Promise<void>;
+  closeTools(): Promise<void>;
+  close(): void;
+}
+
+export async function openControlPlane(flags: ServeFlags, signal: AbortSignal): Promise<ControlPlane> {
+  const log = pino({ level: flags.logLevel, base: undefined }, process.stderr);
+  const limits = limitsOf(flags);
+  const notes: string[] = [];
+  const mcpConfig = flags.mcpConfigPath ? await readMcpConfig(flags.mcpConfigPath, notes) : EMPTY_CONFIG;
+  const mcp = new McpHub(mcpConfig, limits, log);
+  const store: Backend['store'] = openStore(flags.stateDir, process.env, notes);
+  const running = new RunningResponses();
+  const recent = new RecentOutput(limits.transcriptBytes);
+  let backend: Backend | undefined;
+  const app = createApp({
+    backend: () => (signal.aborted ? undefined : backend),
+    apiKey: flags.apiKey ?? process.env.REKINDLE_API_KEY,
+    heartbeatMs: flags.heartbeat * 1000,
+    log,
+  });
+
+  const openService = async ({ supervisor, modelId, templates }: Launched): Promise<TurnService> => {
+    await supervisor.attach(log);
+    return openTurnService({
+      modelId,
+      supervisor,
+      limits,
+      log,
+      templates,
+      allowChatmlFallback: flags.allowChatmlFallback ?? false,
+      toolParser: flags.toolParser,
+      think: flags.think,
+      imagePolicy: flags.imagePolicy,
+    });
+  };
+
+  return {
+    app,
+    async start(launching) {
+      signal.throwIfAborted();
+      const [service, toolNotes] = await Promise.all([launching.then(openService), mcp.start()]);
+      service.notes.push(...notes, ...toolNotes);
+      backend = { service, store, running, recent, mcp, embeddingModelId: (await launching).embeddingModelId };
+      log.info({ worker_pid: service.supervisor.workerPid }, 'server_ready');
+      return service;
+    },
+    failRunning: () => running.failAll(),
+    closeTools: () => mcp.close(),
+    close() {
+      backend?.service.chat?.renderer.close();
+      store.close();
+    },
+  };
+}
