@@ -7,6 +7,8 @@ import { isCheckout, localTool, main, root } from './steps.mjs';
 /**
  * For `npm install -g GIT_URL`, npm runs `npm install` in a temporary clone and hands the -g down. That links the clone
  * into the global folder. npm would then unpack through the link and delete the clone, and so install nothing.
+ * Dependencies that were being unpacked meanwhile would be lost too. That is why package.json bundles one: npm unpacks
+ * such a package before all others.
  */
 function undoLinkToClone() {
   const { npm_config_global_prefix: prefix, _PACOTE_NO_PREPARE_: insideInnerInstall } = process.env;
