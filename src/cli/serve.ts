@@ -19,6 +19,7 @@ export interface ServeFlags extends WorkerFlags {
   workerBin?: string;
   hangTimeout: number;
   stopTimeout: number;
+  maxRestartDelay: number;
   modelId?: string;
   host: string;
   port: number;
@@ -89,6 +90,7 @@ function addEngineFlags(command: Command): void {
     .option('--worker-bin <file>', 'an executable that speaks proto/worker.proto (default: our worker)', nonEmpty)
     .option('--hang-timeout <seconds>', 'restart a worker that hangs this long; 0 never does', decimal(0, 86_400), 60)
     .option('--stop-timeout <seconds>', "the worker's time to save its KV at shutdown", decimal(0.1, 86_400), 30)
+    .option('--max-restart-delay <seconds>', 'the longest back-off before a restart', decimal(0.01, 3600), 30)
     .optionsGroup('Speculation:')
     .option('--speculate', 'check guessed tokens along with each real one', true)
     .option('--no-speculate', 'make no drafts')

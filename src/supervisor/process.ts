@@ -63,6 +63,7 @@ export class WorkerProcess {
   private readonly socket = join(this.folder, 'worker.sock');
   private readonly child: ChildProcess;
   private isRunning = true;
+  private isStopping = false;
   private onOutput: ((line: string) => void) | undefined;
   private readonly earlyLines: string[] = [];
 
@@ -99,6 +100,8 @@ export class WorkerProcess {
   async whenReady(onOutput: (line: string) => void): Promise<WorkerLink> {
     const { executable, hangTimeoutMs } = this.options;
     const onHang = (symptom: string): void => {
+      // It answers nothing while it saves its KV.
+      if (this.isStopping) return;
       this.hang = `the worker ${symptom} for ${hangTimeoutMs / 1000} s (--hang-timeout), and was killed`;
       this.child.kill('SIGKILL');
     };
@@ -114,6 +117,7 @@ export class WorkerProcess {
   }
 
   async stop(): Promise<void> {
+    this.isStopping = true;
     this.child.kill('SIGTERM');
     // A stopped process would sit on that signal.
     this.child.kill('SIGCONT');

@@ -6,9 +6,12 @@ import type { WorkerLink } from './link.js';
 import { type ProcessOptions, WorkerProcess } from './process.js';
 
 const FIRST_BACK_OFF_MS = 250;
-const LONGEST_BACK_OFF_MS = 30_000;
 /** A worker that has run this long starts the back-off afresh. */
 const STABLE_MS = 60_000;
+
+export interface SupervisorOptions extends ProcessOptions {
+  longestBackOffMs: number;
+}
 
 /** What the server keeps from the first worker to build prompts with. */
 const promptFacts = ({ tokenCount, addedTokens, chatTemplate, toolChatTemplate }: ModelFacts): string =>
@@ -28,7 +31,7 @@ export class Supervisor {
   /** Spawns the worker at once, so that it loads while the rest of the server does. */
   constructor(
     private readonly settings: WorkerSettings,
-    private readonly options: ProcessOptions,
+    private readonly options: SupervisorOptions,
   ) {
     this.process = new WorkerProcess(settings, options);
   }
@@ -81,9 +84,10 @@ export class Supervisor {
   private restartLater(cause: string, log: Logger): void {
     if (this.isStopping) return;
     this.restarts[this.process.hang ? 'hung' : 'exited']++;
-    log.error({ cause, restart_in_ms: this.backOffMs }, 'worker_down');
-    this.restartTimer = setTimeout(() => void this.restart(log), this.backOffMs);
-    this.backOffMs = Math.min(2 * this.backOffMs, LONGEST_BACK_OFF_MS);
+    const delayMs = Math.min(this.backOffMs, this.options.longestBackOffMs);
+    log.error({ cause, restart_in_ms: delayMs }, 'worker_down');
+    this.restartTimer = setTimeout(() => void this.restart(log), delayMs);
+    this.backOffMs = 2 * delayMs;
   }
 
   private async restart(log: Logger): Promise<void> {

@@ -41,6 +41,7 @@ async function launchWorker(modelName: string, flags: ServeFlags, signal: AbortS
       executable: flags.workerBin,
       hangTimeoutMs: flags.hangTimeout * 1000,
       stopTimeoutMs: flags.stopTimeout * 1000,
+      longestBackOffMs: flags.maxRestartDelay * 1000,
     },
   );
   return { supervisor, templates, modelId: flags.modelId ?? model.name, embeddingModelId: embedding?.name };
