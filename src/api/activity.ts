@@ -32,6 +32,7 @@ async function handle({ service, mcp }: Call): Promise<Reply> {
       vision: facts.vision !== undefined,
       kv_bytes: facts.kvBytes,
       mcp_servers: mcp.offered,
+      worker_restarts: Object.values(service.supervisor.restarts).reduce((sum, count) => sum + count),
       engine: stats ? engineOf(stats, service) : null,
       totals: activity.totals,
       running: activity.running,

@@ -3,6 +3,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { Command } from 'commander';
 import { packageRoot } from '../paths.js';
+import { printable } from '../printable.js';
 import { messageOf } from '../turn/errors.js';
 import { benchCommand } from './bench.js';
 import { chatCommand } from './chat.js';
@@ -21,6 +22,6 @@ for (const command of commands) program.addCommand(command);
 try {
   await program.parseAsync();
 } catch (error) {
-  process.stderr.write(`rekindle: ${messageOf(error).replace(/\s*\n\s*/g, ' ')}\n`);
+  process.stderr.write(`rekindle: ${printable(messageOf(error).replace(/\s*\n\s*/g, ' '))}\n`);
   process.exit(1);
 }

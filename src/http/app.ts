@@ -1,4 +1,3 @@
-import type { HttpBindings } from '@hono/node-server';
 import { RESPONSE_ALREADY_SENT } from '@hono/node-server/utils/response';
 import { type Context, Hono } from 'hono';
 import type { Logger } from 'pino';
@@ -16,21 +15,23 @@ import { sessionEventsRoute } from '../api/responses/session-events.js';
 import type { Backend, Route } from '../api/route.js';
 import { sessionRoutes } from '../api/sessions.js';
 import { RequestError } from '../turn/errors.js';
-import { requireApiKey } from './api-key.js';
 import { readText, SILENT_CLIENT_MS } from './body.js';
 import { errorResponse } from './errors.js';
+import { type Access, type Env, refuseForeignHost, refuseForeignOrigin, requireApiKey } from './guards.js';
+import type { Meter } from './metrics/meter.js';
+import { countRequests } from './metrics/requests.js';
 import { addPage } from './page.js';
 import { sendEvents } from './sse.js';
 
 export interface AppOptions {
   /** Undefined while the model loads, and during shutdown. */
   backend(): Backend | undefined;
-  apiKey?: string;
+  access: Access;
+  meter: Meter;
   heartbeatMs: number;
   log: Logger;
 }
 
-type Env = { Bindings: HttpBindings };
 export type App = Hono<Env>;
 
 const ROUTES: Route[] = [
@@ -78,12 +79,20 @@ async function answer(route: Route, context: Context<Env>, options: AppOptions):
 
 export function createApp(options: AppOptions): App {
   const app: App = new Hono();
+  const { access, meter } = options;
+  app.use(countRequests(meter), refuseForeignHost(access), refuseForeignOrigin(access));
   app.get('/health', async (context) => {
     const isHealthy = await options.backend()?.service.supervisor.isHealthy();
     return isHealthy ? context.json({ status: 'ok' }) : context.json({ status: 'unavailable' }, 503);
   });
   addPage(app);
-  if (options.apiKey) app.use(requireApiKey(options.apiKey));
+  app.use(requireApiKey(access));
+  app.get('/metrics', () => meter.scrape(options.backend()?.service));
+  let document: Promise<object> | undefined;
+  app.get('/openapi.json', async (context) => {
+    document ??= import('./openapi/document.js').then(({ openApiDocument }) => openApiDocument());
+    return context.json(await document);
+  });
   for (const route of ROUTES) app.on(route.method, route.path, (context) => answer(route, context, options));
   app.notFound(({ req }) =>
     errorResponse(new RequestError(404, 'not_found', `There is no ${req.method} ${req.path}.`), req.path),

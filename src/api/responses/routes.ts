@@ -50,7 +50,8 @@ function read(call: Call): Reply {
   const after = integerQuery(call, 'starting_after', -1, Number.MAX_SAFE_INTEGER);
   const stream = response.background ? call.running.get(response.id)?.writer.stream(after) : undefined;
   if (stream) return { stream };
-  const rule = 'Events are kept for a response made with background and stream, until 10 minutes after its end.';
+  const rule =
+    'Events are kept for a response made with background and stream, for up to 10 minutes after its end (--background-memory).';
   throw invalidValue('stream', rule);
 }
 

@@ -20,7 +20,7 @@ export class RunningResponses {
   /** Their rows still say that they are in progress. */
   private readonly unstored = new WeakSet<ResponseRun>();
 
-  constructor(private readonly mostEndedBytes = 2 ** 26) {}
+  constructor(private readonly mostEndedBytes: number) {}
 
   add(run: ResponseRun): void {
     const { id, background } = run.response;

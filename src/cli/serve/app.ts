@@ -1,10 +1,13 @@
 /** Puts the server's parts together. This module and all that it imports load while the worker starts. */
-import { pino } from 'pino';
 import { RecentOutput } from '../../api/responses/recent.js';
+import { expireResponses } from '../../api/responses/retention.js';
 import { RunningResponses } from '../../api/responses/running.js';
 import type { Backend } from '../../api/route.js';
 import type { ChatTemplates } from '../../checkpoint/resolve.js';
 import { type App, createApp } from '../../http/app.js';
+import type { Access } from '../../http/guards.js';
+import { createLog } from '../../http/log.js';
+import { Meter } from '../../http/metrics/meter.js';
 import { openStore } from '../../store/store.js';
 import type { Supervisor } from '../../supervisor/supervisor.js';
 import { EMPTY_CONFIG, readMcpConfig } from '../../tools/config.js';
@@ -30,19 +33,21 @@ export interface ControlPlane {
   close(): void;
 }
 
-export async function openControlPlane(flags: ServeFlags, signal: AbortSignal): Promise<ControlPlane> {
-  const log = pino({ level: flags.logLevel, base: undefined }, process.stderr);
+export async function openControlPlane(flags: ServeFlags, access: Access, signal: AbortSignal): Promise<ControlPlane> {
+  const log = createLog(flags.logLevel);
   const limits = limitsOf(flags);
   const notes: string[] = [];
   const mcpConfig = flags.mcpConfigPath ? await readMcpConfig(flags.mcpConfigPath, notes) : EMPTY_CONFIG;
   const mcp = new McpHub(mcpConfig, limits, log);
   const store: Backend['store'] = openStore(flags.stateDir, process.env, notes);
-  const running = new RunningResponses();
+  const running = new RunningResponses(limits.backgroundBytes);
   const recent = new RecentOutput(limits.transcriptBytes);
+  const meter = new Meter();
   let backend: Backend | undefined;
   const app = createApp({
     backend: () => (signal.aborted ? undefined : backend),
-    apiKey: flags.apiKey ?? process.env.REKINDLE_API_KEY,
+    access,
+    meter,
     heartbeatMs: flags.heartbeat * 1000,
     log,
   });
@@ -67,9 +72,11 @@ export async function openControlPlane(flags: ServeFlags, signal: AbortSignal): 
     async start(launching) {
       signal.throwIfAborted();
       const [service, toolNotes] = await Promise.all([launching.then(openService), mcp.start()]);
+      service.activity.onEnd = (turn) => meter.countTurn(turn);
       service.notes.push(...notes, ...toolNotes);
       backend = { service, store, running, recent, mcp, embeddingModelId: (await launching).embeddingModelId };
       log.info({ worker_pid: service.supervisor.workerPid }, 'server_ready');
+      if (flags.keepResponses) expireResponses(store, flags.keepResponses, log, signal);
       return service;
     },
     failRunning: () => running.failAll(),

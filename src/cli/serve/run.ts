@@ -4,6 +4,7 @@ import { progressPrinter, resolveEmbeddingModel, resolveModel } from '../../chec
 import { Listener } from '../../http/listener.js';
 import { Supervisor } from '../../supervisor/supervisor.js';
 import { type ServeFlags, STARTER_MODEL } from '../serve.js';
+import { accessOf } from './access.js';
 import type { ControlPlane, Launched } from './app.js';
 import { templatesOf, workerSettingsOf } from './settings.js';
 import { startUpSummary } from './summary.js';
@@ -54,6 +55,7 @@ export async function runServer(modelName: string | undefined, flags: ServeFlags
   const stopped = once(signal, 'abort');
   // The reader of the log may go away, and the server need not follow it.
   for (const stream of [process.stdout, process.stderr]) stream.on('error', () => {});
+  const access = await accessOf(flags);
   // First of all, so that a port in use is found before a long download or load.
   const listener = await Listener.open(flags.uds ? { path: flags.uds } : { host: flags.host, port: flags.port });
   let launched: Launched | undefined;
@@ -65,7 +67,7 @@ export async function runServer(modelName: string | undefined, flags: ServeFlags
   };
   const openPlane = async (): Promise<ControlPlane> => {
     const { openControlPlane } = await import('./app.js');
-    plane = await openControlPlane(flags, signal);
+    plane = await openControlPlane(flags, access, signal);
     await listener.serve(plane.app);
     return plane;
   };

@@ -1,3 +1,4 @@
+import { printable } from '../../printable.js';
 import type { TurnService } from '../../turn/service.js';
 
 const STARTER_NOTE =
@@ -37,5 +38,5 @@ export function startUpSummary(
       : []),
     ...[...service.notes, ...(isStarter ? [STARTER_NOTE] : [])].map((note) => ['Note', note]),
   ];
-  return `${rows.map(([name, value]) => `${name?.padEnd(9)}${value}\n`).join('')}Listening on ${url}\n`;
+  return `${rows.map(([name, value]) => `${name?.padEnd(9)}${printable(value ?? '')}\n`).join('')}Listening on ${url}\n`;
 }

@@ -1,0 +1,39 @@
+import type { EndedTurn } from '../../turn/activity.js';
+import type { TurnService } from '../../turn/service.js';
+import type { AnsweredRequest, Metrics } from './metrics.js';
+
+const LONGEST_BACKLOG = 1000;
+
+/** Keeps prom-client off the start-up path: it loads at the first scrape, or when enough has been put aside. */
+export class Meter {
+  private metrics: Metrics | undefined;
+  private loading: Promise<Metrics> | undefined;
+  private readonly backlog: ((metrics: Metrics) => void)[] = [];
+
+  countTurn(turn: EndedTurn): void {
+    this.record((metrics) => metrics.countTurn(turn));
+  }
+
+  countRequest(request: AnsweredRequest): void {
+    this.record((metrics) => metrics.countRequest(request));
+  }
+
+  /** `service` is undefined while the model loads. */
+  async scrape(service: TurnService | undefined): Promise<Response> {
+    return (await this.load()).scrape(service);
+  }
+
+  private record(change: (metrics: Metrics) => void): void {
+    if (this.metrics) change(this.metrics);
+    else if (this.backlog.push(change) === LONGEST_BACKLOG) void this.load();
+  }
+
+  private load(): Promise<Metrics> {
+    this.loading ??= import('./metrics.js').then(({ Metrics }) => {
+      this.metrics = new Metrics();
+      for (const change of this.backlog.splice(0)) change(this.metrics);
+      return this.metrics;
+    });
+    return this.loading;
+  }
+}

@@ -1,0 +1,61 @@
+/** The metrics that are read at each scrape. What only the worker knows is left out while it is down. */
+import { readFile } from 'node:fs/promises';
+import { Counter, Gauge, Registry } from 'prom-client';
+import type { Stats } from '../../../proto/generated/worker.js';
+import { workerStatsOf } from '../../api/activity.js';
+import type { TurnService } from '../../turn/service.js';
+
+/** One value, or a label's name with the value for each of its words. A name that ends in `_total` is a counter's. */
+type Reading = [name: string, help: string, value: number | [label: string, values: Record<string, number>]];
+
+function ofProcess(): Reading[] {
+  const { user, system } = process.cpuUsage();
+  return [
+    ['process_cpu_seconds_total', 'CPU time of the server, without its worker', (user + system) / 1e6],
+    ['process_resident_memory_bytes', 'Memory of the server, without its worker', process.memoryUsage.rss()],
+    ['process_start_time_seconds', 'When the server started', Math.round(performance.timeOrigin / 1000)],
+  ];
+}
+
+/** Only Linux tells. */
+async function ofWorkerProcess(pid: number | undefined): Promise<Reading[]> {
+  const status = await readFile(`/proc/${pid}/status`, 'utf8').catch(() => '');
+  const kibibytes = /^VmRSS:\s*(\d+)/m.exec(status)?.[1];
+  return kibibytes ? [['rekindle_worker_resident_memory_bytes', 'Memory of the worker', 1024 * Number(kibibytes)]] : [];
+}
+
+function ofEngine(stats: Stats, service: TurnService): Reading[] {
+  const { totalPages, freePages: free, cachedPages: cached } = stats;
+  return [
+    ['rekindle_requests_running', 'Requests in the batch', stats.running],
+    ['rekindle_requests_waiting', 'Requests that wait, for anything', stats.waiting + service.waiting],
+    ['rekindle_sessions', 'Pinned sessions', stats.sessions],
+    ['rekindle_kv_pages', 'KV pages', ['state', { free, cached, running: totalPages - free - cached }]],
+    ['rekindle_kv_budget_bytes', 'The size of all KV pages', service.facts.kvBytes],
+    ['rekindle_engine_steps_total', 'Forward passes', stats.steps],
+    ['rekindle_preemptions_total', 'Running requests that had to give up their pages', stats.preemptions],
+  ];
+}
+
+async function ofWorker(service: TurnService | undefined): Promise<Reading[]> {
+  const stats = service && (await workerStatsOf(service));
+  const up: Reading = ['rekindle_worker_up', '1 if the worker has its model and answers', stats ? 1 : 0];
+  if (!service) return [up];
+  const { restarts, workerPid } = service.supervisor;
+  return [
+    up,
+    ['rekindle_worker_restarts_total', 'Workers that were lost', ['cause', restarts]],
+    ...(stats ? [...ofEngine(stats, service), ...(await ofWorkerProcess(workerPid))] : []),
+  ];
+}
+
+export async function readings(service: TurnService | undefined): Promise<Registry> {
+  const registry = new Registry();
+  for (const [name, help, value] of [...(await ofWorker(service)), ...ofProcess()]) {
+    const settings = { name, help, labelNames: typeof value === 'number' ? [] : [value[0]], registers: [registry] };
+    const metric = name.endsWith('_total') ? new Counter(settings) : new Gauge(settings);
+    if (typeof value === 'number') metric.inc(value);
+    else for (const [word, each] of Object.entries(value[1])) metric.inc({ [value[0]]: word }, each);
+  }
+  return registry;
+}
