@@ -170,7 +170,8 @@ class CudaDevice final : public Device {
             .epsilon = op.epsilon,
             .adjacent_pairs = rope.adjacent_pairs,
             .whole_segments = op.whole_segments,
-            .gated = op.gated};
+            .gated = op.gated,
+            .kv_type = store.shape.type};
   }
 
   Card card_;

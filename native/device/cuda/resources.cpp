@@ -105,7 +105,6 @@ CudaKvStore::CudaKvStore(const Stream& stream, const KvShape& shape, int pages)
     throw std::invalid_argument("the CUDA back end runs heads of size 64 and 128, and this model's are of size " +
                                 std::to_string(shape.head_size) + ": pass --device cpu");
   }
-  require(shape.type == KvType::kF16, "KV in q8_0");
   memory_ = DeviceMemory(layer_bytes() * shape.layers);
   for (int index = 0; index < shape.layers; index++) stream.zero(layer(index), slice_bytes());
 }

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "device/cuda/kernels/attention.h"
+#include "device/cuda/kernels/page_readers.h"
 #include "device/cuda/kernels/softmax.h"
 
 namespace rekindle::cuda {
@@ -17,10 +18,12 @@ struct AttendArgs : AttentionArgs {
 };
 
 // One lane's work. It has queries g and g + 8 of each tile, which the index h tells apart.
-template <int kHead, int kTiles>
-class Attender {
+template <class Page, int kTiles>
+class Attender : Lane {
+  using Reader = PageReader<Page>;
+
  public:
-  struct Shared {
+  struct Shared : Reader::Shared {
     uint4 shares[kTiles][kChunkPages][2][32];
     float peaks[kTiles][kChunkPages][16];
     float weights[kTiles][kChunkPages][16];
@@ -48,97 +51,59 @@ class Attender {
     Softmax softmax[kTiles][2];
     float total[kTiles][kColumnTiles][4] = {};
     for (int chunk = begin; chunk < end; chunk++) {
-      Keys keys;
-      Values values;
+      Reader reader;
       float scores[kTiles][4][4] = {}, peak[kTiles][2];
-      load_keys(keys, chunk);
-      load_values<0, kEarlyPages>(values, chunk);
+      reader.load_keys(page_at(chunk * kChunkPages + warp()));
+      load_values<0, kEarlyPages>(reader, chunk);
 #pragma unroll
-      for (int m = 0; m < kTiles; m++) score(scores[m], keys, m, chunk);
-      load_values<kEarlyPages, kChunkPages>(values, chunk);
+      for (int m = 0; m < kTiles; m++) score(scores[m], reader, m, chunk);
+      load_values<kEarlyPages, kChunkPages>(reader, chunk);
       __syncthreads();
 #pragma unroll
       for (int i = 0; i < 2 * kTiles; i++) peak[i / 2][i % 2] = share_out(scores[i / 2], i / 2, i % 2);
+      reader.post(shared_, chunk, newest_);
       __syncthreads();
       // With one tile, the branch would cost more in spills than it saves.
-      if (kTiles == 1 || chunk == newest_ / kChunk) clear_unwritten(values, chunk);
+      if (kTiles == 1 || chunk == newest_ / kChunk) reader.clear_unwritten(chunk, newest_);
 #pragma unroll
-      for (int m = 0; m < kTiles; m++) sum_values(total[m], softmax[m], values, peak[m], m);
+      for (int m = 0; m < kTiles; m++) sum_values(total[m], softmax[m], reader, peak[m], m);
     }
 #pragma unroll
     for (int i = 0; i < 2 * kTiles; i++) store(total[i / 2], softmax[i / 2][i % 2], i / 2, i % 2, part);
   }
 
  private:
-  static constexpr int kVectors = kHead / 32;                                    // of a key, in each lane
-  static constexpr int kColumnTiles = kHead / kChunkPages / 8;                   // of the values, in each warp
+  static constexpr int kHead = Page::kSize;
+  static constexpr int kColumnTiles = Reader::kColumnTiles;                      // of the values, in each warp
   static constexpr float kScoreScale = kHead == 64 ? 0.18033688F : 0.12751743F;  // log2(e) / sqrt(kHead)
-  // The pages whose values fit in the registers beside the keys, and so can be in flight with them.
-  static constexpr int kEarlyPages = kTiles > 1 ? 0 : kChunkPages / kColumnTiles;
-  using Keys = uint4[4][kVectors];
-  using Values = uint4[kChunkPages][kColumnTiles];
+  static constexpr int kEarlyPages = kTiles > 1 ? 0 : Reader::kEarlyPages;
 
-  static DEVICE_INLINE int warp() { return threadIdx.x / 32; }
-  static DEVICE_INLINE int lane() { return threadIdx.x % 32; }
-  static DEVICE_INLINE int g() { return lane() / 4; }
-  static DEVICE_INLINE int t() { return lane() % 4; }
   DEVICE_INLINE int group() const { return a_.heads / a_.kv_heads; }
 
   // A chunk is read whole. Its pages that no query sees may be freed or not yet given, so zeros stand in.
-  DEVICE_INLINE const Page<kHead>& page_at(int index) const {
+  DEVICE_INLINE const Page& page_at(int index) const {
     const bool seen = index >= oldest_ / kPageTokens && index <= newest_ / kPageTokens;
     const int page = seen ? a_.tables[table_ + a_.page_groups * index] : kZeroPage;
-    return static_cast<const Page<kHead>*>(a_.pages)[page * a_.kv_heads + blockIdx.y];
-  }
-
-  // This order leaves lane t with the scores of slots 8t to 8t + 7, which are one vector of a transposed value row.
-  DEVICE_INLINE void load_keys(Keys& keys, int chunk) const {
-    const Page<kHead>& page = page_at(chunk * kChunkPages + warp());
-#pragma unroll
-    for (int n = 0; n < 4; n++) {
-      const auto* key = reinterpret_cast<const uint4*>(page.keys[g() / 2 * 8 + 2 * n + g() % 2]);
-#pragma unroll
-      for (int k = 0; k < kVectors; k++) keys[n][k] = key[4 * k + t()];
-    }
+    return static_cast<const Page*>(a_.pages)[page * a_.kv_heads + blockIdx.y];
   }
 
   template <int kBegin, int kEnd>
-  DEVICE_INLINE void load_values(Values& values, int chunk) const {
+  DEVICE_INLINE void load_values(Reader& reader, int chunk) const {
 #pragma unroll
-    for (int index = kBegin; index < kEnd; index++) {
-      const Page<kHead>& page = page_at(chunk * kChunkPages + index);
-#pragma unroll
-      for (int n = 0; n < kColumnTiles; n++) {
-        values[index][n] = reinterpret_cast<const uint4*>(page.values[8 * (kColumnTiles * warp() + n) + g()])[t()];
-      }
-    }
-  }
-
-  // Slots past the newest position hold what the page's last owner left, and a share of zero would not hide a NaN.
-  DEVICE_INLINE void clear_unwritten(Values& values, int chunk) const {
-    const int written = newest_ % kPageTokens + 1 - 8 * t();
-    const auto mask = [&](int word) { return written > 2 * word + 1 ? ~0U : (written > 2 * word ? 0xffffU : 0U); };
-#pragma unroll
-    for (int index = 0; index < kChunkPages; index++) {
-      // Picking the page by a branch would let the compiler index the values, which moves them to local memory.
-      const uint32_t full = chunk * kChunkPages + index < newest_ / kPageTokens ? ~0U : 0U;
-#pragma unroll
-      for (uint4& v : values[index]) {
-        v = {v.x & (mask(0) | full), v.y & (mask(1) | full), v.z & (mask(2) | full), v.w & (mask(3) | full)};
-      }
-    }
+    for (int index = kBegin; index < kEnd; index++) reader.load_values(page_at(chunk * kChunkPages + index), index);
   }
 
   // Scores this warp's page for tile m, and posts each query's largest score.
-  DEVICE_INLINE void score(float (&scores)[4][4], const Keys& keys, int m, int chunk) const {
+  DEVICE_INLINE void score(float (&scores)[4][4], const Reader& reader, int m, int chunk) const {
 #pragma unroll
-    for (int k = 0; k < kVectors; k++) {
+    for (int k = 0; k < kHead / 32; k++) {
       const uint4 upper = reinterpret_cast<const uint4*>(a_.queries)[query_[m][0] * (kHead / 8) + 4 * k + t()];
       const uint4 lower = reinterpret_cast<const uint4*>(a_.queries)[query_[m][1] * (kHead / 8) + 4 * k + t()];
 #pragma unroll
       for (int n = 0; n < 4; n++) {
-        mma_f16_k16(scores[n], upper.x, lower.x, upper.y, lower.y, keys[n][k].x, keys[n][k].y);
-        mma_f16_k16(scores[n], upper.z, lower.z, upper.w, lower.w, keys[n][k].z, keys[n][k].w);
+        const uint4 key = reader.key(n, k);
+        mma_f16_k16(scores[n], upper.x, lower.x, upper.y, lower.y, key.x, key.y);
+        mma_f16_k16(scores[n], upper.z, lower.z, upper.w, lower.w, key.z, key.w);
       }
     }
 #pragma unroll
@@ -176,7 +141,7 @@ class Attender {
     return peak;
   }
 
-  DEVICE_INLINE void sum_values(float (&total)[kColumnTiles][4], Softmax (&softmax)[2], const Values& values,
+  DEVICE_INLINE void sum_values(float (&total)[kColumnTiles][4], Softmax (&softmax)[2], const Reader& reader,
                                 const float (&peak)[2], int m) const {
     float sum[kColumnTiles][4] = {}, weight[2] = {};
 #pragma unroll
@@ -184,8 +149,9 @@ class Attender {
       const uint4 upper = shared_.shares[m][index][0][lane()], lower = shared_.shares[m][index][1][lane()];
 #pragma unroll
       for (int n = 0; n < kColumnTiles; n++) {
-        mma_f16_k16(sum[n], upper.x, lower.x, upper.y, lower.y, values[index][n].x, values[index][n].y);
-        mma_f16_k16(sum[n], upper.z, lower.z, upper.w, lower.w, values[index][n].z, values[index][n].w);
+        const uint4 value = reader.value(shared_, index, n);
+        mma_f16_k16(sum[n], upper.x, lower.x, upper.y, lower.y, value.x, value.y);
+        mma_f16_k16(sum[n], upper.z, lower.z, upper.w, lower.w, value.z, value.w);
       }
 #pragma unroll
       for (int h = 0; h < 2; h++) weight[h] += shared_.weights[m][index][8 * h + g()];
@@ -221,9 +187,9 @@ class Attender {
   int position_[kTiles][2], query_[kTiles][2];
 };
 
-template <int kHead, int kTiles>
+template <int kTiles, class Page>
 __global__ void __launch_bounds__(32 * kChunkPages, kTiles == 1 ? 2 : 1) attend_kernel(AttendArgs a) {
-  __shared__ typename Attender<kHead, kTiles>::Shared shared;
+  __shared__ typename Attender<Page, kTiles>::Shared shared;
   let_next_kernel_start();
   wait_for_previous_kernel();
   const int index = gridDim.z - 1 - blockIdx.z;  // the longest walks start first
@@ -232,7 +198,7 @@ __global__ void __launch_bounds__(32 * kChunkPages, kTiles == 1 ? 2 : 1) attend_
   const int first_query = index % a.blocks_per_segment * 16 * kTiles;
   if (first_query * a.kv_heads >= segment.rows * a.heads) return;
 
-  const Attender<kHead, kTiles> attender(a, segment, first_query, shared);
+  const Attender<Page, kTiles> attender(a, segment, first_query, shared);
   // Ruling the walk out spares the one-tile kernel the registers of a running softmax.
   const bool walks = kTiles > 1 && segment.parts == 1;
   const int first = walks ? attender.first_chunk() : first_visible(segment.position, a.window) / kChunk;
@@ -246,7 +212,8 @@ template <int kTiles>
 void launch_as(const Stream& stream, const AttentionArgs& args, const SegmentList& list, int tiles, int parts) {
   const AttendArgs attend{args, list.segments, ceil_div(tiles, kTiles)};
   const dim3 grid(parts, args.kv_heads, list.count * attend.blocks_per_segment);
-  const auto kernel = args.head_size == 64 ? attend_kernel<64, kTiles> : attend_kernel<128, kTiles>;
+  const auto kernel =
+      for_page(args.kv_type, args.head_size, []<class Page>(Tag<Page>) { return &attend_kernel<kTiles, Page>; });
   stream.launch(kernel, grid, 32 * kChunkPages, attend);
 }
 

@@ -1,17 +1,11 @@
 // Paged attention in three kernels: rotate and store, attend to chunks of keys, merge the chunks.
 #pragma once
+#include "device/cuda/kernels/pages.h"
 #include "device/cuda/kernels/step.h"
 #include "device/cuda/kernels/tiles.h"
 #include "device/cuda/runtime.h"
 
 namespace rekindle::cuda {
-
-// 32 positions of one head. Values are transposed, so that attention reads its operands straight from memory.
-template <int kHead>
-struct alignas(16) Page {
-  uint16_t keys[kPageTokens][kHead];
-  uint16_t values[kHead][kPageTokens];
-};
 
 // The softmax of one query over some chunks, not yet divided by its weight.
 template <int kHead>
@@ -45,6 +39,7 @@ struct AttentionArgs {
   bool adjacent_pairs;
   bool whole_segments;
   bool gated;
+  KvType kv_type;
 };
 
 void launch_rotate_store(const Stream& stream, const AttentionArgs& args, int rows);

@@ -51,6 +51,16 @@ DEVICE_INLINE uint32_t pack_halves(float low, float high) {
   asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(both) : "f"(high), "f"(low));
   return both;
 }
+DEVICE_INLINE uint32_t subtract_halves(uint32_t a, uint32_t b) {
+  uint32_t both;
+  asm("sub.rn.f16x2 %0, %1, %2;" : "=r"(both) : "r"(a), "r"(b));
+  return both;
+}
+DEVICE_INLINE uint32_t multiply_halves(uint32_t a, uint32_t b) {
+  uint32_t both;
+  asm("mul.rn.f16x2 %0, %1, %2;" : "=r"(both) : "r"(a), "r"(b));
+  return both;
+}
 
 // For weights only: they are read once and never written, so they need not push activations out of L1.
 DEVICE_INLINE uint4 load_streaming(const uint4* address) {

@@ -8,50 +8,113 @@ namespace {
 constexpr int kHeadsPerBlock = 4;
 constexpr int kCopyThreads = 256;
 
-// A warp for each head of the queries, keys and values. A lane holds whole pairs of the rotation.
+// A warp's share of one head. A lane holds whole pairs of the rotation.
 template <int kHead>
+struct Head {
+  static constexpr int kHeld = kHead / 32;
+
+  static DEVICE_INLINE int pair_of(int i) { return 32 * (i / 2) + threadIdx.x % 32; }
+  DEVICE_INLINE int index_of(int i) const {
+    return adjacent_pairs ? 2 * pair_of(i) + i % 2 : pair_of(i) + i % 2 * kHead / 2;
+  }
+
+  DEVICE_INLINE void normalize(const float* gain, float epsilon) {
+    float squares = 0;
+#pragma unroll
+    for (const float value : v) squares = fmaf(value, value, squares);
+    const float scale = 1 / sqrtf(warp_sum(squares) / kHead + epsilon);
+#pragma unroll
+    for (int i = 0; i < kHeld; i++) v[i] *= scale * gain[index_of(i)];
+  }
+
+  DEVICE_INLINE void rotate(const float2* rotation, size_t position) {
+#pragma unroll
+    for (int i = 0; i < kHeld; i += 2) {
+      const float2 r = rotation ? rotation[position * (kHead / 2) + pair_of(i)] : float2{1, 0};
+      const float x = v[i], y = v[i + 1];
+      v[i] = x * r.x - y * r.y, v[i + 1] = x * r.y + y * r.x;
+    }
+  }
+
+  DEVICE_INLINE void store_halves(uint16_t* first, int stride) const {
+#pragma unroll
+    for (int i = 0; i < kHeld; i++) first[index_of(i) * stride] = to_half(v[i]);
+  }
+
+  // Calls `store(index, code, scale)` for each value. Bits are compared so that a NaN reaches the scale.
+  template <class Store>
+  DEVICE_INLINE void round_to_bytes(Store store) const {
+    const auto magnitude = [&](int i) { return __float_as_uint(v[i]) & 0x7fffffffU; };
+#pragma unroll
+    for (int i = 0; i < kHeld; i++) {
+      // A block is a pair in each of 16 lanes, or one value in each of 32.
+      const uint32_t across = shuffle_xor(magnitude(i), 16);
+      uint32_t peak = max(magnitude(i), adjacent_pairs ? magnitude(i ^ 1) : across);
+#pragma unroll
+      for (int mask = 8; mask > 0; mask /= 2) peak = max(peak, shuffle_xor(peak, mask));
+      const uint16_t scale = to_half(__uint_as_float(peak) / 127);
+      const int code = scale == 0 ? 0 : __float2int_rn(v[i] / from_half(scale));
+      store(index_of(i), static_cast<uint8_t>(128 + min(max(code, -127), 127)), scale);
+    }
+  }
+
+  bool adjacent_pairs;
+  float v[kHeld];
+};
+
+template <int kHead>
+DEVICE_INLINE void store_key(const Head<kHead>& head, HalfPage<kHead>& page, int slot) {
+  head.store_halves(page.keys[slot], 1);
+}
+
+template <int kHead>
+DEVICE_INLINE void store_value(const Head<kHead>& head, HalfPage<kHead>& page, int slot) {
+  head.store_halves(&page.values[0][slot], kPageTokens);
+}
+
+template <int kHead>
+DEVICE_INLINE void store_key(const Head<kHead>& head, BytePage<kHead>& page, int slot) {
+  const int g = slot / 8 * 2 + slot % 2, n = slot % 8 / 2;
+  head.round_to_bytes([&](unsigned index, uint8_t code, uint16_t scale) {
+    const unsigned block = index / kKvBlock, t = index % kKvBlock / 8;
+    reinterpret_cast<uint8_t*>(&page.keys[n][block / 2][4 * g + t].runs[block % 2])[index % 8] = code;
+    if (index % kKvBlock == 0) reinterpret_cast<uint16_t*>(page.key_scales[g].pairs[n])[block] = scale;
+  });
+}
+
+template <int kHead>
+DEVICE_INLINE void store_value(const Head<kHead>& head, BytePage<kHead>& page, int slot) {
+  constexpr unsigned kColumns = kHead / kChunkPages;
+  head.round_to_bytes([&](unsigned index, uint8_t code, uint16_t scale) {
+    auto& codes = page.values[index / kColumns][4 * (index % 8) + slot / 8];
+    reinterpret_cast<uint8_t*>(&codes.runs[index % kColumns / 8])[slot % 8] = code;
+    if (index % kKvBlock == 0) page.value_scales[index / kKvBlock][slot] = scale;
+  });
+}
+
+// A warp for each head of the queries, keys and values.
+template <class Page>
 __global__ void __launch_bounds__(32 * kHeadsPerBlock) rotate_store_kernel(AttentionArgs a) {
-  constexpr int kHeld = kHead / 32;
+  constexpr int kHead = Page::kSize;
   let_next_kernel_start();
   wait_for_previous_kernel();
-  const int lane = threadIdx.x % 32, head = blockIdx.x * kHeadsPerBlock + threadIdx.x / 32, token = blockIdx.y;
-  if (head >= a.heads + 2 * a.kv_heads) return;
-  const auto pair_of = [&](int i) { return 32 * (i / 2) + lane; };
-  const auto index_of = [&](int i) {
-    return a.adjacent_pairs ? 2 * pair_of(i) + i % 2 : pair_of(i) + i % 2 * kHead / 2;
-  };
-  float v[kHeld];
+  const int index = blockIdx.x * kHeadsPerBlock + threadIdx.x / 32;
+  if (index >= a.heads + 2 * a.kv_heads) return;
+  const size_t token = blockIdx.y;
+  Head<kHead> head{a.adjacent_pairs};
 #pragma unroll
-  for (int i = 0; i < kHeld; i++) v[i] = a.qkv[static_cast<size_t>(token) * a.qkv_stride + head * kHead + index_of(i)];
+  for (int i = 0; i < head.kHeld; i++) head.v[i] = a.qkv[token * a.qkv_stride + (index * kHead + head.index_of(i))];
 
   const StepRow row = a.rows[token];
   if (row.position < 0) return;
   const int slot = row.position % kPageTokens;
   const size_t page = a.tables[row.table + a.page_groups * (row.position / kPageTokens)];
-  Page<kHead>* pages = static_cast<Page<kHead>*>(a.pages) + page * a.kv_heads;
-  if (head >= a.heads + a.kv_heads) {
-#pragma unroll
-    for (int i = 0; i < kHeld; i++) pages[head - a.heads - a.kv_heads].values[index_of(i)][slot] = to_half(v[i]);
-    return;
-  }
-
-  if (const float* gain = head < a.heads ? a.query_gain : a.key_gain) {
-    float squares = 0;
-#pragma unroll
-    for (const float value : v) squares = fmaf(value, value, squares);
-    const float scale = 1 / sqrtf(warp_sum(squares) / kHead + a.epsilon);
-#pragma unroll
-    for (int i = 0; i < kHeld; i++) v[i] *= scale * gain[index_of(i)];
-  }
-  uint16_t* target = head < a.heads ? a.queries + (static_cast<size_t>(token) * a.heads + head) * kHead
-                                    : pages[head - a.heads].keys[slot];
-#pragma unroll
-  for (int i = 0; i < kHeld; i += 2) {
-    const float2 r =
-        a.rotation ? a.rotation[static_cast<size_t>(row.position) * (kHead / 2) + pair_of(i)] : float2{1, 0};
-    target[index_of(i)] = to_half(v[i] * r.x - v[i + 1] * r.y);
-    target[index_of(i + 1)] = to_half(v[i] * r.y + v[i + 1] * r.x);
-  }
+  Page* pages = static_cast<Page*>(a.pages) + page * a.kv_heads;
+  if (index >= a.heads + a.kv_heads) return store_value(head, pages[index - a.heads - a.kv_heads], slot);
+  if (const float* gain = index < a.heads ? a.query_gain : a.key_gain) head.normalize(gain, a.epsilon);
+  head.rotate(a.rotation, row.position);
+  if (index >= a.heads) return store_key(head, pages[index - a.heads], slot);
+  head.store_halves(a.queries + (token * a.heads + index) * kHead, 1);
 }
 
 __global__ void __launch_bounds__(kCopyThreads) copy_page_kernel(CopyPageArgs a) {
@@ -65,7 +128,8 @@ __global__ void __launch_bounds__(kCopyThreads) copy_page_kernel(CopyPageArgs a)
 
 void launch_rotate_store(const Stream& stream, const AttentionArgs& args, int rows) {
   const dim3 grid(ceil_div(args.heads + 2 * args.kv_heads, kHeadsPerBlock), rows);
-  const auto kernel = args.head_size == 64 ? rotate_store_kernel<64> : rotate_store_kernel<128>;
+  const auto kernel =
+      for_page(args.kv_type, args.head_size, []<class Page>(Tag<Page>) { return &rotate_store_kernel<Page>; });
   stream.launch(kernel, grid, 32 * kHeadsPerBlock, args);
 }
 

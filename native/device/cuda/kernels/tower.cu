@@ -64,7 +64,7 @@ __global__ void __launch_bounds__(kHead) store_patches_kernel(PatchArgs a) {
   wait_for_previous_kernel();
   const int at = threadIdx.x, position = a.position + blockIdx.y, slot = position % kPageTokens;
   const float* key = a.rows + (static_cast<size_t>(blockIdx.y) * 2 * a.heads + blockIdx.x) * a.head_size;
-  Page<kHead>& page = static_cast<Page<kHead>*>(a.pages)[(position / kPageTokens + 1) * a.heads + blockIdx.x];
+  auto& page = static_cast<HalfPage<kHead>*>(a.pages)[(position / kPageTokens + 1) * a.heads + blockIdx.x];
   page.keys[slot][at] = to_half(rotated(a, key));
   page.values[at][slot] = to_half(at < a.head_size ? key[a.heads * a.head_size + at] : 0);
 }

@@ -55,6 +55,12 @@ T shuffle_xor(T value, int mask) {
 inline float from_half(uint16_t bits) { return half_to_float(bits); }
 inline uint16_t to_half(float value) { return float_to_half(value); }
 inline uint32_t pack_halves(float low, float high) { return to_half(low) | static_cast<uint32_t>(to_half(high)) << 16; }
+inline uint32_t subtract_halves(uint32_t a, uint32_t b) {
+  return pack_halves(from_half(a) - from_half(b), from_half(a >> 16) - from_half(b >> 16));
+}
+inline uint32_t multiply_halves(uint32_t a, uint32_t b) {
+  return pack_halves(from_half(a) * from_half(b), from_half(a >> 16) * from_half(b >> 16));
+}
 
 inline uint4 load_streaming(const uint4* address) { return *address; }
 inline void copy_async(uint4* to, const uint4* from) { emulator::start_copy(to, from); }
