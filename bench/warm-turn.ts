@@ -9,10 +9,10 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { createInterface } from 'node:readline';
 import { parseArgs } from 'node:util';
-import { createViteServer } from 'vitest/node';
 import { Client } from '../src/cli/chat/client.js';
-import { compiledPath, packageRoot } from '../src/paths.js';
+import { compiledPath } from '../src/paths.js';
 import type { Timings } from '../src/turn/stats.js';
+import { loadTestSupport } from './test-support.js';
 
 const WARM_UP_TURNS = 10;
 const MEASURED_TURNS = 30;
@@ -39,12 +39,8 @@ interface Sample {
   content: string;
 }
 
-/** The generator is the tests' own. */
 async function makeTinyModel(context: number): Promise<string> {
-  const server = { middlewareMode: true, ws: false, watch: null } as const;
-  const vite = await createViteServer({ root: packageRoot, configFile: false, server });
-  const { tinyModel } = await vite.ssrLoadModule('/test/support/tiny-model.ts');
-  await vite.close();
+  const { tinyModel } = await loadTestSupport<{ tinyModel(options: object): string }>('tiny-model');
   return tinyModel({ context, layers: 1 });
 }
 

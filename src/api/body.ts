@@ -7,6 +7,9 @@ import type { Limits } from '../turn/limits.js';
 const BODY_BYTES_PER_VALUE = 32;
 const FEWEST_VALUES = 100_000;
 
+/** Otherwise zod describes every element of a wrong list, which takes seconds for a long one. Its types omit this. */
+const FIRST_ISSUE_ONLY: object = { abortEarly: true };
+
 export type Path = (string | number)[];
 
 const valueAt = (root: unknown, path: PropertyKey[]): unknown =>
@@ -32,11 +35,11 @@ export class JsonBody {
     limits: Limits,
     private readonly tellsMissing = false,
   ) {
-    const { depth, values } = measureJson(text);
+    const maxValues = Math.max(FEWEST_VALUES, Math.floor(limits.bodyBytes / BODY_BYTES_PER_VALUE));
+    const { depth, values } = measureJson(text, { depth: limits.jsonDepth, values: maxValues });
     if (depth > limits.jsonDepth) {
       throw limitExceeded(null, `The body is nested past the limit of ${limits.jsonDepth} levels (--max-json-depth).`);
     }
-    const maxValues = Math.max(FEWEST_VALUES, Math.floor(limits.bodyBytes / BODY_BYTES_PER_VALUE));
     if (values > maxValues) {
       throw limitExceeded(null, `The body has more than the limit of ${maxValues} JSON values (--max-body-bytes).`);
     }
@@ -64,7 +67,7 @@ export class JsonBody {
 
   /** Checks the body, or the part of it at `start`. */
   parse<Schema extends z.ZodType>(schema: Schema, ...start: Path): z.infer<Schema> {
-    const result = schema.safeParse(valueAt(this.value, start));
+    const result = schema.safeParse(valueAt(this.value, start), FIRST_ISSUE_ONLY);
     if (result.success) return result.data;
     const issue = deepestIssue(result.error.issues[0] as z.core.$ZodIssue);
     const path = [...start, ...issue.path];

@@ -22,10 +22,15 @@ function stringEnd(text: string, start: number): number {
   return text.length;
 }
 
-/** Measures text that need not be valid, so that a limit can refuse it before anything is built from it. */
-export function measureJson(text: string): { depth: number; values: number } {
+export interface JsonSize {
+  depth: number;
+  values: number;
+}
+
+/** Measures text that need not be valid, before anything is built from it. It stops as soon as it is past `most`. */
+export function measureJson(text: string, most: JsonSize = { depth: Infinity, values: Infinity }): JsonSize {
   let [depth, deepest, values] = [0, 0, 1];
-  for (let at = 0; at < text.length; at++) {
+  for (let at = 0; at < text.length && deepest <= most.depth && values <= most.values; at++) {
     const character = text[at];
     if (character === '"') at = stringEnd(text, at) - 1;
     else if (character === ',') values++;
@@ -80,7 +85,7 @@ const EMBEDDED_LIMITS = { depth: 128, values: 1_000_000 };
 
 /** Reads JSON that a request carries inside a string. Undefined if it is broken. */
 export function tryReadJson(text: string): Json | undefined {
-  const { depth, values } = measureJson(text);
+  const { depth, values } = measureJson(text, EMBEDDED_LIMITS);
   if (depth > EMBEDDED_LIMITS.depth || values > EMBEDDED_LIMITS.values) return undefined;
   try {
     JSON.parse(text);

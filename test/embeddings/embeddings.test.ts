@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, it, onTestFinished } from 'vitest';
 import { readEmbeddingModel } from '../../src/checkpoint/embedding-model.js';
 import { resolveEmbeddingModel } from '../../src/checkpoint/resolve.js';
+import { embeddings as replySchema } from '../../src/http/openapi/replies.js';
 import { packageRoot } from '../../src/paths.js';
 import { Embedder } from '../../src/worker/embeddings/embedder.js';
 import { realModel } from '../support/real-model.js';
@@ -39,6 +40,7 @@ describe.runIf(modelFolder)('/v1/embeddings', () => {
   it('agrees with sentence-transformers, as floats and as base64, in a batch and alone', async () => {
     const floats = await embed({ input: expected.texts, encoding_format: 'float' });
     expect(floats).toMatchObject({ object: 'list', model: NAME, usage: { prompt_tokens: expected.tokens } });
+    expect(replySchema.parse(floats)).toEqual(floats);
     expect(floats.data.map(({ index }) => index)).toEqual([...expected.texts.keys()]);
     // The fixture has six decimals, and both sides compute in 32 bits.
     expect(

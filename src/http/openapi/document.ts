@@ -52,11 +52,15 @@ function parametersOf(path: string, { query = {}, takesSession }: Operation): ob
   ];
 }
 
+/** One event of a stream, in the form that OpenAPI 3.2 gives to it. */
+function eventOf(name: SchemaName): object {
+  const asJson = { contentMediaType: 'application/json', contentSchema: { $ref: uri(name) } };
+  const data = { type: 'string', anyOf: [asJson, { const: '[DONE]' }] };
+  return { type: 'object', required: ['data'], properties: { event: { type: 'string' }, data } };
+}
+
 function successOf({ reply, events, summary }: Operation): object {
-  // OpenAPI 3.1 has no way to describe the events of a stream.
-  const stream = events && {
-    'text/event-stream': { schema: { type: 'string' }, 'x-event-data': { $ref: uri(events) } },
-  };
+  const stream = events && { 'text/event-stream': { schema: eventOf(events) } };
   const content = reply || events ? { ...(reply && json(reply)), ...stream } : { 'text/plain': {} };
   return { description: summary, content };
 }
