@@ -198,6 +198,8 @@ class Device : public Resource {
   [[nodiscard]] virtual bool has_own_memory() const = 0;
   // How many inputs share one scale when they are rounded to 8 bits for this type. 0 if they are not.
   [[nodiscard]] virtual int rounding_block(WeightType type) const = 0;
+  // What the largest of them becomes.
+  [[nodiscard]] virtual int rounding_peak(WeightType /*type*/) const { return 127; }
 
   virtual std::unique_ptr<Matrix> load_matrix(const MatrixSource& source) = 0;
   virtual std::unique_ptr<Floats> make_floats(int rows, int width) = 0;

@@ -11,7 +11,7 @@ namespace rekindle {
 class HostFloats final : public Floats {
  public:
   HostFloats(int rows, int width)
-      : Floats(rows, width), memory_(sizeof(float) * rows * width, MappedMemory::Pages::kSmall) {}
+      : Floats(rows, width), memory_(sizeof(float) * rows * width, pages_of(sizeof(float) * rows * width)) {}
 
   [[nodiscard]] float* row(int index) const { return memory_.data<float>() + static_cast<size_t>(index) * width; }
   void write(int first_row, std::span<const float> values) override;
@@ -19,6 +19,11 @@ class HostFloats final : public Floats {
   void copy_rows(int first_row, const Floats& from, int from_row, int count) override;
 
  private:
+  // A product writes a little to every row, which on small pages would miss the TLB each time.
+  static MappedMemory::Pages pages_of(size_t bytes) {
+    return bytes >= size_t{2} << 20 ? MappedMemory::Pages::kHuge : MappedMemory::Pages::kSmall;
+  }
+
   MappedMemory memory_;
 };
 

@@ -351,7 +351,8 @@ std::vector<OpCase> op_cases(Coverage coverage) {
 }
 
 void check_case(Device& device, const OpCase& op_case) {
-  const auto reference = open_reference_device(1, [&](WeightType type) { return device.rounding_block(type); });
+  const auto reference = open_reference_device(1, {[&](WeightType type) { return device.rounding_block(type); },
+                                                   [&](WeightType type) { return device.rounding_peak(type); }});
   const Results expected = op_case.run(*reference);
   try {
     const Results actual = op_case.run(device);

@@ -25,7 +25,7 @@ std::unique_ptr<Device> open_cpu(int threads) {
     choices += std::string(kernels->name) + ", ";
   }
   if (wanted.empty() || wanted == "portable") return open_reference_device(threads);
-  if (wanted == "portable-rounded") return open_reference_device(threads, cpu::rounding_block);
+  if (wanted == "portable-rounded") return open_reference_device(threads, {cpu::rounding_block});
   throw std::runtime_error("REKINDLE_CPU is \"" + wanted + "\", but this CPU runs " + choices +
                            "portable and portable-rounded");
 }

@@ -38,13 +38,13 @@ void rms_norm(const float* values, const float* gain, int count, float epsilon, 
   for (int i = 0; i < count; i++) out[i] = values[i] * scale * gain[i];
 }
 
-void round_to_8_bits(float* values, int count, int block) {
+void round_to_8_bits(float* values, int count, int block, float top) {
   for (int begin = 0; begin < count; begin += block) {
     const int end = std::min(count, begin + block);
     float peak = 0;
     for (int i = begin; i < end; i++) peak = std::max(peak, std::abs(values[i]));
     if (peak == 0) continue;
-    for (int i = begin; i < end; i++) values[i] = std::rint(values[i] * (127 / peak)) * (peak / 127);
+    for (int i = begin; i < end; i++) values[i] = std::rint(values[i] * (top / peak)) * (peak / top);
   }
 }
 
@@ -75,7 +75,8 @@ class ReferenceDevice final : public HostDevice {
   ReferenceDevice(int threads, Rounding rounding) : HostDevice(threads), rounding_(std::move(rounding)) {}
 
   [[nodiscard]] std::string description() const override { return described_as("portable"); }
-  [[nodiscard]] int rounding_block(WeightType type) const override { return rounding_ ? rounding_(type) : 0; }
+  [[nodiscard]] int rounding_block(WeightType type) const override { return rounding_.block(type); }
+  [[nodiscard]] int rounding_peak(WeightType type) const override { return rounding_.peak(type); }
 
   std::unique_ptr<Matrix> load_matrix(const MatrixSource& source) override {
     auto matrix = std::make_unique<PlainMatrix>(source);
@@ -116,7 +117,8 @@ class ReferenceDevice final : public HostDevice {
       std::vector<float> input(host(op.input).row(0), host(op.input).row(tokens));
       const auto input_row = [&](int token) { return &input[static_cast<size_t>(token) * columns]; };
       if (const int block = rounding_block(matrix.type)) {
-        for (int token = 0; token < tokens; token++) round_to_8_bits(input_row(token), columns, block);
+        for (int token = 0; token < tokens; token++)
+          round_to_8_bits(input_row(token), columns, block, static_cast<float>(rounding_peak(matrix.type)));
       }
       for_each_strip(matrix.rows, [&](int first, int end) {
         std::vector<float> weights(static_cast<size_t>(end - first) * columns);
@@ -175,7 +177,8 @@ class ReferenceDevice final : public HostDevice {
   [[nodiscard]] std::vector<float> project(const Projection& part, int expert, int rows,
                                            std::vector<float> input) const {
     const auto& matrix = static_cast<const PlainMatrix&>(*part.matrix);
-    if (const int block = rounding_block(matrix.type)) round_to_8_bits(input.data(), matrix.columns, block);
+    if (const int block = rounding_block(matrix.type))
+      round_to_8_bits(input.data(), matrix.columns, block, static_cast<float>(rounding_peak(matrix.type)));
     std::vector<float> weights(matrix.columns), output(rows);
     for (int i = 0, row = expert * rows; i < rows; i++, row++) {
       dequantize(matrix.type, matrix.row(row), weights);

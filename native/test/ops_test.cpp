@@ -19,6 +19,16 @@ TEST(cpu_kernels_of_every_supported_set_agree_with_the_reference) {
   }
 }
 
+TEST(cpu_paired_products_have_the_bits_of_plain_ones) {
+  const std::vector<const cpu::Kernels*> sets = cpu::supported_kernels();
+  // Only AVX-512 comes both ways, and those two are first.
+  if (sets.empty() || !std::string_view(sets[0]->name).starts_with("avx512")) return;
+  const auto one = cpu::open_cpu_device(*sets[0], 1), other = cpu::open_cpu_device(*sets[1], 1);
+  for (const OpCase& op_case : op_cases(Coverage::kThorough)) {
+    if (op_case.name.starts_with("matmul")) CHECK(op_case.run(*one) == op_case.run(*other));
+  }
+}
+
 TEST(cpu_self_check_notices_a_wrong_kernel) {
   for (const cpu::Kernels* kernels : cpu::supported_kernels()) {
     cpu::Kernels wrong = *kernels;

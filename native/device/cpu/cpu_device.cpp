@@ -29,6 +29,7 @@ class CpuDevice final : public HostDevice {
 
   [[nodiscard]] std::string description() const override { return described_as(kernels_.name); }
   [[nodiscard]] int rounding_block(WeightType type) const override { return cpu::rounding_block(type); }
+  [[nodiscard]] int rounding_peak(WeightType type) const override { return input_peak(type); }
 
   std::unique_ptr<Matrix> load_matrix(const MatrixSource& source) override {
     auto matrix = std::make_unique<TiledMatrix>(source, kernels_.tile_rows);
@@ -160,9 +161,7 @@ class CpuDevice final : public HostDevice {
   const std::byte* prepare(const HostFloats& values, int tokens, WeightType type, std::vector<CacheLine>& buffer) {
     const ProductKernel& kernel = product(type);
     const size_t stride = tokens * kernel.stretch_bytes, stretches = (values.width + kStretch - 1) / kStretch;
-    buffer.resize(
-        std::max(buffer.size(), (stretches * stride + kTokenGroup * kernel.stretch_bytes) / sizeof(CacheLine)));
-    auto* out = reinterpret_cast<std::byte*>(buffer.data());
+    std::byte* out = grow_to(buffer, stretches * stride + kTokenGroup * kernel.stretch_bytes);
     for_each_row(tokens, [&](int token) {
       kernel.prepare(values.row(token), values.width, out + token * kernel.stretch_bytes, stride);
     });
@@ -189,7 +188,9 @@ std::vector<const Kernels*> supported_kernels() {
   if (!f16c || !__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return supported;
   if (__builtin_cpu_supports("avx512vnni") && __builtin_cpu_supports("avx512bw") &&
       __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq")) {
-    supported.push_back(&avx512_kernels());
+    supported = {&avx512_kernels(), &avx512_paired_kernels()};
+    // Zen has twice as many vector adders as multipliers. Intel's cores have as many of each.
+    if (__builtin_cpu_is("amd")) std::swap(supported[0], supported[1]);
   }
   if (avx_vnni) supported.push_back(&avx_vnni_kernels());
   supported.push_back(&avx2_kernels());

@@ -53,8 +53,7 @@ size_t Experts::slot_bytes(const Projection& part) const {
 }
 
 std::byte* Experts::room_for(const Projection& part, std::vector<CacheLine>& buffer) const {
-  buffer.resize(std::max(buffer.size(), (slots_.size() + kTokenGroup) * slot_bytes(part) / sizeof(CacheLine)));
-  return reinterpret_cast<std::byte*>(buffer.data());
+  return grow_to(buffer, (slots_.size() + kTokenGroup) * slot_bytes(part));
 }
 
 void Experts::prepare(const Product& product, int slot, const float* values) const {

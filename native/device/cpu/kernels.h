@@ -17,6 +17,13 @@ inline constexpr int kStretch = 256;
 // Tokens are multiplied in groups, so there must be room to read a whole group after any input.
 inline constexpr int kTokenGroup = 4;
 
+// The inputs of 4-bit weights leave room in a byte to add a weight, which simd/pairs.h relies on.
+constexpr bool has_four_bit_codes(WeightType type) {
+  return type == WeightType::Q4_0 || type == WeightType::Q4_1 || type == WeightType::Q4_K;
+}
+inline constexpr int kPairedInputPeak = 120;
+constexpr int input_peak(WeightType type) { return has_four_bit_codes(type) ? kPairedInputPeak : 127; }
+
 struct TileProduct {
   const std::byte* weights;  // the first tile
   int tiles;                 // 1, or 2 that lie far apart and are read side by side
@@ -58,11 +65,12 @@ struct ChunkAttention {
   int window;
   int chunk;
   const PageId* page_table;
-  const uint16_t* keys;  // of this head in page 0; its values follow them
+  const std::byte* keys;  // of this head in page 0; its values follow them
   size_t page_stride;
   float* sums;  // out: [rows][head_size]
   SoftmaxPart* parts;
   int horizon = 0;  // every row sees up to here, even if that is past its own position
+  bool eight_bits = false;
 };
 
 struct Kernels {
@@ -75,12 +83,17 @@ struct Kernels {
   void (*swiglu)(const float* gate, const float* up, int count, float* out);
   // `count` is a multiple of 16.
   void (*to_halves)(const float* values, int count, uint16_t* out);
+  // Each 32 values get a half as their scale.
+  void (*to_bytes)(const float* values, int count, int8_t* codes, uint16_t* scales);
+  // `angles` has the cosine of every pair, then the sines.
+  void (*rotate)(float* head, const float* angles, int pairs, bool adjacent);
 };
 
 #if defined(__x86_64__)
 const Kernels& avx2_kernels();
 const Kernels& avx_vnni_kernels();
 const Kernels& avx512_kernels();
+const Kernels& avx512_paired_kernels();
 #endif
 
 }  // namespace rekindle::cpu

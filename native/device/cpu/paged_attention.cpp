@@ -4,7 +4,6 @@
 #include <array>
 #include <cmath>
 #include <numbers>
-#include <stdexcept>
 
 namespace rekindle::cpu {
 namespace {
@@ -19,6 +18,15 @@ int horizon_of(const AttentionOp& op, const Segment& segment) {
 float* head_of(const AttentionOp& op, const HostFloats& rows, const Segment& segment, int kv_head, int index) {
   const int group = group_size(op);
   return rows.row(segment.first_row + index / group) + (kv_head * group + index % group) * store_of(op).shape.head_size;
+}
+
+template <class Value>
+void spread(const Value* values, int count, Value* out, ptrdiff_t stride) {
+  if (stride == 1) {
+    std::copy_n(values, count, out);
+  } else {
+    for (int i = 0; i < count; i++) out[i * stride] = values[i];
+  }
 }
 
 }  // namespace
@@ -79,16 +87,28 @@ void PagedAttention::compute_angles(const HostRope& rope, const Batch& batch) {
   angles_of_ = &rope;
 }
 
+void PagedAttention::keep(const float* values, const HostKvVector& place) const {
+  std::array<uint16_t, kMaxHeadSize> rounded;
+  if (place.type == KvType::kF16) {
+    kernels_.to_halves(values, place.size, rounded.data());
+    return spread(rounded.data(), place.size, halves(place.first), place.stride);
+  }
+  std::array<int8_t, kMaxHeadSize> codes;
+  kernels_.to_bytes(values, place.size, codes.data(), rounded.data());
+  spread(codes.data(), place.size, reinterpret_cast<int8_t*>(place.first), place.stride);
+  spread(rounded.data(), place.size / kKvBlock, place.scales, place.stride);
+}
+
 void PagedAttention::rotate_and_store(const AttentionOp& op, const Segment& segment, int kv_head, int first,
                                       int end) const {
   const HostKvStore& store = store_of(op);
   const int size = store.shape.head_size, group = group_size(op);
-  std::array<uint16_t, kMaxHeadSize> rounded;
   for (int i = first; i < end; i++) {
     const int row = segment.first_row + i, position = segment.position + i, slot = position % kPageTokens;
     const auto place = [&](float* head, const Floats* gain) {
       if (gain != nullptr) kernels_.normalize(head, host(*gain).row(0), size, op.epsilon, head);
-      if (op.rotates) angles_of_->rotate(head, &angles_[static_cast<size_t>(row) * size]);
+      if (op.rotates)
+        kernels_.rotate(head, &angles_[static_cast<size_t>(row) * size], size / 2, angles_of_->spec.adjacent_pairs);
     };
     for (int query = i * group; query < (i + 1) * group; query++)
       place(head_of(op, host(op.qkv), segment, kv_head, query), op.query_gain);
@@ -96,11 +116,8 @@ void PagedAttention::rotate_and_store(const AttentionOp& op, const Segment& segm
     place(key, op.key_gain);
 
     const PageId page = segment.page_tables[op.page_group][position / kPageTokens];
-    kernels_.to_halves(key, size, rounded.data());
-    uint16_t* keys = halves(store.keys(page, op.layer, kv_head)) + slot;
-    for (int d = 0; d < size; d++) keys[d * kPageTokens] = rounded[d];
-    kernels_.to_halves(key + store.shape.kv_heads * size, size,
-                       halves(store.values(page, op.layer, kv_head)) + slot * size);
+    keep(key, store.key(page, op.layer, kv_head, slot));
+    keep(key + store.shape.kv_heads * size, store.value(page, op.layer, kv_head, slot));
   }
 }
 
@@ -134,9 +151,9 @@ void PagedAttention::attend(const AttentionOp& op, const Task& task, Consume con
   }
   for (int chunk = task.first_chunk; chunk < task.end_chunk; chunk++) {
     kernels_.attend({queries.data(), positions.data(), task.queries, size, op.window, chunk,
-                     task.segment->page_tables[op.page_group].data(), halves(store.keys(0, op.layer, task.kv_head)),
-                     store.shape.page_bytes() / sizeof(uint16_t), sums.data(), parts.data(),
-                     horizon_of(op, *task.segment)});
+                     task.segment->page_tables[op.page_group].data(), store.keys(0, op.layer, task.kv_head),
+                     store.shape.page_bytes(), sums.data(), parts.data(), horizon_of(op, *task.segment),
+                     store.shape.type == KvType::kQ8_0});
     consume(parts.data(), sums.data());
   }
 }
@@ -179,7 +196,6 @@ void PagedAttention::run_split(const AttentionOp& op) {
 }
 
 void PagedAttention::run(const AttentionOp& op, const Batch& batch) {
-  if (store_of(op).shape.type != KvType::kF16) throw std::invalid_argument("these kernels keep KV in f16 only");
   const auto& rope = static_cast<const HostRope&>(op.rope);
   if (angles_of_ != &rope) compute_angles(rope, batch);
 

@@ -28,6 +28,7 @@ class PagedAttention {
   class Merger;
 
   void compute_angles(const HostRope& rope, const Batch& batch);
+  void keep(const float* values, const HostKvVector& place) const;
   void rotate_and_store(const AttentionOp& op, const Segment& segment, int kv_head, int first, int end) const;
   void plan(const AttentionOp& op, const Batch& batch);
   template <class Consume>

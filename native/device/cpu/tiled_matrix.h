@@ -1,7 +1,9 @@
 // Weights in main memory, as the CPU's products read them.
 #pragma once
+#include <algorithm>
 #include <array>
 #include <memory>
+#include <vector>
 
 #include "device/cpu/kernels.h"
 #include "device/cpu/tiles.h"
@@ -24,5 +26,10 @@ struct TiledMatrix final : Matrix {
 struct alignas(64) CacheLine {
   std::array<std::byte, 64> bytes;
 };
+
+inline std::byte* grow_to(std::vector<CacheLine>& buffer, size_t bytes) {
+  buffer.resize(std::max(buffer.size(), (bytes + sizeof(CacheLine) - 1) / sizeof(CacheLine)));
+  return reinterpret_cast<std::byte*>(buffer.data());
+}
 
 }  // namespace rekindle::cpu

@@ -3,6 +3,10 @@
 #include <cstdint>
 #include <cstring>
 
+#if defined(__x86_64__)
+#include <xmmintrin.h>
+#endif
+
 namespace rekindle::cpu {
 namespace {
 
@@ -33,18 +37,38 @@ void change_word(std::byte* at, uint32_t (*change)(uint32_t)) {
   std::memcpy(at, &word, 4);
 }
 
-// Calls move(offset in the file's block, offset in the tile's block, bytes) for every part of one row's block.
-template <class Move>
-void for_each_part(const BlockParts& parts, int tile_rows, int row, Move move) {
-  for (int word = 0; word < parts.words; word++) move(parts.word_offset + 4 * word, 4 * (word * tile_rows + row), 4);
-  const int scalars = 4 * parts.words * tile_rows;
-  for (int i = 0; i < parts.scalars; i++) {
-    if (parts.scalar_bytes == 1) {
-      move(parts.scalar_offset + i, scalars + i * tile_rows + row, 1);
-    } else {
-      move(parts.scalar_offset + 2 * i, scalars + 2 * (i * tile_rows + row), 2);
+// Rows in the file's layout, on their way into a tile of `height` rows.
+struct Rows {
+  const std::byte* first;
+  size_t stride;
+  int count;
+  int height;
+
+  [[nodiscard]] Rows from(size_t offset) const { return {first + offset, stride, count, height}; }
+};
+
+// Puts elements `begin` to `end` of all rows side by side.
+template <size_t kBytes>
+void interleave(Rows rows, int begin, int end, std::byte* out) {
+  for (int i = begin; i < end; i++) {
+    for (int row = 0; row < rows.count; row++)
+      std::memcpy(out + kBytes * (i * rows.height + row), rows.first + row * rows.stride + kBytes * i, kBytes);
+  }
+}
+
+void interleave_words(Rows rows, int words, std::byte* out) {
+  int word = 0;
+#if defined(__x86_64__)
+  for (; word + 4 <= words && rows.count % 4 == 0; word += 4) {
+    for (int row = 0; row < rows.count; row += 4) {
+      __m128 square[4];
+      for (int i = 0; i < 4; i++) std::memcpy(&square[i], rows.first + (row + i) * rows.stride + 4 * word, 16);
+      _MM_TRANSPOSE4_PS(square[0], square[1], square[2], square[3]);
+      for (int i = 0; i < 4; i++) std::memcpy(out + 4 * ((word + i) * rows.height + row), &square[i], 16);
     }
   }
+#endif
+  interleave<4>(rows, word, words, out);
 }
 
 }  // namespace
@@ -52,24 +76,30 @@ void for_each_part(const BlockParts& parts, int tile_rows, int row, Move move) {
 void TileLayout::pack(const std::byte* rows, int count, std::byte* tile) const {
   const BlockParts parts = parts_of(type);
   const size_t block_bytes = info(type).block_bytes, stride = row_bytes(type, columns);
-  const int height = tile_rows;
+  const Rows all{rows, stride, count, tile_rows};
+  if (is_float(type))
+    return block_bytes == 4 ? interleave_words(all, columns, tile) : interleave<2>(all, 0, columns, tile);
   for (size_t at = 0; at < stride; at += block_bytes) {
-    std::byte* out = tile + at * height;
-    for (int row = 0; row < count; row++) {
-      const std::byte* block = rows + row * stride + at;
-      for_each_part(parts, height, row,
-                    [=](int from, int to, int bytes) { std::memcpy(out + to, block + from, bytes); });
-      if (has_fifth_bits(type)) change_word(out + 4 * row, spread_fifth_bits);
-    }
+    std::byte* words = tile + at * tile_rows;
+    std::byte* scalars = words + 4 * parts.words * tile_rows;
+    interleave_words(all.from(at + parts.word_offset), parts.words, words);
+    (parts.scalar_bytes == 1 ? interleave<1> : interleave<2>)(all.from(at + parts.scalar_offset), 0, parts.scalars,
+                                                              scalars);
+    if (!has_fifth_bits(type)) continue;
+    for (int row = 0; row < count; row++) change_word(words + 4 * row, spread_fifth_bits);
   }
 }
 
 void TileLayout::unpack_row(const std::byte* tile, int row, std::byte* blocks) const {
   const BlockParts parts = parts_of(type);
   for (size_t at = 0; at < row_bytes(type, columns); at += info(type).block_bytes) {
-    for_each_part(parts, tile_rows, row, [&](int to, int from, int bytes) {
-      std::memcpy(blocks + at + to, tile + at * tile_rows + from, bytes);
-    });
+    const std::byte* words = tile + at * tile_rows;
+    const std::byte* scalars = words + 4 * parts.words * tile_rows;
+    const int size = parts.scalar_bytes;
+    for (int i = 0; i < parts.words; i++)
+      std::memcpy(blocks + at + parts.word_offset + 4 * i, words + 4 * (i * tile_rows + row), 4);
+    for (int i = 0; i < parts.scalars; i++)
+      std::memcpy(blocks + at + parts.scalar_offset + size * i, scalars + size * (i * tile_rows + row), size);
     if (has_fifth_bits(type)) change_word(blocks + at + parts.word_offset, restore_fifth_bits);
   }
 }

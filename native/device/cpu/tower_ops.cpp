@@ -74,8 +74,7 @@ class CpuTowerOps final : public HostTowerOps {
     std::array<SoftmaxPart, kMaxQueryRows> parts, wholes{};
     for (int chunk = 0; chunk < divide_up(op.slots, kChunkTokens); chunk++) {
       kernels_.attend({queries.data(), positions.data(), rows.count, padded, 0, chunk, pages.data(),
-                       halves(store.pages.keys(0, 0, head)), store.pages.shape.page_bytes() / sizeof(uint16_t),
-                       sums.data(), parts.data()});
+                       store.pages.keys(0, 0, head), store.pages.shape.page_bytes(), sums.data(), parts.data()});
       for (int i = 0; i < rows.count; i++) {
         const float peak = std::max(wholes[i].peak, parts[i].peak);
         const float keep = std::exp2(wholes[i].peak - peak), take = std::exp2(parts[i].peak - peak);

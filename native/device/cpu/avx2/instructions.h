@@ -12,6 +12,9 @@ SIMD_INLINE Ints load_shorts(const void* from) { return (Ints)_mm256_cvtepu16_ep
 SIMD_INLINE Ints load_bytes(const void* from) {
   return (Ints)_mm256_cvtepu8_epi32(_mm_cvtsi64_si128(load<int64_t>(from)));
 }
+SIMD_INLINE Ints load_codes(const int8_t* from) {
+  return (Ints)_mm256_cvtepi8_epi32(_mm_cvtsi64_si128(load<int64_t>(from)));
+}
 SIMD_INLINE void store_halves(void* to, Reals values) { store(to, _mm256_cvtps_ph(values, _MM_FROUND_TO_NEAREST_INT)); }
 
 SIMD_INLINE __m128i narrowed(Ints values) {
@@ -33,6 +36,7 @@ SIMD_INLINE Ints look_up(const void* table, Ints indices) {
 // Unsigned times signed bytes, added in pairs. It saturates.
 SIMD_INLINE Shorts multiply_bytes(Ints a, Ints b) { return (Shorts)_mm256_maddubs_epi16((__m256i)a, (__m256i)b); }
 SIMD_INLINE Ints multiply_shorts(Ints a, Ints b) { return (Ints)_mm256_madd_epi16((__m256i)a, (__m256i)b); }
+SIMD_INLINE Ints add_short_dot(Ints sums, Ints a, Ints b) { return sums + multiply_shorts(a, b); }
 
 // Lanes that lie kDistance apart change places.
 template <int kDistance>

@@ -11,6 +11,7 @@ SIMD_INLINE Reals fma(Reals a, Reals b, Reals c) { return _mm512_fmadd_ps(a, b, 
 SIMD_INLINE Reals load_halves(const void* from) { return _mm512_cvtph_ps(load<__m256i>(from)); }
 SIMD_INLINE Ints load_shorts(const void* from) { return (Ints)_mm512_cvtepu16_epi32(load<__m256i>(from)); }
 SIMD_INLINE Ints load_bytes(const void* from) { return (Ints)_mm512_cvtepu8_epi32(load<__m128i>(from)); }
+SIMD_INLINE Ints load_codes(const int8_t* from) { return (Ints)_mm512_cvtepi8_epi32(load<__m128i>(from)); }
 SIMD_INLINE void store_halves(void* to, Reals values) { store(to, _mm512_cvtps_ph(values, _MM_FROUND_TO_NEAREST_INT)); }
 SIMD_INLINE void store_codes(int8_t* to, Ints values) { store(to, _mm512_cvtsepi32_epi8((__m512i)values)); }
 
@@ -23,6 +24,9 @@ SIMD_INLINE Ints add_byte_dot(Ints sums, Ints a, Ints b) {
   return (Ints)_mm512_dpbusd_epi32((__m512i)sums, (__m512i)a, (__m512i)b);
 }
 SIMD_INLINE Ints multiply_shorts(Ints a, Ints b) { return (Ints)_mm512_madd_epi16((__m512i)a, (__m512i)b); }
+SIMD_INLINE Ints add_short_dot(Ints sums, Ints a, Ints b) {
+  return (Ints)_mm512_dpwssd_epi32((__m512i)sums, (__m512i)a, (__m512i)b);
+}
 
 template <int kDistance>
 SIMD_INLINE Reals swap_lanes(Reals values) {

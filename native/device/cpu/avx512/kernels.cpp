@@ -13,4 +13,9 @@ const rekindle::cpu::Kernels& rekindle::cpu::avx512_kernels() {
   static constexpr Kernels kKernels = avx512::kernel_table("avx512-vnni");
   return kKernels;
 }
+
+const rekindle::cpu::Kernels& rekindle::cpu::avx512_paired_kernels() {
+  static constexpr Kernels kKernels = avx512::kernel_table<true>("avx512-vnni-paired");
+  return kKernels;
+}
 #endif

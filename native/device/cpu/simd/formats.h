@@ -1,6 +1,10 @@
 // How each weight type is read from a tile. A sub-block is 32 weights of a row, and a group is 4 of them.
 #pragma once
 
+// An instruction set defines the one of these that kHasByteDot selects.
+Ints add_byte_dot(Ints sums, Ints a, Ints b);
+Shorts multiply_bytes(Ints a, Ints b);
+
 // A tile is two vectors high, so that each broadcast input serves two products.
 inline constexpr int kTileRows = 2 * kLanes;
 
@@ -19,6 +23,8 @@ struct Scheme {
   // kPer32: the weights have a minimum to add. kPer256: they have integer offsets to take away.
   bool offset = false;
   int scale_span = 32;
+  // kPer256: the codes' bias comes off at the start of each dot product, and not through offsets.
+  bool starts_biased = false;
 };
 
 constexpr int run_for(int largest_code) { return kHasByteDot ? 8 : largest_code < 16 ? 8 : largest_code < 32 ? 4 : 2; }
@@ -67,7 +73,8 @@ struct Rows {
 };
 
 // Each has kScheme. Integer types have codes(s, g), which exceed their values by kBias.
-// kPer256 types add sub_scale(i) and offsets(i), a pair of shorts to go with pair i of the inputs' sums.
+// kPer256 types add sub_scale(i), and those with offsets add offsets(i), a pair of shorts
+// to go with pair i of the inputs' sums.
 template <WeightType kType>
 struct Format;
 
@@ -175,7 +182,8 @@ struct Format<WeightType::Q5_K> : SixBitScales<WeightType::Q5_K, 31> {
 
 template <>
 struct Format<WeightType::Q6_K> : Rows<WeightType::Q6_K> {
-  static constexpr Scheme kScheme{Scaling::kPer256, run_for(63), true, 16};
+  static constexpr Scheme kScheme{Scaling::kPer256, run_for(63), !kHasByteDot, 16, kHasByteDot};
+  static constexpr int kBias = 32;
   [[nodiscard]] SIMD_INLINE Ints codes(int s, int g) const {
     const Ints low = byte_field(word(0, s / 4 * 16 + s % 2 * 8 + g), s / 2 % 2 * 4, 4);
     return low | byte_field(word(0, 32 + s / 4 * 8 + g), s % 4 * 2, 2, 4);
@@ -184,23 +192,18 @@ struct Format<WeightType::Q6_K> : Rows<WeightType::Q6_K> {
   [[nodiscard]] SIMD_INLINE Ints offsets(int pair) const {
     return short_pair(sub_scale(2 * pair), sub_scale(2 * pair + 1));
   }
-  [[nodiscard]] SIMD_INLINE Reals offset_scale(int /*s*/) const { return 32 * scale(0); }
+  [[nodiscard]] SIMD_INLINE Reals offset_scale(int /*s*/) const { return kBias * scale(0); }
 };
 
 template <>
 struct Format<WeightType::IQ4_XS> : Rows<WeightType::IQ4_XS> {
-  static constexpr Scheme kScheme{Scaling::kPer256, kFullRangeRun, kFullRangeBias != 0};
+  static constexpr Scheme kScheme{Scaling::kPer256, kFullRangeRun, false, 32, kHasByteDot};
+  static constexpr int kBias = kFullRangeBias;
   [[nodiscard]] SIMD_INLINE Ints codes(int s, int g) const {
     return look_up(kIq4Codes.data(), split_nibbles(0, 1 + 4 * s, g));
   }
   [[nodiscard]] SIMD_INLINE Ints sub_scale(int s) const {
     const Ints high = shift_right(load_shorts(scalars(0, 1)), 2 * s) & 3;
     return ((shift_right(word(0, 0), 4 * s) & 15) | shift_left(high, 4)) - 32;
-  }
-  [[nodiscard]] SIMD_INLINE Ints offsets(int pair) const {
-    return short_pair(sub_scale(2 * pair), sub_scale(2 * pair + 1));
-  }
-  [[nodiscard]] SIMD_INLINE Reals offset_scale(int /*s*/) const {
-    return static_cast<float>(kFullRangeBias) * scale(0);
   }
 };

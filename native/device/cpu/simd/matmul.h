@@ -2,7 +2,7 @@
 #pragma once
 #include "device/cpu/simd/stretch.h"
 
-inline constexpr int kTokensPerPass = 128;
+inline constexpr int kTokensPerPass = 256;
 // Weights are asked for this many bytes more than a stretch ahead.
 inline constexpr int kPrefetchMargin = 2048;
 // Up to here it pays to unpack the weights again for each group of tokens, if there are registers for it.
@@ -18,25 +18,26 @@ __attribute__((noinline)) void add_packed(Totals* __restrict totals, Weights w, 
   shared = ahead;
 }
 
-template <Scheme kScheme, int kTokens = kTokenGroup>
-__attribute__((noinline)) void add_unpacked(Totals* __restrict totals, const Unpacked<kScheme>& w,
-                                            const Input<kScheme>* x, int tokens, int sub_blocks, Prefetcher& shared) {
+template <int kTokens = kTokenGroup, class Weights>
+__attribute__((noinline)) void add_unpacked(Totals* __restrict totals, const Weights& w,
+                                            const Input<Weights::kScheme>* x, int tokens, int sub_blocks,
+                                            Prefetcher& shared) {
   Prefetcher ahead = shared;
   for (; tokens >= kTokens; tokens -= kTokens, totals += kTokens, x += kTokens) {
     add_stretch<kTokens>(totals, w, x, sub_blocks, ahead);
   }
   shared = ahead;
   if constexpr (kTokens > 1) {
-    if (tokens > 0) add_unpacked<kScheme, kTokens - 1>(totals, w, x, tokens, sub_blocks, shared);
+    if (tokens > 0) add_unpacked<kTokens - 1>(totals, w, x, tokens, sub_blocks, shared);
   }
 }
 
 // It may fill up the last group with whatever inputs follow, and leaves totals for them that nobody reads.
-template <WeightType kType>
+template <bool kPaired, WeightType kType>
 SIMD_INLINE void add_tokens(Totals* totals, Packed<kType> w, const Input<Format<kType>::kScheme>* x, int tokens,
                             int sub_blocks, Prefetcher& ahead) {
   if (tokens > kMostPackedTokens) {
-    Unpacked<Format<kType>::kScheme> unpacked;
+    Unpacked<Format<kType>::kScheme, kPaired> unpacked;
     unpacked.fill(w, sub_blocks, ahead);
     return add_unpacked(totals, unpacked, x, tokens, sub_blocks, ahead);
   }
@@ -59,7 +60,7 @@ inline void store_totals(const TileProduct& p, int tile, int first_token, int to
   }
 }
 
-template <WeightType kType>
+template <WeightType kType, bool kPaired>
 void multiply(const TileProduct& p) {
   using Weights = Packed<kType>;
   const auto* inputs = reinterpret_cast<const Input<Weights::kScheme>*>(p.inputs);
@@ -80,15 +81,16 @@ void multiply(const TileProduct& p) {
       Prefetcher ahead{upcoming, upcoming + (p.tiles == 2 ? tile_distance : stride / 2), stride, lines_per_step, 0};
       for (int tile = 0; tile < p.tiles; tile++) {
         ahead.lines_left = count * Weights::kLinesPer32;
-        add_tokens(totals + tile * room, Weights{stretch + tile * tile_distance}, inputs + s / 8 * p.tokens + first,
-                   tokens, count, ahead);
+        add_tokens<kPaired>(totals + tile * room, Weights{stretch + tile * tile_distance},
+                            inputs + s / 8 * p.tokens + first, tokens, count, ahead);
       }
     }
     for (int tile = 0; tile < p.tiles; tile++) store_totals(p, tile, first, tokens, totals + tile * room);
   }
 }
 
-template <WeightType kType>
+template <WeightType kType, bool kPrefersPairs>
 constexpr ProductKernel product_kernel() {
-  return {sizeof(Input<Format<kType>::kScheme>), prepare<kType>, multiply<kType>};
+  constexpr bool kPaired = kPrefersPairs && has_four_bit_codes(kType);
+  return {sizeof(Input<Format<kType>::kScheme>), prepare<kType, kPaired>, multiply<kType, kPaired>};
 }

@@ -22,6 +22,7 @@ struct Prefetcher {
   }
 
   SIMD_INLINE void step() {
+    if (lines_left == 0) return;
     for (const int stop = std::max(0, lines_left - lines_per_step); lines_left > stop; lines_left--) next_line();
   }
 };

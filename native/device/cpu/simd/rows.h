@@ -56,3 +56,39 @@ inline void swiglu(const float* gate, const float* up, int count, float* out) {
 inline void to_halves(const float* values, int count, uint16_t* out) {
   for (int i = 0; i < count; i += kLanes) store_halves(out + i, load<Reals>(values + i));
 }
+
+// Magnitudes are compared as integers, so that a NaN is not lost.
+SIMD_INLINE float largest_magnitude(const float* values, int count) {
+  Ints peaks{};
+  for (int i = 0; i < count; i += kLanes) peaks = larger(peaks, load<Ints>(values + i) & 0x7fffffff);
+  return std::bit_cast<float>(largest_lane(peaks));
+}
+
+inline void to_bytes(const float* values, int count, int8_t* codes, uint16_t* scales) {
+  for (int first = 0; first < count; first += 32) {
+    uint16_t rounded[kLanes];
+    store_halves(rounded, splat(largest_magnitude(values + first, 32) / 127));
+    *scales++ = rounded[0];
+    const Reals scale = load_halves(rounded);
+    for (int i = first; i < first + 32; i += kLanes) {
+      // A scale near zero has few bits, and may have been rounded far down.
+      const Ints nearest = larger(nearest_ints(load<Reals>(values + i) / scale), Ints{} - 127);
+      store_codes(codes + i, nearest & (scale > 0) & (scale < INFINITY));
+    }
+  }
+}
+
+SIMD_INLINE void turn(float& first, float& second, float cosine, float sine) {
+  const float x = first, y = second;
+  first = x * cosine - y * sine;
+  second = x * sine + y * cosine;
+}
+
+inline void rotate(float* __restrict head, const float* __restrict angles, int pairs, bool adjacent) {
+  const float *cosines = angles, *sines = angles + pairs;
+  if (adjacent) {
+    for (int j = 0; j < pairs; j++) turn(head[2 * j], head[2 * j + 1], cosines[j], sines[j]);
+  } else {
+    for (int j = 0; j < pairs; j++) turn(head[j], head[pairs + j], cosines[j], sines[j]);
+  }
+}

@@ -5,10 +5,6 @@
 #include "device/cpu/simd/prefetcher.h"
 #include "device/cpu/simd/weights.h"
 
-// An instruction set defines the one of these that kHasByteDot selects.
-Ints add_byte_dot(Ints sums, Ints a, Ints b);
-Shorts multiply_bytes(Ints a, Ints b);
-
 // For each token t and each half h of the tile.
 #define EACH_OUTPUT UNROLLED for (int t = 0; t < kTokens; t++) UNROLLED for (int h = 0; h < 2; h++)
 
@@ -47,6 +43,22 @@ SIMD_INLINE void add_dots(Ints (&sums)[kTokens][2], const Weights& w, const Inpu
   }
 }
 
+// sums += the dot products of sub-block s, and the two terms that pairs bring.
+template <int kTokens, class Weights>
+SIMD_INLINE void add_paired_dots(Ints (&sums)[kTokens][2], const Weights& w, const Input<Weights::kScheme>* x, int s,
+                                 Prefetcher& ahead) {
+  ahead.step();
+  UNROLLED for (int g = 0; g < 4; g++) {
+    const Ints first[2] = {w.vector(s, g, 0), w.vector(s, g, 1)};
+    const Ints second[2] = {w.vector(s, g + 4, 0), w.vector(s, g + 4, 1)};
+    EACH_OUTPUT {
+      const Ints x0 = splat_word(x[t].codes + 32 * s + 4 * g), x1 = splat_word(x[t].codes + 32 * s + 4 * g + 16);
+      sums[t][h] = add_byte_dot(sums[t][h], add_bytes(first[h], x1), add_bytes(second[h], x0));
+      keep_in_register(sums[t][h]);
+    }
+  }
+}
+
 // sums += the dot products of sub-block s, times their integer scales where the type has them.
 template <int kTokens, class Weights>
 SIMD_INLINE void add_sub_block(Ints (&sums)[kTokens][2], const Weights& w, const Input<Weights::kScheme>* x, int s,
@@ -55,12 +67,22 @@ SIMD_INLINE void add_sub_block(Ints (&sums)[kTokens][2], const Weights& w, const
   constexpr bool kShortSums = !kHasByteDot && kScheme.run > 0, kScaled = kScheme.scaling == Scaling::kPer256;
   constexpr int kVectors = kVectorsPer32<kScheme>, kPerScale = kVectors * kScheme.scale_span / 32;
   constexpr int kCount = kShortSums ? kScheme.run : kPerScale;
-  if constexpr (!kShortSums && !kScaled) {
+  if constexpr (Weights::kPaired && !kScaled) {
+    add_paired_dots(sums, w, x, s, ahead);
+  } else if constexpr (!kShortSums && !kScaled) {
     add_dots<kCount>(sums, w, x, s, 0, ahead);
   } else {
     UNROLLED for (int first = 0; first < kVectors; first += kCount) {
       Ints dots[kTokens][2] = {};
-      add_dots<kCount>(dots, w, x, s, first, ahead);
+      if constexpr (Weights::kPaired) {
+        EACH_OUTPUT dots[t][h] = splat_word(&x[t].starts[8 + s]);
+        add_paired_dots(dots, w, x, s, ahead);
+      } else {
+        if constexpr (kScheme.starts_biased) {
+          EACH_OUTPUT dots[t][h] = splat_word(&x[t].starts[(s * kVectors + first) / kPerScale]);
+        }
+        add_dots<kCount>(dots, w, x, s, first, ahead);
+      }
       EACH_OUTPUT {
         Ints scale = Ints{} + 0x00010001;
         if constexpr (kScaled) scale = w.sub_scale((s * kVectors + first) / kPerScale, h);
@@ -91,8 +113,10 @@ SIMD_INLINE void add_block_of_32(Reals (*totals)[2], const Weights& w, const Inp
                                  Prefetcher& ahead) {
   constexpr Scheme kScheme = Weights::kScheme;
   Ints sums[kTokens][2] = {};
-  if constexpr (!kScheme.offset && kScheme.run > 0) {
-    EACH_OUTPUT sums[t][h] = splat_word(&x[t].biases[s]);
+  if constexpr (Weights::kPaired) {
+    EACH_OUTPUT sums[t][h] = splat_word(&x[t].starts[8 + s]) + w.weight_term(s, h);
+  } else if constexpr (!kScheme.offset && kScheme.run > 0) {
+    EACH_OUTPUT sums[t][h] = splat_word(&x[t].starts[s]);
   }
   add_sub_block(sums, w, x, s, ahead);
   EACH_OUTPUT {
@@ -105,6 +129,9 @@ template <int kTokens, class Weights>
 SIMD_INLINE void add_block_of_256(Reals (*totals)[2], const Weights& w, const Input<Weights::kScheme>* x,
                                   Prefetcher& ahead) {
   Ints sums[kTokens][2] = {}, offsets[kTokens][2] = {};
+  if constexpr (Weights::kPaired) {
+    EACH_OUTPUT sums[t][h] = w.weight_term(0, h);
+  }
   if constexpr (Weights::kUnpacked) {
     for (int s = 0; s < 8; s++) add_sub_block(sums, w, x, s, ahead);
   } else {
@@ -113,7 +140,7 @@ SIMD_INLINE void add_block_of_256(Reals (*totals)[2], const Weights& w, const In
   if constexpr (Weights::kScheme.offset) {
     UNROLLED for (int pair = 0; pair < kStretch / Weights::kScheme.scale_span / 2; pair++) {
       EACH_OUTPUT {
-        offsets[t][h] += multiply_shorts(w.offsets(pair, h), splat_word(&x[t].sums[2 * pair]));
+        offsets[t][h] = add_short_dot(offsets[t][h], w.offsets(pair, h), splat_word(&x[t].sums[2 * pair]));
         keep_in_register(offsets[t][h]);
       }
     }

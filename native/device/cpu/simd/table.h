@@ -6,12 +6,13 @@
 #include "device/cpu/simd/attention.h"
 #include "device/cpu/simd/matmul.h"
 
-template <size_t... kTypes>
+template <bool kPrefersPairs, size_t... kTypes>
 constexpr auto product_kernels(std::index_sequence<kTypes...> /*types*/) {
-  return std::array{product_kernel<static_cast<WeightType>(kTypes)>()...};
+  return std::array{product_kernel<static_cast<WeightType>(kTypes), kPrefersPairs>()...};
 }
 
+template <bool kPrefersPairs = false>
 constexpr Kernels kernel_table(const char* name) {
-  return {name,   kTileRows, product_kernels(std::make_index_sequence<kWeightTypes.size()>()), attend, normalize,
-          swiglu, to_halves};
+  constexpr auto kProducts = product_kernels<kPrefersPairs>(std::make_index_sequence<kWeightTypes.size()>());
+  return {name, kTileRows, kProducts, attend, normalize, swiglu, to_halves, to_bytes, rotate};
 }

@@ -1,12 +1,12 @@
 // Two views of a stretch of a tile with the same members: read as they are used, or unpacked once for many tokens.
 #pragma once
-#include "device/cpu/simd/formats.h"
+#include "device/cpu/simd/pairs.h"
 #include "device/cpu/simd/prefetcher.h"
 
 template <WeightType kType>
 struct Packed {
   static constexpr Scheme kScheme = Format<kType>::kScheme;
-  static constexpr bool kUnpacked = false;
+  static constexpr bool kUnpacked = false, kPaired = false;
   static constexpr int kBytesPer32 = row_bytes(kType, kStretch) * kTileRows / 8, kLinesPer32 = (kBytesPer32 + 63) / 64;
   const std::byte* stretch;
 
@@ -48,11 +48,11 @@ inline constexpr int kVectorsPer32 = kScheme.scaling == Scaling::kNone ? 32
                                      : kScheme.run == 0                ? 16
                                                                        : 8;
 
-template <Scheme kSchemeOfType>
+template <Scheme kSchemeOfType, bool kInPairs>
 class Unpacked {
  public:
   static constexpr Scheme kScheme = kSchemeOfType;
-  static constexpr bool kUnpacked = true;
+  static constexpr bool kUnpacked = true, kPaired = kInPairs;
 
   template <WeightType kType>
   SIMD_INLINE void fill(Packed<kType> from, int sub_blocks, Prefetcher& ahead) {
@@ -62,7 +62,14 @@ class Unpacked {
       UNROLLED for (int half = 0; half < 2; half++) {
         UNROLLED for (int i = 0; i < kStretch / kScheme.scale_span; i++) {
           sub_scales_[i][half] = from.sub_scale(i, half);
-          if (kScheme.offset && i % 2 == 0) offsets_[i / 2][half] = from.offsets(i / 2, half);
+          if constexpr (kScheme.offset) {
+            if (i % 2 == 0) offsets_[i / 2][half] = from.offsets(i / 2, half);
+          }
+        }
+        if constexpr (kPaired) {
+          Ints term{};
+          UNROLLED for (int s = 0; s < 8; s++) term += weight_terms_[s][half] * sub_scales_[s][half];
+          weight_terms_[0][half] = term;
         }
       }
     } else {
@@ -79,13 +86,27 @@ class Unpacked {
   [[nodiscard]] SIMD_INLINE Ints offsets(int pair, int half) const { return offsets_[pair][half]; }
   [[nodiscard]] SIMD_INLINE Reals scale(int s, int half) const { return scales_[s][half]; }
   [[nodiscard]] SIMD_INLINE Reals offset_scale(int s, int half) const { return offset_scales_[s][half]; }
+  // What pairs add to sub-block s, negated. With kPer256, the first stands for the whole stretch.
+  [[nodiscard]] SIMD_INLINE Ints weight_term(int s, int half) const { return weight_terms_[s][half]; }
 
  private:
   template <WeightType kType>
   SIMD_INLINE void fill_vectors(Packed<kType> from, int s, Prefetcher& ahead) {
     ahead.step();
-    UNROLLED for (int i = 0; i < kVectorsPer32<kScheme>; i++) {
-      UNROLLED for (int half = 0; half < 2; half++) vectors_[s][i][half] = from.vector(s, i, half);
+    if constexpr (kPaired) {
+      UNROLLED for (int half = 0; half < 2; half++) {
+        Ints term{};
+        UNROLLED for (int g = 0; g < 4; g++) {
+          const Ints first = vectors_[s][g][half] = shift_codes(from.vector(s, g, half), kFirstShift);
+          const Ints second = vectors_[s][g + 4][half] = shift_codes(from.vector(s, g + 4, half), kSecondShift);
+          term = add_byte_dot(term, first, second);
+        }
+        weight_terms_[s][half] = -term;
+      }
+    } else {
+      UNROLLED for (int i = 0; i < kVectorsPer32<kScheme>; i++) {
+        UNROLLED for (int half = 0; half < 2; half++) vectors_[s][i][half] = from.vector(s, i, half);
+      }
     }
   }
 
@@ -100,6 +121,7 @@ class Unpacked {
   Ints vectors_[8][kVectorsPer32<kScheme>][2];
   Ints sub_scales_[16][2];
   Ints offsets_[8][2];
+  Ints weight_terms_[8][2];
   Reals scales_[8][2];
   Reals offset_scales_[8][2];
 };
