@@ -20,12 +20,17 @@ export interface TimeLimit {
 
 type Answer<T> = { value: T } | { error: string };
 
+/** `program` is a file under `src/` that calls `serveJobs`. It loads now, and then waits for its setup. */
+export function bootThread(program: string): Worker {
+  const resourceLimits = { maxOldGenerationSizeMb: HEAP_MEGABYTES, maxYoungGenerationSizeMb: 16 };
+  return new Worker(compiledPath(program), { resourceLimits });
+}
+
 /** Runs jobs one at a time on a thread that can be killed, so that none stalls the streams or ends the server. */
 export class JobThread<Order, Result, Greeting = undefined> {
   private thread: Worker | undefined;
   private readonly oneAtATime = new Lock();
 
-  /** `program` is a file under `src/` that calls `serveJobs`. It gets `setup` as its `workerData`. */
   constructor(
     private readonly program: string,
     private readonly setup: unknown,
@@ -33,11 +38,8 @@ export class JobThread<Order, Result, Greeting = undefined> {
   ) {}
 
   /** The first job does this by itself, as does the one after an overrun. */
-  start(): Promise<Greeting> {
-    const thread = new Worker(compiledPath(this.program), {
-      workerData: this.setup,
-      resourceLimits: { maxOldGenerationSizeMb: HEAP_MEGABYTES, maxYoungGenerationSizeMb: 16 },
-    });
+  start(thread = bootThread(this.program)): Promise<Greeting> {
+    thread.postMessage(this.setup);
     thread.on('error', () => this.discard(thread));
     this.thread = thread;
     return this.nextAnswer(thread, { ms: START_MS });
@@ -98,12 +100,14 @@ function answer<T>(compute: () => T): void {
 }
 
 /** The thread's side of a `JobThread`. */
-export function serveJobs<Order, Result, Greeting = undefined>(
-  setUp: () => { greeting?: Greeting; run(order: Order): Result },
+export function serveJobs<Setup, Order, Result, Greeting = undefined>(
+  setUp: (setup: Setup) => { greeting?: Greeting; run(order: Order): Result },
 ): void {
-  answer(() => {
-    const { greeting, run } = setUp();
-    parentPort?.on('message', (order: Order) => answer(() => run(order)));
-    return greeting;
-  });
+  parentPort?.once('message', (setup: Setup) =>
+    answer(() => {
+      const { greeting, run } = setUp(setup);
+      parentPort?.on('message', (order: Order) => answer(() => run(order)));
+      return greeting;
+    }),
+  );
 }

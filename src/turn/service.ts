@@ -1,3 +1,4 @@
+import type { Worker } from 'node:worker_threads';
 import type { Logger } from 'pino';
 import type { ModelFacts } from '../../proto/generated/worker.js';
 import type { ToolParserName } from '../dialects/contract.js';
@@ -35,6 +36,7 @@ export interface TurnService {
 export interface ServiceOptions extends Pick<TurnService, 'modelId' | 'supervisor' | 'limits' | 'log'> {
   /** In place of the model's own. */
   templates?: Pick<ModelFacts, 'chatTemplate' | 'toolChatTemplate'>;
+  templateThread: Worker;
   allowChatmlFallback: boolean;
   toolParser?: ToolParserName;
   think: boolean;
@@ -49,6 +51,7 @@ async function openChat(options: ServiceOptions, facts: ModelFacts, notes: strin
   const { chatTemplate, toolChatTemplate } = options.templates ?? facts;
   const template = chatTemplate ?? (options.allowChatmlFallback ? CHATML_TEMPLATE : undefined);
   if (template === undefined) {
+    void options.templateThread.terminate();
     notes.push('The model has no chat template, so chat needs --chat-template or --allow-chatml-fallback.');
     return undefined;
   }
@@ -66,7 +69,7 @@ async function openChat(options: ServiceOptions, facts: ModelFacts, notes: strin
   };
   const renderer = new PromptRenderer(setup, options.limits.templateTimeoutMs);
   try {
-    const { dialectSource, failure } = await renderer.start();
+    const { dialectSource, failure } = await renderer.start(options.templateThread);
     const dialect = pickDialect(dialectSource);
     if (failure) notes.push(`The chat template fails on a plain conversation: ${failure}`);
     notes.push(...dialect.notes);

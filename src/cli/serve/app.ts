@@ -12,6 +12,7 @@ import { openStore } from '../../store/store.js';
 import type { Supervisor } from '../../supervisor/supervisor.js';
 import { EMPTY_CONFIG, readMcpConfig } from '../../tools/config.js';
 import { McpHub } from '../../tools/hub.js';
+import { bootTemplateThread } from '../../turn/prompt/renderer.js';
 import { openTurnService, type TurnService } from '../../turn/service.js';
 import type { ServeFlags } from '../serve.js';
 import { limitsOf } from './settings.js';
@@ -53,6 +54,7 @@ export async function openControlPlane(flags: ServeFlags, access: Access, signal
   });
 
   const openService = async ({ supervisor, modelId, templates }: Launched): Promise<TurnService> => {
+    const templateThread = bootTemplateThread();
     await supervisor.attach(log);
     return openTurnService({
       modelId,
@@ -60,6 +62,7 @@ export async function openControlPlane(flags: ServeFlags, access: Access, signal
       limits,
       log,
       templates,
+      templateThread,
       allowChatmlFallback: flags.allowChatmlFallback ?? false,
       toolParser: flags.toolParser,
       think: flags.think,

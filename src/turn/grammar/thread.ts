@@ -1,12 +1,11 @@
-import { workerData } from 'node:worker_threads';
 import { ConstraintError, type ConstraintRequest, type DialectSource } from '../../dialects/contract.js';
 import { pickDialect } from '../../dialects/index.js';
 import { serveJobs } from '../job-thread.js';
 
 export type Written = { grammar: string; ms: number } | { refusal: string; param: string };
 
-serveJobs<ConstraintRequest, Written>(() => {
-  const dialect = pickDialect(workerData as DialectSource);
+serveJobs<DialectSource, ConstraintRequest, Written>((source) => {
+  const dialect = pickDialect(source);
   return {
     run(request) {
       try {

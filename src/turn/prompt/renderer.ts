@@ -1,12 +1,18 @@
+import type { Worker } from 'node:worker_threads';
 import { invalidValue, limitExceeded } from '../errors.js';
-import { JobFailure, JobThread, Overrun } from '../job-thread.js';
+import { bootThread, JobFailure, JobThread, Overrun } from '../job-thread.js';
 import type { BuiltPrompt, PromptOrder, TemplateSetup } from './builder.js';
 import type { TemplateFacts } from './thread.js';
+
+const PROGRAM = 'turn/prompt/thread.js';
+
+/** For a renderer's `start`. The thread loads while the template is not known yet. */
+export const bootTemplateThread = (): Worker => bootThread(PROGRAM);
 
 /** Builds prompts off the main thread, since a template is a program that may never end. */
 export class PromptRenderer extends JobThread<PromptOrder, BuiltPrompt, TemplateFacts> {
   constructor(setup: TemplateSetup, timeoutMs: number) {
-    super('turn/prompt/thread.js', setup, { ms: timeoutMs, flag: '--template-timeout' });
+    super(PROGRAM, setup, { ms: timeoutMs, flag: '--template-timeout' });
   }
 
   async build(order: PromptOrder, signal: AbortSignal): Promise<BuiltPrompt> {

@@ -1,4 +1,3 @@
-import { workerData } from 'node:worker_threads';
 import type { DialectSource } from '../../dialects/contract.js';
 import { serveJobs } from '../job-thread.js';
 import { type BuiltPrompt, PromptBuilder, type PromptOrder, type TemplateSetup } from './builder.js';
@@ -8,8 +7,8 @@ export interface TemplateFacts {
   failure: string | undefined;
 }
 
-serveJobs<PromptOrder, BuiltPrompt, TemplateFacts>(() => {
-  const builder = new PromptBuilder(workerData as TemplateSetup);
+serveJobs<TemplateSetup, PromptOrder, BuiltPrompt, TemplateFacts>((setup) => {
+  const builder = new PromptBuilder(setup);
   const { dialectSource, failure } = builder;
   return { greeting: { dialectSource, failure }, run: (order) => builder.build(order) };
 });
