@@ -1,12 +1,16 @@
 // Times steps of the whole engine on random weights.
 //
 // rekindle_bench [--device cpu|cuda] [--shape llama-8b] [--weights Q4_K_M] [--threads N] [--layers N]
-//                [--depths 512,16384] [--widths 1,8,16] [--prefill 512] [--steps 16] [--graphs 1]
+//                [--depths 512,16384] [--widths 1,8,16] [--prefill 512] [--steps 16] [--graphs 1] [--kv-type f16]
+// rekindle_bench --goals full|tiny [--device cpu|cuda] [--threads N] [--steps 16] [--graphs 1]
 #include <algorithm>
 #include <cstdio>
 #include <sstream>
 
-#include "test/random_model.h"
+#include "device/cuda/open.h"
+#include "host/bandwidth.h"
+#include "host/machine.h"
+#include "test/goals.h"
 
 namespace rekindle::test {
 namespace {
@@ -18,17 +22,6 @@ std::vector<int> numbers(const std::string& list) {
   std::istringstream stream(list);
   for (std::string item; std::getline(stream, item, ',');) values.push_back(std::stoi(item));
   return values;
-}
-
-double time_step(Engine& engine) {
-  const Clock::time_point start = Clock::now();
-  if (!engine.step()) throw std::runtime_error("the engine ran out of work");
-  return std::chrono::duration<double, std::milli>(Clock::now() - start).count();
-}
-
-double median(std::vector<double> values) {
-  std::sort(values.begin(), values.end());
-  return values[values.size() / 2];
 }
 
 double decode_ms(Engine& engine, const std::vector<Token>& context, int width, int steps) {
@@ -51,7 +44,39 @@ double prefill_ms(Engine& engine, const std::vector<Token>& context, int tokens,
   return median(times);
 }
 
+DeviceOptions device_options(const Flags& flags) {
+  return {flags.at("--device"), std::stoi(flags.at("--threads")), std::stoi(flags.at("--graphs")) != 0};
+}
+
+double read_bandwidth([[maybe_unused]] const Device& device, [[maybe_unused]] size_t bytes, int threads) {
+#ifdef REKINDLE_WITH_CUDA
+  if (device.has_own_memory()) return measure_cuda_bandwidth(bytes);
+#endif
+  return measure_bandwidth(threads > 0 ? threads : default_threads());
+}
+
+void print_goals(const Flags& flags) {
+  const GoalSizes sizes = goal_sizes(flags.at("--goals"));
+  const DeviceOptions options = device_options(flags);
+  const std::unique_ptr<Device> device = open_device(options).device;
+  const double bandwidth = read_bandwidth(*device, sizes.probe_bytes, options.threads);
+  std::printf("%s reads %.4g GB/s. The goals are for an H100, at the full size.\n", device->description().c_str(),
+              bandwidth / 1e9);
+  measure_goals(*device, sizes, bandwidth, std::stoi(flags.at("--steps")), [](const GoalRow& row) {
+    std::printf("  %-38s %9.3f ms  ", row.work.c_str(), row.ms);
+    if (row.unit == GoalRow::Unit::kTimes) {
+      std::printf("%5.2f times              goal: at most %.1f ", row.figure, row.goal);
+    } else {
+      std::printf("%5.1f%% of the bandwidth  goal: at least %.0f%%", 100 * row.figure, 100 * row.goal);
+    }
+    std::printf("  %s\n", row.met() ? "met" : "missed");
+    std::fflush(stdout);
+  });
+}
+
 void bench(const Flags& flags) {
+  if (std::stoi(flags.at("--steps")) < 1) throw std::invalid_argument("--steps must be at least 1");
+  if (!flags.at("--goals").empty()) return print_goals(flags);
   const auto number = [&](const char* name) { return std::stoi(flags.at(name)); };
   ModelShape shape = shape_named(flags.at("--shape"));
   if (number("--layers") > 0) shape.layers = number("--layers");
@@ -59,8 +84,8 @@ void bench(const Flags& flags) {
   const int prefill = number("--prefill"), steps = number("--steps");
   const int context = *std::max_element(depths.begin(), depths.end()) + prefill + steps + 8;
   Runtime runtime(random_model(shape, flags.at("--weights")),
-                  {{flags.at("--device"), number("--threads"), number("--graphs") != 0},
-                   {0, context},
+                  {device_options(flags),
+                   {.max_context = context, .kv_type = kv_type_named(flags.at("--kv-type"))},
                    {.token_count = shape.vocabulary, .drafts = {.enabled = false}}});
   std::printf("%s, %s, on %s\n", flags.at("--shape").c_str(), flags.at("--weights").c_str(),
               runtime.opened.device->description().c_str());
@@ -85,7 +110,7 @@ int main(int count, char** arguments) {
     rekindle::test::Flags flags{{"--device", "auto"},   {"--shape", "llama-8b"}, {"--weights", "Q4_K_M"},
                                 {"--threads", "0"},     {"--layers", "0"},       {"--depths", "512,16384"},
                                 {"--widths", "1,8,16"}, {"--prefill", "512"},    {"--steps", "16"},
-                                {"--graphs", "1"}};
+                                {"--graphs", "1"},      {"--kv-type", "f16"},    {"--goals", ""}};
     for (int i = 1; i < count; i += 2) {
       if (!flags.contains(arguments[i]) || i + 1 == count)
         throw std::invalid_argument(std::string("bad flag ") + arguments[i]);

@@ -94,6 +94,18 @@ ModelSpec random_model(const ModelShape& shape, const std::string& weights) {
   return spec;
 }
 
+DraftSpec random_dflash(const ModelSpec& target, ModelShape shape, const std::string& weights, std::vector<int> taps,
+                        int block_length) {
+  shape.tied = true;
+  ModelSpec network = random_model(shape, weights);
+  network.embedding = target.embedding;
+  const int features = shape.width * static_cast<int>(taps.size());
+  const MatrixSource context = repeating(random_matrix(network.layers[0].query.weight.type, shape.width, features, 0,
+                                                       1 / std::sqrt(static_cast<float>(features))));
+  return {std::move(network),
+          DflashSpec{context, gain(shape.width, 0), std::move(taps), 0, block_length, block_length - 1}};
+}
+
 std::vector<Token> random_tokens(int count, int vocabulary, uint64_t seed) {
   std::vector<Token> tokens(count);
   for (int i = 0; i < count; i++) tokens[i] = static_cast<Token>(noise_key(seed, i) % vocabulary);

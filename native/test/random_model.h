@@ -27,6 +27,10 @@ ModelShape shape_named(const std::string& name);
 // `weights` is a type's name, or Q4_K_M for that mix of Q4_K and Q6_K.
 ModelSpec random_model(const ModelShape& shape, const std::string& weights);
 
+// A DFlash draft whose layers have this shape, and which guesses all but one row of its block.
+DraftSpec random_dflash(const ModelSpec& target, ModelShape shape, const std::string& weights, std::vector<int> taps,
+                        int block_length);
+
 std::vector<Token> random_tokens(int count, int vocabulary, uint64_t seed);
 
 struct Outcome {

@@ -1,4 +1,4 @@
-add_library(rekindle_test_support STATIC native/test/random_model.cpp)
+add_library(rekindle_test_support STATIC native/test/random_model.cpp native/test/goals.cpp)
 target_link_libraries(rekindle_test_support PUBLIC rekindle_devices)
 
 file(GLOB test_sources CONFIGURE_DEPENDS native/test/*_test.cpp)

@@ -1,10 +1,12 @@
 #include "device/cuda/open.h"
 
 #include <algorithm>
+#include <chrono>
 #include <string>
 
 #include "device/cuda/cuda_device.h"
 #include "device/cuda/driver_probe.h"
+#include "device/cuda/kernels/bandwidth.h"
 #include "device/cuda/kernels/rows.h"
 #include "device/open_device.h"
 
@@ -56,6 +58,25 @@ std::unique_ptr<Device> open_cuda_device(const CudaOptions& options) {
   const bool overlaps =
       kernels.ptxVersion >= 90 && std::min(driver_version, CUDART_VERSION) >= kFirstVersionWithOverlap;
   return cuda::make_cuda_device({description, card.multiProcessorCount, overlaps}, options);
+}
+
+double measure_cuda_bandwidth(size_t bytes) {
+  // Several passes to a try, so that the launch and the wait hardly count.
+  constexpr int kTries = 5, kPasses = 8;
+  bytes = std::max<size_t>(bytes / cuda::kReadBytes, 1) * cuda::kReadBytes;
+  const cuda::Stream stream;
+  const cuda::DeviceMemory zeros(bytes), sink(sizeof(uint32_t));
+  stream.zero(zeros.as(), bytes);
+  stream.wait();
+  std::chrono::duration<double> best = std::chrono::hours(1);
+  for (int i = 0; i < kTries; i++) {
+    const auto start = std::chrono::steady_clock::now();
+    for (int pass = 0; pass < kPasses; pass++)
+      cuda::launch_read(stream, {zeros.as<uint4>(), sink.as<uint32_t>()}, bytes);
+    stream.wait();
+    best = std::min<std::chrono::duration<double>>(best, std::chrono::steady_clock::now() - start);
+  }
+  return static_cast<double>(kPasses * bytes) / best.count();
 }
 
 }  // namespace rekindle

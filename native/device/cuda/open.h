@@ -15,4 +15,7 @@ struct CudaOptions {
 // Throws DeviceUnavailable for no GPU, an old driver or an old card.
 std::unique_ptr<Device> open_cuda_device(const CudaOptions& options);
 
+// Bytes a second that the card reads from a buffer of about this size, at the best of five tries.
+double measure_cuda_bandwidth(size_t bytes);
+
 }  // namespace rekindle

@@ -23,6 +23,12 @@ run(${CMAKE_COMMAND} --build ${folder} --parallel ${cores} --target rekindle_tes
 run(${folder}/rekindle_bench --device cuda --shape tiny --depths 256)
 run(${folder}/rekindle_test --device cuda)
 run(${folder}/rekindle_bench --device cuda --shape llama-8b)
+# The goals load 18 GB of weights. A smaller card says so, and the checks go on.
+execute_process(COMMAND ${folder}/rekindle_bench --device cuda --goals full --steps 64 COMMAND_ECHO STDOUT
+                RESULT_VARIABLE status ERROR_VARIABLE error ECHO_ERROR_VARIABLE)
+if(NOT status EQUAL 0 AND NOT error MATCHES "does not fit in memory")
+  message(FATAL_ERROR "the benchmark of the goals failed")
+endif()
 
 get_filename_component(tools ${nvcc} DIRECTORY)
 find_program(sanitizer compute-sanitizer HINTS ${tools})
