@@ -224,6 +224,11 @@ class Device : public Resource {
   virtual void tap(const TapOp& op) = 0;
   // values = values / rms(values) * gain, in each row.
   virtual void normalize(Floats& values, const Floats& gain, float epsilon) = 0;
+  // `normalize` on `delta`, which is that of `op`, and then `op`: with their bits, but `delta` is left undefined.
+  virtual void normalize_and_norm(Floats& delta, const Floats& gain, float epsilon, const NormOp& op) {
+    normalize(delta, gain, epsilon);
+    norm(op);
+  }
   virtual void experts(const ExpertsOp& op) = 0;
   // logits = cap * tanh(scale * logits / cap), in the scored rows. A cap of 0 leaves only the scale.
   virtual void cap_logits(Floats& logits, float scale, float cap) = 0;

@@ -41,6 +41,7 @@ class Viewer {
   std::unique_ptr<Floats> output_;
 };
 
+void add_attention_cases(std::vector<OpCase>& cases, bool thorough);
 void add_expert_cases(std::vector<OpCase>& cases, bool thorough);
 
 }  // namespace rekindle::cases

@@ -113,24 +113,30 @@ void Decoder::operations() {
   device_.embed(*embedding_, *residual_);
   if (embedding_gain_) device_.normalize(*residual_, *embedding_gain_, epsilon_);
   for (const auto& [first_row, values] : std::exchange(supplied_, {})) residual_->write(first_row, values);
-  const Floats* delta = nullptr;
+  const Floats *delta = nullptr, *post_gain = nullptr;
   for (const Layer& layer : layers_) {
-    device_.norm({*residual_, delta, *layer.attention_gain, epsilon_, *normed_});
+    norm(post_gain, {*residual_, delta, *layer.attention_gain, epsilon_, *normed_});
     device_.matmul({layer.qkv, *normed_, *qkv_});
     attention(layer, *qkv_, heads_);
     device_.matmul({layer.output, *attended_, *delta_});
-    if (layer.attention_post_gain != nullptr) device_.normalize(*delta_, *layer.attention_post_gain, post_epsilon_);
     delta = delta_.get();
-    device_.norm({*residual_, delta, *layer.ffn_gain, epsilon_, *normed_});
+    norm(layer.attention_post_gain, {*residual_, delta, *layer.ffn_gain, epsilon_, *normed_});
     feed_forward(layer);
-    if (layer.ffn_post_gain != nullptr) device_.normalize(*delta_, *layer.ffn_post_gain, post_epsilon_);
+    post_gain = layer.ffn_post_gain;
     for (int tap = 0; tap < std::ssize(taps_); tap++) {
-      if (&layers_[taps_[tap]] == &layer) device_.tap({*residual_, *delta_, *features_, tap * residual_->width});
+      if (&layers_[taps_[tap]] != &layer) continue;
+      if (post_gain != nullptr) device_.normalize(*delta_, *std::exchange(post_gain, nullptr), post_epsilon_);
+      device_.tap({*residual_, *delta_, *features_, tap * residual_->width});
     }
   }
-  device_.norm({*residual_, delta, *final_gain_, epsilon_, *last_, RowSet::kScored});
+  norm(post_gain, {*residual_, delta, *final_gain_, epsilon_, *last_, RowSet::kScored});
   device_.matmul({{&head_, 1}, *last_, *logits_, RowSet::kScored});
   if (logit_scale_ != 1 || logit_cap_ > 0) device_.cap_logits(*logits_, logit_scale_, logit_cap_);
+}
+
+void Decoder::norm(const Floats* post_gain, const NormOp& op) {
+  if (post_gain == nullptr) return device_.norm(op);
+  device_.normalize_and_norm(*delta_, *post_gain, post_epsilon_, op);
 }
 
 void Decoder::feed_forward(const Layer& layer) {

@@ -47,6 +47,8 @@ class Decoder final : public Network {
   [[nodiscard]] std::vector<WeightType> types_of(
       std::initializer_list<std::vector<Projection> Layer::*> products) const;
   void operations();
+  // With a gain, the delta is normed first.
+  void norm(const Floats* post_gain, const NormOp& op);
   void attention(const Layer& layer, Floats& qkv, int heads);
   void feed_forward(const Layer& layer);
 

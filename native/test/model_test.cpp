@@ -14,12 +14,19 @@ struct Setup {
   int chunk_tokens = 0;
   bool graphs = true;
   size_t kv_bytes = size_t{16} << 20;
+  KvType kv_type = KvType::kF16;
+  std::optional<DraftSpec> draft{};
 };
 
 std::unique_ptr<Runtime> start(const ModelSpec& spec, const Setup& setup, std::unique_ptr<Device> device = nullptr) {
   return std::make_unique<Runtime>(
       OpenedDevice{device ? std::move(device) : open_test_device(setup.threads, setup.graphs)}, spec,
-      RuntimeOptions{{}, {setup.kv_bytes, 0, setup.chunk_tokens}, {spec.vocabulary() - 3}});
+      RuntimeOptions{
+          .load = {.kv_bytes = setup.kv_bytes,
+                   .chunk_tokens = setup.chunk_tokens,
+                   .draft = setup.draft,
+                   .kv_type = setup.kv_type},
+          .engine = {.token_count = spec.vocabulary() - 3, .drafts = {.fixed_length = setup.draft ? 3 : 0}}});
 }
 
 Request sampled(std::vector<Token> prompt, int max_tokens) {
@@ -34,6 +41,18 @@ bool same_bits(const Outcome& a, const Outcome& b) {
     return !x.logits.empty() && std::memcmp(x.logits.data(), y.logits.data(), sizeof(float) * x.logits.size()) == 0;
   };
   return a.ids() == b.ids() && std::equal(a.tokens.begin(), a.tokens.end(), b.tokens.begin(), b.tokens.end(), same);
+}
+
+// The root mean square of the logits' difference, over that of the expected ones.
+double relative_error(const Outcome& actual, const Outcome& expected) {
+  double error = 0, size = 0;
+  for (size_t i = 0; i < expected.tokens.size(); i++) {
+    for (size_t token = 0; token < expected.tokens[i].logits.size(); token++) {
+      error += std::pow(actual.tokens.at(i).logits[token] - expected.tokens[i].logits[token], 2);
+      size += std::pow(expected.tokens[i].logits[token], 2);
+    }
+  }
+  return std::sqrt(error / size);
 }
 
 ModelSpec windowed_model() { return random_model({2, 96, 160, 4, 2, 64, 131, 1024, 40, true}, "Q8_0"); }
@@ -53,15 +72,8 @@ TEST(model_agrees_with_the_reference) {
     const Outcome actual = run_all(start(spec, {})->engine, {request})[0];
     const Outcome expected = run_all(start(spec, {}, open_reference_device(1))->engine, {request})[0];
     CHECK(actual.tokens.size() == 69);
-    double error = 0, size = 0;
-    for (size_t i = 0; i < actual.tokens.size(); i++) {
-      for (int token = 0; token < spec.vocabulary(); token++) {
-        error += std::pow(actual.tokens[i].logits[token] - expected.tokens[i].logits[token], 2);
-        size += std::pow(expected.tokens[i].logits[token], 2);
-      }
-    }
     // The reference does not round activations to 8 bits.
-    CHECK(std::sqrt(error / size) < (is_float(spec.embedding.type) ? 3e-3 : 4e-2));
+    CHECK(relative_error(actual, expected) < (is_float(spec.embedding.type) ? 3e-3 : 4e-2));
   }
 }
 
@@ -79,6 +91,41 @@ TEST(model_gives_the_same_bits_however_it_is_run) {
     const std::vector<Outcome> chunked = run_all(start(spec, {3, 37, false})->engine, {other, request});
     CHECK(same_bits(warm[0], chunked[0]) && same_bits(cold, chunked[1]));
   }
+}
+
+// The post-norm of a layer that a draft taps is not joined with the next norm, which must change no bit either.
+TEST(model_with_q8_0_kv_gives_the_same_bits_however_it_is_run) {
+  const ModelSpec spec = random_model({2, 64, 64, 2, 1, 64, 100, 512, 40, false, true, false, 2, true}, "Q8_0");
+  const Request request = sampled(random_tokens(253, 90, 2), 7), other = sampled(random_tokens(20, 90, 3), 9);
+  const auto runtime = start(spec, {.kv_type = KvType::kQ8_0});
+  const Outcome cold = run_all(runtime->engine, {request})[0];
+  const std::vector<Outcome> warm = run_all(runtime->engine, {other, request});
+  CHECK(cold.tokens.size() == 7 && warm[1].end.cached_tokens == 252 && same_bits(cold, warm[1]));
+
+  const DraftSpec draft = random_dflash(spec, {1, 64, 64, 2, 1, 128, 100, 512}, "Q8_0", {0}, 4);
+  const std::vector<Outcome> drafted =
+      run_all(start(spec, {.chunk_tokens = 37, .kv_type = KvType::kQ8_0, .draft = draft})->engine, {other, request});
+  CHECK(drafted[1].end.drafted_tokens > 0 && same_bits(warm[0], drafted[0]) && same_bits(cold, drafted[1]));
+}
+
+TEST(model_with_q8_0_kv_stays_near_f16_in_less_memory) {
+  const ModelSpec spec = random_model({2, 64, 64, 2, 1, 128, 100, 256}, "F16");
+  const Request request{.prompt = random_tokens(40, 90, 1), .score_prompt = true, .return_logits = true};
+  const auto halves = start(spec, {.kv_bytes = 17 << 15}),
+             bytes = start(spec, {.kv_bytes = 17 << 15, .kv_type = KvType::kQ8_0});
+  CHECK(halves->engine.stats().total_pages == 17 && bytes->engine.stats().total_pages == 32);
+  const double error = relative_error(run_all(bytes->engine, {request})[0], run_all(halves->engine, {request})[0]);
+  CHECK(error > 1e-3 && error < 1.5e-2);
+}
+
+TEST(model_with_heads_that_cannot_be_kept_is_refused_before_its_weights_are_read) {
+  const auto refusal = [](int head_size, KvType type) {
+    ModelSpec spec = random_model({1, 64, 64, 2, 1, head_size, 100, 96}, "F16");
+    spec.embedding.read = [](int, int, std::byte*) { throw std::runtime_error("weights were read"); };
+    return error_of([&] { start(spec, {.kv_type = type}); });
+  };
+  CHECK(refusal(48, KvType::kQ8_0).ends_with("a multiple of 32, and this model's is 48: pass --kv-type f16"));
+  CHECK(refusal(48, KvType::kF16).ends_with(open_test_device()->has_own_memory() ? "pass --device cpu" : "were read"));
 }
 
 TEST(model_gives_the_same_bits_after_preemption) {
@@ -110,6 +157,12 @@ TEST(model_with_a_nan_weight_fails_the_request) {
     CHECK(error_of([&] { run_all(start(spec, {})->engine, {sampled({1, 2, 3}, 2)}); }).find("not a number") !=
           std::string::npos);
   }
+  // Rounding a value to 8 bits must not hide it.
+  ModelSpec biased = random_model({1, 64, 64, 2, 1, 64, 100, 96, 0, true}, "Q8_0");
+  spoil(*biased.layers[0].value.bias);
+  CHECK(error_of([&] {
+          run_all(start(biased, {.kv_type = KvType::kQ8_0})->engine, {sampled({1, 2, 3}, 2)});
+        }).find("not a number") != std::string::npos);
 }
 
 }  // namespace rekindle::test

@@ -67,17 +67,11 @@ class CudaDevice final : public Device {
                  rows);
   }
 
-  void norm(const NormOp& op) override {
-    const int rows = count(op.rows), width = op.residual.width;
-    if (rows == 0) return;
-    const NormArgs args{.residual = rows_of(op.residual, step().row_count, width),
-                        .delta = optional_rows_of(op.delta, step().row_count, width),
-                        .gain = rows_of(op.gain, 1, width),
-                        .picked_rows = op.rows == RowSet::kScored ? step().scored_rows : nullptr,
-                        .width = width,
-                        .epsilon = op.epsilon,
-                        .output = view_of(op.output, rows, width)};
-    launch_norm(stream_, args, rows);
+  void norm(const NormOp& op) override { run_norm(op, nullptr, 0); }
+
+  void normalize_and_norm(Floats& delta, const Floats& gain, float epsilon, const NormOp& op) override {
+    require(op.delta == &delta, "a norm has another delta than the one that is normed for it");
+    run_norm(op, &gain, epsilon);
   }
 
   void matmul(const MatmulOp& op) override {
@@ -140,6 +134,21 @@ class CudaDevice final : public Device {
   }
   [[nodiscard]] const StepView& step() const { return program().step(); }
   [[nodiscard]] int count(RowSet rows) const { return rows == RowSet::kAll ? step().row_count : step().scored_count; }
+
+  void run_norm(const NormOp& op, const Floats* delta_gain, float delta_epsilon) {
+    const int rows = count(op.rows), width = op.residual.width;
+    if (rows == 0) return;
+    const NormArgs args{.residual = rows_of(op.residual, step().row_count, width),
+                        .delta = optional_rows_of(op.delta, step().row_count, width),
+                        .gain = rows_of(op.gain, 1, width),
+                        .picked_rows = op.rows == RowSet::kScored ? step().scored_rows : nullptr,
+                        .width = width,
+                        .epsilon = op.epsilon,
+                        .output = view_of(op.output, rows, width),
+                        .delta_gain = optional_rows_of(delta_gain, 1, width),
+                        .delta_epsilon = delta_epsilon};
+    launch_norm(stream_, args, rows);
+  }
 
   AttentionArgs attention_args(const AttentionOp& op) {
     const auto& store = static_cast<const CudaKvStore&>(op.store);

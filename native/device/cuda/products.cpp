@@ -75,8 +75,7 @@ void CudaExperts::run(const ExpertsOp& op, const StepView& step) {
                            tiles_.as<SlotTile>(), slots_per_tile(rows)};
 
   launch_route(stream_, {experts_.as<int>(), shares_.as<float>(), slots, tiles_.as<SlotTile>(),
-                         rows_of(op.scores, rows, routing.experts), step.rows, routing, rows});
-  launch_scatter(stream_, {from, to, slots, routing.used}, rows);
+                         rows_of(op.scores, rows, routing.experts), step.rows, routing, rows, from, to});
   multiply(stream_, std::array{op.gate, op.up}, input_, gate_up_, sorted);
   launch_swiglu(stream_, {gate_up_.row(0), shape.expert_width, gated_.view(), slots, routing.clamp},
                 rows * routing.used);

@@ -106,27 +106,34 @@ CudaKvStore::CudaKvStore(const Stream& stream, const KvShape& shape, int pages)
                                 std::to_string(shape.head_size) + ": pass --device cpu");
   }
   memory_ = DeviceMemory(layer_bytes() * shape.layers);
+  joined_ = DeviceMemory(shape.page_bytes());
   for (int index = 0; index < shape.layers; index++) stream.zero(layer(index), slice_bytes());
+}
+
+void CudaKvStore::copy_slices(const std::byte* from, size_t from_stride, std::byte* to, size_t to_stride) const {
+  constexpr size_t kUnit = sizeof(uint4);
+  launch_copy_page(stream_,
+                   {reinterpret_cast<const uint4*>(from), reinterpret_cast<uint4*>(to), from_stride / kUnit,
+                    to_stride / kUnit, static_cast<int>(slice_bytes() / kUnit)},
+                   shape.layers);
 }
 
 void CudaKvStore::copy_page(PageId from, PageId to) {
   require(from >= 0 && from < pages && to >= 0 && to < pages, "a page to copy is outside the store");
-  const auto page = [&](PageId id) { return reinterpret_cast<uint4*>(slice(0, id)); };
-  const int count = static_cast<int>(slice_bytes() / sizeof(uint4));
-  launch_copy_page(stream_, {page(from), page(to), layer_bytes() / sizeof(uint4), count}, shape.layers);
+  copy_slices(first_slice(from), layer_bytes(), first_slice(to), layer_bytes());
 }
 
 void CudaKvStore::read_page(PageId page, std::byte* out) const {
   require(page >= 0 && page < pages, "a page to read is outside the store");
-  for (int index = 0; index < shape.layers; index++)
-    stream_.download(out + index * slice_bytes(), slice(index, page), slice_bytes());
+  copy_slices(first_slice(page), layer_bytes(), joined_.as(), slice_bytes());
+  stream_.download(out, joined_.as(), page_bytes());
   stream_.wait();
 }
 
 void CudaKvStore::write_page(PageId page, const std::byte* bytes) {
   require(page >= 0 && page < pages, "a page to write is outside the store");
-  for (int index = 0; index < shape.layers; index++)
-    stream_.upload(slice(index, page), bytes + index * slice_bytes(), slice_bytes());
+  stream_.upload(joined_.as(), bytes, page_bytes());
+  copy_slices(joined_.as(), slice_bytes(), first_slice(page), layer_bytes());
   stream_.wait();
 }
 

@@ -80,11 +80,13 @@ class CudaKvStore final : public KvStore {
  private:
   // What one layer has of a page.
   [[nodiscard]] size_t slice_bytes() const { return page_bytes() / shape.layers; }
-  [[nodiscard]] std::byte* slice(int index, PageId page) const { return layer(index) + (page + 1) * slice_bytes(); }
+  [[nodiscard]] std::byte* first_slice(PageId page) const { return layer(0) + (page + 1) * slice_bytes(); }
   [[nodiscard]] size_t layer_bytes() const { return slice_bytes() * (pages + 1); }
+  void copy_slices(const std::byte* from, size_t from_stride, std::byte* to, size_t to_stride) const;
 
   const Stream& stream_;
   DeviceMemory memory_;
+  DeviceMemory joined_;  // one page's slices, so that it crosses the bus in one copy
 };
 
 }  // namespace rekindle::cuda

@@ -49,7 +49,8 @@ void launch_merge(const Stream& stream, const AttentionArgs& args, int rows);
 struct CopyPageArgs {
   const uint4* from;  // in the first layer
   uint4* to;
-  size_t layer_stride;
+  size_t from_stride;  // between layers
+  size_t to_stride;
   int count;  // of one layer
 };
 void launch_copy_page(const Stream& stream, const CopyPageArgs& args, int layers);

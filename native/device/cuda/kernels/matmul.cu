@@ -1,5 +1,7 @@
 // Tiles add up in order within kGroups fixed groups, and then the groups do. So the bits of a result do not depend
 // on the shape of the launch.
+#include <algorithm>
+
 #include "device/cuda/kernels/matmul.h"
 #include "device/cuda/kernels/weights.h"
 
@@ -35,16 +37,19 @@ DEVICE_INLINE const MatmulPart& find_part(const MatmulArgs& a, int& row) {
 }
 
 // For few tokens. A block's 8 warps take one group each of the same 16 rows, which fills the chip.
+// A row of fewer tiles, as an expert's may be, has a warp for each: empty groups add nothing, and more blocks fit.
 template <int kTokenTiles>
 struct Narrow {
   static constexpr int kRows = kTileRows, kTokens = kTileTokens * kTokenTiles, kResident = 2;
+  static int warps(int row_tiles) { return std::min(row_tiles, kGroups); }
 
   template <class Tile>
   static DEVICE_INLINE void sum_group(const MatmulArgs& a, const Tile* tiles, int filled,
                                       float (&sums)[4 * kTokenTiles][32]) {
     using Input = typename Tile::Input;
     const int lane = threadIdx.x % 32, warp = threadIdx.x / 32, token = blockIdx.x * kTokens;
-    const int begin = group_start(warp, a.row_tiles), end = group_start(warp + 1, a.row_tiles);
+    const int spread = max(a.row_tiles, kGroups), begin = group_start(warp, spread),
+              end = group_start(warp + 1, spread);
     constexpr bool kLoadsAhead = Weights<Tile>::kRoomForTwo;
     Weights<Tile> next;
     next.load(tiles[begin], lane);
@@ -83,12 +88,15 @@ struct Narrow {
       sum_group(a, static_cast<const Tile*>(part.tiles) + first, slots.filled, groups[warp]);
     });
     __syncthreads();
-    if (warp >= 4 * kTokenTiles) return;
-    float total = 0;
+    const int warps = blockDim.x / 32;
+#pragma unroll 1
+    for (int element = warp; element < 4 * kTokenTiles; element += warps) {
+      float total = 0;
 #pragma unroll
-    for (int g = 0; g < kGroups; g++) total += groups[g][warp][lane];
-    if (token_of(warp) >= slots.filled) return;
-    store(a, part, row + row_of(warp), blockIdx.x * kTokens + token_of(warp), total, slots.expert);
+      for (int g = 0; g < kGroups; g++) total += g < warps ? groups[g][element][lane] : 0;
+      if (token_of(element) >= slots.filled) continue;
+      store(a, part, row + row_of(element), blockIdx.x * kTokens + token_of(element), total, slots.expert);
+    }
   }
 };
 
@@ -96,6 +104,7 @@ struct Narrow {
 struct Wide {
   static constexpr int kTokenTiles = 8, kRows = kTileRows * kGroups, kTokens = kOperandTokens, kResident = 1;
   static_assert(kTokens == kTileTokens * kTokenTiles && kTokenTiles == kGroups, "each warp stages one input tile");
+  static int warps(int /*row_tiles*/) { return kGroups; }
 
   template <class Tile, class Input>
   static DEVICE_INLINE void sum_row(const MatmulArgs& a, const Tile* tiles, Input (&staged)[2][kTokenTiles],
@@ -164,7 +173,7 @@ void launch_as(const Stream& stream, const MatmulArgs& args) {
   int row_blocks = 0;
   for (const MatmulPart& part : args.parts) row_blocks += ceil_div(part.rows, Shape::kRows);
   const dim3 grid(ceil_div(args.tokens, Shape::kTokens), row_blocks);
-  stream.launch(matmul_kernel<Shape, Input>, grid, 32 * kGroups, args);
+  stream.launch(matmul_kernel<Shape, Input>, grid, 32 * Shape::warps(args.row_tiles), args);
 }
 
 }  // namespace

@@ -121,7 +121,7 @@ __global__ void __launch_bounds__(kCopyThreads) copy_page_kernel(CopyPageArgs a)
   let_next_kernel_start();
   wait_for_previous_kernel();
   const int at = blockIdx.x * kCopyThreads + threadIdx.x;
-  if (at < a.count) a.to[blockIdx.y * a.layer_stride + at] = a.from[blockIdx.y * a.layer_stride + at];
+  if (at < a.count) a.to[blockIdx.y * a.to_stride + at] = a.from[blockIdx.y * a.from_stride + at];
 }
 
 }  // namespace

@@ -4,19 +4,19 @@
 namespace rekindle::cuda {
 namespace {
 
+constexpr int kScatterThreads = 128;
 constexpr int kMixThreads = 256;
 
-// A block for each row, and a thread for each expert, which counts those that beat it.
-__global__ void __launch_bounds__(kMaxExperts) choose_kernel(RoutingArgs a) {
+struct Choice {
+  int place;  // among the row's experts; negative if this thread's was not chosen
+  float share;
+};
+
+// A thread for each expert, which counts those that beat it.
+DEVICE_INLINE Choice choose(const RoutingArgs& a, int row) {
   __shared__ float scores[kMaxExperts], weights[kMaxExperts];
   __shared__ bool chosen[kMaxExperts];
-  let_next_kernel_start();
-  wait_for_previous_kernel();
-  const int own = threadIdx.x, row = blockIdx.x, count = a.routing.experts, used = a.routing.used;
-  if (a.rows[row].position < 0) {
-    if (own < used) a.experts[row * used + own] = a.slots[row * used + own] = -1;
-    return;
-  }
+  const int own = threadIdx.x, count = a.routing.experts, used = a.routing.used;
   // A score that is not a number wins, and so reaches the logits, where it is noticed.
   const float given = own < count ? a.scores[row * count + own] : 0;
   const float score = (__float_as_uint(given) & 0x7fffffff) > 0x7f800000 ? INFINITY : given;
@@ -31,11 +31,24 @@ __global__ void __launch_bounds__(kMaxExperts) choose_kernel(RoutingArgs a) {
   chosen[own] = own < count && rank < used;
   weights[own] = chosen[own] || a.routing.softmax_over_all ? expf(score - peak) : 0;
   __syncthreads();
-  if (!chosen[own]) return;
-  int place = row * used;
+  if (!chosen[own]) return {-1, 0};
+  int place = 0;
   float total = 0;
   for (int e = 0; e < count; e++) total += weights[e], place += chosen[e] && e < own ? 1 : 0;
-  a.experts[place] = own, a.shares[place] = weights[own] / total;
+  return {place, weights[own] / total};
+}
+
+// A block for each row.
+__global__ void __launch_bounds__(kMaxExperts) choose_kernel(RoutingArgs a) {
+  let_next_kernel_start();
+  wait_for_previous_kernel();
+  const int own = threadIdx.x, row = blockIdx.x, first = row * a.routing.used;
+  if (a.rows[row].position < 0) {
+    if (own < a.routing.used) a.experts[first + own] = a.slots[first + own] = -1;
+    return;
+  }
+  const Choice choice = choose(a, row);
+  if (choice.place >= 0) a.experts[first + choice.place] = own, a.shares[first + choice.place] = choice.share;
 }
 
 // One block. The order of an expert's slots is left to chance, since a row's bits do not depend on its place.
@@ -82,21 +95,35 @@ DEVICE_INLINE void copy_token(const HalfInput& from, int g, HalfInput& to, int h
   if (lane == 0) to.scale[h] = from.scale[g];
 }
 
-// A block for each choice, and half a warp for each tile along the row.
-constexpr int kScatterThreads = 128;
-__global__ void __launch_bounds__(kScatterThreads) scatter_kernel(ScatterArgs a) {
-  let_next_kernel_start();
-  wait_for_previous_kernel();
-  const int row = static_cast<int>(blockIdx.x) / a.used, slot = a.slots[blockIdx.x];
-  if (slot < 0) return;
+// Half a warp for each tile along the row.
+DEVICE_INLINE void copy_row(const RoutingArgs& a, int row, int slot) {
   const auto copy = [&]<class Input>(const Input* from, Input* to) {
     const int tiles = to ? a.to.blocks * (kBlock / Input::kValues) : 0;
-    for (int tile = threadIdx.x / 16; tile < tiles; tile += kScatterThreads / 16) {
+    for (int tile = threadIdx.x / 16; tile < tiles; tile += blockDim.x / 16) {
       copy_token(from[row / kTileTokens * tiles + tile], row % kTileTokens, to[slot / kTileTokens * tiles + tile],
                  slot % kTileTokens, threadIdx.x % 16);
     }
   };
   copy(a.from.coarse, a.to.coarse), copy(a.from.fine, a.to.fine), copy(a.from.half, a.to.half);
+}
+
+// A block for each choice.
+__global__ void __launch_bounds__(kScatterThreads) scatter_kernel(RoutingArgs a) {
+  let_next_kernel_start();
+  wait_for_previous_kernel();
+  const int slot = a.slots[blockIdx.x];
+  if (slot >= 0) copy_row(a, static_cast<int>(blockIdx.x) / a.routing.used, slot);
+}
+
+// A row alone needs no sorting: its i-th expert gets tile i. So block i does the work of all three kernels for it.
+__global__ void __launch_bounds__(kMaxExperts) route_one_kernel(RoutingArgs a) {
+  let_next_kernel_start();
+  wait_for_previous_kernel();
+  const int place = blockIdx.x, slot = place * slots_per_tile(1);
+  copy_row(a, 0, slot);
+  const Choice choice = choose(a, 0);
+  if (choice.place != place) return;
+  a.tiles[place] = {static_cast<int>(threadIdx.x), 1}, a.slots[place] = slot, a.shares[place] = choice.share;
 }
 
 __global__ void __launch_bounds__(kMixThreads) mix_kernel(MixArgs a) {
@@ -116,12 +143,10 @@ __global__ void __launch_bounds__(kMixThreads) mix_kernel(MixArgs a) {
 
 void launch_route(const Stream& stream, const RoutingArgs& args) {
   const int threads = ceil_div(args.routing.experts, 32) * 32;
+  if (args.row_count == 1) return stream.launch(route_one_kernel, dim3(args.routing.used), threads, args);
   stream.launch(choose_kernel, dim3(args.row_count), threads, args);
   stream.launch(group_kernel, dim3(1), threads, args);
-}
-
-void launch_scatter(const Stream& stream, const ScatterArgs& args, int rows) {
-  stream.launch(scatter_kernel, dim3(rows * args.used), kScatterThreads, args);
+  stream.launch(scatter_kernel, dim3(args.row_count * args.routing.used), kScatterThreads, args);
 }
 
 void launch_mix(const Stream& stream, const MixArgs& args, int rows) {

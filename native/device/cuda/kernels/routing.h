@@ -15,6 +15,8 @@ struct RoutingArgs {
   const StepRow* rows;
   Routing routing;
   int row_count;
+  OperandView from;
+  OperandView to;
 };
 
 // At worst, every expert leaves one tile partly filled.
@@ -23,17 +25,8 @@ constexpr int slot_tile_count(const Routing& routing, int rows) {
   return choices < most ? choices : most;
 }
 
-// Fills all four arrays.
+// Fills the shares, slots and tiles, and copies each row of `from` to its slots in `to`.
 void launch_route(const Stream& stream, const RoutingArgs& args);
-
-// Copies each row of an operand to its slots.
-struct ScatterArgs {
-  OperandView from;
-  OperandView to;
-  const int* slots;
-  int used;
-};
-void launch_scatter(const Stream& stream, const ScatterArgs& args, int rows);
 
 struct MixArgs {
   const float* results;  // [slot][width]

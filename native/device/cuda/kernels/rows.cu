@@ -24,33 +24,17 @@ DEVICE_INLINE void store8(const float (&v)[8], float* to) {
 // Unlike fminf, it keeps a NaN.
 DEVICE_INLINE float at_most(float value, float limit) { return value > limit ? limit : value; }
 
-// A block for each row. A thread keeps its first 8 values in registers, and in a wider row reads the others twice.
-__global__ void __launch_bounds__(kMaxNormThreads) norm_kernel(NormArgs a) {
-  __shared__ float warp_sums[32];
-  let_next_kernel_start();
-  const int lane = threadIdx.x % 32, first = 8 * threadIdx.x, stride = 8 * blockDim.x;
-  const int padded_width = a.output.blocks * kBlock;
-  float gain[8];
-  load8_or_zeros(gain, a.gain, first, a.width);
-  wait_for_previous_kernel();
-
-  const size_t row = static_cast<size_t>(a.picked_rows ? a.picked_rows[blockIdx.x] : blockIdx.x) * a.width;
-  const auto load_sum = [&](float(&x)[8], int at) {
-    load8_or_zeros(x, a.residual + row, at, a.width);
-    if (!a.delta) return;
-    float delta[8];
-    load8_or_zeros(delta, a.delta + row, at, a.width);
-#pragma unroll
-    for (int i = 0; i < 8; i++) x[i] += delta[i];
-  };
-
-  float x[8], squares = 0;
-  load_sum(x, first);
+// 1 / rms of the block's row. `x` has this thread's first 8 values, and `load` gives those of a wider row.
+template <class Load>
+DEVICE_INLINE float inverse_rms(const NormArgs& a, float epsilon, const float (&x)[8], Load load,
+                                float (&warp_sums)[32]) {
+  const int lane = threadIdx.x % 32, stride = 8 * blockDim.x;
+  float squares = 0;
 #pragma unroll
   for (const float value : x) squares = fmaf(value, value, squares);
-  for (int at = first + stride; at < padded_width; at += stride) {
+  for (int at = 8 * threadIdx.x + stride; at < a.output.blocks * kBlock; at += stride) {
     float more[8];
-    load_sum(more, at);
+    load(more, at);
 #pragma unroll
     for (const float value : more) squares = fmaf(value, value, squares);
   }
@@ -58,7 +42,43 @@ __global__ void __launch_bounds__(kMaxNormThreads) norm_kernel(NormArgs a) {
   if (lane == 0) warp_sums[threadIdx.x / 32] = squares;
   __syncthreads();
   squares = warp_sum(lane < static_cast<int>(blockDim.x / 32) ? warp_sums[lane] : 0);
-  const float scale = 1 / sqrtf(squares / static_cast<float>(a.width) + a.epsilon);
+  return 1 / sqrtf(squares / static_cast<float>(a.width) + epsilon);
+}
+
+// A block for each row. A thread keeps its first 8 values in registers, and in a wider row reads the others again.
+template <bool kNormsDelta>
+__global__ void __launch_bounds__(kMaxNormThreads) norm_kernel(NormArgs a) {
+  __shared__ float warp_sums[kNormsDelta ? 2 : 1][32];
+  let_next_kernel_start();
+  const int first = 8 * threadIdx.x, stride = 8 * blockDim.x, padded_width = a.output.blocks * kBlock;
+  float gain[8], delta_gain[8], delta_scale = 1;
+  load8_or_zeros(gain, a.gain, first, a.width);
+  if constexpr (kNormsDelta) load8_or_zeros(delta_gain, a.delta_gain, first, a.width);
+  wait_for_previous_kernel();
+
+  const size_t row = static_cast<size_t>(a.picked_rows ? a.picked_rows[blockIdx.x] : blockIdx.x) * a.width;
+  const auto load_delta = [&](float(&delta)[8], int at) { load8_or_zeros(delta, a.delta + row, at, a.width); };
+  const auto load_sum = [&](float(&x)[8], int at) {
+    load8_or_zeros(x, a.residual + row, at, a.width);
+    if (!kNormsDelta && !a.delta) return;
+    float delta[8];
+    load_delta(delta, at);
+    if constexpr (kNormsDelta) load8_or_zeros(delta_gain, a.delta_gain, at, a.width);
+#pragma unroll
+    for (int i = 0; i < 8; i++) x[i] += kNormsDelta ? delta[i] * (delta_scale * delta_gain[i]) : delta[i];
+  };
+
+  float x[8];
+  if constexpr (kNormsDelta) {
+    float delta[8];
+    load8_or_zeros(x, a.residual + row, first, a.width), load_delta(delta, first);
+    delta_scale = inverse_rms(a, a.delta_epsilon, delta, load_delta, warp_sums[1]);
+#pragma unroll
+    for (int i = 0; i < 8; i++) x[i] += delta[i] * (delta_scale * delta_gain[i]);
+  } else {
+    load_sum(x, first);
+  }
+  const float scale = inverse_rms(a, a.epsilon, x, load_sum, warp_sums[0]);
 
   const bool in_place = !a.output.coarse && !a.output.fine && !a.output.half;
   for (int at = first; at < padded_width; at += stride) {
@@ -112,7 +132,8 @@ __global__ void __launch_bounds__(kCopyThreads) copy_rows_kernel(CopyRowsArgs a)
 }  // namespace
 
 void launch_norm(const Stream& stream, const NormArgs& args, int rows) {
-  stream.launch(norm_kernel, dim3(rows), std::min(32 * args.output.blocks, kMaxNormThreads), args);
+  const auto kernel = args.delta_gain != nullptr ? norm_kernel<true> : norm_kernel<false>;
+  stream.launch(kernel, dim3(rows), std::min(32 * args.output.blocks, kMaxNormThreads), args);
 }
 
 void launch_swiglu(const Stream& stream, const SwigluArgs& args, int rows) {
@@ -128,7 +149,7 @@ void launch_copy_rows(const Stream& stream, const CopyRowsArgs& args, int rows) 
 }
 
 cudaError_t get_kernel_attributes(cudaFuncAttributes& attributes) {
-  return cudaFuncGetAttributes(&attributes, norm_kernel);
+  return cudaFuncGetAttributes(&attributes, swiglu_kernel);
 }
 
 }  // namespace rekindle::cuda

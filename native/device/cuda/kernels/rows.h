@@ -23,7 +23,9 @@ struct NormArgs {
   const int* picked_rows;  // null for all rows, whose residual is then updated
   int width;
   float epsilon;
-  OperandView output;  // with no form, the results replace the residual
+  OperandView output;                 // with no form, the results replace the residual
+  const float* delta_gain = nullptr;  // of a norm that the delta goes through first
+  float delta_epsilon = 0;
 };
 void launch_norm(const Stream& stream, const NormArgs& args, int rows);
 

@@ -8,7 +8,8 @@
 namespace rekindle::cuda {
 namespace {
 
-constexpr int kMaxThreads = 1024;
+constexpr int kMaxThreads = 1024, kMinThreads = 128;
+constexpr int kFewListed = kMinThreads;
 constexpr float kWeightOfPeak = 0x1p40F;
 // The noise spans less than 19.5, so a token this far behind the best one cannot win.
 constexpr float kHopeless = 20;
@@ -54,13 +55,13 @@ DEVICE_INLINE uint64_t block_max(uint64_t value) {
   return across_block(value, [](uint64_t a, uint64_t b) { return larger(a, b); });
 }
 
-// The highest threshold from `floor` to `peak` at which the threads' measures add up to `wanted`, or else `floor`.
-template <class Measure>
-DEVICE_INLINE float bisect(float floor, float peak, uint64_t wanted, Measure measure) {
+// The highest threshold from `floor` to `peak` at which the block finds `enough`, or else `floor`.
+template <class Enough>
+DEVICE_INLINE float bisect(float floor, float peak, Enough enough) {
   uint32_t low = to_ordered(floor), high = to_ordered(peak);
   while (low < high) {
     const uint32_t middle = high - (high - low) / 2;
-    if (block_sum(measure(from_ordered(middle))) >= wanted) {
+    if (enough(from_ordered(middle))) {
       low = middle;
     } else {
       high = middle - 1;
@@ -112,7 +113,7 @@ class Logits {
   // At most the k-th largest logit, and near it: the k-th largest of the threads' own peaks.
   DEVICE_INLINE float bound_on_largest(int k, float floor) const {
     if (k > static_cast<int>(blockDim.x)) return floor;
-    return bisect(floor, peak(), k, [&](float threshold) -> uint64_t { return own_peak_ >= threshold; });
+    return bisect(floor, peak(), [&](float threshold) { return __syncthreads_count(own_peak_ >= threshold) >= k; });
   }
 
   DEVICE_INLINE void make_shortlist(float floor) {
@@ -133,6 +134,31 @@ class Logits {
       const Token token = shortlist_[i];
       if (values_[token] >= floor) visit(values_[token], token);
     }
+  }
+
+  template <class Measure>
+  DEVICE_INLINE uint64_t measure_from(float floor, Measure measure) const {
+    uint64_t total = 0;
+    for_each_listed(floor, [&](float value, Token) { total += measure(value); });
+    return block_sum(total);
+  }
+
+  // The highest threshold at which the listed logits from there up measure `wanted`, or else `floor`.
+  template <class Measure>
+  DEVICE_INLINE float threshold_for(uint64_t wanted, float floor, Measure measure) const {
+    if (listed_ > kFewListed) {
+      return bisect(floor, peak(), [&](float threshold) { return measure_from(threshold, measure) >= wanted; });
+    }
+    // It is one of the logits, so a thread tries each. That takes one round where bisection takes about 25.
+    __shared__ float values[kFewListed];
+    __shared__ uint64_t measures[kFewListed];
+    const bool listed = static_cast<int>(threadIdx.x) < listed_;
+    const float own = listed ? values_[shortlist_[threadIdx.x]] : -INFINITY;
+    if (listed) values[threadIdx.x] = own, measures[threadIdx.x] = measure(own);
+    __syncthreads();
+    uint64_t total = 0;
+    for (int i = 0; listed && i < listed_; i++) total += values[i] >= own ? measures[i] : 0;
+    return value_of(block_max(rank_of(total >= wanted ? fmaxf(own, floor) : floor, 0)));
   }
 
  private:
@@ -175,20 +201,11 @@ DEVICE_INLINE float keep_likely(Logits& logits, const SampleRow& row) {
   }
   logits.make_shortlist(floor);
 
-  const auto count_from = [&](float threshold) {
-    uint64_t count = 0;
-    logits.for_each_listed(threshold, [&](float, Token) { count++; });
-    return count;
-  };
-  const auto weight_from = [&](float threshold) {
-    uint64_t weight = 0;
-    logits.for_each_listed(threshold, [&](float value, Token) { weight += weight_of(value, peak, temperature); });
-    return weight;
-  };
-  if (by_count) floor = bisect(floor, peak, row.top_k, count_from);
+  const auto weight = [&](float value) { return weight_of(value, peak, temperature); };
+  if (by_count) floor = logits.threshold_for(row.top_k, floor, [](float) { return uint64_t{1}; });
   if (!by_weight) return floor;
-  if (by_count) total = block_sum(weight_from(floor));
-  return bisect(floor, peak, static_cast<uint64_t>(static_cast<double>(total) * fmaxf(row.top_p, 0)), weight_from);
+  if (by_count) total = logits.measure_from(floor, weight);
+  return logits.threshold_for(static_cast<uint64_t>(static_cast<double>(total) * fmaxf(row.top_p, 0)), floor, weight);
 }
 
 DEVICE_INLINE Token choose(Logits logits, const SampleRow& row) {
@@ -246,7 +263,7 @@ __global__ void __launch_bounds__(kMaxThreads) sample_kernel(SampleArgs a) {
 }  // namespace
 
 void launch_sample(const Stream& stream, const SampleArgs& args, int rows) {
-  stream.launch(sample_kernel, dim3(rows), args.width > 8 * kMaxThreads ? kMaxThreads : 128, args);
+  stream.launch(sample_kernel, dim3(rows), args.width > 8 * kMaxThreads ? kMaxThreads : kMinThreads, args);
 }
 
 }  // namespace rekindle::cuda

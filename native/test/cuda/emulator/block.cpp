@@ -1,6 +1,7 @@
 #include "test/cuda/emulator/block.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "test/cuda/emulator/card.h"
 
@@ -29,7 +30,10 @@ void Block::start(const Kernel& kernel, dim3 index) {
 }
 
 void Block::finish() {
-  while (release(State::kAtWait) || release(State::kAtBarrier)) run_warps();
+  while (release(State::kAtWait) || release(State::kAtBarrier)) {
+    counted_ = std::exchange(votes_, 0);
+    run_warps();
+  }
 }
 
 bool Block::release(State state) {
@@ -91,6 +95,13 @@ void meet_warp(Collective collective) {
 }
 
 void meet_block() { running->pause(Block::State::kAtBarrier); }
+
+int count_in_block(bool holds) {
+  running->votes_ += holds ? 1 : 0;
+  meet_block();
+  return running->counted_;
+}
+
 void meet_previous_kernel() { running->pause(Block::State::kAtWait); }
 
 // A copy may land at any time up to the wait. So the target is spoiled at once, and filled at the last moment.

@@ -50,6 +50,7 @@ class Block {
   friend LaneSlot& own_slot();
   friend void meet_warp(Collective collective);
   friend void meet_block();
+  friend int count_in_block(bool holds);
   friend void meet_previous_kernel();
   friend void start_copy(uint4* to, const uint4* from);
   friend void land_copies();
@@ -63,12 +64,15 @@ class Block {
   bool reversed_ = false;
   unsigned warp_ = 0;
   unsigned turn_ = 0;  // of the next lane
+  int votes_ = 0;      // at the coming barrier
+  int counted_ = 0;    // at the last one
 };
 
 // For the thread that is running.
 LaneSlot& own_slot();
 void meet_warp(Collective collective);
 void meet_block();
+int count_in_block(bool holds);
 void meet_previous_kernel();
 void start_copy(uint4* to, const uint4* from);
 void land_copies();

@@ -20,6 +20,7 @@ using std::max, std::min;
 
 // NOLINTBEGIN: the names are CUDA's.
 inline void __syncthreads() { emulator::meet_block(); }
+inline int __syncthreads_count(bool holds) { return emulator::count_in_block(holds); }
 inline float __uint_as_float(uint32_t bits) { return std::bit_cast<float>(bits); }
 inline uint32_t __float_as_uint(float value) { return std::bit_cast<uint32_t>(value); }
 inline int __float2int_rn(float value) {
