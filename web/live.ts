@@ -51,7 +51,10 @@ function drawCache({ engine, totals, kv_bytes: budget }: Activity): void {
   write('reuse', percent(totals.cached_tokens, totals.prompt_tokens));
   const { total_pages: total = 0, free_pages: free = 0, cached_pages: cached = 0 } = engine ?? {};
   byId('pages').replaceChildren(meter(cached, total - free - cached, total));
-  write('cache-note', total > 0 ? `${bytes((budget * (total - free)) / total)} of ${bytes(budget)} is in use.` : '');
+  write(
+    'cache-note',
+    total > 0 ? `${bytes((budget * (total - free)) / total)} of ${bytes(budget)} of memory in use` : '',
+  );
 }
 
 function row(turn: RunningTurn | EndedTurn, badge: HTMLElement, ...lines: HTMLElement[]): HTMLElement {

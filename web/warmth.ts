@@ -12,7 +12,7 @@ function causeOf({ reuse_reason: reason, cached_tokens: cached, mismatch_message
     case 'equal':
       return 'The whole prompt was cached. Only its last token was read again.';
     case 'restored':
-      return 'Its earlier turns came back from disk.';
+      return `Its start came back from disk${message === undefined ? '' : `, up to a change in message ${message + 1}`}.`;
     case 'mismatch':
       return `It differs from the nearest cached prompt ${message === undefined ? `after ${tokens(cached)}` : `in message ${message + 1}`}, so it was read from there.`;
     case 'window_evicted':
@@ -22,16 +22,18 @@ function causeOf({ reuse_reason: reason, cached_tokens: cached, mismatch_message
   }
 }
 
-function labelOf({ reuse_reason: reason, cached_tokens: cached }: Timings): string {
+function labelOf({ reuse_reason: reason, cached_tokens: cached, prefill_tokens: read }: Timings): string {
   if (cached === 0) return 'Cold';
   if (reason === 'restored') return 'Restored';
-  return reason === 'exact_prefix' || reason === 'equal' ? 'Warm' : 'Partly warm';
+  if (reason === 'exact_prefix' || reason === 'equal') return 'Warm';
+  return cached > read ? 'Mostly warm' : 'Mostly cold';
 }
 
 export function warmthOf(timings: Timings): { badge: HTMLElement; reused: string; cause: string } {
   const { cached_tokens: cached, prefill_tokens: read } = timings;
+  const label = labelOf(timings);
   return {
-    badge: element('span', { className: cached > 0 ? 'warmth warm' : 'warmth' }, labelOf(timings)),
+    badge: element('span', { className: /cold/i.test(label) ? 'warmth' : 'warmth warm' }, label),
     reused: cached > 0 ? `reused ${count(cached)} of ${tokens(cached + read)}` : `read ${tokens(read)}`,
     cause: causeOf(timings),
   };

@@ -38,6 +38,7 @@ const environment = {
   XDG_STATE_HOME: join(home, 'state'),
   npm_config_prefer_offline: 'true',
   npm_config_audit: 'false',
+  npm_config_loglevel: 'error',
 };
 
 const run = (program: string, args: string[], cwd: string, env = {}) =>
@@ -77,9 +78,14 @@ async function expectToServe(command: string, env = {}) {
     expect(url, log).toBeTruthy();
     // A schema brings in the template's thread and the grammar's too.
     const response_format = { type: 'json_schema', json_schema: { name: 'x', schema: { const: 'installed' } } };
-    const body = JSON.stringify({ messages: [{ role: 'user', content: 'Hello' }], response_format });
+    const body = JSON.stringify({
+      messages: [{ role: 'user', content: 'Hello' }],
+      response_format,
+      reasoning_effort: 'none',
+    });
     const reply = await (await fetch(`${url}/v1/chat/completions`, { method: 'POST', body })).json();
     expect(reply).toMatchObject({ choices: [{ message: { content: expect.stringContaining('"installed"') } }] });
+    for (const path of ['', 'page/main.js', 'page/base.css']) expect((await fetch(`${url}/${path}`)).status).toBe(200);
   } finally {
     child.kill('SIGTERM');
     await exited;
@@ -105,7 +111,8 @@ it('packs all of the engine, and no test, benchmark or build', async () => {
     .trim()
     .split('\n');
   expect(packed).toEqual(expect.arrayContaining(tracked));
-  expect(packed.filter((path) => /(^|\/)test\/|^(dist\/)?bench\/|^build\/|\.(ts|map|stamp)$/.test(path))).toEqual([]);
+  const own = packed.filter((path) => !path.startsWith('node_modules/'));
+  expect(own.filter((path) => /(^|\/)test\/|^(dist\/)?bench\/|^build\/|\.(ts|map|stamp)$/.test(path))).toEqual([]);
 });
 
 const ways = [10, 11].flatMap((version) =>
