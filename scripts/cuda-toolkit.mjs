@@ -123,7 +123,10 @@ export function planCuda({ device = 'auto', env = process.env } = {}) {
   const problem = shortfall(toolkit, architectures) ?? (cards[0] && driverShortfall(toolkit, cards[0]));
   if (problem && wish.mode === 'on') throw new Error(`REKINDLE_CUDA asks for CUDA, but ${problem}`);
   if (problem && device === 'cpu') return without(problem);
-  if (problem) throw new Error(`this machine has a usable GPU, ${cards[0].name}, but ${problem}; or pass --device cpu`);
+  if (problem)
+    throw new Error(
+      `this machine has a usable GPU, ${cards[0].name}, but ${problem}; or set REKINDLE_CUDA=0, or pass --device cpu`,
+    );
   return {
     enabled: true,
     cmakeArgs: [
