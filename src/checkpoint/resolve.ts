@@ -3,8 +3,7 @@ import { basename, join, resolve } from 'node:path';
 import { CheckpointError } from '../../models/error.js';
 import { statIfPresent } from './files.js';
 import { readFolderTemplates } from './folder/templates.js';
-import { HubError } from './hub/client.js';
-import { type HubName, parseHubName, pullEmbeddingModel, pullModel, pullTemplates } from './hub/pull.js';
+import { type HubName, parseHubName } from './hub/name.js';
 import { localModel, refuseForeignFormat, withReader } from './local.js';
 import type { ChatTemplates, ResolvedModel, ResolveOptions, SpecialIds } from './types.js';
 
@@ -23,9 +22,13 @@ function hubNameOf(text: string): HubName | undefined {
   throw new CheckpointError(`${text}: no such file or folder${hint}`);
 }
 
-async function explained(text: string, { signal }: ResolveOptions, pulling: Promise<string>): Promise<string> {
+type Pull = (hub: typeof import('./hub/pull.js')) => Promise<string>;
+
+/** The hub's client loads on first use, because a local model's start waits for this module. */
+async function pulled(text: string, { signal }: ResolveOptions, pull: Pull): Promise<string> {
+  const [hub, { HubError }] = await Promise.all([import('./hub/pull.js'), import('./hub/client.js')]);
   try {
-    return await pulling;
+    return await pull(hub);
   } catch (error) {
     signal?.throwIfAborted();
     // Until the hub has listed the repository, the name may as well be a mistyped path.
@@ -39,13 +42,15 @@ async function explained(text: string, { signal }: ResolveOptions, pulling: Prom
 export async function resolveModel(nameOrPath: string, options: ResolveOptions = {}): Promise<ResolvedModel> {
   const name = hubNameOf(nameOrPath);
   if (!name) return localModel(nameOrPath);
-  return { ...localModel(await explained(nameOrPath, options, pullModel(name, options))), name: nameOrPath };
+  return { ...localModel(await pulled(nameOrPath, options, (hub) => hub.pullModel(name, options))), name: nameOrPath };
 }
 
 /** The chat template of a folder, a GGUF file or a hub repository, without its weights. */
 export async function resolveChatTemplates(nameOrPath: string, options: ResolveOptions = {}): Promise<ChatTemplates> {
   const name = hubNameOf(nameOrPath);
-  const path = name ? await explained(nameOrPath, options, pullTemplates(name.repository, options)) : nameOrPath;
+  const path = name
+    ? await pulled(nameOrPath, options, (hub) => hub.pullTemplates(name.repository, options))
+    : nameOrPath;
   const templates = statIfPresent(path)?.isDirectory()
     ? readFolderTemplates(path)
     : withReader(localModel(path), (reader) => reader.chatTemplates());
@@ -63,7 +68,7 @@ export async function resolveEmbeddingModel(
   const name = hubNameOf(nameOrPath);
   if (!name) return { path: resolve(nameOrPath), name: basename(resolve(nameOrPath)) };
   return {
-    path: await explained(nameOrPath, options, pullEmbeddingModel(name.repository, options)),
+    path: await pulled(nameOrPath, options, (hub) => hub.pullEmbeddingModel(name.repository, options)),
     name: name.repository,
   };
 }

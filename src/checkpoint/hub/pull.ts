@@ -12,11 +12,7 @@ import type { ResolveOptions } from '../types.js';
 import { RepositoryCache } from './cache.js';
 import { HubClient, type HubFile } from './client.js';
 import { downloadBlob } from './download.js';
-
-export interface HubName {
-  repository: string;
-  quant?: string;
-}
+import type { HubName } from './name.js';
 
 interface Revision {
   paths: string[];
@@ -29,11 +25,6 @@ interface Revision {
 const defaultStallSeconds = 60;
 const tokenizerFiles = ['generation_config.json', 'tokenizer.json', 'special_tokens_map.json', ...templateFiles];
 const preprocessorFiles = ['preprocessor_config.json', 'processor_config.json'];
-
-export function parseHubName(text: string): HubName | undefined {
-  const [, repository, quant] = /^(\w[\w.-]{0,95}\/\w[\w.-]{0,95})(?::(\w[\w.-]{0,95}))?$/.exec(text) ?? [];
-  return repository === undefined ? undefined : { repository, quant };
-}
 
 /** `choose` fetches what it needs, and returns the model's path in the repository. */
 async function pull(
