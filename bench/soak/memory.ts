@@ -1,0 +1,47 @@
+/**
+ * The memory of the server and its worker under the soak's load, on Linux.
+ * `node dist/bench/soak/memory.js MODEL [--requests 20000] [--kv-memory 384KiB]`
+ */
+import { readFileSync } from 'node:fs';
+import { parseArgs } from 'node:util';
+import { rekindle } from '../peer/servers.js';
+import { Load } from './load.js';
+
+const CLIENTS = 32;
+const STAGES = 8;
+const SAMPLE_MS = 200;
+
+const { values: flags, positionals } = parseArgs({
+  allowPositionals: true,
+  options: { requests: { type: 'string', default: '20000' }, 'kv-memory': { type: 'string', default: '384KiB' } },
+});
+const [model] = positionals;
+if (!model) throw new Error('name a model');
+
+const read = (pid: number, file: string): string => readFileSync(`/proc/${pid}/${file}`, 'utf8');
+const residentMegabytes = (pid: number): number =>
+  (1024 * Number(/^VmRSS:\s*(\d+)/m.exec(read(pid, 'status'))?.[1])) / 1e6;
+const median = (values: number[]): number => values.toSorted((a, b) => a - b)[values.length >> 1] ?? Number.NaN;
+
+// Small caches are full early, so that what grows after that is a leak.
+const budgets = ['--kv-memory', flags['kv-memory'], '--transcript-memory', '256KiB', '--max-sessions', '4'];
+const server = await rekindle(budgets).start({ model, threads: 1, slots: CLIENTS, context: 0 });
+try {
+  const children = read(server.pid, `task/${server.pid}/children`).trim().split(' ').map(Number);
+  const pids = [server.pid, ...children.filter((pid) => read(pid, 'cmdline').includes('--model_path'))];
+  const load = new Load(server.url);
+  const { tally } = load;
+  await load.learn(180);
+  console.log('requests  server MB  worker MB');
+  for (let stage = 1; stage <= STAGES; stage++) {
+    const samples: number[][] = pids.map(() => []);
+    const timer = setInterval(() => pids.map((pid, index) => samples[index]?.push(residentMegabytes(pid))), SAMPLE_MS);
+    await load.run(CLIENTS, () => tally.sent < (Number(flags.requests) * stage) / STAGES);
+    clearInterval(timer);
+    console.log([tally.sent, ...samples.map(median)].map((value) => value.toFixed(0).padStart(8)).join('   '));
+  }
+  console.log({ ...tally, faults: tally.faults.slice(0, 5) });
+  if (tally.faults.length + tally.unavailable > 0) process.exitCode = 1;
+} finally {
+  await server.stop();
+}
