@@ -1,4 +1,4 @@
-/** Installs the last commit outside the checkout, in every way that docs/install.md names, and serves a model. */
+/** Installs the last commit outside the checkout, and serves a model. REKINDLE_ALL_INSTALLS=1 takes all eight ways. */
 import { execFile, spawn, spawnSync } from 'node:child_process';
 import { once } from 'node:events';
 import { existsSync, mkdirSync, readFileSync, realpathSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
@@ -8,7 +8,7 @@ import { promisify } from 'node:util';
 import { afterAll, afterEach, beforeAll, expect, it } from 'vitest';
 import { packageRoot } from '../../src/paths.js';
 import { scratchFolder } from '../support/server/serve.js';
-import { tinyModel } from '../support/tiny-model.js';
+import { tinyModel, tinyTokens } from '../support/tiny-model.js';
 
 const BUILD_MS = 900_000;
 const scratch = scratchFolder();
@@ -78,11 +78,10 @@ async function expectToServe(command: string, env = {}) {
     expect(url, log).toBeTruthy();
     // A schema brings in the template's thread and the grammar's too.
     const response_format = { type: 'json_schema', json_schema: { name: 'x', schema: { const: 'installed' } } };
-    const body = JSON.stringify({
-      messages: [{ role: 'user', content: 'Hello' }],
-      response_format,
-      reasoning_effort: 'none',
-    });
+    // Random weights would never stop thinking.
+    const logit_bias = Object.fromEntries(['<think>', '<'].map((token) => [tinyTokens.indexOf(token), -100]));
+    const sampling = { temperature: 0, logit_bias, max_tokens: 60 };
+    const body = JSON.stringify({ messages: [{ role: 'user', content: 'Hello' }], response_format, ...sampling });
     const reply = await (await fetch(`${url}/v1/chat/completions`, { method: 'POST', body })).json();
     expect(reply).toMatchObject({ choices: [{ message: { content: expect.stringContaining('"installed"') } }] });
     for (const path of ['', 'page/main.js', 'page/base.css']) expect((await fetch(`${url}/${path}`)).status).toBe(200);
@@ -119,7 +118,10 @@ const ways = [10, 11].flatMap((version) =>
   ['tarball', 'git'].flatMap((source) => ['local', 'global'].map((scope) => [version, source, scope] as const)),
 );
 
-it.each(ways)(
+/** Any two choices meet in one of these four. */
+const pairs = ['10,tarball,local', '10,git,global', '11,tarball,global', '11,git,local'];
+
+it.each(ways.filter((way) => process.env.REKINDLE_ALL_INSTALLS || pairs.includes(way.join())))(
   'npm %i, %s, %s: builds once and serves',
   async (version, source, scope) => {
     const command = await install(version, source, scope);
