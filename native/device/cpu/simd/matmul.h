@@ -5,8 +5,8 @@
 inline constexpr int kTokensPerPass = 256;
 // Weights are asked for this many bytes more than a stretch ahead.
 inline constexpr int kPrefetchMargin = 2048;
-// Up to here it pays to unpack the weights again for each group of tokens, if there are registers for it.
-inline constexpr int kMostPackedTokens = kRegisters == 32 ? 2 * kTokenGroup : 1;
+// Up to here it pays to unpack the weights again for each group of tokens.
+inline constexpr int kMostPackedTokens = kRegisters == 32 ? 2 * kTokenGroup : kTokenGroup;
 
 using Totals = Reals[2];
 
@@ -41,10 +41,12 @@ SIMD_INLINE void add_tokens(Totals* totals, Packed<kType> w, const Input<Format<
     unpacked.fill(w, sub_blocks, ahead);
     return add_unpacked(totals, unpacked, x, tokens, sub_blocks, ahead);
   }
-  int t = 0;
-  if constexpr (kMostPackedTokens > 1) {
-    for (; t + 1 < tokens; t += kTokenGroup) add_packed<kTokenGroup>(totals + t, w, x + t, sub_blocks, ahead);
+  // With short vectors, a group filled up from two tokens would not keep up with the memory.
+  if constexpr (kLanes < 16) {
+    if (tokens == 2) return add_packed<2>(totals, w, x, sub_blocks, ahead);
   }
+  int t = 0;
+  for (; t + 1 < tokens; t += kTokenGroup) add_packed<kTokenGroup>(totals + t, w, x + t, sub_blocks, ahead);
   if (t < tokens) add_packed<1>(totals + t, w, x + t, sub_blocks, ahead);
 }
 
