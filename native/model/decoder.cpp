@@ -43,7 +43,7 @@ Decoder::Decoder(Device& device, const ModelSpec& spec, const BatchLimits& limit
     embedding_gain_->write(0, std::vector(spec.width(), 1.F));
   }
   last_ = device.make_operand(limits.scored_rows, spec.width(), {&head_.matrix->type, 1});
-  if (target != nullptr) context_kv_ = device.make_floats(limits.rows, 2 * spec.kv_heads * spec.head_size);
+  context_kv_ = device.make_floats(limits.rows, 2 * spec.kv_heads * spec.head_size);
 }
 
 const Matrix* Decoder::load_matrix(const MatrixSource& source) {
@@ -109,6 +109,13 @@ void Decoder::attach_kv(const KvPlan& plan, std::vector<PageGroup> groups, int c
   program_ = device_.make_program(shape_.limits, [this] { operations(); });
 }
 
+void Decoder::forward(const Batch& batch) {
+  const bool taps_last = std::ranges::find(taps_, std::ssize(layers_) - 1) != taps_.end();
+  // The last layer's results would go unread. An only layer runs whole, since a GPU allocates in its first attention.
+  only_kv_wanted_ = batch.scored_rows.empty() && !taps_last && layers_.size() > 1;
+  program_->run(batch);
+}
+
 void Decoder::operations() {
   device_.embed(*embedding_, *residual_);
   if (embedding_gain_) device_.normalize(*residual_, *embedding_gain_, epsilon_);
@@ -116,6 +123,7 @@ void Decoder::operations() {
   const Floats *delta = nullptr, *post_gain = nullptr;
   for (const Layer& layer : layers_) {
     norm(post_gain, {*residual_, delta, *layer.attention_gain, epsilon_, *normed_});
+    if (only_kv_wanted_ && &layer == &layers_.back()) return store_kv(layer);
     device_.matmul({layer.qkv, *normed_, *qkv_});
     attention(layer, *qkv_, heads_);
     device_.matmul({layer.output, *attended_, *delta_});
@@ -153,7 +161,7 @@ void Decoder::feed_forward(const Layer& layer) {
 void Decoder::attention(const Layer& layer, Floats& qkv, int heads) {
   device_.attention({qkv, heads, layer.query_gain, layer.key_gain, epsilon_, *rope_, *stores_[layer.kv.group],
                      layer.kv.group, layer.kv.layer, layer.window, *attended_, whole_segments_, layer.rotates,
-                     gates_attention_, layer.sinks});
+                     gates_attention_, heads > 0 ? layer.sinks : nullptr});
 }
 
 const Floats& Decoder::tap(std::vector<int> layers) {
@@ -164,10 +172,12 @@ const Floats& Decoder::tap(std::vector<int> layers) {
 
 void Decoder::store_context(Floats& context, const Floats& gain) {
   device_.norm({context, nullptr, gain, epsilon_, *normed_});
-  for (const Layer& layer : layers_) {
-    device_.matmul({std::span(layer.qkv).subspan(1), *normed_, *context_kv_});
-    attention(layer, *context_kv_, 0);
-  }
+  for (const Layer& layer : layers_) store_kv(layer);
+}
+
+void Decoder::store_kv(const Layer& layer) {
+  device_.matmul({std::span(layer.qkv).subspan(1, 2), *normed_, *context_kv_});
+  attention(layer, *context_kv_, 0);
 }
 
 std::vector<float> Decoder::logits(int row) {

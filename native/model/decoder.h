@@ -18,7 +18,7 @@ class Decoder final : public Network {
 
   [[nodiscard]] const NetworkShape& shape() const override { return shape_; }
   void supply(int first_row, std::span<const float> values) override { supplied_.emplace_back(first_row, values); }
-  void forward(const Batch& batch) override { program_->run(batch); }
+  void forward(const Batch& batch) override;
   std::vector<Sample> sample(std::span<const SampleRequest> requests) override {
     return device_.sample(*logits_, requests);
   }
@@ -50,11 +50,13 @@ class Decoder final : public Network {
   // With a gain, the delta is normed first.
   void norm(const Floats* post_gain, const NormOp& op);
   void attention(const Layer& layer, Floats& qkv, int heads);
+  void store_kv(const Layer& layer);
   void feed_forward(const Layer& layer);
 
   Device& device_;
   NetworkShape shape_;
   int heads_;
+  bool only_kv_wanted_ = false;  // of the batch in hand
   bool whole_segments_;
   bool gates_attention_;
   float epsilon_, post_epsilon_, logit_scale_, logit_cap_;
