@@ -1,0 +1,62 @@
+/**
+ * Draws the speeds that `compare.js --json` found, as multiples of llama.cpp's.
+ * `node dist/bench/peer/plot.js ROWS.jsonl > docs/performance.svg`
+ */
+import { readFileSync } from 'node:fs';
+import type { Row } from './row.js';
+
+const [WIDTH, LEFT, RIGHT, TOP, LINE] = [760, 290, 60, 64, 26];
+const TITLES: Record<string, string> = {
+  decode: 'Decoding',
+  prefill: 'Prefill',
+  clients: 'Eight clients',
+  'deep-decode': 'Decoding behind 4,096',
+  'deep-prefill': 'Prefill behind 4,096',
+};
+
+const file = process.argv[2];
+if (!file) throw new Error('name the file that compare.js wrote');
+const order = (row: Row): number => Object.keys(TITLES).indexOf(row.work);
+const rows = readFileSync(file, 'utf8')
+  .trim()
+  .split('\n')
+  .map((line) => JSON.parse(line) as Row)
+  .filter((row) => order(row) >= 0)
+  .toSorted((a, b) => order(a) - order(b));
+
+const farthest = Math.ceil(Math.max(...rows.flatMap((row) => row.ratios)));
+const bottom = TOP + rows.length * LINE;
+const x = (ratio: number): number => Math.round(LEFT + (ratio / farthest) * (WIDTH - LEFT - RIGHT));
+const text = (left: number, top: number, words: string, anchor = 'start'): string =>
+  `<text x="${left}" y="${top}" text-anchor="${anchor}">${words.replaceAll('&', '&amp;').replaceAll('<', '&lt;')}</text>`;
+
+function tick(ratio: number): string[] {
+  return [
+    `<path d="M${x(ratio)} ${TOP - 4}V${bottom}" stroke="${ratio === 1 ? '#222' : '#ddd'}"/>`,
+    text(x(ratio), bottom + 18, ratio === 1 ? 'llama.cpp' : `${ratio}×`, 'middle'),
+  ];
+}
+
+function bar({ model, work, ratio, ratios }: Row, index: number): string[] {
+  const middle = TOP + index * LINE + LINE / 2;
+  const most = x(Math.max(...ratios));
+  return [
+    text(LEFT - 10, middle + 4, `${TITLES[work]}, ${model.replace(/^[^-]+-/, '').replace('-Instruct-', ' ')}`, 'end'),
+    `<rect x="${LEFT}" y="${middle - 8}" width="${x(ratio) - LEFT}" height="16" fill="#e8833a" opacity="0.85"/>`,
+    `<path d="M${x(Math.min(...ratios))} ${middle}H${most}" stroke="#5c2c08" stroke-width="2"/>`,
+    text(most + 6, middle + 4, ratio.toFixed(2)),
+  ];
+}
+
+console.log(
+  [
+    `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 ${WIDTH} ${bottom + 32}" font-family="sans-serif" font-size="13">`,
+    '<title>The speed of Rekindle over that of llama.cpp</title>',
+    '<rect width="100%" height="100%" fill="#fff"/>',
+    `<g font-size="16" font-weight="bold">${text(16, 26, 'Tokens a second, as a multiple of llama.cpp’s')}</g>`,
+    text(16, 46, 'A bar is the median of alternating rounds, and its line is their range.'),
+    ...Array.from({ length: farthest }, (_, index) => tick(index + 1)).flat(),
+    ...rows.flatMap(bar),
+    '</svg>',
+  ].join('\n'),
+);

@@ -1,0 +1,9 @@
+import type { Comparison } from './alternate.js';
+
+/** A line of the file that `compare.js --json` appends to, and that `plot.js` reads. */
+export interface Row extends Comparison {
+  model: string;
+  work: string;
+  unit: string;
+  bandwidthShare?: number;
+}
