@@ -20,6 +20,10 @@ float* head_of(const AttentionOp& op, const HostFloats& rows, const Segment& seg
   return rows.row(segment.first_row + index / group) + (kv_head * group + index % group) * store_of(op).shape.head_size;
 }
 
+void prefetch(const float* values, int count) {
+  for (int i = 0; i < count; i += 16) __builtin_prefetch(values + i);
+}
+
 template <class Value>
 void spread(const Value* values, int count, Value* out, ptrdiff_t stride) {
   if (stride == 1) {
@@ -105,6 +109,13 @@ void PagedAttention::rotate_and_store(const AttentionOp& op, const Segment& segm
   const int size = store.shape.head_size, group = group_size(op);
   for (int i = first; i < end; i++) {
     const int row = segment.first_row + i, position = segment.position + i, slot = position % kPageTokens;
+    if (i + 2 < end) {
+      // Rows lie too far apart for the hardware to follow.
+      const float* later = host(op.qkv).row(row + 2);
+      prefetch(later + kv_head * group * size, group * size);
+      prefetch(later + (op.heads + kv_head) * size, size);
+      prefetch(later + (op.heads + store.shape.kv_heads + kv_head) * size, size);
+    }
     const auto place = [&](float* head, const Floats* gain) {
       if (gain != nullptr) kernels_.normalize(head, host(*gain).row(0), size, op.epsilon, head);
       if (op.rotates)

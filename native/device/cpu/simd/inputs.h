@@ -12,7 +12,8 @@ struct alignas(32) Input {
     float totals[8];   // kPer32 with a minimum: each sub-block's sum of values
     int16_t sums[16];  // kPer256 with offsets: the sum of the codes under each integer scale
   };
-  // What each dot product starts from, to cancel the bias of the codes. Paired products use the second eight.
+  // What each dot product starts from, to cancel the bias of the codes. Paired products use the second eight,
+  // which with kPer32 are floats, less kRounder.
   int32_t starts[16];
 };
 
@@ -63,7 +64,9 @@ void prepare(const float* values, int columns, std::byte* out, size_t stride) {
     }
     if constexpr (kPaired) {
       for (int s = 0; s < count / 32; s++) {
-        input.starts[8 + s] = (kScheme.offset ? 0 : input.starts[s]) - input_term(input.codes + 32 * s);
+        const int start = (kScheme.offset ? 0 : input.starts[s]) - input_term(input.codes + 32 * s);
+        input.starts[8 + s] =
+            kScheme.scaling == Scaling::kPer32 ? std::bit_cast<int32_t>(static_cast<float>(start) - kRounder) : start;
       }
     }
   }

@@ -114,13 +114,15 @@ SIMD_INLINE void add_block_of_32(Reals (*totals)[2], const Weights& w, const Inp
   constexpr Scheme kScheme = Weights::kScheme;
   Ints sums[kTokens][2] = {};
   if constexpr (Weights::kPaired) {
-    EACH_OUTPUT sums[t][h] = splat_word(&x[t].starts[8 + s]) + w.weight_term(s, h);
+    EACH_OUTPUT sums[t][h] = w.weight_term(s, h);
   } else if constexpr (!kScheme.offset && kScheme.run > 0) {
     EACH_OUTPUT sums[t][h] = splat_word(&x[t].starts[s]);
   }
   add_sub_block(sums, w, x, s, ahead);
   EACH_OUTPUT {
-    totals[t][h] = fma(to_reals(sums[t][h]), w.scale(s, h) * x[t].scales[s], totals[t][h]);
+    const Reals dot =
+        Weights::kPaired ? (Reals)sums[t][h] + (Reals)splat_word(&x[t].starts[8 + s]) : to_reals(sums[t][h]);
+    totals[t][h] = fma(dot, w.scale(s, h) * x[t].scales[s], totals[t][h]);
     if constexpr (kScheme.offset) totals[t][h] = fma(w.offset_scale(s, h), splat(x[t].totals[s]), totals[t][h]);
   }
 }

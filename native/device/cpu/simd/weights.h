@@ -86,7 +86,8 @@ class Unpacked {
   [[nodiscard]] SIMD_INLINE Ints offsets(int pair, int half) const { return offsets_[pair][half]; }
   [[nodiscard]] SIMD_INLINE Reals scale(int s, int half) const { return scales_[s][half]; }
   [[nodiscard]] SIMD_INLINE Reals offset_scale(int s, int half) const { return offset_scales_[s][half]; }
-  // What pairs add to sub-block s, negated. With kPer256, the first stands for the whole stretch.
+  // What pairs add to sub-block s, negated. With kPer256, the first stands for the whole stretch. With kPer32 it
+  // sits in the low bits of kRounder, so that one exact addition both converts the sum and brings in the inputs' term.
   [[nodiscard]] SIMD_INLINE Ints weight_term(int s, int half) const { return weight_terms_[s][half]; }
 
  private:
@@ -101,7 +102,7 @@ class Unpacked {
           const Ints second = vectors_[s][g + 4][half] = shift_codes(from.vector(s, g + 4, half), kSecondShift);
           term = add_byte_dot(term, first, second);
         }
-        weight_terms_[s][half] = -term;
+        weight_terms_[s][half] = kScheme.scaling == Scaling::kPer32 ? (Ints)splat(kRounder) - term : -term;
       }
     } else {
       UNROLLED for (int i = 0; i < kVectorsPer32<kScheme>; i++) {
