@@ -106,6 +106,8 @@ const template = values['chat-template'] ? ['--chat-template', values['chat-temp
 const settings = { tools, max_tokens: 1, temperature: 0, logit_bias: values.model ? {} : { [LETTER_X]: 100 } };
 
 const args = [compiledPath('cli/main.js'), 'serve', model, '--port', '0', '--log-level', 'warn', ...template];
+// Saved KV would carry over from one run to the next.
+args.push('--kv-disk', '0');
 const server = spawn(process.execPath, args, { stdio: ['ignore', 'pipe', 'inherit'] });
 try {
   let url: string | undefined;

@@ -58,6 +58,8 @@ async function start(program: string, args: string[]): Promise<Server> {
 
 export function rekindle(flags: string[] = ['--no-speculate']): Contender {
   const command = [compiledPath('cli/main.js'), 'serve', '--device', 'cpu', '--log-level', 'warn'];
+  // Saved KV would make a second run's prompts warm.
+  command.push('--kv-disk', '0');
   return {
     name: ['rekindle', ...flags].join(' '),
     start: ({ model, threads }) => start(process.execPath, [...command, model, '--threads', `${threads}`, ...flags]),

@@ -263,6 +263,10 @@ RuntimeOptions to_runtime_options(const Napi::Value& value) {
   field["draftLength"].read_limit(options.engine.drafts.fixed_length);
   if (field["draft"].present()) options.load.draft = to_draft(field["draft"]);
   if (field["tower"].present()) options.load.tower = to_tower(field["tower"]);
+  if (const Field disk = field["disk"]; disk.present()) {
+    options.disk = DiskOptions{disk["folder"].as<std::string>(), disk["identity"].as<std::string>()};
+    if (disk["bytes"].present()) options.disk->bytes = std::max<int64_t>(0, disk["bytes"].as<int64_t>());
+  }
   return options;
 }
 

@@ -80,6 +80,7 @@ void fill(Napi::Object& object, const FinishEvent& event) {
   if (!event.error.empty()) object["error"] = event.error;
   if (event.stop_token >= 0) object["stopToken"] = event.stop_token;
   object["cachedTokens"] = event.cached_tokens;
+  object["restoredTokens"] = event.restored_tokens;
   object["matchedTokens"] = event.matched_tokens;
   object["reuse"] = kReasons[static_cast<size_t>(event.reuse)];
   object["queueMs"] = event.queue_ms;
@@ -96,6 +97,23 @@ void fill(Napi::Object& object, const FinishEvent& event) {
 void fill(Napi::Object& object, const FatalEvent& event) {
   object["kind"] = "fatal";
   object["error"] = event.error;
+}
+
+void fill(Napi::Object& object, const WarningEvent& event) {
+  object["kind"] = "warning";
+  object["warning"] = event.warning;
+}
+
+Napi::Object from_disk(Napi::Env env, const DiskStats& stats) {
+  Napi::Object object = Napi::Object::New(env);
+  object["bytes"] = stats.bytes;
+  object["budgetBytes"] = stats.budget_bytes;
+  object["savedPages"] = stats.saved_pages;
+  object["restoredPages"] = stats.restored_pages;
+  object["setAsideFiles"] = stats.set_aside_files;
+  object["skippedPages"] = stats.skipped_pages;
+  object["saving"] = stats.saving;
+  return object;
 }
 
 }  // namespace
@@ -132,6 +150,7 @@ Napi::Value from_stats(Napi::Env env, const EngineStats& stats) {
   object["steps"] = stats.steps;
   object["preemptions"] = stats.preemptions;
   object["encodedPictures"] = stats.encoded_pictures;
+  if (stats.disk) object["disk"] = from_disk(env, *stats.disk);
   object["heldPages"] = stats.held_pages;
   object["heartbeats"] = heartbeats.load();
   return object;

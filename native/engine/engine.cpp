@@ -56,6 +56,23 @@ void Engine::provide_masks(RequestId id, std::vector<Mask> masks) {
   masks_.put(id, std::move(masks));
 }
 
+void Engine::open_disk(const DiskOptions& options) {
+  if (!options_.warm_resume) return;
+  disk_ = std::make_unique<DiskCache>(cache_, network_, options);
+  scheduler_.restore_with(disk_->restorer);
+}
+
+bool Engine::wants_to_save() const {
+  return disk_ && scheduler_.running() + scheduler_.waiting() == 0 && disk_->saver.has_work();
+}
+
+std::vector<Event> Engine::take_events() {
+  if (disk_) {
+    for (std::string& line : disk_->folder.take_warnings()) events_.emplace_back(WarningEvent{std::move(line)});
+  }
+  return std::exchange(events_, {});
+}
+
 void Engine::submit(Request request, Clock::time_point arrived) {
   if (request.constrained) masks_.open(request.id);
   scheduler_.add(std::make_unique<Sequence>(std::move(request), network_.shape().limits.context, arrived));
@@ -71,6 +88,7 @@ void Engine::forget_session(const std::string& name) {
   if (name.empty()) return;
   cache_.forget(session_id(name));
   drafts_.forget(session_id(name));
+  if (disk_) disk_->writer.forget(session_id(name));
 }
 
 void Engine::fail_all(const std::string& error) {
@@ -87,7 +105,8 @@ bool Engine::step(const std::function<void()>& on_mask_events) {
   const Clock::time_point start = Clock::now();
   if (!plan.empty()) run(plan, on_mask_events);
   // The tower gets as much time as the others took.
-  const bool busy = pictures_.advance(scheduler_.sequences(), Clock::now() - start, events_) || !plan.empty();
+  const bool busy = pictures_.advance(scheduler_.sequences(), Clock::now() - start, events_) || !plan.empty() ||
+                    scheduler_.used_disk();
   if (busy) steps_++;
   return busy;
 }
@@ -263,6 +282,7 @@ EngineStats Engine::stats() const {
     stats.cached_pages += pool.cached_pages();
     stats.held_pages += pool.held_pages();
   }
+  if (disk_) stats.disk = disk_->stats();
   return stats;
 }
 

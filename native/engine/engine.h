@@ -2,6 +2,7 @@
 #pragma once
 #include <vector>
 
+#include "engine/disk/disk_cache.h"
 #include "engine/draft/controller.h"
 #include "engine/mask_inbox.h"
 #include "engine/picture_queue.h"
@@ -33,6 +34,13 @@ class Engine {
   void validate(const Request& request) const;
   void provide_masks(RequestId id, std::vector<Mask> masks);
 
+  // Saves and restores KV from now on. It must come before the first request.
+  void open_disk(const DiskOptions& options);
+  // No request is there, and not all that was used is on disk.
+  [[nodiscard]] bool wants_to_save() const;
+  // Takes a few milliseconds.
+  void save_some() { disk_->saver.work(); }
+
   void submit(Request request, Clock::time_point arrived = Clock::now());
   void cancel(RequestId id);
   void provide_pixels(RequestId id, int picture, std::vector<uint8_t> pixels) {
@@ -44,7 +52,7 @@ class Engine {
   bool step(const std::function<void()>& on_mask_events = {});
   void fail_all(const std::string& error);
 
-  std::vector<Event> take_events() { return std::exchange(events_, {}); }
+  std::vector<Event> take_events();
   [[nodiscard]] EngineStats stats() const;
 
  private:
@@ -61,6 +69,7 @@ class Engine {
   Network& network_;
   const EngineOptions options_;
   KvCache cache_;
+  std::unique_ptr<DiskCache> disk_;  // may be null
   Scheduler scheduler_;
   DraftController drafts_;
   MaskInbox masks_;

@@ -6,6 +6,11 @@ namespace rekindle {
 
 namespace {
 
+// An agent's next request often follows at once, and should have the machine to itself.
+constexpr std::chrono::milliseconds kIdleBeforeSaving{500};
+// Within the supervisor's default for the time to stop.
+constexpr std::chrono::seconds kSavingAtExit{20};
+
 // A delivery costs the two Node processes over a millisecond. If they have no CPU of their own, the engine waits.
 std::chrono::milliseconds bundle_time(const OpenedDevice& opened) {
   return std::chrono::milliseconds(opened.takes_every_cpu ? 100 : 25);
@@ -70,39 +75,70 @@ void EngineThread::run() {
   }
   report(true);
   callbacks_.loaded(std::nullopt);
-  for (bool busy = false; run_commands(!busy);) {
+  use_device([this] { runtime_->open_disk(); });
+  report(true);
+  for (bool busy = false;; report(!busy)) {
+    if (!busy) wait_for_commands();
+    if (!run_commands()) break;
     report(false);
     busy = step();
-    report(!busy);
   }
+  save_at_exit();
   // A device is freed by the thread that drove it.
   runtime_.reset();
 }
 
-bool EngineThread::run_commands(bool wait) {
+void EngineThread::wait_for_commands() {
+  const auto has_news = [this] { return stopping_ || !commands_.empty(); };
+  const auto stays_quiet = [&](std::chrono::milliseconds time) {
+    std::unique_lock lock(mutex_);
+    return time.count() == 0 ? !has_news() : !posted_.wait_for(lock, time, has_news);
+  };
+  for (auto time = kIdleBeforeSaving; wants_to_save() && stays_quiet(time); time = {}) {
+    use_device([this] { runtime_->engine.save_some(); });
+    report(true);
+  }
+  // The writer may have ended since the last report.
+  report(true);
   std::unique_lock lock(mutex_);
-  if (wait) posted_.wait(lock, [&] { return stopping_ || !commands_.empty(); });
-  if (stopping_) return false;
+  posted_.wait(lock, has_news);
+}
+
+// Also the last ones, since a session that was deleted must not be saved.
+bool EngineThread::run_commands() {
+  std::unique_lock lock(mutex_);
+  const bool goes_on = !stopping_;
   const std::vector<Command> commands = std::exchange(commands_, {});
   lock.unlock();
   for (const Command& command : commands) command(runtime_->engine);
-  return true;
+  return goes_on;
+}
+
+void EngineThread::save_at_exit() {
+  runtime_->engine.fail_all("the engine is closing");
+  for (const Clock::time_point until = Clock::now() + kSavingAtExit; wants_to_save() && Clock::now() < until;)
+    use_device([this] { runtime_->engine.save_some(); });
 }
 
 bool EngineThread::step() {
+  bool busy = false;
   if (failure_) {
     runtime_->engine.fail_all(*failure_);
-    return false;
+  } else {
+    use_device([&] { busy = runtime_->engine.step([this] { report(true); }); });
   }
+  return busy;
+}
+
+void EngineThread::use_device(const std::function<void()>& work) {
   try {
-    return runtime_->engine.step([this] { report(true); });
+    work();
   } catch (const std::exception& error) {
     // Nothing that the device holds can be trusted any more.
     failure_ = error.what();
     runtime_->engine.fail_all(*failure_);
     report(false);
     held_.emplace_back(FatalEvent{*failure_});
-    return false;
   }
 }
 

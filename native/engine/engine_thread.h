@@ -22,6 +22,7 @@ class EngineThread {
   explicit EngineThread(Callbacks callbacks) : callbacks_(std::move(callbacks)), thread_([this] { run(); }) {}
   EngineThread(const EngineThread&) = delete;
   EngineThread& operator=(const EngineThread&) = delete;
+  // Waits while unsaved KV goes to disk, for a limited time.
   ~EngineThread();
 
   // Only for what never changes after loading.
@@ -39,8 +40,12 @@ class EngineThread {
 
   void post(Command command);
   void run();
-  bool run_commands(bool wait);
+  void wait_for_commands();
+  bool run_commands();
   bool step();
+  void use_device(const std::function<void()>& work);
+  [[nodiscard]] bool wants_to_save() const { return !failure_ && runtime_->engine.wants_to_save(); }
+  void save_at_exit();
   void report(bool everything);
 
   Callbacks callbacks_;

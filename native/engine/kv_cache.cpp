@@ -179,6 +179,63 @@ void KvCache::release(KvLease& lease, std::span<const Token> tokens) {
   drop_pages(lease);
 }
 
+void KvCache::anchor(KvLease& lease, std::span<PrefixNode* const> nodes) {
+  lease.tables.assign(groups_.size(), {});
+  for (const PrefixNode* node : nodes) pools_[0].hold(lease.tables[0].emplace_back(node->pages[0]));
+  move_to(lease, nodes.empty() ? tree_.root() : nodes.back());
+}
+
+size_t KvCache::page_bytes(int group) const {
+  return network_.page_bytes(group) + (twins(group) != nullptr ? twins(group)->page_bytes(0) : 0);
+}
+
+void KvCache::read_page(int group, PageId page, std::byte* out) {
+  network_.read_page(group, page, out);
+  if (Network* draft = twins(group)) draft->read_page(0, page, out + network_.page_bytes(0));
+}
+
+int KvCache::draft_slots(const PrefixNode& node) const {
+  return twins(0) == nullptr ? 0 : std::min(follower_->slots_held(node.pages[0]), static_cast<int>(node.tokens.size()));
+}
+
+PageId KvCache::allocate_with(int group, const ForeignPage& page) {
+  const PageId id = allocate(group);
+  if (id == kNoPage) return id;
+  network_.write_page(group, id, page.groups[group]);
+  if (Network* draft = twins(group)) {
+    draft->write_page(0, id, page.groups[0] + network_.page_bytes(0));
+    follower_->page_restored(id, page.draft_slots);
+  }
+  return id;
+}
+
+bool KvCache::adopt(KvLease& lease, PrefixNode* node, const ForeignPage& page) {
+  const int groups = static_cast<int>(groups_.size());
+  std::vector<PageId> fresh(groups, kNoPage);
+  bool has_room = true;
+  for (int group = 0; group < groups && has_room; group++) {
+    if (page.groups[group] == nullptr || (node != nullptr && node->pages[group] != kNoPage)) continue;
+    fresh[group] = allocate_with(group, page);
+    has_room = fresh[group] != kNoPage;
+  }
+  if (has_room && node != nullptr) {
+    tree_.add_windows(node, fresh);
+  } else if (has_room) {
+    node = tree_.insert(lease.node, page.tokens, fresh, true, page.owner);
+    if (page.tokens.size() == kPageTokens) move_to(lease, node);
+  }
+  // Another sequence may have cached the same page meanwhile, and then that one stays.
+  for (int group = 0; group < groups; group++) {
+    if (has_room && page.groups[group] != nullptr && node->pages[group] != kNoPage) {
+      lease.tables[group].resize(page.index + 1, kNoPage);
+      pools_[group].hold(lease.tables[group].back() = node->pages[group]);
+      if (node->pages[group] == fresh[group]) node->set_saved(group, true);
+    }
+    if (fresh[group] != kNoPage) pools_[group].release(fresh[group]);
+  }
+  return has_room;
+}
+
 void KvCache::drop_pages(KvLease& lease) {
   for (size_t group = 0; group < groups_.size(); group++) {
     for (const PageId page : lease.tables[group]) {

@@ -23,6 +23,15 @@ struct CacheMatch {
   ReuseReason reason = ReuseReason::kNew;
 };
 
+// A page that was not computed in this run.
+struct ForeignPage {
+  int index;
+  std::span<const Token> tokens;
+  SessionId owner;
+  int draft_slots;
+  std::vector<const std::byte*> groups;  // as `read_page` gave them, or null
+};
+
 // Keeps KV of its own under the page ids of group 0.
 class PageFollower {
  public:
@@ -34,6 +43,12 @@ class PageFollower {
   // What the page held is of no use any more.
   virtual void page_taken(PageId /*page*/) {}
   virtual void page_copied(PageId /*from*/, PageId /*to*/, int /*slots*/) {}
+
+  // The network whose first group holds that KV, if there is any.
+  [[nodiscard]] virtual Network* twins() const { return nullptr; }
+  // How many positions of a page its twin holds, of those that the target has computed.
+  [[nodiscard]] virtual int slots_held(PageId /*page*/) const { return kPageTokens; }
+  virtual void page_restored(PageId /*page*/, int /*slots*/) {}
 };
 
 class KvCache {
@@ -56,6 +71,20 @@ class KvCache {
   // `tokens` are those of the last `advance`.
   void release(KvLease& lease, std::span<const Token> tokens);
 
+  // Takes a sequence's pages from it, with nothing published.
+  void drop_pages(KvLease& lease);
+
+  // Starts a lease that computes nothing, and holds these first pages of a path while others are restored behind them.
+  void anchor(KvLease& lease, std::span<PrefixNode* const> nodes);
+  // Caches the page and holds it: as windows of an anchored `node`, or else behind the lease's last. False without
+  // room.
+  bool adopt(KvLease& lease, PrefixNode* node, const ForeignPage& page);
+  // A page of group 0 is followed by its twin.
+  [[nodiscard]] size_t page_bytes(int group) const;
+  void read_page(int group, PageId page, std::byte* out);
+  [[nodiscard]] int draft_slots(const PrefixNode& node) const;
+  [[nodiscard]] PrefixTree& tree() { return tree_; }
+
   void forget(SessionId session) { tree_.forget(session); }
   [[nodiscard]] bool warm_resume() const { return warm_resume_; }
   [[nodiscard]] int sessions() const { return tree_.sessions(); }
@@ -63,7 +92,10 @@ class KvCache {
 
  private:
   PageId allocate(size_t group);
-  void drop_pages(KvLease& lease);
+  [[nodiscard]] Network* twins(int group) const {
+    return group == 0 && follower_ != nullptr ? follower_->twins() : nullptr;
+  }
+  PageId allocate_with(int group, const ForeignPage& page);
   [[nodiscard]] int first_page(size_t group, int position) const;
   [[nodiscard]] bool is_kept(const KvLease& lease, int page) const;
   PrefixNode* publish(KvLease& lease, std::span<const Token> tokens, int page, bool keep_windows);

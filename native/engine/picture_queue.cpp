@@ -73,7 +73,7 @@ bool PictureQueue::advance(std::span<Sequence* const> sequences, Clock::duration
   for (Sequence* sequence : sequences) {
     const std::vector<Picture>& pictures = sequence->request.pictures;
     std::vector<PictureRows>& held = sequence->picture_rows;
-    const bool runs = !sequence->lease.tables.empty();
+    const bool runs = !sequence->lease.tables.empty() && !sequence->restoring;
     const size_t first = runs ? sequence->first_unread_picture() : pictures.size();
     std::fill_n(held.begin(), first, nullptr);
     for (size_t index = first; index < pictures.size(); index++) {

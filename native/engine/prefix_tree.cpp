@@ -60,6 +60,7 @@ PrefixNode* PrefixTree::insert(PrefixNode* parent, std::span<const Token> tokens
     node = &nodes_.emplace_front(
         PrefixNode{parent, {tokens.begin(), tokens.end()}, std::vector(pages.size(), kNoPage), {}, user});
     node->place = nodes_.begin();
+    node->key = page_key(parent->key, tokens);
     node->pages[0] = pages[0];
     pools_[0].cache(pages[0]);
     parent->children.push_back(node);
@@ -92,6 +93,7 @@ void PrefixTree::touch(PrefixNode* node, SessionId user) {
 }
 
 void PrefixTree::remove_leaf(PrefixNode* leaf, PrefixNode* heir) {
+  clock_++;
   for (Session& session : sessions_) {
     if (session.tip == leaf) session.tip = heir;
   }
@@ -117,6 +119,10 @@ bool PrefixTree::evict(size_t group) {
     if (can_go && (victim == nullptr || rank(node) < rank(victim))) victim = node;
   }
   if (victim == nullptr) return false;
+  clock_++;
+  for (size_t lost = pools_.size(); on_evict && lost-- > 0;) {
+    if ((group == 0 || lost == group) && victim->pages[lost] != kNoPage) on_evict(*victim, static_cast<int>(lost));
+  }
   if (group == 0) {
     remove_leaf(victim, victim->parent);
   } else {
@@ -124,6 +130,16 @@ bool PrefixTree::evict(size_t group) {
     if (page_count(victim->pages) == 1) with_windows_.erase(victim);
   }
   return true;
+}
+
+std::vector<PrefixNode*> PrefixTree::used_since(uint64_t clock) {
+  const auto last_use = [](const PrefixNode* node) { return std::max(node->used, node->windows_used); };
+  std::vector<PrefixNode*> used;
+  for (PrefixNode& node : nodes_) {
+    if (last_use(&node) > clock) used.push_back(&node);
+  }
+  std::ranges::sort(used, std::greater(), last_use);
+  return used;
 }
 
 void PrefixTree::pin(SessionId session, PrefixNode* tip) {

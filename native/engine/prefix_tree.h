@@ -1,11 +1,13 @@
 // The token sequences whose KV is cached, a page to a node, and the order in which they give way.
 #pragma once
 #include <algorithm>
+#include <functional>
 #include <list>
 #include <span>
 #include <unordered_set>
 #include <vector>
 
+#include "engine/digest.h"
 #include "engine/page_pool.h"
 
 namespace rekindle {
@@ -29,6 +31,13 @@ struct PrefixNode {
   uint64_t used = 0;
   uint64_t windows_used = 0;
   std::list<PrefixNode>::iterator place;
+  Digest key{};
+  uint64_t saved = 0;  // a bit for each of the first groups, whose page is believed to be on disk
+
+  [[nodiscard]] bool is_saved(int group) const { return group < 64 && (saved >> group & 1) != 0; }
+  void set_saved(int group, bool is) {
+    if (group < 64 && is != is_saved(group)) saved ^= uint64_t{1} << group;
+  }
 };
 
 class PrefixTree {
@@ -56,6 +65,13 @@ class PrefixTree {
   // Gives up one page of the group, or a leaf that is in its way: unpinned ones first, then the least recently used.
   // False if running sequences hold all that is left.
   bool evict(size_t group);
+  // Called for each page that `evict` is about to give up.
+  std::function<void(PrefixNode& node, int group)> on_evict;
+
+  // It moves with every use, and with every loss of a page.
+  [[nodiscard]] uint64_t clock() const { return clock_; }
+  // The most recently used first.
+  std::vector<PrefixNode*> used_since(uint64_t clock);
 
   // One session more than the limit unpins the least recently used.
   void pin(SessionId session, PrefixNode* tip);

@@ -2,6 +2,7 @@
 #pragma once
 #include <array>
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 #include <variant>
@@ -94,6 +95,7 @@ struct FinishEvent {
   std::string error;
   Token stop_token = -1;
   int cached_tokens = 0;
+  int restored_tokens = 0;
   int matched_tokens = 0;
   ReuseReason reuse = ReuseReason::kNew;
   double queue_ms = 0;
@@ -109,7 +111,21 @@ struct FatalEvent {
   std::string error;
 };
 
-using Event = std::variant<TokensEvent, MaskEvent, PixelsEvent, FinishEvent, FatalEvent>;
+struct WarningEvent {
+  std::string warning;
+};
+
+using Event = std::variant<TokensEvent, MaskEvent, PixelsEvent, FinishEvent, FatalEvent, WarningEvent>;
+
+struct DiskStats {
+  size_t bytes = 0;
+  size_t budget_bytes = 0;
+  int64_t saved_pages = 0;
+  int64_t restored_pages = 0;
+  int64_t set_aside_files = 0;
+  int64_t skipped_pages = 0;
+  bool saving = false;
+};
 
 struct EngineStats {
   int waiting = 0;
@@ -122,6 +138,7 @@ struct EngineStats {
   int64_t steps = 0;
   int64_t preemptions = 0;
   int64_t encoded_pictures = 0;
+  std::optional<DiskStats> disk{};
 };
 
 }  // namespace rekindle

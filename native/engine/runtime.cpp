@@ -26,13 +26,28 @@ EngineOptions with_chunks(EngineOptions options, const Device& device, int chunk
   return options;
 }
 
+std::optional<DiskOptions> on_device(const RuntimeOptions& options, const Device& device) {
+  std::optional<DiskOptions> disk = options.disk;
+  if (!disk) return disk;
+  // A CPU's description ends in its number of threads, which changes no bit.
+  const std::string description = device.description();
+  const size_t end = device.has_own_memory() ? std::string::npos : description.rfind(", ");
+  disk->identity.append(description, 0, end).append(std::to_string(static_cast<int>(options.load.kv_type)));
+  return disk;
+}
+
 }  // namespace
 
 Runtime::Runtime(OpenedDevice device, const ModelSpec& spec, const RuntimeOptions& options)
-    : opened(std::move(device)),
+    : disk(on_device(options, *device.device)),
+      opened(std::move(device)),
       model(load_model(*opened.device, spec, options.load)),
       drafter(drafter_for(model, options)),
       engine(*model.network, with_chunks(options.engine, *opened.device, model.chunk_tokens), drafter.get(),
              model.tower.get()) {}
+
+void Runtime::open_disk() {
+  if (disk) engine.open_disk(*disk);
+}
 
 }  // namespace rekindle

@@ -10,12 +10,17 @@ struct RuntimeOptions {
   DeviceOptions device;
   LoadOptions load;
   EngineOptions engine;  // its chunks follow from the device and `load`
+  std::optional<DiskOptions> disk{};
 };
 
 struct Runtime {
   Runtime(const ModelSpec& spec, const RuntimeOptions& options) : Runtime(open_device(options.device), spec, options) {}
   Runtime(OpenedDevice device, const ModelSpec& spec, const RuntimeOptions& options);
 
+  // Apart from loading, because it runs the model once, which a start need not wait for.
+  void open_disk();
+
+  std::optional<DiskOptions> disk;
   OpenedDevice opened;
   LoadedModel model;
   std::unique_ptr<Drafter> drafter;  // may be null

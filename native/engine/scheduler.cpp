@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "engine/disk/restorer.h"
+
 namespace rekindle {
 
 // Computing fewer tokens twice costs less than waiting a step for them.
@@ -21,6 +23,7 @@ std::unique_ptr<Sequence> Scheduler::remove(const Sequence& sequence) {
       std::find_if(queue.begin(), queue.end(), [&](const auto& other) { return other.get() == &sequence; });
   std::unique_ptr<Sequence> removed = std::move(*place);
   queue.erase(place);
+  if (removed->restoring) restorer_->end(*removed);
   cache_.release(removed->lease, removed->first_tokens(removed->lease.computed));
   return removed;
 }
@@ -50,15 +53,48 @@ void Scheduler::admit() {
     int promised = 0;
     for (const auto& other : running_) promised += KvCache::shortfall(other->lease, other->length() + 1);
     if (!running_.empty() && !cache_.has_room(match, sequence.length() + 1, promised)) return;
-    if (!cache_.resume(sequence.lease, match)) return;
     if (!sequence.started) {
       sequence.started = Clock::now();
-      sequence.report.cached_tokens = match.resume;
-      sequence.report.matched_tokens = match.path.matched;
-      sequence.report.reuse = match.reason;
+      sequence.in_memory = match.resume;
     }
+    const bool restores = restorer_ != nullptr && !sequence.has_tried_disk && restorer_->begin(sequence, match);
+    if (!restores && !resume(sequence, match)) return;
     running_.push_back(std::move(*next));
     next = waiting_.erase(next);
+  }
+}
+
+bool Scheduler::resume(Sequence& sequence, const CacheMatch& match) {
+  if (!cache_.resume(sequence.lease, match)) return false;
+  sequence.has_tried_disk = false;
+  if (const std::optional<int> in_memory = std::exchange(sequence.in_memory, std::nullopt)) {
+    FinishEvent& report = sequence.report;
+    report.cached_tokens = match.resume;
+    report.restored_tokens = sequence.got_saved_pages ? std::max(0, match.resume - *in_memory) : 0;
+    report.matched_tokens = match.path.matched;
+    report.reuse = match.reason;
+  }
+  return true;
+}
+
+// Restored pages are in the cache like any others, so the cache alone decides where a sequence goes on.
+void Scheduler::restore() {
+  std::vector<Sequence*> restoring;
+  bool alone = true;
+  for (const auto& sequence : running_) {
+    if (sequence->restoring) restoring.push_back(sequence.get());
+    alone &= sequence->restoring;
+  }
+  used_disk_ = !restoring.empty();
+  if (!used_disk_) return;
+  for (Sequence* sequence : restorer_->advance(restoring, alone)) {
+    restorer_->end(*sequence);
+    cache_.drop_pages(sequence->lease);
+    sequence->has_tried_disk = true;
+    if (resume(*sequence, cache_.find(sequence->tokens, sequence->next_scored))) continue;
+    const auto place = std::ranges::find(running_, sequence, &std::unique_ptr<Sequence>::get);
+    waiting_.push_front(std::move(*place));
+    running_.erase(place);
   }
 }
 
@@ -97,6 +133,7 @@ void Scheduler::preempt_youngest() {
 
 std::vector<Work> Scheduler::plan() {
   admit();
+  restore();
   for (;; preempt_youngest()) {
     std::vector<Work> shares = share_rows();
     std::erase_if(shares, [](const Work& work) { return work.rows == 0; });

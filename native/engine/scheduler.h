@@ -16,6 +16,8 @@ struct Work {
   std::vector<Token> guesses{};
 };
 
+class Restorer;
+
 struct ChunkSizes {
   int alone;
   int beside_streams;  // smaller, since every stream pauses for the chunk
@@ -26,9 +28,12 @@ class Scheduler {
   Scheduler(KvCache& cache, const BatchLimits& limits, ChunkSizes chunks)
       : cache_(cache), limits_(limits), chunks_(chunks) {}
 
+  void restore_with(Restorer& restorer) { restorer_ = &restorer; }
   void add(std::unique_ptr<Sequence> sequence) { waiting_.push_back(std::move(sequence)); }
   // Every piece of work has its pages.
   std::vector<Work> plan();
+  // The last plan had sequences that waited for the disk, so the next may differ with no other news.
+  [[nodiscard]] bool used_disk() const { return used_disk_; }
   // Its pages go back to the cache.
   std::unique_ptr<Sequence> remove(const Sequence& sequence);
 
@@ -40,11 +45,15 @@ class Scheduler {
 
  private:
   void admit();
+  bool resume(Sequence& sequence, const CacheMatch& match);
+  void restore();
   bool should_wait_for_prefix(const Sequence& sequence, int resume);
   [[nodiscard]] std::vector<Work> share_rows() const;
   void preempt_youngest();
 
   KvCache& cache_;
+  Restorer* restorer_ = nullptr;
+  bool used_disk_ = false;
   BatchLimits limits_;
   ChunkSizes chunks_;
   std::deque<std::unique_ptr<Sequence>> waiting_;

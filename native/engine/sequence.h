@@ -1,7 +1,7 @@
 // One request, from its arrival to its end. Nothing in it is used again for another.
 #pragma once
 #include <chrono>
-#include <functional>
+#include <cstring>
 #include <optional>
 
 #include "engine/draft/acceptance.h"
@@ -12,8 +12,12 @@ namespace rekindle {
 
 using Clock = std::chrono::steady_clock;
 
+// Saved pages name their session by it.
 inline SessionId session_id(const std::string& name) {
-  return name.empty() ? kNoSession : std::hash<std::string>()(name) | 1;
+  if (name.empty()) return kNoSession;
+  SessionId id = 0;
+  std::memcpy(&id, digest_of(name).data(), sizeof id);
+  return id | 1;
 }
 
 struct Sequence {
@@ -53,8 +57,9 @@ struct Sequence {
     while (index < picture_rows.size() && picture_rows[index]) index++;
     return index;
   }
-  // Those of the pending positions that wait for no picture.
+  // Those of the pending positions that wait for no picture, and not for the disk.
   [[nodiscard]] int ready() const {
+    if (restoring) return 0;
     const size_t missing = first_missing_picture();
     return missing < picture_rows.size() ? std::max(0, request.pictures[missing].position - lease.computed) : pending();
   }
@@ -74,6 +79,10 @@ struct Sequence {
   KvLease lease;
   // The first position whose logits are still wanted. No KV from there on is taken from the cache.
   int next_scored;
+  bool restoring = false;  // it runs, but waits for saved pages
+  bool got_saved_pages = false;
+  bool has_tried_disk = false;   // since it last lost its pages
+  std::optional<int> in_memory;  // the tokens that were cached at its start; cleared once its reuse is reported
 
   int grammar_length = prompt_length();  // the tokens that the grammar has been told of end here
   bool masks_asked = false;

@@ -24,6 +24,9 @@ class Decoder final : public Network {
   }
   std::vector<float> logits(int row) override;
   void copy_page(int group, PageId from, PageId to) override { stores_[group]->copy_page(from, to); }
+  [[nodiscard]] size_t page_bytes(int group) const override { return stores_[group]->page_bytes(); }
+  void read_page(int group, PageId page, std::byte* out) override { stores_[group]->read_page(page, out); }
+  void write_page(int group, PageId page, const std::byte* bytes) override { stores_[group]->write_page(page, bytes); }
 
   // The rest is for block drafts. The decoder owns what it loads.
   const Matrix* load_matrix(const MatrixSource& source);

@@ -75,4 +75,9 @@ void Dflash::copy_page(int group, PageId from, PageId to) {
   layers_.copy_page(group, from, to);
 }
 
+void Dflash::read_page(int group, PageId page, std::byte* out) {
+  abandon_page(page);
+  layers_.read_page(group, page, out);
+}
+
 }  // namespace rekindle

@@ -16,6 +16,9 @@ class Dflash final : public BlockNetwork {
   std::vector<Sample> sample(std::span<const SampleRequest> requests) override { return layers_.sample(requests); }
   std::vector<float> logits(int row) override { return layers_.logits(row); }
   void copy_page(int group, PageId from, PageId to) override;
+  [[nodiscard]] size_t page_bytes(int group) const override { return layers_.page_bytes(group); }
+  void read_page(int group, PageId page, std::byte* out) override;
+  void write_page(int group, PageId page, const std::byte* bytes) override { layers_.write_page(group, page, bytes); }
 
   void keep_features(const Segment& segment) override;
   void abandon_page(PageId page) override;

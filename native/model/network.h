@@ -39,6 +39,9 @@ class Network {
   virtual std::vector<Sample> sample(std::span<const SampleRequest> requests) = 0;
   virtual std::vector<float> logits(int row) = 0;
   virtual void copy_page(int group, PageId from, PageId to) = 0;
+  [[nodiscard]] virtual size_t page_bytes(int group) const = 0;
+  virtual void read_page(int group, PageId page, std::byte* out) = 0;
+  virtual void write_page(int group, PageId page, const std::byte* bytes) = 0;
 };
 
 // A draft whose KV is made from the target's residual stream. The rows of a segment all see each other.

@@ -1,11 +1,14 @@
 #include "test/fake_network.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "test/harness.h"
 
 namespace rekindle::test {
 namespace {
+
+constexpr size_t kLayerBytes = sizeof(uint64_t) * kPageTokens;
 
 uint64_t fold(uint64_t state, uint64_t seen) { return (state ^ seen >> 7) * 0x9e3779b97f4a7c15ULL + seen; }
 
@@ -87,6 +90,26 @@ void FakeNetwork::copy_page(int group, PageId from, PageId to) {
   for (size_t layer = 0; layer < stores_.size(); layer++) {
     for (int i = 0; i < kPageTokens && model.layers[layer].group == group; i++)
       stores_[layer].at(to * kPageTokens + i) = stores_[layer].at(from * kPageTokens + i);
+  }
+}
+
+size_t FakeNetwork::page_bytes(int group) const {
+  return kLayerBytes * std::ranges::count(model.layers, group, &FakeLayer::group);
+}
+
+void FakeNetwork::read_page(int group, PageId page, std::byte* out) {
+  for (size_t layer = 0; layer < stores_.size(); layer++) {
+    if (model.layers[layer].group != group) continue;
+    std::memcpy(out, &stores_[layer].at(static_cast<size_t>(page) * kPageTokens), kLayerBytes);
+    out += kLayerBytes;
+  }
+}
+
+void FakeNetwork::write_page(int group, PageId page, const std::byte* bytes) {
+  for (size_t layer = 0; layer < stores_.size(); layer++) {
+    if (model.layers[layer].group != group) continue;
+    std::memcpy(&stores_[layer].at(static_cast<size_t>(page) * kPageTokens), bytes, kLayerBytes);
+    bytes += kLayerBytes;
   }
 }
 

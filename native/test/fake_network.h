@@ -49,6 +49,9 @@ class FakeNetwork : public Network {
   std::vector<Sample> sample(std::span<const SampleRequest> requests) override;
   std::vector<float> logits(int row) override { return logits_.at(row); }
   void copy_page(int group, PageId from, PageId to) override;
+  [[nodiscard]] size_t page_bytes(int group) const override;
+  void read_page(int group, PageId page, std::byte* out) override;
+  void write_page(int group, PageId page, const std::byte* bytes) override;
 
   const FakeModel model;
   bool contrary = false;  // it names the token after the one that it drew

@@ -21,6 +21,9 @@ class Shortcut final : public Network {
   std::vector<Sample> sample(std::span<const SampleRequest> requests) override { return network_.sample(requests); }
   std::vector<float> logits(int row) override { return network_.logits(row); }
   void copy_page(int group, PageId from, PageId to) override { network_.copy_page(group, from, to); }
+  [[nodiscard]] size_t page_bytes(int group) const override { return network_.page_bytes(group); }
+  void read_page(int group, PageId page, std::byte* out) override { network_.read_page(group, page, out); }
+  void write_page(int group, PageId page, const std::byte* bytes) override { network_.write_page(group, page, bytes); }
 
   void forward(const Batch& batch) override {
     const Segment& segment = batch.segments.front();

@@ -84,6 +84,15 @@ export interface ModelFacts {
     | undefined;
   /** "f16" or "q8_0". Empty if the worker does not say. */
   kvType: string;
+  /** Absent if the worker saves no KV. */
+  savedKv?: SavedKvFacts | undefined;
+}
+
+export interface SavedKvFacts {
+  /** The server keeps transcripts in it too. The worker's budget covers every file there. */
+  folder: string;
+  /** Differs between models that cannot read each other's token ids. */
+  vocabulary: string;
 }
 
 export interface VisionFacts {
@@ -315,6 +324,8 @@ export interface Closing {
   /** Guesses that were checked, and those of them that were right. */
   draftedTokens: number;
   acceptedTokens: number;
+  /** Those of cached_tokens that the disk added. */
+  restoredTokens: number;
 }
 
 export const Closing_Finish = { STOP: 0, LENGTH: 1, CANCELLED: 2, FAILED: 3, UNRECOGNIZED: -1 } as const;
@@ -330,9 +341,9 @@ export namespace Closing_Finish {
 }
 
 export interface Reuse {
-  /** "new", "exact_prefix", "equal", "mismatch" or "window_evicted". */
+  /** "new", "exact_prefix", "equal", "mismatch" or "window_evicted". "restored" takes their place if the disk added tokens. */
   reason: string;
-  /** For a mismatch: the first token that differs, and the message in which it lies. */
+  /** For a mismatch, also in a restored prompt: the first token that differs, and the message in which it lies. */
   position?: number | undefined;
   messageIndex?: number | undefined;
 }
@@ -375,6 +386,22 @@ export interface Stats {
   heartbeats: number;
   /** Pages that requests use, cached or not. 0 when none runs. */
   heldPages: number;
+  /** Absent if the worker saves no KV. */
+  disk?: DiskStats | undefined;
+}
+
+export interface DiskStats {
+  /** Of the whole folder, as this worker last knew it. Both are 0 until it has first looked. */
+  bytes: number;
+  budgetBytes: number;
+  /** Counts since the worker started. A page is one file. */
+  savedPages: number;
+  restoredPages: number;
+  setAsideFiles: number;
+  /** Not saved, because the disk was full, failed or was too far behind. */
+  skippedPages: number;
+  /** Some KV that was used has yet to reach the disk. */
+  saving: boolean;
 }
 
 function createBaseDone(): Done {
@@ -528,6 +555,7 @@ function createBaseModelFacts(): ModelFacts {
     drafts: "",
     vision: undefined,
     kvType: "",
+    savedKv: undefined,
   };
 }
 
@@ -596,6 +624,9 @@ export const ModelFacts: MessageFns<ModelFacts> = {
     }
     if (message.kvType !== "") {
       writer.uint32(162).string(message.kvType);
+    }
+    if (message.savedKv !== undefined) {
+      SavedKvFacts.encode(message.savedKv, writer.uint32(170).fork()).join();
     }
     return writer;
   },
@@ -783,6 +814,14 @@ export const ModelFacts: MessageFns<ModelFacts> = {
             message.kvType = reader.string();
             continue;
           }
+          case 21: {
+            if (tag !== 170) {
+              break;
+            }
+
+            message.savedKv = SavedKvFacts.decode(reader, reader.uint32());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -826,6 +865,76 @@ export const ModelFacts: MessageFns<ModelFacts> = {
       ? VisionFacts.fromPartial(object.vision)
       : undefined;
     message.kvType = object.kvType ?? "";
+    message.savedKv = (object.savedKv !== undefined && object.savedKv !== null)
+      ? SavedKvFacts.fromPartial(object.savedKv)
+      : undefined;
+    return message;
+  },
+};
+
+function createBaseSavedKvFacts(): SavedKvFacts {
+  return { folder: "", vocabulary: "" };
+}
+
+export const SavedKvFacts: MessageFns<SavedKvFacts> = {
+  encode(message: SavedKvFacts, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.folder !== "") {
+      writer.uint32(10).string(message.folder);
+    }
+    if (message.vocabulary !== "") {
+      writer.uint32(18).string(message.vocabulary);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): SavedKvFacts {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseSavedKvFacts();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.folder = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.vocabulary = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create<I extends Exact<DeepPartial<SavedKvFacts>, I>>(base?: I): SavedKvFacts {
+    return SavedKvFacts.fromPartial(base ?? ({} as any));
+  },
+  fromPartial<I extends Exact<DeepPartial<SavedKvFacts>, I>>(object: I): SavedKvFacts {
+    const message = createBaseSavedKvFacts();
+    message.folder = object.folder ?? "";
+    message.vocabulary = object.vocabulary ?? "";
     return message;
   },
 };
@@ -2580,6 +2689,7 @@ function createBaseClosing(): Closing {
     decodeMs: 0,
     draftedTokens: 0,
     acceptedTokens: 0,
+    restoredTokens: 0,
   };
 }
 
@@ -2630,6 +2740,9 @@ export const Closing: MessageFns<Closing> = {
     }
     if (message.acceptedTokens !== 0) {
       writer.uint32(112).uint32(message.acceptedTokens);
+    }
+    if (message.restoredTokens !== 0) {
+      writer.uint32(120).uint32(message.restoredTokens);
     }
     return writer;
   },
@@ -2769,6 +2882,14 @@ export const Closing: MessageFns<Closing> = {
             message.acceptedTokens = reader.uint32();
             continue;
           }
+          case 15: {
+            if (tag !== 120) {
+              break;
+            }
+
+            message.restoredTokens = reader.uint32();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -2800,6 +2921,7 @@ export const Closing: MessageFns<Closing> = {
     message.decodeMs = object.decodeMs ?? 0;
     message.draftedTokens = object.draftedTokens ?? 0;
     message.acceptedTokens = object.acceptedTokens ?? 0;
+    message.restoredTokens = object.restoredTokens ?? 0;
     return message;
   },
 };
@@ -3154,6 +3276,7 @@ function createBaseStats(): Stats {
     encodedPictures: 0,
     heartbeats: 0,
     heldPages: 0,
+    disk: undefined,
   };
 }
 
@@ -3191,6 +3314,9 @@ export const Stats: MessageFns<Stats> = {
     }
     if (message.heldPages !== 0) {
       writer.uint32(88).uint32(message.heldPages);
+    }
+    if (message.disk !== undefined) {
+      DiskStats.encode(message.disk, writer.uint32(98).fork()).join();
     }
     return writer;
   },
@@ -3296,6 +3422,14 @@ export const Stats: MessageFns<Stats> = {
             message.heldPages = reader.uint32();
             continue;
           }
+          case 12: {
+            if (tag !== 98) {
+              break;
+            }
+
+            message.disk = DiskStats.decode(reader, reader.uint32());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -3324,6 +3458,142 @@ export const Stats: MessageFns<Stats> = {
     message.encodedPictures = object.encodedPictures ?? 0;
     message.heartbeats = object.heartbeats ?? 0;
     message.heldPages = object.heldPages ?? 0;
+    message.disk = (object.disk !== undefined && object.disk !== null) ? DiskStats.fromPartial(object.disk) : undefined;
+    return message;
+  },
+};
+
+function createBaseDiskStats(): DiskStats {
+  return {
+    bytes: 0,
+    budgetBytes: 0,
+    savedPages: 0,
+    restoredPages: 0,
+    setAsideFiles: 0,
+    skippedPages: 0,
+    saving: false,
+  };
+}
+
+export const DiskStats: MessageFns<DiskStats> = {
+  encode(message: DiskStats, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.bytes !== 0) {
+      writer.uint32(8).uint64(message.bytes);
+    }
+    if (message.budgetBytes !== 0) {
+      writer.uint32(16).uint64(message.budgetBytes);
+    }
+    if (message.savedPages !== 0) {
+      writer.uint32(24).uint64(message.savedPages);
+    }
+    if (message.restoredPages !== 0) {
+      writer.uint32(32).uint64(message.restoredPages);
+    }
+    if (message.setAsideFiles !== 0) {
+      writer.uint32(40).uint64(message.setAsideFiles);
+    }
+    if (message.skippedPages !== 0) {
+      writer.uint32(48).uint64(message.skippedPages);
+    }
+    if (message.saving !== false) {
+      writer.uint32(56).bool(message.saving);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): DiskStats {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseDiskStats();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 8) {
+              break;
+            }
+
+            message.bytes = longToNumber(reader.uint64());
+            continue;
+          }
+          case 2: {
+            if (tag !== 16) {
+              break;
+            }
+
+            message.budgetBytes = longToNumber(reader.uint64());
+            continue;
+          }
+          case 3: {
+            if (tag !== 24) {
+              break;
+            }
+
+            message.savedPages = longToNumber(reader.uint64());
+            continue;
+          }
+          case 4: {
+            if (tag !== 32) {
+              break;
+            }
+
+            message.restoredPages = longToNumber(reader.uint64());
+            continue;
+          }
+          case 5: {
+            if (tag !== 40) {
+              break;
+            }
+
+            message.setAsideFiles = longToNumber(reader.uint64());
+            continue;
+          }
+          case 6: {
+            if (tag !== 48) {
+              break;
+            }
+
+            message.skippedPages = longToNumber(reader.uint64());
+            continue;
+          }
+          case 7: {
+            if (tag !== 56) {
+              break;
+            }
+
+            message.saving = reader.bool();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create<I extends Exact<DeepPartial<DiskStats>, I>>(base?: I): DiskStats {
+    return DiskStats.fromPartial(base ?? ({} as any));
+  },
+  fromPartial<I extends Exact<DeepPartial<DiskStats>, I>>(object: I): DiskStats {
+    const message = createBaseDiskStats();
+    message.bytes = object.bytes ?? 0;
+    message.budgetBytes = object.budgetBytes ?? 0;
+    message.savedPages = object.savedPages ?? 0;
+    message.restoredPages = object.restoredPages ?? 0;
+    message.setAsideFiles = object.setAsideFiles ?? 0;
+    message.skippedPages = object.skippedPages ?? 0;
+    message.saving = object.saving ?? false;
     return message;
   },
 };

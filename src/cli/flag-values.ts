@@ -23,6 +23,15 @@ export function byteSize(text: string): number {
   throw new InvalidArgumentError('It must be a size above 0, such as 1048576, 512MiB or 4GB.');
 }
 
+export function byteSizeOrZero(text: string): number {
+  if (/^0+ ?([kmgt](ib|b)?|b)?$/i.test(text)) return 0;
+  try {
+    return byteSize(text);
+  } catch {
+    throw new InvalidArgumentError('It must be 0, or a size such as 512MiB or 20GB.');
+  }
+}
+
 export function nonEmpty(text: string): string {
   if (text.trim() !== '') return text;
   throw new InvalidArgumentError('It must not be empty.');

@@ -3,7 +3,17 @@ import { type ToolParserName, toolParserNames } from '../dialects/contract.js';
 import type { WorkerSettings } from '../supervisor/arguments.js';
 import { IMAGE_POLICIES, type ImagePolicy } from '../turn/images/data-url.js';
 import { DEFAULT_LIMITS } from '../turn/limits.js';
-import { byteSize, decimal, hostName, integer, listOf, nonEmpty, webOrigin, writeOneLine } from './flag-values.js';
+import {
+  byteSize,
+  byteSizeOrZero,
+  decimal,
+  hostName,
+  integer,
+  listOf,
+  nonEmpty,
+  webOrigin,
+  writeOneLine,
+} from './flag-values.js';
 
 export const STARTER_MODEL = 'HuggingFaceTB/SmolLM2-360M-Instruct';
 
@@ -79,6 +89,7 @@ function addEngineFlags(command: Command): void {
     .addOption(choice('--device <device>', 'where the model runs', ['auto', 'cpu', 'cuda']).default('auto'))
     .option('--threads <count>', 'engine threads (default: from the CPU affinity and cgroup quota)', integer(1, 1024))
     .option('--kv-memory <size>', 'the budget of KV, such as 4GiB (default: from the free memory)', byteSize)
+    .option('--kv-disk <size>', 'the budget of saved KV; 0 for none (default: 8GiB or two contexts)', byteSizeOrZero)
     .addOption(choice('--kv-type <type>', 'q8_0 keeps nearly twice the tokens (default: f16)', ['f16', 'q8_0']))
     .option('--max-context <tokens>', "the longest sequence (default: the model's, cut to the budget)", integer(2))
     .option('--max-sessions <count>', 'named sessions kept pinned', integer(0), 64)
@@ -124,7 +135,11 @@ function addServerFlags(command: Command): void {
     .option('--allow-no-key', 'listen beyond loopback without a key')
     .option('--allowed-host <names>', 'more names that a Host header may have', listOf(hostName))
     .option('--allowed-origin <origins>', 'web pages elsewhere that may call the API', listOf(webOrigin))
-    .option('--state-dir <folder>', 'holds stored responses (default: rekindle in XDG_STATE_HOME)', nonEmpty)
+    .option(
+      '--state-dir <folder>',
+      'holds saved KV and stored responses (default: rekindle in XDG_STATE_HOME)',
+      nonEmpty,
+    )
     .option('--keep-responses <days>', 'deletes older stored responses (default: never)', decimal(0.01, 36_500))
     .option('--mcp-config-path <file>', 'a YAML file of MCP servers and hosted tools', nonEmpty)
     .option('--heartbeat <seconds>', 'the longest silence in a stream', decimal(0.01, 3600), 10)

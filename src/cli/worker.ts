@@ -5,7 +5,7 @@ import type { DeviceChoice, KvType } from '../worker/addon.js';
 import { messageOf } from '../worker/errors.js';
 import { Lifetime } from '../worker/lifetime.js';
 import type { WorkerSettings } from '../worker/settings.js';
-import { byteSize, integer } from './flag-values.js';
+import { byteSize, byteSizeOrZero, integer } from './flag-values.js';
 
 interface WorkerFlags {
   model_path: string;
@@ -31,6 +31,8 @@ interface WorkerFlags {
   threads?: number;
   quantize?: Quantize;
   kv_memory?: number;
+  kv_dir?: string;
+  kv_disk?: number;
   kv_type: KvType;
   max_context?: number;
   max_waiting: number;
@@ -62,6 +64,8 @@ function settingsOf(flags: WorkerFlags): WorkerSettings {
     device: flags.device,
     threads: flags.threads,
     kvBytes: flags.kv_memory,
+    kvFolder: flags.kv_dir || undefined,
+    kvDiskBytes: flags.kv_disk,
     kvType: flags.kv_type,
     maxContext: flags.max_context,
     maxSessions: flags.max_sessions,
@@ -119,6 +123,12 @@ export function workerCommand(): Command {
     .addOption(new Option('--quantize <type>', "for a folder's float matrices").choices(['q8_0', 'q4_0', 'none']))
     .option('--kv_memory <bytes>', 'the budget of KV (default: from the free memory)', byteSize)
     .addOption(new Option('--kv_type <type>', 'how keys and values are kept').choices(['f16', 'q8_0']).default('f16'))
+    .option('--kv_dir <folder>', 'saves KV there, and removes any file in it to keep the budget (default: no saving)')
+    .option(
+      '--kv_disk <bytes>',
+      'the budget of saved KV; 0 for none (default: from the context and the disk)',
+      byteSizeOrZero,
+    )
     .option('--max_context <tokens>', "the longest sequence (default: the model's, cut to the budget)", integer(2))
     .option('--max_waiting <count>', 'requests that may wait before one is refused', integer(1), 256)
     .option('--speculate <boolean>', 'check guessed tokens along with each real one', boolean, true)

@@ -1,11 +1,11 @@
 import { mkdirSync } from 'node:fs';
-import { homedir } from 'node:os';
-import { isAbsolute, join } from 'node:path';
+import { join } from 'node:path';
 import { Conversations } from './conversations.js';
 import { Database, IN_MEMORY } from './database.js';
 import { ItemLists, type StoredEntry } from './items.js';
 import { Presence } from './presence.js';
 import { Responses, type StoredResponse } from './responses.js';
+import { defaultStateFolder } from './state-folder.js';
 
 export interface Store<Response extends StoredResponse, Entry extends StoredEntry> {
   responses: Responses<Response, Entry>;
@@ -22,11 +22,6 @@ const ALONE = { name: 'alone', isAlive: (): boolean => true, leave: (): void => 
 
 /** The file system's errors, and SQLite's words for them. A damaged or newer file is not among them. */
 const CANNOT_WRITE = /^(E[A-Z]+$|ERR_SYSTEM_ERROR|SQLITE_(CANTOPEN|FULL|IOERR|PERM|READONLY))/;
-
-function defaultStateFolder(env: NodeJS.ProcessEnv): string {
-  const base = env.XDG_STATE_HOME && isAbsolute(env.XDG_STATE_HOME) ? env.XDG_STATE_HOME : undefined;
-  return join(base ?? join(env.HOME || homedir(), '.local', 'state'), 'rekindle');
-}
 
 function storeOf<Response extends StoredResponse, Entry extends StoredEntry>(
   database: Database,

@@ -19,6 +19,8 @@ export interface WorkerSettings {
   quantize?: string;
   kvMemory?: number;
   kvType?: string;
+  kvDir?: string;
+  kvDisk?: number;
   maxContext?: number;
   maxWaiting: number;
   embeddingModel?: string;
@@ -53,6 +55,8 @@ export function workerArguments(settings: WorkerSettings, socket: string): strin
     quantize: settings.quantize,
     kv_memory: settings.kvMemory,
     kv_type: settings.kvType,
+    kv_dir: settings.kvDir,
+    kv_disk: settings.kvDisk,
     max_context: settings.maxContext,
     max_waiting: settings.maxWaiting,
     speculate: settings.speculate,

@@ -15,6 +15,7 @@ import type { Limits } from './limits.js';
 import { type ChatProfile, planChat } from './plan.js';
 import { PromptRenderer } from './prompt/renderer.js';
 import { Sessions } from './sessions/sessions.js';
+import { TranscriptFiles } from './sessions/transcript-files.js';
 
 /** What all turns of one server share. */
 export interface TurnService {
@@ -81,13 +82,20 @@ async function openChat(options: ServiceOptions, facts: ModelFacts, notes: strin
   }
 }
 
+function transcriptFilesOf({ templates, log }: ServiceOptions, facts: ModelFacts): TranscriptFiles | undefined {
+  const { savedKv } = facts;
+  const { chatTemplate, toolChatTemplate } = templates ?? facts;
+  const identity = JSON.stringify([savedKv?.vocabulary, chatTemplate, toolChatTemplate]);
+  return savedKv && new TranscriptFiles(savedKv.folder, identity, log);
+}
+
 /** The supervisor's worker must be ready. */
 export async function openTurnService(options: ServiceOptions): Promise<TurnService> {
   const { modelId, supervisor, limits, log } = options;
   const { facts } = supervisor.link;
   const notes = [...facts.notes];
   const chat = await openChat(options, facts, notes);
-  const sessions = new Sessions(limits.transcriptBytes);
+  const sessions = new Sessions(limits.transcriptBytes, transcriptFilesOf(options, facts));
   return { modelId, facts, supervisor, chat, sessions, activity: new Activity(), limits, log, notes, waiting: 0 };
 }
 
@@ -104,6 +112,7 @@ export async function countPromptTokens(
   sessionId: string | undefined,
   signal: AbortSignal,
 ): Promise<number> {
+  if (sessionId !== undefined) await service.sessions.recall(sessionId);
   const transcript = sessionId === undefined ? undefined : service.sessions.transcriptOf(sessionId).copy();
   try {
     const { prompt } = await planChat(chatOf(service), conversation, transcript, signal);
@@ -114,12 +123,12 @@ export async function countPromptTokens(
 }
 
 /** Drops a session's transcript and KV, after the turns that came before. */
-export async function forgetSession({ sessions, supervisor }: TurnService, id: string): Promise<void> {
+export async function forgetSession({ sessions, supervisor, facts }: TurnService, id: string): Promise<void> {
   const release = await sessions.lock(id);
   try {
-    sessions.forget(id);
-    // A worker that is down has lost its KV anyway.
-    if (supervisor.isUp) await supervisor.link.forgetSession(id);
+    await sessions.forget(id);
+    // A worker that is down has lost its KV, but not what it had saved: the client is told to try again then.
+    if (supervisor.isUp || facts.savedKv) await supervisor.link.forgetSession(id);
   } catch (error) {
     throw asRequestError(error);
   } finally {

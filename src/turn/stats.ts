@@ -4,6 +4,8 @@ import type { Closing } from '../../proto/generated/worker.js';
 export interface Timings {
   queue_ms: number;
   cached_tokens: number;
+  /** Those of them that came from disk, if any did. */
+  restored_tokens?: number;
   prefill_tokens: number;
   prefill_ms: number;
   prefill_tokens_per_second: number;
@@ -38,6 +40,7 @@ export function statsOf(closing: Closing, lockMs: number, usedTokens = closing.c
   const timings: Timings = {
     queue_ms: rounded(lockMs + closing.queueMs),
     cached_tokens: cachedTokens,
+    restored_tokens: closing.restoredTokens || undefined,
     prefill_tokens: prefilled,
     prefill_ms: rounded(closing.prefillMs),
     prefill_tokens_per_second: perSecond(prefilled, closing.prefillMs),

@@ -4,10 +4,19 @@ import { createRequire } from 'node:module';
 import { join } from 'node:path';
 import type { DraftSpec, ModelSpec } from '../../models/spec.js';
 import type { TowerSpec } from '../../models/vision/spec.js';
+import type { DiskStats } from '../../proto/generated/worker.js';
 import { packageRoot } from '../paths.js';
 
 export type DeviceChoice = 'auto' | 'cpu' | 'cuda';
 export type KvType = 'f16' | 'q8_0';
+
+export interface DiskOptions {
+  folder: string;
+  /** Differs between any two sets of weights and settings whose KV differs. */
+  identity: string;
+  /** Default: two contexts, at least 8 GiB, and at most a quarter of the free disk. */
+  bytes?: number;
+}
 
 export interface EngineOptions {
   device: DeviceChoice;
@@ -33,6 +42,8 @@ export interface EngineOptions {
   /** Every step checks this many guesses, whatever that costs. Default: the controller chooses. */
   draftLength?: number;
   tower?: TowerSpec;
+  /** Absent: KV is neither saved nor restored. */
+  disk?: DiskOptions;
 }
 
 export interface EngineFacts {
@@ -140,6 +151,8 @@ export interface FinishEvent {
   error?: string;
   stopToken?: number;
   cachedTokens: number;
+  /** Those of them that the disk added. */
+  restoredTokens: number;
   /** How far the prompt agreed with the cache: the position of a mismatch. */
   matchedTokens: number;
   reuse: ReuseReason;
@@ -160,7 +173,13 @@ export interface FatalEvent {
   error: string;
 }
 
-export type EngineEvent = TokensEvent | MaskEvent | PixelsEvent | FinishEvent | FatalEvent;
+/** A line for the log. No request fails for it. */
+export interface WarningEvent {
+  kind: 'warning';
+  warning: string;
+}
+
+export type EngineEvent = TokensEvent | MaskEvent | PixelsEvent | FinishEvent | FatalEvent | WarningEvent;
 
 export interface EngineStats {
   waiting: number;
@@ -172,6 +191,7 @@ export interface EngineStats {
   steps: number;
   preemptions: number;
   encodedPictures: number;
+  disk?: DiskStats;
   heldPages: number;
   /** As of now. It changes all through a step. */
   heartbeats: number;
@@ -190,7 +210,7 @@ export interface Engine {
   forgetSession(session: string): void;
   /** As of the last step. It is up to date by the time a `FinishEvent` arrives. */
   stats(): EngineStats;
-  /** Stops the thread and frees the model. An open engine keeps the process alive. */
+  /** Saves KV for up to 20 s, stops the thread and frees the model. An open engine keeps the process alive. */
   close(): void;
 }
 

@@ -141,6 +141,7 @@ export class Generation {
       error: event.error,
       stopTokenId: event.stopToken,
       cachedTokens: event.cachedTokens,
+      restoredTokens: event.restoredTokens,
       completionTokens: this.generatedIds.length + (event.stopToken === undefined ? 0 : 1),
       reuse: this.reuseOf(event),
       queueMs: event.queueMs,
@@ -151,8 +152,9 @@ export class Generation {
     });
   }
 
-  private reuseOf({ reuse: reason, matchedTokens: position }: FinishEvent): Reuse {
-    if (reason !== 'mismatch') return { reason };
+  private reuseOf({ reuse, restoredTokens, matchedTokens: position }: FinishEvent): Reuse {
+    const reason = restoredTokens > 0 ? 'restored' : reuse;
+    if (reuse !== 'mismatch') return { reason };
     const message = this.messageStarts.findLast((start) => start.position <= position);
     return { reason, position, messageIndex: message?.messageIndex };
   }

@@ -1,6 +1,6 @@
 /** The generations that are under way, and the order in which calls about them take effect. */
 import { type GenerateRequest, Refusal_Kind } from '../../proto/generated/worker.js';
-import type { EngineEvent, FatalEvent } from './addon.js';
+import type { EngineEvent, FatalEvent, WarningEvent } from './addon.js';
 import { encodeWithinContext, requestSettings, resumePoints } from './admission.js';
 import { Malformed, Refused } from './errors.js';
 import { type GenerateCall, Generation } from './generation.js';
@@ -61,7 +61,7 @@ export class Generations {
     await forgotten;
   }
 
-  dispatch(event: Exclude<EngineEvent, FatalEvent>): void {
+  dispatch(event: Exclude<EngineEvent, FatalEvent | WarningEvent>): void {
     const generation = this.byId.get(event.id);
     if (event.kind === 'tokens') generation?.onTokens(event.tokens);
     else if (event.kind === 'mask') void generation?.onMasksWanted(event);

@@ -7,6 +7,7 @@ import { type Engine, type EngineEvent, loadAddon } from './addon.js';
 import { planDrafting } from './drafting.js';
 import { messageOf } from './errors.js';
 import type { ImageReader } from './images/reader.js';
+import { diskOptions, identityOf } from './saved-kv.js';
 import type { WorkerSettings } from './settings.js';
 import type { PromptEncoder } from './tokenizer/prompt-encoder.js';
 
@@ -47,6 +48,13 @@ async function buildImageReader(
   throw new Error(`${vision.name} does not fit this model, whose tokenizer has no ${placeholder}`);
 }
 
+/** Enough spellings to tell one tokenizer from another. */
+function sampleOf({ vocabulary }: PromptEncoder, tokenCount: number): string[] {
+  return Array.from({ length: 256 }, (_, at) =>
+    vocabulary.bytesOf(Math.floor((at * tokenCount) / 256)).toString('hex'),
+  );
+}
+
 export async function loadModel(settings: WorkerSettings, onEvents: (events: EngineEvent[]) => void): Promise<Model> {
   const { tokenizerPath, dataPath, quantize } = settings;
   const checkpoint = openCheckpoint(settings.modelPath, { tokenizerPath, dataPath, quantize });
@@ -60,10 +68,11 @@ export async function loadModel(settings: WorkerSettings, onEvents: (events: Eng
   const { device, threads, kvBytes, maxContext, maxSessions, warmResume, cudaGraph, speculate, draftLength } = settings;
   const { kvType = 'f16' } = settings;
   const options = { device, tokenCount, threads, kvBytes, kvType, maxContext, maxSessions, warmResume, cudaGraph };
+  const disk = diskOptions(settings, checkpoint.spec, draft, vision?.tower);
   // The engine loads on its own thread while this one builds the tokenizer.
   const loading = loadAddon().loadEngine(
     checkpoint.spec,
-    { ...options, speculate, draftLength, draft, tower: vision?.tower },
+    { ...options, speculate, draftLength, draft, tower: vision?.tower, disk },
     onEvents,
   );
   const [engine, encoder] = await Promise.all([loading, buildEncoder(checkpoint, bosId)]);
@@ -86,6 +95,15 @@ export async function loadModel(settings: WorkerSettings, onEvents: (events: Eng
     weights: checkpoint.weights,
     kvType,
     drafts,
+    savedKv: disk && {
+      folder: disk.folder,
+      vocabulary: identityOf([
+        checkpoint.spec.embedding,
+        tokenCount,
+        encoder.vocabulary.addedTokens,
+        sampleOf(encoder, tokenCount),
+      ]),
+    },
     vision: vision && {
       placeholder: vision.recipe.placeholder,
       maxTokens: vision.recipe.mostTokens,

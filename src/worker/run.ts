@@ -28,6 +28,9 @@ export async function runWorker(settings: WorkerSettings, lifetime: Lifetime): P
   const socket = resolve(settings.socket);
   await claimSocketPath(socket);
 
+  // A warning must not end the worker when its reader has gone: it may have KV to save.
+  process.stderr.on('error', () => {});
+
   // First, because it is quick, and so that the engine's budget of KV leaves room for it.
   const embedder = await openEmbedder(settings);
   let generations: Generations | undefined;
@@ -35,6 +38,7 @@ export async function runWorker(settings: WorkerSettings, lifetime: Lifetime): P
     loadModel(settings, (events) => {
       for (const event of events) {
         if (event.kind === 'fatal') lifetime.fail(`the engine failed: ${event.error}`);
+        else if (event.kind === 'warning') process.stderr.write(`${event.warning}\n`);
         else generations?.dispatch(event);
       }
     }),

@@ -29,6 +29,8 @@ export interface WorkerSettings extends DraftSettings, VisionOptions, ImageLimit
   device: DeviceChoice;
   threads?: number;
   kvBytes?: number;
+  kvFolder?: string;
+  kvDiskBytes?: number;
   kvType?: KvType;
   maxContext?: number;
   maxSessions: number;

@@ -27,6 +27,7 @@ class BlockDrafter final : public Drafter {
   }
   void page_taken(PageId page) override { network_.abandon_page(page); }
   void page_copied(PageId from, PageId to, int /*slots*/) override { network_.copy_page(0, from, to); }
+  [[nodiscard]] Network* twins() const override { return &network_; }
 
  private:
   BlockNetwork& network_;

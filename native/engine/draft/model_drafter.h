@@ -19,6 +19,9 @@ class ModelDrafter final : public Drafter {
 
   void page_taken(PageId page) override;
   void page_copied(PageId from, PageId to, int slots) override;
+  [[nodiscard]] Network* twins() const override { return &network_; }
+  [[nodiscard]] int slots_held(PageId page) const override { return slots_read_[page]; }
+  void page_restored(PageId page, int slots) override { slots_read_[page] = slots; }
 
  private:
   // The first position that it has not read, or else the sequence's last.

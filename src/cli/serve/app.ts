@@ -31,6 +31,7 @@ export interface ControlPlane {
   start(launching: Promise<Launched>): Promise<TurnService>;
   failRunning(): Promise<void>;
   closeTools(): Promise<void>;
+  finishWriting(): Promise<void>;
   close(): void;
 }
 
@@ -84,6 +85,7 @@ export async function openControlPlane(flags: ServeFlags, access: Access, signal
     },
     failRunning: () => running.failAll(),
     closeTools: () => mcp.close(),
+    finishWriting: async () => backend?.service.sessions.settled(),
     close() {
       backend?.service.chat?.renderer.close();
       store.close();

@@ -86,6 +86,7 @@ export async function runServer(modelName: string | undefined, flags: ServeFlags
     await listener.drain(DRAIN_MS);
     await Promise.all([plane?.failRunning(), launched?.supervisor.stop()]);
     await Promise.all([listener.drain(LAST_WORDS_MS), plane?.closeTools()]);
+    await plane?.finishWriting();
     listener.close();
     plane?.close();
   }

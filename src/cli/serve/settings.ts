@@ -1,4 +1,5 @@
 import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { decodeText } from '../../checkpoint/files.js';
 import { normalTemplate } from '../../checkpoint/reader.js';
 import {
@@ -9,6 +10,7 @@ import {
   readSpecialIds,
   resolveChatTemplates,
 } from '../../checkpoint/resolve.js';
+import { defaultStateFolder } from '../../store/state-folder.js';
 import type { WorkerSettings } from '../../supervisor/arguments.js';
 import { messageOf } from '../../turn/errors.js';
 import type { Limits } from '../../turn/limits.js';
@@ -44,6 +46,18 @@ export async function templatesOf(flags: ServeFlags, signal: AbortSignal): Promi
   return resolveChatTemplates(flags.hfTokenizer, { signal, onProgress: progressPrinter() });
 }
 
+/** Another worker may not know the flags of saved KV, so it gets them only if the user gave a budget. */
+function savedKvOf({ kvDisk, workerBin, stateDir }: ServeFlags): Pick<WorkerSettings, 'kvDir' | 'kvDisk'> {
+  const off = { kvDir: undefined, kvDisk: undefined };
+  if (kvDisk === 0 || (kvDisk === undefined && workerBin !== undefined)) return off;
+  try {
+    return { kvDir: join(stateDir ?? defaultStateFolder(process.env), 'kv'), kvDisk };
+  } catch {
+    // A user without a home. The store says so in the summary.
+    return off;
+  }
+}
+
 export function workerSettingsOf(model: ResolvedModel, flags: ServeFlags): WorkerSettings {
   if (flags.quantize && model.format === 'gguf') {
     throw new Error('--quantize is for Hugging Face folders: a GGUF is served as it is');
@@ -53,6 +67,7 @@ export function workerSettingsOf(model: ResolvedModel, flags: ServeFlags): Worke
   const ids = needsIds ? readSpecialIds(model.path) : {};
   return {
     ...flags,
+    ...savedKvOf(flags),
     modelPath: model.path,
     tokenizerPath: flags.tokenizerPath ?? defaultTokenizerPath(model.path),
     bosId: flags.bosId ?? ids.bosId ?? -1,

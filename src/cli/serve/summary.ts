@@ -23,6 +23,7 @@ export function startUpSummary(
     ['Weights', `${facts.weights}; ${size(facts.weightBytes)}`],
     ['Device', facts.device],
     ['Context', `${facts.maxContext} tokens${trained}; KV budget ${size(facts.kvBytes)}${kvType}`],
+    ...(facts.savedKv ? [['Saves', `KV in ${facts.savedKv.folder}`]] : []),
     ...(facts.drafts ? [['Drafts', facts.drafts]] : []),
     ['Chat', service.chat?.dialect.description ?? 'no template'],
     ...(vision

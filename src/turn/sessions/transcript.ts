@@ -6,6 +6,16 @@ interface TurnRecord extends ReplyDigest {
   splice: Splice | undefined;
 }
 
+/** A change here needs a new TRANSCRIPT_VERSION. Ids are 32-bit words in base64. */
+export interface SavedTranscript {
+  date: number;
+  records: Array<ReplyDigest & { turn: number; splice?: { ids: string; preamble: string } }>;
+}
+
+const encodeIds = (ids: Uint32Array): string =>
+  Buffer.from(ids.buffer, ids.byteOffset, ids.byteLength).toString('base64');
+const decodeIds = (text: string): Uint32Array => new Uint32Array(Uint8Array.from(Buffer.from(text, 'base64')).buffer);
+
 /** Roughly what a record or an empty transcript takes, apart from its ids. */
 const OVERHEAD_BYTES = 512;
 
@@ -16,6 +26,23 @@ export class Transcript {
     readonly date: number = Date.now(),
     private readonly records = new Map<number, TurnRecord>(),
   ) {}
+
+  static fromJSON({ date, records }: SavedTranscript): Transcript {
+    const entries = records.map(({ turn, splice, ...digest }): [number, TurnRecord] => [
+      turn,
+      { ...digest, splice: splice && { ...splice, ids: decodeIds(splice.ids) } },
+    ]);
+    return new Transcript(date, new Map(entries));
+  }
+
+  toJSON(): SavedTranscript {
+    const records = [...this.records].map(([turn, { splice, ...digest }]) => ({
+      turn,
+      ...digest,
+      splice: splice && { ...splice, ids: encodeIds(splice.ids) },
+    }));
+    return { date: this.date, records };
+  }
 
   copy(): Transcript {
     return new Transcript(this.date, new Map(this.records));

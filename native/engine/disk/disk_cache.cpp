@@ -1,0 +1,58 @@
+#include "engine/disk/disk_cache.h"
+
+#include <filesystem>
+
+namespace rekindle {
+namespace {
+
+// One short step of the model itself, which takes about as long as a decoded token.
+Digest probe_arithmetic(Network& network) {
+  const NetworkShape& shape = network.shape();
+  const int rows = std::min({3, shape.limits.rows, shape.limits.context});
+  const std::array<PageId, 1> table{0};
+  Batch batch{{}, {{0, rows, 0, std::vector<std::span<const PageId>>(shape.groups.size(), table)}}, {rows - 1}};
+  for (int row = 1; row <= rows; row++) batch.tokens.push_back(shape.vocabulary / (rows + 1) * row);
+  network.forward(batch);
+  const std::vector<float> logits = network.logits(0);
+  return digest_of(std::to_string(kArithmeticVersion) + " " +
+                   std::to_string(checksum(std::as_bytes(std::span(logits)))));
+}
+
+DiskLayout layout_of(const KvCache& cache, Network& network, const DiskOptions& options) {
+  DiskLayout layout{(std::filesystem::path(options.folder) / "").parent_path()};
+  std::string model = options.identity;
+  for (const PageGroup& group : network.shape().groups) {
+    layout.page_bytes.push_back(cache.page_bytes(static_cast<int>(layout.windows.size())));
+    layout.windows.push_back(group.window);
+    model.append(" ").append(std::to_string(group.window)).append(":").append(std::to_string(layout.page_bytes.back()));
+  }
+  layout.fingerprint = {digest_of(model), probe_arithmetic(network)};
+  return layout;
+}
+
+size_t context_bytes(const DiskLayout& layout, int context) {
+  size_t bytes = 0;
+  for (size_t group = 0; group < layout.windows.size(); group++) {
+    const int held = group == 0 ? context : std::min(context, layout.windows[group] + kPageTokens);
+    bytes += DiskSpace::cost_of(PageFile::size_for(layout.page_bytes[group])) * pages_for(held);
+  }
+  return bytes;
+}
+
+}  // namespace
+
+DiskCache::DiskCache(KvCache& cache, Network& network, const DiskOptions& options)
+    : folder(layout_of(cache, network, options)),
+      writer(folder, {options.bytes, context_bytes(folder.layout, network.shape().limits.context)}),
+      reader(folder),
+      saver(cache, writer),
+      restorer(cache, reader, writer) {}
+
+DiskStats DiskCache::stats() const {
+  // First, so that the other figures are final if it is false.
+  const bool saving = saver.has_work();
+  return {writer.space().used(),  writer.space().budget(),           writer.saved(), restorer.restored(),
+          folder.set_aside_files, writer.failed() + saver.skipped(), saving};
+}
+
+}  // namespace rekindle

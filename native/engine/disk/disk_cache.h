@@ -1,0 +1,31 @@
+// KV on disk: a folder, the two threads that use it, and their ends in the engine.
+#pragma once
+#include "engine/disk/restorer.h"
+#include "engine/disk/saver.h"
+
+namespace rekindle {
+
+// Raise it with any change of the bits in a page that the probe below might not show: a page's layout, attention over
+// long contexts, an expert that the probe does not reach, a vision tower, the preparation of pixels, or a draft.
+inline constexpr int kArithmeticVersion = 1;
+
+struct DiskOptions {
+  std::string folder;
+  std::string identity;  // differs between any two sets of weights and settings whose KV differs
+  std::optional<size_t> bytes{};
+};
+
+struct DiskCache {
+  // Runs the network on a few tokens, so the cache must not have lent a page yet. It does not touch the disk.
+  DiskCache(KvCache& cache, Network& network, const DiskOptions& options);
+
+  [[nodiscard]] DiskStats stats() const;
+
+  PageFolder folder;
+  PageWriter writer;
+  PageReader reader;
+  Saver saver;
+  Restorer restorer;
+};
+
+}  // namespace rekindle

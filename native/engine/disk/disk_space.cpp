@@ -1,0 +1,107 @@
+#include "engine/disk/disk_space.h"
+
+#include <unistd.h>
+
+#include <cerrno>
+#include <filesystem>
+#include <system_error>
+
+#include "engine/disk/page_file.h"
+
+namespace rekindle {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr size_t kBlockBytes = 4096;
+constexpr size_t kLeastDefault = size_t{8} << 30;
+// Stored responses and logs lie on the same disk, and matter more than a cache.
+constexpr size_t kLeftForOthers = size_t{64} << 20;
+
+}  // namespace
+
+size_t DiskSpace::cost_of(size_t file_bytes) {
+  return ((file_bytes + kBlockBytes - 1) / kBlockBytes + 1) * kBlockBytes;
+}
+
+// Another server may remove anything meanwhile, which must not end the walk. Links are not followed.
+std::vector<DiskSpace::Entry> DiskSpace::list() const {
+  std::vector<Entry> entries;
+  for (std::vector<fs::path> folders{root_}; !folders.empty();) {
+    std::error_code error, gone;
+    fs::directory_iterator entry(folders.back(), error);
+    folders.pop_back();
+    for (; !error && entry != fs::directory_iterator(); entry.increment(error)) {
+      if (entry->is_symlink(gone)) continue;
+      if (entry->is_directory(gone)) {
+        folders.push_back(entry->path());
+        continue;
+      }
+      const int64_t stamp = entry->last_write_time(gone).time_since_epoch().count();
+      const size_t bytes = entry->file_size(gone);
+      if (!gone) entries.push_back({stamp, cost_of(bytes), entry->path()});
+    }
+  }
+  return entries;
+}
+
+size_t DiskSpace::free_bytes() const {
+  // The folder itself is made by the first write.
+  for (fs::path path = root_;; path = path.parent_path()) {
+    std::error_code error;
+    const fs::space_info space = fs::space(path, error);
+    if (!error) return space.available;
+    if (!path.has_relative_path()) return 0;
+  }
+}
+
+void DiskSpace::remove(const Entry& entry) {
+  if (unlink(entry.path.c_str()) != 0 && errno != ENOENT) return;
+  used_ -= std::min<size_t>(used_, entry.cost);
+  fs::path folder = fs::path(entry.path).parent_path();
+  while (folder != root_ && rmdir(folder.c_str()) == 0) folder = folder.parent_path();
+}
+
+void DiskSpace::sweep(size_t cost) {
+  std::vector<Entry> entries = list();
+  size_t used = 0;
+  for (const Entry& entry : entries) used += entry.cost;
+  used_ = used;
+  budget_ =
+      wanted_.bytes.value_or(std::min(std::max(2 * wanted_.context_bytes, kLeastDefault), (free_bytes() + used) / 4));
+  written_since_sweep_ = 0;
+  if (used + cost <= budget_) return;
+  std::ranges::sort(entries, {}, &Entry::stamp);
+  for (const Entry& entry : entries) {
+    if (used_ <= kept() && used_ + cost <= budget_) break;
+    remove(entry);
+  }
+}
+
+void DiskSpace::take_stock() {
+  if (!written_since_sweep_) sweep(0);
+}
+
+void DiskSpace::claim(size_t cost) {
+  if (free_bytes() < cost + kLeftForOthers) throw std::system_error(ENOSPC, std::generic_category());
+  take_stock();
+  if (cost > budget_) throw std::runtime_error("one page is larger than --kv-disk");
+  // Only a new look shows what other servers have written.
+  if (used_ + cost > budget_ || written_since_sweep_ > budget_ / 16) sweep(cost);
+  if (used_ + cost > budget_) throw std::runtime_error("older files cannot be removed");
+  used_ += cost;
+  written_since_sweep_ = written_since_sweep_.value_or(0) + cost;
+}
+
+void DiskSpace::forget(const std::set<SessionId>& sessions) {
+  for (const Entry& entry : list()) {
+    try {
+      const std::unique_ptr<PageFile> file = PageFile::open(entry.path);
+      if (file && sessions.contains(file->owner())) remove(entry);
+    } catch (const std::runtime_error&) {
+      continue;  // what cannot be opened cannot be restored either
+    }
+  }
+}
+
+}  // namespace rekindle

@@ -1,0 +1,57 @@
+// Keeps all that lies under one folder within a budget, whichever model or server wrote it.
+#pragma once
+#include <atomic>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "engine/prefix_tree.h"
+
+namespace rekindle {
+
+struct DiskBudget {
+  std::optional<size_t> bytes;  // by default two contexts, at least 8 GiB, and at most a quarter of the free disk
+  size_t context_bytes = 0;
+};
+
+// One thread changes it, and any may read its two figures.
+class DiskSpace {
+ public:
+  DiskSpace(std::string root, DiskBudget wanted) : root_(std::move(root)), wanted_(wanted) {}
+
+  // What a file of this size takes, with its share of folders.
+  static size_t cost_of(size_t file_bytes);
+
+  // Looks at the folder, unless it has already.
+  void take_stock();
+  // Removes the least recently used files until one of this cost fits, and counts it. Throws if the disk is full.
+  void claim(size_t cost);
+  // Removes the pages that only one of these sessions has used.
+  void forget(const std::set<SessionId>& sessions);
+
+  [[nodiscard]] size_t used() const { return used_; }
+  [[nodiscard]] size_t budget() const { return budget_; }
+  // What stays when room is made.
+  [[nodiscard]] size_t kept() const { return budget_ - budget_ / 8; }
+
+ private:
+  struct Entry {
+    int64_t stamp;
+    size_t cost;
+    std::string path;
+  };
+
+  [[nodiscard]] std::vector<Entry> list() const;
+  [[nodiscard]] size_t free_bytes() const;
+  void sweep(size_t cost);
+  void remove(const Entry& entry);
+
+  std::string root_;
+  DiskBudget wanted_;
+  std::atomic<size_t> used_ = 0;
+  std::atomic<size_t> budget_ = 0;
+  std::optional<size_t> written_since_sweep_;
+};
+
+}  // namespace rekindle

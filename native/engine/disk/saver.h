@@ -1,0 +1,46 @@
+// Decides which cached pages go to the writer, and copies them. It runs on the engine's thread.
+#pragma once
+#include "engine/disk/page_writer.h"
+#include "engine/kv_cache.h"
+
+namespace rekindle {
+
+class Saver {
+ public:
+  Saver(KvCache& cache, PageWriter& writer);
+  Saver(const Saver&) = delete;
+  Saver& operator=(const Saver&) = delete;
+  ~Saver();
+
+  // Whether anything that was used has yet to reach the disk.
+  [[nodiscard]] bool has_work() const;
+  // Takes a few milliseconds. For when no sequence runs.
+  void work();
+
+  // Pages that left memory while the writer was too far behind.
+  [[nodiscard]] int64_t skipped() const { return skipped_; }
+
+ private:
+  // Saves what was used since the last whole round. It lapses when the tree changes, as its nodes may be gone.
+  struct Round {
+    uint64_t clock;
+    int64_t failures;  // the writer's, before it
+    std::shared_ptr<PageWriter::Offer> offer;
+    std::vector<PrefixNode*> nodes{};  // for each label
+    size_t next = 0;
+  };
+
+  void begin_round();
+  void evicting(PrefixNode& node, int group);
+  [[nodiscard]] PageLabel label_of(const PrefixNode& node, int group) const;
+  void write(PrefixNode& node, int group, Stamp when);
+
+  KvCache& cache_;
+  PageWriter& writer_;
+  size_t most_waiting_bytes_;
+  std::optional<Round> round_;
+  std::optional<uint64_t> saved_up_to_;  // on the tree's clock
+  int64_t skipped_ = 0;
+};
+
+}  // namespace rekindle
