@@ -5,6 +5,7 @@
 #include "device/reference_device.h"
 #include "test/harness.h"
 #include "test/random_model.h"
+#include "test/saved_kv.h"
 
 namespace rekindle::test {
 namespace {
@@ -122,6 +123,24 @@ TEST(model_with_dflash_keeps_its_context_when_pages_change_hands) {
   const Request request = request_for(random_tokens(5, kTokens, 9), 4);
   CHECK(guesses_of(run_all(tight->engine, {request})[0]) ==
         guesses_of(run_all(start(target, {draft})->engine, {request})[0]));
+}
+
+// The reply's last features still wait in the draft's backlog when the pages are saved.
+TEST(model_with_dflash_or_a_draft_model_guesses_alike_after_a_restart) {
+  const ModelSpec target = target_model();
+  for (const DraftSpec& draft : {dflash_for(target), DraftSpec{target}}) {
+    const SavedKv disk;
+    Request request = request_for(random_tokens(70, kTokens, 4), 9);
+    const auto first = start(target, {draft}), second = start(target, {draft, 23});
+    first->engine.open_disk(disk.options());
+    for (const Token token : run_all(first->engine, {request})[0].ids()) request.prompt.push_back(token);
+    save_all(first->engine);
+    second->engine.open_disk(disk.options());
+    const Outcome restored = run_all(second->engine, {request})[0];
+    const Outcome cold = run_all(start(target, {draft})->engine, {request})[0];
+    CHECK(restored.end.restored_tokens == 78);
+    CHECK(logits_of(restored) == logits_of(cold) && guesses_of(restored) == guesses_of(cold));
+  }
 }
 
 TEST(draft_that_does_not_fit_is_refused) {

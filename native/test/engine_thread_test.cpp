@@ -6,6 +6,7 @@
 #include "device/reference_device.h"
 #include "test/harness.h"
 #include "test/random_model.h"
+#include "test/saved_kv.h"
 
 namespace rekindle::test {
 namespace {
@@ -69,6 +70,30 @@ TEST(engine_thread_serves_masks_and_cancels_from_another_thread) {
   CHECK(outcomes[1].ids() == std::vector(30, 7) && outcomes[2].end.finish == Finish::kCancelled);
   CHECK(thread.stats().running == 0 && thread.stats().held_pages == 0);
   thread.submit({.id = 3, .prompt = {6}, .max_tokens = 4000});
+}
+
+TEST(engine_thread_saves_when_idle_and_at_exit) {
+  const SavedKv disk;
+  const auto restored_by_a_run = [&](int seed, bool stays_until_saved) {
+    Mailbox mailbox;
+    std::promise<void> loaded;
+    const auto load = [&] {
+      std::unique_ptr<Runtime> runtime = load_tiny();
+      runtime->disk = disk.options();
+      return runtime;
+    };
+    EngineThread thread({load, [&](const std::optional<std::string>& /*error*/) { loaded.set_value(); },
+                         [&](std::vector<Event> events) { mailbox.put(std::move(events)); }});
+    loaded.get_future().wait();
+    thread.submit({.prompt = random_tokens(70, kTokens, seed)});
+    const int restored = std::get<FinishEvent>(mailbox.take().back()).restored_tokens;
+    while (stays_until_saved && thread.stats().disk.value_or(DiskStats()).saving)
+      std::this_thread::sleep_for(std::chrono::milliseconds(10));
+    CHECK(!stays_until_saved || disk.pages().size() == 3);
+    return restored;
+  };
+  CHECK(restored_by_a_run(1, true) == 0 && restored_by_a_run(2, false) == 0);
+  CHECK(restored_by_a_run(1, false) == 69 && restored_by_a_run(2, false) == 69);
 }
 
 TEST(engine_thread_reports_a_failed_load) {

@@ -66,6 +66,7 @@ void play_traffic(FakeEngine& fake, Dice& dice, int requests) {
     if (dice.one_in(6 * pace)) fake.engine.forget_session(random_session(dice));
     fake.masks_in_time = !dice.one_in(4);
     const bool ran = fake.step();
+    if (fake.engine.wants_to_save()) fake.engine.save_some();
     const EngineStats stats = fake.engine.stats();
     CHECK(ran || !fake.masks_in_time || stats.waiting + stats.running == 0);
   }
