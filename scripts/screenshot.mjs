@@ -14,6 +14,7 @@ const MESSAGES = [
   'Rename it to vowel_total. Code only.',
 ];
 const REPLY_MS = 180_000;
+const SETTLE_MS = 4000;
 
 async function addressOf(server) {
   for await (const line of createInterface({ input: server.stdout })) {
@@ -24,7 +25,7 @@ async function addressOf(server) {
 }
 
 async function capture(browser, url) {
-  const page = await browser.newPage({ viewport: { width: 1080, height: 700 }, deviceScaleFactor: 1.5 });
+  const page = await browser.newPage({ viewport: { width: 1080, height: 730 }, deviceScaleFactor: 1.5 });
   // Greedy, so that the same model gives the same picture.
   await page.route('**/v1/responses', (route) =>
     route.continue({ postData: { ...route.request().postDataJSON(), temperature: 0 } }),
@@ -36,6 +37,8 @@ async function capture(browser, url) {
     await page.locator('#turns li').nth(at).waitFor({ timeout: REPLY_MS });
     await page.locator('#send').waitFor();
   }
+  // Idle time saves the KV, which the next reading shows.
+  await page.waitForTimeout(SETTLE_MS);
   return page.screenshot();
 }
 

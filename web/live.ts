@@ -49,12 +49,19 @@ function drawDrafts({ drafts, totals: { accepted_tokens: accepted, drafted_token
 
 function drawCache({ engine, totals, kv_bytes: budget }: Activity): void {
   write('reuse', percent(totals.cached_tokens, totals.prompt_tokens));
-  const { total_pages: total = 0, free_pages: free = 0, cached_pages: cached = 0 } = engine ?? {};
-  byId('pages').replaceChildren(meter(cached, total - free - cached, total));
-  write(
-    'cache-note',
-    total > 0 ? `${bytes((budget * (total - free)) / total)} of ${bytes(budget)} of memory in use` : '',
-  );
+  const rows: HTMLElement[] = [];
+  if (engine?.total_pages) {
+    const { total_pages: total, free_pages: free, cached_pages: cached } = engine;
+    rows.push(
+      note(`Memory: ${bytes((budget * (total - free)) / total)} of ${bytes(budget)}`),
+      meter(cached, total - free - cached, total),
+    );
+  }
+  if (engine?.disk) {
+    const { bytes: used, budget_bytes: room } = engine.disk;
+    rows.push(note(`Disk: ${bytes(used)} of ${bytes(room)}`), meter(used, 0, room));
+  }
+  byId('stores').replaceChildren(...rows);
 }
 
 function row(turn: RunningTurn | EndedTurn, badge: HTMLElement, ...lines: HTMLElement[]): HTMLElement {

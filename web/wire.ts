@@ -35,6 +35,15 @@ export interface McpServer {
   hosted_type: string | null;
 }
 
+interface Engine {
+  running: number;
+  waiting: number;
+  total_pages: number;
+  free_pages: number;
+  cached_pages: number;
+  disk: { bytes: number; budget_bytes: number } | null;
+}
+
 export interface Activity {
   model: string;
   device: string;
@@ -45,7 +54,7 @@ export interface Activity {
   kv_bytes: number;
   mcp_servers: McpServer[];
   /** Null while the worker is down. */
-  engine: { running: number; waiting: number; total_pages: number; free_pages: number; cached_pages: number } | null;
+  engine: Engine | null;
   totals: { prompt_tokens: number; cached_tokens: number; drafted_tokens: number; accepted_tokens: number };
   running: RunningTurn[];
   /** Newest first. */

@@ -16,6 +16,7 @@ function engineOf(stats: Stats, service: TurnService): object {
     free_pages: stats.freePages,
     cached_pages: stats.cachedPages,
     preemptions: stats.preemptions,
+    disk: stats.disk ? { bytes: stats.disk.bytes, budget_bytes: stats.disk.budgetBytes } : null,
   };
 }
 

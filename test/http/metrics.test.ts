@@ -1,7 +1,7 @@
 import { afterAll, beforeAll, describe, expect, it, onTestFinished } from 'vitest';
 import { activity as activitySchema } from '../../src/http/openapi/replies.js';
 import { serveScripted } from '../support/server/scripted-worker.js';
-import { eventually, type Server, serve, user } from '../support/server/serve.js';
+import { eventually, type Server, scratchFolder, serve, user } from '../support/server/serve.js';
 import { tinyModel } from '../support/tiny-model.js';
 
 const activityOf = async ({ url }: Server) => (await fetch(`${url}/v1/activity`)).json();
@@ -72,6 +72,29 @@ describe('with a real worker', () => {
       'http_requests_total{method="GET",route="/v1/models/{id}",status="404"}': 1,
     });
     expect(Object.keys(metrics).join()).not.toContain('mine');
+  });
+});
+
+it('counts what goes to the disk and comes back from it', async () => {
+  const state = scratchFolder();
+  onTestFinished(state.remove);
+  const afterATurn = async (check: (server: Server, timings) => Promise<unknown>) => {
+    const server = await serve([tinyModel(), '--threads', '1', '--state-dir', state.path, '--kv-disk', '64MiB']);
+    const { timings } = await server.chat({ messages: [user('Long. '.repeat(60))], max_tokens: 2 });
+    await eventually(() => check(server, timings)).finally(server.stop);
+  };
+  await afterATurn(async (server) =>
+    expect((await scrape(server))['disk_pages_total{event="saved"}']).toBeGreaterThan(0),
+  );
+  await afterATurn(async (server, timings) => {
+    const [metrics, activity] = [await scrape(server), await activityOf(server)];
+    expect(metrics).toMatchObject({
+      'reuse_total{reason="restored"}': 1,
+      'restored_tokens_total{api="chat"}': timings.restored_tokens,
+      disk_budget_bytes: 64 << 20,
+    });
+    expect(Math.min(metrics['disk_pages_total{event="restored"}'], activity.engine.disk.bytes)).toBeGreaterThan(0);
+    expect(activitySchema.parse(activity)).toEqual(activity);
   });
 });
 

@@ -8,6 +8,7 @@ import { withMcpFile } from '../support/hosted-tools.js';
 import { startMcpServer } from '../support/mcp-server.mjs';
 import { type ScriptedServer, serveScripted } from '../support/server/scripted-worker.js';
 import { eventually, type Server, serve, user } from '../support/server/serve.js';
+import { tinyModel } from '../support/tiny-model.js';
 import { tinyVisionGgufs } from '../support/tiny-vision.js';
 
 if (!chromiumPath) process.stderr.write(`\nSKIPPING the web page's tests. ${NO_CHROMIUM}\n\n`);
@@ -46,6 +47,12 @@ async function ask(text: string) {
   await type(text);
   await idle();
 }
+
+/** Random weights would go on until the context is full. */
+const keepRepliesShort = () =>
+  page.route('**/v1/responses', (route) =>
+    route.continue({ postData: { ...route.request().postDataJSON(), temperature: 0, max_output_tokens: 12 } }),
+  );
 
 function bring(how: 'paste' | 'drop', file: Buffer, mime = 'image/png') {
   return page.evaluate(
@@ -209,6 +216,26 @@ describe.runIf(chromiumPath)('the web page', () => {
     expect(await draft()).toBe('Anyone?');
   });
 
+  it('carries a chat across a restart, and says that it came back from disk', async () => {
+    const flags = [tinyModel(), '--threads', '1', '--state-dir', scratch({})];
+    let server = await serve(flags);
+    try {
+      await open(server);
+      await keepRepliesShort();
+      await ready();
+      await ask('A long question. '.repeat(10));
+      await server.stop();
+      await shown('#outage').not.toEqual(['']);
+      server = await serve([...flags, '--port', new URL(server.url).port]);
+      await shown('#outage').toEqual(['']);
+      await ask('And then?');
+      await shown('#turns li').toEqual([expect.stringMatching(/^Restored.*came back from disk/s)]);
+      await shown('#stores p').toEqual([expect.stringMatching(/^Memory: /), expect.stringMatching(/^Disk: /)]);
+    } finally {
+      await server.stop();
+    }
+  });
+
   describe('with the real engine', () => {
     let server: Server;
     beforeAll(async () => {
@@ -225,10 +252,7 @@ describe.runIf(chromiumPath)('the web page', () => {
     afterAll(() => server?.stop());
     beforeEach(async () => {
       await open(server);
-      // Random weights would go on until the context is full.
-      await page.route('**/v1/responses', (route) =>
-        route.continue({ postData: { ...route.request().postDataJSON(), temperature: 0, max_output_tokens: 12 } }),
-      );
+      await keepRepliesShort();
       await ready();
     });
     const activity = async () => (await fetch(`${server.url}/v1/activity`)).json();

@@ -54,6 +54,7 @@ export class Metrics {
     this.reuse.inc({ reason: REUSE_REASONS.includes(timings.reuse_reason) ? timings.reuse_reason : 'other' });
     this.prompt.inc({ api }, turn.prompt_tokens);
     this.cached.inc({ api }, timings.cached_tokens);
+    this.restored.inc({ api }, timings.restored_tokens ?? 0);
     this.drafted.inc(timings.drafted_tokens);
     this.accepted.inc(timings.accepted_tokens);
     this.queue.observe(timings.queue_ms / 1000);

@@ -1,7 +1,7 @@
 /** The metrics that are read at each scrape. What only the worker knows is left out while it is down. */
 import { readFile } from 'node:fs/promises';
 import { Counter, Gauge, Registry } from 'prom-client';
-import type { Stats } from '../../../proto/generated/worker.js';
+import type { DiskStats, Stats } from '../../../proto/generated/worker.js';
 import { workerStatsOf } from '../../api/activity.js';
 import type { TurnService } from '../../turn/service.js';
 
@@ -24,6 +24,16 @@ async function ofWorkerProcess(pid: number | undefined): Promise<Reading[]> {
   return kibibytes ? [['rekindle_worker_resident_memory_bytes', 'Memory of the worker', 1024 * Number(kibibytes)]] : [];
 }
 
+function ofDisk(disk: DiskStats): Reading[] {
+  const pages = { saved: disk.savedPages, restored: disk.restoredPages, skipped: disk.skippedPages };
+  return [
+    ['rekindle_disk_bytes', 'The size of the KV on disk', disk.bytes],
+    ['rekindle_disk_budget_bytes', 'The most that it may take', disk.budgetBytes],
+    ['rekindle_disk_pages_total', 'KV pages, by what became of them', ['event', pages]],
+    ['rekindle_disk_set_aside_files_total', 'Files of KV that could not be used', disk.setAsideFiles],
+  ];
+}
+
 function ofEngine(stats: Stats, service: TurnService): Reading[] {
   const { totalPages, freePages: free, cachedPages: cached } = stats;
   return [
@@ -34,6 +44,7 @@ function ofEngine(stats: Stats, service: TurnService): Reading[] {
     ['rekindle_kv_budget_bytes', 'The size of all KV pages', service.facts.kvBytes],
     ['rekindle_engine_steps_total', 'Forward passes', stats.steps],
     ['rekindle_preemptions_total', 'Running requests that had to give up their pages', stats.preemptions],
+    ...(stats.disk ? ofDisk(stats.disk) : []),
   ];
 }
 

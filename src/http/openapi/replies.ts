@@ -11,6 +11,7 @@ const finishReason = z.enum(['stop', 'length', 'tool_calls']);
 export const timings = z.object({
   queue_ms: measure,
   cached_tokens: count,
+  restored_tokens: count.optional().describe('The part of cached_tokens that came from the disk'),
   prefill_tokens: count,
   prefill_ms: measure,
   prefill_tokens_per_second: measure,
@@ -135,6 +136,7 @@ export const activity = z.object({
       free_pages: count,
       cached_pages: count,
       preemptions: count,
+      disk: z.object({ bytes: count, budget_bytes: count }).nullable().describe('Null if KV is not saved'),
     })
     .nullable()
     .describe('Null while the worker is down'),
