@@ -2,7 +2,9 @@
  * The memory of the server and its worker under the soak's load, on Linux.
  * `node dist/bench/soak/memory.js MODEL [--requests 20000] [--kv-memory 384KiB]`
  */
-import { readFileSync } from 'node:fs';
+import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
 import { parseArgs } from 'node:util';
 import { rekindle } from '../peer/servers.js';
 import { Load } from './load.js';
@@ -24,8 +26,23 @@ const residentMegabytes = (pid: number): number =>
 const median = (values: number[]): number => values.toSorted((a, b) => a - b)[values.length >> 1] ?? Number.NaN;
 
 // Small caches are full early, so that what grows after that is a leak.
-const budgets = ['--kv-memory', flags['kv-memory'], '--transcript-memory', '256KiB', '--max-sessions', '4'];
-const server = await rekindle(budgets).start({ model, threads: 1, slots: CLIENTS, context: 0 });
+const budgets = [
+  '--kv-memory',
+  flags['kv-memory'],
+  '--transcript-memory',
+  '256KiB',
+  '--max-sessions',
+  '4',
+  '--kv-disk',
+  '4MiB',
+];
+const state = mkdtempSync(join(tmpdir(), 'rekindle-soak-'));
+const server = await rekindle([...budgets, '--state-dir', state]).start({
+  model,
+  threads: 1,
+  slots: CLIENTS,
+  context: 0,
+});
 try {
   const children = read(server.pid, `task/${server.pid}/children`).trim().split(' ').map(Number);
   const pids = [server.pid, ...children.filter((pid) => read(pid, 'cmdline').includes('--model_path'))];
@@ -44,4 +61,5 @@ try {
   if (tally.faults.length + tally.unavailable > 0) process.exitCode = 1;
 } finally {
   await server.stop();
+  rmSync(state, { recursive: true });
 }

@@ -140,13 +140,20 @@ describe('the worker exits', () => {
     const socket = newSocketPath();
     const script = `require('child_process').spawn(process.execPath, process.argv.slice(1), { stdio: ['pipe', 1, 2] })`;
     const parent = spawn(process.execPath, ['-e', script, ...workerArguments(model, socket)]);
+    const closed = once(parent, 'close');
+    let stderr = '';
+    parent.stderr.on('data', (data) => {
+      stderr += data;
+    });
     try {
-      await expect.poll(() => existsSync(socket), patient).toBe(true);
+      // A worker that cannot start never listens, and its parent exits with it.
+      await expect.poll(() => existsSync(socket) || parent.exitCode !== null, patient).toBe(true);
     } finally {
       parent.kill('SIGKILL');
     }
     // The worker shares the parent's output pipes, so they close only when it is gone too.
-    await once(parent, 'close');
+    await closed;
+    expect({ stderr, signal: parent.signalCode }).toEqual({ stderr: '', signal: 'SIGKILL' });
     expect(existsSync(socket)).toBe(false);
   });
 
