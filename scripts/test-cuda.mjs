@@ -2,10 +2,10 @@
  * `npm run test:cuda [-- --full] [STAGE...]`. Compiles the CUDA back end with nvcc, and runs its tests on the GPU, or
  * with none on the emulator. `--full` adds every architecture, the sanitizers and the planted faults.
  */
-import { spawnSync } from 'node:child_process';
+import { execFile, execFileSync, spawnSync } from 'node:child_process';
 import { cpSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { parseArgs } from 'node:util';
+import { parseArgs, promisify } from 'node:util';
 import { plantedFaults } from '../test/cuda/planted-faults.mjs';
 import { compileTypeScript, configureCMake, installPackages, jobs } from './build.mjs';
 import { findToolkit, findUsableCards } from './cuda-toolkit.mjs';
@@ -19,10 +19,12 @@ const DEFAULT_ARCHITECTURE = 90;
 const QUICK_BUILD = ['-DREKINDLE_PORTABLE=ON', '-DCMAKE_CXX_FLAGS_RELEASE=-O1'];
 /** The tests whose names have these words use the device. */
 const DEVICE_TESTS = ['device_', 'model_', 'cuda_', 'emulator_'];
+const CUDA_ONLY = /^(cuda|emulator)_/;
 const TINY_BENCH = '--device cuda --shape tiny --depths 32 --widths 1,8,16 --prefill 70 --steps 2';
+const TINY_GOALS = '--device cuda --goals tiny --steps 2';
 const REVERSED = { REKINDLE_EMULATOR_ORDER: 'reverse' };
 /** Prompts and steps of more than 8 tokens run the kernels that this matches, and only those may spill. */
-const MANY_TOKENS = /matmul_kernel.*(Wide|NarrowILi2E)|attend_kernelILi\d+ELi4E/;
+const MANY_TOKENS = /matmul_kernel.*(Wide|NarrowILi2E)|attend_kernelILi4E/;
 
 function build(folder, ...targets) {
   const args = ['--build', folder, '--parallel', jobs, '--target', ...targets];
@@ -33,8 +35,33 @@ function build(folder, ...targets) {
   throw new Error(`building ${targets.join(' and ')} in ${folder} failed`);
 }
 
-function runNative(folder, words, env = {}) {
-  run(join(root, folder, 'rekindle_test'), ['--device', 'cuda', ...words], { env: { ...process.env, ...env } });
+function nativeTests(folder, device, words = [], env = {}) {
+  const program = join(root, folder, 'rekindle_test');
+  const names = execFileSync(program, ['--list', ...words], { encoding: 'utf8' }).match(/\S+/g);
+  if (!names) throw new Error(`no native test has any of ${words.join(', ')} in its name`);
+  return names.map((name) => ({ program, device, name, env }));
+}
+
+/** The emulator has one thread, so each test gets a process, and `atOnce` of them run side by side. */
+async function runNative(tests, atOnce = Number(jobs)) {
+  const queue = [...tests];
+  const failed = [];
+  const work = async () => {
+    for (let test = queue.shift(); test; test = queue.shift()) {
+      const { program, device, name, env } = test;
+      const label = `${device}${env === REVERSED ? ', reversed' : ''}`;
+      try {
+        const options = { env: { ...process.env, ...env }, maxBuffer: 2 ** 28 };
+        const { stdout } = await promisify(execFile)(program, ['--device', device, name], options);
+        console.log(`${label}: ${stdout.split('\n')[0]}`);
+      } catch (error) {
+        console.log(`${label}: ${error.stdout}${error.stderr}`);
+        failed.push(`${name} (${label})`);
+      }
+    }
+  };
+  await Promise.all(Array.from({ length: atOnce }, work));
+  if (failed.length > 0) throw new Error(`failed: ${failed.join(', ')}`);
 }
 
 function runServed(folder) {
@@ -68,9 +95,9 @@ function compile(toolkit, architectures) {
   return folder;
 }
 
-function testOnCard(folder, full) {
+async function testOnCard(folder, full) {
   build(folder, 'rekindle_test');
-  runNative(folder, DEVICE_TESTS);
+  await runNative(nativeTests(folder, 'cuda', DEVICE_TESTS), 1);
   runServed(folder);
   if (full) run('cmake', ['-P', 'native/test/cuda/check.cmake']);
 }
@@ -92,25 +119,27 @@ function testWithoutCard(folder) {
   say(`the build loads, and takes the CPU: ${reason.trim()}`);
 }
 
-function testRealBuild(cards, full) {
+async function testRealBuild(cards, full) {
   const toolkit = findToolkit();
   if (!toolkit) throw new Error('nvcc was not found: install the CUDA toolkit 12.0 or later, and put it on the PATH');
   const own = cards.length > 0 ? cards.map((card) => card.architecture) : [DEFAULT_ARCHITECTURE];
   const others = full ? ALL_ARCHITECTURES.filter((architecture) => toolkit.architectures.includes(architecture)) : [];
   const folder = compile(toolkit, [...new Set([...others, ...own])]);
-  if (cards.length > 0) testOnCard(folder, full);
+  if (cards.length > 0) await testOnCard(folder, full);
   else testWithoutCard(folder);
 }
 
-function testOnEmulator() {
+async function testOnEmulator() {
   say('building the emulator');
   const folder = `${FOLDER}/emulated`;
   configureCMake(folder, [...QUICK_BUILD, '-DREKINDLE_CUDA=EMULATED']);
   build(folder, 'rekindle_test', 'rekindle_bench', 'rekindle');
-  runNative(folder, DEVICE_TESTS);
+  await runNative([
+    ...nativeTests(folder, 'cuda', ['device_', 'cuda_sampler'], REVERSED),
+    ...nativeTests(folder, 'cuda', DEVICE_TESTS),
+  ]);
   run(join(root, folder, 'rekindle_bench'), TINY_BENCH.split(' '), { quiet: true });
-  say('again, with blocks and threads in reverse order');
-  runNative(folder, ['device_', 'cuda_sampler'], REVERSED);
+  run(join(root, folder, 'rekindle_bench'), TINY_GOALS.split(' '));
   runServed(folder);
 }
 
@@ -149,10 +178,15 @@ function buildSanitized() {
 
 let sanitized;
 
-function testSanitized() {
+/** The same build serves the tests of the CPU. */
+async function testSanitized() {
   sanitized ??= buildSanitized();
-  runNative(sanitized.folder, DEVICE_TESTS);
-  runNative(sanitized.folder, ['device_'], REVERSED);
+  const { folder } = sanitized;
+  await runNative([
+    ...nativeTests(folder, 'cuda', ['device_'], REVERSED),
+    ...nativeTests(folder, 'cuda', DEVICE_TESTS),
+    ...nativeTests(folder, 'cpu').filter(({ name }) => !CUDA_ONLY.test(name)),
+  ]);
 }
 
 function testPlantedFaults() {
@@ -160,7 +194,7 @@ function testPlantedFaults() {
   for (const fault of plantedFaults) expectCaught(sanitized, fault);
 }
 
-await main(() => {
+await main(async () => {
   const { values, positionals } = parseArgs({ options: { full: { type: 'boolean' } }, allowPositionals: true });
   const { full = false } = values;
   const { cards, reason } = findUsableCards();
@@ -176,7 +210,7 @@ await main(() => {
 
   installPackages();
   compileTypeScript();
-  for (const name of names) stages.get(name).test();
+  for (const name of names) await stages.get(name).test();
   const onCard = cards.length > 0 && names.includes('nvcc');
   say(`passed ${names.join(', ')}, ${onCard ? `on ${cards[0].name}` : `without a GPU${reason ? `: ${reason}` : ''}`}`);
 });

@@ -17,10 +17,11 @@ function nativeTests() {
   run(join(root, 'build', 'rekindle_test'), []);
 }
 
-function sanitized(sanitizers, words = []) {
-  say(`the native tests under -fsanitize=${sanitizers}`);
-  const folder = `.cache/${sanitizers.replace(',', '-')}`;
-  const flags = [`-DREKINDLE_SANITIZE=${sanitizers}`, '-DCMAKE_CXX_FLAGS_RELEASE=-O1', '-DREKINDLE_PORTABLE=ON'];
+/** AddressSanitizer and UndefinedBehaviorSanitizer are a stage of test-cuda.mjs, whose build has the CPU's tests too. */
+function underThreadSanitizer(words) {
+  say('the native tests under ThreadSanitizer');
+  const folder = '.cache/thread';
+  const flags = ['-DREKINDLE_SANITIZE=thread', '-DCMAKE_CXX_FLAGS_RELEASE=-O1', '-DREKINDLE_PORTABLE=ON'];
   run('cmake', ['-S', '.', '-B', folder, ...flags], { quiet: true });
   buildTargets(folder, 'rekindle_test');
   run(join(root, folder, 'rekindle_test'), words);
@@ -43,9 +44,8 @@ await main(() => {
   if (filters.length > 0) return vitest(filters);
   nativeTests();
   if (!full) return vitest([]);
-  sanitized('address,undefined');
   // The other tests have one thread, and would take many minutes.
-  sanitized('thread', ['thread', 'engine_', 'with_dflash']);
+  underThreadSanitizer(['thread', 'engine_', 'with_dflash']);
   builtWithoutCMake();
   run(process.execPath, ['scripts/test-cuda.mjs', '--full']);
   // That has run test/cuda, and left the emulator's addon for the other tests that can use it.

@@ -1,4 +1,5 @@
-// Usage: rekindle_test [--device cpu|cuda] [WORD...]. With words, only tests whose names hold one of them run.
+// Usage: rekindle_test [--device cpu|cuda] [--list] [WORD...]. With words, only tests whose names hold one of them run.
+// --list prints their names instead.
 #include "test/harness.h"
 
 #include <algorithm>
@@ -7,6 +8,7 @@
 #include <span>
 #include <vector>
 
+#include "device/cuda/open.h"
 #include "device/open_device.h"
 
 namespace rekindle::test {
@@ -26,9 +28,12 @@ std::string device_choice = "cpu";
 
 int run_tests(std::span<char*> arguments) {
   std::vector<std::string> words;
+  bool lists = false;
   for (size_t i = 1; i < arguments.size(); i++) {
     if (std::string(arguments[i]) == "--device" && i + 1 < arguments.size()) {
       device_choice = arguments[++i];
+    } else if (std::string(arguments[i]) == "--list") {
+      lists = true;
     } else {
       words.emplace_back(arguments[i]);
     }
@@ -37,6 +42,10 @@ int run_tests(std::span<char*> arguments) {
   for (const Test& test : tests()) {
     const auto named = [&](const std::string& word) { return test.name.find(word) != std::string::npos; };
     if (!words.empty() && std::none_of(words.begin(), words.end(), named)) continue;
+    if (lists) {
+      std::puts(test.name.c_str());
+      continue;
+    }
     const auto start = std::chrono::steady_clock::now();
     const std::string error = error_of(test.body);
     const double seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
@@ -44,6 +53,7 @@ int run_tests(std::span<char*> arguments) {
     std::fflush(stdout);
     (error.empty() ? passed : failed)++;
   }
+  if (lists) return 0;
   std::printf("%d passed, %d failed\n", passed, failed);
   return failed == 0 && passed > 0 ? 0 : 1;
 }
@@ -56,6 +66,10 @@ bool add_test(std::string name, std::function<void()> body) {
 }
 
 std::unique_ptr<Device> open_test_device(int threads, bool cuda_graphs) {
+#ifdef REKINDLE_WITH_CUDA
+  // The check at start-up has tests of its own, and on the emulator it would take half the time of the others.
+  if (device_choice == "cuda") return open_cuda_device({cuda_graphs, threads});
+#endif
   return open_device({device_choice, threads, cuda_graphs}).device;
 }
 
