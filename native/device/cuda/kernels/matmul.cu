@@ -74,7 +74,6 @@ struct Narrow {
   template <class Input>
   static DEVICE_INLINE void run(const MatmulArgs& a) {
     __shared__ float groups[kGroups][4 * kTokenTiles][32];
-    const int lane = threadIdx.x % 32, warp = threadIdx.x / 32;
     int row;
     const MatmulPart& part = find_part<kRows>(a, row);
     SlotTile slots{0, a.tokens - static_cast<int>(blockIdx.x) * kTokens};
@@ -85,15 +84,16 @@ struct Narrow {
     }
     const size_t first = static_cast<size_t>((slots.expert * part.rows + row) / kTileRows) * a.row_tiles;
     visit_tile(Tag<Input>{}, part.type, [&]<class Tile>(Tag<Tile>) {
-      sum_group(a, static_cast<const Tile*>(part.tiles) + first, slots.filled, groups[warp]);
+      sum_group(a, static_cast<const Tile*>(part.tiles) + first, slots.filled, groups[threadIdx.x / 32]);
     });
     __syncthreads();
     const int warps = blockDim.x / 32;
 #pragma unroll 1
-    for (int element = warp; element < 4 * kTokenTiles; element += warps) {
+    for (unsigned at = threadIdx.x; at < 4 * kTokenTiles * 32; at += blockDim.x) {
+      const int element = at / 32;
       float total = 0;
 #pragma unroll
-      for (int g = 0; g < kGroups; g++) total += g < warps ? groups[g][element][lane] : 0;
+      for (int g = 0; g < kGroups; g++) total += g < warps ? groups[g][element][at % 32] : 0;
       if (token_of(element) >= slots.filled) continue;
       store(a, part, row + row_of(element), blockIdx.x * kTokens + token_of(element), total, slots.expert);
     }
