@@ -12,8 +12,14 @@ const LOOPBACK = new BlockList();
 LOOPBACK.addSubnet('127.0.0.0', 8);
 LOOPBACK.addAddress('::1', 'ipv6');
 
-/** The last two are what containers on a desktop call their host's loopback. */
-const LOOPBACK_NAME = /^((.+\.)?localhost|0\.0\.0\.0|::|host\.(docker|containers)\.internal)$/;
+const LOOPBACK_NAMES = [
+  ...['localhost', '*.localhost', '0.0.0.0', '::'],
+  // From the /etc/hosts of Debian and Red Hat.
+  ...['localhost.localdomain', 'ip6-localhost', 'ip6-loopback'],
+  ...['localhost4', 'localhost4.localdomain4', 'localhost6', 'localhost6.localdomain6'],
+  // What containers on a desktop call their host's loopback.
+  ...['host.docker.internal', 'host.containers.internal'],
+];
 const PRIVATE_NAME = /^[^.]+$|\.(local|localdomain|internal|lan|home|home\.arpa|svc)$/;
 
 export function isLoopback(address: string): boolean {
@@ -36,10 +42,11 @@ export function matcherOf(patterns: string[]): (text: string) => boolean {
 }
 
 export function hostRule(reach: Reach, allowed: string[]): (host: string) => boolean {
-  const isAllowed = matcherOf([...allowed, ...(reach === 'network' ? [hostname()] : [])].map(nameOf));
+  // Many systems point their own name at loopback.
+  const isAllowed = matcherOf([...LOOPBACK_NAMES, hostname(), ...allowed].map(nameOf));
   return (host) => {
     const name = nameOf(host);
-    if (reach === 'socket' || LOOPBACK_NAME.test(name) || isLoopback(name) || isAllowed(name)) return true;
+    if (reach === 'socket' || isLoopback(name) || isAllowed(name)) return true;
     return reach === 'network' && (isIP(name) !== 0 || PRIVATE_NAME.test(name));
   };
 }

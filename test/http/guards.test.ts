@@ -34,12 +34,12 @@ describe('on loopback, with a key', () => {
     expect(await status({}, '/')).toBe(200);
   });
 
-  it.each(['localhost:1', 'LOCALHOST.', 'a.localhost', '127.3.0.1', '[::1]:8', 'llm.example:443', 'a.wild.example'])(
-    'answers to %s',
-    async (host) => expect(await status({ ...key, host })).toBe(200),
-  );
+  it.each([
+    ...['localhost:1', 'LOCALHOST.', 'a.localhost', '127.3.0.1', '[::1]:8', '0.0.0.0:8', '[::]:8'],
+    ...['localhost.localdomain:8', 'ip6-localhost', `${hostname()}:8`, 'llm.example:443', 'a.wild.example'],
+  ])('answers to %s', async (host) => expect(await status({ ...key, host })).toBe(200));
 
-  it.each(['evil.example', 'localhost.evil.example', '127.0.0.1.evil.example', 'llmxexample', '192.0.2.1', 'box'])(
+  it.each(['evil.example', 'localhost.evil.example', '127.0.0.1.evil.example', 'llmxexample', '192.0.2.1', 'other'])(
     'refuses the host %s on every kind of route',
     async (host) => {
       for (const path of ['/', '/health', '/v1/models']) expect(await status({ ...key, host }, path)).toBe(403);
