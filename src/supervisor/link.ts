@@ -40,7 +40,7 @@ export class WorkerLink {
   /** Hears of each call, and of each probe that got no answer. */
   onDemand: () => void = () => {};
   isClosed = false;
-  /** As of the last call for statistics. */
+  /** False from a call that failed until the next call for statistics is answered. */
   isAnswering = true;
   /** Generations that have reached the engine and are still open. */
   admitted = 0;
@@ -143,7 +143,10 @@ export class WorkerLink {
   private async track(outcome: Promise<unknown>, drop: () => void): Promise<void> {
     this.calls.add(drop);
     this.onDemand();
-    await outcome.catch(() => {});
+    await outcome.catch((error) => {
+      // A worker that lives on without its socket fails each call too quickly for a probe to see it open.
+      if (error instanceof WorkerFailure) this.isAnswering = false;
+    });
     this.calls.delete(drop);
   }
 }

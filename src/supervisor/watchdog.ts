@@ -34,7 +34,7 @@ export class Watchdog {
       if (silent === PROBES) return this.onHang('did not answer');
       if (!stats) continue;
       const earlier = progress;
-      progress = stats.steps + stats.heartbeats + link.pieces;
+      progress = stats.steps + stats.heartbeats + link.pieces + (stats.disk?.restoredPages ?? 0);
       stalled = progress === earlier && stats.running + link.admitted > 0 ? stalled + 1 : 0;
       if (stalled === PROBES) return this.onHang('made no progress with its requests');
     }

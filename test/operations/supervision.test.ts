@@ -1,7 +1,8 @@
 import { copyFileSync, cpSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
-import { afterAll, describe, expect, it } from 'vitest';
+import { afterAll, describe, expect, it, onTestFinished } from 'vitest';
 import { program as mcpServer } from '../support/mcp-server.mjs';
+import { serveScripted } from '../support/server/scripted-worker.js';
 import { eventually, launch, scratchFolder } from '../support/server/serve.js';
 import { tinyModel } from '../support/tiny-model.js';
 import { commandOf, descendantsOf, health, serveForTest, workerPid } from './support.js';
@@ -32,6 +33,14 @@ it('restarts a worker that is stopped, blocked or stuck, and not one that is slo
       (symptom) => `the worker ${symptom} for 0.8 s (--hang-timeout), and was killed`,
     ),
   );
+});
+
+it('restarts a worker that lives on but fails every call, though nobody asks for its health', async () => {
+  const server = await serveScripted(['--hang-timeout', '3']);
+  onTestFinished(server.stop);
+  server.worker.close();
+  expect((await server.post('/v1/completions', completion())).status).toBe(503);
+  await eventually(() => expect(server.log('worker_down')[0].cause).toContain('did not answer'));
 });
 
 it('hears from inside a step of the engine', async () => {
