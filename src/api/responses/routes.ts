@@ -58,8 +58,8 @@ function read(call: Call): Reply {
 async function remove(call: Call): Promise<Reply> {
   const { id } = responseOf(call);
   await call.running.get(id)?.stop();
-  call.running.forget(id);
   call.store.responses.delete(id);
+  call.running.forget(id);
   return { json: { id, object: 'response', deleted: true } };
 }
 

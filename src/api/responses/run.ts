@@ -82,7 +82,8 @@ export class ResponseRun {
     } catch (cause) {
       const error = this.storeFailure(cause);
       this.writer.settle({ status: 'failed', error });
-      this.backend.running.holdUnstored(this);
+      // Without its output, which may be what did not fit.
+      this.backend.running.holdUnstored(this, () => this.backend.store.responses.end(this.response, []));
       return { status: 'failed', error };
     }
   }

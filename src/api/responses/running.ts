@@ -3,6 +3,8 @@ import type { ResponseRun } from './run.js';
 
 /** A background response's images and events exist only in memory, so pollers get this long to collect them. */
 const LINGER_MS = 10 * 60_000;
+const FIRST_RETRY_MS = 1000;
+const LAST_RETRY_MS = 60_000;
 
 export type HeldResponse = Pick<ResponseRun, 'response' | 'writer' | 'stop'>;
 
@@ -17,8 +19,8 @@ export class RunningResponses {
   /** The oldest first. They hold nothing of their requests' input. */
   private readonly ended = new Map<string, Ended>();
   private endedBytes = 0;
-  /** Their rows still say that they are in progress. */
-  private readonly unstored = new WeakSet<ResponseRun>();
+  /** Failed ones whose rows still say that they are in progress. */
+  private readonly unstored = new Map<string, HeldResponse>();
 
   constructor(private readonly mostEndedBytes: number) {}
 
@@ -29,28 +31,36 @@ export class RunningResponses {
       async () => {
         await run.ended;
         const wasDeleted = !this.runs.delete(id);
-        if (!wasDeleted && (background || this.unstored.has(run))) this.hold(run);
+        if (!wasDeleted && background) this.hold(run);
       },
       () => this.forget(id),
     );
   }
 
-  holdUnstored(run: ResponseRun): void {
-    this.unstored.add(run);
+  /** Answers for the response until `write` succeeds, which is tried ever more rarely. */
+  holdUnstored(run: ResponseRun, write: () => void, delayMs = FIRST_RETRY_MS): void {
+    const { id } = run.response;
+    this.unstored.set(id, run);
+    setTimeout(() => {
+      try {
+        write();
+        this.unstored.delete(id);
+      } catch {
+        if (this.unstored.has(id)) this.holdUnstored(run, write, Math.min(2 * delayMs, LAST_RETRY_MS));
+      }
+    }, delayMs).unref();
   }
 
   /** One that was made with `store: false` cannot be looked up. */
   get(id: string): HeldResponse | undefined {
-    const held = this.runs.get(id) ?? this.ended.get(id);
+    const held = this.runs.get(id) ?? this.ended.get(id) ?? this.unstored.get(id);
     return held?.response.store ? held : undefined;
   }
 
   forget(id: string): void {
-    const ended = this.ended.get(id);
-    clearTimeout(ended?.timer);
-    this.endedBytes -= ended?.bytes ?? 0;
-    this.ended.delete(id);
+    this.release(id);
     this.runs.delete(id);
+    this.unstored.delete(id);
   }
 
   async failAll(): Promise<void> {
@@ -62,12 +72,19 @@ export class RunningResponses {
   private hold({ response, writer, ended }: ResponseRun): void {
     const { id } = response;
     const bytes = writer.size();
-    const timer = setTimeout(() => this.forget(id), LINGER_MS).unref();
+    const timer = setTimeout(() => this.release(id), LINGER_MS).unref();
     this.ended.set(id, { response, writer, stop: () => ended, bytes, timer });
     this.endedBytes += bytes;
     for (const oldest of this.ended.keys()) {
       if (this.endedBytes <= this.mostEndedBytes || oldest === id) return;
-      this.forget(oldest);
+      this.release(oldest);
     }
+  }
+
+  private release(id: string): void {
+    const ended = this.ended.get(id);
+    clearTimeout(ended?.timer);
+    this.endedBytes -= ended?.bytes ?? 0;
+    this.ended.delete(id);
   }
 }
