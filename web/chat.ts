@@ -30,7 +30,11 @@ export class Chat {
     stop: () => this.running?.abort(),
   });
 
-  constructor(private readonly onTurnEnd: () => void) {}
+  constructor(private readonly onTurnEnd: () => void) {
+    // An image has no height until it has loaded, and then pushes the end out of view.
+    const onLoad = ({ target }: Event): void => this.follow(() => {}, (target as HTMLImageElement).offsetHeight);
+    byId('log').addEventListener('load', onLoad, { capture: true });
+  }
 
   adaptTo({ vision, mcp_servers: servers }: Activity): void {
     this.composer.attachments.allow(vision);
@@ -53,7 +57,7 @@ export class Chat {
     const { signal } = this.running;
     this.composer.setBusy(true);
     showProblem('');
-    this.follow(() => byId('log').append(question, reply.node), true);
+    this.follow(() => byId('log').append(question, reply.node), Infinity);
     try {
       const fields = { input: [...history, asked], store: false, ...this.tools.fields };
       for await (const events of streamResponse(fields, signal)) this.follow(() => reply.take(events));
@@ -77,10 +81,11 @@ export class Chat {
     }
   }
 
-  private follow(change: () => void, always = false): void {
+  /** Keeps the end in view across `change`, if it was at most `slack` pixels further off than a reader may be. */
+  private follow(change: () => void, slack = 0): void {
     const scroller = byId('scroller');
-    const wasAtEnd = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < FOLLOW_PIXELS;
+    const wasAtEnd = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < FOLLOW_PIXELS + slack;
     change();
-    if (always || wasAtEnd) scroller.scrollTop = scroller.scrollHeight;
+    if (wasAtEnd) scroller.scrollTop = scroller.scrollHeight;
   }
 }

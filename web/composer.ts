@@ -7,6 +7,9 @@ export interface Message {
   images: string[];
 }
 
+/** Its keyboard has no Shift+Enter, so Enter starts a line there. */
+const isTouchScreen = (): boolean => matchMedia('(pointer: coarse)').matches;
+
 export class Composer {
   readonly attachments = new Attachments();
   private readonly field = byId<HTMLTextAreaElement>('message');
@@ -23,7 +26,7 @@ export class Composer {
     };
     this.field.oninput = (): void => this.fitText();
     this.field.onkeydown = (event): void => {
-      if (event.key !== 'Enter' || event.shiftKey || event.isComposing) return;
+      if (event.key !== 'Enter' || event.shiftKey || event.isComposing || isTouchScreen()) return;
       event.preventDefault();
       form.requestSubmit();
     };

@@ -56,6 +56,10 @@ function imagesOf({ result, output_format: format, outputs }: Item): string[] {
     : [];
 }
 
+/** A change of the writing direction could make a call read as another. */
+const inOrder = (text: string): string =>
+  text.replace(/[\u202a-\u202e\u2066-\u2069]/g, (mark) => `\\u${mark.charCodeAt(0).toString(16)}`);
+
 function callView(first: Item): ItemView {
   const name = HOSTED_NAMES[first.type] ?? [first.server_label, first.name].filter(Boolean).join(': ');
   const summary = element('summary', {}, `${name} · running…`);
@@ -64,13 +68,13 @@ function callView(first: Item): ItemView {
   const node = element('div', { className: 'prose' }, details);
   return {
     node,
-    write: (text) => setText(given, text),
+    write: (text) => setText(given, inOrder(text)),
     close(item) {
       const outcome = { completed: 'done', failed: 'failed' }[item?.status ?? ''] ?? 'cut off';
       setText(summary, `${name} · ${outcome}`);
       details.classList.toggle('failed', outcome === 'failed');
       if (!item) return;
-      setText(got, resultOf(item));
+      setText(got, inOrder(resultOf(item)));
       node.append(...imagesOf(item).map((src) => element('img', { src, alt: `An image from ${name}` })));
     },
   };

@@ -3,7 +3,8 @@ import { element } from './dom.js';
 import { count, tokens } from './format.js';
 import type { Timings } from './wire.js';
 
-function causeOf({ reuse_reason: reason, cached_tokens: cached, mismatch_message: message }: Timings): string {
+function causeOf(timings: Timings): string {
+  const { reuse_reason: reason, cached_tokens: cached, mismatch_message: message } = timings;
   switch (reason) {
     case 'new':
       return 'Nothing in the cache starts like this prompt.';
@@ -12,7 +13,7 @@ function causeOf({ reuse_reason: reason, cached_tokens: cached, mismatch_message
     case 'equal':
       return 'The whole prompt was cached. Only its last token was read again.';
     case 'restored':
-      return `Its start came back from disk${message === undefined ? '' : `, up to a change in message ${message + 1}`}.`;
+      return `${tokens(timings.restored_tokens ?? cached)} came back from disk${message === undefined ? '' : `, up to a change in message ${message + 1}`}.`;
     case 'mismatch':
       return `It differs from the nearest cached prompt ${message === undefined ? `after ${tokens(cached)}` : `in message ${message + 1}`}, so it was read from there.`;
     case 'window_evicted':

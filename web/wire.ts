@@ -2,6 +2,7 @@
 
 export interface Timings {
   cached_tokens: number;
+  restored_tokens?: number;
   prefill_tokens: number;
   prefill_tokens_per_second: number;
   decode_tokens: number;

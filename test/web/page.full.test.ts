@@ -113,14 +113,14 @@ describe.runIf(chromiumPath)('the web page', () => {
       await page.getByLabel('kit').check();
       await page.getByLabel('Message').focus();
       server.worker.say(
-        `<think>${markup}</think>${call('echo', { text: markup })}`,
+        `<think>${markup}</think>${call('echo', { text: `${markup}\u202e` })}`,
         `${markup} ![a](/b.png) [c](javascript:alert(3))\n\`\`\`<b>html\n${markup}\n\`\`\``,
       );
       await ask(markup);
       await shown('.question').toEqual([markup]);
       expect(await page.locator('.reasoning p').textContent()).toBe(markup);
       await shown('.call summary').toEqual(['kit: echo · done']);
-      await shown('.call pre').toEqual([JSON.stringify({ text: markup }), `Echo: ${markup}`]);
+      await shown('.call pre').toEqual([`{"text":"${markup}\\u202e"}`, `Echo: ${markup}\\u202e`]);
       await shown('.reply > .prose > p').toEqual([`${markup} ![a](/b.png) [c](javascript:alert(3))`]);
       await shown('.code pre').toEqual([markup]);
       expect(await page.locator('#log :is(img, script, a, b)').count()).toBe(0);
@@ -183,6 +183,28 @@ describe.runIf(chromiumPath)('the web page', () => {
       await shown('#problem').toEqual(['This model does not read images.']);
     });
 
+    it('keeps the end of a reply in view when an image in it loads', async () => {
+      const result = (await png(noisy(300, 300))).toString('base64');
+      const item = { type: 'image_generation_call', status: 'completed', result };
+      const events = ['added', 'done'].map((step) => JSON.stringify({ type: `response.output_item.${step}`, item }));
+      const body = [...events, '[DONE]'].map((data) => `data: ${data}\n\n`).join('');
+      await page.route('**/v1/responses', (route) => route.fulfill({ body }));
+      await ask('Paint\n'.repeat(60));
+      await expect.poll(() => page.locator('.reply img').evaluate((image) => image.offsetHeight)).toBeGreaterThan(200);
+      const hidden = () => page.locator('#scroller').evaluate((it) => it.scrollHeight - it.scrollTop - it.clientHeight);
+      await expect.poll(hidden).toBeLessThan(2);
+    });
+
+    it('lets Enter start a line on a touch screen', async () => {
+      await page.close();
+      await open(server, { hasTouch: true, isMobile: true });
+      await ready();
+      await type('One');
+      await page.keyboard.insertText('Two');
+      await page.getByRole('button', { name: 'Send' }).tap();
+      await shown('.question').toEqual(['One\nTwo']);
+    });
+
     it('fits a phone, where a button swaps in the live view', async () => {
       await page.setViewportSize({ width: 360, height: 640 });
       server.worker.say(`${'w'.repeat(200)}\n\`\`\`\n${'c'.repeat(200)}\n\`\`\``);
@@ -229,7 +251,7 @@ describe.runIf(chromiumPath)('the web page', () => {
       server = await serve([...flags, '--port', new URL(server.url).port]);
       await shown('#outage').toEqual(['']);
       await ask('And then?');
-      await shown('#turns li').toEqual([expect.stringMatching(/^Restored.*came back from disk/s)]);
+      await shown('#turns li').toEqual([expect.stringMatching(/^Restored.*\d+ tokens came back from disk/s)]);
       await shown('#stores p').toEqual([expect.stringMatching(/^Memory: /), expect.stringMatching(/^Disk: /)]);
     } finally {
       await server.stop();
