@@ -53,7 +53,7 @@ export function buildAddon(device = 'auto') {
   );
   unlessFresh({ product: 'build/Release/rekindle.node', files, settings: cuda.cmakeArgs }, () => {
     const builder = chooseBuilder({ withCuda: cuda.enabled });
-    say(`building the engine ${cuda.note}; the first time takes a minute or two`);
+    say(`building the engine ${cuda.note}; the first time takes a few minutes`);
     if (builder === 'gyp') return buildWithGyp(root);
     configureCMake('build', cuda.cmakeArgs);
     buildTargets('build', 'rekindle');

@@ -30,8 +30,6 @@ const environment = {
     .join(delimiter),
   CCACHE_BASEDIR: scratch.path,
   CCACHE_NOHASHDIR: '1',
-  // The x86 kernels would double the time. That the tarball has their files is checked below.
-  CXXFLAGS: '-DREKINDLE_PORTABLE',
   CMAKE_CXX_LINKER_LAUNCHER: scratch.file('note-link', `#!/bin/sh\necho "$@" >> ${linked}\nexec "$@"\n`, 0o755),
   REKINDLE_CUDA: '0',
   ONNXRUNTIME_NODE_INSTALL: 'skip',
