@@ -16,7 +16,7 @@ export interface Comparison {
   ratios: number[];
 }
 
-/** Every peer runs in the first round, and the best two go on. */
+/** Every peer runs in the first two rounds, and the best two go on. */
 const FINALISTS = 2;
 
 export async function alternate(
@@ -33,7 +33,8 @@ export async function alternate(
     for (const entrant of round % 2 === 0 ? [...field, ours] : [ours, ...field]) {
       of(entrant).push(await entrant.measure(round));
     }
-    field = field.toSorted((a, b) => lead(median(of(b)), median(of(a))) - 1).slice(0, FINALISTS);
+    field = field.toSorted((a, b) => lead(median(of(b)), median(of(a))) - 1);
+    if (round > 0) field = field.slice(0, FINALISTS);
   }
   const best = field[0] as Entrant;
   const ratios = of(ours).map((score, round) => lead(score, of(best)[round] as number));

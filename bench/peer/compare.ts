@@ -27,10 +27,11 @@ const { values: flags, positionals } = parseArgs({
 const [folder, ...models] = positionals;
 if (!folder || models.length === 0) throw new Error("name the folder of llama.cpp's programs, and a GGUF file or more");
 const [rounds, threads] = [Number(flags.rounds), Number(flags.threads)];
+const kernels = process.env.REKINDLE_CPU;
 
-function contendersFor(slots: number): Contender[] {
+function contendersFor(slots: number, also: string[] = []): Contender[] {
   const layouts = slots > 1 ? [['--no-kv-unified'], ['--kv-unified']] : [[]];
-  const every = LLAMA_CPP_SETTINGS.flatMap((settings) => layouts.map((layout) => [...settings, ...layout]));
+  const every = LLAMA_CPP_SETTINGS.flatMap((settings) => layouts.map((layout) => [...settings, ...layout, ...also]));
   const chosen = flags.peer?.map((settings) => settings.split(' ')) ?? every;
   return [rekindle(), ...chosen.map((settings) => llamaCpp(folder as string, settings))];
 }
@@ -90,7 +91,7 @@ function compareLaunch(model: string): Promise<Comparison> {
     name: contender.name,
     measure: () => secondsToFirstToken(contender, setup),
   });
-  return compare(contendersFor(1).map(entrantOf), true);
+  return compare(contendersFor(1, ['--no-warmup', '--fit', 'off']).map(entrantOf), true);
 }
 
 for (const model of models) {
@@ -98,9 +99,9 @@ for (const model of models) {
     const work = WORKS[name];
     if (!work && name !== 'launch') throw new Error(`--work takes ${Object.keys(WORKS).join(', ')} and launch`);
     const comparison = await (work ? compareWork(model, work) : compareLaunch(model));
-    const row: Row = { model: basename(model, '.gguf'), work: name, unit: work?.unit ?? 's', ...comparison };
+    const row: Row = { model: basename(model, '.gguf'), work: name, unit: work?.unit ?? 's', kernels, ...comparison };
     console.log(
-      `${row.model} ${name}: ${row.ours.toPrecision(3)} against ${row.peer.toPrecision(3)} ${row.unit}`,
+      `${row.model} ${name}${kernels ? ` on ${kernels}` : ''}: ${row.ours.toPrecision(3)} against ${row.peer.toPrecision(3)} ${row.unit}`,
       `(${row.peerName}), ratio ${row.ratio.toFixed(2)} [${row.ratios.map((each) => each.toFixed(2)).join(' ')}]`,
       row.bandwidthShare === undefined ? '' : `${Math.round(100 * row.bandwidthShare)}% of the bandwidth`,
     );

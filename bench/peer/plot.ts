@@ -37,12 +37,13 @@ function tick(ratio: number): string[] {
   ];
 }
 
-function bar({ model, work, ratio, ratios }: Row, index: number): string[] {
+function bar({ model, work, kernels, ratio, ratios }: Row, index: number): string[] {
+  const file = model.replace(/^[^-]+-/, '').replace('-Instruct-', ' ');
   const middle = TOP + index * LINE + LINE / 2;
   const most = x(Math.max(...ratios));
   return [
-    text(LEFT - 10, middle + 4, `${TITLES[work]}, ${model.replace(/^[^-]+-/, '').replace('-Instruct-', ' ')}`, 'end'),
-    `<rect x="${LEFT}" y="${middle - 8}" width="${x(ratio) - LEFT}" height="16" fill="#e8833a" opacity="0.85"/>`,
+    text(LEFT - 10, middle + 4, `${TITLES[work]}, ${file}${kernels ? `, ${kernels.toUpperCase()}` : ''}`, 'end'),
+    `<rect x="${LEFT}" y="${middle - 8}" width="${x(ratio) - LEFT}" height="16" fill="${kernels ? '#f2bd94' : '#e8833a'}" opacity="0.85"/>`,
     `<path d="M${x(Math.min(...ratios))} ${middle}H${most}" stroke="#5c2c08" stroke-width="2"/>`,
     text(most + 6, middle + 4, ratio.toFixed(2)),
   ];

@@ -5,5 +5,7 @@ export interface Row extends Comparison {
   model: string;
   work: string;
   unit: string;
+  /** `REKINDLE_CPU`, if it was set. */
+  kernels?: string;
   bandwidthShare?: number;
 }

@@ -1,6 +1,6 @@
 /** What both servers are asked to do. */
 import { setTimeout as sleep } from 'node:timers/promises';
-import { complete, decodeRate, firstTokenSeconds } from './client.js';
+import { complete, decodeRate, firstTokenSeconds, type Timed } from './client.js';
 import type { Server } from './servers.js';
 
 export interface Work {
@@ -11,7 +11,7 @@ export interface Work {
   run(server: Server, round: number): Promise<number>;
 }
 
-const DECODED = 48;
+const DECODED = 96;
 const PREFILLED = 512;
 const DEPTH = 4096;
 const CLIENTS = 8;
@@ -32,6 +32,12 @@ const unending = (prompt: number[], tokens: number): object => ({
   logit_bias: { 1000: 100 },
 });
 
+async function decoded(server: Server, prompt: number[], tokens: number): Promise<Timed> {
+  const reply = await complete(server, unending(prompt, tokens));
+  if (reply.tokens !== tokens) throw new Error(`a reply has ${reply.tokens} tokens, and not ${tokens}`);
+  return reply;
+}
+
 const deep = (tokens: number, round: number): number[] => [...randomIds(DEPTH, 99), ...randomIds(tokens, round)];
 
 export const WORKS: Record<string, Work> = {
@@ -39,7 +45,7 @@ export const WORKS: Record<string, Work> = {
     unit: 'tokens/s',
     slots: 1,
     context: 1024,
-    run: async (server, round) => decodeRate(await complete(server, unending(randomIds(8, round), DECODED))),
+    run: async (server, round) => decodeRate(await decoded(server, randomIds(8, round), DECODED)),
   },
   prefill: {
     unit: 'tokens/s',
@@ -55,7 +61,7 @@ export const WORKS: Record<string, Work> = {
     async run(server, round) {
       const start = performance.now();
       const prompts = Array.from({ length: CLIENTS }, (_, client) => randomIds(4, CLIENTS * round + client));
-      const replies = await Promise.all(prompts.map((prompt) => complete(server, unending(prompt, DECODED))));
+      const replies = await Promise.all(prompts.map((prompt) => decoded(server, prompt, DECODED / 2)));
       return (1000 * replies.reduce((sum, { tokens }) => sum + tokens, 0)) / (performance.now() - start);
     },
   },
@@ -63,7 +69,7 @@ export const WORKS: Record<string, Work> = {
     unit: 'tokens/s',
     slots: 1,
     context: DEPTH + 1024,
-    run: async (server, round) => decodeRate(await complete(server, unending(deep(8, round), DECODED))),
+    run: async (server, round) => decodeRate(await decoded(server, deep(8, round), DECODED)),
   },
   'deep-prefill': {
     unit: 'tokens/s',
