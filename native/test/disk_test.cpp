@@ -47,6 +47,16 @@ void put(const fs::path& path, const std::string& bytes) {
   std::ofstream(path, std::ios::binary) << bytes;
 }
 
+constexpr const char* kModelFolder = "0123456789abcdef0123456789abcdef/";
+
+fs::path put_aged(const SavedKv& disk, const std::string& name, int seconds) {
+  const fs::path path = fs::path(disk.options().folder) / name;
+  fs::create_directories(path.parent_path());
+  put(path, "x");
+  fs::last_write_time(path, fs::file_time_type::clock::now() - std::chrono::seconds(seconds));
+  return path;
+}
+
 // The offsets are those of docs/saved-kv.md.
 void reseal(std::string& bytes) {
   const uint64_t sum = checksum(std::as_bytes(std::span(bytes).first(216)));
@@ -178,6 +188,45 @@ TEST(engine_keeps_the_disk_budget_and_the_recently_used) {
   CHECK(SavingEngine(tight).read(text(500, 5)).restored_tokens == 7 * kPageTokens);
 }
 
+TEST(disk_space_gives_way_on_a_full_disk_and_comes_back) {
+  const SavedKv disk;
+  const size_t cost = DiskSpace::cost_of(1);
+  const auto used = [&] { return disk.pages().size() * cost; };
+  size_t room = DiskSpace::kLeftForOthers + 16 * cost;
+  DiskSpace space(disk.options().folder, {size_t{1} << 40}, [&](const std::string&) { return room - used(); });
+  const auto add = [&](int number) {
+    space.claim(cost);
+    return put_aged(disk, kModelFolder + std::to_string(number) + ".0", 100 - number);
+  };
+  const fs::path first = add(0);
+  for (int number = 1; number < 40; number++) CHECK(fs::exists(add(number)) && used() <= 16 * cost);
+  CHECK(!fs::exists(first) && used() >= 14 * cost);
+
+  room = DiskSpace::kLeftForOthers;
+  CHECK(error_of([&] { add(40); }).find("No space") != std::string::npos && used() == 0);
+  room += 100 * cost;
+  space.take_stock();
+  CHECK(space.budget() == 100 * cost);
+}
+
+TEST(disk_space_spares_strangers_and_the_newest_transcripts) {
+  const SavedKv disk;
+  const fs::path notes = put_aged(disk, "notes.txt", 900), nested = put_aged(disk, "mine/notes.txt", 900),
+                 older = put_aged(disk, "transcripts/a/model", 800), newer = put_aged(disk, "transcripts/b/model", 700);
+  for (int number = 0; number < 20; number++) put_aged(disk, kModelFolder + std::to_string(number) + ".0", number);
+  DiskSpace(disk.options().folder, {16 * DiskSpace::cost_of(1)}).take_stock();
+  CHECK(fs::exists(notes) && fs::exists(nested) && !fs::exists(older) && fs::exists(newer));
+  CHECK(disk.pages().size() == 13);
+}
+
+TEST(engine_says_so_when_no_page_fits) {
+  const SavedKv disk;
+  SavingEngine fake(disk.options(100));
+  fake.read(text(100, 8));
+  save_all(fake.engine);
+  CHECK(std::get<WarningEvent>(fake.engine.take_events().at(0)).warning.ends_with("larger than --kv-disk"));
+}
+
 TEST(engine_forgets_only_what_a_session_alone_has_saved) {
   const SavedKv disk;
   const std::vector<Token> tokens = text(200, 4);
@@ -227,7 +276,10 @@ TEST(engine_recomputes_after_a_change_of_arithmetic) {
   Engine engine(other, {.token_count = kFakeVocabulary, .chunks = {64, 24}});
   engine.open_disk(disk.options());
   CHECK(run_all(engine, {{.prompt = text(100, 6)}})[0].end.cached_tokens == 0);
-  CHECK(disk_stats(engine).set_aside_files == 1);
+  // The last page is met while the prompt is looked up, and the first when it is read. The others are replaced.
+  CHECK(disk_stats(engine).set_aside_files == 2);
+  save_all(engine);
+  CHECK(disk_stats(engine).saved_pages == 4 && disk.pages().size() == 4);
 }
 
 TEST(engine_loses_only_the_cache_when_writes_fail) {

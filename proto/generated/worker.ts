@@ -89,7 +89,7 @@ export interface ModelFacts {
 }
 
 export interface SavedKvFacts {
-  /** The server keeps transcripts in it too. The worker's budget covers every file there. */
+  /** The server keeps transcripts in it too. The worker's budget covers them. */
   folder: string;
   /** Differs between models that cannot read each other's token ids. */
   vocabulary: string;

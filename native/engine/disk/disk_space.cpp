@@ -15,10 +15,25 @@ namespace fs = std::filesystem;
 
 constexpr size_t kBlockBytes = 4096;
 constexpr size_t kLeastDefault = size_t{8} << 30;
-// Stored responses and logs lie on the same disk, and matter more than a cache.
-constexpr size_t kLeftForOthers = size_t{64} << 20;
+constexpr std::string_view kTranscripts = "transcripts";
+
+// The folder may have been there before, with files of the user's.
+bool is_ours(const std::string& name) {
+  return name == kTranscripts || name == "set-aside" ||
+         (name.size() == 2 * sizeof(Digest) && name.find_first_not_of("0123456789abcdef") == std::string::npos);
+}
 
 }  // namespace
+
+size_t free_disk_bytes(const std::string& path) {
+  // The folder itself is made by the first write.
+  for (fs::path place = path;; place = place.parent_path()) {
+    std::error_code error;
+    const fs::space_info space = fs::space(place, error);
+    if (!error) return space.available;
+    if (!place.has_relative_path()) return 0;
+  }
+}
 
 size_t DiskSpace::cost_of(size_t file_bytes) {
   return ((file_bytes + kBlockBytes - 1) / kBlockBytes + 1) * kBlockBytes;
@@ -29,30 +44,29 @@ std::vector<DiskSpace::Entry> DiskSpace::list() const {
   std::vector<Entry> entries;
   for (std::vector<fs::path> folders{root_}; !folders.empty();) {
     std::error_code error, gone;
-    fs::directory_iterator entry(folders.back(), error);
+    const fs::path folder = std::move(folders.back());
     folders.pop_back();
+    const bool is_root = folder == root_, has_transcripts = folder.parent_path().filename() == kTranscripts;
+    fs::directory_iterator entry(folder, error);
     for (; !error && entry != fs::directory_iterator(); entry.increment(error)) {
-      if (entry->is_symlink(gone)) continue;
+      if (entry->is_symlink(gone) || (is_root && !is_ours(entry->path().filename()))) continue;
       if (entry->is_directory(gone)) {
         folders.push_back(entry->path());
         continue;
       }
       const int64_t stamp = entry->last_write_time(gone).time_since_epoch().count();
       const size_t bytes = entry->file_size(gone);
-      if (!gone) entries.push_back({stamp, cost_of(bytes), entry->path()});
+      if (!gone) entries.push_back({stamp, cost_of(bytes), entry->path(), has_transcripts});
     }
   }
   return entries;
 }
 
-size_t DiskSpace::free_bytes() const {
-  // The folder itself is made by the first write.
-  for (fs::path path = root_;; path = path.parent_path()) {
-    std::error_code error;
-    const fs::space_info space = fs::space(path, error);
-    if (!error) return space.available;
-    if (!path.has_relative_path()) return 0;
-  }
+// Never more than the disk has room for, or a full disk would keep its old pages and take no new ones.
+size_t DiskSpace::budget_now() const {
+  const size_t room = free_bytes_(root_) + used_;
+  const size_t wanted = wanted_.bytes.value_or(std::min(std::max(2 * wanted_.context_bytes, kLeastDefault), room / 4));
+  return std::min(wanted, std::max(room, kLeftForOthers) - kLeftForOthers);
 }
 
 void DiskSpace::remove(const Entry& entry) {
@@ -67,11 +81,18 @@ void DiskSpace::sweep(size_t cost) {
   size_t used = 0;
   for (const Entry& entry : entries) used += entry.cost;
   used_ = used;
-  budget_ =
-      wanted_.bytes.value_or(std::min(std::max(2 * wanted_.context_bytes, kLeastDefault), (free_bytes() + used) / 4));
+  budget_ = budget_now();
   written_since_sweep_ = 0;
   if (used + cost <= budget_) return;
   std::ranges::sort(entries, {}, &Entry::stamp);
+  // A transcript is older than its pages, which are of little use without it. So the newest are spared.
+  size_t spare = budget_ / 16;
+  for (auto entry = entries.rbegin(); entry != entries.rend(); ++entry) {
+    if (!entry->is_transcript || entry->cost > spare) continue;
+    spare -= entry->cost;
+    entry->stamp = INT64_MAX;
+  }
+  std::ranges::stable_sort(entries, {}, &Entry::stamp);
   for (const Entry& entry : entries) {
     if (used_ <= kept() && used_ + cost <= budget_) break;
     remove(entry);
@@ -79,13 +100,14 @@ void DiskSpace::sweep(size_t cost) {
 }
 
 void DiskSpace::take_stock() {
-  if (!written_since_sweep_) sweep(0);
+  if (written_since_sweep_) budget_ = budget_now();
+  if (!written_since_sweep_ || used_ > budget_) sweep(0);
 }
 
 void DiskSpace::claim(size_t cost) {
-  if (free_bytes() < cost + kLeftForOthers) throw std::system_error(ENOSPC, std::generic_category());
   take_stock();
-  if (cost > budget_) throw std::runtime_error("one page is larger than --kv-disk");
+  if (cost > wanted_.bytes.value_or(cost)) throw std::runtime_error("one page is larger than --kv-disk");
+  if (cost > budget_) throw std::system_error(ENOSPC, std::generic_category());
   // Only a new look shows what other servers have written.
   if (used_ + cost > budget_ || written_since_sweep_ > budget_ / 16) sweep(cost);
   if (used_ + cost > budget_) throw std::runtime_error("older files cannot be removed");

@@ -1,6 +1,7 @@
-// Keeps all that lies under one folder within a budget, whichever model or server wrote it.
+// Keeps the pages and transcripts in one folder within a budget, whichever model or server wrote them.
 #pragma once
 #include <atomic>
+#include <functional>
 #include <optional>
 #include <set>
 #include <string>
@@ -15,15 +16,24 @@ struct DiskBudget {
   size_t context_bytes = 0;
 };
 
+// Of the disk on which this path lies, or would lie.
+size_t free_disk_bytes(const std::string& path);
+
 // One thread changes it, and any may read its two figures.
 class DiskSpace {
  public:
-  DiskSpace(std::string root, DiskBudget wanted) : root_(std::move(root)), wanted_(wanted) {}
+  using FreeBytes = std::function<size_t(const std::string& path)>;
+
+  // Stored responses and logs lie on the same disk, and matter more than a cache.
+  static constexpr size_t kLeftForOthers = size_t{64} << 20;
+
+  DiskSpace(std::string root, DiskBudget wanted, FreeBytes free_bytes = free_disk_bytes)
+      : root_(std::move(root)), wanted_(wanted), free_bytes_(std::move(free_bytes)) {}
 
   // What a file of this size takes, with its share of folders.
   static size_t cost_of(size_t file_bytes);
 
-  // Looks at the folder, unless it has already.
+  // Fits the budget to the room on the disk, and the folder to the budget.
   void take_stock();
   // Removes the least recently used files until one of this cost fits, and counts it. Throws if the disk is full.
   void claim(size_t cost);
@@ -40,15 +50,17 @@ class DiskSpace {
     int64_t stamp;
     size_t cost;
     std::string path;
+    bool is_transcript;
   };
 
   [[nodiscard]] std::vector<Entry> list() const;
-  [[nodiscard]] size_t free_bytes() const;
+  [[nodiscard]] size_t budget_now() const;
   void sweep(size_t cost);
   void remove(const Entry& entry);
 
   std::string root_;
   DiskBudget wanted_;
+  FreeBytes free_bytes_;
   std::atomic<size_t> used_ = 0;
   std::atomic<size_t> budget_ = 0;
   std::optional<size_t> written_since_sweep_;

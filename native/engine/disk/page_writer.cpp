@@ -90,7 +90,8 @@ void PageWriter::carry_out(const std::shared_ptr<Offer>& offer) {
   size_t total = 0;
   for (const PageLabel& label : offer->labels) {
     total += cost_of(label);
-    if (total > space_.kept() || offer->withdrawn) break;
+    // The first is tried in any case, so that the log says why nothing is saved.
+    if ((total > space_.kept() && !offer->present.empty()) || offer->withdrawn) break;
     offer->present.push_back(folder_.refresh(label, offer->stamp_of(offer->present.size())));
   }
   offer->answered = true;
