@@ -265,6 +265,7 @@ RuntimeOptions to_runtime_options(const Napi::Value& value) {
   if (field["tower"].present()) options.load.tower = to_tower(field["tower"]);
   if (const Field disk = field["disk"]; disk.present()) {
     options.disk = DiskOptions{disk["folder"].as<std::string>(), disk["identity"].as<std::string>()};
+    options.disk->recipe = disk["recipe"].as<std::string>();
     if (disk["bytes"].present()) options.disk->bytes = std::max<int64_t>(0, disk["bytes"].as<int64_t>());
   }
   return options;

@@ -14,7 +14,7 @@ export class Presence {
   private readonly lock: Sqlite.Database;
 
   constructor(private readonly folder: string) {
-    mkdirSync(folder, { recursive: true });
+    mkdirSync(folder, { recursive: true, mode: 0o700 });
     for (const name of readdirSync(folder)) {
       if (!name.startsWith('.') && !this.isAlive(name)) rmSync(join(folder, name), { force: true });
     }

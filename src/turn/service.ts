@@ -82,6 +82,7 @@ async function openChat(options: ServiceOptions, facts: ModelFacts, notes: strin
   }
 }
 
+/** Saved files are named by the identity, so a change of it would lose them. */
 function transcriptFilesOf({ templates, log }: ServiceOptions, facts: ModelFacts): TranscriptFiles | undefined {
   const { savedKv } = facts;
   const { chatTemplate, toolChatTemplate } = templates ?? facts;

@@ -12,8 +12,10 @@ export type KvType = 'f16' | 'q8_0';
 
 export interface DiskOptions {
   folder: string;
-  /** Differs between any two sets of weights and settings whose KV differs. */
+  /** Of the weights, which get a folder of their own. */
   identity: string;
+  /** Of what is computed with them. Pages of another are set aside. */
+  recipe: string;
   /** Default: two contexts, at least 8 GiB, and at most a quarter of the free disk. */
   bytes?: number;
 }

@@ -7,7 +7,7 @@ import { type Engine, type EngineEvent, loadAddon } from './addon.js';
 import { planDrafting } from './drafting.js';
 import { messageOf } from './errors.js';
 import type { ImageReader } from './images/reader.js';
-import { diskOptions, identityOf } from './saved-kv.js';
+import { diskOptions } from './saved-kv.js';
 import type { WorkerSettings } from './settings.js';
 import type { PromptEncoder } from './tokenizer/prompt-encoder.js';
 
@@ -46,13 +46,6 @@ async function buildImageReader(
   const token = encoder.vocabulary.addedTokens.find(({ text }) => text === placeholder);
   if (token) return new ImageReader(vision, settings, token.id);
   throw new Error(`${vision.name} does not fit this model, whose tokenizer has no ${placeholder}`);
-}
-
-/** Enough spellings to tell one tokenizer from another. */
-function sampleOf({ vocabulary }: PromptEncoder, tokenCount: number): string[] {
-  return Array.from({ length: 256 }, (_, at) =>
-    vocabulary.bytesOf(Math.floor((at * tokenCount) / 256)).toString('hex'),
-  );
 }
 
 export async function loadModel(settings: WorkerSettings, onEvents: (events: EngineEvent[]) => void): Promise<Model> {
@@ -95,15 +88,7 @@ export async function loadModel(settings: WorkerSettings, onEvents: (events: Eng
     weights: checkpoint.weights,
     kvType,
     drafts,
-    savedKv: disk && {
-      folder: disk.folder,
-      vocabulary: identityOf([
-        checkpoint.spec.embedding,
-        tokenCount,
-        encoder.vocabulary.addedTokens,
-        sampleOf(encoder, tokenCount),
-      ]),
-    },
+    savedKv: disk && { folder: disk.folder, vocabulary: encoder.vocabulary.digest() },
     vision: vision && {
       placeholder: vision.recipe.placeholder,
       maxTokens: vision.recipe.mostTokens,

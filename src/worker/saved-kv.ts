@@ -7,24 +7,37 @@ import type { TowerSpec } from '../../models/vision/spec.js';
 import type { DiskOptions } from './addon.js';
 import type { WorkerSettings } from './settings.js';
 
-/** Hashing the weights would take longer than loading them. */
+const hashOf = (text: string): string => createHash('sha256').update(text).digest('hex');
+
+/** Hashing the weights would take longer than loading them. Tools can keep a file's `mtime`, but not its `ctime`. */
 function fileIdentity(path: string): string {
-  const { size, mtimeNs } = statSync(path, { bigint: true });
-  return `${realpathSync(path)} ${size} ${mtimeNs}`;
+  const { size, mtimeNs, ctimeNs } = statSync(path, { bigint: true });
+  return `${realpathSync(path)} ${size} ${mtimeNs} ${ctimeNs}`;
 }
 
-/** A hash of all of `value`, in which each `file` stands for that file as it is now. */
-export function identityOf(value: object): string {
-  const files = new Map<string, number>();
-  const text = JSON.stringify(value, (key, member) => {
-    if (key !== 'file' || typeof member !== 'string') return member;
-    if (!files.has(member)) files.set(member, files.size);
-    return files.get(member);
+/**
+ * The identity is what a user chooses: each part's files, and how they are quantised. The recipe is all that this
+ * release makes of them, so one that reads them differently finds the old pages, and says why it does not use them.
+ */
+function fingerprintOf(parts: Array<object | undefined>): Pick<DiskOptions, 'identity' | 'recipe'> {
+  const files = new Map<string, { index: number; identity: string }>();
+  const described = parts.map((part) => {
+    const chosen = new Set<string>();
+    const text = JSON.stringify(part ?? null, (key, member) => {
+      if (key === 'quantizeTo' && member) chosen.add(member);
+      if (key !== 'file' || typeof member !== 'string') return member;
+      const file = files.get(member) ?? { index: files.size, identity: fileIdentity(member) };
+      files.set(member, file);
+      chosen.add(file.identity);
+      return file.index;
+    });
+    return { text, chosen: [...chosen].sort() };
   });
-  return createHash('sha256')
-    .update(text)
-    .update(JSON.stringify([...files.keys()].map(fileIdentity)))
-    .digest('hex');
+  const order = [...files.values()].map((file) => file.identity);
+  return {
+    identity: hashOf(JSON.stringify(described.map(({ chosen }) => chosen))),
+    recipe: hashOf([...described.map(({ text }) => text), ...order].join('\n')),
+  };
 }
 
 /** Undefined if nothing is saved. */
@@ -37,6 +50,6 @@ export function diskOptions(
   if (kvFolder === undefined || kvDiskBytes === 0 || !warmResume) return undefined;
   // How a draft guesses, and how large an image may be, changes no page.
   const dflash = draft?.dflash && { ...draft.dflash, blockLength: 0, guesses: 0, argmax: true };
-  const identity = identityOf([spec, draft?.network, dflash, tower && { ...tower, mostRows: 0 }]);
-  return { folder: resolve(kvFolder), identity, bytes: kvDiskBytes };
+  const fingerprint = fingerprintOf([spec, draft?.network, dflash, tower && { ...tower, mostRows: 0 }]);
+  return { folder: resolve(kvFolder), ...fingerprint, bytes: kvDiskBytes };
 }

@@ -32,6 +32,9 @@ function filesUnder(state: string) {
 }
 const pagesUnder = (state: string) => filesUnder(state).filter((path) => /\.\d$/.test(path));
 
+const copyOfTinyModel = () =>
+  scratch(Object.fromEntries(readdirSync(tinyModel()).map((name) => [name, readFileSync(join(tinyModel(), name))])));
+
 const picture = imagePart(dataUrl(await png(noisy(140, 84))));
 it.each([
   ['a draft model', () => tinyModel(), ['--draft-path', tinyModel({ family: 'qwen2' })], []],
@@ -72,8 +75,7 @@ it("splices a session's replies after a restart, and deletes what it alone has s
   const { choices, usage } = await ask(first, story('Ann'), session);
   await ask(first, story('Bo'));
   await first.stop();
-  for (const path of readdirSync(join(state, 'kv'), { recursive: true }))
-    expect(statSync(join(state, 'kv', path)).mode & 0o077).toBe(0);
+  for (const path of readdirSync(state, { recursive: true })) expect(statSync(join(state, path)).mode & 0o077).toBe(0);
 
   const second = await start(tinyModel(), state);
   const { timings } = await ask(second, [...story('Ann'), choices[0].message, user('More.')], session);
@@ -116,14 +118,13 @@ it('sets damaged files aside with a reason, runs cold, and saves them anew', asy
 
 it('shares a folder between running servers, but only KV with the same bits', async () => {
   const state = scratch({});
-  const model = scratch(
-    Object.fromEntries(readdirSync(tinyModel()).map((name) => [name, readFileSync(join(tinyModel(), name))])),
-  );
+  const model = copyOfTinyModel();
   const [writer, same, ...others] = await Promise.all([
     start(model, state),
-    start(model, state),
+    start(model, state, ['--max-context', '1000', '--quantize', 'q8_0']),
     start(model, state, ['--quantize', 'q4_0']),
     start(model, state, [], { REKINDLE_CPU: 'portable-rounded' }),
+    start(model, state, ['--kv-type', 'q8_0']),
     start(model, state, ['--kv-disk', '0']),
   ]);
   await ask(writer, story('Di'));
@@ -131,9 +132,31 @@ it('shares a folder between running servers, but only KV with the same bits', as
   const { disk } = await writer.workerStats();
   expect(disk.savedPages).toBe(pagesUnder(state).length);
   expect((await ask(same, story('Di'))).timings).toMatchObject({ reuse_reason: 'restored', prefill_tokens: 1 });
-  utimesSync(join(model, 'model.safetensors'), 1, 1);
-  others.push(await start(model, state));
   for (const other of others) expect((await ask(other, story('Di'))).timings.cached_tokens).toBe(0);
+});
+
+it('runs cold when the weights or their configuration have changed, and keeps the transcript', async () => {
+  const [state, model] = [scratch({}), copyOfTinyModel()];
+  const [weights, config] = [join(model, 'model.safetensors'), join(model, 'config.json')];
+  const turn = async () => {
+    const server = await start(model, state);
+    const { timings } = await ask(server, story('Flo'), { session_id: 's' });
+    await server.stop();
+    return { cached: timings.cached_tokens, lines: server.log('worker_output').map(({ line }) => line) };
+  };
+  utimesSync(weights, 1, 1);
+  await turn();
+  // As an image builder leaves a file that it has replaced. Here no weight differs, so no probe could tell.
+  writeFileSync(weights, readFileSync(weights));
+  utimesSync(weights, 1, 1);
+  expect(await turn()).toEqual({ cached: 0, lines: [] });
+  writeFileSync(config, JSON.stringify({ ...JSON.parse(readFileSync(config, 'utf8')), rope_theta: 20_000.001 }));
+  expect(await turn()).toEqual({ cached: 0, lines: [expect.stringMatching(/computed again.*other arithmetic/)] });
+
+  // Every release must look for this session's transcript under this name.
+  const transcripts = filesUnder(state).filter((path) => path.includes('transcripts'));
+  const name = '043a718774c572bd8a25adbeb1bfcd5c/994fb1fbc5b33010204a3ad020da8e00';
+  expect(transcripts).toEqual([join(state, 'kv', 'transcripts', name)]);
 });
 
 it('serves on when nothing can be saved', async () => {

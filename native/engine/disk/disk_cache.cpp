@@ -6,7 +6,7 @@ namespace rekindle {
 namespace {
 
 // One short step of the model itself, which takes about as long as a decoded token.
-Digest probe_arithmetic(Network& network) {
+Digest probe_arithmetic(Network& network, const std::string& recipe) {
   const NetworkShape& shape = network.shape();
   const int rows = std::min({3, shape.limits.rows, shape.limits.context});
   const std::array<PageId, 1> table{0};
@@ -14,7 +14,7 @@ Digest probe_arithmetic(Network& network) {
   for (int row = 1; row <= rows; row++) batch.tokens.push_back(shape.vocabulary / (rows + 1) * row);
   network.forward(batch);
   const std::vector<float> logits = network.logits(0);
-  return digest_of(std::to_string(kArithmeticVersion) + " " +
+  return digest_of(std::to_string(kArithmeticVersion) + " " + recipe + " " +
                    std::to_string(checksum(std::as_bytes(std::span(logits)))));
 }
 
@@ -26,7 +26,7 @@ DiskLayout layout_of(const KvCache& cache, Network& network, const DiskOptions& 
     layout.windows.push_back(group.window);
     model.append(" ").append(std::to_string(group.window)).append(":").append(std::to_string(layout.page_bytes.back()));
   }
-  layout.fingerprint = {digest_of(model), probe_arithmetic(network)};
+  layout.fingerprint = {digest_of(model), probe_arithmetic(network, options.recipe)};
   return layout;
 }
 

@@ -7,12 +7,14 @@ namespace rekindle {
 
 // Raise it with any change of the bits in a page that the probe below might not show: a page's layout, attention over
 // long contexts, an expert that the probe does not reach, a vision tower, the preparation of pixels, or a draft.
+// test/e2e/saved-bits.test.ts fails on such a change.
 inline constexpr int kArithmeticVersion = 1;
 
 struct DiskOptions {
   std::string folder;
-  std::string identity;  // differs between any two sets of weights and settings whose KV differs
+  std::string identity;  // of the weights, which get a folder of their own
   std::optional<size_t> bytes{};
+  std::string recipe{};  // of what is computed with them; pages of another are set aside
 };
 
 struct DiskCache {

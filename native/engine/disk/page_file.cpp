@@ -89,7 +89,7 @@ PageLabel PageFile::label(const Fingerprint& fingerprint, size_t page_bytes) {
   require(header.header_checksum == header.sum(), "damaged", "its header does not match its checksum");
   require(header.fingerprint.model == fingerprint.model, "foreign", "it is of another model, device or setting");
   require(header.fingerprint.arithmetic == fingerprint.arithmetic, "arithmetic",
-          "it was computed with other arithmetic or weights, as by another release");
+          "it was computed with other arithmetic, as by another release or configuration");
   require(header.token_count > 0 && header.token_count <= kPageTokens && header.draft_slots >= 0 &&
               header.draft_slots <= header.token_count && header.page_bytes == page_bytes,
           "damaged", "its header describes no page of this model");

@@ -8,6 +8,9 @@ const LOADERS = ['Png', 'Jpeg', 'Webp', 'Nsgif', 'Tiff', 'Heif'].map((name) => `
 /** That of JPEG and GIF. Resizing a longer and very thin image would take far more memory than its pixels. */
 const LONGEST_SIDE = 65_535;
 
+/** The versions of sharp and of each codec in it. */
+export const DECODER: string = JSON.stringify(sharp.versions);
+
 sharp.block({ operation: ['VipsForeignLoad'] });
 sharp.unblock({ operation: LOADERS });
 sharp.cache(false);

@@ -21,7 +21,7 @@ export function requireVision(images: ImageReader | undefined): ImageReader {
 }
 
 function pictureOf(images: ImageReader, image: KnownImage, view: View): Omit<PromptPicture, 'position'> {
-  const source = JSON.stringify([image.digest, image.layout.resizes, view]);
+  const source = JSON.stringify([image.digest, images.decoder, image.layout.resizes, view]);
   return {
     rows: images.rowsOf(view),
     width: view.width,

@@ -25,6 +25,9 @@ export class ImageReader {
   /** The tiles of one image are asked for one after another. */
   private latest?: { digest: string; pixels: Pixels };
 
+  /** Known once an image has been checked. Saved KV outlives an update of the library, whose pixels can differ. */
+  decoder = '';
+
   constructor(
     private readonly vision: Vision,
     private readonly limits: ImageLimits,
@@ -74,7 +77,8 @@ export class ImageReader {
   private decode(file: Buffer, signal?: AbortSignal): Promise<Pixels> {
     const decoding = this.lastDecoding.then(async () => {
       signal?.throwIfAborted();
-      const { decodeImage } = await import('./decode.js');
+      const { decodeImage, DECODER } = await import('./decode.js');
+      this.decoder = DECODER;
       return decodeImage(file, this.limits.maxImagePixels);
     });
     const forget = (): void => {};

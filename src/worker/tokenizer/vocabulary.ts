@@ -1,3 +1,4 @@
+import { createHash } from 'node:crypto';
 import type { AddedToken } from '../../../proto/generated/worker.js';
 import type { TokenizerDefinition } from './definition.js';
 
@@ -83,5 +84,11 @@ export class Vocabulary {
 
   isControl(id: number): boolean {
     return this.controls.has(id);
+  }
+
+  /** Of what each id means. Saved transcripts are named by it, so every release must give the same. */
+  digest(): string {
+    const controls = Uint32Array.from(this.controls).sort();
+    return createHash('sha256').update(this.offsets).update(this.bytes).update(controls).digest('hex');
   }
 }
