@@ -168,11 +168,12 @@ function buildSanitized() {
   say('building the emulator with AddressSanitizer and UndefinedBehaviorSanitizer');
   const [source, folder] = [`${FOLDER}/sanitized/source`, `${FOLDER}/sanitized/build`];
   rmSync(join(root, FOLDER, 'sanitized'), { recursive: true, force: true });
-  for (const path of ['native', 'CMakeLists.txt'])
+  for (const path of ['native', 'CMakeLists.txt', 'package.json'])
     cpSync(join(root, path), join(root, source, path), { recursive: true });
   const options = [...QUICK_BUILD, '-DREKINDLE_CUDA=EMULATED', '-DREKINDLE_SANITIZE=address,undefined'];
-  run('cmake', ['-S', source, '-B', folder, ...options], { quiet: true });
-  build(folder, 'rekindle_test');
+  configureCMake(folder, ['--directory', source, ...options]);
+  // The addon is for test/fuzz. It is linked here alone, so it never holds a planted fault.
+  build(folder, 'rekindle_test', 'rekindle');
   return { source, folder };
 }
 

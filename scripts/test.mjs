@@ -48,8 +48,9 @@ await main(() => {
   underThreadSanitizer(['thread', 'engine_', 'with_dflash']);
   builtWithoutCMake();
   run(process.execPath, ['scripts/test-cuda.mjs', '--full']);
-  // That has run test/cuda, and left the emulator's addon for the other tests that can use it.
+  // That has run test/cuda, and left the emulator's addons for the other tests that can use them.
   vitest(['--exclude', 'test/cuda/**'], {
     REKINDLE_CUDA_ADDON: join(root, '.cache/cuda/emulated/Release/rekindle.node'),
+    REKINDLE_SANITIZED_ADDON: join(root, '.cache/cuda/sanitized/build/Release/rekindle.node'),
   });
 });

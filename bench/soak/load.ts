@@ -7,6 +7,9 @@ import { type Draw, runJob, seeded } from './jobs.js';
 const DEADLINE_MS = 90_000;
 const RETRY_MS = 100;
 
+/** The options of a tiny model. Its sliding window makes two groups of pages. */
+export const SOAK_MODEL = { width: 32, ffnWidth: 64, heads: 2, kvHeads: 1, headSize: 32, window: 37 };
+
 export interface Tally {
   sent: number;
   answered: number;

@@ -1,13 +1,14 @@
 /**
- * The memory of the server and its worker under the soak's load, on Linux.
- * `node dist/bench/soak/memory.js MODEL [--requests 20000] [--kv-memory 384KiB]`
+ * The memory of the server and its worker under the soak's load, on Linux. The default model is the soak's.
+ * `node dist/bench/soak/memory.js [MODEL] [--requests 10000] [--kv-memory 384KiB]`
  */
 import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { parseArgs } from 'node:util';
 import { rekindle } from '../peer/servers.js';
-import { Load } from './load.js';
+import { loadTestSupport } from '../test-support.js';
+import { Load, SOAK_MODEL } from './load.js';
 
 const CLIENTS = 32;
 const STAGES = 8;
@@ -15,10 +16,10 @@ const SAMPLE_MS = 200;
 
 const { values: flags, positionals } = parseArgs({
   allowPositionals: true,
-  options: { requests: { type: 'string', default: '20000' }, 'kv-memory': { type: 'string', default: '384KiB' } },
+  options: { requests: { type: 'string', default: '10000' }, 'kv-memory': { type: 'string', default: '384KiB' } },
 });
-const [model] = positionals;
-if (!model) throw new Error('name a model');
+const model =
+  positionals[0] ?? (await loadTestSupport<{ tinyModel(options: object): string }>('tiny-model')).tinyModel(SOAK_MODEL);
 
 const read = (pid: number, file: string): string => readFileSync(`/proc/${pid}/${file}`, 'utf8');
 const residentMegabytes = (pid: number): number =>

@@ -1,7 +1,7 @@
 /** Damaged and odd checkpoints, from their files to a forward pass. `FUZZ_SEED` and `FUZZ_CASES` choose other ones. */
 import { execFileSync, spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { rmSync } from 'node:fs';
+import { readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { expect, it, onTestFinished } from 'vitest';
@@ -135,7 +135,7 @@ async function fuzz(env: NodeJS.ProcessEnv) {
     if (outcome === 'bug' || outcome === 'crash') faults.push(`seed ${seed}: ${message}`);
     if (outcome === 'crash') load = startLoader(env);
   }
-  console.log(counts, faults.join('\n\n'));
+  console.info(`${CASES} checkpoints: ${JSON.stringify(counts)}`);
   expect(faults).toEqual([]);
   // Damage that is always refused would never reach the engine.
   expect(Math.min(counts.ran, counts.refused)).toBeGreaterThanOrEqual(Math.floor(CASES / 5));
@@ -147,6 +147,7 @@ const sanitized = process.env.REKINDLE_SANITIZED_ADDON;
 if (!sanitized) console.warn('SKIPPED: fuzzing under the sanitizers needs the addon that "npm run test:full" builds');
 
 it.skipIf(!sanitized)('so does the engine under the sanitizers', { timeout: 600_000 }, () => {
+  expect(readFileSync(sanitized).includes('__asan_report_load')).toBe(true);
   // Node is not built with the sanitizer, whose run-time library must come first, and finds C++ exceptions next.
   const libraries = ['libasan.so', 'libstdc++.so'].map((name) =>
     execFileSync(process.env.CXX ?? 'c++', [`-print-file-name=${name}`], { encoding: 'utf8' }).trim(),

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, it } from 'vitest';
 import { seeded } from '../../bench/soak/jobs.js';
-import { Load } from '../../bench/soak/load.js';
+import { Load, SOAK_MODEL } from '../../bench/soak/load.js';
 import { eventually } from '../support/server/serve.js';
 import { tinyModel } from '../support/tiny-model.js';
 import { commandOf, descendantsOf, health, idleAndWhole, serveForTest } from './support.js';
@@ -12,9 +12,8 @@ const isWorker = (pid: number) => commandOf(pid).includes('main.js worker');
 it('leaves no request hanging and no wrong reply when the worker is killed 50 times', {
   timeout: 600_000,
 }, async () => {
-  const small = { width: 32, ffnWidth: 64, heads: 2, kvHeads: 1, headSize: 32 };
   const flags = ['--threads', '1', '--kv-memory', '512KiB', '--max-restart-delay', '0.05'];
-  const server = await serveForTest([tinyModel({ ...small, window: 37 }), ...flags]);
+  const server = await serveForTest([tinyModel(SOAK_MODEL), ...flags]);
   const load = new Load(server.url);
   const { tally } = load;
   await load.learn(45);
@@ -40,7 +39,7 @@ it('leaves no request hanging and no wrong reply when the worker is killed 50 ti
   }
 
   expect(tally.faults.slice(0, 5)).toEqual([]);
-  console.log(tally);
+  console.info(`${KILLS} kills: ${JSON.stringify(tally)}`);
   expect(tally).toMatchObject({ sent: tally.answered + tally.cancelled + tally.unavailable });
   expect(tally.compared).toBeGreaterThan(KILLS);
   expect(tally.unavailable).toBeGreaterThan(KILLS);

@@ -1,16 +1,14 @@
 import { expect, it } from 'vitest';
-import { Load } from '../../bench/soak/load.js';
+import { Load, SOAK_MODEL } from '../../bench/soak/load.js';
 import { tinyModel } from '../support/tiny-model.js';
 import { health, idleAndWhole, serveForTest } from './support.js';
 
 const REQUESTS = 5000;
 const CLIENTS = 32;
-const small = { width: 32, ffnWidth: 64, heads: 2, kvHeads: 1, headSize: 32 };
 
 it('answers 5,000 mixed requests rightly in too little KV, and loses no page', { timeout: 600_000 }, async () => {
-  // A sliding window makes two groups of pages.
   const budget = ['--kv-memory', '384KiB', '--kv-disk', '4MiB', '--max-sessions', '4'];
-  const server = await serveForTest([tinyModel({ ...small, window: 37 }), '--threads', '1', ...budget]);
+  const server = await serveForTest([tinyModel(SOAK_MODEL), '--threads', '1', ...budget]);
   const load = new Load(server.url);
   const { tally } = load;
   await load.learn(180);
@@ -20,7 +18,7 @@ it('answers 5,000 mixed requests rightly in too little KV, and loses no page', {
   expect(tally.compared).toBeGreaterThan(REQUESTS / 2);
   expect(tally.cancelled).toBeGreaterThan(REQUESTS / 50);
   const stats = await idleAndWhole(server);
-  console.log(tally, stats);
+  console.info(`soak: ${JSON.stringify({ ...tally, preemptions: stats.preemptions, disk: stats.disk })}`);
   expect(stats.preemptions).toBeGreaterThan(0);
   expect(stats.disk.restoredPages).toBeGreaterThan(0);
   expect(stats.disk).toMatchObject({ setAsideFiles: 0 });
