@@ -123,7 +123,7 @@ export function workerCommand(): Command {
     .addOption(new Option('--quantize <type>', "for a folder's float matrices").choices(['q8_0', 'q4_0', 'none']))
     .option('--kv_memory <bytes>', 'the budget of KV (default: from the free memory)', byteSize)
     .addOption(new Option('--kv_type <type>', 'how keys and values are kept').choices(['f16', 'q8_0']).default('f16'))
-    .option('--kv_dir <folder>', 'saves KV there, and removes any file in it to keep the budget (default: no saving)')
+    .option('--kv_dir <folder>', 'saves KV there, and restores it (default: no saving)')
     .option(
       '--kv_disk <bytes>',
       'the budget of saved KV; 0 for none (default: from the context and the disk)',
