@@ -170,6 +170,17 @@ TEST(engine_saves_what_it_evicts) {
   CHECK(fake.read(text(250, 1)).restored_tokens > 200);
 }
 
+TEST(engine_saves_an_evicted_page_again_if_its_file_has_gone) {
+  const SavedKv disk;
+  SavingEngine fake(disk.options(), {.context = 256, .spare_pages = 0});
+  fake.read(text(250, 1));
+  save_all(fake.engine);
+  for (const fs::path& page : disk.pages()) fs::remove(page);
+  for (const int seed : {2, 3}) fake.read(text(250, seed));
+  save_all(fake.engine);
+  CHECK(fake.read(text(250, 1)).restored_tokens > 200);
+}
+
 TEST(engine_keeps_the_disk_budget_and_the_recently_used) {
   const SavedKv disk;
   const DiskOptions options = disk.options(24 * DiskSpace::cost_of(1));

@@ -98,7 +98,7 @@ void PageWriter::carry_out(const std::shared_ptr<Offer>& offer) {
 }
 
 void PageWriter::carry_out(const Write& write) {
-  if (!write.page.bytes) return static_cast<void>(folder_.refresh(write.page.label, write.when));
+  if ((write.was_saved && folder_.refresh(write.page.label, write.when)) || !write.page.bytes) return;
   try {
     space_.claim(cost_of(write.page.label));
     folder_.write(write.page, write.when);

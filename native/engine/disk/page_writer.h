@@ -32,8 +32,8 @@ class PageWriter {
   ~PageWriter();
 
   void offer(std::shared_ptr<Offer> offer) { post(std::move(offer)); }
-  // Without bytes, it only marks the file as used.
-  void write(SavedPage page, Stamp when) { post(Write{std::move(page), when}); }
+  // If it `was_saved` and its file is still there, that is only marked as used. Such a page may come without bytes.
+  void write(SavedPage page, Stamp when, bool was_saved) { post(Write{std::move(page), when, was_saved}); }
   void forget(SessionId session);
 
   // The sessions whose files are yet to be removed.
@@ -52,6 +52,7 @@ class PageWriter {
   struct Write {
     SavedPage page;
     Stamp when;
+    bool was_saved;
   };
   using Job = std::variant<std::shared_ptr<Offer>, Write, std::set<SessionId>>;
 

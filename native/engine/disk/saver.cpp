@@ -35,16 +35,17 @@ PageLabel Saver::label_of(const PrefixNode& node, int group) const {
 void Saver::write(PrefixNode& node, int group, Stamp when) {
   PageBytes bytes = make_page_bytes(cache_.page_bytes(group));
   cache_.read_page(group, node.pages[group], bytes.get());
-  writer_.write({label_of(node, group), std::move(bytes)}, when);
+  writer_.write({label_of(node, group), std::move(bytes)}, when, node.is_saved(group));
   node.set_saved(group, true);
 }
 
+// A saved page brings its bytes along, in case its file has gone, but leaves half of the room to unsaved ones.
 void Saver::evicting(PrefixNode& node, int group) {
   const bool saved = node.is_saved(group);
   if (writer_.waiting_bytes() >= most_waiting_bytes_) {
     skipped_ += saved ? 0 : 1;
-  } else if (saved) {
-    writer_.write({label_of(node, group), nullptr}, std::chrono::system_clock::now());
+  } else if (saved && writer_.waiting_bytes() >= most_waiting_bytes_ / 2) {
+    writer_.write({label_of(node, group), nullptr}, std::chrono::system_clock::now(), true);
   } else {
     write(node, group, std::chrono::system_clock::now());
   }
