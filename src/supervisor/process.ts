@@ -56,12 +56,15 @@ function spawnWorker(executable: string | undefined, args: string[]): ChildProce
 export class WorkerProcess {
   /** Resolves to one line that says why it ended. */
   readonly ended: Promise<string>;
+  /** The same, but without waiting for one that was killed for a hang: a thread that is stuck in a driver outlives that. */
+  readonly lost: Promise<string>;
   /** Set once it has been killed for a hang. */
   hang: string | undefined;
   /** A new one for each run, since temporary folders get swept over the months. */
   private readonly folder = makeSocketFolder();
   private readonly socket = join(this.folder, 'worker.sock');
   private readonly child: ChildProcess;
+  private giveUp: (cause: string) => void = () => {};
   private isRunning = true;
   private isStopping = false;
   private onOutput: ((line: string) => void) | undefined;
@@ -82,6 +85,10 @@ export class WorkerProcess {
     }).finally(() => {
       this.isRunning = false;
       rmSync(this.folder, { recursive: true, force: true });
+    });
+    this.lost = new Promise<string>((resolve) => {
+      this.giveUp = resolve;
+      void this.ended.then(resolve);
     });
     // A spawn that ran out of file descriptors has no pipes.
     if (!child.stderr) return;
@@ -104,6 +111,7 @@ export class WorkerProcess {
       if (this.isStopping) return;
       this.hang = `the worker ${symptom} for ${hangTimeoutMs / 1000} s (--hang-timeout), and was killed`;
       this.child.kill('SIGKILL');
+      this.giveUp(this.hang);
     };
     const endWatch = hangTimeoutMs > 0 ? watchLoad(this.pid, Boolean(executable), hangTimeoutMs, onHang) : undefined;
     const link = await this.connect().finally(endWatch);

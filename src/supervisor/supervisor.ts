@@ -61,7 +61,7 @@ export class Supervisor {
     }
     const readyAt = performance.now();
     this.current = link;
-    void worker.ended.then((cause) => {
+    void worker.lost.then((cause) => {
       this.current = undefined;
       link.close();
       if (performance.now() - readyAt > STABLE_MS) this.backOffMs = FIRST_BACK_OFF_MS;
@@ -72,7 +72,7 @@ export class Supervisor {
   /** Asks the worker each time, so that nothing ticks while nobody asks. */
   async isHealthy(): Promise<boolean> {
     const stats = await this.current?.stats().catch(() => undefined);
-    return stats !== undefined && this.process.hang === undefined;
+    return stats !== undefined && this.isUp;
   }
 
   async stop(): Promise<void> {
@@ -91,6 +91,9 @@ export class Supervisor {
   }
 
   private async restart(log: Logger): Promise<void> {
+    // The old one holds the model's memory until it has gone.
+    await this.process.ended;
+    if (this.isStopping) return;
     try {
       this.process = new WorkerProcess(this.settings, this.options);
       await this.attach(log);

@@ -35,6 +35,27 @@ it('restarts a worker that is stopped, blocked or stuck, and not one that is slo
   );
 });
 
+it('fails the requests of a hung worker that outlives SIGKILL, and restarts it once it has gone', async () => {
+  const deaf = folder.file(
+    'deaf.cjs',
+    `const { prototype } = require('node:child_process').ChildProcess, { kill } = prototype;
+     prototype.kill = function (signal) { return signal === 'SIGKILL' || kill.call(this, signal); };`,
+  );
+  const server = await serveForTest(impatient, { NODE_OPTIONS: `--require ${deaf}` });
+  const pid = await workerPid(server);
+  process.kill(pid, 'SIGSTOP');
+  try {
+    expect((await server.post('/v1/completions', completion())).status).toBe(503);
+    await eventually(() => expect(server.log('worker_down')[0].cause).toContain('did not answer'));
+    expect(await health(server)).toBe(503);
+    expect(descendantsOf(server.child.pid).filter((each) => commandOf(each).includes('main.js worker'))).toEqual([pid]);
+  } finally {
+    process.kill(pid, 'SIGKILL');
+  }
+  await workerPid(server, 1);
+  expect(await health(server)).toBe(200);
+});
+
 it('restarts a worker that lives on but fails every call, though nobody asks for its health', async () => {
   const server = await serveScripted(['--hang-timeout', '3']);
   onTestFinished(server.stop);
