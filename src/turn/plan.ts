@@ -86,7 +86,7 @@ export async function planChat(
   const conversation = { ...given, messages };
   const splices = splicesOf(conversation, transcript);
   const preambles = new Map([...splices].map(([turn, splice]) => [turn, splice.preamble]));
-  const date = conversation.date ?? transcript?.date ?? Date.now();
+  const date = conversation.date ?? transcript?.dateFor(messages) ?? Date.now();
   const { parts, preamble } = await renderer.build({ conversation, date, splices: preambles, images: places }, signal);
   const constraints = constraintsOf(conversation, preamble);
   const prompt = { segments: parts.map((part) => segmentOf(part, splices, images)), addBos: true };

@@ -29,16 +29,20 @@ beforeAll(async () => {
 });
 afterAll(() => chat.renderer.close());
 
-it("keeps the date of a named session's first turn, until it is reset", async () => {
+it("keeps the date of a named session's first turn, until it is reset or starts anew", async () => {
   onTestFinished(() => void vi.useRealTimers());
   const sessions = new Sessions(2 ** 20);
-  const promptOf = async (id: string) =>
-    JSON.stringify((await planChat(chat, conversation, sessions.transcriptOf(id), signal)).prompt);
+  const [first] = conversation.messages;
+  const reply = { role: 'assistant', content: 'Hello', reasoning: '', calls: [] };
+  const promptOf = async (id: string, messages = [first, reply, first]) =>
+    JSON.stringify((await planChat(chat, { ...conversation, messages }, sessions.transcriptOf(id), signal)).prompt);
   vi.setSystemTime(new Date(2031, 4, 17, 23));
-  sessions.keep('old', sessions.transcriptOf('old'));
+  for (const id of ['old', 'reused']) sessions.keep(id, sessions.transcriptOf(id));
   vi.setSystemTime(new Date(2031, 4, 18, 8));
   expect(await promptOf('old')).toContain('17 May 2031');
   expect(await promptOf('new')).toContain('18 May 2031');
+  expect(await promptOf('reused', [first])).toContain('18 May 2031');
+  expect(await promptOf('reused')).toContain('18 May 2031');
   sessions.forget('old');
   expect(await promptOf('old')).toContain('18 May 2031');
 });

@@ -29,7 +29,7 @@ function filesWith(text?: string) {
 
 it('reads version 1', async () => {
   const transcript = await filesWith(VERSION_1).files.read('s');
-  expect(transcript.date).toBe(1_700_000_000_000);
+  expect(transcript.dateFor([whole])).toBe(1_700_000_000_000);
   expect(transcript.match([whole, cut])).toEqual(new Map([[0, splice]]));
 });
 
@@ -54,4 +54,19 @@ it.each([
   const entry = { file: `${path}.set-aside`, reason: expect.stringContaining(reason) };
   expect(warn.mock.calls).toEqual([[entry, 'transcript_set_aside']]);
   expect(readdirSync(dirname(path)).map((name) => join(dirname(path), name))).toEqual([entry.file]);
+});
+
+it('gives up on a read that the disk does not answer', async () => {
+  vi.useFakeTimers();
+  try {
+    const { files, warn } = filesWith(VERSION_1);
+    const reading = files.read('s');
+    // No file operation can end before this returns.
+    vi.advanceTimersByTime(5000);
+    expect(await reading).toBeUndefined();
+    expect(warn).toHaveBeenCalledWith({ reason: 'a transcript was not read in 5 s' }, 'transcript_file_failed');
+    await files.settled();
+  } finally {
+    vi.useRealTimers();
+  }
 });

@@ -9,6 +9,7 @@ import { Transcript } from './transcript.js';
 const MAGIC = 'rekindle-transcript';
 export const TRANSCRIPT_VERSION = 1;
 const QUIET_MS = 60_000;
+const READ_MS = 5000;
 
 const sha256 = (text: string): string => createHash('sha256').update(text).digest('hex');
 
@@ -30,18 +31,16 @@ export class TranscriptFiles {
     this.fingerprint = sha256(identity).slice(0, 32);
   }
 
+  /** A turn does not wait for a disk that has stalled. */
   read(id: string): Promise<Transcript | undefined> {
-    const path = this.pathOf(id);
-    return this.inLine(id, 'read', async () => {
-      const status = await stat(path).catch(() => undefined);
-      if (!status) return undefined;
-      const text = status.isFile() ? await readFile(path, 'utf8') : '';
-      try {
-        return this.decode(id, text);
-      } catch (error) {
-        await this.setAside(path, messageOf(error));
-        return undefined;
-      }
+    return new Promise((resolve) => {
+      const timer = setTimeout(
+        () => resolve(this.complain(`a transcript was not read in ${READ_MS / 1000} s`)),
+        READ_MS,
+      );
+      void this.load(id)
+        .then(resolve)
+        .finally(() => clearTimeout(timer));
     });
   }
 
@@ -75,6 +74,21 @@ export class TranscriptFiles {
 
   async settled(): Promise<void> {
     await Promise.all(this.lines.values());
+  }
+
+  private load(id: string): Promise<Transcript | undefined> {
+    const path = this.pathOf(id);
+    return this.inLine(id, 'read', async () => {
+      const status = await stat(path).catch(() => undefined);
+      if (!status) return undefined;
+      const text = status.isFile() ? await readFile(path, 'utf8') : '';
+      try {
+        return this.decode(id, text);
+      } catch (error) {
+        await this.setAside(path, messageOf(error));
+        return undefined;
+      }
+    });
   }
 
   private pathOf(id: string): string {

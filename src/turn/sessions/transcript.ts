@@ -23,7 +23,7 @@ const OVERHEAD_BYTES = 512;
 export class Transcript {
   constructor(
     /** Templates that print the date get this one, so that the session is still warm the next morning. */
-    readonly date: number = Date.now(),
+    private date: number = Date.now(),
     private readonly records = new Map<number, TurnRecord>(),
   ) {}
 
@@ -52,6 +52,13 @@ export class Transcript {
     let bytes = OVERHEAD_BYTES;
     for (const { splice } of this.records.values()) bytes += OVERHEAD_BYTES + (splice?.ids.byteLength ?? 0);
     return bytes;
+  }
+
+  /** A conversation that starts anew gets today's, or a client that always sends one id would stay in the past. */
+  dateFor(messages: Message[]): number {
+    const isNew = messages.every(({ role }) => role !== 'assistant');
+    if (isNew && new Date(this.date).toDateString() !== new Date().toDateString()) this.date = Date.now();
+    return this.date;
   }
 
   record(turn: number, reply: AssistantMessage, splice: Splice | undefined): void {
