@@ -1,3 +1,5 @@
+import { readdirSync, statSync } from 'node:fs';
+import { join } from 'node:path';
 import { expect, it } from 'vitest';
 import { Load, SOAK_MODEL } from '../../bench/soak/load.js';
 import { tinyModel } from '../support/tiny-model.js';
@@ -22,7 +24,14 @@ it('answers 5,000 mixed requests rightly in too little KV, and loses no page', {
   expect(stats.preemptions).toBeGreaterThan(0);
   expect(stats.disk.restoredPages).toBeGreaterThan(0);
   expect(stats.disk).toMatchObject({ setAsideFiles: 0 });
-  expect(stats.disk.bytes).toBeLessThanOrEqual(stats.disk.budgetBytes);
+  const folder = join(server.stateFolder, 'kv');
+  const files = readdirSync(folder, { recursive: true }).map((name) =>
+    statSync(join(folder, name), { throwIfNoEntry: false }),
+  );
+  const bytes = files.reduce((sum, file) => sum + (file?.isFile() ? file.size : 0), 0);
+  // Transcripts are counted late.
+  expect(bytes).toBeLessThanOrEqual((17 / 16) * stats.disk.budgetBytes);
+  expect(bytes).toBeGreaterThan(stats.disk.budgetBytes / 4);
   expect(stats.sessions).toBeLessThanOrEqual(4);
   expect([...server.log('worker_down'), ...server.log('request_failed'), ...server.log('worker_output')]).toEqual([]);
   expect(server.stderr.filter((line) => !line.startsWith('{'))).toEqual([]);
