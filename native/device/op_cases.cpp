@@ -26,7 +26,8 @@ Results embed_case(Device& device, WeightType type, int columns) {
 }
 
 // The first count of tokens gives the results, and the others must repeat their bits.
-Results matmul_case(Device& device, const std::vector<WeightType>& types, int columns, const std::vector<int>& counts) {
+Results matmul_case(Device& device, const std::vector<WeightType>& types, int columns, const std::vector<int>& counts,
+                    int first_rows) {
   const int tokens = counts.front();
   // Whole numbers with a peak of 127 in every 32 survive any 8-bit rounding. The first rows are the extremes.
   std::vector<float> input = random_floats(static_cast<size_t>(tokens) * columns, 2);
@@ -38,7 +39,7 @@ Results matmul_case(Device& device, const std::vector<WeightType>& types, int co
   std::vector<Projection> parts;
   int width = 0;
   for (const WeightType type : types) {
-    const int rows = parts.empty() ? 96 : 32 + static_cast<int>(parts.size()) * 3;
+    const int rows = parts.empty() ? first_rows : 32 + static_cast<int>(parts.size()) * 3;
     auto matrix = device.load_matrix(random_matrix(type, rows, columns, width, 0.05F));
     auto bias = parts.size() % 2 == 1 ? floats_of(device, 1, random_floats(rows, 3)) : nullptr;
     parts.push_back({matrix.get(), bias.get()});
@@ -200,11 +201,11 @@ Results sampling_case(Device& device, int token_count, int rounds) {
 
 void add_weight_cases(std::vector<OpCase>& cases, bool thorough) {
   const auto add_matmul = [&](const std::string& name, const std::vector<WeightType>& types, int columns,
-                              const std::vector<int>& counts) {
+                              const std::vector<int>& counts, int first_rows = 96) {
     double tolerance = 0;
     for (const WeightType type : types) tolerance = std::max(tolerance, product_tolerance(type));
     cases.push_back({"matmul " + name + " of " + std::to_string(columns) + " columns", tolerance,
-                     [=](Device& device) { return matmul_case(device, types, columns, counts); }});
+                     [=](Device& device) { return matmul_case(device, types, columns, counts, first_rows); }});
   };
   for (const WeightTypeInfo& known : kWeightTypes) {
     const std::string name(known.name);
@@ -218,6 +219,8 @@ void add_weight_cases(std::vector<OpCase>& cases, bool thorough) {
   if (!thorough) return;
   add_matmul("Q5_0, Q8_0, F16 and Q4_1", {Q5_0, Q8_0, F16, Q4_1}, 96, {150, 1, 20});
   add_matmul("Q4_K and Q8_0", {Q4_K, Q8_0}, 256, {5, 1});
+  // The CPU reads four tiles side by side, and these leave a last task of three.
+  add_matmul("tall Q4_K, and Q8_0", {Q4_K, Q8_0}, 256, {33, 1, 7, 32}, 608);
 }
 
 }  // namespace

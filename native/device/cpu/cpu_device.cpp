@@ -16,10 +16,12 @@
 namespace rekindle::cpu {
 namespace {
 
-// Two streams read faster while memory is the limit, but their larger tasks divide less evenly among many threads.
+// More streams read faster while memory is the limit, but their larger tasks divide less evenly among many threads.
 int streams_for(const MatmulOp& op, int tokens, int tile_rows, int threads) {
-  constexpr int kMostTokens = 2 * kTokenGroup, kLeastTilesPerThread = 8;
-  return tokens <= kMostTokens && op.output.width >= kLeastTilesPerThread * tile_rows * threads ? 2 : 1;
+  constexpr int kMostTokens = 32, kLeastTasksPerThread = 4;
+  if (tokens > kMostTokens) return 1;
+  const int room = op.output.width / (kLeastTasksPerThread * tile_rows * threads);
+  return room >= kMostStreams ? kMostStreams : room >= 2 ? 2 : 1;
 }
 
 class CpuDevice final : public HostDevice {

@@ -24,9 +24,11 @@ constexpr bool has_four_bit_codes(WeightType type) {
 inline constexpr int kPairedInputPeak = 120;
 constexpr int input_peak(WeightType type) { return has_four_bit_codes(type) ? kPairedInputPeak : 127; }
 
+inline constexpr int kMostStreams = 4;
+
 struct TileProduct {
   const std::byte* weights;  // the first tile
-  int tiles;                 // 1, or 2 that lie far apart and are read side by side
+  int tiles;                 // up to kMostStreams, which lie far apart and are read side by side
   int tile_step;
   int columns;              // padded
   const std::byte* inputs;  // [stretch][token], as `prepare` wrote them

@@ -7,6 +7,9 @@ inline constexpr int kTokensPerPass = 256;
 inline constexpr int kPrefetchMargin = 2048;
 // Up to here it pays to unpack the weights again for each group of tokens.
 inline constexpr int kMostPackedTokens = kRegisters == 32 ? 2 * kTokenGroup : kTokenGroup;
+// A larger group loads fewer weights for each product. Pairs need the registers for themselves.
+template <bool kPaired>
+inline constexpr int kUnpackedGroup = kRegisters == 32 && !kPaired ? 6 : kTokenGroup;
 
 using Totals = Reals[2];
 
@@ -18,7 +21,7 @@ __attribute__((noinline)) void add_packed(Totals* __restrict totals, Weights w, 
   shared = ahead;
 }
 
-template <int kTokens = kTokenGroup, class Weights>
+template <int kTokens, class Weights>
 __attribute__((noinline)) void add_unpacked(Totals* __restrict totals, const Weights& w,
                                             const Input<Weights::kScheme>* x, int tokens, int sub_blocks,
                                             Prefetcher& shared) {
@@ -28,7 +31,7 @@ __attribute__((noinline)) void add_unpacked(Totals* __restrict totals, const Wei
   }
   shared = ahead;
   if constexpr (kTokens > 1) {
-    if (tokens > 0) add_unpacked<kTokens - 1>(totals, w, x, tokens, sub_blocks, shared);
+    if (tokens > 0) add_unpacked<std::min(kTokens - 1, kTokenGroup)>(totals, w, x, tokens, sub_blocks, shared);
   }
 }
 
@@ -39,7 +42,7 @@ SIMD_INLINE void add_tokens(Totals* totals, Packed<kType> w, const Input<Format<
   if (tokens > kMostPackedTokens) {
     Unpacked<Format<kType>::kScheme, kPaired> unpacked;
     unpacked.fill(w, sub_blocks, ahead);
-    return add_unpacked(totals, unpacked, x, tokens, sub_blocks, ahead);
+    return add_unpacked<kUnpackedGroup<kPaired>>(totals, unpacked, x, tokens, sub_blocks, ahead);
   }
   // With short vectors, a group filled up from two tokens would not keep up with the memory.
   if constexpr (kLanes < 16) {
@@ -73,14 +76,17 @@ void multiply(const TileProduct& p) {
     const int tokens = std::min(pass, p.tokens - first), groups = divide_up(tokens, kTokenGroup);
     const int room = groups * kTokenGroup;
     // Each packed group asks for a whole stretch's worth of lines. With unpacked ones, the unpacking takes a turn too.
-    const int stride = 128 / p.tiles / (tokens > kMostPackedTokens ? 1 : groups);
-    const int lines_per_step = divide_up(Weights::kLinesPer32, 1 + groups);
+    const int spacing = 64 / (tokens > kMostPackedTokens ? 1 : groups), stride = spacing * kMostStreams / p.tiles;
+    const int lines_per_step = divide_up(Weights::kLinesPer32, 1 + divide_up(tokens, kUnpackedGroup<kPaired>));
+    // With fewer tiles than runs, the runs of one tile take its lines in turn.
+    size_t runs[kMostStreams];
+    UNROLLED for (int i = 0; i < kMostStreams; i++) runs[i] = i % p.tiles * tile_distance + i / p.tiles * spacing;
     std::memset(totals, 0, p.tiles * room * sizeof(Totals));
     for (int s = 0; s < sub_blocks; s += 8) {
       const int count = std::min(8, sub_blocks - s);
       const std::byte* stretch = p.weights + static_cast<size_t>(s) * Weights::kBytesPer32;
       const std::byte* upcoming = stretch + 8 * Weights::kBytesPer32 + kPrefetchMargin;
-      Prefetcher ahead{upcoming, upcoming + (p.tiles == 2 ? tile_distance : stride / 2), stride, lines_per_step, 0};
+      Prefetcher ahead{upcoming, upcoming + runs[1], upcoming + runs[2], upcoming + runs[3], stride, lines_per_step, 0};
       for (int tile = 0; tile < p.tiles; tile++) {
         ahead.lines_left = count * Weights::kLinesPer32;
         add_tokens<kPaired>(totals + tile * room, Weights{stretch + tile * tile_distance},

@@ -1,10 +1,12 @@
 // Asks for the weights ahead a line at a time, between the products. A burst would stall the core.
 #pragma once
 
-// It takes turns between two runs of addresses, since a core reads two streams faster than one.
+// It takes turns between four runs of addresses, since a core reads several streams faster than one.
 struct Prefetcher {
   const std::byte* next;
-  const std::byte* other;
+  const std::byte* second;
+  const std::byte* third;
+  const std::byte* fourth;
   int stride;          // under 64, a line is asked for more than once
   int lines_per_step;  // these two are for step()
   int lines_left;
@@ -12,7 +14,7 @@ struct Prefetcher {
   SIMD_INLINE void next_line() {
     // Unlike the builtin, this stays where it is written. Only the second-level cache has room for enough misses.
     asm volatile("prefetcht1 %0" ::"m"(*next));
-    next = std::exchange(other, next + stride);
+    next = std::exchange(second, std::exchange(third, std::exchange(fourth, next + stride)));
   }
 
   // Where loops are unrolled: this step's share of kLines lines in kSteps steps.

@@ -155,18 +155,30 @@ SIMD_INLINE void add_block_of_256(Reals (*totals)[2], const Weights& w, const In
 }
 
 template <int kTokens, class Weights>
+SIMD_INLINE void add_sub_blocks(Reals (*totals)[2], const Weights& w, const Input<Weights::kScheme>* x, int sub_blocks,
+                                Prefetcher& ahead) {
+  for (int s = 0; s < sub_blocks; s++) {
+    if constexpr (Weights::kScheme.scaling == Scaling::kNone) {
+      add_floats<kTokens>(totals, w, x, s, ahead);
+    } else {
+      add_block_of_32<kTokens>(totals, w, x, s, ahead);
+    }
+  }
+}
+
+template <int kTokens, class Weights>
 SIMD_INLINE void add_stretch(Reals (*totals)[2], const Weights& w, const Input<Weights::kScheme>* x, int sub_blocks,
                              Prefetcher& ahead) {
   if constexpr (Weights::kScheme.scaling == Scaling::kPer256) {
     add_block_of_256<kTokens>(totals, w, x, ahead);
+  } else if constexpr (kRegisters == 32) {
+    // A copy stays in registers. The compiler would store `totals` itself after every sub-block.
+    Reals held[kTokens][2];
+    EACH_OUTPUT held[t][h] = totals[t][h];
+    add_sub_blocks<kTokens>(held, w, x, sub_blocks, ahead);
+    EACH_OUTPUT totals[t][h] = held[t][h];
   } else {
-    for (int s = 0; s < sub_blocks; s++) {
-      if constexpr (Weights::kScheme.scaling == Scaling::kNone) {
-        add_floats<kTokens>(totals, w, x, s, ahead);
-      } else {
-        add_block_of_32<kTokens>(totals, w, x, s, ahead);
-      }
-    }
+    add_sub_blocks<kTokens>(totals, w, x, sub_blocks, ahead);
   }
 }
 
