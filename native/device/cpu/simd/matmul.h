@@ -3,7 +3,7 @@
 #include "device/cpu/simd/stretch.h"
 
 inline constexpr int kTokensPerPass = 256;
-// Weights are asked for this many bytes more than a stretch ahead.
+// Weights are asked for this many bytes more than a stretch ahead. More than two streams have enough in flight without.
 inline constexpr int kPrefetchMargin = 2048;
 // Up to here it pays to unpack the weights again for each group of tokens.
 inline constexpr int kMostPackedTokens = kRegisters == 32 ? 2 * kTokenGroup : kTokenGroup;
@@ -50,7 +50,12 @@ SIMD_INLINE void add_tokens(Totals* totals, Packed<kType> w, const Input<Format<
   }
   int t = 0;
   for (; t + 1 < tokens; t += kTokenGroup) add_packed<kTokenGroup>(totals + t, w, x + t, sub_blocks, ahead);
-  if (t < tokens) add_packed<1>(totals + t, w, x + t, sub_blocks, ahead);
+  if (t >= tokens) return;
+  if (__builtin_cpu_is("intel")) {
+    add_packed<1>(totals + t, Packed<kType, Cache::kFirst>{w.stretch}, x + t, sub_blocks, ahead);
+  } else {
+    add_packed<1>(totals + t, w, x + t, sub_blocks, ahead);
+  }
 }
 
 inline void store_totals(const TileProduct& p, int tile, int first_token, int tokens, const Totals* totals) {
@@ -85,7 +90,7 @@ void multiply(const TileProduct& p) {
     for (int s = 0; s < sub_blocks; s += 8) {
       const int count = std::min(8, sub_blocks - s);
       const std::byte* stretch = p.weights + static_cast<size_t>(s) * Weights::kBytesPer32;
-      const std::byte* upcoming = stretch + 8 * Weights::kBytesPer32 + kPrefetchMargin;
+      const std::byte* upcoming = stretch + 8 * Weights::kBytesPer32 + (p.tiles > 2 ? 0 : kPrefetchMargin);
       Prefetcher ahead{upcoming, upcoming + runs[1], upcoming + runs[2], upcoming + runs[3], stride, lines_per_step, 0};
       for (int tile = 0; tile < p.tiles; tile++) {
         ahead.lines_left = count * Weights::kLinesPer32;

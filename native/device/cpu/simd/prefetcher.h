@@ -1,6 +1,9 @@
 // Asks for the weights ahead a line at a time, between the products. A burst would stall the core.
 #pragma once
 
+// On AMD's cores only the second level has room for enough misses. Intel's read faster into the first.
+enum class Cache : bool { kFirst, kSecond };
+
 // It takes turns between four runs of addresses, since a core reads several streams faster than one.
 struct Prefetcher {
   const std::byte* next;
@@ -11,16 +14,21 @@ struct Prefetcher {
   int lines_per_step;  // these two are for step()
   int lines_left;
 
+  // Unlike the builtin, these instructions stay where they are written.
+  template <Cache kCache = Cache::kSecond>
   SIMD_INLINE void next_line() {
-    // Unlike the builtin, this stays where it is written. Only the second-level cache has room for enough misses.
-    asm volatile("prefetcht1 %0" ::"m"(*next));
+    if constexpr (kCache == Cache::kFirst) {
+      asm volatile("prefetcht0 %0" ::"m"(*next));
+    } else {
+      asm volatile("prefetcht1 %0" ::"m"(*next));
+    }
     next = std::exchange(second, std::exchange(third, std::exchange(fourth, next + stride)));
   }
 
   // Where loops are unrolled: this step's share of kLines lines in kSteps steps.
-  template <int kLines, int kSteps>
+  template <int kLines, int kSteps, Cache kCache>
   SIMD_INLINE void share(int step) {
-    UNROLLED for (int line = step * kLines / kSteps; line < (step + 1) * kLines / kSteps; line++) next_line();
+    UNROLLED for (int line = step * kLines / kSteps; line < (step + 1) * kLines / kSteps; line++) next_line<kCache>();
   }
 
   SIMD_INLINE void step() {

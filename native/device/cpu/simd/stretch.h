@@ -12,7 +12,7 @@
 template <class Weights>
 SIMD_INLINE void prefetch_at(int vector, Prefetcher& ahead) {
   if constexpr (!Weights::kUnpacked) {
-    ahead.share<Weights::kLinesPer32, kVectorsPer32<Weights::kScheme>>(vector);
+    ahead.share<Weights::kLinesPer32, kVectorsPer32<Weights::kScheme>, Weights::kCache>(vector);
   } else if (vector == 0) {
     ahead.step();
   }

@@ -3,8 +3,9 @@
 #include "device/cpu/simd/pairs.h"
 #include "device/cpu/simd/prefetcher.h"
 
-template <WeightType kType>
+template <WeightType kType, Cache kPrefetchedInto = Cache::kSecond>
 struct Packed {
+  static constexpr Cache kCache = kPrefetchedInto;
   static constexpr Scheme kScheme = Format<kType>::kScheme;
   static constexpr bool kUnpacked = false, kPaired = false;
   static constexpr int kBytesPer32 = row_bytes(kType, kStretch) * kTileRows / 8, kLinesPer32 = (kBytesPer32 + 63) / 64;
