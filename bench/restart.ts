@@ -83,12 +83,12 @@ function dropFromPageCache(files: string[]): void {
   for (const file of files) execFileSync('dd', [`if=${file}`, 'iflag=nocache', 'count=0', 'status=none']);
 }
 
-/** About 55 tokens of SmolLM2's each. */
+/** About 49 tokens of SmolLM2's each. */
 const exchange = (day: number): object[] => [
   { role: 'user', content: `On day ${day} the ferry carried ${100 + ((day * 37) % 900)} crates. Please note that.` },
   { role: 'assistant', content: `Noted: the load of day ${day} is in the ledger, under the ferry.` },
 ];
-const history = Array.from({ length: Math.ceil(Number(values.tokens) / 55) }, (_, day) => exchange(day)).flat();
+const history = Array.from({ length: Math.ceil(Number(values.tokens) / 49) }, (_, day) => exchange(day)).flat();
 history.push({ role: 'user', content: 'Which day was the busiest?' });
 
 const rows: Record<string, number | string>[] = [];
