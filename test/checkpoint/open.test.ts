@@ -41,7 +41,11 @@ describe.each(['folder', 'gguf'] as const)('as a %s', (format) => {
   });
 
   test('the default tokenizer path changes nothing, and another one is used', () => {
-    expect(openCheckpoint(path, { tokenizerPath: defaultTokenizerPath(path) })).toEqual(openCheckpoint(path));
+    const opened = (options = {}) => {
+      const checkpoint = openCheckpoint(path, options);
+      return { ...checkpoint, tokenizerParts: checkpoint.tokenizerParts() };
+    };
+    expect(opened({ tokenizerPath: defaultTokenizerPath(path) })).toEqual(opened());
     const other = JSON.stringify(tinyTokenizerJson(), null, 1);
     expect(openCheckpoint(path, { tokenizerPath: scratch({ 'tokenizer.json': other }) }).tokenizerJson).toBe(other);
   });

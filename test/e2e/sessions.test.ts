@@ -75,7 +75,7 @@ it('keeps ten conversations without ids warm, taken in turn', async () => {
 });
 
 it('keeps pinned KV under pressure, and unpins the least recently used past --max-sessions', async () => {
-  const flags = '--threads 1 --max-sessions 2 --max-context 512 --kv-memory 2MiB';
+  const flags = '--threads 1 --max-sessions 2 --max-context 512 --kv-memory 2MiB --kv-disk 0';
   const small = await serve([tinyModel(), ...flags.split(' ')]);
   onTestFinished(() => small.stop());
   const ask = async (letter: string, session_id?: string) =>

@@ -2,6 +2,7 @@ import { readdirSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, it } from 'vitest';
 import { Load, SOAK_MODEL } from '../../bench/soak/load.js';
+import { eventually } from '../support/server/serve.js';
 import { tinyModel } from '../support/tiny-model.js';
 import { health, idleAndWhole, serveForTest } from './support.js';
 
@@ -25,9 +26,9 @@ it('answers 5,000 mixed requests rightly in too little KV, and loses no page', {
   expect(stats.disk.restoredPages).toBeGreaterThan(0);
   expect(stats.disk).toMatchObject({ setAsideFiles: 0 });
   const folder = join(server.stateFolder, 'kv');
-  const files = readdirSync(folder, { recursive: true }).map((name) =>
-    statSync(join(folder, name), { throwIfNoEntry: false }),
-  );
+  // The idle worker is still saving, and may remove a folder while it is listed.
+  const names = await eventually(() => readdirSync(folder, { recursive: true }));
+  const files = names.map((name) => statSync(join(folder, name), { throwIfNoEntry: false }));
   const bytes = files.reduce((sum, file) => sum + (file?.isFile() ? file.size : 0), 0);
   // Transcripts are counted late.
   expect(bytes).toBeLessThanOrEqual((17 / 16) * stats.disk.budgetBytes);

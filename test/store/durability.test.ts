@@ -7,6 +7,7 @@ import { databaseBytes } from '../support/hosted-tools.js';
 import { responsesOf } from '../support/responses.js';
 import { serveScripted } from '../support/server/scripted-worker.js';
 import { eventually, launch, scratchFolder } from '../support/server/serve.js';
+import { tinyModel } from '../support/tiny-model.js';
 
 function stateFolder() {
   const folder = scratchFolder();
@@ -113,7 +114,7 @@ it('stores in memory, and says so, if the default folder cannot be made; a folde
   await api.whole({ input: 'two', previous_response_id: id });
   expect(server.worker.prompt).toMatch(/one.*two/s);
 
-  const { status, stderr } = await launch(['serve', 'unused', '--port', '0', '--state-dir', join(blocked, 'state')])
+  const { status, stderr } = await launch(['serve', tinyModel(), '--port', '0', '--state-dir', join(blocked, 'state')])
     .exited;
   expect({ status, stderr }).toEqual({ status: 1, stderr: [expect.stringContaining('ENOTDIR')] });
 });
@@ -129,7 +130,7 @@ it.each([
   const state = stateFolder();
   write(state.database, state);
   const before = readFileSync(state.database);
-  const { status, stderr } = await launch(['serve', 'unused', '--port', '0', '--state-dir', state.path]).exited;
+  const { status, stderr } = await launch(['serve', tinyModel(), '--port', '0', '--state-dir', state.path]).exited;
   expect({ status, stderr }).toEqual({ status: 1, stderr: [expect.stringMatching(cause)] });
   expect(readFileSync(state.database)).toEqual(before);
 });

@@ -29,8 +29,9 @@ export function launch(args: string[], env: NodeJS.ProcessEnv = {}) {
   const [stdout, stderr]: string[][] = [[], []];
   createInterface({ input: child.stdout }).on('line', (line) => stdout.push(line));
   createInterface({ input: child.stderr }).on('line', (line) => stderr.push(line));
-  const exited = once(child, 'close').then(([status]) => {
-    state.remove();
+  const exited = once(child, 'close').then(async ([status]) => {
+    // The worker of a killed server may still be saving its KV there.
+    await eventually(state.remove);
     return { status, stdout, stderr };
   });
   return { child, stateFolder: join(state.path, 'rekindle'), stdout, stderr, exited };
