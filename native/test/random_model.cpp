@@ -29,6 +29,10 @@ MatrixSource repeating(const MatrixSource& source) {
           }};
 }
 
+MatrixSource hollow(const MatrixSource& source) {
+  return {source.type, source.rows, source.columns, [](int /*first_row*/, int /*count*/, std::byte* /*out*/) {}};
+}
+
 }  // namespace
 
 ModelShape shape_named(const std::string& name) {
@@ -42,21 +46,29 @@ ModelShape shape_named(const std::string& name) {
   if (name == "qwen3-coder-30b") {
     return {48, 2048, 768, 32, 4, 128, 151936, 262144, 0, false, true, false, 2, false, false, Routing{128, 8}};
   }
+  if (name == "gpt-oss-20b" || name == "gpt-oss-120b") {
+    const bool large = name == "gpt-oss-120b";
+    const Routing routing{large ? 128 : 32, 4, false, {7, 1.702F}};
+    return {large ? 36 : 24, 2880, 2880, 64, 8, 64, 201088, 131072, 128, true, false, false, 2, false, true, routing};
+  }
   throw std::invalid_argument("unknown shape " + name);
 }
 
 ModelSpec random_model(const ModelShape& shape, const std::string& weights) {
-  const bool mixed = weights == "Q4_K_M";
-  const WeightType usual = mixed ? WeightType::Q4_K : weight_type_named(weights),
+  const bool mixed = weights == "Q4_K_M", small_experts = weights == "MXFP4_MOE";
+  const WeightType usual = mixed ? WeightType::Q4_K : weight_type_named(small_experts ? "Q8_0" : weights),
                    finer = mixed ? WeightType::Q6_K : usual;
   uint64_t seed = 0;
   const auto matrix = [&](WeightType type, int rows, int columns) {
-    return random_matrix(type, rows, columns, ++seed, 1 / std::sqrt(static_cast<float>(columns)));
+    const MatrixSource source = random_matrix(type, rows, columns, ++seed, 1 / std::sqrt(static_cast<float>(columns)));
+    return shape.hollow ? hollow(source) : source;
   };
   const auto linear = [&](WeightType type, int rows, int columns, bool bias = false) {
-    return LinearSpec{repeating(matrix(type, rows, columns)),
+    const MatrixSource weight = matrix(type, rows, columns);
+    return LinearSpec{shape.hollow ? weight : repeating(weight),
                       bias ? std::optional(matrix(WeightType::F32, 1, rows)) : std::nullopt};
   };
+  const auto ffn_type = [&](WeightType type) { return small_experts ? WeightType::MXFP4 : type; };
   const auto head_norm = [&] { return shape.head_norms ? std::optional(gain(shape.head_size, ++seed)) : std::nullopt; };
 
   ModelSpec spec{shape.heads, shape.kv_heads, shape.head_size, 1e-5F, shape.context};
@@ -79,9 +91,9 @@ ModelSpec random_model(const ModelShape& shape, const std::string& weights) {
         {(layer + 1) % shape.period != 0 ? shape.window : 0, gain(shape.width, ++seed),
          linear(usual, queries, shape.width, shape.biases), linear(usual, keys, shape.width, shape.biases),
          linear(varied, keys, shape.width, shape.biases), head_norm(), head_norm(), linear(usual, shape.width, queries),
-         gain(shape.width, ++seed), linear(usual, experts * shape.ffn, shape.width, expert_biases),
-         linear(usual, experts * shape.ffn, shape.width, expert_biases),
-         linear(varied, experts * shape.width, shape.ffn, expert_biases)});
+         gain(shape.width, ++seed), linear(ffn_type(usual), experts * shape.ffn, shape.width, expert_biases),
+         linear(ffn_type(usual), experts * shape.ffn, shape.width, expert_biases),
+         linear(ffn_type(varied), experts * shape.width, shape.ffn, expert_biases)});
     LayerSpec& added = spec.layers.back();
     if (shape.routing) added.router = linear(WeightType::F32, experts, shape.width, shape.biases);
     if (shape.sinks) added.sinks = gain(shape.heads, ++seed);

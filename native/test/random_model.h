@@ -17,14 +17,15 @@ struct ModelShape {
   bool gated = false;  // with the rest of what Muse Glimmer adds
   bool sinks = false;
   std::optional<Routing> routing{};  // `ffn` is then the width of one expert
+  bool hollow = false;               // its matrices have no values, which is for dry runs
 };
 
 inline constexpr ModelShape kTinyShape{2, 256, 512, 4, 2, 64, 320, 1024};
 
-// tiny, smol-135m, smol-360m, smol-1.7b, llama-8b, muse-glimmer-30b or qwen3-coder-30b.
+// tiny, smol-135m, smol-360m, smol-1.7b, llama-8b, muse-glimmer-30b, qwen3-coder-30b, gpt-oss-20b or gpt-oss-120b.
 ModelShape shape_named(const std::string& name);
 
-// `weights` is a type's name, or Q4_K_M for that mix of Q4_K and Q6_K.
+// `weights` is a type's name, Q4_K_M for that mix of Q4_K and Q6_K, or MXFP4_MOE for MXFP4 experts and Q8_0.
 ModelSpec random_model(const ModelShape& shape, const std::string& weights);
 
 // A DFlash draft whose layers have this shape, and which guesses all but one row of its block.

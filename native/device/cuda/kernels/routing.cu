@@ -14,7 +14,8 @@ struct Choice {
 
 // A thread for each expert, which counts those that beat it.
 DEVICE_INLINE Choice choose(const RoutingArgs& a, int row) {
-  __shared__ float scores[kMaxExperts], weights[kMaxExperts];
+  __shared__ float scores[kMaxExperts];
+  __shared__ float weights[kMaxExperts];
   __shared__ bool chosen[kMaxExperts];
   const int own = threadIdx.x, count = a.routing.experts, used = a.routing.used;
   // A score that is not a number wins, and so reaches the logits, where it is noticed.
@@ -53,7 +54,8 @@ __global__ void __launch_bounds__(kMaxExperts) choose_kernel(RoutingArgs a) {
 
 // One block. The order of an expert's slots is left to chance, since a row's bits do not depend on its place.
 __global__ void __launch_bounds__(kMaxExperts) group_kernel(RoutingArgs a) {
-  __shared__ int counts[kMaxExperts], first_tiles[kMaxExperts];
+  __shared__ int counts[kMaxExperts];
+  __shared__ int first_tiles[kMaxExperts];
   let_next_kernel_start();
   wait_for_previous_kernel();
   const int own = threadIdx.x, threads = blockDim.x, choices = a.row_count * a.routing.used;

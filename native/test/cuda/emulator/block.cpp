@@ -21,6 +21,7 @@ void Block::thread_main() {
 
 void Block::start(const Kernel& kernel, dim3 index) {
   kernel_ = &kernel, index_ = index, reversed_ = card().reversed;
+  shared_.clear();
   while (threads_.size() < kernel.threads) threads_.push_back(&storage_.emplace_back());
   for (unsigned i = 0; i < kernel.threads; i++) threads_[i]->state = State::kReady, threads_[i]->copies.clear();
   run_warps();
@@ -29,10 +30,22 @@ void Block::start(const Kernel& kernel, dim3 index) {
   }
 }
 
-void Block::finish() {
-  while (release(State::kAtWait) || release(State::kAtBarrier)) {
+bool Block::finish() {
+  for (bool busy = false;; run_warps()) {
+    if (release(State::kAtWait)) continue;
+    check_barrier();
+    if (!release(State::kAtBarrier)) return busy;
     counted_ = std::exchange(votes_, 0);
-    run_warps();
+    busy = true;
+  }
+}
+
+void Block::check_barrier() const {
+  int line = 0;
+  for (unsigned i = 0; i < kernel_->threads; i++) {
+    if (threads_[i]->state != State::kAtBarrier) continue;
+    if (line != 0 && line != threads_[i]->barrier_line) abort_with("the threads of a block wait at different barriers");
+    line = threads_[i]->barrier_line;
   }
 }
 
@@ -94,11 +107,14 @@ void meet_warp(Collective collective) {
   running->pause(Block::State::kAtCollective);
 }
 
-void meet_block() { running->pause(Block::State::kAtBarrier); }
+void meet_block(int line) {
+  running->threads_[threadIdx.x]->barrier_line = line;
+  running->pause(Block::State::kAtBarrier);
+}
 
-int count_in_block(bool holds) {
+int count_in_block(bool holds, int line) {
   running->votes_ += holds ? 1 : 0;
-  meet_block();
+  meet_block(line);
   return running->counted_;
 }
 
@@ -115,5 +131,19 @@ void land_copies() {
   for (const auto& [to, from] : copies) *to = *from;
   copies.clear();
 }
+
+bool is_overlapped() { return running->kernel_->overlaps; }
+
+void* shared_variable(const void* key, size_t bytes) {
+  size_t total = bytes;
+  for (auto& [known, memory] : running->shared_) {
+    if (known == key) return memory.data();
+    total += memory.size();
+  }
+  if (total > card().block_shared_bytes) abort_with("a block has more shared memory than the card allows");
+  return running->shared_.emplace_back(key, std::vector(bytes, std::byte{0xff})).second.data();
+}
+
+void* dynamic_shared() { return shared_variable(nullptr, running->kernel_->dynamic_shared_bytes); }
 
 }  // namespace rekindle::emulator

@@ -13,8 +13,11 @@
 namespace rekindle::emulator {
 
 struct Kernel {
+  KernelInfo& info;
+  const void* args;  // `body` owns them
   dim3 grid;
   unsigned threads;
+  size_t dynamic_shared_bytes;
   bool overlaps;  // it may start before the kernel ahead of it has ended
   std::function<void()> body;
 };
@@ -29,7 +32,8 @@ class Block {
  public:
   // Runs each thread up to its wait for the previous kernel.
   void start(const Kernel& kernel, dim3 index);
-  void finish();
+  // Returns whether the block reached a barrier.
+  bool finish();
 
  private:
   enum class State : uint8_t { kReady, kAtCollective, kAtBarrier, kAtWait, kDone };
@@ -37,6 +41,7 @@ class Block {
     Fiber fiber{thread_main};
     State state = State::kDone;
     Collective collective = nullptr;
+    int barrier_line = 0;
     std::vector<std::pair<uint4*, const uint4*>> copies;
   };
 
@@ -44,21 +49,26 @@ class Block {
   void run_warps();
   void run_warp();
   bool release(State state);
+  void check_barrier() const;
   Fiber& next_fiber();
   void pause(State state);
 
   friend LaneSlot& own_slot();
   friend void meet_warp(Collective collective);
-  friend void meet_block();
-  friend int count_in_block(bool holds);
+  friend void meet_block(int line);
+  friend int count_in_block(bool holds, int line);
   friend void meet_previous_kernel();
   friend void start_copy(uint4* to, const uint4* from);
   friend void land_copies();
+  friend void* shared_variable(const void* key, size_t bytes);
+  friend void* dynamic_shared();
+  friend bool is_overlapped();
 
   const Kernel* kernel_ = nullptr;
   dim3 index_;
   std::deque<Thread> storage_;
   std::vector<Thread*> threads_;
+  std::vector<std::pair<const void*, std::vector<std::byte>>> shared_;
   Fiber scheduler_;
   LaneSlot slots_[32]{};
   bool reversed_ = false;
@@ -71,10 +81,21 @@ class Block {
 // For the thread that is running.
 LaneSlot& own_slot();
 void meet_warp(Collective collective);
-void meet_block();
-int count_in_block(bool holds);
+void meet_block(int line);
+int count_in_block(bool holds, int line);
 void meet_previous_kernel();
 void start_copy(uint4* to, const uint4* from);
 void land_copies();
+bool is_overlapped();
+// Every block has shared memory of its own, which starts out as NaN.
+void* shared_variable(const void* key, size_t bytes);
+void* dynamic_shared();
+
+// What a __shared__ declaration becomes. The lambda tells declarations of one type apart.
+template <class T, class Lambda>
+T& shared(Lambda /*unique*/) {
+  static char key;
+  return *static_cast<T*>(shared_variable(&key, sizeof(T)));
+}
 
 }  // namespace rekindle::emulator

@@ -2,19 +2,73 @@
 
 #include <cstdio>
 #include <cstdlib>
+#include <stdexcept>
 #include <string_view>
 
 namespace rekindle::emulator {
+namespace {
 
-Card::Card() {
-  const char* order = std::getenv("REKINDLE_EMULATOR_ORDER");
-  reversed = order != nullptr && std::string_view(order) == "reverse";
+constexpr size_t kMiB = size_t{1} << 20, kGiB = size_t{1} << 30;
+
+Card from_environment() {
+  const char *name = std::getenv("REKINDLE_EMULATOR_CARD"), *order = std::getenv("REKINDLE_EMULATOR_ORDER");
+  Card chosen = name != nullptr ? card_named(name) : Card{};
+  chosen.reversed = order != nullptr && std::string_view(order) == "reverse";
+  return chosen;
+}
+
+}  // namespace
+
+// What the driver, a desktop or the system has taken is an assumption.
+Card card_named(const std::string& name) {
+  if (name == "rtx-3090") {
+    // Driver 535 is that of CUDA 12.2.
+    return {.name = "Emulated RTX 3090",
+            .toolkit_version = 12020,
+            .driver_version = 12020,
+            .major = 8,
+            .minor = 6,
+            .ptx_version = 86,
+            .multiprocessors = 82,
+            .memory_bytes = 24 * kGiB,
+            .taken_bytes = 600 * kMiB};
+  }
+  if (name == "rtx-5090") {
+    return {.name = "Emulated RTX 5090",
+            .major = 12,
+            .ptx_version = 120,
+            .multiprocessors = 170,
+            .memory_bytes = 32 * kGiB,
+            .taken_bytes = kGiB};
+  }
+  if (name == "h100") {
+    return {.name = "Emulated H100",
+            .multiprocessors = 132,
+            .block_shared_bytes = size_t{227} << 10,
+            .memory_bytes = 80 * kGiB,
+            .taken_bytes = 2 * kGiB};
+  }
+  if (name == "dgx-spark") {
+    return {.name = "Emulated DGX Spark",
+            .major = 12,
+            .minor = 1,
+            .ptx_version = 121,
+            .multiprocessors = 48,
+            .memory_bytes = 128 * kGiB,
+            .taken_bytes = 12 * kGiB,
+            .integrated = true,
+            .page_cache_bytes = 115 * kGiB};
+  }
+  throw std::invalid_argument("unknown card " + name + ": it is rtx-3090, rtx-5090, h100 or dgx-spark");
 }
 
 Card& card() {
-  static Card only;
-  return only;
+  // Never destroyed, since a device may be closed while the process exits.
+  static auto* only = new Card(from_environment());
+  return *only;
 }
+
+int toolkit_version() { return card().toolkit_version; }
 
 void abort_with(const char* message) {
   std::fprintf(stderr, "CUDA emulator: %s\n", message);
@@ -34,6 +88,8 @@ const char* cudaGetErrorString(cudaError_t status) {
   switch (status) {
     case cudaErrorInvalidValue:
       return "invalid argument";
+    case cudaErrorMemoryAllocation:
+      return "out of memory";
     case cudaErrorInvalidConfiguration:
       return "invalid configuration argument";
     case cudaErrorIllegalAddress:
@@ -46,6 +102,8 @@ const char* cudaGetErrorString(cudaError_t status) {
       return "unknown error";
   }
 }
+
+cudaError_t cudaGetLastError() { return card().fault; }
 
 cudaError_t cudaDriverGetVersion(int* version) {
   *version = card().driver_version;
@@ -60,7 +118,7 @@ cudaError_t cudaGetDeviceCount(int* count) {
 }
 
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int /*card*/) {
-  // So few multiprocessors let small tests reach the launch shapes that large steps have on a card.
-  *properties = {"Emulated GPU", card().major, card().minor, 2};
+  *properties = {"", card().major, card().minor, card().multiprocessors, card().integrated ? 1 : 0};
+  card().name.copy(properties->name, sizeof properties->name - 1);
   return cudaSuccess;
 }

@@ -29,7 +29,7 @@ uint32_t& result(LaneSlot (&lanes)[32], int row, int column) {
 template <class Byte>
 void byte_product(LaneSlot (&lanes)[32]) {
   const Operands operands(lanes);
-  const int error = card().product_error;
+  const int error = card().product_error + (is_overlapped() ? card().overlap_error : 0);
   int16_t a[16 * 32], b[8 * 32];
   for (int i = 0; i < 16 * 32; i++)
     a[i] = reinterpret_cast<const Byte*>(operands.rows)[i];  // NOLINT(*-signed-char-misuse)

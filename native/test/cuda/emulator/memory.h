@@ -9,8 +9,8 @@ class Memory {
  public:
   Memory();
 
-  // Null if it does not fit. New memory reads as NaN, as far as a test is likely to look.
-  std::byte* allocate(size_t bytes);
+  // Null if it needs more than `room`. New memory reads as NaN.
+  std::byte* allocate(size_t bytes, size_t room);
   bool release(std::byte* memory);
   [[nodiscard]] bool holds(const void* start, size_t bytes) const;
   [[nodiscard]] size_t used_bytes() const { return used_; }

@@ -3,6 +3,7 @@
 #pragma once
 #include <deque>
 #include <functional>
+#include <memory>
 #include <variant>
 
 #include "test/cuda/emulator/block.h"
@@ -10,7 +11,7 @@
 namespace rekindle::emulator {
 
 using Transfer = std::function<void()>;
-using Work = std::variant<Kernel, Transfer>;
+using Work = std::variant<std::shared_ptr<const Kernel>, Transfer>;
 
 class Queue {
  public:
@@ -21,6 +22,9 @@ class Queue {
   void run_to(size_t mark);
 
  private:
+  // Null for a transfer.
+  [[nodiscard]] const Kernel* kernel_at(size_t mark) const;
+
   std::deque<Work> pending_;
   size_t done_ = 0;
 };

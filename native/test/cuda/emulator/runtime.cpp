@@ -1,6 +1,7 @@
 // The runtime's calls for memory, streams and graphs, with the checks that a card makes.
 #include <cuda_runtime.h>
 
+#include <algorithm>
 #include <cstring>
 #include <memory>
 #include <mutex>
@@ -22,6 +23,7 @@ struct CUgraph_st {
 };
 struct CUgraphExec_st {
   std::vector<Work> work;
+  size_t bytes = 0;
 };
 struct CUstream_st {
   std::shared_ptr<Queue> queue = std::make_shared<Queue>();
@@ -34,8 +36,9 @@ struct CUevent_st {
 
 namespace {
 
-// Without an opt-in that the back end never makes. nvcc holds static shared memory to the same limit.
-constexpr size_t kMaxSharedBytes = size_t{48} << 10;
+// What a graph takes of the card's memory for each launch. PyTorch documents the figure for drivers before 550, which
+// is that of CUDA 12.4. The later one is an assumption.
+size_t graph_node_bytes() { return card().driver_version < 12040 ? 64 << 10 : 4 << 10; }
 
 struct Runtime {
   std::mutex mutex;
@@ -50,6 +53,13 @@ Runtime& runtime() {
 }
 
 thread_local CUgraph_st* own_capture = nullptr;
+
+size_t room() { return rekindle::emulator::unused_bytes(); }
+
+void note_allocation() {
+  card().peak_bytes = std::max(card().peak_bytes, rekindle::emulator::used_bytes());
+  card().page_cache_bytes = std::min(card().page_cache_bytes, room());
+}
 
 template <class Body>
 cudaError_t locked(Body body) {
@@ -96,22 +106,38 @@ cudaError_t destroy(Handle* handle) {
 
 }  // namespace
 
-cudaError_t rekindle::emulator::launch(const cudaLaunchConfig_t& config, std::function<void()> body) {
+size_t rekindle::emulator::used_bytes() { return runtime().memory.used_bytes() + card().graph_bytes; }
+
+size_t rekindle::emulator::unused_bytes() {
+  return card().memory_bytes - std::min(card().memory_bytes, card().taken_bytes + used_bytes());
+}
+
+cudaError_t rekindle::emulator::allow_dynamic_shared(KernelInfo& info, size_t bytes) {
+  if (bytes > card().block_shared_bytes) return cudaErrorInvalidValue;
+  info.allowed_dynamic_bytes = bytes;
+  return cudaSuccess;
+}
+
+cudaError_t rekindle::emulator::launch(const cudaLaunchConfig_t& config, KernelInfo& info, const void* args,
+                                       std::function<void()> body) {
   const dim3 grid = config.gridDim, block = config.blockDim;
   if (grid.x == 0 || grid.x > INT32_MAX || grid.y == 0 || grid.y > 65535 || grid.z == 0 || grid.z > 65535 ||
       block.x == 0 || block.x > 1024) {
     return cudaErrorInvalidConfiguration;
   }
-  if (config.dynamicSmemBytes > kMaxSharedBytes) return cudaErrorInvalidValue;
+  if (block.x > info.max_threads || config.dynamicSmemBytes > info.allowed_dynamic_bytes) return cudaErrorInvalidValue;
   if (block.x % 32 != 0 || block.y * block.z != 1)
     abort_with("only blocks of whole warps in one dimension are emulated");
   const bool overlaps = config.numAttrs > 0 && config.attrs->val.programmaticStreamSerializationAllowed != 0;
   if (overlaps && card().ptx_version < 90) abort_with("an overlapped launch of code that has no wait in it");
-  return locked([&] { return enqueue(config.stream, Kernel{grid, block.x, overlaps, std::move(body)}); });
+  auto kernel = std::make_shared<const Kernel>(
+      Kernel{info, args, grid, block.x, config.dynamicSmemBytes, overlaps, std::move(body)});
+  return locked([&] { return enqueue(config.stream, std::move(kernel)); });
 }
 
 cudaError_t cudaDeviceSynchronize() {
   return outside_capture([] {
+    card().waits++;
     for (cudaStream_t stream : runtime().streams) run_to(*stream->queue, stream->queue->end());
     return cudaSuccess;
   });
@@ -120,14 +146,16 @@ cudaError_t cudaDeviceSynchronize() {
 cudaError_t cudaMemGetInfo(size_t* free, size_t* total) {
   return locked([&] {
     *total = card().memory_bytes;
-    *free = *total - std::min(*total, runtime().memory.used_bytes());
+    *free = room() - std::min(room(), card().page_cache_bytes);
     return cudaSuccess;
   });
 }
 
 cudaError_t cudaMalloc(void** memory, size_t bytes) {
   return outside_capture([&] {
-    *memory = runtime().memory.allocate(bytes);
+    *memory = runtime().memory.allocate(bytes, room());
+    card().allocations++;
+    note_allocation();
     return *memory != nullptr ? cudaSuccess : cudaErrorMemoryAllocation;
   });
 }
@@ -141,6 +169,7 @@ cudaError_t cudaMallocHost(void** memory, size_t bytes) {
   return outside_capture([&] {
     auto* start = new std::byte[bytes];
     runtime().pinned[start] = bytes;
+    card().allocations++;
     *memory = start;
     return cudaSuccess;
   });
@@ -161,18 +190,23 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpy
     const bool up = kind == cudaMemcpyHostToDevice;
     const void* host = up ? from : to;
     if (!runtime().memory.holds(up ? to : from, bytes) || runtime().memory.holds(host, 1)) return cudaErrorInvalidValue;
-    if (stream->capture && !rekindle::emulator::lies_within(runtime().pinned, host, bytes)) {
-      return cudaErrorStreamCaptureUnsupported;
-    }
-    if (!up) card().downloaded_bytes += bytes;
-    return enqueue(stream, [=] { std::memcpy(to, from, bytes); });
+    const bool pinned = rekindle::emulator::lies_within(runtime().pinned, host, bytes);
+    if (stream->capture && !pinned) return cudaErrorStreamCaptureUnsupported;
+    if (up && card().integrated) card().page_cache_bytes = std::min(card().page_cache_bytes + bytes, room());
+    if (!up) card().downloaded_bytes += bytes, card().pageable_downloaded_bytes += pinned ? 0 : bytes;
+    if (!card().dry) return enqueue(stream, [=] { std::memcpy(to, from, bytes); });
+    return enqueue(stream, [=] {
+      if (up) return;
+      std::memset(to, 0, bytes);
+      if (card().dry_download) card().dry_download({static_cast<std::byte*>(to), bytes});
+    });
   });
 }
 
 cudaError_t cudaMemsetAsync(void* to, int value, size_t bytes, cudaStream_t stream) {
   return locked([&] {
     if (!runtime().memory.holds(to, bytes)) return cudaErrorInvalidValue;
-    return enqueue(stream, [=] { std::memset(to, value, bytes); });
+    return card().dry ? cudaSuccess : enqueue(stream, [=] { std::memset(to, value, bytes); });
   });
 }
 
@@ -192,7 +226,15 @@ cudaError_t cudaStreamDestroy(cudaStream_t stream) {
 }
 
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
-  return outside_capture([&] { return run_to(*stream->queue, stream->queue->end()); });
+  return outside_capture([&] {
+    card().waits++;
+    return run_to(*stream->queue, stream->queue->end());
+  });
+}
+
+cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned /*flags*/) {
+  return outside_capture(
+      [&] { return event->queue ? enqueue(stream, [at = *event] { at.queue->run_to(at.mark); }) : cudaSuccess; });
 }
 
 cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned /*flags*/) { return create(event); }
@@ -227,15 +269,36 @@ cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph) {
   return cudaSuccess;
 }
 
+cudaError_t cudaGraphGetNodes(cudaGraph_t graph, cudaGraphNode_t* nodes, size_t* count) {
+  *count = graph->work.size();
+  return nodes == nullptr ? cudaSuccess : cudaErrorInvalidValue;
+}
+
 cudaError_t cudaGraphInstantiate(cudaGraphExec_t* executable, cudaGraph_t graph, unsigned long long /*flags*/) {
   return locked([&] {
-    card().graphs_built++;
-    return create(executable, {graph->work});
+    const size_t bytes = graph->work.size() * graph_node_bytes();
+    card().seconds += card().capture_seconds;
+    if (const cudaError_t error = bytes > room() ? cudaErrorMemoryAllocation : card().graph_error) {
+      card().graphs_refused++;
+      return error;
+    }
+    card().graphs_built++, card().graph_bytes += bytes;
+    note_allocation();
+    return create(executable, {graph->work, bytes});
   });
 }
 
 cudaError_t cudaGraphDestroy(cudaGraph_t graph) { return destroy(graph); }
-cudaError_t cudaGraphExecDestroy(cudaGraphExec_t executable) { return destroy(executable); }
+
+cudaError_t cudaGraphExecDestroy(cudaGraphExec_t executable) {
+  const std::lock_guard lock(runtime().mutex);
+  card().graph_bytes -= std::min(card().graph_bytes, executable->bytes);
+  return destroy(executable);
+}
+
+cudaError_t cudaGraphUpload(cudaGraphExec_t /*executable*/, cudaStream_t /*stream*/) {
+  return outside_capture([] { return cudaSuccess; });
+}
 
 cudaError_t cudaGraphLaunch(cudaGraphExec_t executable, cudaStream_t stream) {
   return outside_capture([&] {

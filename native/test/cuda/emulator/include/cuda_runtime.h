@@ -3,16 +3,18 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <memory>
+
+#include "test/cuda/emulator/kernel_info.h"
 
 // NOLINTBEGIN: the names are CUDA's.
-#define CUDART_VERSION 13000
+#define CUDART_VERSION ::rekindle::emulator::toolkit_version()
 #define __global__
 #define __grid_constant__
 #define __host__
 #define __device__
 #define __forceinline__ inline
-#define __launch_bounds__(...)
-#define __shared__ static
+// translate.cmake rewrites __launch_bounds__ and __shared__.
 
 struct dim3 {
   unsigned x, y, z;
@@ -50,17 +52,19 @@ enum cudaError_t {
 enum cudaMemcpyKind { cudaMemcpyHostToDevice = 1, cudaMemcpyDeviceToHost = 2 };
 enum cudaStreamCaptureMode { cudaStreamCaptureModeThreadLocal = 1 };
 enum cudaLaunchAttributeID { cudaLaunchAttributeProgrammaticStreamSerialization = 6 };
+enum cudaFuncAttribute { cudaFuncAttributeMaxDynamicSharedMemorySize = 8 };
 constexpr unsigned cudaStreamNonBlocking = 1;
 constexpr unsigned cudaEventDisableTiming = 2;
 
 using cudaStream_t = struct CUstream_st*;
 using cudaEvent_t = struct CUevent_st*;
 using cudaGraph_t = struct CUgraph_st*;
+using cudaGraphNode_t = struct CUgraphNode_st*;
 using cudaGraphExec_t = struct CUgraphExec_st*;
 
 struct cudaDeviceProp {
   char name[256];
-  int major, minor, multiProcessorCount;
+  int major, minor, multiProcessorCount, integrated;
 };
 struct cudaFuncAttributes {
   int ptxVersion;
@@ -80,6 +84,7 @@ struct cudaLaunchConfig_t {
 };
 
 const char* cudaGetErrorString(cudaError_t status);
+cudaError_t cudaGetLastError();
 cudaError_t cudaDriverGetVersion(int* version);
 cudaError_t cudaGetDeviceCount(int* count);
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int card);
@@ -96,6 +101,7 @@ cudaError_t cudaMemsetAsync(void* to, int value, size_t bytes, cudaStream_t stre
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned flags);
 cudaError_t cudaStreamDestroy(cudaStream_t stream);
 cudaError_t cudaStreamSynchronize(cudaStream_t stream);
+cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned flags);
 cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned flags);
 cudaError_t cudaEventDestroy(cudaEvent_t event);
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream);
@@ -104,19 +110,30 @@ cudaError_t cudaEventSynchronize(cudaEvent_t event);
 cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode mode);
 cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph);
 cudaError_t cudaGraphDestroy(cudaGraph_t graph);
+cudaError_t cudaGraphGetNodes(cudaGraph_t graph, cudaGraphNode_t* nodes, size_t* count);
 cudaError_t cudaGraphInstantiate(cudaGraphExec_t* executable, cudaGraph_t graph, unsigned long long flags);
 cudaError_t cudaGraphExecDestroy(cudaGraphExec_t executable);
+cudaError_t cudaGraphUpload(cudaGraphExec_t executable, cudaStream_t stream);
 cudaError_t cudaGraphLaunch(cudaGraphExec_t executable, cudaStream_t stream);
 
 namespace rekindle::emulator {
-cudaError_t launch(const cudaLaunchConfig_t& config, std::function<void()> body);
+int toolkit_version();
+cudaError_t launch(const cudaLaunchConfig_t& config, KernelInfo& info, const void* args, std::function<void()> body);
+cudaError_t allow_dynamic_shared(KernelInfo& info, size_t bytes);
 cudaError_t get_attributes(cudaFuncAttributes& attributes);
 }  // namespace rekindle::emulator
 
 template <class Args>
 cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(Args), const Args& args) {
   static_assert(sizeof(Args) <= 4096, "a kernel's arguments take at most 4 KB");
-  return rekindle::emulator::launch(*config, [kernel, args] { kernel(args); });
+  const auto copy = std::make_shared<const Args>(args);
+  return rekindle::emulator::launch(*config, rekindle::emulator::info_of(kernel), copy.get(),
+                                    [kernel, copy] { kernel(*copy); });
+}
+
+template <class Args>
+cudaError_t cudaFuncSetAttribute(void (*kernel)(Args), cudaFuncAttribute /*attribute*/, int bytes) {
+  return rekindle::emulator::allow_dynamic_shared(rekindle::emulator::info_of(kernel), bytes);
 }
 
 template <class Kernel>

@@ -19,8 +19,10 @@ namespace rekindle::cuda {
 using std::max, std::min;
 
 // NOLINTBEGIN: the names are CUDA's.
-inline void __syncthreads() { emulator::meet_block(); }
-inline int __syncthreads_count(bool holds) { return emulator::count_in_block(holds); }
+inline void __syncthreads(int line = __builtin_LINE()) { emulator::meet_block(line); }
+inline int __syncthreads_count(bool holds, int line = __builtin_LINE()) {
+  return emulator::count_in_block(holds, line);
+}
 inline float __uint_as_float(uint32_t bits) { return std::bit_cast<float>(bits); }
 inline uint32_t __float_as_uint(float value) { return std::bit_cast<uint32_t>(value); }
 inline int __float2int_rn(float value) {
@@ -66,6 +68,7 @@ inline uint32_t multiply_halves(uint32_t a, uint32_t b) {
 inline uint4 load_streaming(const uint4* address) { return *address; }
 inline void copy_async(uint4* to, const uint4* from) { emulator::start_copy(to, from); }
 inline void wait_for_copies() { emulator::land_copies(); }
+inline uint4* dynamic_shared_memory() { return static_cast<uint4*>(emulator::dynamic_shared()); }
 inline void let_next_kernel_start() {}
 inline void wait_for_previous_kernel() { emulator::meet_previous_kernel(); }
 
