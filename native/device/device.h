@@ -187,15 +187,24 @@ class Program : public Resource {
   virtual void run(const Batch& batch) = 0;
 };
 
+// How a device wants its memory planned and its work cut. None of it changes a bit.
+struct DeviceTraits {
+  bool shares_host_memory;  // so the KV budget leaves room for everything else on the machine
+  int chunk_tokens;         // of prompts, in one step
+  int chunk_tokens_beside_streams;
+  int tower_patches;  // in one step of a vision tower
+};
+
 class TowerOps;
 
 // One thread drives a device. Every failure is an exception whose message names the cause.
 class Device : public Resource {
  public:
   [[nodiscard]] virtual std::string description() const = 0;
+  // Equal for devices that give the same bits. Saved KV is filed under it, so its text must not change.
+  [[nodiscard]] virtual std::string arithmetic_id() const = 0;
+  [[nodiscard]] virtual DeviceTraits traits() const = 0;
   [[nodiscard]] virtual size_t free_bytes() const = 0;
-  // Whether the KV budget may take nearly all free memory, or shares it with everything else on the machine.
-  [[nodiscard]] virtual bool has_own_memory() const = 0;
   // How many inputs share one scale when they are rounded to 8 bits for this type. 0 if they are not.
   [[nodiscard]] virtual int rounding_block(WeightType type) const = 0;
   // What the largest of them becomes.

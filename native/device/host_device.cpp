@@ -161,8 +161,13 @@ int HostDevice::source_row(RowSet rows, int index) const {
   return rows == RowSet::kAll ? index : batch_->scored_rows[index];
 }
 
-std::string HostDevice::described_as(const std::string& kernels) const {
-  return "cpu (" + kernels + ", " + std::to_string(pool_.size()) + (pool_.size() == 1 ? " thread)" : " threads)");
+std::string HostDevice::description() const {
+  return "cpu (" + kernels_ + ", " + std::to_string(pool_.size()) + (pool_.size() == 1 ? " thread)" : " threads)");
+}
+
+// A CPU is at full speed well before a GPU is, and a shorter step answers a cancel sooner.
+DeviceTraits HostDevice::traits() const {
+  return {.shares_host_memory = true, .chunk_tokens = 256, .chunk_tokens_beside_streams = 48, .tower_patches = 256};
 }
 
 }  // namespace rekindle

@@ -87,10 +87,13 @@ struct HostRope final : Rope {
 
 class HostDevice : public Device {
  public:
-  explicit HostDevice(int threads) : pool_(threads), samplers_(threads) {}
+  HostDevice(std::string kernels, int threads) : kernels_(std::move(kernels)), pool_(threads), samplers_(threads) {}
 
+  // As in "cpu (avx2, 2 threads)".
+  [[nodiscard]] std::string description() const override;
+  [[nodiscard]] std::string arithmetic_id() const override { return "cpu (" + kernels_; }
+  [[nodiscard]] DeviceTraits traits() const override;
   [[nodiscard]] size_t free_bytes() const override;
-  [[nodiscard]] bool has_own_memory() const override { return false; }
   std::unique_ptr<Floats> make_floats(int rows, int width) override;
   std::unique_ptr<Operand> make_operand(int rows, int width, std::span<const WeightType> readers) override;
   std::unique_ptr<Rope> make_rope(const RopeSpec& spec, int positions) override;
@@ -106,13 +109,12 @@ class HostDevice : public Device {
   [[nodiscard]] int count(RowSet rows) const;
   // The row of the batch that gives row `index` of the results.
   [[nodiscard]] int source_row(RowSet rows, int index) const;
-  // As in "cpu (avx2, 2 threads)".
-  [[nodiscard]] std::string described_as(const std::string& kernels) const;
   ThreadPool& pool() { return pool_; }
 
  private:
   class HostProgram;
 
+  std::string kernels_;
   ThreadPool pool_;
   std::vector<HostSampler> samplers_;
   const Batch* batch_ = nullptr;

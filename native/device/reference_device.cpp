@@ -72,9 +72,8 @@ std::vector<std::pair<int, float>> route(const float* scores, const Routing& rou
 
 class ReferenceDevice final : public HostDevice {
  public:
-  ReferenceDevice(int threads, Rounding rounding) : HostDevice(threads), rounding_(std::move(rounding)) {}
+  ReferenceDevice(int threads, Rounding rounding) : HostDevice("portable", threads), rounding_(std::move(rounding)) {}
 
-  [[nodiscard]] std::string description() const override { return described_as("portable"); }
   [[nodiscard]] int rounding_block(WeightType type) const override { return rounding_.block(type); }
   [[nodiscard]] int rounding_peak(WeightType type) const override { return rounding_.peak(type); }
 

@@ -22,17 +22,14 @@ std::unique_ptr<Drafter> drafter_for(const LoadedModel& model, const RuntimeOpti
 }
 
 EngineOptions with_chunks(EngineOptions options, const Device& device, int chunk_tokens) {
-  options.chunks = {chunk_tokens, std::min(chunk_tokens, device.has_own_memory() ? 256 : 48)};
+  options.chunks = {chunk_tokens, std::min(chunk_tokens, device.traits().chunk_tokens_beside_streams)};
   return options;
 }
 
 std::optional<DiskOptions> on_device(const RuntimeOptions& options, const Device& device) {
   std::optional<DiskOptions> disk = options.disk;
   if (!disk) return disk;
-  // A CPU's description ends in its number of threads, which changes no bit.
-  const std::string description = device.description();
-  const size_t end = device.has_own_memory() ? std::string::npos : description.rfind(", ");
-  disk->identity.append(description, 0, end).append(std::to_string(static_cast<int>(options.load.kv_type)));
+  disk->identity.append(device.arithmetic_id()).append(std::to_string(static_cast<int>(options.load.kv_type)));
   return disk;
 }
 

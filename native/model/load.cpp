@@ -24,10 +24,11 @@ size_t activation_bytes(const ModelSpec& spec, const BatchLimits& limits) {
 
 // Main memory is shared with the user's other programs, so the cache takes half of it, or more for one full context.
 size_t default_budget(const Device& device, size_t one_context, size_t set_aside) {
+  const bool shared = device.traits().shares_host_memory;
   // Main memory that is not touched yet still counts as free.
-  const size_t untouched = device.has_own_memory() ? 0 : set_aside;
+  const size_t untouched = shared ? set_aside : 0;
   const size_t free = std::max(device.free_bytes(), untouched) - untouched, most = free / 10 * 9;
-  return device.has_own_memory() ? most : std::clamp(one_context, free / 2, most);
+  return shared ? std::clamp(one_context, free / 2, most) : most;
 }
 
 // A draft keeps every position, even in layers that slide, so that it never makes a prefix colder.
@@ -69,10 +70,9 @@ LoadedModel load_model(Device& device, const ModelSpec& spec, const LoadOptions&
     tower->validate(spec.width());
     loaded.weight_bytes += tower->weight_bytes();
     loaded.tower_bytes =
-        Tower::scratch_bytes(device, *tower) + (device.has_own_memory() ? 0 : Tower::row_budget(*tower));
+        Tower::scratch_bytes(device, *tower) + (device.traits().shares_host_memory ? Tower::row_budget(*tower) : 0);
   }
-  // A CPU is at full speed well before a GPU is, and a shorter step answers a cancel sooner.
-  loaded.chunk_tokens = options.chunk_tokens > 0 ? options.chunk_tokens : device.has_own_memory() ? 512 : 256;
+  loaded.chunk_tokens = options.chunk_tokens > 0 ? options.chunk_tokens : device.traits().chunk_tokens;
   const BatchLimits limits{loaded.chunk_tokens + kMaxSequences, kMaxSequences, kMaxSequences, 0, 0};
   const std::optional<KvPlan> draft_plan =
       draft ? std::optional(single_group(draft->network, limits.rows, options.kv_type)) : std::nullopt;

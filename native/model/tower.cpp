@@ -12,9 +12,9 @@ namespace {
 
 int cell_patches(const TowerSpec& spec) { return spec.merge * spec.merge; }
 
-// Whole cells. A GPU needs more rows than a CPU to be busy.
+// A step takes whole cells.
 int chunk_rows_for(const Device& device, const TowerSpec& spec) {
-  return std::min(spec.most_rows, (device.has_own_memory() ? 2048 : 256) / cell_patches(spec)) * cell_patches(spec);
+  return std::min(spec.most_rows, device.traits().tower_patches / cell_patches(spec)) * cell_patches(spec);
 }
 
 PatchShape patch_shape(const Device& device, const TowerSpec& spec) {

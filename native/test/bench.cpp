@@ -50,7 +50,7 @@ DeviceOptions device_options(const Flags& flags) {
 
 double read_bandwidth([[maybe_unused]] const Device& device, [[maybe_unused]] size_t bytes, int threads) {
 #ifdef REKINDLE_WITH_CUDA
-  if (device.has_own_memory()) return measure_cuda_bandwidth(bytes);
+  if (is_gpu(device)) return measure_cuda_bandwidth(bytes);
 #endif
   return measure_bandwidth(threads > 0 ? threads : default_threads());
 }

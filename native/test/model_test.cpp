@@ -125,7 +125,7 @@ TEST(model_with_heads_that_cannot_be_kept_is_refused_before_its_weights_are_read
     return error_of([&] { start(spec, {.kv_type = type}); });
   };
   CHECK(refusal(48, KvType::kQ8_0).ends_with("a multiple of 32, and this model's is 48: pass --kv-type f16"));
-  CHECK(refusal(48, KvType::kF16).ends_with(open_test_device()->has_own_memory() ? "pass --device cpu" : "were read"));
+  CHECK(refusal(48, KvType::kF16).ends_with(is_gpu(*open_test_device()) ? "pass --device cpu" : "were read"));
 }
 
 TEST(model_gives_the_same_bits_after_preemption) {

@@ -32,6 +32,8 @@ ModelSpec random_model(const ModelShape& shape, const std::string& weights);
 DraftSpec random_dflash(const ModelSpec& target, ModelShape shape, const std::string& weights, std::vector<int> taps,
                         int block_length);
 
+inline bool is_gpu(const Device& device) { return device.description().starts_with("cuda"); }
+
 std::vector<Token> random_tokens(int count, int vocabulary, uint64_t seed);
 
 struct Outcome {

@@ -27,9 +27,8 @@ int streams_for(const MatmulOp& op, int tokens, int tile_rows, int threads) {
 class CpuDevice final : public HostDevice {
  public:
   CpuDevice(const Kernels& kernels, int threads)
-      : HostDevice(threads), kernels_(kernels), attention_(kernels, pool()) {}
+      : HostDevice(kernels.name, threads), kernels_(kernels), attention_(kernels, pool()) {}
 
-  [[nodiscard]] std::string description() const override { return described_as(kernels_.name); }
   [[nodiscard]] int rounding_block(WeightType type) const override { return cpu::rounding_block(type); }
   [[nodiscard]] int rounding_peak(WeightType type) const override { return input_peak(type); }
 

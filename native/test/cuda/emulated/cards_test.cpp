@@ -15,7 +15,7 @@ void check_unavailable(int Card::* field, int value, const std::string& reason) 
   emulator::card().*field = value;
   CHECK(error_of([] { open_device({.choice = "cuda"}); }) == reason);
   const OpenedDevice opened = open_device({.choice = "auto"});
-  CHECK(!opened.device->has_own_memory() && opened.notes == std::vector{"running on the CPU: " + reason});
+  CHECK(!is_gpu(*opened.device) && opened.notes == std::vector{"running on the CPU: " + reason});
 }
 
 }  // namespace
