@@ -192,6 +192,7 @@ struct DeviceTraits {
   bool shares_host_memory;  // so the KV budget leaves room for everything else on the machine
   int chunk_tokens;         // of prompts, in one step
   int chunk_tokens_beside_streams;
+  int tile_rows;      // a large step costs as much as the next multiple of this many rows
   int tower_patches;  // in one step of a vision tower
 };
 

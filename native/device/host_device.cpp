@@ -167,7 +167,11 @@ std::string HostDevice::description() const {
 
 // A CPU is at full speed well before a GPU is, and a shorter step answers a cancel sooner.
 DeviceTraits HostDevice::traits() const {
-  return {.shares_host_memory = true, .chunk_tokens = 256, .chunk_tokens_beside_streams = 48, .tower_patches = 256};
+  return {.shares_host_memory = true,
+          .chunk_tokens = 256,
+          .chunk_tokens_beside_streams = 48,
+          .tile_rows = 1,
+          .tower_patches = 256};
 }
 
 }  // namespace rekindle

@@ -113,6 +113,7 @@ bool Engine::step(const std::function<void()>& on_mask_events) {
 
 void Engine::run(std::vector<Work>& plan, const std::function<void()>& on_mask_events) {
   drafts_.propose(plan);
+  scheduler_.trim_to_tiles(plan);
   if (ask_for_masks(plan) && on_mask_events) on_mask_events();
 
   const Batch batch = pack(plan);

@@ -22,7 +22,8 @@ std::unique_ptr<Drafter> drafter_for(const LoadedModel& model, const RuntimeOpti
 }
 
 EngineOptions with_chunks(EngineOptions options, const Device& device, int chunk_tokens) {
-  options.chunks = {chunk_tokens, std::min(chunk_tokens, device.traits().chunk_tokens_beside_streams)};
+  const DeviceTraits traits = device.traits();
+  options.chunks = {chunk_tokens, std::min(chunk_tokens, traits.chunk_tokens_beside_streams), traits.tile_rows};
   return options;
 }
 

@@ -126,6 +126,19 @@ std::vector<Work> Scheduler::share_rows() const {
   return shares;
 }
 
+void Scheduler::trim_to_tiles(std::vector<Work>& plan) const {
+  int rows = 0;
+  for (const Work& work : plan) rows += work.rows;
+  const int excess = rows % chunks_.tile_rows;
+  if (rows - excess < chunks_.beside_streams) return;
+  // A prompt that would end in this step is left whole, or its first token would come a step later.
+  const auto chunk = std::ranges::find_if(
+      plan, [&](const Work& work) { return work.rows > excess && work.rows < work.sequence->pending(); });
+  if (chunk == plan.end()) return;
+  chunk->rows -= excess;
+  chunk->scored = std::max(chunk->scored - excess, 0);
+}
+
 void Scheduler::preempt_youngest() {
   waiting_.push_front(remove(*running_.back()));
   preemptions_++;

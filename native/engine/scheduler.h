@@ -21,6 +21,7 @@ class Restorer;
 struct ChunkSizes {
   int alone;
   int beside_streams;  // smaller, since every stream pauses for the chunk
+  int tile_rows = 1;   // the device computes rows in tiles of this many
 };
 
 class Scheduler {
@@ -32,6 +33,8 @@ class Scheduler {
   void add(std::unique_ptr<Sequence> sequence) { waiting_.push_back(std::move(sequence)); }
   // Every piece of work has its pages.
   std::vector<Work> plan();
+  // Once streams and draft tokens have their rows: shortens a chunk if those would start a tile that is mostly empty.
+  void trim_to_tiles(std::vector<Work>& plan) const;
   // The last plan had sequences that waited for the disk, so the next may differ with no other news.
   [[nodiscard]] bool used_disk() const { return used_disk_; }
   // Its pages go back to the cache.

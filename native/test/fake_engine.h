@@ -29,6 +29,7 @@ struct FakeSetup {
   FakeDrafter drafter = FakeDrafter::kNone;
   int draft_length = 0;
   FakeMachine machine{};
+  int tile_rows = 1;
 };
 
 // What the fake grammar allows after a reply so far.

@@ -55,6 +55,7 @@ FakeSetup random_setup(Dice& dice) {
                   .max_sessions = dice.below(4),
                   .warm_resume = !dice.one_in(10)};
   for (int i = dice.below(3), window = 0; i > 0; i--) setup.windows.push_back(window += 1 + dice.below(60));
+  if (setup.chunk % 3 == 0) setup.tile_rows = 8;
   return setup;
 }
 

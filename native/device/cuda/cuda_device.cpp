@@ -35,8 +35,11 @@ class CudaDevice final : public Device {
   }
   [[nodiscard]] std::string arithmetic_id() const override { return description(); }
   [[nodiscard]] DeviceTraits traits() const override {
-    return {
-        .shares_host_memory = false, .chunk_tokens = 512, .chunk_tokens_beside_streams = 256, .tower_patches = 2048};
+    return {.shares_host_memory = false,
+            .chunk_tokens = 512,
+            .chunk_tokens_beside_streams = 256,
+            .tile_rows = kOperandTokens,
+            .tower_patches = 2048};
   }
   [[nodiscard]] int rounding_block(WeightType type) const override {
     return is_float(type) ? 0 : info(type).block_values;
