@@ -24,6 +24,11 @@ std::vector<Test>& tests() {
   return all;
 }
 
+// Not a std::exception, so that it passes through `error_of`.
+struct Skipped {
+  std::string reason;
+};
+
 std::string device_choice = "cpu";
 
 int run_tests(std::span<char*> arguments) {
@@ -38,7 +43,7 @@ int run_tests(std::span<char*> arguments) {
       words.emplace_back(arguments[i]);
     }
   }
-  int passed = 0, failed = 0;
+  int passed = 0, failed = 0, skipped = 0;
   for (const Test& test : tests()) {
     const auto named = [&](const std::string& word) { return test.name.find(word) != std::string::npos; };
     if (!words.empty() && std::none_of(words.begin(), words.end(), named)) continue;
@@ -47,15 +52,22 @@ int run_tests(std::span<char*> arguments) {
       continue;
     }
     const auto start = std::chrono::steady_clock::now();
-    const std::string error = error_of(test.body);
+    std::string error;
+    try {
+      error = error_of(test.body);
+    } catch (const Skipped& why) {
+      std::printf("SKIP %s: %s\n", test.name.c_str(), why.reason.c_str());
+      skipped++;
+      continue;
+    }
     const double seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
     std::printf("%-4s %s (%.1f s) %s\n", error.empty() ? "ok" : "FAIL", test.name.c_str(), seconds, error.c_str());
     std::fflush(stdout);
     (error.empty() ? passed : failed)++;
   }
   if (lists) return 0;
-  std::printf("%d passed, %d failed\n", passed, failed);
-  return failed == 0 && passed > 0 ? 0 : 1;
+  std::printf("%d passed, %d failed, %d skipped\n", passed, failed, skipped);
+  return failed == 0 && passed + skipped > 0 ? 0 : 1;
 }
 
 }  // namespace
@@ -72,6 +84,8 @@ std::unique_ptr<Device> open_test_device(int threads, bool cuda_graphs) {
 #endif
   return open_device({device_choice, threads, cuda_graphs}).device;
 }
+
+void skip(const std::string& reason) { throw Skipped{reason}; }
 
 std::string error_of(const std::function<void()>& body) {
   try {

@@ -19,6 +19,9 @@ inline void check(bool holds, const char* condition, const char* file, int line)
   if (!holds) throw std::logic_error(std::string(file) + ":" + std::to_string(line) + ": " + condition);
 }
 
+// Ends a test that cannot run here, and says why.
+[[noreturn]] void skip(const std::string& reason);
+
 // The message of what `body` throws, or nothing.
 std::string error_of(const std::function<void()>& body);
 
