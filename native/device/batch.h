@@ -41,6 +41,8 @@ struct BatchLimits {
   int segments;
   int context;
   int page_groups;
+  int heads = 0;  // of the largest attention
+  int head_size = 0;
 };
 
 }  // namespace rekindle

@@ -82,6 +82,7 @@ class KvStore : public Resource {
   virtual void copy_page(PageId from, PageId to) = 0;
   // A whole page of `page_bytes`, in a layout that only this kind of device knows. Outside a program.
   [[nodiscard]] virtual size_t page_bytes() const = 0;
+  // It takes the page as it is now, but may write `out` as late as `Device::finish_page_reads`.
   virtual void read_page(PageId page, std::byte* out) const = 0;
   virtual void write_page(PageId page, const std::byte* bytes) = 0;
 };
@@ -191,9 +192,18 @@ class Program : public Resource {
 struct DeviceTraits {
   bool shares_host_memory;  // so the KV budget leaves room for everything else on the machine
   int chunk_tokens;         // of prompts, in one step
+  int chunk_tokens_with_experts;
   int chunk_tokens_beside_streams;
   int tile_rows;      // a large step costs as much as the next multiple of this many rows
   int tower_patches;  // in one step of a vision tower
+};
+
+// What a model, with its draft and its tower, is about to ask of a device.
+struct ModelNeeds {
+  size_t matrix_bytes;  // of all matrices, as `Device::matrix_bytes` counts them
+  int sampled_rows;
+  int vocabulary;
+  size_t page_bytes;  // of the largest KV page
 };
 
 class TowerOps;
@@ -205,11 +215,26 @@ class Device : public Resource {
   // Equal for devices that give the same bits. Saved KV is filed under it, so its text must not change.
   [[nodiscard]] virtual std::string arithmetic_id() const = 0;
   [[nodiscard]] virtual DeviceTraits traits() const = 0;
+  // Without what the device keeps for graphs and for its driver.
   [[nodiscard]] virtual size_t free_bytes() const = 0;
   // How many inputs share one scale when they are rounded to 8 bits for this type. 0 if they are not.
   [[nodiscard]] virtual int rounding_block(WeightType type) const = 0;
   // What the largest of them becomes.
   [[nodiscard]] virtual int rounding_peak(WeightType /*type*/) const { return 127; }
+
+  // For the memory plan. A program's bytes include those of a rope for its context.
+  [[nodiscard]] virtual size_t matrix_bytes(const MatrixSource& source) const { return source.bytes(); }
+  [[nodiscard]] virtual size_t program_bytes(const BatchLimits& /*limits*/) const { return 0; }
+  [[nodiscard]] virtual size_t scratch_bytes(const ModelNeeds& /*needs*/) const { return 0; }
+  // Before the weights. It allocates the scratch space, so that no step of the loaded model can run out of memory.
+  virtual void prepare_for(const ModelNeeds& /*needs*/) {}
+
+  // So far. A step that captures a graph takes longer than later ones of its shape.
+  [[nodiscard]] virtual int64_t graph_captures() const { return 0; }
+  // Lines for the log, about trouble that cost only speed.
+  virtual std::vector<std::string> take_warnings() { return {}; }
+  // Waits until every `KvStore::read_page` has written its bytes, but not for programs that were run since.
+  virtual void finish_page_reads() {}
 
   virtual std::unique_ptr<Matrix> load_matrix(const MatrixSource& source) = 0;
   virtual std::unique_ptr<Floats> make_floats(int rows, int width) = 0;

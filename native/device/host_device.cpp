@@ -169,6 +169,7 @@ std::string HostDevice::description() const {
 DeviceTraits HostDevice::traits() const {
   return {.shares_host_memory = true,
           .chunk_tokens = 256,
+          .chunk_tokens_with_experts = 256,
           .chunk_tokens_beside_streams = 48,
           .tile_rows = 1,
           .tower_patches = 256};

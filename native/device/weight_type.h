@@ -72,6 +72,10 @@ struct MatrixSource {
   int columns;
   // Writes `count` rows in the file's layout. Several threads may call it at once. It may throw.
   std::function<void(int first_row, int count, std::byte* out)> read;
+  // Tells the system that the file's bytes will not be read again. It may be empty.
+  std::function<void()> drop_cache{};
+
+  [[nodiscard]] size_t bytes() const { return row_bytes(type, columns) * rows; }
 };
 
 }  // namespace rekindle

@@ -26,6 +26,7 @@ class Decoder final : public Network {
   void copy_page(int group, PageId from, PageId to) override { stores_[group]->copy_page(from, to); }
   [[nodiscard]] size_t page_bytes(int group) const override { return stores_[group]->page_bytes(); }
   void read_page(int group, PageId page, std::byte* out) override { stores_[group]->read_page(page, out); }
+  void finish_page_reads() override { device_.finish_page_reads(); }
   void write_page(int group, PageId page, const std::byte* bytes) override { stores_[group]->write_page(page, bytes); }
 
   // The rest is for block drafts. The decoder owns what it loads.

@@ -23,7 +23,9 @@ Dflash::Dflash(Device& device, const DraftSpec& spec, Decoder& target)
 
 void Dflash::attach_kv(const KvPlan& plan, int pages, int context) {
   layers_.attach_kv(plan, {{0, pages}}, context);
-  context_program_ = device_.make_program(shape().limits, [this] { context_operations(); });
+  BatchLimits only_stores = shape().limits;
+  only_stores.heads = 0;
+  context_program_ = device_.make_program(only_stores, [this] { context_operations(); });
 }
 
 void Dflash::context_operations() {

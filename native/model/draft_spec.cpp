@@ -13,8 +13,6 @@ void require(bool holds, const char* problem) {
   if (!holds) throw std::invalid_argument(std::string("the draft cannot run: ") + problem);
 }
 
-size_t bytes_of(const MatrixSource& matrix) { return row_bytes(matrix.type, matrix.columns) * matrix.rows; }
-
 }  // namespace
 
 void DraftSpec::validate(const ModelSpec& target) const {
@@ -37,9 +35,10 @@ void DraftSpec::validate(const ModelSpec& target) const {
     require(layer.window == 0 || layer.window >= dflash->block_length, "its window is shorter than its block");
 }
 
-size_t DraftSpec::weight_bytes() const {
-  if (!dflash) return network.weight_bytes();
-  return network.weight_bytes() - bytes_of(network.embedding) + bytes_of(dflash->context);
+std::vector<MatrixSource> DraftSpec::tensors() const {
+  std::vector<MatrixSource> all = network.tensors();
+  if (dflash) all.front() = dflash->context;
+  return all;
 }
 
 }  // namespace rekindle

@@ -19,7 +19,7 @@ struct DraftSpec {
 
   // Throws unless it fits the target.
   void validate(const ModelSpec& target) const;
-  [[nodiscard]] size_t weight_bytes() const;
+  [[nodiscard]] std::vector<MatrixSource> tensors() const;  // without those that it shares with the target
 };
 
 }  // namespace rekindle

@@ -30,6 +30,7 @@ struct LoadedModel {
   size_t weight_bytes = 0;  // with the draft's and the tower's
   size_t tower_bytes = 0;   // set aside for it, beside its weights
   size_t kv_bytes = 0;
+  size_t planned_bytes = 0;  // of all that it has on the device, at most
   std::vector<std::string> notes;
 };
 

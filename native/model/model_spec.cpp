@@ -75,12 +75,12 @@ void ModelSpec::validate() const {
   });
 }
 
-size_t ModelSpec::weight_bytes() const {
-  size_t bytes = 0;
-  for_each_tensor(*this, [&](const std::string& /*name*/, const MatrixSource& tensor, int rows, int columns) {
-    bytes += row_bytes(tensor.type, columns) * rows;
+std::vector<MatrixSource> ModelSpec::tensors() const {
+  std::vector<MatrixSource> all;
+  for_each_tensor(*this, [&](const std::string& /*name*/, const MatrixSource& tensor, int /*rows*/, int /*columns*/) {
+    all.push_back(tensor);
   });
-  return bytes;
+  return all;
 }
 
 }  // namespace rekindle

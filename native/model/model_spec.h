@@ -49,9 +49,14 @@ struct ModelSpec {
   [[nodiscard]] int ffn_width() const { return layers.front().gate.weight.rows / experts(); }
   [[nodiscard]] bool gates_attention() const { return layers.front().attention_gate.has_value(); }
 
+  [[nodiscard]] BatchLimits with_heads(BatchLimits limits) const {
+    limits.heads = heads, limits.head_size = head_size;
+    return limits;
+  }
+
   // Throws unless all shapes fit together, so that no kernel can reach past a buffer.
   void validate() const;
-  [[nodiscard]] size_t weight_bytes() const;
+  [[nodiscard]] std::vector<MatrixSource> tensors() const;  // the embedding comes first
 };
 
 }  // namespace rekindle

@@ -40,7 +40,10 @@ class Network {
   virtual std::vector<float> logits(int row) = 0;
   virtual void copy_page(int group, PageId from, PageId to) = 0;
   [[nodiscard]] virtual size_t page_bytes(int group) const = 0;
+  // It takes the page as it is now, but may write `out` as late as `finish_page_reads`.
   virtual void read_page(int group, PageId page, std::byte* out) = 0;
+  // Those of a draft on the same device end too.
+  virtual void finish_page_reads() {}
   virtual void write_page(int group, PageId page, const std::byte* bytes) = 0;
 };
 

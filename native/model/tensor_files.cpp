@@ -10,6 +10,7 @@
 #include <stdexcept>
 #include <system_error>
 #include <thread>
+#include <utility>
 
 namespace rekindle {
 
@@ -31,6 +32,11 @@ class TensorFiles::File {
       if (count < 0 && errno != EINTR) throw std::system_error(errno, std::generic_category(), "cannot read " + path_);
       if (count > 0) done += count;
     }
+  }
+
+  // Only advice, so a failure does no harm.
+  void drop_cache(size_t offset, size_t bytes) const {
+    posix_fadvise(descriptor_, static_cast<off_t>(offset), static_cast<off_t>(bytes), POSIX_FADV_DONTNEED);
   }
 
  private:
@@ -64,6 +70,7 @@ std::shared_ptr<TensorFiles::File> TensorFiles::open(const std::string& name, co
   std::shared_ptr<File> file = files_[place.file];
   if (place.offset < 0 || place.offset > file->size() || (file->size() - place.offset) / size < count)
     throw std::invalid_argument("tensor " + name + " reaches past the end of " + place.file);
+  ranges_.push_back({file, static_cast<size_t>(place.offset), count * size});
   return file;
 }
 
@@ -154,7 +161,10 @@ MatrixSource TensorFiles::source(const TensorPlace& place) {
       (*runs)[row / run_rows](row % run_rows, some, out + (row - first_row) * stride);
     }
   };
-  if (type == stored && place.plus == 0) return {type, place.rows, columns, read_stored};
+  const auto drop_cache = [ranges = std::exchange(ranges_, {})] {
+    for (const auto& [file, offset, bytes] : ranges) file->drop_cache(offset, bytes);
+  };
+  if (type == stored && place.plus == 0) return {type, place.rows, columns, read_stored, drop_cache};
   const auto convert = [=, plus = place.plus](int first_row, int count, std::byte* out) {
     std::vector<std::byte> bytes(stride);
     std::vector<float> values(columns);
@@ -169,7 +179,7 @@ MatrixSource TensorFiles::source(const TensorPlace& place) {
       std::memcpy(out, values.data(), sizeof(float) * columns);
     }
   };
-  return {type, place.rows, columns, convert};
+  return {type, place.rows, columns, convert, drop_cache};
 }
 
 }  // namespace rekindle

@@ -39,6 +39,10 @@ class TensorFiles {
   using Read = decltype(MatrixSource::read);
   class File;
   class Bands;
+  struct Range {
+    std::shared_ptr<File> file;
+    size_t offset, bytes;
+  };
 
   // Throws unless the file holds `count` items of `size` bytes there.
   std::shared_ptr<File> open(const std::string& name, const FilePlace& place, size_t count, size_t size);
@@ -49,6 +53,7 @@ class TensorFiles {
 
   std::map<std::string, std::shared_ptr<File>> files_;
   std::shared_ptr<Bands> bands_;
+  std::vector<Range> ranges_;  // of the source that is being made
 };
 
 }  // namespace rekindle

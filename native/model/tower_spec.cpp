@@ -64,12 +64,12 @@ void TowerSpec::validate(int output_width) const {
   });
 }
 
-size_t TowerSpec::weight_bytes() const {
-  size_t bytes = 0;
-  for_each_tensor(*this, [&](const std::string& /*name*/, const MatrixSource& tensor, int rows, int columns) {
-    bytes += row_bytes(tensor.type, columns) * rows;
+std::vector<MatrixSource> TowerSpec::tensors() const {
+  std::vector<MatrixSource> all;
+  for_each_tensor(*this, [&](const std::string& /*name*/, const MatrixSource& tensor, int /*rows*/, int /*columns*/) {
+    all.push_back(tensor);
   });
-  return bytes;
+  return all;
 }
 
 }  // namespace rekindle

@@ -46,7 +46,7 @@ struct TowerSpec {
 
   // Throws unless all shapes fit together, and the rows that come out are of this width.
   void validate(int output_width) const;
-  [[nodiscard]] size_t weight_bytes() const;
+  [[nodiscard]] std::vector<MatrixSource> tensors() const;
 };
 
 }  // namespace rekindle

@@ -23,6 +23,7 @@ class Shortcut final : public Network {
   void copy_page(int group, PageId from, PageId to) override { network_.copy_page(group, from, to); }
   [[nodiscard]] size_t page_bytes(int group) const override { return network_.page_bytes(group); }
   void read_page(int group, PageId page, std::byte* out) override { network_.read_page(group, page, out); }
+  void finish_page_reads() override { network_.finish_page_reads(); }
   void write_page(int group, PageId page, const std::byte* bytes) override { network_.write_page(group, page, bytes); }
 
   void forward(const Batch& batch) override {
@@ -87,8 +88,6 @@ class Trial {
   std::optional<BlockDrafter> drafter_;
 };
 
-size_t bytes_of(const MatrixSource& matrix) { return row_bytes(matrix.type, matrix.columns) * matrix.rows; }
-
 }  // namespace
 
 double time_step(Engine& engine) {
@@ -126,13 +125,15 @@ GoalSizes goal_sizes(const std::string& name) {
 }
 
 size_t bytes_for_one_token(const ModelSpec& spec) {
-  size_t bytes = spec.weight_bytes() - (spec.head ? bytes_of(spec.embedding) : 0);
+  size_t bytes = 0;
+  for (const MatrixSource& tensor : spec.tensors()) bytes += tensor.bytes();
+  if (spec.head) bytes -= spec.embedding.bytes();
   for (const LayerSpec& layer : spec.layers) {
     if (!layer.router) continue;
-    const size_t experts = bytes_of(layer.gate.weight) + bytes_of(layer.up.weight) + bytes_of(layer.down.weight);
+    const size_t experts = layer.gate.weight.bytes() + layer.up.weight.bytes() + layer.down.weight.bytes();
     bytes -= experts / spec.experts() * (spec.experts() - spec.routing->used);
     // A GPU keeps it in halves.
-    if (layer.router->weight.type == WeightType::F32) bytes -= bytes_of(layer.router->weight) / 2;
+    if (layer.router->weight.type == WeightType::F32) bytes -= layer.router->weight.bytes() / 2;
   }
   return bytes;
 }

@@ -37,6 +37,7 @@ class CudaDevice final : public Device {
   [[nodiscard]] DeviceTraits traits() const override {
     return {.shares_host_memory = false,
             .chunk_tokens = 512,
+            .chunk_tokens_with_experts = 512,
             .chunk_tokens_beside_streams = 256,
             .tile_rows = kOperandTokens,
             .tower_patches = 2048};
