@@ -147,7 +147,7 @@ void EngineThread::report(bool everything) {
     const std::scoped_lock lock(mutex_);
     stats_ = runtime_->engine.stats();
   }
-  for (Event& event : runtime_->engine.take_events()) {
+  for (Event& event : runtime_->take_events()) {
     auto* tokens = std::get_if<TokensEvent>(&event);
     everything |= tokens == nullptr || tokens->first;
     const auto earlier = std::find_if(held_.begin(), held_.end(), [&](const Event& held) {

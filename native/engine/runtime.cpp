@@ -21,9 +21,10 @@ std::unique_ptr<Drafter> drafter_for(const LoadedModel& model, const RuntimeOpti
       BlockDrafter::Settings{dflash->mask_token, dflash->block_length, dflash->guesses, dflash->argmax, token_count});
 }
 
-EngineOptions with_chunks(EngineOptions options, const Device& device, int chunk_tokens) {
+EngineOptions for_device(EngineOptions options, const Device& device, int chunk_tokens) {
   const DeviceTraits traits = device.traits();
   options.chunks = {chunk_tokens, std::min(chunk_tokens, traits.chunk_tokens_beside_streams), traits.tile_rows};
+  options.drafts.graph_captures = [&device] { return device.graph_captures(); };
   return options;
 }
 
@@ -41,8 +42,14 @@ Runtime::Runtime(OpenedDevice device, const ModelSpec& spec, const RuntimeOption
       opened(std::move(device)),
       model(load_model(*opened.device, spec, options.load)),
       drafter(drafter_for(model, options)),
-      engine(*model.network, with_chunks(options.engine, *opened.device, model.chunk_tokens), drafter.get(),
+      engine(*model.network, for_device(options.engine, *opened.device, model.chunk_tokens), drafter.get(),
              model.tower.get()) {}
+
+std::vector<Event> Runtime::take_events() {
+  std::vector<Event> events = engine.take_events();
+  for (std::string& line : opened.device->take_warnings()) events.emplace_back(WarningEvent{std::move(line)});
+  return events;
+}
 
 void Runtime::open_disk() {
   if (disk) engine.open_disk(*disk);

@@ -19,6 +19,8 @@ struct Runtime {
 
   // Apart from loading, because it runs the model once, which a start need not wait for.
   void open_disk();
+  // The engine's, and the device's warnings.
+  std::vector<Event> take_events();
 
   std::optional<DiskOptions> disk;
   OpenedDevice opened;

@@ -54,6 +54,11 @@ void DraftController::propose(std::vector<Work>& plan) {
   for (size_t i = 0; i < bids_.size(); i++) grant(bids_[i], allotment.guesses[i]);
 }
 
+std::optional<double> DraftController::seconds_since(const Stopwatch& stopwatch) const {
+  if (options_.graph_captures() != stopwatch.graph_captures) return std::nullopt;
+  return options_.now() - stopwatch.start;
+}
+
 void DraftController::open_bids(std::vector<Work>& plan) {
   bids_.clear();
   requests_ = static_cast<int>(plan.size());
@@ -94,9 +99,10 @@ void DraftController::run_pass(Source source, const std::vector<Draft*>& drafts)
     rows += 1 + drafter.backlog(*draft->sequence);
   }
   if (ready.empty()) return;
-  const double start = options_.now();
+  const Stopwatch stopwatch = start_stopwatch();
   drafter.extend(ready);
-  if (source == kLearned) pass_costs_.observe(std::min(rows, limits_.rows), options_.now() - start);
+  const std::optional<double> seconds = seconds_since(stopwatch);
+  if (source == kLearned && seconds) pass_costs_.observe(std::min(rows, limits_.rows), *seconds);
 
   for (Draft* draft : ready) {
     // A stop token needs no row: the one before it tells whether the reply ends.
@@ -178,9 +184,10 @@ void DraftController::grant(Bid& bid, int guesses) {
 void DraftController::stop_timing(const Batch& batch) {
   // A prompt's rows skip the head, and a device need not have finished them.
   if (batch.scored_rows.size() < batch.tokens.size()) return;
-  const double seconds = options_.now() - started_;
-  step_costs_.observe(static_cast<int>(batch.tokens.size()), seconds);
-  probe_allowance_ = std::min(probe_allowance_ + kProbeShare * seconds, kMostSavedSteps * step_costs_.seconds(1));
+  const std::optional<double> seconds = seconds_since(started_);
+  if (!seconds) return;
+  step_costs_.observe(static_cast<int>(batch.tokens.size()), *seconds);
+  probe_allowance_ = std::min(probe_allowance_ + kProbeShare * *seconds, kMostSavedSteps * step_costs_.seconds(1));
 }
 
 void DraftController::settle(Sequence& sequence, const Segment& kept) {

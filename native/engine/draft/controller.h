@@ -13,6 +13,8 @@ struct DraftOptions {
   int fixed_length = 0;
   // In seconds. Tests put a simulated clock here.
   std::function<double()> now = [] { return std::chrono::duration<double>(Clock::now().time_since_epoch()).count(); };
+  // The device's count of graph captures. A pass that has one says nothing of what later passes cost.
+  std::function<int64_t()> graph_captures = [] { return int64_t{0}; };
 };
 
 class DraftController {
@@ -23,7 +25,7 @@ class DraftController {
   // Adds guesses, with their rows and pages, to the work that decodes.
   void propose(std::vector<Work>& plan);
   // These two enclose the step's forward pass and sampling.
-  void start_timing() { started_ = options_.now(); }
+  void start_timing() { started_ = start_stopwatch(); }
   void stop_timing(const Batch& batch);
   // Before the cache hears of the step. `kept` is the part of the sequence's segment that stays.
   void settle(Sequence& sequence, const Segment& kept);
@@ -39,6 +41,14 @@ class DraftController {
     Source chosen = kSuffix;
   };
 
+  struct Stopwatch {
+    double start;
+    int64_t graph_captures;
+  };
+
+  [[nodiscard]] Stopwatch start_stopwatch() const { return {options_.now(), options_.graph_captures()}; }
+  // Nothing if a graph was captured meanwhile.
+  [[nodiscard]] std::optional<double> seconds_since(const Stopwatch& stopwatch) const;
   void open_bids(std::vector<Work>& plan);
   void run_pass(Source source, const std::vector<Draft*>& drafts);
   // The drafts that another pass should extend; none if that would not pay.
@@ -59,7 +69,7 @@ class DraftController {
   std::array<HitRates, 2> overall_{HitRates(256), HitRates(256)};
   StepCosts step_costs_, pass_costs_;
   double probe_allowance_ = 0;  // seconds
-  double started_ = 0;
+  Stopwatch started_{};
 
   // Of the current step.
   std::vector<Bid> bids_;

@@ -12,7 +12,7 @@ class StepCosts {
 
   void observe(int rows, double seconds);
   [[nodiscard]] double seconds(int rows) const { return scale_ * curve_at(rows); }
-  // The first passes also pay for page faults and graph captures.
+  // The first passes also pay for page faults.
   [[nodiscard]] bool is_known() const { return observations_ >= 3; }
 
  private:
