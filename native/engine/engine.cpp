@@ -104,6 +104,7 @@ bool Engine::step(const std::function<void()>& on_mask_events) {
   std::vector<Work> plan = scheduler_.plan();
   const Clock::time_point start = Clock::now();
   if (!plan.empty()) run(plan, on_mask_events);
+  if (disk_) disk_->saver.flush();
   // The tower gets as much time as the others took.
   const bool busy = pictures_.advance(scheduler_.sequences(), Clock::now() - start, events_) || !plan.empty() ||
                     scheduler_.used_disk();
@@ -120,6 +121,7 @@ void Engine::run(std::vector<Work>& plan, const std::function<void()>& on_mask_e
   for (size_t i = 0; i < plan.size(); i++) supply_pictures(*plan[i].sequence, batch.segments[i]);
   drafts_.start_timing();
   network_.forward(batch);
+  if (disk_) disk_->saver.flush();
   collect_masks(plan);
   std::vector<Sample> samples = sample(plan);
   drafts_.stop_timing(batch);

@@ -1,6 +1,7 @@
 #include "engine/disk/saver.h"
 
 #include <unordered_set>
+#include <utility>
 
 namespace rekindle {
 namespace {
@@ -33,18 +34,24 @@ PageLabel Saver::label_of(const PrefixNode& node, int group) const {
 }
 
 void Saver::write(PrefixNode& node, int group, Stamp when) {
-  PageBytes bytes = make_page_bytes(cache_.page_bytes(group));
-  cache_.read_page(group, node.pages[group], bytes.get());
-  writer_.write({label_of(node, group), std::move(bytes)}, when, node.is_saved(group));
+  leaving_.push_back({{label_of(node, group), make_page_bytes(cache_.page_bytes(group))}, when, node.is_saved(group)});
+  leaving_bytes_ += cache_.page_bytes(group);
+  cache_.read_page(group, node.pages[group], leaving_.back().page.bytes.get());
   node.set_saved(group, true);
+}
+
+void Saver::flush() {
+  cache_.finish_page_reads();
+  for (auto& [page, when, was_saved] : std::exchange(leaving_, {})) writer_.write(std::move(page), when, was_saved);
+  leaving_bytes_ = 0;
 }
 
 // A saved page brings its bytes along, in case its file has gone, but leaves half of the room to unsaved ones.
 void Saver::evicting(PrefixNode& node, int group) {
   const bool saved = node.is_saved(group);
-  if (writer_.waiting_bytes() >= most_waiting_bytes_) {
+  if (waiting_bytes() >= most_waiting_bytes_) {
     skipped_ += saved ? 0 : 1;
-  } else if (saved && writer_.waiting_bytes() >= most_waiting_bytes_ / 2) {
+  } else if (saved && waiting_bytes() >= most_waiting_bytes_ / 2) {
     writer_.write({label_of(node, group), nullptr}, std::chrono::system_clock::now(), true);
   } else {
     write(node, group, std::chrono::system_clock::now());
@@ -88,6 +95,7 @@ void Saver::work() {
     if (writer_.waiting_bytes() >= std::max(kIdleWaitingBytes, 2 * cache_.page_bytes(0))) return writer_.wait(kSlice);
     if (std::chrono::steady_clock::now() >= until) return;
     write(node, group, offer.stamp_of(round.next));
+    flush();
   }
   saved_up_to_ = clock;
   round_.reset();

@@ -16,6 +16,8 @@ class Saver {
   [[nodiscard]] bool has_work() const;
   // Takes a few milliseconds. For when no sequence runs.
   void work();
+  // Hands the writer the pages that were evicted. After a forward pass is queued, this overlaps with it on a GPU.
+  void flush();
 
   // Pages that left memory while the writer was too far behind.
   [[nodiscard]] int64_t skipped() const { return skipped_; }
@@ -30,6 +32,14 @@ class Saver {
     size_t next = 0;
   };
 
+  // A page whose bytes may still be on their way from the device.
+  struct Leaving {
+    SavedPage page;
+    Stamp when;
+    bool was_saved;
+  };
+
+  [[nodiscard]] size_t waiting_bytes() const { return writer_.waiting_bytes() + leaving_bytes_; }
   void begin_round();
   void evicting(PrefixNode& node, int group);
   [[nodiscard]] PageLabel label_of(const PrefixNode& node, int group) const;
@@ -38,6 +48,8 @@ class Saver {
   KvCache& cache_;
   PageWriter& writer_;
   size_t most_waiting_bytes_;
+  std::vector<Leaving> leaving_;
+  size_t leaving_bytes_ = 0;
   std::optional<Round> round_;
   std::optional<uint64_t> saved_up_to_;  // on the tree's clock
   int64_t skipped_ = 0;
