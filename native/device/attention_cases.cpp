@@ -35,7 +35,7 @@ class AttentionRig {
     RopeSpec rope{{}, 1.1F, shape.adjacent_pairs};
     for (int j = 0; j < shape.head_size / 2; j++) rope.frequencies.push_back(std::pow(1e4, -2.0 * j / shape.head_size));
     rope_ = device.make_rope(rope, rows_);
-    program_ = device.make_program({rows_, rows_, 2, rows_, 1}, [this, &device] {
+    program_ = device.make_program({rows_, rows_, 2, rows_, 1, shape.heads, shape.head_size}, [this, &device] {
       device.attention({*qkv_, shape_.heads, query_gain_.get(), key_gain_.get(), 1e-5F, *rope_, *store_, 0, 1,
                         shape_.window, viewer_.operand(), shape_.whole_segments, !shape_.gated, shape_.gated,
                         sinks_.get()});
@@ -112,7 +112,9 @@ Results attention_case(Device& device, const AttentionShape& shape) {
   AttentionRig rig(device, shape);
   if (shape.whole_segments) return rig.run({{shape.length - 22, 30}, {16, 7}}, true);
   Results whole = rig.run({{shape.length, shape.length}}, false);
-  require_same_bits(rig.run({{shape.length - 22, 1}, {1, 0}, {1, 1}, {2, 3}, {16, 0}, {1, 40}}, true), whole,
+  // On a small GPU, 50 rows that see three chunks of keys take them in rounds.
+  const int deep = shape.length > 512 ? 50 : 1;
+  require_same_bits(rig.run({{shape.length - 21 - deep, 1}, {deep, 0}, {1, 1}, {2, 3}, {16, 0}, {1, 40}}, true), whole,
                     "the steps");
   return whole;
 }
@@ -123,11 +125,14 @@ void add_attention_cases(std::vector<OpCase>& cases, bool thorough) {
   using enum WeightType;
   std::vector<AttentionShape> shapes{{3, 1, 64, 0, 70, false, true, Q8_0},
                                      {2, 2, 128, 20, 70, true, false, Q4_K},
+                                     {4, 1, 128, 0, 40, false, false, Q4_K},
                                      {2, 1, 64, 25, 45, true, false, Q8_0, true},
                                      {4, 2, 64, 9, 40, true, false, Q8_0, false, true, true}};
   constexpr KvType kBytes = KvType::kQ8_0;
   shapes.push_back({3, 1, 64, 0, 40, false, true, Q8_0, false, false, false, kBytes});
   shapes.push_back({2, 2, 128, 20, 45, true, false, Q8_0, false, false, false, kBytes});
+  shapes.push_back({1, 1, 64, 0, 540, false, true, Q8_0, false, false, false, kBytes});
+  shapes.push_back({1, 1, 128, 0, 540, true, false, Q8_0, false, false, false, kBytes});
   if (thorough) {
     shapes.push_back({4, 1, 128, 0, 270, false, true, F16, false, true, false, kBytes});
     shapes.push_back({3, 1, 64, 40, 275, true, false, F16, true, false, true, kBytes});

@@ -73,9 +73,11 @@ void add_expert_cases(std::vector<OpCase>& cases, bool thorough) {
   using enum WeightType;
   std::vector<ExpertCase> table{
       {"in MXFP4, clamped", {{5, 2, false, {1.5F, 1.7F}}, 96, 64}, MXFP4, MXFP4, MXFP4, {19, 1, 3}},
-      {"in Q4_K and F16", {{4, 2, true}, 256, 32}, Q4_K, F16, F16, {3, 1}}};
+      {"in Q4_K and F16", {{4, 2, true}, 256, 32}, Q4_K, F16, F16, {3, 1}},
+      {"of a prompt", {{3, 2, false, {1.5F, 1.7F}}, 160, 32}, Q8_0, Q8_0, Q4_0, {70, 9}}};
   if (thorough) {
     table.push_back({"in K-quants", {{4, 2}, 512, 256}, Q4_K, Q4_K, Q6_K, {20, 1, 7}});
+    table.push_back({"of a prompt in K-quants and F16", {{4, 2}, 256, 256}, Q4_K, F16, Q6_K, {66, 20}});
     table.push_back({"of many", {{40, 5, true}, 32, 96}, Q8_0, Q4_0, Q8_0, {70, 1, 8, 13}});
   }
   for (const ExpertCase& given : table) {

@@ -211,8 +211,11 @@ void add_weight_cases(std::vector<OpCase>& cases, bool thorough) {
     const std::string name(known.name);
     const int columns = known.block_values == 256 ? 512 : 288;
     cases.push_back({"embed " + name, 1e-6, [=](Device& device) { return embed_case(device, known.type, columns); }});
-    add_matmul(name, {known.type}, columns, thorough ? std::vector{67, 1, 2, 3, 4, 5, 8, 13} : std::vector{67, 1, 13});
-    if (thorough) add_matmul(name, {known.type}, known.block_values == 256 ? 2816 : 2848, {3, 1});
+    add_matmul(name, {known.type}, columns,
+               thorough ? std::vector{67, 1, 2, 3, 4, 5, 8, 13, 37} : std::vector{67, 1, 13, 19});
+    // A warp of a GPU takes several tiles of so long a row.
+    if (thorough || known.type == WeightType::Q4_K)
+      add_matmul(name, {known.type}, known.block_values == 256 ? 2816 : 2848, {3, 1});
   }
   using enum WeightType;
   add_matmul("Q4_K, Q4_K and Q6_K", {Q4_K, Q4_K, Q6_K}, 256, {9, 1});
@@ -247,8 +250,8 @@ std::vector<OpCase> op_cases(Coverage coverage) {
   cases.push_back({"capped logits", 1e-5, cap_case});
   add_expert_cases(cases, thorough);
   cases.push_back({"sampling", 1e-5, [](Device& device) { return sampling_case(device, 333, 1); }});
-  if (thorough)
-    cases.push_back({"sampling of many tokens", 1e-5, [](Device& device) { return sampling_case(device, 9001, 3); }});
+  cases.push_back(
+      {"sampling of many tokens", 1e-5, [=](Device& device) { return sampling_case(device, 9001, thorough ? 3 : 1); }});
   return cases;
 }
 

@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <cstdlib>
+#include <utility>
 
 #include "device/cpu/cpu_device.h"
 #include "device/cuda/driver_probe.h"
@@ -30,15 +31,47 @@ std::unique_ptr<Device> open_cpu(int threads) {
                            "portable and portable-rounded");
 }
 
-std::unique_ptr<Device> open_gpu([[maybe_unused]] bool graphs, [[maybe_unused]] int threads) {
+void check(Device& device, OpenedDevice& opened) {
+  const auto start = std::chrono::steady_clock::now();
+  opened.checked_cases = self_check(device);
+  opened.check_ms = std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count();
+}
+
 #ifdef REKINDLE_WITH_CUDA
-  return open_cuda_device({graphs, threads});
+// The check shapes its launches for a chip so small that its few rows reach the kernels of large steps too.
+std::unique_ptr<Device> open_for_check(CudaOptions options) {
+  options.multiprocessors = 2;
+  return open_cuda_device(options);
+}
+
+OpenedDevice open_gpu(bool graphs, int threads) {
+  CudaOptions options{graphs, threads};
+  OpenedDevice opened;
+  std::unique_ptr<Device> checked = open_for_check(options);
+  try {
+    check(*checked, opened);
+  } catch (const std::runtime_error& error) {
+    const std::string failure = error.what();
+    if (std::exchange(options.switches, {}) == CudaSwitches{}) throw;
+    try {
+      check(*open_for_check(options), opened);
+    } catch (const std::runtime_error&) {
+      throw std::runtime_error(failure);
+    }
+    opened.notes.push_back(
+        "running more slowly, without overlapped launches and the other CUDA switches, since with them " + failure);
+  }
+  checked.reset();
+  opened.device = open_cuda_device(options);
+  return opened;
+}
 #else
+OpenedDevice open_gpu(bool /*graphs*/, int /*threads*/) {
   const GpuProbe probe = probe_gpu();
   if (probe.usable) throw std::runtime_error(missing_toolkit_message(probe));
   throw DeviceUnavailable(probe.description);
-#endif
 }
+#endif
 
 }  // namespace
 
@@ -50,22 +83,15 @@ OpenedDevice open_device(const DeviceOptions& options) {
   OpenedDevice opened;
   if (options.choice != "cpu") {
     try {
-      opened.device = open_gpu(options.cuda_graphs, threads);
+      return open_gpu(options.cuda_graphs, threads);
     } catch (const DeviceUnavailable& reason) {
       if (options.choice == "cuda") throw;
       opened.notes.push_back(std::string("running on the CPU: ") + reason.what());
     }
   }
-  const bool check = opened.device != nullptr || options.check_cpu;
-  if (!opened.device) {
-    opened.device = open_cpu(threads);
-    opened.takes_every_cpu = threads >= std::ssize(allowed_cpus());
-  }
-  if (check) {
-    const auto start = std::chrono::steady_clock::now();
-    opened.checked_cases = self_check(*opened.device);
-    opened.check_ms = std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count();
-  }
+  opened.device = open_cpu(threads);
+  opened.takes_every_cpu = threads >= std::ssize(allowed_cpus());
+  if (options.check_cpu) check(*opened.device, opened);
   return opened;
 }
 

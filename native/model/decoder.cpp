@@ -7,7 +7,7 @@ namespace rekindle {
 
 Decoder::Decoder(Device& device, const ModelSpec& spec, const BatchLimits& limits, const Decoder* target)
     : device_(device),
-      shape_{limits, {}, spec.vocabulary()},
+      shape_{spec.with_heads(limits), {}, spec.vocabulary()},
       heads_(spec.heads),
       whole_segments_(target != nullptr),
       gates_attention_(spec.gates_attention()),
@@ -111,8 +111,8 @@ void Decoder::attach_kv(const KvPlan& plan, std::vector<PageGroup> groups, int c
 
 void Decoder::forward(const Batch& batch) {
   const bool taps_last = std::ranges::find(taps_, std::ssize(layers_) - 1) != taps_.end();
-  // The last layer's results would go unread. An only layer runs whole, since a GPU allocates in its first attention.
-  only_kv_wanted_ = batch.scored_rows.empty() && !taps_last && layers_.size() > 1;
+  // The last layer's results would go unread.
+  only_kv_wanted_ = batch.scored_rows.empty() && !taps_last;
   program_->run(batch);
 }
 

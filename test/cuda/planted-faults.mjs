@@ -25,7 +25,7 @@ export const plantedFaults = [
   {
     name: 'a staging buffer that is refilled while its copy is queued',
     file: 'runtime.cpp',
-    find: 'check(cudaEventSynchronize(uploaded_.get()), "waiting for a copy");',
+    find: 'uploaded_.wait();',
     replace: '',
     tests: 'cuda_steps_queue_up',
   },

@@ -5,48 +5,81 @@
 
 #include "device/cuda/kernels/attention.h"
 #include "device/cuda/kernels/rows.h"
+#include "device/cuda/kv_store.h"
 #include "device/cuda/matrix.h"
 #include "device/cuda/products.h"
 #include "device/cuda/program.h"
 #include "device/cuda/resources.h"
 #include "device/cuda/sampler.h"
 #include "device/cuda/tower_ops.h"
+#include "host/machine.h"
 
 namespace rekindle::cuda {
 namespace {
 
-// For what is allocated after the KV budget is set: scratch space of attention and sampling, graphs, kernel code.
-constexpr size_t kReservedBytes = size_t{512} << 20;
+// For what no plan lists: the driver's own needs, and its rounding of allocations.
+constexpr size_t kDriverBytes = size_t{128} << 20;
 
 // Every thread uses the runtime's default card, so the device needs no set-up on the thread that drives it.
 class CudaDevice final : public Device {
  public:
   CudaDevice(Card card, const CudaOptions& options)
       : card_(std::move(card)),
-        graphs_(options.graphs),
-        stream_(card_.overlaps_launches),
+        stream_(card_.switches.overlap),
         pool_(std::max(options.threads, 1)),
         uploader_(stream_, pool_),
-        sampler_(stream_) {}
+        sampler_(stream_),
+        transfers_(stream_, card_.switches.async_save),
+        graphs_(options.graphs ? std::make_unique<GraphCache>(stream_, card_.driver_version) : nullptr) {}
 
   [[nodiscard]] std::string description() const override { return "cuda: " + card_.description; }
-  [[nodiscard]] size_t free_bytes() const override {
-    return std::max(free_device_bytes(), kReservedBytes) - kReservedBytes;
-  }
   [[nodiscard]] std::string arithmetic_id() const override { return description(); }
+  // A chunk reads nearly all experts however long it is, so with experts a longer one pays.
   [[nodiscard]] DeviceTraits traits() const override {
-    return {.shares_host_memory = false,
+    return {.shares_host_memory = card_.integrated,
             .chunk_tokens = 512,
-            .chunk_tokens_with_experts = 512,
+            .chunk_tokens_with_experts = 2048,
             .chunk_tokens_beside_streams = 256,
             .tile_rows = kOperandTokens,
             .tower_patches = 2048};
+  }
+  // On an integrated card the driver counts the page cache as used, although that gives way.
+  [[nodiscard]] size_t free_bytes() const override {
+    const size_t reserved = kDriverBytes + (graphs_ ? GraphCache::kBudgetBytes : 0);
+    return std::max(card_.integrated ? available_memory() : free_device_bytes(), reserved) - reserved;
   }
   [[nodiscard]] int rounding_block(WeightType type) const override {
     return is_float(type) ? 0 : info(type).block_values;
   }
 
-  std::unique_ptr<Matrix> load_matrix(const MatrixSource& source) override { return uploader_.load(source); }
+  [[nodiscard]] size_t matrix_bytes(const MatrixSource& source) const override {
+    return CudaMatrix::device_bytes(source);
+  }
+  [[nodiscard]] size_t program_bytes(const BatchLimits& limits) const override {
+    return CudaProgram::device_bytes(limits, card_.multiprocessors) +
+           CudaRope::device_bytes(limits.context, limits.head_size / 2);
+  }
+  [[nodiscard]] size_t scratch_bytes(const ModelNeeds& needs) const override {
+    return Sampler::device_bytes(needs.sampled_rows, needs.vocabulary) + PageTransfers::device_bytes(needs.page_bytes);
+  }
+  void prepare_for(const ModelNeeds& needs) override {
+    uploader_.open_arena(needs.matrix_bytes);
+    sampler_.reserve_for(needs.sampled_rows, needs.vocabulary);
+    transfers_.reserve_for(needs.page_bytes);
+  }
+
+  [[nodiscard]] int64_t graph_captures() const override { return graphs_ ? graphs_->captures() : 0; }
+  std::vector<std::string> take_warnings() override {
+    return graphs_ ? graphs_->take_warnings() : Device::take_warnings();
+  }
+  void finish_page_reads() override { transfers_.finish_downloads(); }
+
+  std::unique_ptr<Matrix> load_matrix(const MatrixSource& source) override {
+    std::unique_ptr<Matrix> matrix = uploader_.load(source);
+    // The file's pages would be a second copy in the same memory.
+    if (card_.integrated && source.drop_cache) source.drop_cache();
+    return matrix;
+  }
   std::unique_ptr<Floats> make_floats(int rows, int width) override {
     return std::make_unique<CudaFloats>(stream_, rows, width);
   }
@@ -57,15 +90,16 @@ class CudaDevice final : public Device {
     return std::make_unique<CudaRope>(stream_, pool_, spec, positions);
   }
   std::unique_ptr<KvStore> make_kv_store(const KvShape& shape, int pages) override {
-    return std::make_unique<CudaKvStore>(stream_, shape, pages);
+    return std::make_unique<CudaKvStore>(stream_, transfers_, shape, pages);
   }
   std::unique_ptr<ExpertSpace> make_expert_space(const ExpertShape& shape, int rows,
                                                  std::span<const WeightType> input_readers,
                                                  std::span<const WeightType> gated_readers) override {
-    return std::make_unique<CudaExperts>(stream_, shape, rows, input_readers, gated_readers);
+    return std::make_unique<CudaExperts>(stream_, card_.switches, shape, rows, input_readers, gated_readers);
   }
   std::unique_ptr<Program> make_program(const BatchLimits& limits, std::function<void()> operations) override {
-    return std::make_unique<CudaProgram>(stream_, running_, limits, graphs_, std::move(operations));
+    return std::make_unique<CudaProgram>(stream_, running_, limits, card_.multiprocessors, graphs_.get(),
+                                         std::move(operations));
   }
 
   void embed(const Matrix& embedding, Floats& output) override {
@@ -84,15 +118,20 @@ class CudaDevice final : public Device {
 
   void matmul(const MatmulOp& op) override {
     const int rows = count(op.rows);
-    if (rows > 0) multiply(stream_, op.parts, op.input, op.output, {rows});
+    if (rows > 0) multiply(stream_, card_.switches, op.parts, op.input, op.output, {rows});
   }
 
   void attention(const AttentionOp& op) override {
-    const AttentionArgs args = attention_args(op);
+    AttentionArgs args = attention_args(op);
     launch_rotate_store(stream_, args, step().row_count);
     if (op.heads == 0) return;
-    for (const SegmentList& list : {step().long_segments, step().short_segments}) {
-      if (list.count > 0) launch_attend(stream_, args, list, card_.multiprocessors);
+    int rounds = 0;
+    for (const SegmentList& list : step().lists) rounds = std::max(rounds, count_rounds(args, list));
+    for (; args.round < rounds; args.round++) {
+      for (const SegmentList& list : step().lists) {
+        if (args.round < count_rounds(args, list)) launch_attend(stream_, args, list, card_);
+      }
+      if (args.round + 1 < rounds) launch_carry(stream_, args, step().row_count);
     }
     launch_merge(stream_, args, step().row_count);
   }
@@ -188,16 +227,18 @@ class CudaDevice final : public Device {
             .adjacent_pairs = rope.adjacent_pairs,
             .whole_segments = op.whole_segments,
             .gated = op.gated,
-            .kv_type = store.shape.type};
+            .kv_type = store.shape.type,
+            .round_chunks = step().round_chunks};
   }
 
   Card card_;
-  bool graphs_;
   Stream stream_;
   ThreadPool pool_;
   Uploader uploader_;
   Sampler sampler_;
-  std::unique_ptr<TowerOps> tower_ops_ = make_tower_ops(stream_, card_.multiprocessors);
+  PageTransfers transfers_;
+  std::unique_ptr<GraphCache> graphs_;  // null if they are turned off
+  std::unique_ptr<TowerOps> tower_ops_ = make_tower_ops(stream_, card_);
   CudaProgram* running_ = nullptr;
 };
 

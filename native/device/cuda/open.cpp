@@ -55,9 +55,11 @@ std::unique_ptr<Device> open_cuda_device(const CudaOptions& options) {
   }
   check(status, "loading the kernels");
   // The code decides, and not the card: what was compiled for less than sm_90 has no wait in it.
-  const bool overlaps =
-      kernels.ptxVersion >= 90 && std::min(driver_version, CUDART_VERSION) >= kFirstVersionWithOverlap;
-  return cuda::make_cuda_device({description, card.multiProcessorCount, overlaps}, options);
+  CudaSwitches switches = options.switches;
+  switches.overlap &= kernels.ptxVersion >= 90 && std::min(driver_version, CUDART_VERSION) >= kFirstVersionWithOverlap;
+  const int multiprocessors = options.multiprocessors > 0 ? options.multiprocessors : card.multiProcessorCount;
+  return cuda::make_cuda_device({description, multiprocessors, driver_version, card.integrated != 0, switches},
+                                options);
 }
 
 double measure_cuda_bandwidth(size_t bytes) {

@@ -2,6 +2,7 @@
 #pragma once
 #include <memory>
 
+#include "device/cuda/switches.h"
 #include "device/device.h"
 
 namespace rekindle {
@@ -9,6 +10,8 @@ namespace rekindle {
 struct CudaOptions {
   bool graphs = true;  // replay decode steps as CUDA graphs
   int threads = 1;     // that repack and upload weights
+  CudaSwitches switches = CudaSwitches::from_environment();
+  int multiprocessors = 0;  // that launches are shaped for; 0 for the card's own number
 };
 
 // Opens the first card that CUDA_VISIBLE_DEVICES leaves.

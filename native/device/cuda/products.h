@@ -13,18 +13,21 @@ struct ProductRows {
   int slots_per_tile = 0;
 };
 
-void multiply(const Stream& stream, std::span<const Projection> parts, const Operand& input, Floats& output,
-              const ProductRows& rows);
+void multiply(const Stream& stream, const CudaSwitches& switches, std::span<const Projection> parts,
+              const Operand& input, Floats& output, const ProductRows& rows);
 
 class CudaExperts final : public ExpertSpace {
  public:
-  CudaExperts(const Stream& stream, const ExpertShape& shape, int rows, std::span<const WeightType> input_readers,
-              std::span<const WeightType> gated_readers);
+  CudaExperts(const Stream& stream, const CudaSwitches& switches, const ExpertShape& shape, int rows,
+              std::span<const WeightType> input_readers, std::span<const WeightType> gated_readers);
 
   void run(const ExpertsOp& op, const StepView& step);
 
  private:
+  [[nodiscard]] ProductRows slots_for(int rows) const;
+
   const Stream& stream_;
+  CudaSwitches switches_;
   int rows_;
   int slot_count_;
   DeviceMemory experts_, shares_, slots_, tiles_;

@@ -1,7 +1,6 @@
 #include "device/cuda/program.h"
 
 #include <algorithm>
-#include <bit>
 
 #include "device/cuda/kernels/attention.h"
 #include "device/cuda/resources.h"
@@ -9,75 +8,45 @@
 namespace rekindle::cuda {
 namespace {
 
-// A larger step takes longer than its launches do.
-constexpr int kMaxGraphRows = 64;
-constexpr size_t kMaxGraphs = 48;
-
-// Powers of two, then the multiples of 16 that products come in.
-int round_rows(int rows) {
-  return rows <= 16 ? static_cast<int>(std::bit_ceil(static_cast<unsigned>(rows))) : ceil_div(rows, 16) * 16;
+size_t query_bytes(const BatchLimits& limits) {
+  return sizeof(uint16_t) * limits.rows * limits.heads * limits.head_size;
 }
 
-// Four sizes to each doubling, since every spare part is a block that starts only to leave.
-int round_parts(int parts) {
-  const int step = std::max(static_cast<int>(std::bit_floor(static_cast<unsigned>(parts))) / 4, 4);
-  return ceil_div(parts, step) * step;
+size_t all_partial_bytes(const BatchLimits& limits, int multiprocessors) {
+  return partial_bytes(limits.head_size) * StepTable::part_capacity(limits, multiprocessors) * limits.heads;
 }
 
 }  // namespace
 
-CudaProgram::CudaProgram(const Stream& stream, CudaProgram*& running, const BatchLimits& limits, bool graphs,
-                         std::function<void()> operations)
+CudaProgram::CudaProgram(const Stream& stream, CudaProgram*& running, const BatchLimits& limits, int multiprocessors,
+                         GraphCache* graphs, std::function<void()> operations)
     : stream_(stream),
       running_(running),
       limits_(limits),
-      uses_graphs_(graphs),
+      graphs_(graphs),
       operations_(std::move(operations)),
-      table_(limits),
-      page_limits_(limits.page_groups, std::numeric_limits<int>::max()) {}
+      table_(limits, multiprocessors),
+      page_limits_(limits.page_groups, std::numeric_limits<int>::max()) {
+  reserve(queries_, query_bytes(limits));
+  reserve(partials_, all_partial_bytes(limits, multiprocessors));
+}
+
+CudaProgram::~CudaProgram() {
+  if (graphs_ != nullptr) graphs_->forget(*this);
+}
+
+size_t CudaProgram::device_bytes(const BatchLimits& limits, int multiprocessors) {
+  return StepTable::device_bytes(limits) + query_bytes(limits) + all_partial_bytes(limits, multiprocessors);
+}
 
 void CudaProgram::run(const Batch& batch) {
   if (batch.tokens.empty()) return;
   const StepShape exact = table_.plan(batch);
   batch_ = &batch;
   check_ids();
-  if (suits_graph(exact)) {
-    const StepShape shape = rounded_up(exact);
-    step_ = table_.send(stream_, batch, shape);
-    stream_.replay(graph_for(shape));
-  } else {
-    step_ = table_.send(stream_, batch, exact);
-    call_operations();
-  }
-  runs_++;
-}
-
-// Decoding, with or without drafts, scores every row. The first run is never captured, because it allocates.
-bool CudaProgram::suits_graph(const StepShape& shape) const {
-  return uses_graphs_ && runs_ > 0 && shape.rows <= kMaxGraphRows && shape.scored_rows == shape.rows &&
-         shape.long_segments.count == 0;
-}
-
-StepShape CudaProgram::rounded_up(const StepShape& shape) const {
-  const StepShape::Segments& segments = shape.short_segments;
-  const int rows = std::min(round_rows(shape.rows), limits_.rows);
-  return {rows,
-          std::min(rows, limits_.scored_rows),
-          {std::min(round_rows(segments.count), limits_.segments), round_rows(segments.most_rows),
-           round_parts(segments.most_parts)},
-          {}};
-}
-
-const Graph& CudaProgram::graph_for(const StepShape& shape) {
-  auto found = graphs_.find(shape);
-  if (found == graphs_.end()) {
-    if (graphs_.size() == kMaxGraphs) {
-      graphs_.erase(std::ranges::min_element(graphs_, {}, [](const auto& entry) { return entry.second.last_run; }));
-    }
-    found = graphs_.emplace(shape, CachedGraph{stream_.capture([this] { call_operations(); }), 0}).first;
-  }
-  found->second.last_run = runs_;
-  return found->second.graph;
+  const std::optional<StepShape> padded = graphs_ != nullptr ? table_.graph_shape(exact) : std::nullopt;
+  step_ = table_.send(stream_, batch, padded.value_or(exact));
+  if (!padded || !graphs_->replay(*this, *padded, [this] { call_operations(); })) call_operations();
 }
 
 void CudaProgram::call_operations() {
@@ -109,10 +78,8 @@ void CudaProgram::check_ids() const {
   }
 }
 
-// The sizes follow from the limits and not from the batch, so after the first run the addresses never change.
-CudaProgram::AttentionScratch CudaProgram::attention_scratch(int heads, int head_size) {
-  reserve(queries_, sizeof(uint16_t) * limits_.rows * heads * head_size);
-  reserve(partials_, partial_bytes(head_size) * table_.part_capacity() * heads);
+CudaProgram::AttentionScratch CudaProgram::attention_scratch(int heads, int head_size) const {
+  require(heads <= limits_.heads && head_size <= limits_.head_size, "an attention is larger than the program's limits");
   return {queries_.as<uint16_t>(), partials_.as()};
 }
 

@@ -2,18 +2,22 @@
 #pragma once
 #include <functional>
 #include <limits>
-#include <map>
 
-#include "device/cuda/step_table.h"
+#include "device/cuda/graph_cache.h"
 #include "device/device.h"
 
 namespace rekindle::cuda {
 
+// It allocates all that it needs when it is made.
 class CudaProgram final : public Program {
  public:
   // While `operations` runs, `running` points at this program: that is how the device finds the step.
-  CudaProgram(const Stream& stream, CudaProgram*& running, const BatchLimits& limits, bool graphs,
-              std::function<void()> operations);
+  // `graphs` is null for none.
+  CudaProgram(const Stream& stream, CudaProgram*& running, const BatchLimits& limits, int multiprocessors,
+              GraphCache* graphs, std::function<void()> operations);
+  ~CudaProgram() override;
+
+  static size_t device_bytes(const BatchLimits& limits, int multiprocessors);
 
   void run(const Batch& batch) override;
 
@@ -29,17 +33,9 @@ class CudaProgram final : public Program {
     uint16_t* queries;
     void* partials;
   };
-  AttentionScratch attention_scratch(int heads, int head_size);
+  [[nodiscard]] AttentionScratch attention_scratch(int heads, int head_size) const;
 
  private:
-  struct CachedGraph {
-    Graph graph;
-    uint64_t last_run;
-  };
-
-  [[nodiscard]] bool suits_graph(const StepShape& shape) const;
-  [[nodiscard]] StepShape rounded_up(const StepShape& shape) const;
-  const Graph& graph_for(const StepShape& shape);
   void call_operations();
   void tighten(int& limit, int count);
   void check_ids() const;
@@ -47,7 +43,7 @@ class CudaProgram final : public Program {
   const Stream& stream_;
   CudaProgram*& running_;
   BatchLimits limits_;
-  bool uses_graphs_;
+  GraphCache* graphs_;
   std::function<void()> operations_;
   StepTable table_;
   const Batch* batch_ = nullptr;
@@ -57,8 +53,6 @@ class CudaProgram final : public Program {
   std::vector<int> page_limits_;
   DeviceMemory queries_;
   DeviceMemory partials_;
-  std::map<StepShape, CachedGraph> graphs_;
-  uint64_t runs_ = 0;
 };
 
 }  // namespace rekindle::cuda

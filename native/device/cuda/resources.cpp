@@ -4,7 +4,6 @@
 #include <stdexcept>
 #include <string>
 
-#include "device/cuda/kernels/attention.h"
 #include "device/cuda/kernels/matmul.h"
 #include "device/cuda/kernels/rows.h"
 
@@ -86,7 +85,7 @@ CudaRope::CudaRope(const Stream& stream, ThreadPool& pool, const RopeSpec& spec,
     : positions(positions),
       pairs(static_cast<int>(spec.frequencies.size())),
       adjacent_pairs(spec.adjacent_pairs),
-      table_(sizeof(float2) * positions * pairs) {
+      table_(device_bytes(positions, pairs)) {
   std::vector<float2> table(static_cast<size_t>(positions) * pairs);
   pool.for_each(positions, [&](int position, int /*thread*/) {
     for (int pair = 0; pair < pairs; pair++) {
@@ -97,44 +96,6 @@ CudaRope::CudaRope(const Stream& stream, ThreadPool& pool, const RopeSpec& spec,
   });
   stream.upload(table_.as(), table.data(), table_.size());
   stream.wait();
-}
-
-CudaKvStore::CudaKvStore(const Stream& stream, const KvShape& shape, int pages)
-    : shape(shape), pages(pages), stream_(stream) {
-  if (shape.head_size != 64 && shape.head_size != 128) {
-    throw std::invalid_argument("the CUDA back end runs heads of size 64 and 128, and this model's are of size " +
-                                std::to_string(shape.head_size) + ": pass --device cpu");
-  }
-  memory_ = DeviceMemory(layer_bytes() * shape.layers);
-  joined_ = DeviceMemory(shape.page_bytes());
-  for (int index = 0; index < shape.layers; index++) stream.zero(layer(index), slice_bytes());
-}
-
-void CudaKvStore::copy_slices(const std::byte* from, size_t from_stride, std::byte* to, size_t to_stride) const {
-  constexpr size_t kUnit = sizeof(uint4);
-  launch_copy_page(stream_,
-                   {reinterpret_cast<const uint4*>(from), reinterpret_cast<uint4*>(to), from_stride / kUnit,
-                    to_stride / kUnit, static_cast<int>(slice_bytes() / kUnit)},
-                   shape.layers);
-}
-
-void CudaKvStore::copy_page(PageId from, PageId to) {
-  require(from >= 0 && from < pages && to >= 0 && to < pages, "a page to copy is outside the store");
-  copy_slices(first_slice(from), layer_bytes(), first_slice(to), layer_bytes());
-}
-
-void CudaKvStore::read_page(PageId page, std::byte* out) const {
-  require(page >= 0 && page < pages, "a page to read is outside the store");
-  copy_slices(first_slice(page), layer_bytes(), joined_.as(), slice_bytes());
-  stream_.download(out, joined_.as(), page_bytes());
-  stream_.wait();
-}
-
-void CudaKvStore::write_page(PageId page, const std::byte* bytes) {
-  require(page >= 0 && page < pages, "a page to write is outside the store");
-  stream_.upload(joined_.as(), bytes, page_bytes());
-  copy_slices(joined_.as(), slice_bytes(), first_slice(page), layer_bytes());
-  stream_.wait();
 }
 
 }  // namespace rekindle::cuda

@@ -1,4 +1,4 @@
-// Activations, operands, rotations and KV pages in GPU memory.
+// Activations, operands and rotations in GPU memory.
 #pragma once
 #include "device/cuda/kernels/tiles.h"
 #include "device/cuda/runtime.h"
@@ -53,6 +53,7 @@ class CudaRope final : public Rope {
  public:
   CudaRope(const Stream& stream, ThreadPool& pool, const RopeSpec& spec, int positions);
 
+  static size_t device_bytes(int positions, int pairs) { return sizeof(float2) * positions * pairs; }
   [[nodiscard]] const float2* table() const { return table_.as<float2>(); }
 
   const int positions;
@@ -61,32 +62,6 @@ class CudaRope final : public Rope {
 
  private:
   DeviceMemory table_;
-};
-
-// [layer][page + 1][kv_head], where the first page of each layer holds zeros.
-class CudaKvStore final : public KvStore {
- public:
-  CudaKvStore(const Stream& stream, const KvShape& shape, int pages);
-
-  void copy_page(PageId from, PageId to) override;
-  [[nodiscard]] size_t page_bytes() const override { return shape.page_bytes(); }
-  void read_page(PageId page, std::byte* out) const override;
-  void write_page(PageId page, const std::byte* bytes) override;
-  [[nodiscard]] std::byte* layer(int index) const { return memory_.as() + index * layer_bytes(); }
-
-  const KvShape shape;
-  const int pages;
-
- private:
-  // What one layer has of a page.
-  [[nodiscard]] size_t slice_bytes() const { return page_bytes() / shape.layers; }
-  [[nodiscard]] std::byte* first_slice(PageId page) const { return layer(0) + (page + 1) * slice_bytes(); }
-  [[nodiscard]] size_t layer_bytes() const { return slice_bytes() * (pages + 1); }
-  void copy_slices(const std::byte* from, size_t from_stride, std::byte* to, size_t to_stride) const;
-
-  const Stream& stream_;
-  DeviceMemory memory_;
-  DeviceMemory joined_;  // one page's slices, so that it crosses the bus in one copy
 };
 
 }  // namespace rekindle::cuda

@@ -45,6 +45,20 @@ cudaError_t PinnedMemory::release(void* memory) {
   return cudaFreeHost(memory);
 }
 
+size_t count_launches(const Recording& recording) {
+  size_t count = 0;
+  check(cudaGraphGetNodes(recording.get(), nullptr, &count), "counting a graph's launches");
+  return count;
+}
+
+Event::Event() {
+  cudaEvent_t event = nullptr;
+  check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "creating an event");
+  event_.reset(event);
+}
+
+void Event::wait() const { check(cudaEventSynchronize(handle()), "waiting for a copy"); }
+
 Stream::Stream(bool overlap) : overlap_(overlap) {
   cudaStream_t stream = nullptr;
   check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "creating a stream");
@@ -65,7 +79,13 @@ void Stream::zero(void* device, size_t bytes) const {
 
 void Stream::wait() const { check(cudaStreamSynchronize(handle()), "waiting for the GPU"); }
 
-Graph Stream::capture(const std::function<void()>& work) const {
+void Stream::mark(Event& event) const { check(cudaEventRecord(event.handle(), handle()), "marking a copy"); }
+
+void Stream::follow(const Event& event) const {
+  check(cudaStreamWaitEvent(handle(), event.handle(), 0), "ordering two streams");
+}
+
+Recording Stream::capture(const std::function<void()>& work) const {
   check(cudaStreamBeginCapture(handle(), cudaStreamCaptureModeThreadLocal), "starting a graph");
   cudaGraph_t recorded = nullptr;
   try {
@@ -76,29 +96,28 @@ Graph Stream::capture(const std::function<void()>& work) const {
     throw;
   }
   check(cudaStreamEndCapture(handle(), &recorded), "recording a graph");
-  const Owned<cudaGraph_t, cudaGraphDestroy> owner(recorded);
-  cudaGraphExec_t graph = nullptr;
-  check(cudaGraphInstantiate(&graph, recorded, 0), "building a graph");
-  return Graph(graph);
+  return Recording(recorded);
+}
+
+Graph Stream::instantiate(const Recording& recording) const {
+  cudaGraphExec_t executable = nullptr;
+  check(cudaGraphInstantiate(&executable, recording.get(), 0), "building a graph");
+  Graph graph(executable);
+  check(cudaGraphUpload(executable, handle()), "uploading a graph");
+  return graph;
 }
 
 void Stream::replay(const Graph& graph) const { check(cudaGraphLaunch(graph.get(), handle()), "replaying a graph"); }
 
-Staging::Staging() {
-  cudaEvent_t event = nullptr;
-  check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "creating an event");
-  uploaded_.reset(event);
-}
-
 std::byte* Staging::acquire(size_t bytes) {
-  check(cudaEventSynchronize(uploaded_.get()), "waiting for a copy");
+  uploaded_.wait();
   reserve(buffer_, bytes);
   return buffer_.as();
 }
 
 void Staging::upload(const Stream& stream, void* device, size_t bytes) {
   stream.upload(device, buffer_.as(), bytes);
-  check(cudaEventRecord(uploaded_.get(), stream.handle()), "marking a copy");
+  stream.mark(uploaded_);
 }
 
 }  // namespace rekindle::cuda

@@ -67,7 +67,22 @@ void reserve(Memory& memory, size_t bytes) {
   memory = Memory(bytes);
 }
 
+using Recording = Owned<cudaGraph_t, cudaGraphDestroy>;
 using Graph = Owned<cudaGraphExec_t, cudaGraphExecDestroy>;
+
+size_t count_launches(const Recording& recording);
+
+// A point in a stream's work.
+class Event {
+ public:
+  Event();
+
+  void wait() const;
+  [[nodiscard]] cudaEvent_t handle() const { return event_.get(); }
+
+ private:
+  Owned<cudaEvent_t, cudaEventDestroy> event_;
+};
 
 // A queue of work. Only `wait` waits.
 class Stream {
@@ -76,11 +91,16 @@ class Stream {
   explicit Stream(bool overlap = false);
 
   template <class Args>
-  void launch(void (*kernel)(Args), dim3 grid, int threads, const Args& args) const {
+  void launch(void (*kernel)(Args), dim3 grid, int threads, const Args& args, int shared_bytes = 0) const {
+    if (shared_bytes > 0) {
+      check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes),
+            "asking for shared memory");
+    }
     cudaLaunchAttribute overlap{};
     overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
     overlap.val.programmaticStreamSerializationAllowed = 1;
-    const cudaLaunchConfig_t config{grid, dim3(threads), 0, handle(), &overlap, overlap_ ? 1U : 0U};
+    const cudaLaunchConfig_t config{grid,     dim3(threads), static_cast<size_t>(shared_bytes),
+                                    handle(), &overlap,      overlap_ ? 1U : 0U};
     check(cudaLaunchKernelEx(&config, kernel, args), "launching a kernel");
   }
 
@@ -89,8 +109,15 @@ class Stream {
   void zero(void* device, size_t bytes) const;
   void wait() const;
 
+  // Moves the event to the end of what is queued now.
+  void mark(Event& event) const;
+  // What is queued from now on starts only after the event, which may be another stream's.
+  void follow(const Event& event) const;
+
   // `work` is recorded and not run. It must neither allocate nor wait.
-  [[nodiscard]] Graph capture(const std::function<void()>& work) const;
+  [[nodiscard]] Recording capture(const std::function<void()>& work) const;
+  // The graph takes its device memory here, and none when it is replayed.
+  [[nodiscard]] Graph instantiate(const Recording& recording) const;
   void replay(const Graph& graph) const;
 
   [[nodiscard]] cudaStream_t handle() const { return stream_.get(); }
@@ -103,15 +130,13 @@ class Stream {
 // A pinned buffer for one upload at a time.
 class Staging {
  public:
-  Staging();
-
   // Waits until the last upload has left the buffer, but not for what was queued behind it.
   std::byte* acquire(size_t bytes);
   void upload(const Stream& stream, void* device, size_t bytes);
 
  private:
   PinnedMemory buffer_;
-  Owned<cudaEvent_t, cudaEventDestroy> uploaded_;
+  Event uploaded_;
 };
 
 }  // namespace rekindle::cuda

@@ -1,7 +1,6 @@
 #include "device/cuda/sampler.h"
 
 #include <algorithm>
-#include <bit>
 #include <cstring>
 
 #include "device/cuda/kernels/sample.h"
@@ -12,16 +11,43 @@ namespace {
 // Each row of a launch needs scratch space of twice its logits.
 constexpr int kRowsPerLaunch = 32;
 
-// Growing waits for the device, so it should be rare.
-size_t roomy(size_t bytes) { return std::bit_ceil(std::max<size_t>(bytes, 4096)); }
+size_t scratch_values(int rows, int width) { return static_cast<size_t>(std::min(rows, kRowsPerLaunch)) * width; }
+
+// A launch's rows with their masks, and as many adjustments as one row can have.
+size_t request_bytes(int width) {
+  return kRowsPerLaunch * (sizeof(SampleRow) + sizeof(uint32_t) * ceil_div(width, 32)) +
+         sizeof(LogitAdjustment) * width;
+}
 
 }  // namespace
 
+size_t Sampler::device_bytes(int rows, int width) {
+  return scratch_values(rows, width) * (sizeof(float) + sizeof(Token)) + request_bytes(width) +
+         sizeof(SampleResult) * rows;
+}
+
+void Sampler::reserve_for(int rows, int width) {
+  reserve(adjusted_, scratch_values(rows, width) * sizeof(float));
+  reserve(shortlists_, scratch_values(rows, width) * sizeof(Token));
+  reserve(results_, sizeof(SampleResult) * rows);
+  reserve(downloaded_, results_.size());
+  reserve(requests_, request_bytes(width));
+  staging_.acquire(requests_.size());
+}
+
+int Sampler::rows_that_fit(std::span<const SampleRequest> requests) const {
+  int rows = 0;
+  for (size_t bytes = 0; rows < std::min<ptrdiff_t>(std::ssize(requests), kRowsPerLaunch); rows++) {
+    bytes += sizeof(SampleRow) + requests[rows].adjustments.size_bytes() + requests[rows].mask.size_bytes();
+    if (bytes > requests_.size()) break;
+  }
+  require(rows > 0, "a sampling request has more adjustments than there are tokens");
+  return rows;
+}
+
 void Sampler::upload(std::span<const SampleRequest> requests) {
-  size_t end = requests.size() * sizeof(SampleRow), bytes = end;
-  for (const SampleRequest& request : requests) bytes += request.adjustments.size_bytes() + request.mask.size_bytes();
-  reserve(requests_, roomy(bytes));
-  std::byte* staged = staging_.acquire(roomy(bytes));
+  size_t end = requests.size() * sizeof(SampleRow);
+  std::byte* staged = staging_.acquire(requests_.size());
 
   // Returns where the items will lie on the device.
   const auto append = [&]<class T>(std::span<const T> items) -> const T* {
@@ -46,7 +72,7 @@ void Sampler::upload(std::span<const SampleRequest> requests) {
         .alternatives = std::min(request.alternatives, request.token_count),
     };
   }
-  staging_.upload(stream_, requests_.as(), bytes);
+  staging_.upload(stream_, requests_.as(), end);
 }
 
 std::vector<Sample> Sampler::sample(const CudaFloats& logits, std::span<const SampleRequest> requests) {
@@ -59,24 +85,16 @@ std::vector<Sample> Sampler::sample(const CudaFloats& logits, std::span<const Sa
                 (request.mask.empty() || std::ssize(request.mask) * 32 >= request.token_count),
             "a sampling request does not fit the logits");
   }
-  const size_t scratch = static_cast<size_t>(std::min(logits.rows, kRowsPerLaunch)) * logits.width;
-  const size_t result_bytes = requests.size() * sizeof(SampleResult);
-  reserve(adjusted_, scratch * sizeof(float));
-  reserve(shortlists_, scratch * sizeof(Token));
-  reserve(results_, roomy(result_bytes));
-  reserve(downloaded_, roomy(result_bytes));
-  upload(requests);
-
-  for (int first = 0; first < rows; first += kRowsPerLaunch) {
-    const SampleArgs args{logits.row(first),
-                          adjusted_.as<float>(),
-                          shortlists_.as<Token>(),
-                          requests_.as<SampleRow>() + first,
-                          results_.as<SampleResult>() + first,
-                          logits.width};
-    launch_sample(stream_, args, std::min(rows - first, kRowsPerLaunch));
+  reserve_for(logits.rows, logits.width);
+  for (int first = 0, count = 0; first < rows; first += count) {
+    count = rows_that_fit(requests.subspan(first));
+    upload(requests.subspan(first, count));
+    launch_sample(stream_,
+                  {logits.row(first), adjusted_.as<float>(), shortlists_.as<Token>(), requests_.as<SampleRow>(),
+                   results_.as<SampleResult>() + first, logits.width},
+                  count);
   }
-  stream_.download(downloaded_.as(), results_.as(), result_bytes);
+  stream_.download(downloaded_.as(), results_.as(), sizeof(SampleResult) * rows);
   stream_.wait();
 
   std::vector<Sample> samples(rows);

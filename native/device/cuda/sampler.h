@@ -1,4 +1,4 @@
-// The host's side of sampling: requests go up in one copy, and results come down in one.
+// The host's side of sampling: requests go up in as few copies as fit, and results come down in one.
 #pragma once
 #include <span>
 #include <vector>
@@ -11,9 +11,14 @@ class Sampler {
  public:
   explicit Sampler(const Stream& stream) : stream_(stream) {}
 
+  static size_t device_bytes(int rows, int width);
+  // Sampling from logits of up to this shape then allocates nothing.
+  void reserve_for(int rows, int width);
+
   std::vector<Sample> sample(const CudaFloats& logits, std::span<const SampleRequest> requests);
 
  private:
+  [[nodiscard]] int rows_that_fit(std::span<const SampleRequest> requests) const;
   void upload(std::span<const SampleRequest> requests);
 
   const Stream& stream_;

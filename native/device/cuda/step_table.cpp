@@ -1,48 +1,72 @@
 #include "device/cuda/step_table.h"
 
 #include <algorithm>
+#include <bit>
+#include <utility>
 
+#include "device/cuda/kernels/attention.h"
 #include "device/cuda/resources.h"
 
 namespace rekindle::cuda {
 namespace {
 
-// A longer segment fills the chip with its queries alone.
-constexpr int kMaxShortRows = 64;
-// Room for 16 rows at a context of 128K. Segments that find none walk, which gives the same bits.
-constexpr int kMaxSplitParts = 8192;
+// A larger step takes longer than its launches do. A segment of up to this many rows is split whatever the chip.
+constexpr int kMaxGraphRows = 64;
+
+// The partial results that split segments share, for each head. A full round then has as many waves of blocks as there
+// are heads, and any step of a graph has room for two chunks a round.
+int split_budget(int multiprocessors) { return std::max(kBlockQueries * multiprocessors, 2 * kMaxGraphRows); }
+
+int chunks_of(const StepSegment& segment) { return ceil_div(segment.position + segment.rows, kChunk); }
+
+// Equal rounds, so that the last one is not left with too few blocks.
+int even_rounds(int chunks, int most_in_a_round) { return ceil_div(chunks, ceil_div(chunks, most_in_a_round)); }
+
+// Powers of two, then the multiples of 16 that products come in.
+int round_rows(int rows) {
+  return rows <= 16 ? static_cast<int>(std::bit_ceil(static_cast<unsigned>(rows))) : ceil_div(rows, 16) * 16;
+}
+
+// Four sizes to each doubling, since every spare chunk is a block that starts only to leave.
+int round_depth(int chunks) {
+  const int step = std::max(static_cast<int>(std::bit_floor(static_cast<unsigned>(chunks))) / 4, 4);
+  return ceil_div(chunks, step) * step;
+}
 
 StepShape::Segments bounds_of(const std::vector<StepSegment>& segments) {
   StepShape::Segments bounds{static_cast<int>(segments.size())};
   for (const StepSegment& segment : segments) {
     bounds.most_rows = std::max(bounds.most_rows, segment.rows);
-    bounds.most_parts = std::max(bounds.most_parts, segment.parts);
+    bounds.most_chunks = std::max(bounds.most_chunks, chunks_of(segment));
   }
   return bounds;
 }
 
+// Returns the number of bytes.
 template <class T>
-void write_padded(std::byte* to, const std::vector<T>& items, int count) {
+size_t write_padded(std::byte* to, const std::vector<T>& items, int count) {
   T* end = std::copy(items.begin(), items.end(), reinterpret_cast<T*>(to));
   std::fill(end, reinterpret_cast<T*>(to) + count, T{});
+  return sizeof(T) * count;
 }
 
 }  // namespace
 
-StepTable::Layout StepTable::layout_of(const StepShape& shape) {
-  Layout layout{};
-  layout.short_segments = shape.rows * sizeof(StepRow);
-  layout.long_segments = layout.short_segments + shape.short_segments.count * sizeof(StepSegment);
-  layout.scored_rows = layout.long_segments + shape.long_segments.count * sizeof(StepSegment);
-  layout.tables = layout.scored_rows + shape.scored_rows * sizeof(int);
-  return layout;
+StepTable::StepTable(const BatchLimits& limits, int multiprocessors)
+    : limits_(limits), multiprocessors_(multiprocessors), memory_(device_bytes(limits)) {
+  staging_.acquire(memory_.size());
 }
 
-StepTable::StepTable(const BatchLimits& limits)
-    : limits_(limits),
-      split_parts_(std::min(std::min(limits.rows, kMaxShortRows) * ceil_div(limits.context, kChunk), kMaxSplitParts)),
-      memory_(layout_of({limits.rows, limits.scored_rows, {limits.segments}, {limits.segments}}).tables +
-              sizeof(int) * limits.segments * limits.page_groups * pages_for(limits.context)) {}
+size_t StepTable::device_bytes(const BatchLimits& limits) {
+  const size_t segment = sizeof(StepSegment) + sizeof(int) * limits.page_groups * pages_for(limits.context);
+  return sizeof(StepRow) * limits.rows + sizeof(int) * limits.scored_rows + segment * limits.segments;
+}
+
+// Each row has one more than its share of the budget: for the result of a walk, or for what a round carries over.
+int StepTable::part_capacity(const BatchLimits& limits, int multiprocessors) {
+  const int64_t all_chunks = int64_t{limits.rows} * ceil_div(limits.context, kChunk);
+  return limits.rows + static_cast<int>(std::min<int64_t>(split_budget(multiprocessors), all_chunks));
+}
 
 void StepTable::check(const Batch& batch) const {
   const int rows = static_cast<int>(batch.tokens.size());
@@ -67,58 +91,117 @@ void StepTable::check(const Batch& batch) const {
   require(next_row == rows, "the segments do not cover the rows in order");
 }
 
+// Whether the blocks of its queries alone keep three quarters of the multiprocessors busy, over all their waves.
+bool StepTable::fills_the_chip(const StepSegment& segment) const {
+  const int blocks = ceil_div(segment.rows * limits_.heads, kBlockQueries);
+  return 4 * blocks >= 3 * ceil_div(blocks, multiprocessors_) * multiprocessors_;
+}
+
+// Splitting and walking give the same bits. The deepest segments come first, since a walk costs them most.
+void StepTable::sort_segments(std::vector<StepSegment> segments) {
+  for (std::vector<StepSegment>& list : segments_) list.clear();
+  std::ranges::sort(segments, std::greater(), chunks_of);
+  int spare_rows = split_budget(multiprocessors_) / 2;
+  for (const StepSegment& segment : segments) {
+    const bool is_short = segment.rows <= kMaxGraphRows;
+    const bool splits =
+        segment.rows <= spare_rows && (is_short || (chunks_of(segment) > 1 && !fills_the_chip(segment)));
+    segments_[!splits ? kWalking : is_short ? kShortSplit : kLongSplit].push_back(segment);
+    if (splits) spare_rows -= segment.rows;
+  }
+}
+
+// The most chunks of each split segment that one round has room for. Two always fit.
+int StepTable::chunks_that_fit(int most_chunks) const {
+  const auto parts_for = [&](int chunks) {
+    int64_t parts = 0;
+    for (const SegmentKind kind : {kShortSplit, kLongSplit}) {
+      for (const StepSegment& segment : segments_[kind])
+        parts += int64_t{segment.rows} * std::min(chunks, chunks_of(segment));
+    }
+    return parts;
+  };
+  int chunks = std::min(most_chunks, split_budget(multiprocessors_));
+  while (parts_for(chunks) > split_budget(multiprocessors_)) chunks -= ceil_div(chunks, 16);
+  return chunks;
+}
+
 StepShape StepTable::plan(const Batch& batch) {
   check(batch);
-  short_segments_.clear(), long_segments_.clear(), tables_.clear();
-  int next_part = 0, spare_parts = split_parts_;
+  tables_.clear();
+  std::vector<StepSegment> segments;
   for (const Segment& segment : batch.segments) {
-    const int end = segment.position + segment.rows, chunks = ceil_div(end, kChunk);
-    const bool splits = segment.rows <= kMaxShortRows && segment.rows * (chunks - 1) <= spare_parts;
-    const int parts = splits ? chunks : 1;
-    (splits ? short_segments_ : long_segments_)
-        .push_back(
-            {segment.first_row, segment.rows, segment.position, static_cast<int>(tables_.size()), next_part, parts});
-    next_part += segment.rows * parts;
-    spare_parts -= segment.rows * (parts - 1);
-    for (int index = 0; index < pages_for(end); index++) {
+    segments.push_back({segment.first_row, segment.rows, segment.position, static_cast<int>(tables_.size())});
+    for (int index = 0; index < pages_for(segment.position + segment.rows); index++) {
       for (const std::span<const PageId> table : segment.page_tables) tables_.push_back(table[index] + 1);
     }
   }
-  return {static_cast<int>(batch.tokens.size()), static_cast<int>(batch.scored_rows.size()), bounds_of(short_segments_),
-          bounds_of(long_segments_)};
+  sort_segments(std::move(segments));
+  StepShape shape{static_cast<int>(batch.tokens.size()), static_cast<int>(batch.scored_rows.size())};
+  std::ranges::transform(segments_, shape.segments.begin(), bounds_of);
+  const int most = std::max({shape.segments[kShortSplit].most_chunks, shape.segments[kLongSplit].most_chunks, 1});
+  shape.round_chunks = even_rounds(most, chunks_that_fit(most));
+  return shape;
+}
+
+// Decoding, with or without drafts, scores every row.
+std::optional<StepShape> StepTable::graph_shape(const StepShape& exact) const {
+  if (exact.rows > kMaxGraphRows || exact.scored_rows != exact.rows) return std::nullopt;
+  const StepShape::Segments& segments = exact.segments[kShortSplit];
+  const int rows = std::min(round_rows(exact.rows), limits_.rows);
+  const int chunks = std::min(round_depth(segments.most_chunks), ceil_div(limits_.context, kChunk));
+  StepShape shape{rows, std::min(rows, limits_.scored_rows),
+                  even_rounds(chunks, split_budget(multiprocessors_) / rows)};
+  shape.segments[kShortSplit] = {std::min(round_rows(segments.count), limits_.segments), round_rows(segments.most_rows),
+                                 chunks};
+  return shape;
+}
+
+void StepTable::assign_parts(int round_chunks) {
+  int next_part = 0;
+  for (int kind = 0; kind < kSegmentKinds; kind++) {
+    for (StepSegment& segment : segments_[kind]) {
+      segment.first_part = next_part;
+      segment.parts = kind == kWalking ? 1 : std::min(chunks_of(segment), round_chunks + 1);
+      next_part += segment.rows * segment.parts;
+    }
+  }
 }
 
 StepView StepTable::send(const Stream& stream, const Batch& batch, const StepShape& shape) {
-  const Layout layout = layout_of(shape);
+  assign_parts(shape.round_chunks);
   std::byte* staged = staging_.acquire(memory_.size());
   auto* rows = reinterpret_cast<StepRow*>(staged);
   std::fill(rows + batch.tokens.size(), rows + shape.rows, StepRow{.token = 0, .position = -1});
-  for (const auto* segments : {&short_segments_, &long_segments_}) {
-    for (const StepSegment& s : *segments) {
+  for (const std::vector<StepSegment>& list : segments_) {
+    for (const StepSegment& s : list) {
       for (int i = 0; i < s.rows; i++) {
-        const Token token = batch.tokens[s.first_row + i];
-        rows[s.first_row + i] = {token, s.position + i, s.table, s.position, s.first_part + i * s.parts, s.parts};
+        rows[s.first_row + i] = {
+            batch.tokens[s.first_row + i], s.position + i, s.table, s.position, s.position + s.rows,
+            s.first_part + i * s.parts,    s.parts};
       }
     }
   }
-  write_padded(staged + layout.short_segments, short_segments_, shape.short_segments.count);
-  write_padded(staged + layout.long_segments, long_segments_, shape.long_segments.count);
-  write_padded(staged + layout.scored_rows, batch.scored_rows, shape.scored_rows);
-  write_padded(staged + layout.tables, tables_, static_cast<int>(tables_.size()));
-  staging_.upload(stream, memory_.as(), layout.tables + tables_.size() * sizeof(int));
 
-  const auto list = [&](size_t at, const StepShape::Segments& bounds, bool walks) {
-    const auto* segments = reinterpret_cast<const StepSegment*>(memory_.as() + at);
-    return SegmentList{segments, bounds.count, bounds.most_rows, bounds.most_parts, walks};
+  size_t end = shape.rows * sizeof(StepRow);
+  // Returns where the items will lie on the device.
+  const auto append = [&]<class T>(const std::vector<T>& items, int count) {
+    return reinterpret_cast<const T*>(memory_.as() +
+                                      std::exchange(end, end + write_padded(staged + end, items, count)));
   };
-  return {.rows = memory_.as<StepRow>(),
-          .scored_rows = reinterpret_cast<const int*>(memory_.as() + layout.scored_rows),
-          .tables = reinterpret_cast<const int*>(memory_.as() + layout.tables),
-          .row_count = shape.rows,
-          .scored_count = shape.scored_rows,
-          .page_groups = limits_.page_groups,
-          .short_segments = list(layout.short_segments, shape.short_segments, false),
-          .long_segments = list(layout.long_segments, shape.long_segments, true)};
+  StepView view{.rows = memory_.as<StepRow>(),
+                .row_count = shape.rows,
+                .scored_count = shape.scored_rows,
+                .page_groups = limits_.page_groups,
+                .round_chunks = shape.round_chunks};
+  for (int kind = 0; kind < kSegmentKinds; kind++) {
+    const auto [count, most_rows, most_chunks] = shape.segments[kind];
+    view.lists[kind] = {append(segments_[kind], count), count, most_rows, most_chunks, kind == kWalking};
+  }
+  view.scored_rows = append(batch.scored_rows, shape.scored_rows);
+  view.tables = append(tables_, static_cast<int>(tables_.size()));
+  staging_.upload(stream, memory_.as(), end);
+  return view;
 }
 
 }  // namespace rekindle::cuda

@@ -1,6 +1,8 @@
 // Lays a batch out for the kernels, and sends it to the device in one copy.
 #pragma once
+#include <array>
 #include <compare>
+#include <optional>
 #include <vector>
 
 #include "device/cuda/kernels/step.h"
@@ -13,40 +15,42 @@ struct StepShape {
   struct Segments {
     int count = 0;
     int most_rows = 0;
-    int most_parts = 0;
+    int most_chunks = 0;
     auto operator<=>(const Segments&) const = default;
   };
 
   int rows = 0;
   int scored_rows = 0;
-  Segments short_segments;  // a block for each chunk of keys
-  Segments long_segments;   // a block walks all chunks
+  int round_chunks = 0;
+  std::array<Segments, kSegmentKinds> segments{};
   auto operator<=>(const StepShape&) const = default;
 };
 
 class StepTable {
  public:
-  explicit StepTable(const BatchLimits& limits);
+  StepTable(const BatchLimits& limits, int multiprocessors);
+
+  static size_t device_bytes(const BatchLimits& limits);
+  // The most partial results that one head leaves in one step.
+  static int part_capacity(const BatchLimits& limits, int multiprocessors);
 
   // Checks the batch against the limits, and returns its exact shape.
   StepShape plan(const Batch& batch);
+  // One of a few shapes that serve many decode steps. None for a step that gains nothing from a graph.
+  [[nodiscard]] std::optional<StepShape> graph_shape(const StepShape& exact) const;
   // Sends the batch that was planned last, padded to `shape`. Equal shapes give equal views.
   StepView send(const Stream& stream, const Batch& batch, const StepShape& shape);
 
-  // The most partial results that one head leaves in one step.
-  [[nodiscard]] int part_capacity() const { return limits_.rows + split_parts_; }
-
  private:
-  struct Layout {
-    size_t short_segments, long_segments, scored_rows, tables;  // in bytes, after the rows
-  };
-  static Layout layout_of(const StepShape& shape);
   void check(const Batch& batch) const;
+  void sort_segments(std::vector<StepSegment> segments);
+  [[nodiscard]] bool fills_the_chip(const StepSegment& segment) const;
+  [[nodiscard]] int chunks_that_fit(int most_chunks) const;
+  void assign_parts(int round_chunks);
 
   BatchLimits limits_;
-  int split_parts_;
-  std::vector<StepSegment> short_segments_;
-  std::vector<StepSegment> long_segments_;
+  int multiprocessors_;
+  std::array<std::vector<StepSegment>, kSegmentKinds> segments_;
   std::vector<int> tables_;
   Staging staging_;
   DeviceMemory memory_;

@@ -25,6 +25,10 @@ OperandView output_of(const Operand& operand, int rows, int width) {
 
 // Heads are padded with zeros to a size that attention has a kernel for.
 KvShape page_shape(const PatchShape& shape) { return {1, shape.heads, shape.head_size <= 64 ? 64 : 128}; }
+// The first page holds zeros.
+size_t all_page_bytes(const PatchShape& shape) {
+  return page_shape(shape).page_bytes() * (pages_for(shape.patches) + 1);
+}
 size_t query_bytes(const PatchShape& shape) {
   return sizeof(uint16_t) * shape.rows * shape.heads * page_shape(shape).head_size;
 }
@@ -35,12 +39,13 @@ size_t sum_bytes(const PatchShape& shape) {
 struct CudaPatchStore final : PatchStore {
   CudaPatchStore(const Stream& stream, const PatchShape& shape)
       : shape(shape),
-        pages(stream, page_shape(shape), pages_for(shape.patches)),
-        table(sizeof(int) * pages.pages),
+        pages(all_page_bytes(shape)),
+        table(sizeof(int) * pages_for(shape.patches)),
         segment(sizeof(StepSegment)),
         queries(query_bytes(shape)),
         partials(sum_bytes(shape)) {
-    std::vector<int> ids(pages.pages);
+    stream.zero(pages.as(), page_shape(shape).page_bytes());
+    std::vector<int> ids(pages_for(shape.patches));
     std::iota(ids.begin(), ids.end(), kZeroPage + 1);
     stream.upload(table.as(), ids.data(), table.size());
     stream.wait();
@@ -56,25 +61,24 @@ struct CudaPatchStore final : PatchStore {
         .adjacent_pairs = rotation.adjacent_pairs,
         .heads = shape.heads,
         .head_size = shape.head_size,
-        .padded_size = pages.shape.head_size,
+        .padded_size = page_shape(shape).head_size,
         .position = slots.first,
-        .pages = pages.layer(0),
+        .pages = pages.as(),
         .queries = queries.as<uint16_t>(),
         .segment = segment.as<StepSegment>(),
         .partials = partials.as()};
   }
 
   const PatchShape shape;
-  CudaKvStore pages;
-  DeviceMemory table, segment, queries, partials;
+  DeviceMemory pages, table, segment, queries, partials;
 };
 
 class CudaTowerOps final : public TowerOps {
  public:
-  CudaTowerOps(const Stream& stream, int multiprocessors) : stream_(stream), multiprocessors_(multiprocessors) {}
+  CudaTowerOps(const Stream& stream, const Card& card) : stream_(stream), card_(card) {}
 
   [[nodiscard]] size_t store_bytes(const PatchShape& shape) const override {
-    return page_shape(shape).page_bytes() * (pages_for(shape.patches) + 1) + query_bytes(shape) + sum_bytes(shape);
+    return all_page_bytes(shape) + query_bytes(shape) + sum_bytes(shape);
   }
 
   std::unique_ptr<PatchStore> make_store(const PatchShape& shape) override {
@@ -125,19 +129,19 @@ class CudaTowerOps final : public TowerOps {
                    .head_size = args.padded_size,
                    .window = std::numeric_limits<int>::max(),
                    .whole_segments = true},
-                  {args.segment, 1, op.rows, 1, true}, multiprocessors_);
+                  {args.segment, 1, op.rows, 1, true}, card_);
     launch_finish_patches(stream_, args, op.rows);
   }
 
  private:
   const Stream& stream_;
-  int multiprocessors_;
+  const Card& card_;
 };
 
 }  // namespace
 
-std::unique_ptr<TowerOps> make_tower_ops(const Stream& stream, int multiprocessors) {
-  return std::make_unique<CudaTowerOps>(stream, multiprocessors);
+std::unique_ptr<TowerOps> make_tower_ops(const Stream& stream, const Card& card) {
+  return std::make_unique<CudaTowerOps>(stream, card);
 }
 
 }  // namespace rekindle::cuda

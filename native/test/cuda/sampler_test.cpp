@@ -68,6 +68,17 @@ TEST(cuda_sampler_agrees_on_mixed_settings_and_equal_logits) {
   }
 }
 
+TEST(cuda_sampler_takes_requests_that_do_not_fit_in_one_copy) {
+  constexpr int kWidth = 300, kRows = 8;
+  std::vector<std::vector<LogitAdjustment>> lists(kRows);
+  std::vector<SampleRequest> requests;
+  for (int row = 0; row < kRows; row++) {
+    for (Token token = 0; token < kWidth; token++) lists[row].push_back({token, 1.5F, token == 7 * row ? 9.F : 0.F});
+    requests.push_back({.token_count = kWidth, .adjustments = lists[row]});
+  }
+  check_rows(*open_test_device(), random_floats(size_t{kRows} * kWidth, 1), requests);
+}
+
 TEST(cuda_sampler_chooses_nothing_from_broken_logits_or_an_empty_mask) {
   constexpr int kWidth = 200;
   std::vector<float> values = random_floats(size_t{4} * kWidth, 1);

@@ -49,6 +49,23 @@ TEST(cuda_steps_queue_up_without_a_wait_from_another_thread) {
   check_same(logits, plain_logits());
 }
 
+TEST(cuda_reads_more_pages_than_its_buffer_holds_while_they_are_overwritten) {
+  constexpr int kPages = 70;
+  const auto device = open_test_device();
+  const auto store = device->make_kv_store({2, 1, 64}, kPages);
+  const size_t size = store->page_bytes();
+  const std::vector<float> written = random_floats(kPages * size / sizeof(float), 1);
+  std::vector<float> read(written.size());
+  for (PageId page = 0; page < kPages; page++)
+    store->write_page(page, std::as_bytes(std::span(written)).data() + page * size);
+  for (PageId page = 0; page < kPages; page++) {
+    store->read_page(page, std::as_writable_bytes(std::span(read)).data() + page * size);
+    store->copy_page(kPages - 1, page);
+  }
+  device->finish_page_reads();
+  CHECK(same_bits(read, written));
+}
+
 TEST(cuda_refuses_ids_that_a_graph_would_follow_out_of_bounds) {
   Stepper stepper(true);
   Logits logits;
@@ -66,16 +83,16 @@ TEST(cuda_refuses_ids_that_a_graph_would_follow_out_of_bounds) {
   CHECK(refusal(0, 0).empty());
 }
 
-// 64 rows at this depth need more partial results than there is room for, and one row has more than there are blocks.
-TEST(cuda_attention_keeps_its_bits_when_a_segment_cannot_be_split) {
-  constexpr int kDepth = 130 * 256, kRows = 64, kHead = 64;
+// 64 rows at this depth fill a real chip, and take their chunks in rounds. One row takes them all at once.
+TEST(cuda_attention_keeps_its_bits_when_it_takes_chunks_in_rounds) {
+  constexpr int kDepth = 180 * 256, kRows = 64, kHead = 64;
   const auto device = open_test_device();
   const auto qkv = device->make_floats(kRows, 3 * kHead), output = device->make_floats(kRows, 16);
   const auto matrix = device->load_matrix(random_matrix(WeightType::F16, 16, kHead, 1, 0.1F));
   const auto operand = device->make_operand(kRows, kHead, std::array{WeightType::F16});
   const auto rope = device->make_rope({std::vector(kHead / 2, 1e-3)}, kDepth + kRows);
   const auto store = device->make_kv_store({1, 1, kHead}, 4);
-  const auto program = device->make_program({kRows, 1, 1, kDepth + kRows, 1}, [&] {
+  const auto program = device->make_program({kRows, 1, 1, kDepth + kRows, 1, 1, kHead}, [&] {
     device->attention({*qkv, 1, nullptr, nullptr, 0, *rope, *store, 0, 0, 0, *operand});
     device->matmul({std::array{Projection{matrix.get(), nullptr}}, *operand, *output});
   });
@@ -91,8 +108,8 @@ TEST(cuda_attention_keeps_its_bits_when_a_segment_cannot_be_split) {
     return row;
   };
   first_row(0, kRows);
-  const std::vector<float> walked = first_row(kDepth, kRows);
-  CHECK(std::abs(walked[0]) > 0 && same_bits(first_row(kDepth, 1), walked));
+  const std::vector<float> in_rounds = first_row(kDepth, kRows);
+  CHECK(std::abs(in_rounds[0]) > 0 && same_bits(first_row(kDepth, 1), in_rounds));
 }
 
 }  // namespace rekindle::test

@@ -12,15 +12,19 @@
 namespace rekindle::cuda {
 namespace {
 
+constexpr int kMaxGridHeight = 65535;
+
 struct AttendArgs : AttentionArgs {
   const StepSegment* segments;
   int blocks_per_segment;
 };
 
 // One lane's work. It has queries g and g + 8 of each tile, which the index h tells apart.
-template <class Page, int kTiles>
+// With kAhead, values are on their way while keys are scored, and the next keys while values are summed.
+template <class Page, int kTiles, bool kAhead>
 class Attender : Lane {
   using Reader = PageReader<Page>;
+  using Loads = std::conditional_t<kAhead, FinishLoads, DirectLoads>;
 
  public:
   struct Shared : Reader::Shared {
@@ -50,15 +54,18 @@ class Attender : Lane {
   DEVICE_INLINE void run(int begin, int end, int part) const {
     Softmax softmax[kTiles][2];
     float total[kTiles][kColumnTiles][4] = {};
+    if (kAhead) Reader().load_keys(own_page(begin), StartLoads());
     for (int chunk = begin; chunk < end; chunk++) {
       Reader reader;
       float scores[kTiles][4][4] = {}, peak[kTiles][2];
-      reader.load_keys(page_at(chunk * kChunkPages + warp()));
-      load_values<0, kEarlyPages>(reader, chunk);
+      reader.load_keys(own_page(chunk), Loads());
+      if (kAhead) load_values<0, kChunkPages>(Reader(), chunk, StartLoads());
+      load_values<0, kEarlyPages>(reader, chunk, DirectLoads());
 #pragma unroll
       for (int m = 0; m < kTiles; m++) score(scores[m], reader, m, chunk);
-      load_values<kEarlyPages, kChunkPages>(reader, chunk);
+      load_values<kEarlyPages, kChunkPages>(reader, chunk, Loads());
       __syncthreads();
+      if (kAhead && chunk + 1 < end) Reader().load_keys(own_page(chunk + 1), StartLoads());
 #pragma unroll
       for (int i = 0; i < 2 * kTiles; i++) peak[i / 2][i % 2] = share_out(scores[i / 2], i / 2, i % 2);
       reader.post(shared_, chunk, newest_);
@@ -87,10 +94,13 @@ class Attender : Lane {
     return static_cast<const Page*>(a_.pages)[page * a_.kv_heads + blockIdx.y];
   }
 
-  template <int kBegin, int kEnd>
-  DEVICE_INLINE void load_values(Reader& reader, int chunk) const {
+  DEVICE_INLINE const Page& own_page(int chunk) const { return page_at(chunk * kChunkPages + warp()); }
+
+  template <int kBegin, int kEnd, class AnyReader, class Load>
+  DEVICE_INLINE void load_values(AnyReader&& reader, int chunk, Load load) const {
 #pragma unroll
-    for (int index = kBegin; index < kEnd; index++) reader.load_values(page_at(chunk * kChunkPages + index), index);
+    for (int index = kBegin; index < kEnd; index++)
+      reader.load_values(page_at(chunk * kChunkPages + index), index, load);
   }
 
   // Scores this warp's page for tile m, and posts each query's largest score.
@@ -187,9 +197,9 @@ class Attender : Lane {
   int position_[kTiles][2], query_[kTiles][2];
 };
 
-template <int kTiles, class Page>
-__global__ void __launch_bounds__(32 * kChunkPages, kTiles == 1 ? 2 : 1) attend_kernel(AttendArgs a) {
-  __shared__ typename Attender<Page, kTiles>::Shared shared;
+template <int kTiles, class Page, bool kAhead>
+__global__ void __launch_bounds__(kAttendThreads, kTiles == 1 ? 2 : 1) attend_kernel(AttendArgs a) {
+  __shared__ typename Attender<Page, kTiles, kAhead>::Shared shared;
   let_next_kernel_start();
   wait_for_previous_kernel();
   const int index = gridDim.z - 1 - blockIdx.z;  // the longest walks start first
@@ -198,38 +208,57 @@ __global__ void __launch_bounds__(32 * kChunkPages, kTiles == 1 ? 2 : 1) attend_
   const int first_query = index % a.blocks_per_segment * 16 * kTiles;
   if (first_query * a.kv_heads >= segment.rows * a.heads) return;
 
-  const Attender<Page, kTiles> attender(a, segment, first_query, shared);
+  const Attender<Page, kTiles, kAhead> attender(a, segment, first_query, shared);
   // Ruling the walk out spares the one-tile kernel the registers of a running softmax.
-  const bool walks = kTiles > 1 && segment.parts == 1;
-  const int first = walks ? attender.first_chunk() : first_visible(segment.position, a.window) / kChunk;
-  const int parts = walks ? 1 : attender.end_chunk() - first;
+  const bool walks = kAhead || (kTiles > 1 && segment.parts == 1 && a.round == 0);
+  const int first =
+      walks ? attender.first_chunk() : first_visible(segment.position, a.window) / kChunk + a.round * a.round_chunks;
+  const int parts = walks ? 1 : min(attender.end_chunk() - first, a.round_chunks);
   for (int part = blockIdx.x; part < parts; part += gridDim.x) {
     attender.run(first + part, walks ? attender.end_chunk() : first + part + 1, part);
   }
 }
 
-template <int kTiles>
+template <int kTiles, bool kAhead = false>
 void launch_as(const Stream& stream, const AttentionArgs& args, const SegmentList& list, int tiles, int parts) {
-  const AttendArgs attend{args, list.segments, ceil_div(tiles, kTiles)};
-  const dim3 grid(parts, args.kv_heads, list.count * attend.blocks_per_segment);
-  const auto kernel =
-      for_page(args.kv_type, args.head_size, []<class Page>(Tag<Page>) { return &attend_kernel<kTiles, Page>; });
-  stream.launch(kernel, grid, 32 * kChunkPages, attend);
+  const auto kernel = for_page(args.kv_type, args.head_size,
+                               []<class Page>(Tag<Page>) { return &attend_kernel<kTiles, Page, kAhead>; });
+  const int blocks_per_segment = ceil_div(tiles, kTiles),
+            most_segments = std::max(kMaxGridHeight / blocks_per_segment, 1);
+  for (int first = 0; first < list.count; first += most_segments) {
+    const dim3 grid(parts, args.kv_heads, std::min(list.count - first, most_segments) * blocks_per_segment);
+    stream.launch(kernel, grid, kAttendThreads, AttendArgs{args, list.segments + first, blocks_per_segment},
+                  kAhead ? StagedLoads::kBytes : 0);
+  }
+}
+
+// A bound on the chunks that one segment sees.
+int visible_chunks(const AttentionArgs& args, const SegmentList& list) {
+  return std::min(list.most_chunks, args.window / kChunk + list.most_rows / kChunk + 3);
 }
 
 }  // namespace
 
-void launch_attend(const Stream& stream, const AttentionArgs& args, const SegmentList& list, int multiprocessors) {
-  const int tiles = ceil_div(list.most_rows * (args.heads / args.kv_heads), 16);
-  const int window_parts = args.window / kChunk + list.most_rows / kChunk + 3;
-  // Beside one long sequence, most blocks of the short ones would be empty. So past this, a block takes several parts.
-  const int enough_parts = ceil_div(16 * multiprocessors, list.count * args.kv_heads);
-  const int parts = std::min({list.most_parts, window_parts, enough_parts});
-  // Four tiles share each page that they read, which pays once single tiles would overfill the chip.
-  if (!list.walks && (tiles < 4 || tiles * parts * args.kv_heads * list.count <= 2 * multiprocessors)) {
+int count_rounds(const AttentionArgs& args, const SegmentList& list) {
+  if (list.count == 0) return 0;
+  return list.walks ? 1 : ceil_div(visible_chunks(args, list), args.round_chunks);
+}
+
+void launch_attend(const Stream& stream, const AttentionArgs& args, const SegmentList& list, const Card& card) {
+  constexpr int kManyTiles = kBlockQueries / 16;
+  const int tiles = ceil_div(list.most_rows * (args.heads / args.kv_heads), 16), chip = card.multiprocessors;
+  if (list.walks && card.switches.kv_prefetch) return launch_as<kManyTiles, true>(stream, args, list, tiles, 1);
+  if (list.walks) return launch_as<kManyTiles>(stream, args, list, tiles, 1);
+  // Beside one long sequence, most blocks of the short ones would be empty. So past this, a block takes several parts,
+  // though the long one must still fill the chip alone.
+  const int enough_parts = ceil_div(std::max(16 * chip / list.count, chip), args.kv_heads);
+  const int parts =
+      std::min({visible_chunks(args, list) - args.round * args.round_chunks, args.round_chunks, enough_parts});
+  // Four tiles share each page that they read, which pays once their blocks fill the chip.
+  if (tiles < kManyTiles || ceil_div(tiles, kManyTiles) * parts * args.kv_heads * list.count < chip) {
     return launch_as<1>(stream, args, list, tiles, parts);
   }
-  launch_as<4>(stream, args, list, tiles, parts);
+  launch_as<kManyTiles>(stream, args, list, tiles, parts);
 }
 
 }  // namespace rekindle::cuda

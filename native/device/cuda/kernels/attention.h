@@ -1,11 +1,15 @@
 // Paged attention in three kernels: rotate and store, attend to chunks of keys, merge the chunks.
 #pragma once
+#include "device/cuda/card.h"
 #include "device/cuda/kernels/pages.h"
 #include "device/cuda/kernels/step.h"
 #include "device/cuda/kernels/tiles.h"
 #include "device/cuda/runtime.h"
 
 namespace rekindle::cuda {
+
+// The queries that one block of a prompt takes.
+inline constexpr int kBlockQueries = 64;
 
 // The softmax of one query over some chunks, not yet divided by its weight.
 template <int kHead>
@@ -40,10 +44,16 @@ struct AttentionArgs {
   bool whole_segments;
   bool gated;
   KvType kv_type;
+  int round_chunks;  // of a split segment, in one round
+  int round = 0;
 };
 
 void launch_rotate_store(const Stream& stream, const AttentionArgs& args, int rows);
-void launch_attend(const Stream& stream, const AttentionArgs& args, const SegmentList& list, int multiprocessors);
+// How many rounds of `launch_attend` the list needs.
+int count_rounds(const AttentionArgs& args, const SegmentList& list);
+void launch_attend(const Stream& stream, const AttentionArgs& args, const SegmentList& list, const Card& card);
+// Between two rounds: merges the first one's partial results into the part that is carried over.
+void launch_carry(const Stream& stream, const AttentionArgs& args, int rows);
 void launch_merge(const Stream& stream, const AttentionArgs& args, int rows);
 
 struct CopyPageArgs {

@@ -63,20 +63,31 @@ DEVICE_INLINE uint32_t multiply_halves(uint32_t a, uint32_t b) {
 }
 
 // For weights only: they are read once and never written, so they need not push activations out of L1.
+// It is not `ld.global.nc`, which the compiler would move behind the wait for the previous kernel.
 DEVICE_INLINE uint4 load_streaming(const uint4* address) {
   uint4 v;
-  asm volatile("ld.global.nc.L1::no_allocate.v4.u32 {%0,%1,%2,%3}, [%4];"
+  asm volatile("ld.global.L1::no_allocate.v4.u32 {%0,%1,%2,%3}, [%4];"
                : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w)
                : "l"(address));
   return v;
 }
 
 // Global to shared memory, in the background. Other threads see the bytes after the wait and a barrier.
-DEVICE_INLINE void copy_async(uint4* to, const uint4* from) {
+template <class T>
+DEVICE_INLINE void copy_async(T* to, const T* from) {
   const auto shared = static_cast<uint32_t>(__cvta_generic_to_shared(to));
-  asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared), "l"(from) : "memory");
+  if constexpr (sizeof(T) == 16) {
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared), "l"(from) : "memory");
+  } else {
+    asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(shared), "l"(from), "n"(sizeof(T)) : "memory");
+  }
 }
 DEVICE_INLINE void wait_for_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
+
+DEVICE_INLINE uint4* dynamic_shared_memory() {
+  extern __shared__ uint4 memory[];
+  return memory;
+}
 
 // Overlapped launches. Every thread calls both, and touches nothing but weights before the wait. Even one with no
 // work must wait: a kernel that ended early would let the next one overtake the one before.

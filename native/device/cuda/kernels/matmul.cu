@@ -18,17 +18,23 @@ DEVICE_INLINE int token_of(int element) {
   return element / 4 * 8 + static_cast<int>(threadIdx.x % 4) * 2 + element % 2;
 }
 
-DEVICE_INLINE void store(const MatmulArgs& a, const MatmulPart& part, int row, int token, float value, int expert = 0) {
-  if (token >= a.tokens || row >= part.rows) return;
-  if (part.bias) value += part.bias[expert * part.rows + row];
-  part.output[static_cast<size_t>(token) * a.output_stride + row] = value;
+// Dense blocks that follow each other share their weights. With experts they share their inputs, since those of all
+// experts together do not fit in the L2 cache, and the weights of one expert do.
+DEVICE_INLINE int token_block(const MatmulArgs& a) { return a.slot_tiles ? blockIdx.y : blockIdx.x; }
+DEVICE_INLINE int row_block(const MatmulArgs& a) { return a.slot_tiles ? blockIdx.x : blockIdx.y; }
+
+// The expert of this block's tokens, and how many there are.
+template <int kTokens>
+DEVICE_INLINE SlotTile find_tokens(const MatmulArgs& a) {
+  if (a.waits_first) wait_for_previous_kernel();
+  return a.slot_tiles ? a.slot_tiles[blockIdx.y] : SlotTile{0, a.tokens - static_cast<int>(blockIdx.x) * kTokens};
 }
 
 // The part that this block works on, and its first row there.
 template <int kRows>
 DEVICE_INLINE const MatmulPart& find_part(const MatmulArgs& a, int& row) {
   int index = 0;
-  row = static_cast<int>(blockIdx.y) * kRows;
+  row = row_block(a) * kRows;
 #pragma unroll
   for (int i = 0; i + 1 < kMaxProjections; i++) {
     if (index == i && row >= a.parts[i].rows) row -= ceil_div(a.parts[i].rows, kRows) * kRows, index++;
@@ -36,18 +42,30 @@ DEVICE_INLINE const MatmulPart& find_part(const MatmulArgs& a, int& row) {
   return a.parts[index];
 }
 
+// Stores the result that this lane holds as `element`, of a share that starts at `first_row`.
+template <int kTokens>
+DEVICE_INLINE void store(const MatmulArgs& a, const MatmulPart& part, SlotTile slots, int first_row, int element,
+                         float value) {
+  const int row = first_row + row_of(element);
+  if (token_of(element) >= slots.filled || row >= part.rows) return;
+  if (part.bias) value += part.bias[slots.expert * part.rows + row];
+  part.output[static_cast<size_t>(token_block(a) * kTokens + token_of(element)) * a.output_stride + row] = value;
+}
+
 // For few tokens. A block's 8 warps take one group each of the same 16 rows, which fills the chip.
 // A row of fewer tiles, as an expert's may be, has a warp for each: empty groups add nothing, and more blocks fit.
 template <int kTokenTiles>
 struct Narrow {
-  static constexpr int kRows = kTileRows, kTokens = kTileTokens * kTokenTiles, kResident = 2;
+  static constexpr int kRows = kTileRows, kTokens = kTileTokens * kTokenTiles;
+  // 32 tokens would spill within the 128 registers that two resident blocks leave.
+  static constexpr int kResident = kTokenTiles > 2 ? 1 : 2;
   static int warps(int row_tiles) { return std::min(row_tiles, kGroups); }
 
   template <class Tile>
   static DEVICE_INLINE void sum_group(const MatmulArgs& a, const Tile* tiles, int filled,
                                       float (&sums)[4 * kTokenTiles][32]) {
     using Input = typename Tile::Input;
-    const int lane = threadIdx.x % 32, warp = threadIdx.x / 32, token = blockIdx.x * kTokens;
+    const int lane = threadIdx.x % 32, warp = threadIdx.x / 32, token = token_block(a) * kTokens;
     const int spread = max(a.row_tiles, kGroups), begin = group_start(warp, spread),
               end = group_start(warp + 1, spread);
     constexpr bool kLoadsAhead = Weights<Tile>::kRoomForTwo;
@@ -56,16 +74,18 @@ struct Narrow {
     wait_for_previous_kernel();
 
     float group[kTokenTiles][4] = {};
+    // Pointers that move take fewer registers and instructions than an index does.
+    const Input* input = static_cast<const Input*>(a.input) + token / 8 * a.row_tiles + begin;
+    const Tile* tile = tiles + begin + 1;
 #pragma unroll 1
-    for (int b = begin; b < end; b++) {
+    for (int left = end - begin; left > 0; left--, input++, tile++) {
       const Weights<Tile> current = next;
-      if (kLoadsAhead && b + 1 < end) next.load(tiles[b + 1], lane);
+      if (kLoadsAhead && left > 1) next.load(*tile, lane);
 #pragma unroll
       for (int n = 0; n < kTokenTiles; n++) {
-        const Input& input = static_cast<const Input*>(a.input)[(token / 8 + n) * a.row_tiles + b];
-        current.accumulate(group[n], Inputs<Input>(input, lane, 8 * n + lane / 4 < filled), lane);
+        current.accumulate(group[n], Inputs<Input>(input[n * a.row_tiles], lane, 8 * n + lane / 4 < filled), lane);
       }
-      if (!kLoadsAhead && b + 1 < end) next.load(tiles[b + 1], lane);
+      if (!kLoadsAhead && left > 1) next.load(*tile, lane);
     }
 #pragma unroll
     for (int i = 0; i < 4 * kTokenTiles; i++) sums[i][lane] = group[i / 4][i % 4];
@@ -76,12 +96,8 @@ struct Narrow {
     __shared__ float groups[kGroups][4 * kTokenTiles][32];
     int row;
     const MatmulPart& part = find_part<kRows>(a, row);
-    SlotTile slots{0, a.tokens - static_cast<int>(blockIdx.x) * kTokens};
-    if (a.slot_tiles) {
-      wait_for_previous_kernel();
-      slots = a.slot_tiles[blockIdx.x];
-      if (slots.filled == 0) return;
-    }
+    const SlotTile slots = find_tokens<kTokens>(a);
+    if (slots.filled == 0) return;
     const size_t first = static_cast<size_t>((slots.expert * part.rows + row) / kTileRows) * a.row_tiles;
     visit_tile(Tag<Input>{}, part.type, [&]<class Tile>(Tag<Tile>) {
       sum_group(a, static_cast<const Tile*>(part.tiles) + first, slots.filled, groups[threadIdx.x / 32]);
@@ -94,8 +110,7 @@ struct Narrow {
       float total = 0;
 #pragma unroll
       for (int g = 0; g < kGroups; g++) total += g < warps ? groups[g][element][at % 32] : 0;
-      if (token_of(element) >= slots.filled) continue;
-      store(a, part, row + row_of(element), blockIdx.x * kTokens + token_of(element), total, slots.expert);
+      store<kTokens>(a, part, slots, row, element, total);
     }
   }
 };
@@ -112,7 +127,7 @@ struct Wide {
     constexpr int kVectors = sizeof(Input) / sizeof(uint4);
     const int lane = threadIdx.x % 32, warp = threadIdx.x / 32;
     const auto stage = [&](int b) {
-      const Input* from = static_cast<const Input*>(a.input) + (blockIdx.x * kTokenTiles + warp) * a.row_tiles + b;
+      const Input* from = static_cast<const Input*>(a.input) + (token_block(a) * kTokenTiles + warp) * a.row_tiles + b;
 #pragma unroll
       for (int i = 0; i < kVectors; i += 32) {
         if (i + lane >= kVectors) continue;
@@ -149,14 +164,17 @@ struct Wide {
     int row;
     const MatmulPart& part = find_part<kRows>(a, row);
     row += static_cast<int>(threadIdx.x / 32) * kTileRows;
+    const SlotTile slots = find_tokens<kTokens>(a);
+    if (slots.filled == 0) return;
     // A warp past the last row is still needed for staging. It repeats the last tiles and stores nothing.
-    const size_t first = static_cast<size_t>(min(row, part.rows - 1) / kTileRows) * a.row_tiles;
+    const size_t first =
+        static_cast<size_t>((slots.expert * part.rows + min(row, part.rows - 1)) / kTileRows) * a.row_tiles;
     float total[kTokenTiles][4] = {};
     visit_tile(Tag<Input>{}, part.type,
                [&]<class Tile>(Tag<Tile>) { sum_row(a, static_cast<const Tile*>(part.tiles) + first, staged, total); });
 #pragma unroll
     for (int i = 0; i < 4 * kTokenTiles; i++) {
-      store(a, part, row + row_of(i), blockIdx.x * kTokens + token_of(i), total[i / 4][i % 4]);
+      store<kTokens>(a, part, slots, row, i, total[i / 4][i % 4]);
     }
   }
 };
@@ -172,22 +190,27 @@ template <class Shape, class Input>
 void launch_as(const Stream& stream, const MatmulArgs& args) {
   int row_blocks = 0;
   for (const MatmulPart& part : args.parts) row_blocks += ceil_div(part.rows, Shape::kRows);
-  const dim3 grid(ceil_div(args.tokens, Shape::kTokens), row_blocks);
+  const int token_blocks = ceil_div(args.tokens, Shape::kTokens);
+  const dim3 grid = args.slot_tiles != nullptr ? dim3(row_blocks, token_blocks) : dim3(token_blocks, row_blocks);
   stream.launch(matmul_kernel<Shape, Input>, grid, 32 * Shape::warps(args.row_tiles), args);
 }
 
 }  // namespace
 
 template <class Input>
-void launch_matmul(const Stream& stream, const MatmulArgs& args) {
-  const int tokens = args.slot_tiles != nullptr ? args.slots_per_tile : args.tokens;
+void launch_matmul(const Stream& stream, MatmulArgs args, const CudaSwitches& switches) {
+  const bool has_experts = args.slot_tiles != nullptr;
+  // Which expert's weights to fetch is a result of the previous kernel.
+  args.waits_first = has_experts || !switches.weight_prefetch;
+  const int tokens = has_experts ? args.slots_per_tile : args.tokens;
   if (tokens <= Narrow<1>::kTokens) return launch_as<Narrow<1>, Input>(stream, args);
-  if (tokens <= Wide::kTokens) return launch_as<Narrow<2>, Input>(stream, args);
-  launch_as<Wide, Input>(stream, args);
+  if (tokens <= Narrow<2>::kTokens) return launch_as<Narrow<2>, Input>(stream, args);
+  if (has_experts || tokens > Wide::kTokens) return launch_as<Wide, Input>(stream, args);
+  switches.matmul_32 ? launch_as<Narrow<4>, Input>(stream, args) : launch_as<Narrow<2>, Input>(stream, args);
 }
 
-template void launch_matmul<CoarseInput>(const Stream&, const MatmulArgs&);
-template void launch_matmul<FineInput>(const Stream&, const MatmulArgs&);
-template void launch_matmul<HalfInput>(const Stream&, const MatmulArgs&);
+template void launch_matmul<CoarseInput>(const Stream&, MatmulArgs, const CudaSwitches&);
+template void launch_matmul<FineInput>(const Stream&, MatmulArgs, const CudaSwitches&);
+template void launch_matmul<HalfInput>(const Stream&, MatmulArgs, const CudaSwitches&);
 
 }  // namespace rekindle::cuda

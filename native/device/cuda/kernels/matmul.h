@@ -2,6 +2,7 @@
 #pragma once
 #include "device/cuda/kernels/tiles.h"
 #include "device/cuda/runtime.h"
+#include "device/cuda/switches.h"
 #include "device/device.h"
 
 namespace rekindle::cuda {
@@ -22,7 +23,6 @@ struct alignas(8) SlotTile {
   int expert;
   int filled;
 };
-constexpr int slots_per_tile(int tokens) { return tokens <= kTileTokens ? kTileTokens : 2 * kTileTokens; }
 
 // Matrices that read the same form of one operand. Unused parts have no rows.
 struct MatmulArgs {
@@ -33,10 +33,11 @@ struct MatmulArgs {
   int output_stride;
   // With experts: `tokens` counts slots, and a part's tiles and bias hold its rows once for each expert.
   const SlotTile* slot_tiles = nullptr;
-  int slots_per_tile = 0;
+  int slots_per_tile = 0;    // 8, 16 or 64
+  bool waits_first = false;  // for the previous kernel, before it fetches any weights
 };
 
 template <class Input>
-void launch_matmul(const Stream& stream, const MatmulArgs& args);
+void launch_matmul(const Stream& stream, MatmulArgs args, const CudaSwitches& switches);
 
 }  // namespace rekindle::cuda

@@ -22,7 +22,51 @@ DEVICE_INLINE void merge_by(const Partial<kHead>*& partials, int& left, int colu
   }
 }
 
-// A thread for each value.
+template <int kHead>
+DEVICE_INLINE Partial<kHead>* partials_of(const AttentionArgs& a, const StepRow& row, int head) {
+  return static_cast<Partial<kHead>*>(a.partials) + row.first_part * a.heads + head * row.parts;
+}
+
+// The round in which the row's segment has its last chunk.
+DEVICE_INLINE int last_round(const AttentionArgs& a, const StepRow& row) {
+  if (row.parts <= a.round_chunks) return 0;
+  return ((row.segment_end - 1) / kChunk - first_visible(row.segment_position, a.window) / kChunk) / a.round_chunks;
+}
+
+// Merges what the earlier rounds carried over, then the results of this round.
+template <int kHead>
+DEVICE_INLINE void merge_round(const AttentionArgs& a, const StepRow& row, const Partial<kHead>* partials, int round,
+                               int column, Softmax& softmax, float& total) {
+  const Partial<kHead>* carried = partials + a.round_chunks;
+  int left = round > 0 ? 1 : 0;
+  merge_by<1>(carried, left, column, softmax, total);
+  const int newest = a.whole_segments ? row.segment_end - 1 : row.position;
+  const int chunks = newest / kChunk + 1 - first_visible(row.segment_position, a.window) / kChunk;
+  left = row.parts > 1 ? min(chunks - round * a.round_chunks, a.round_chunks) : 1;
+  merge_by<16>(partials, left, column, softmax, total);
+  merge_by<3>(partials, left, column, softmax, total);
+  merge_by<1>(partials, left, column, softmax, total);
+}
+
+// A thread for each value, as in the next kernel.
+template <int kHead>
+__global__ void __launch_bounds__(kBlock) carry_kernel(AttentionArgs a) {
+  let_next_kernel_start();
+  wait_for_previous_kernel();
+  const int at = blockIdx.x * kBlock + threadIdx.x, head = at / kHead, column = at % kHead;
+  const StepRow row = a.rows[blockIdx.y];
+  if (row.position < 0 || a.round >= last_round(a, row)) return;
+  Softmax softmax;
+  float total = 0;
+  if (head < a.heads) merge_round(a, row, partials_of<kHead>(a, row, head), a.round, column, softmax, total);
+  // All threads of a head have read the peak and the weight that one of them replaces.
+  __syncthreads();
+  if (head >= a.heads) return;
+  Partial<kHead>& carried = partials_of<kHead>(a, row, head)[a.round_chunks];
+  carried.sum[column] = total;
+  if (column == 0) carried.peak = softmax.peak, carried.weight = softmax.weight;
+}
+
 template <int kHead>
 __global__ void __launch_bounds__(kBlock) merge_kernel(AttentionArgs a) {
   __shared__ float4 merged[kBlock / 4];
@@ -32,13 +76,8 @@ __global__ void __launch_bounds__(kBlock) merge_kernel(AttentionArgs a) {
   const StepRow row = a.rows[token];
   float value = 0;
   if (row.position >= 0 && head < a.heads) {
-    const auto* partials = static_cast<const Partial<kHead>*>(a.partials) + row.first_part * a.heads + head * row.parts;
-    const int end = a.whole_segments ? row.parts : row.position / kChunk + 1;
-    int left = row.parts > 1 ? end - first_visible(row.segment_position, a.window) / kChunk : 1;
     Softmax softmax;
-    merge_by<16>(partials, left, at % kHead, softmax, value);
-    merge_by<3>(partials, left, at % kHead, softmax, value);
-    merge_by<1>(partials, left, at % kHead, softmax, value);
+    merge_round(a, row, partials_of<kHead>(a, row, head), last_round(a, row), at % kHead, softmax, value);
     if (a.sinks) softmax.merge(a.sinks[head] * std::numbers::log2e_v<float>, 1), value = softmax.blend(value, 0);
     value /= softmax.weight;
     if (a.gated) {
@@ -54,6 +93,11 @@ __global__ void __launch_bounds__(kBlock) merge_kernel(AttentionArgs a) {
 }
 
 }  // namespace
+
+void launch_carry(const Stream& stream, const AttentionArgs& args, int rows) {
+  const auto kernel = args.head_size == 64 ? carry_kernel<64> : carry_kernel<128>;
+  stream.launch(kernel, dim3(args.output.blocks, rows), kBlock, args);
+}
 
 void launch_merge(const Stream& stream, const AttentionArgs& args, int rows) {
   const auto kernel = args.head_size == 64 ? merge_kernel<64> : merge_kernel<128>;

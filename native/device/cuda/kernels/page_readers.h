@@ -3,7 +3,8 @@
 // A warp has the keys of one page, and an eighth of the value columns of all pages. Its key tile n holds slots
 // 8 (g / 2) + 2n + g % 2. That leaves lane t with the scores of slots 8t to 8t + 7, which are one vector of values.
 #pragma once
-#include "device/cuda/kernels/instructions.h"
+#include "device/cuda/kernels/codes.h"
+#include "device/cuda/kernels/page_loads.h"
 #include "device/cuda/kernels/pages.h"
 
 namespace rekindle::cuda {
@@ -31,19 +32,21 @@ class PageReader<HalfPage<kHead>> : Lane {
   static constexpr int kEarlyPages = kChunkPages / kColumnTiles;
   struct Shared {};
 
-  DEVICE_INLINE void load_keys(const HalfPage<kHead>& page) {
+  template <class Load>
+  DEVICE_INLINE void load_keys(const HalfPage<kHead>& page, Load load) {
 #pragma unroll
     for (int n = 0; n < 4; n++) {
       const auto* key = reinterpret_cast<const uint4*>(page.keys[g() / 2 * 8 + 2 * n + g() % 2]);
 #pragma unroll
-      for (int k = 0; k < kHead / 32; k++) keys_[n][k] = key[4 * k + t()];
+      for (int k = 0; k < kHead / 32; k++) keys_[n][k] = load(key[4 * k + t()]);
     }
   }
 
-  DEVICE_INLINE void load_values(const HalfPage<kHead>& page, int index) {
+  template <class Load>
+  DEVICE_INLINE void load_values(const HalfPage<kHead>& page, int index, Load& load) {
 #pragma unroll
     for (int n = 0; n < kColumnTiles; n++) {
-      values_[index][n] = reinterpret_cast<const uint4*>(page.values[8 * (kColumnTiles * warp() + n) + g()])[t()];
+      values_[index][n] = load(reinterpret_cast<const uint4*>(page.values[8 * (kColumnTiles * warp() + n) + g()])[t()]);
     }
   }
 
@@ -85,20 +88,27 @@ class PageReader<BytePage<kHead>> : Lane {
     uint4 value_scales[kChunkPages][Page::kBlocks][4];
   };
 
-  DEVICE_INLINE void load_keys(const Page& page) {
+  template <class Load>
+  DEVICE_INLINE void load_keys(const Page& page, Load load) {
 #pragma unroll
     for (int n = 0; n < 4; n++) {
 #pragma unroll
-      for (int k = 0; k < Page::kBlocks / 2; k++) keys_[n][k] = page.keys[n][k][lane()];
+      for (int k = 0; k < Page::kBlocks / 2; k++) keys_[n][k] = load(page.keys[n][k][lane()]);
     }
-    key_scales_ = page.key_scales[g()];
 #pragma unroll
     for (int i = 0; i < kScaleWords; i++) {
-      value_scales_[i] = reinterpret_cast<const uint32_t*>(page.value_scales)[32 * i + lane()];
+      unpack_words(key_scales_, 4 * i, load(reinterpret_cast<const uint4*>(&page.key_scales[g()])[i]));
+    }
+#pragma unroll
+    for (int i = 0; i < kScaleWords; i++) {
+      value_scales_[i] = load(reinterpret_cast<const uint32_t*>(page.value_scales)[32 * i + lane()]);
     }
   }
 
-  DEVICE_INLINE void load_values(const Page& page, int index) { values_[index] = page.values[warp()][lane()]; }
+  template <class Load>
+  DEVICE_INLINE void load_values(const Page& page, int index, Load& load) {
+    values_[index] = load(page.values[warp()][lane()]);
+  }
 
   // Any code is a number, so clearing the scales is enough.
   DEVICE_INLINE void post(Shared& shared, int chunk, int newest) const {
@@ -112,7 +122,7 @@ class PageReader<BytePage<kHead>> : Lane {
   DEVICE_INLINE void clear_unwritten(int /*chunk*/, int /*newest*/) {}
 
   DEVICE_INLINE uint4 key(int n, int k) const {
-    const uint32_t scale = __byte_perm(key_scales_.pairs[n][k / 2], 0, k % 2 ? 0x3232 : 0x1010);
+    const uint32_t scale = __byte_perm(key_scales_[n * kScaleWords + k / 2], 0, k % 2 ? 0x3232 : 0x1010);
     return expand(keys_[n][k / 2].runs[k % 2], {scale, scale, scale, scale});
   }
 
@@ -135,7 +145,7 @@ class PageReader<BytePage<kHead>> : Lane {
 
   CodeRuns<2> keys_[4][Page::kBlocks / 2];
   CodeRuns<kColumnTiles> values_[kChunkPages];
-  typename Page::KeyScales key_scales_;
+  uint32_t key_scales_[4 * kScaleWords];  // as in KeyScales
   uint32_t value_scales_[kScaleWords];
 };
 

@@ -54,26 +54,29 @@ __global__ void __launch_bounds__(kMaxExperts) choose_kernel(RoutingArgs a) {
 
 // One block. The order of an expert's slots is left to chance, since a row's bits do not depend on its place.
 __global__ void __launch_bounds__(kMaxExperts) group_kernel(RoutingArgs a) {
-  __shared__ int counts[kMaxExperts];
+  __shared__ int counts[kMaxExperts];  // of each expert's slots, and then of its tiles
   __shared__ int first_tiles[kMaxExperts];
   let_next_kernel_start();
   wait_for_previous_kernel();
   const int own = threadIdx.x, threads = blockDim.x, choices = a.row_count * a.routing.used;
-  const int size = slots_per_tile(a.row_count);
+  const int size = a.slots_per_tile, tile_count = slot_tile_count(a.routing, a.row_count, size);
   counts[own] = 0;
   __syncthreads();
   for (int i = own; i < choices; i += threads) {
     if (a.experts[i] >= 0) a.slots[i] = atomicAdd(&counts[a.experts[i]], 1);
   }
   __syncthreads();
+  const int filled = counts[own];
+  counts[own] = ceil_div(filled, size);
+  __syncthreads();
   int first = 0, taken = 0;
   for (int e = 0; e < threads; e++) {
     if (e == own) first = taken;
-    taken += size == kTileTokens ? ceil_div(counts[e], kTileTokens) : ceil_div(counts[e], 2 * kTileTokens);
+    taken += counts[e];
   }
   first_tiles[own] = first;
-  for (int left = counts[own]; left > 0; left -= size) a.tiles[first++] = {own, min(left, size)};
-  for (int tile = taken + own; tile < slot_tile_count(a.routing, a.row_count); tile += threads) a.tiles[tile] = {0, 0};
+  for (int left = filled; left > 0; left -= size) a.tiles[first++] = {own, min(left, size)};
+  for (int tile = taken + own; tile < tile_count; tile += threads) a.tiles[tile] = {0, 0};
   __syncthreads();
   for (int i = own; i < choices; i += threads) {
     if (a.experts[i] >= 0) a.slots[i] += first_tiles[a.experts[i]] * size;
@@ -121,7 +124,7 @@ __global__ void __launch_bounds__(kScatterThreads) scatter_kernel(RoutingArgs a)
 __global__ void __launch_bounds__(kMaxExperts) route_one_kernel(RoutingArgs a) {
   let_next_kernel_start();
   wait_for_previous_kernel();
-  const int place = blockIdx.x, slot = place * slots_per_tile(1);
+  const int place = blockIdx.x, slot = place * a.slots_per_tile;
   copy_row(a, 0, slot);
   const Choice choice = choose(a, 0);
   if (choice.place != place) return;

@@ -15,13 +15,20 @@ struct RoutingArgs {
   const StepRow* rows;
   Routing routing;
   int row_count;
+  int slots_per_tile;
   OperandView from;
   OperandView to;
 };
 
+// The prompt kernel takes over once its tiles would be over a third full. It reads the inputs an eighth as often.
+constexpr int slots_per_tile(const Routing& routing, int rows, const CudaSwitches& switches) {
+  if (rows <= kTileTokens) return kTileTokens;
+  return switches.wide_experts && rows * routing.used >= 24 * routing.experts ? kOperandTokens : 2 * kTileTokens;
+}
+
 // At worst, every expert leaves one tile partly filled.
-constexpr int slot_tile_count(const Routing& routing, int rows) {
-  const int choices = rows * routing.used, most = choices / slots_per_tile(rows) + routing.experts;
+constexpr int slot_tile_count(const Routing& routing, int rows, int slots_per_tile) {
+  const int choices = rows * routing.used, most = choices / slots_per_tile + routing.experts;
   return choices < most ? choices : most;
 }
 

@@ -94,8 +94,8 @@ __global__ void __launch_bounds__(kMaxNormThreads) norm_kernel(NormArgs a) {
 __global__ void __launch_bounds__(kSwigluThreads) swiglu_kernel(SwigluArgs a) {
   let_next_kernel_start();
   wait_for_previous_kernel();
-  const int at = 8 * (blockIdx.x * kSwigluThreads + threadIdx.x);
-  const int token = a.picked_rows ? a.picked_rows[blockIdx.y] : static_cast<int>(blockIdx.y);
+  const int at = 8 * (blockIdx.y * kSwigluThreads + threadIdx.x);
+  const int token = a.picked_rows ? a.picked_rows[blockIdx.x] : static_cast<int>(blockIdx.x);
   if (token < 0 || at / kBlock >= a.output.blocks) return;
   const float* row = a.gate_up + static_cast<size_t>(token) * 2 * a.width;
   float gate[8], up[8];
@@ -136,8 +136,9 @@ void launch_norm(const Stream& stream, const NormArgs& args, int rows) {
   stream.launch(kernel, dim3(rows), std::min(32 * args.output.blocks, kMaxNormThreads), args);
 }
 
+// With experts there can be more rows than a grid is high.
 void launch_swiglu(const Stream& stream, const SwigluArgs& args, int rows) {
-  stream.launch(swiglu_kernel, dim3(ceil_div(32 * args.output.blocks, kSwigluThreads), rows), kSwigluThreads, args);
+  stream.launch(swiglu_kernel, dim3(rows, ceil_div(32 * args.output.blocks, kSwigluThreads)), kSwigluThreads, args);
 }
 
 void launch_cap_logits(const Stream& stream, const CapLogitsArgs& args) {

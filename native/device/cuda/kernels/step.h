@@ -12,8 +12,9 @@ inline constexpr int kChunk = kChunkPages * kPageTokens;
 inline constexpr int kZeroPage = 0;
 static_assert(kNoPage + 1 == kZeroPage);
 
-// Attention leaves `parts` partial results for each row and head. With more than one, each is for one chunk and comes
-// from a block of its own. With one, a block walks all chunks.
+// Attention leaves `parts` partial results for each row and head. With one, a block walks all chunks. With more, the
+// segment is split: each part is for one chunk, and comes from a block of its own. Chunks that do not fit in the parts
+// are taken in rounds, and then the last part carries the running softmax of the earlier rounds.
 struct alignas(16) StepSegment {
   int first_row;
   int rows;  // 0 in a segment that only pads the step
@@ -28,6 +29,7 @@ struct alignas(16) StepRow {
   int position;  // negative in a row that only pads the step
   int table;
   int segment_position;
+  int segment_end;
   int first_part;
   int parts;
 };
@@ -37,9 +39,12 @@ struct SegmentList {
   const StepSegment* segments;
   int count;
   int most_rows;
-  int most_parts;
+  int most_chunks;
   bool walks;  // whether one part may span several chunks
 };
+
+// Segments of unlike sizes get launches of their own, or most blocks of a grid would be empty.
+enum SegmentKind : uint8_t { kShortSplit, kLongSplit, kWalking, kSegmentKinds };
 
 struct StepView {
   const StepRow* rows;
@@ -48,8 +53,8 @@ struct StepView {
   int row_count;
   int scored_count;
   int page_groups;
-  SegmentList short_segments;
-  SegmentList long_segments;
+  int round_chunks;  // of a split segment, in one round
+  SegmentList lists[kSegmentKinds];
 };
 
 }  // namespace rekindle::cuda

@@ -2,6 +2,7 @@
 #include <array>
 #include <cstdio>
 
+#include "device/cuda/open.h"
 #include "engine/digest.h"
 #include "test/cuda/emulated/changed_card.h"
 #include "test/harness.h"
@@ -11,8 +12,9 @@ namespace rekindle::test {
 namespace {
 
 // Each step gives the rows of two sequences. The last rows of each, up to 32, are scored.
-uint64_t digest_of_steps(const ModelSpec& spec, KvType kv_type, const std::vector<std::array<int, 2>>& steps) {
-  const auto device = open_test_device();
+uint64_t digest_of_steps(const CudaSwitches& switches, const ModelSpec& spec, KvType kv_type,
+                         const std::vector<std::array<int, 2>>& steps) {
+  const auto device = open_cuda_device({.switches = switches});
   const LoadedModel model = load_model(*device, spec, {.kv_bytes = size_t{8} << 20, .kv_type = kv_type});
   std::array<std::vector<PageId>, 2> tables;
   for (PageId page = 0; page < 2 * pages_for(spec.trained_context); page++) tables[page % 2].push_back(page);
@@ -43,14 +45,26 @@ void check_digest(uint64_t actual, uint64_t expected) {
   if (actual != expected) throw std::runtime_error(std::string("the digest is now ") + text.data());
 }
 
-void check_attention_on(int multiprocessors) {
+void check_attention_on(int multiprocessors, const CudaSwitches& switches = CudaOptions().switches) {
   const ChangedCard card;
   card->multiprocessors = multiprocessors;
   const std::vector<std::array<int, 2>> steps{{470, 0}, {100, 3}, {200, 70}, {32, 32}, {16, 1}, {1, 0}, {50, 0}};
   const ModelSpec gated = random_model({2, 64, 64, 4, 1, 64, 32, 1024, 300, false, true, false, 2, true, true}, "Q8_0");
   const ModelSpec plain = random_model({1, 64, 64, 2, 2, 128, 32, 1024}, "Q8_0");
-  check_digest(digest_of_steps(gated, KvType::kF16, steps), 0x14a9cf53223c963c);
-  check_digest(digest_of_steps(plain, KvType::kQ8_0, steps), 0xe6f09e4da2d5ee6e);
+  check_digest(digest_of_steps(switches, gated, KvType::kF16, steps), 0x14a9cf53223c963c);
+  check_digest(digest_of_steps(switches, plain, KvType::kQ8_0, steps), 0xe6f09e4da2d5ee6e);
+}
+
+void check_products(const CudaSwitches& switches = CudaOptions().switches) {
+  const std::vector<std::array<int, 2>> steps{{70, 0}, {20, 20}, {9, 0}, {1, 0}};
+  const auto digest = [&](const ModelShape& shape, const char* weights) {
+    return digest_of_steps(switches, random_model(shape, weights), KvType::kF16, steps);
+  };
+  const Routing routing{4, 2, false, {1, 1.7F}};
+  check_digest(digest({1, 256, 256, 4, 1, 64, 32, 128}, "Q4_K_M"), 0xcaf58acdadb8ae66);
+  check_digest(digest({1, 64, 64, 1, 1, 64, 32, 128, 0, true}, "BF16"), 0x8f22a106d043e2dc);
+  check_digest(digest({1, 64, 32, 1, 1, 64, 32, 128, 0, true, false, false, 2, false, true, routing}, "MXFP4_MOE"),
+               0x83054b1768c893c8);
 }
 
 }  // namespace
@@ -58,17 +72,11 @@ void check_attention_on(int multiprocessors) {
 TEST(cuda_attention_keeps_its_released_bits_on_2_multiprocessors) { check_attention_on(2); }
 TEST(cuda_attention_keeps_its_released_bits_on_48_multiprocessors) { check_attention_on(48); }
 TEST(cuda_attention_keeps_its_released_bits_on_132_multiprocessors) { check_attention_on(132); }
+TEST(cuda_products_and_experts_keep_their_released_bits) { check_products(); }
 
-TEST(cuda_products_and_experts_keep_their_released_bits) {
-  const std::vector<std::array<int, 2>> steps{{70, 0}, {20, 20}, {9, 0}, {1, 0}};
-  const auto digest = [&](const ModelShape& shape, const char* weights) {
-    return digest_of_steps(random_model(shape, weights), KvType::kF16, steps);
-  };
-  const Routing routing{4, 2, false, {1, 1.7F}};
-  check_digest(digest({1, 256, 256, 4, 1, 64, 32, 128}, "Q4_K_M"), 0xcaf58acdadb8ae66);
-  check_digest(digest({1, 64, 64, 1, 1, 64, 32, 128, 0, true}, "BF16"), 0x8f22a106d043e2dc);
-  check_digest(digest({1, 64, 32, 1, 1, 64, 32, 128, 0, true, false, false, 2, false, true, routing}, "MXFP4_MOE"),
-               0x83054b1768c893c8);
+TEST(cuda_switches_change_no_bit) {
+  check_attention_on(2, {});
+  check_products({});
 }
 
 }  // namespace rekindle::test

@@ -1,4 +1,6 @@
 // The back end on cards that are missing, old, full or broken, and what it asks of a good one.
+#include <cstdlib>
+
 #include "device/cuda/open.h"
 #include "device/op_cases.h"
 #include "device/open_device.h"
@@ -46,6 +48,28 @@ TEST(cuda_with_wrong_products_fails_the_check_at_start_up) {
   card->product_error = 100;
   const std::string error = error_of([] { open_device({.choice = "auto"}); });
   CHECK(error.starts_with("the check \"matmul ") && error.find("failed on cuda: ") != std::string::npos);
+}
+
+TEST(cuda_that_fails_its_check_only_with_overlap_goes_on_without) {
+  const ChangedCard card;
+  card->overlap_error = 100;
+  const OpenedDevice opened = open_device({.choice = "auto"});
+  CHECK(is_gpu(*opened.device) && opened.notes.size() == 1);
+  CHECK(opened.notes[0].starts_with("running more slowly") &&
+        opened.notes[0].find("the check \"matmul ") != std::string::npos);
+  for (const OpCase& op_case : op_cases(Coverage::kQuick)) {
+    if (op_case.name.starts_with("matmul Q8_0")) check_case(*opened.device, op_case);
+  }
+}
+
+TEST(cuda_switch_takes_only_0_or_1) {
+  const auto with = [](const char* value) {
+    setenv("REKINDLE_CUDA_KV_PREFETCH", value, 1);
+    const std::unique_ptr<const char, int (*)(const char*)> unset("REKINDLE_CUDA_KV_PREFETCH", unsetenv);
+    return CudaSwitches::from_environment();
+  };
+  CHECK(with("1").kv_prefetch && !with("0").kv_prefetch && with("0").overlap);
+  CHECK(error_of([&] { with("off"); }) == "REKINDLE_CUDA_KV_PREFETCH must be 0 or 1, not \"off\"");
 }
 
 TEST(cuda_check_at_start_up_replays_graphs_only_if_they_are_on) {

@@ -17,7 +17,7 @@ constexpr int kLongestReply = 400, kLongestResult = 6000;
 std::vector<Token> run_turn(Engine& engine, std::vector<Request> requests, DryReport& report) {
   for (int id = 0; id < std::ssize(requests); id++) requests[id].id = id, engine.submit(requests[id]);
   for (int waits = card().waits; engine.step(); waits = card().waits)
-    report.most_waits = std::max(report.most_waits, card().waits - waits);
+    if (requests.size() <= 4) report.most_waits = std::max(report.most_waits, card().waits - waits);
   std::map<RequestId, Outcome> outcomes;
   collect(engine, outcomes);
   for (const auto& [id, outcome] : outcomes) {

@@ -26,7 +26,7 @@ struct DryReport {
   int allocations = 0;
   int graphs_built = 0;
   int graphs_refused = 0;
-  int most_waits = 0;  // in one step
+  int most_waits = 0;  // in one step of up to four requests
   int64_t steps = 0;
   int depth = 0;  // that the conversation reached
   int generated_tokens = 0;

@@ -1,6 +1,7 @@
 #include "test/cuda/emulator/block.h"
 
 #include <algorithm>
+#include <cstring>
 #include <utility>
 
 #include "test/cuda/emulator/card.h"
@@ -121,14 +122,14 @@ int count_in_block(bool holds, int line) {
 void meet_previous_kernel() { running->pause(Block::State::kAtWait); }
 
 // A copy may land at any time up to the wait. So the target is spoiled at once, and filled at the last moment.
-void start_copy(uint4* to, const uint4* from) {
-  *to = {~0U, ~0U, ~0U, ~0U};
-  running->threads_[threadIdx.x]->copies.emplace_back(to, from);
+void start_copy(const Copy& copy) {
+  std::memset(copy.to, 0xff, copy.bytes);
+  running->threads_[threadIdx.x]->copies.push_back(copy);
 }
 
 void land_copies() {
   auto& copies = running->threads_[threadIdx.x]->copies;
-  for (const auto& [to, from] : copies) *to = *from;
+  for (const auto& [to, from, bytes] : copies) std::memcpy(to, from, bytes);
   copies.clear();
 }
 

@@ -28,6 +28,13 @@ struct LaneSlot {
 };
 using Collective = void (*)(LaneSlot (&lanes)[32]);
 
+// From global to shared memory.
+struct Copy {
+  void* to;
+  const void* from;
+  size_t bytes;
+};
+
 class Block {
  public:
   // Runs each thread up to its wait for the previous kernel.
@@ -42,7 +49,7 @@ class Block {
     State state = State::kDone;
     Collective collective = nullptr;
     int barrier_line = 0;
-    std::vector<std::pair<uint4*, const uint4*>> copies;
+    std::vector<Copy> copies;
   };
 
   static void thread_main();
@@ -58,7 +65,7 @@ class Block {
   friend void meet_block(int line);
   friend int count_in_block(bool holds, int line);
   friend void meet_previous_kernel();
-  friend void start_copy(uint4* to, const uint4* from);
+  friend void start_copy(const Copy& copy);
   friend void land_copies();
   friend void* shared_variable(const void* key, size_t bytes);
   friend void* dynamic_shared();
@@ -84,7 +91,7 @@ void meet_warp(Collective collective);
 void meet_block(int line);
 int count_in_block(bool holds, int line);
 void meet_previous_kernel();
-void start_copy(uint4* to, const uint4* from);
+void start_copy(const Copy& copy);
 void land_copies();
 bool is_overlapped();
 // Every block has shared memory of its own, which starts out as NaN.

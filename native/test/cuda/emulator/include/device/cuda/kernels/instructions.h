@@ -66,7 +66,11 @@ inline uint32_t multiply_halves(uint32_t a, uint32_t b) {
 }
 
 inline uint4 load_streaming(const uint4* address) { return *address; }
-inline void copy_async(uint4* to, const uint4* from) { emulator::start_copy(to, from); }
+template <class T>
+void copy_async(T* to, const T* from) {
+  static_assert(alignof(T) == sizeof(T) && (sizeof(T) == 4 || sizeof(T) == 8 || sizeof(T) == 16));
+  emulator::start_copy({to, from, sizeof(T)});
+}
 inline void wait_for_copies() { emulator::land_copies(); }
 inline uint4* dynamic_shared_memory() { return static_cast<uint4*>(emulator::dynamic_shared()); }
 inline void let_next_kernel_start() {}
