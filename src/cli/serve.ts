@@ -92,6 +92,11 @@ function addEngineFlags(command: Command): void {
     .option('--kv-disk <size>', 'the budget of saved KV; 0 for none (default: 8GiB or two contexts)', byteSizeOrZero)
     .addOption(choice('--kv-type <type>', 'q8_0 keeps nearly twice the tokens (default: f16)', ['f16', 'q8_0']))
     .option('--max-context <tokens>', "the longest sequence (default: the model's, cut to the budget)", integer(2))
+    .option(
+      '--chunk-tokens <count>',
+      'prompt tokens in one step (default: from the device and the model)',
+      integer(1, 8192),
+    )
     .option('--max-sessions <count>', 'named sessions kept pinned', integer(0), 64)
     .option('--warm-resume', 'reuse cached prefixes', true)
     .option('--no-warm-resume', 'prefill every request from scratch')

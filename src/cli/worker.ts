@@ -35,6 +35,7 @@ interface WorkerFlags {
   kv_disk?: number;
   kv_type: KvType;
   max_context?: number;
+  chunk_tokens?: number;
   max_waiting: number;
   speculate: boolean;
   draft_length?: number;
@@ -68,6 +69,7 @@ function settingsOf(flags: WorkerFlags): WorkerSettings {
     kvDiskBytes: flags.kv_disk,
     kvType: flags.kv_type,
     maxContext: flags.max_context,
+    chunkTokens: flags.chunk_tokens,
     maxSessions: flags.max_sessions,
     maxWaiting: flags.max_waiting,
     warmResume: flags.warm_resume,
@@ -130,6 +132,11 @@ export function workerCommand(): Command {
       byteSizeOrZero,
     )
     .option('--max_context <tokens>', "the longest sequence (default: the model's, cut to the budget)", integer(2))
+    .option(
+      '--chunk_tokens <count>',
+      'prompt tokens in one step (default: from the device and the model)',
+      integer(1, 8192),
+    )
     .option('--max_waiting <count>', 'requests that may wait before one is refused', integer(1), 256)
     .option('--speculate <boolean>', 'check guessed tokens along with each real one', boolean, true)
     .option('--draft_path <path>', 'a smaller model, or a DFlash draft (default: one beside a GGUF model)')

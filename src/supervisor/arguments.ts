@@ -22,6 +22,7 @@ export interface WorkerSettings {
   kvDir?: string;
   kvDisk?: number;
   maxContext?: number;
+  chunkTokens?: number;
   maxWaiting: number;
   embeddingModel?: string;
   speculate: boolean;
@@ -66,6 +67,7 @@ export function workerArguments(settings: WorkerSettings, socket: string): strin
     max_image_tokens: settings.maxImageTokens,
     max_image_pixels: settings.maxImagePixels,
     embedding_model: settings.embeddingModel,
+    chunk_tokens: settings.chunkTokens,
   };
   return Object.entries(named).flatMap(([name, value]) => {
     if (value === undefined) return [];

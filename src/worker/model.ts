@@ -59,13 +59,13 @@ export async function loadModel(settings: WorkerSettings, onEvents: (events: Eng
   const vision = openVision(settings.modelPath, checkpoint, settings, notes);
 
   const { device, threads, kvBytes, maxContext, maxSessions, warmResume, cudaGraph, speculate, draftLength } = settings;
-  const { kvType = 'f16' } = settings;
+  const { kvType = 'f16', chunkTokens } = settings;
   const options = { device, tokenCount, threads, kvBytes, kvType, maxContext, maxSessions, warmResume, cudaGraph };
   const disk = diskOptions(settings, checkpoint.spec, draft, vision?.tower);
   // The engine loads on its own thread while this one builds the tokenizer.
   const loading = loadAddon().loadEngine(
     checkpoint.spec,
-    { ...options, speculate, draftLength, draft, tower: vision?.tower, disk },
+    { ...options, chunkTokens, speculate, draftLength, draft, tower: vision?.tower, disk },
     onEvents,
   );
   const [engine, encoder] = await Promise.all([loading, buildEncoder(checkpoint, bosId)]);

@@ -33,6 +33,7 @@ export interface WorkerSettings extends DraftSettings, VisionOptions, ImageLimit
   kvDiskBytes?: number;
   kvType?: KvType;
   maxContext?: number;
+  chunkTokens?: number;
   maxSessions: number;
   maxWaiting: number;
   warmResume: boolean;

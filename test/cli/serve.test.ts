@@ -36,7 +36,7 @@ describe("the worker's arguments", () => {
       '--no-speculate --max-context 99 --kv-memory 2GiB --kv-type q8_0 --quantize q4_0 --threads 3 --device cpu --pos-embed-path p.bin ' +
       '--max-image-bytes 5 --data-path ./d/x.bin --no-cuda-graph --no-dflash-draft-argmax --dflash-n-draft 3 ' +
       '--dflash-block-length 4 --artifact-mode dflash --eos-id 200001 --bos-id 200000 --no-warm-resume ' +
-      '--max-sessions 2 --tokenizer-path t.json --num-runners 1';
+      '--max-sessions 2 --tokenizer-path t.json --num-runners 1 --chunk-tokens 96';
     const args = (await scripted(flags.split(' '))).workerArguments();
     expect(
       args
@@ -48,7 +48,7 @@ describe("the worker's arguments", () => {
         '--artifact_mode dflash --dflash_block_length 4 --dflash_n_draft 3 --dflash_draft_argmax=false ' +
         '--cuda_graph=false --data_path ./d/x.bin --max_image_bytes 5 --pos_embed_path p.bin --socket S --device cpu ' +
         '--threads 3 --quantize q4_0 --kv_memory 2147483648 --kv_type q8_0 --max_context 99 ' +
-        '--max_waiting 256 --speculate=false',
+        '--max_waiting 256 --speculate=false --chunk_tokens 96',
     );
   });
 });
