@@ -1,10 +1,10 @@
 /** Installs and builds whatever is missing or out of date. */
-import { existsSync } from 'node:fs';
+import { existsSync, readFileSync, rmSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { availableParallelism } from 'node:os';
 import { join } from 'node:path';
 import { planCuda } from './cuda-toolkit.mjs';
-import { filesUnder, isCheckout, localTool, root, run, say, unlessFresh } from './steps.mjs';
+import { filesUnder, isCheckout, isFresh, localTool, root, run, say, unlessFresh } from './steps.mjs';
 import { chooseBuilder, nodeGyp, nodePrefix } from './toolchain.mjs';
 
 export const jobs = process.env.CMAKE_BUILD_PARALLEL_LEVEL || String(availableParallelism());
@@ -46,15 +46,28 @@ export function buildTargets(folder, ...targets) {
   run('cmake', ['--build', folder, '--parallel', jobs, '--target', ...targets], { quiet: true });
 }
 
+/** CMake keeps the compiler that it first found for nvcc, whatever it is told later. */
+function forgetOtherHostCompiler(cmakeArgs) {
+  const cache = join(root, 'build/CMakeCache.txt');
+  if (!existsSync(cache)) return;
+  const hostIn = (text) => text.match(/CMAKE_CUDA_HOST_COMPILER(?::\w+)?=(.*)/)?.[1];
+  const wanted = hostIn(cmakeArgs.join('\n'));
+  if (wanted && wanted !== hostIn(readFileSync(cache, 'utf8'))) rmSync(join(root, 'build'), { recursive: true });
+}
+
 export function buildAddon(device = 'auto') {
-  const cuda = planCuda({ device });
   const files = filesUnder('native', 'CMakeLists.txt', 'binding.gyp').filter(
     (file) => !file.startsWith('native/test/'),
   );
-  unlessFresh({ product: 'build/Release/rekindle.node', files, settings: cuda.cmakeArgs }, () => {
+  const recipe = ({ cmakeArgs }) => ({ product: 'build/Release/rekindle.node', files, settings: cmakeArgs });
+  // Every start comes this way, and should not wait for nvcc.
+  if (isFresh(recipe(planCuda({ device, tryCompiler: false })))) return;
+  const cuda = planCuda({ device });
+  unlessFresh(recipe(cuda), () => {
     const builder = chooseBuilder({ withCuda: cuda.enabled });
     say(`building the engine ${cuda.note}; the first time takes a few minutes`);
     if (builder === 'gyp') return buildWithGyp(root);
+    forgetOtherHostCompiler(cuda.cmakeArgs);
     configureCMake('build', cuda.cmakeArgs);
     buildTargets('build', 'rekindle');
   });

@@ -1,6 +1,7 @@
 /** Decides whether the engine is built with CUDA, and for which card. */
 import { spawnSync } from 'node:child_process';
-import { accessSync, constants } from 'node:fs';
+import { accessSync, constants, mkdtempSync, rmSync } from 'node:fs';
+import { devNull, tmpdir } from 'node:os';
 import { delimiter, join } from 'node:path';
 
 const MIN_ARCHITECTURE = 80;
@@ -11,6 +12,11 @@ const MIN_DRIVER = 525;
 const FIRST_DRIVER = { 13: 580 };
 /** The first toolkit that knows each of the newer architectures. */
 const FIRST_TOOLKIT = { 100: '12.8', 103: '12.9', 110: '13.0', 120: '12.8', 121: '12.9' };
+/** A function that a newer glibc declares, and the first toolkit whose own declaration agrees with it. */
+const GLIBC_CLASHES = [
+  { name: 'rsqrt', glibc: '2.42', toolkit: '13.2' },
+  { name: 'cospi', glibc: '2.41', toolkit: '13.0' },
+];
 
 function output(program, args, env) {
   const result = spawnSync(program, args, { env, encoding: 'utf8', timeout: 30_000 });
@@ -94,6 +100,35 @@ function driverShortfall(toolkit, { driver }) {
   return `the NVIDIA driver ${driver} is too old for the CUDA toolkit ${toolkit.version}: ${remedy}`;
 }
 
+/** The compiler that nvcc is to use, without a launcher such as ccache or any flags. Undefined for nvcc's own choice. */
+function hostCompiler(env) {
+  const words = (env.CUDAHOSTCXX || env.CXX || '').split(/\s+/).filter(Boolean);
+  const firstFlag = words.findIndex((word) => word.startsWith('-'));
+  return words.slice(0, firstFlag < 0 ? undefined : firstFlag).at(-1);
+}
+
+/** Compiles an empty file, which takes about a second. CMake would answer a failure with pages of text. */
+function compilerShortfall(toolkit, architecture, env) {
+  const host = hostCompiler(env);
+  const args = [...(host ? ['-ccbin', host] : []), '-std=c++20', `-arch=sm_${architecture}`, '-x', 'cu', '-c', devNull];
+  const folder = mkdtempSync(join(tmpdir(), 'rekindle-nvcc-'));
+  const { status, stderr } = spawnSync(toolkit.nvcc, [...args, '-o', join(folder, 'empty.o')], {
+    env,
+    encoding: 'utf8',
+  });
+  rmSync(folder, { recursive: true });
+  if (status === 0) return undefined;
+  const refuses = `the CUDA toolkit ${toolkit.version} refuses`;
+  const newestGcc = stderr.match(/gcc versions later than (\d+)/)?.[1];
+  if (newestGcc) return `${refuses} a GCC above ${newestGcc}: install g++-${newestGcc}, and set CXX=g++-${newestGcc}`;
+  if (stderr.includes('unsupported clang version')) return `${refuses} this Clang: install g++, and set CXX=g++`;
+  const clash = GLIBC_CLASHES.find(({ name }) => stderr.includes(`that of previous function "${name}`));
+  if (clash) return `${refuses} glibc ${clash.glibc} and later: install the CUDA toolkit ${clash.toolkit} or later`;
+  const lines = stderr.trim().split('\n');
+  const cause = lines.find((line) => /error|fatal/.test(line)) ?? lines[0];
+  return `nvcc cannot compile an empty file (${cause}): install a newer CUDA toolkit, or name a GCC that it supports in CXX`;
+}
+
 /** REKINDLE_CUDA: unset to follow the machine, 0 for never, 1 for always, or architectures such as "80,90". */
 function parseWish(text = '') {
   if (text === '') return { mode: 'auto' };
@@ -104,13 +139,24 @@ function parseWish(text = '') {
   throw new Error(`REKINDLE_CUDA must be 0, 1 or architectures from 80 up, such as "80,90", not "${text}"`);
 }
 
+export function cudaArguments(toolkit, architectures, env = process.env) {
+  const host = hostCompiler(env);
+  return [
+    '-DREKINDLE_CUDA=ON',
+    `-DCMAKE_CUDA_COMPILER=${toolkit.nvcc}`,
+    `-DCMAKE_CUDA_ARCHITECTURES=${architectures.join(';')}`,
+    ...(host ? [`-DCMAKE_CUDA_HOST_COMPILER=${host}`] : []),
+  ];
+}
+
 const without = (reason) => ({ enabled: false, cmakeArgs: ['-DREKINDLE_CUDA=OFF'], note: `without CUDA: ${reason}` });
 
 /**
  * Throws with what to install when CUDA is asked for, or a usable GPU would sit idle, and it cannot be built.
+ * Without `tryCompiler` it is quick, and does not find out whether nvcc accepts the compiler and the C library.
  * @returns {{ enabled: boolean, cmakeArgs: string[], note: string }}
  */
-export function planCuda({ device = 'auto', env = process.env } = {}) {
+export function planCuda({ device = 'auto', env = process.env, tryCompiler = true } = {}) {
   const wish = parseWish(env.REKINDLE_CUDA);
   if (wish.mode === 'off') return without('REKINDLE_CUDA turns it off');
   const { cards, reason } = findUsableCards(env);
@@ -120,7 +166,10 @@ export function planCuda({ device = 'auto', env = process.env } = {}) {
   const installed = cards.length > 0 ? [...new Set(cards.map((card) => card.architecture))] : [MIN_ARCHITECTURE];
   const architectures = wish.architectures ?? installed;
   const toolkit = findToolkit(env);
-  const problem = shortfall(toolkit, architectures) ?? (cards[0] && driverShortfall(toolkit, cards[0]));
+  const problem =
+    shortfall(toolkit, architectures) ??
+    (cards[0] && driverShortfall(toolkit, cards[0])) ??
+    (tryCompiler ? compilerShortfall(toolkit, architectures[0], env) : undefined);
   if (problem && wish.mode === 'on') throw new Error(`REKINDLE_CUDA asks for CUDA, but ${problem}`);
   if (problem && device === 'cpu') return without(problem);
   if (problem)
@@ -129,11 +178,7 @@ export function planCuda({ device = 'auto', env = process.env } = {}) {
     );
   return {
     enabled: true,
-    cmakeArgs: [
-      '-DREKINDLE_CUDA=ON',
-      `-DCMAKE_CUDA_COMPILER=${toolkit.nvcc}`,
-      `-DCMAKE_CUDA_ARCHITECTURES=${architectures.join(';')}`,
-    ],
+    cmakeArgs: cudaArguments(toolkit, architectures, env),
     note: `with CUDA ${toolkit.version} for ${architectures.map((a) => `sm_${a}`).join(', ')}`,
   };
 }

@@ -37,13 +37,25 @@ export function filesUnder(...paths) {
   });
 }
 
-/** Runs `make` unless `product` was last made from these very files and settings. */
-export function unlessFresh({ product, files, settings = [] }, make) {
+function digestOf({ files, settings = [] }) {
   const hash = createHash('sha256').update(JSON.stringify(settings));
   for (const file of files) hash.update(file).update(readFileSync(join(root, file)));
-  const digest = hash.digest('hex');
-  const stamp = join(root, `${product}.stamp`);
-  if (existsSync(join(root, product)) && existsSync(stamp) && readFileSync(stamp, 'utf8') === digest) return;
+  return hash.digest('hex');
+}
+
+const stampOf = ({ product }) => join(root, `${product}.stamp`);
+
+/** Whether `product` was last made from these very files and settings. */
+export function isFresh(recipe) {
+  const stamp = stampOf(recipe);
+  return (
+    existsSync(join(root, recipe.product)) && existsSync(stamp) && readFileSync(stamp, 'utf8') === digestOf(recipe)
+  );
+}
+
+export function unlessFresh(recipe, make) {
+  if (isFresh(recipe)) return;
+  const [stamp, digest] = [stampOf(recipe), digestOf(recipe)];
   rmSync(stamp, { force: true });
   make();
   writeFileSync(stamp, digest);

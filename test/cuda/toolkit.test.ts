@@ -14,14 +14,20 @@ beforeEach(() => {
 });
 afterEach(() => folder.remove());
 
-function plan(cards: string[], toolkit?: typeof cuda130, { device = 'auto', ...variables } = {}) {
+function plan(
+  cards: string[],
+  toolkit?: typeof cuda130 & { refusal?: string },
+  { device = 'auto', ...variables } = {},
+) {
   const echo = (lines: string[]) => lines.map((line) => `echo '${line}'`).join('; ');
   const program = (name: string, body: string) => folder.file(name, `#!/bin/sh\n${body}\n`, 0o755);
   if (cards.length > 0) program('nvidia-smi', echo(cards.map((card, index) => `${index}, GPU-a${index}f, ${card}`)));
   if (toolkit) {
     const version = echo([`Cuda compilation tools, release ${toolkit.version}, V${toolkit.version}.88`]);
     const list = echo(toolkit.architectures.map((architecture) => `compute_${architecture}`));
-    program('nvcc', `if [ "$1" = --version ]; then ${version}; else ${list}; fi`);
+    const compile = toolkit.refusal ? `${echo([toolkit.refusal])} >&2; exit 1` : 'exit 0';
+    const cases = `--version) ${version};; --list-gpu-arch) ${list};; "-ccbin g++-12 "*) exit 0;; *) ${compile};;`;
+    program('nvcc', `case "$*" in ${cases} esac`);
   }
   // CUDA_HOME keeps the search away from a toolkit that this machine may have.
   return planCuda({ device, env: { PATH: folder.path, CUDA_HOME: folder.path, ...variables } });
@@ -69,6 +75,28 @@ test.each([
   expect(() => plan([card], toolkit)).toThrow(message);
   expect(plan([card], toolkit, { device: 'cpu' }).enabled).toBe(false);
 });
+
+const tooNewGcc = 'error: #error -- unsupported GNU version! gcc versions later than 12 are not supported!';
+const clash = (name: string) =>
+  `mathcalls.h(79): error: exception specification is incompatible with that of previous function "${name}"`;
+
+test.each([
+  [tooNewGcc, 'the CUDA toolkit 12.4 refuses a GCC above 12: install g++-12, and set CXX=g++-12'],
+  [clash('cospi'), 'refuses glibc 2.41 and later: install the CUDA toolkit 13.0 or later'],
+  [`${clash('cospi')} ${clash('rsqrt')}`, 'refuses glibc 2.42 and later: install the CUDA toolkit 13.2 or later'],
+  ['nvcc fatal : odd', 'nvcc cannot compile an empty file (nvcc fatal : odd): install a newer CUDA toolkit'],
+])('answers "%s" with one line', (refusal, line) => {
+  expect(() => plan([rtx4090], { ...cuda124, refusal })).toThrow(line);
+  expect(plan([rtx4090], { ...cuda124, refusal }, { device: 'cpu' }).note).toContain(line);
+});
+
+test.each([{ CXX: 'g++-12' }, { CXX: 'ccache g++-12 -I /opt' }, { CXX: 'g++-14', CUDAHOSTCXX: 'g++-12' }])(
+  'gives nvcc the compiler of %o',
+  (variables) => {
+    const { cmakeArgs } = plan([rtx4090], { ...cuda124, refusal: tooNewGcc }, variables);
+    expect(cmakeArgs).toContain('-DCMAKE_CUDA_HOST_COMPILER=g++-12');
+  },
+);
 
 test('REKINDLE_CUDA overrides the machine', () => {
   expect(() => plan([], undefined, { REKINDLE_CUDA: '1' })).toThrow(/asks for CUDA, but nvcc was not found/);
