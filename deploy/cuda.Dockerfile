@@ -15,7 +15,9 @@ RUN ONNXRUNTIME_NODE_INSTALL=skip npm install -g --prefix /opt/rekindle /tmp/rek
  && /opt/rekindle/bin/rekindle doctor --device cpu
 
 # The engine links the CUDA runtime statically, so it needs only the driver, which `--gpus` mounts.
-FROM nvidia/cuda:${CUDA_VERSION}-base-ubuntu24.04
+# NVIDIA's base image would also refuse every GeForce driver that is older than its toolkit.
+FROM ubuntu:24.04
+ENV NVIDIA_VISIBLE_DEVICES=all NVIDIA_DRIVER_CAPABILITIES=compute,utility
 RUN apt-get update && apt-get install -y --no-install-recommends tini && rm -rf /var/lib/apt/lists/* \
  && useradd --system rekindle && install -d -o rekindle /data
 COPY --from=node /usr/local/bin/node /usr/local/bin/node
