@@ -3,16 +3,17 @@
  * with none on the emulator. `--full` adds every architecture, the sanitizers and the planted faults.
  */
 import { execFile, execFileSync, spawnSync } from 'node:child_process';
-import { cpSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { cpSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
 import { parseArgs, promisify } from 'node:util';
+import { lostPrefetches, ptxFaults, spills } from '../test/cuda/compiled-code.mjs';
 import { plantedFaults } from '../test/cuda/planted-faults.mjs';
 import { compileTypeScript, configureCMake, installPackages, jobs } from './build.mjs';
-import { findToolkit, findUsableCards } from './cuda-toolkit.mjs';
-import { filesUnder, localTool, main, root, run, say } from './steps.mjs';
+import { cudaArguments, findToolkit, findUsableCards } from './cuda-toolkit.mjs';
+import { filesUnder, installed, localTool, main, root, run, say } from './steps.mjs';
 
 const FOLDER = '.cache/cuda';
-const ALL_ARCHITECTURES = [80, 86, 89, 90, 100, 120];
+const ALL_ARCHITECTURES = [80, 86, 89, 90, 100, 120, 121];
 /** With no card to go by: the lowest architecture that has every instruction that the kernels use. */
 const DEFAULT_ARCHITECTURE = 90;
 /** The CPU is only the oracle here, and its fast kernels would double the build time. */
@@ -22,9 +23,9 @@ const DEVICE_TESTS = ['device_', 'model_', 'cuda_', 'emulator_'];
 const CUDA_ONLY = /^(cuda|emulator)_/;
 const TINY_BENCH = '--device cuda --shape tiny --depths 32 --widths 1,8,16 --prefill 70 --steps 2';
 const TINY_GOALS = '--device cuda --goals tiny --steps 2';
+/** They have 48 and 132 multiprocessors. */
+const DESCRIBED_CARDS = ['dgx-spark', 'h100'];
 const REVERSED = { REKINDLE_EMULATOR_ORDER: 'reverse' };
-/** Prompts and steps of more than 8 tokens run the kernels that this matches, and only those may spill. */
-const MANY_TOKENS = /matmul_kernel.*(Wide|NarrowILi2E)|attend_kernelILi4E/;
 
 function build(folder, ...targets) {
   const args = ['--build', folder, '--parallel', jobs, '--target', ...targets];
@@ -49,7 +50,7 @@ async function runNative(tests, atOnce = Number(jobs)) {
   const work = async () => {
     for (let test = queue.shift(); test; test = queue.shift()) {
       const { program, device, name, env } = test;
-      const label = `${device}${env === REVERSED ? ', reversed' : ''}`;
+      const label = [device, ...Object.values(env)].join(', ');
       try {
         const options = { env: { ...process.env, ...env }, maxBuffer: 2 ** 28 };
         const { stdout } = await promisify(execFile)(program, ['--device', device, name], options);
@@ -64,41 +65,59 @@ async function runNative(tests, atOnce = Number(jobs)) {
   if (failed.length > 0) throw new Error(`failed: ${failed.join(', ')}`);
 }
 
-function runServed(folder) {
-  const env = { ...process.env, REKINDLE_CUDA_ADDON: join(root, folder, 'Release', 'rekindle.node') };
+function runServed(folder, full) {
+  const env = {
+    ...process.env,
+    ...(full && { REKINDLE_FULL: '1' }),
+    REKINDLE_CUDA_ADDON: join(root, folder, 'Release', 'rekindle.node'),
+  };
   run(localTool('vitest'), ['run', 'test/cuda'], { env });
 }
 
-function checkSpills(report) {
-  const entries = /Function properties for (\S+)\n\s*(\d+) bytes stack frame, (\d+) bytes spill stores/g;
-  const kernels = [...report.matchAll(entries)].filter(([, name]) => !MANY_TOKENS.test(name));
-  if (!kernels.some(([, name]) => name.includes('matmul_kernel'))) throw new Error('ptxas reported on no product');
-  const spilling = kernels.filter(([, , stack, spilled]) => stack !== '0' || spilled !== '0');
-  if (spilling.length > 0) throw new Error(`one-token kernels spill:\n${spilling.map(([entry]) => entry).join('\n')}`);
-  say(`none of ${kernels.length} one-token kernels spills`);
+/** `kept` is the folder of nvcc's intermediate files. Returns a line for each fault. */
+function checkCompiledCode(toolkit, report, kept) {
+  const files = filesUnder(kept).map((file) => join(root, file));
+  const ptx = files.filter((file) => file.endsWith('.ptx'));
+  // The kernels are tuned with toolkit 13, and 12.0 spills two registers in one of them.
+  const faults = [
+    ...spills(report, Number(toolkit.version) >= 13 ? 0 : 16),
+    ...(ptx.length === 0 ? ['nvcc kept no PTX'] : []),
+    ...ptx.flatMap((file) => ptxFaults(readFileSync(file, 'utf8')).map((fault) => `${file}: ${fault}`)),
+  ];
+  const nvdisasm = [join(dirname(toolkit.nvcc), 'nvdisasm'), 'nvdisasm'].find(installed);
+  if (!nvdisasm) say("SKIPPING the check of the weight prefetch, which needs the toolkit's nvdisasm");
+  for (const file of nvdisasm ? files.filter((name) => /\/matmul\..*cubin$/.test(name)) : []) {
+    const listing = execFileSync(nvdisasm, ['-c', file], { encoding: 'utf8', maxBuffer: 2 ** 28 });
+    const architecture = Number(listing.match(/\.target\s+sm_(\d+)/)[1]);
+    if (architecture < 90) continue;
+    const lost = lostPrefetches(listing);
+    if (lost.length === 0) say(`on sm_${architecture}, every matmul loads weights before its wait`);
+    faults.push(...lost.map((fault) => `sm_${architecture}: ${fault}`));
+  }
+  return faults;
 }
 
-/** Returns the folder of the build. */
+/** Returns the folder of the build, and what is wrong with its code. */
 function compile(toolkit, architectures) {
   say(`compiling with CUDA ${toolkit.version} for ${architectures.map((a) => `sm_${a}`).join(', ')}`);
   const folder = `${FOLDER}/real`;
+  const kept = `${folder}/kept`;
+  mkdirSync(join(root, kept), { recursive: true });
   configureCMake(folder, [
     ...QUICK_BUILD,
-    '-DREKINDLE_CUDA=ON',
-    `-DCMAKE_CUDA_COMPILER=${toolkit.nvcc}`,
-    `-DCMAKE_CUDA_ARCHITECTURES=${architectures.join(';')}`,
-    '-DCMAKE_CUDA_FLAGS=-Xptxas=-v',
+    ...cudaArguments(toolkit, architectures),
+    `-DCMAKE_CUDA_FLAGS=-Xptxas=-v --keep --keep-dir=${join(root, kept)}`,
   ]);
   // ptxas reports only on what it compiles.
-  for (const object of filesUnder(folder).filter((file) => file.endsWith('.cu.o'))) rmSync(join(root, object));
-  checkSpills(build(folder, 'rekindle'));
-  return folder;
+  const stale = [...filesUnder(folder).filter((file) => file.endsWith('.cu.o')), ...filesUnder(kept)];
+  for (const file of stale) rmSync(join(root, file));
+  return { folder, faults: checkCompiledCode(toolkit, build(folder, 'rekindle'), kept) };
 }
 
 async function testOnCard(folder, full) {
   build(folder, 'rekindle_test');
   await runNative(nativeTests(folder, 'cuda', DEVICE_TESTS), 1);
-  runServed(folder);
+  runServed(folder, full);
   if (full) run('cmake', ['-P', 'native/test/cuda/check.cmake']);
 }
 
@@ -124,23 +143,28 @@ async function testRealBuild(cards, full) {
   if (!toolkit) throw new Error('nvcc was not found: install the CUDA toolkit 12.0 or later, and put it on the PATH');
   const own = cards.length > 0 ? cards.map((card) => card.architecture) : [DEFAULT_ARCHITECTURE];
   const others = full ? ALL_ARCHITECTURES.filter((architecture) => toolkit.architectures.includes(architecture)) : [];
-  const folder = compile(toolkit, [...new Set([...others, ...own])]);
+  const { folder, faults } = compile(toolkit, [...new Set([...others, ...own])]);
   if (cards.length > 0) await testOnCard(folder, full);
   else testWithoutCard(folder);
+  // Last, so that a card's own results are not lost to it.
+  if (faults.length > 0) throw new Error(`the compiled kernels have faults:\n${faults.join('\n')}`);
 }
 
-async function testOnEmulator() {
+async function testOnEmulator(full) {
   say('building the emulator');
   const folder = `${FOLDER}/emulated`;
   configureCMake(folder, [...QUICK_BUILD, '-DREKINDLE_CUDA=EMULATED']);
-  build(folder, 'rekindle_test', 'rekindle_bench', 'rekindle');
+  build(folder, 'rekindle_test', 'rekindle_bench', 'rekindle_dry_run', 'rekindle');
   await runNative([
     ...nativeTests(folder, 'cuda', ['device_', 'cuda_sampler'], REVERSED),
     ...nativeTests(folder, 'cuda', DEVICE_TESTS),
+    ...(full ? DESCRIBED_CARDS : []).flatMap((card) =>
+      nativeTests(folder, 'cuda', ['device_agrees'], { REKINDLE_EMULATOR_CARD: card }),
+    ),
   ]);
   run(join(root, folder, 'rekindle_bench'), TINY_BENCH.split(' '), { quiet: true });
   run(join(root, folder, 'rekindle_bench'), TINY_GOALS.split(' '));
-  runServed(folder);
+  runServed(folder, full);
 }
 
 function expectCaught({ source, folder }, { name, file, find, replace, tests }) {
@@ -201,7 +225,7 @@ await main(async () => {
   const { cards, reason } = findUsableCards();
   const stages = new Map([
     ['nvcc', { wanted: true, test: () => testRealBuild(cards, full) }],
-    ['emulator', { wanted: full || cards.length === 0, test: testOnEmulator }],
+    ['emulator', { wanted: full || cards.length === 0, test: () => testOnEmulator(full) }],
     ['sanitizers', { wanted: full, test: testSanitized }],
     ['faults', { wanted: full, test: testPlantedFaults }],
   ]);

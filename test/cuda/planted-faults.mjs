@@ -10,8 +10,8 @@ export const plantedFaults = [
   {
     name: 'a missing barrier',
     file: 'kernels/merge.cu',
-    find: '__syncthreads();',
-    replace: '',
+    find: '= value;\n  __syncthreads();',
+    replace: '= value;',
     tests: 'device_',
   },
   {
@@ -35,5 +35,26 @@ export const plantedFaults = [
     find: 'wait_for_copies();',
     replace: '',
     tests: 'device_',
+  },
+  {
+    name: 'keys that are read before they have arrived',
+    file: 'kernels/page_loads.h',
+    find: 'wait_for_copies();',
+    replace: '',
+    tests: 'device_',
+  },
+  {
+    name: 'a running softmax that is replaced while it is read',
+    file: 'kernels/merge.cu',
+    find: 'replaces.\n  __syncthreads();',
+    replace: 'replaces.',
+    tests: 'device_',
+  },
+  {
+    name: 'a second stream that does not wait for the first',
+    file: 'page_transfers.cpp',
+    find: 'copies_.follow(gathered_);',
+    replace: '',
+    tests: 'cuda_reads_more_pages',
   },
 ];
