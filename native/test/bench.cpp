@@ -2,7 +2,9 @@
 //
 // rekindle_bench [--device cpu|cuda] [--shape llama-8b] [--weights Q4_K_M] [--threads N] [--layers N]
 //                [--depths 512,16384] [--widths 1,8,16] [--prefill 512] [--steps 16] [--graphs 1] [--kv-type f16]
+//                [--chunk N] [--evict 0]
 // rekindle_bench --goals full|tiny [--device cpu|cuda] [--threads N] [--steps 16] [--graphs 1]
+// With --evict 1 the cache holds one context, so each prefill evicts the last one's pages to a temporary folder.
 #include <algorithm>
 #include <cstdio>
 #include <sstream>
@@ -10,7 +12,9 @@
 #include "device/cuda/open.h"
 #include "host/bandwidth.h"
 #include "host/machine.h"
+#include "model/kv_plan.h"
 #include "test/goals.h"
+#include "test/saved_kv.h"
 
 namespace rekindle::test {
 namespace {
@@ -83,10 +87,13 @@ void bench(const Flags& flags) {
   const std::vector<int> depths = numbers(flags.at("--depths"));
   const int prefill = number("--prefill"), steps = number("--steps");
   const int context = *std::max_element(depths.begin(), depths.end()) + prefill + steps + 8;
-  Runtime runtime(random_model(shape, flags.at("--weights")),
-                  {device_options(flags),
-                   {.max_context = context, .kv_type = kv_type_named(flags.at("--kv-type"))},
-                   {.token_count = shape.vocabulary, .drafts = {.enabled = false}}});
+  const ModelSpec spec = random_model(shape, flags.at("--weights"));
+  LoadOptions load{
+      .max_context = context, .chunk_tokens = number("--chunk"), .kv_type = kv_type_named(flags.at("--kv-type"))};
+  std::optional<SavedKv> disk;
+  if (number("--evict") != 0) disk.emplace(), load.kv_bytes = KvPlan(spec, context, load.kv_type).least_bytes(context);
+  Runtime runtime(spec, {device_options(flags), load, {.token_count = shape.vocabulary, .drafts = {.enabled = false}}});
+  if (disk) runtime.engine.open_disk(disk->options());
   std::printf("%s, %s, on %s\n", flags.at("--shape").c_str(), flags.at("--weights").c_str(),
               runtime.opened.device->description().c_str());
   for (const int depth : depths) {
@@ -97,7 +104,7 @@ void bench(const Flags& flags) {
       std::fflush(stdout);
     };
     for (const int width : numbers(flags.at("--widths")))
-      report("decode ", width, decode_ms(runtime.engine, tokens, width, steps));
+      if (width > 0) report("decode ", width, decode_ms(runtime.engine, tokens, width, steps));
     if (prefill > 0) report("prefill", prefill, prefill_ms(runtime.engine, tokens, prefill, shape.vocabulary));
   }
 }
@@ -110,7 +117,8 @@ int main(int count, char** arguments) {
     rekindle::test::Flags flags{{"--device", "auto"},   {"--shape", "llama-8b"}, {"--weights", "Q4_K_M"},
                                 {"--threads", "0"},     {"--layers", "0"},       {"--depths", "512,16384"},
                                 {"--widths", "1,8,16"}, {"--prefill", "512"},    {"--steps", "16"},
-                                {"--graphs", "1"},      {"--kv-type", "f16"},    {"--goals", ""}};
+                                {"--graphs", "1"},      {"--kv-type", "f16"},    {"--goals", ""},
+                                {"--chunk", "0"},       {"--evict", "0"}};
     for (int i = 1; i < count; i += 2) {
       if (!flags.contains(arguments[i]) || i + 1 == count)
         throw std::invalid_argument(std::string("bad flag ") + arguments[i]);
