@@ -159,7 +159,7 @@ async function testOnEmulator(full) {
     ...nativeTests(folder, 'cuda', ['device_', 'cuda_sampler'], REVERSED),
     ...nativeTests(folder, 'cuda', DEVICE_TESTS),
     ...(full ? DESCRIBED_CARDS : []).flatMap((card) =>
-      nativeTests(folder, 'cuda', ['device_agrees'], { REKINDLE_EMULATOR_CARD: card }),
+      nativeTests(folder, 'cuda', ['device_agrees', 'in_rounds'], { REKINDLE_EMULATOR_CARD: card }),
     ),
   ]);
   run(join(root, folder, 'rekindle_bench'), TINY_BENCH.split(' '), { quiet: true });

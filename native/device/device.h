@@ -203,7 +203,8 @@ struct ModelNeeds {
   size_t matrix_bytes;  // of all matrices, as `Device::matrix_bytes` counts them
   int sampled_rows;
   int vocabulary;
-  size_t page_bytes;  // of the largest KV page
+  size_t page_bytes;  // of one page in every group of KV
+  int step_pages;     // that the rows of one step fill
 };
 
 class TowerOps;

@@ -56,7 +56,11 @@ OpenedDevice open_gpu(bool graphs, int threads) {
     try {
       check(*open_for_check(options), opened);
     } catch (const std::runtime_error&) {
-      throw std::runtime_error(failure);
+      // After a fault in a kernel the driver refuses this process, so the second try has shown nothing.
+      const bool faulted = failure.find("CUDA error while") != std::string::npos;
+      throw std::runtime_error(
+          failure +
+          (faulted ? "; try again with each switch of docs/cuda.md at 0, such as REKINDLE_CUDA_OVERLAP=0" : ""));
     }
     opened.notes.push_back(
         "running more slowly, without overlapped launches and the other CUDA switches, since with them " + failure);

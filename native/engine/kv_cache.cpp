@@ -189,6 +189,12 @@ size_t KvCache::page_bytes(int group) const {
   return network_.page_bytes(group) + (twins(group) != nullptr ? twins(group)->page_bytes(0) : 0);
 }
 
+size_t KvCache::step_bytes() const {
+  size_t bytes = 0;
+  for (int group = 0; group < std::ssize(groups_); group++) bytes += page_bytes(group);
+  return bytes * pages_for(network_.shape().limits.rows);
+}
+
 void KvCache::read_page(int group, PageId page, std::byte* out) {
   network_.read_page(group, page, out);
   if (Network* draft = twins(group)) draft->read_page(0, page, out + network_.page_bytes(0));

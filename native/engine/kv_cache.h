@@ -81,6 +81,8 @@ class KvCache {
   bool adopt(KvLease& lease, PrefixNode* node, const ForeignPage& page);
   // A page of group 0 is followed by its twin.
   [[nodiscard]] size_t page_bytes(int group) const;
+  // Of the pages that the rows of one step fill, in all groups.
+  [[nodiscard]] size_t step_bytes() const;
   // `out` may be written as late as `finish_page_reads`.
   void read_page(int group, PageId page, std::byte* out);
   void finish_page_reads() { network_.finish_page_reads(); }

@@ -38,8 +38,12 @@ MemoryPlan::MemoryPlan(Device& device, const ModelSpec& spec, const LoadOptions&
     : device_(device),
       spec_(spec),
       options_(options),
-      file_bytes(count_weights(false)),
-      weight_bytes(count_weights(true)),
+      matrix_bytes_(
+          sum_over_tensors([&](const auto& tensor) { return is_matrix(tensor) ? device.matrix_bytes(tensor) : 0; })),
+      file_bytes(sum_over_tensors(&MatrixSource::bytes)),
+      weight_bytes(matrix_bytes_ + sum_over_tensors([](const auto& tensor) {
+                     return is_matrix(tensor) ? 0 : sizeof(float) * tensor.columns;
+                   })),
       tower_bytes(tower_bytes_of(device, options.tower)),
       chunk_tokens(options.chunk_tokens > 0 ? options.chunk_tokens : choose_chunk()),
       limits{chunk_tokens + kMaxSequences, kMaxSequences, kMaxSequences, 0, 0},
@@ -47,19 +51,13 @@ MemoryPlan::MemoryPlan(Device& device, const ModelSpec& spec, const LoadOptions&
       kv(spec, limits.rows, options.kv_type, draft_kv ? draft_kv->page_bytes(0) : 0),
       needs(count_needs()) {}
 
-std::vector<MatrixSource> MemoryPlan::tensors() const {
-  std::vector<MatrixSource> all = spec_.tensors();
-  if (options_.draft) std::ranges::move(options_.draft->tensors(), std::back_inserter(all));
-  if (options_.tower) std::ranges::move(options_.tower->tensors(), std::back_inserter(all));
-  return all;
-}
-
-size_t MemoryPlan::count_weights(bool on_device) const {
+size_t MemoryPlan::sum_over_tensors(const std::function<size_t(const MatrixSource&)>& bytes_of) const {
   size_t bytes = 0;
-  for (const MatrixSource& tensor : tensors())
-    bytes += !on_device          ? tensor.bytes()
-             : is_matrix(tensor) ? device_.matrix_bytes(tensor)
-                                 : sizeof(float) * tensor.columns;
+  for (const std::vector<MatrixSource>& tensors :
+       {spec_.tensors(), options_.draft ? options_.draft->tensors() : std::vector<MatrixSource>(),
+        options_.tower ? options_.tower->tensors() : std::vector<MatrixSource>()}) {
+    for (const MatrixSource& tensor : tensors) bytes += bytes_of(tensor);
+  }
   return bytes;
 }
 
@@ -93,12 +91,9 @@ size_t MemoryPlan::program_bytes(int context) const {
 }
 
 ModelNeeds MemoryPlan::count_needs() const {
-  ModelNeeds counted{0, limits.scored_rows, spec_.vocabulary(), 0};
-  for (const MatrixSource& tensor : tensors())
-    counted.matrix_bytes += is_matrix(tensor) ? device_.matrix_bytes(tensor) : 0;
+  ModelNeeds counted{matrix_bytes_, limits.scored_rows, spec_.vocabulary(), 0, pages_for(limits.rows)};
   if (options_.draft) counted.vocabulary = std::max(counted.vocabulary, options_.draft->network.vocabulary());
-  for (size_t group = 0; group < kv.shapes().size(); group++)
-    counted.page_bytes = std::max(counted.page_bytes, kv.page_bytes(group));
+  for (size_t group = 0; group < kv.shapes().size(); group++) counted.page_bytes += kv.page_bytes(group);
   return counted;
 }
 

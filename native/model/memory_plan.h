@@ -16,8 +16,7 @@ class MemoryPlan {
   [[nodiscard]] size_t default_kv_bytes(int wanted_context) const;
 
  private:
-  [[nodiscard]] std::vector<MatrixSource> tensors() const;
-  [[nodiscard]] size_t count_weights(bool on_device) const;
+  [[nodiscard]] size_t sum_over_tensors(const std::function<size_t(const MatrixSource&)>& bytes_of) const;
   [[nodiscard]] int choose_chunk() const;
   [[nodiscard]] size_t activation_bytes(int rows) const;
   [[nodiscard]] size_t program_bytes(int context) const;
@@ -26,6 +25,7 @@ class MemoryPlan {
   Device& device_;
   const ModelSpec& spec_;
   const LoadOptions& options_;
+  const size_t matrix_bytes_;
 
  public:
   const size_t file_bytes;    // of all weights

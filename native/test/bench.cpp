@@ -52,6 +52,14 @@ DeviceOptions device_options(const Flags& flags) {
   return {flags.at("--device"), std::stoi(flags.at("--threads")), std::stoi(flags.at("--graphs")) != 0};
 }
 
+// A GPU that has turned its switches or its graphs off works, but its figures are not those that were asked for.
+void require_no_fallback(OpenedDevice& opened) {
+  if (!is_gpu(*opened.device)) return;
+  for (const std::vector<std::string>& lines : {opened.notes, opened.device->take_warnings()}) {
+    if (!lines.empty()) throw std::runtime_error(lines.front());
+  }
+}
+
 double read_bandwidth([[maybe_unused]] const Device& device, [[maybe_unused]] size_t bytes, int threads) {
 #ifdef REKINDLE_WITH_CUDA
   if (is_gpu(device)) return measure_cuda_bandwidth(bytes);
@@ -62,7 +70,8 @@ double read_bandwidth([[maybe_unused]] const Device& device, [[maybe_unused]] si
 void print_goals(const Flags& flags) {
   const GoalSizes sizes = goal_sizes(flags.at("--goals"));
   const DeviceOptions options = device_options(flags);
-  const std::unique_ptr<Device> device = open_device(options).device;
+  OpenedDevice opened = open_device(options);
+  Device* device = opened.device.get();
   const double bandwidth = read_bandwidth(*device, sizes.probe_bytes, options.threads);
   std::printf("%s reads %.4g GB/s. The goals are for an H100, at the full size.\n", device->description().c_str(),
               bandwidth / 1e9);
@@ -76,6 +85,7 @@ void print_goals(const Flags& flags) {
     std::printf("  %s\n", row.met() ? "met" : "missed");
     std::fflush(stdout);
   });
+  require_no_fallback(opened);
 }
 
 void bench(const Flags& flags) {
@@ -107,6 +117,7 @@ void bench(const Flags& flags) {
       if (width > 0) report("decode ", width, decode_ms(runtime.engine, tokens, width, steps));
     if (prefill > 0) report("prefill", prefill, prefill_ms(runtime.engine, tokens, prefill, shape.vocabulary));
   }
+  require_no_fallback(runtime.opened);
 }
 
 }  // namespace

@@ -27,18 +27,32 @@ export function ptxFaults(ptx) {
   );
 }
 
+/** For each wait of a kernel's listing, whether weights were loaded since the last loop or wait. */
+function prefetchesOf(text) {
+  const labels = new Set();
+  const waits = [];
+  let loaded = false;
+  for (const line of text.split('\n')) {
+    const label = line.match(/\.L_x_\d+/)?.[0];
+    if (label && line.startsWith(label)) labels.add(label);
+    else if (line.includes('ACQBULK')) waits.push(loaded);
+    const endsLoop = line.includes('BRA') && labels.has(label);
+    loaded = /\bLDG\S*\.NA\b/.test(line) || (loaded && !endsLoop && !line.includes('ACQBULK'));
+  }
+  return waits;
+}
+
 /**
  * `listing` is nvdisasm's, of matmul.cu for sm_90 or later. A kernel has a wait for each weight type, and a load of
- * weights must come before it in the same run of instructions. Its one other wait is for steps that cannot prefetch.
+ * weights must come before it. Its one other wait is for steps that cannot prefetch.
  */
 export function lostPrefetches(listing) {
   const kernels = listing.split('\n.text.').filter((text) => /^\S*matmul_kernel/.test(text));
   if (kernels.length === 0) return ['nvdisasm listed no matmul'];
   return kernels.flatMap((text) => {
-    const runs = text.split(/^\.L_x_\d+:|\bBRA\b/m);
-    const beforeWaits = runs.flatMap((run) => run.split('ACQBULK').slice(0, -1));
-    const prefetched = beforeWaits.filter((code) => /\bLDG\S*\.NA\b/.test(code)).length;
-    if (prefetched > 0 && beforeWaits.length - prefetched <= 1) return [];
-    return [`${text.split(':')[0]} loads weights before only ${prefetched} of its ${beforeWaits.length} waits`];
+    const waits = prefetchesOf(text);
+    const prefetched = waits.filter(Boolean).length;
+    if (prefetched > 0 && waits.length - prefetched <= 1) return [];
+    return [`${text.split(':')[0]} loads weights before only ${prefetched} of its ${waits.length} waits`];
   });
 }

@@ -20,7 +20,7 @@ test.each([
 
 test('a load of weights must come before its wait', () => {
   const kernel = (second: string) =>
-    `\n.text._Z13matmul_kernel:\n@P0 BRA x;\nACQBULK;\n.L_x_1:\nLDG.E.NA.128 R4;\nACQBULK;\nLDG.E.NA.128 R8;\nBRA x;\n${second}`;
+    `\n.text._Z13matmul_kernel:\n@P0 BRA x;\nACQBULK;\n.L_x_1:\nLDG.E.NA.128 R4;\nACQBULK;\nLDG.E.NA.128 R8;\n@P0 BRA (.L_x_1);\n${second}`;
   expect(lostPrefetches(kernel('LDG.E.NA.128 R4;\nACQBULK;'))).toEqual([]);
   expect(lostPrefetches(kernel('ACQBULK;\nLDG.E.NA.128 R4;'))).toEqual([expect.stringMatching(/only 1 of its 3/)]);
 });

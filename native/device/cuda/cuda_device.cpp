@@ -60,12 +60,13 @@ class CudaDevice final : public Device {
            CudaRope::device_bytes(limits.context, limits.head_size / 2);
   }
   [[nodiscard]] size_t scratch_bytes(const ModelNeeds& needs) const override {
-    return Sampler::device_bytes(needs.sampled_rows, needs.vocabulary) + PageTransfers::device_bytes(needs.page_bytes);
+    return Sampler::device_bytes(needs.sampled_rows, needs.vocabulary) +
+           PageTransfers::device_bytes(needs.page_bytes, needs.step_pages);
   }
   void prepare_for(const ModelNeeds& needs) override {
     uploader_.open_arena(needs.matrix_bytes);
     sampler_.reserve_for(needs.sampled_rows, needs.vocabulary);
-    transfers_.reserve_for(needs.page_bytes);
+    transfers_.reserve_for(needs.page_bytes, needs.step_pages);
   }
 
   [[nodiscard]] int64_t graph_captures() const override { return graphs_ ? graphs_->captures() : 0; }
@@ -98,8 +99,7 @@ class CudaDevice final : public Device {
     return std::make_unique<CudaExperts>(stream_, card_.switches, shape, rows, input_readers, gated_readers);
   }
   std::unique_ptr<Program> make_program(const BatchLimits& limits, std::function<void()> operations) override {
-    return std::make_unique<CudaProgram>(stream_, running_, limits, card_.multiprocessors, graphs_.get(),
-                                         std::move(operations));
+    return std::make_unique<CudaProgram>(stream_, running_, limits, card_, graphs_.get(), std::move(operations));
   }
 
   void embed(const Matrix& embedding, Floats& output) override {

@@ -12,6 +12,9 @@ constexpr int kFirstVersionWithSmallGraphs = 12040;
 constexpr size_t kOldLaunchBytes = size_t{64} << 10, kLaunchBytes = size_t{8} << 10;
 
 constexpr int kFirstPause = 64, kLongestPause = 4096;
+// A capture costs more than plain launches do. So when more shapes are in use than fit, only one step in this many may
+// replace a graph, though a few may do so in a row, as when a conversation reaches a new depth.
+constexpr int kStepsPerReplacement = 32, kReplacementsInARow = 8;
 
 }  // namespace
 
@@ -20,6 +23,7 @@ GraphCache::GraphCache(const Stream& stream, int driver_version)
 
 bool GraphCache::replay(const CudaProgram& program, const StepShape& shape, const std::function<void()>& launches) {
   const Key key{&program, shape};
+  credit_ = std::min(credit_ + 1, kStepsPerReplacement * kReplacementsInARow);
   if (!graphs_.contains(key) && !build(key, launches)) return false;
   Entry& entry = graphs_.at(key);
   entry.last_replay = ++replays_;
@@ -37,12 +41,17 @@ bool GraphCache::build(const Key& key, const std::function<void()>& launches) {
     if (--pause_left_ > 0) return false;
     graphs_.clear();
   }
+  if (held_bytes() + last_bytes_ > kBudgetBytes) {
+    if (credit_ < kStepsPerReplacement) return false;
+    credit_ -= kStepsPerReplacement;
+  }
   captures_++;
   try {
     const Recording recording = stream_.capture(launches);
-    const size_t bytes = count_launches(recording) * launch_bytes_;
-    make_room(bytes);
-    graphs_.emplace(key, Entry{stream_.instantiate(recording), bytes});
+    last_bytes_ = count_launches(recording) * launch_bytes_;
+    while (!graphs_.empty() && held_bytes() + last_bytes_ > kBudgetBytes)
+      graphs_.erase(std::ranges::min_element(graphs_, {}, [](const auto& other) { return other.second.last_replay; }));
+    graphs_.emplace(key, Entry{stream_.instantiate(recording), last_bytes_});
     return true;
   } catch (const std::runtime_error& error) {
     // An error that has broken the device stays, and fails the launches that take the graph's place.
@@ -54,14 +63,10 @@ bool GraphCache::build(const Key& key, const std::function<void()>& launches) {
   }
 }
 
-void GraphCache::make_room(size_t bytes) {
+size_t GraphCache::held_bytes() const {
+  size_t bytes = 0;
   for (const auto& [key, entry] : graphs_) bytes += entry.bytes;
-  while (bytes > kBudgetBytes && !graphs_.empty()) {
-    const auto oldest =
-        std::ranges::min_element(graphs_, {}, [](const auto& other) { return other.second.last_replay; });
-    bytes -= oldest->second.bytes;
-    graphs_.erase(oldest);
-  }
+  return bytes;
 }
 
 }  // namespace rekindle::cuda

@@ -33,15 +33,17 @@ class GraphCache {
   };
 
   bool build(const Key& key, const std::function<void()>& launches);
-  void make_room(size_t bytes);
+  [[nodiscard]] size_t held_bytes() const;
 
   const Stream& stream_;
   size_t launch_bytes_;
   std::map<Key, Entry> graphs_;
   uint64_t replays_ = 0;
   int64_t captures_ = 0;
-  int pause_ = 0;       // how many steps went without a new graph after the last failure
-  int pause_left_ = 0;  // of those
+  size_t last_bytes_ = 0;  // of the newest graph
+  int credit_ = 0;         // in steps, for replacing graphs
+  int pause_ = 0;          // how many steps went without a new graph after the last failure
+  int pause_left_ = 0;     // of those
   std::vector<std::string> warnings_;
 };
 

@@ -5,17 +5,17 @@
 
 namespace rekindle::cuda {
 
-// Room for what one chunk of a prompt evicts. When more leave in one step, the engine waits for the earlier ones.
-size_t PageTransfers::device_bytes(size_t page_bytes) {
-  constexpr size_t kMostBytes = size_t{64} << 20, kMostPages = 64;
-  return page_bytes * std::clamp<size_t>(kMostBytes / page_bytes, 1, kMostPages);
+size_t PageTransfers::device_bytes(size_t page_bytes, int step_pages) {
+  constexpr size_t kMostBytes = size_t{256} << 20;
+  return page_bytes * std::clamp<size_t>(kMostBytes / page_bytes, 1, step_pages);
 }
 
-void PageTransfers::reserve_for(size_t page_bytes) {
-  if (page_bytes <= buffer_.size()) return;
+void PageTransfers::reserve_for(size_t page_bytes, int step_pages) {
+  const size_t bytes = device_bytes(page_bytes, step_pages);
+  if (bytes <= buffer_.size()) return;
   finish_downloads();
-  reserve(buffer_, device_bytes(page_bytes));
-  reserve(pinned_, buffer_.size());
+  reserve(buffer_, bytes);
+  reserve(pinned_, bytes);
 }
 
 void PageTransfers::download(std::byte* out, size_t bytes, const std::function<void(std::byte*)>& gather) {

@@ -13,9 +13,10 @@ class PageTransfers {
   // Without `overlap`, every download ends before its call returns.
   PageTransfers(const Stream& stream, bool overlap) : stream_(stream), overlap_(overlap) {}
 
-  static size_t device_bytes(size_t page_bytes);
+  // Room for what one step evicts. When more pages leave at once, the engine waits for the earlier ones.
+  static size_t device_bytes(size_t page_bytes, int step_pages);
   // Pages of up to this size then allocate nothing.
-  void reserve_for(size_t page_bytes);
+  void reserve_for(size_t page_bytes, int step_pages = 1);
 
   // `gather` queues the work that fills the device memory that it is given. `out` is written by `finish_downloads`.
   void download(std::byte* out, size_t bytes, const std::function<void(std::byte*)>& gather);

@@ -18,17 +18,17 @@ size_t all_partial_bytes(const BatchLimits& limits, int multiprocessors) {
 
 }  // namespace
 
-CudaProgram::CudaProgram(const Stream& stream, CudaProgram*& running, const BatchLimits& limits, int multiprocessors,
+CudaProgram::CudaProgram(const Stream& stream, CudaProgram*& running, const BatchLimits& limits, const Card& card,
                          GraphCache* graphs, std::function<void()> operations)
     : stream_(stream),
       running_(running),
       limits_(limits),
       graphs_(graphs),
       operations_(std::move(operations)),
-      table_(limits, multiprocessors),
+      table_(limits, card),
       page_limits_(limits.page_groups, std::numeric_limits<int>::max()) {
   reserve(queries_, query_bytes(limits));
-  reserve(partials_, all_partial_bytes(limits, multiprocessors));
+  reserve(partials_, all_partial_bytes(limits, card.multiprocessors));
 }
 
 CudaProgram::~CudaProgram() {

@@ -13,7 +13,7 @@ class CudaProgram final : public Program {
  public:
   // While `operations` runs, `running` points at this program: that is how the device finds the step.
   // `graphs` is null for none.
-  CudaProgram(const Stream& stream, CudaProgram*& running, const BatchLimits& limits, int multiprocessors,
+  CudaProgram(const Stream& stream, CudaProgram*& running, const BatchLimits& limits, const Card& card,
               GraphCache* graphs, std::function<void()> operations);
   ~CudaProgram() override;
 

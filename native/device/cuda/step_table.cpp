@@ -52,8 +52,11 @@ size_t write_padded(std::byte* to, const std::vector<T>& items, int count) {
 
 }  // namespace
 
-StepTable::StepTable(const BatchLimits& limits, int multiprocessors)
-    : limits_(limits), multiprocessors_(multiprocessors), memory_(device_bytes(limits)) {
+StepTable::StepTable(const BatchLimits& limits, const Card& card)
+    : limits_(limits),
+      multiprocessors_(card.multiprocessors),
+      splits_prompts_(card.switches.split_prompts),
+      memory_(device_bytes(limits)) {
   staging_.acquire(memory_.size());
 }
 
@@ -104,8 +107,8 @@ void StepTable::sort_segments(std::vector<StepSegment> segments) {
   int spare_rows = split_budget(multiprocessors_) / 2;
   for (const StepSegment& segment : segments) {
     const bool is_short = segment.rows <= kMaxGraphRows;
-    const bool splits =
-        segment.rows <= spare_rows && (is_short || (chunks_of(segment) > 1 && !fills_the_chip(segment)));
+    const bool splits = segment.rows <= spare_rows &&
+                        (is_short || (splits_prompts_ && chunks_of(segment) > 1 && !fills_the_chip(segment)));
     segments_[!splits ? kWalking : is_short ? kShortSplit : kLongSplit].push_back(segment);
     if (splits) spare_rows -= segment.rows;
   }

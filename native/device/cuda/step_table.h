@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "device/cuda/card.h"
 #include "device/cuda/kernels/step.h"
 #include "device/cuda/runtime.h"
 
@@ -28,7 +29,7 @@ struct StepShape {
 
 class StepTable {
  public:
-  StepTable(const BatchLimits& limits, int multiprocessors);
+  StepTable(const BatchLimits& limits, const Card& card);
 
   static size_t device_bytes(const BatchLimits& limits);
   // The most partial results that one head leaves in one step.
@@ -50,6 +51,7 @@ class StepTable {
 
   BatchLimits limits_;
   int multiprocessors_;
+  bool splits_prompts_;
   std::array<std::vector<StepSegment>, kSegmentKinds> segments_;
   std::vector<int> tables_;
   Staging staging_;

@@ -21,6 +21,7 @@ CudaSwitches CudaSwitches::from_environment() {
           .weight_prefetch = is_on("REKINDLE_CUDA_WEIGHT_PREFETCH"),
           .matmul_32 = is_on("REKINDLE_CUDA_MATMUL_32"),
           .wide_experts = is_on("REKINDLE_CUDA_WIDE_EXPERTS"),
+          .split_prompts = is_on("REKINDLE_CUDA_SPLIT_PROMPTS"),
           .kv_prefetch = is_on("REKINDLE_CUDA_KV_PREFETCH"),
           .async_save = is_on("REKINDLE_CUDA_ASYNC_SAVE")};
 }

@@ -8,6 +8,7 @@ struct CudaSwitches {
   bool weight_prefetch = false;
   bool matmul_32 = false;
   bool wide_experts = false;
+  bool split_prompts = false;
   bool kv_prefetch = false;
   bool async_save = false;
 

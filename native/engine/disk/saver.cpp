@@ -6,7 +6,8 @@
 namespace rekindle {
 namespace {
 
-// Evicted pages wait in up to this much memory, or in this many pages if they are larger.
+// Evicted pages wait in up to this much memory, or in this many pages if they are larger. There is also room for all
+// that two steps can evict: a step's last victims are the pages that its first ones build on.
 constexpr size_t kMostWaitingBytes = size_t{64} << 20;
 constexpr size_t kMostWaitingPages = 32;
 // In idle time the writer gets little at once, so that it has ended soon after a request arrives.
@@ -18,7 +19,8 @@ constexpr std::chrono::milliseconds kSlice{2};
 Saver::Saver(KvCache& cache, PageWriter& writer)
     : cache_(cache),
       writer_(writer),
-      most_waiting_bytes_(std::max(kMostWaitingBytes, kMostWaitingPages * cache.page_bytes(0))) {
+      most_waiting_bytes_(
+          std::max({kMostWaitingBytes, kMostWaitingPages * cache.page_bytes(0), 2 * cache.step_bytes()})) {
   cache.tree().on_evict = [this](PrefixNode& node, int group) { evicting(node, group); };
 }
 

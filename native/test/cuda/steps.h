@@ -62,6 +62,7 @@ class Stepper {
     }
   }
 
+  [[nodiscard]] Device& device() const { return *device_; }
   [[nodiscard]] Network& network() const { return *model_.network; }
 
  private:

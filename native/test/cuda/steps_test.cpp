@@ -32,6 +32,7 @@ TEST(cuda_graphs_serve_drafts_of_several_sequences) {
   const std::vector<std::vector<int>> steps{{1, 1, 1}, {1, 0, 0}, {0, 0, 1}, {3, 1, 2}, {2, 3, 2},    {1, 1, 1},
                                             {5, 0, 0}, {7, 0, 0}, {1, 2, 0}, {0, 2, 1}, {16, 17, 16}, {3, 13, 16}};
   for (const std::vector<int>& rows : steps) stepper.score(rows, logits);
+  CHECK(stepper.device().graph_captures() > 0 && stepper.device().take_warnings().empty());
   check_same(logits, plain_logits());
 }
 
@@ -50,10 +51,11 @@ TEST(cuda_steps_queue_up_without_a_wait_from_another_thread) {
 }
 
 TEST(cuda_reads_more_pages_than_its_buffer_holds_while_they_are_overwritten) {
-  constexpr int kPages = 70;
+  constexpr int kPages = 20;
   const auto device = open_test_device();
   const auto store = device->make_kv_store({2, 1, 64}, kPages);
   const size_t size = store->page_bytes();
+  device->prepare_for({.sampled_rows = 1, .vocabulary = 1, .page_bytes = size, .step_pages = 6});
   const std::vector<float> written = random_floats(kPages * size / sizeof(float), 1);
   std::vector<float> read(written.size());
   for (PageId page = 0; page < kPages; page++)
@@ -83,15 +85,15 @@ TEST(cuda_refuses_ids_that_a_graph_would_follow_out_of_bounds) {
   CHECK(refusal(0, 0).empty());
 }
 
-// 64 rows at this depth fill a real chip, and take their chunks in rounds. One row takes them all at once.
+// 64 or 100 rows at this depth fill a real chip, and take their chunks in rounds. One row takes them all at once.
 TEST(cuda_attention_keeps_its_bits_when_it_takes_chunks_in_rounds) {
-  constexpr int kDepth = 180 * 256, kRows = 64, kHead = 64;
+  constexpr int kDepth = 180 * 256, kRows = 100, kHead = 64;
   const auto device = open_test_device();
   const auto qkv = device->make_floats(kRows, 3 * kHead), output = device->make_floats(kRows, 16);
   const auto matrix = device->load_matrix(random_matrix(WeightType::F16, 16, kHead, 1, 0.1F));
   const auto operand = device->make_operand(kRows, kHead, std::array{WeightType::F16});
   const auto rope = device->make_rope({std::vector(kHead / 2, 1e-3)}, kDepth + kRows);
-  const auto store = device->make_kv_store({1, 1, kHead}, 4);
+  const auto store = device->make_kv_store({1, 1, kHead}, 6);
   const auto program = device->make_program({kRows, 1, 1, kDepth + kRows, 1, 1, kHead}, [&] {
     device->attention({*qkv, 1, nullptr, nullptr, 0, *rope, *store, 0, 0, 0, *operand});
     device->matmul({std::array{Projection{matrix.get(), nullptr}}, *operand, *output});
@@ -99,7 +101,7 @@ TEST(cuda_attention_keeps_its_bits_when_it_takes_chunks_in_rounds) {
   // Two pages stand for all of the past.
   std::vector<PageId> table(pages_for(kDepth));
   for (size_t index = 0; index < table.size(); index++) table[index] = index % 3 == 1 ? 1 : 0;
-  table.insert(table.end(), {2, 3});
+  table.insert(table.end(), {2, 3, 4, 5});
   const auto first_row = [&](int position, int rows) {
     qkv->write(0, random_floats(size_t{kRows} * qkv->width, position));
     program->run({std::vector<Token>(rows), {{0, rows, position, {table}}}, {}});
@@ -107,9 +109,10 @@ TEST(cuda_attention_keeps_its_bits_when_it_takes_chunks_in_rounds) {
     output->read(0, row);
     return row;
   };
-  first_row(0, kRows);
+  first_row(0, 64);
   const std::vector<float> in_rounds = first_row(kDepth, kRows);
-  CHECK(std::abs(in_rounds[0]) > 0 && same_bits(first_row(kDepth, 1), in_rounds));
+  CHECK(std::abs(in_rounds[0]) > 0 && same_bits(first_row(kDepth, 64), in_rounds));
+  CHECK(same_bits(first_row(kDepth, 1), in_rounds));
 }
 
 }  // namespace rekindle::test

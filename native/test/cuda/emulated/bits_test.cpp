@@ -72,6 +72,17 @@ void check_products(const CudaSwitches& switches = CudaOptions().switches) {
 TEST(cuda_attention_keeps_its_released_bits_on_2_multiprocessors) { check_attention_on(2); }
 TEST(cuda_attention_keeps_its_released_bits_on_48_multiprocessors) { check_attention_on(48); }
 TEST(cuda_attention_keeps_its_released_bits_on_132_multiprocessors) { check_attention_on(132); }
+TEST(cuda_attention_keeps_its_released_bits_when_a_long_turn_takes_rounds) {
+  const ChangedCard card;
+  int carries = 0;
+  card->on_launch = [&](const emulator::Launch& launch) {
+    carries += launch.kernel.name.find("carry_kernel") != std::string::npos;
+  };
+  // On this chip only the turn of 200 rows does.
+  check_attention_on(12);
+  CHECK(carries > 0);
+}
+
 TEST(cuda_products_and_experts_keep_their_released_bits) { check_products(); }
 
 TEST(cuda_switches_change_no_bit) {

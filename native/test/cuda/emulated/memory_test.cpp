@@ -1,4 +1,6 @@
 // The memory plan and the graphs, on described cards.
+#include <cmath>
+
 #include "device/cuda/graph_cache.h"
 #include "device/random_weights.h"
 #include "test/cuda/emulated/dry_run.h"
@@ -95,16 +97,46 @@ TEST(cuda_evicted_pages_leave_through_pinned_memory_while_the_step_runs) {
   };
   const auto first = start();
   const Outcome cold = scores(first->engine, 1);
-  card->waits = 0, card->pageable_downloaded_bytes = 0;
-  card->downloaded_bytes = 0;
+  card->waits = card->queued_kernels = 0, card->downloaded_bytes = card->pageable_downloaded_bytes = 0;
+  // Nothing runs on the emulator until the host waits.
+  int queued_at_first_wait = 0;
+  card->on_launch = [&](const emulator::Launch& /*launch*/) {
+    if (queued_at_first_wait == 0) queued_at_first_wait = card->queued_kernels;
+  };
   scores(first->engine, 2);
-  CHECK(card->waits == 1 && card->pageable_downloaded_bytes == 0 &&
-        card->downloaded_bytes > 5 * KvShape{1, 1, 64}.page_bytes());
+  card->on_launch = nullptr;
+  CHECK(card->waits == 1 && card->pageable_downloaded_bytes == 0);
+  CHECK(card->downloaded_bytes > 5 * KvShape{1, 1, 64}.page_bytes());
+  // Only the sampler's kernel comes later.
+  CHECK(queued_at_first_wait == card->queued_kernels - 1);
 
   save_all(first->engine);
   const Outcome restored = scores(start()->engine, 1);
   CHECK(restored.end.restored_tokens == 169);
   CHECK(restored.tokens.at(0).sample.chosen.logprob == cold.tokens.at(0).sample.chosen.logprob);
+}
+
+TEST(cuda_saves_all_that_a_long_chunk_evicts) {
+  const DryCard card("rtx-5090");
+  const SavedKv disk;
+  const auto runtime = load_dry("qwen3-coder-30b", {.kv_bytes = 200 * kMiB});
+  runtime->engine.open_disk(disk.options());
+  for (const uint64_t seed : {1, 2})
+    run_all(runtime->engine, {{.prompt = random_tokens(2040, 1000, seed), .max_tokens = 1}});
+  CHECK(card->downloaded_bytes > 180 * kMiB && disk_stats(runtime->engine).skipped_pages == 0);
+}
+
+TEST(cuda_more_shapes_than_graphs_do_not_make_every_step_a_capture) {
+  const DryCard card("rtx-3090");
+  const auto runtime = load_dry("qwen3-coder-30b");
+  Network& network = *runtime->model.network;
+  const std::vector<PageId> table(pages_for(30000), 0);
+  // Twenty depths in turn, where eight graphs fit.
+  for (int step = 0; step < 1000; step++) {
+    const int depth = static_cast<int>(1000 * std::pow(1.19, step % 20));
+    network.forward({{0}, {{0, 1, depth, {table}}}, {0}});
+  }
+  CHECK(card->graphs_built < 50 && card->graphs_replayed > 200);
 }
 
 TEST(cuda_weights_lose_no_memory_to_rounding) {

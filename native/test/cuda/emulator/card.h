@@ -51,6 +51,7 @@ struct Card {
   std::function<void(const Launch&)> on_launch{};
   // A simulated clock, which runs for launches, waves of blocks and captures. It does not predict a card's speed.
   double seconds = 0;
+  int queued_kernels = 0;  // outside graphs
   int graphs_built = 0;
   int graphs_refused = 0;
   int graphs_replayed = 0;

@@ -132,7 +132,10 @@ cudaError_t rekindle::emulator::launch(const cudaLaunchConfig_t& config, KernelI
   if (overlaps && card().ptx_version < 90) abort_with("an overlapped launch of code that has no wait in it");
   auto kernel = std::make_shared<const Kernel>(
       Kernel{info, args, grid, block.x, config.dynamicSmemBytes, overlaps, std::move(body)});
-  return locked([&] { return enqueue(config.stream, std::move(kernel)); });
+  return locked([&] {
+    card().queued_kernels += config.stream->capture ? 0 : 1;
+    return enqueue(config.stream, std::move(kernel));
+  });
 }
 
 cudaError_t cudaDeviceSynchronize() {
