@@ -1,18 +1,7 @@
 import { Command, Option } from 'commander';
 import { REASONING_EFFORTS } from '../turn/conversation.js';
+import type { ChatFlags } from './chat/run.js';
 import { decimal, integer, nonEmpty, writeOneLine } from './flag-values.js';
-
-export interface ChatFlags {
-  url: string;
-  uds?: string;
-  apiKey?: string;
-  system?: string;
-  tools?: string;
-  session?: string;
-  temperature?: number;
-  maxTokens?: number;
-  reasoningEffort?: string;
-}
 
 export function chatCommand(): Command {
   return new Command('chat')

@@ -2,9 +2,20 @@ import { randomUUID } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { createInterface, type Interface } from 'node:readline';
 import { messageOf } from '../../turn/errors.js';
-import type { ChatFlags } from '../chat.js';
 import { Client } from './client.js';
 import { Display, describeTimings } from './display.js';
+
+export interface ChatFlags {
+  url: string;
+  uds?: string;
+  apiKey?: string;
+  system?: string;
+  tools?: string;
+  session?: string;
+  temperature?: number;
+  maxTokens?: number;
+  reasoningEffort?: string;
+}
 
 interface Reply {
   role: 'assistant';
