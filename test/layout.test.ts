@@ -10,10 +10,11 @@ const SOURCE_LAYERS = [
   'api',
   'tools',
   'turn',
-  'dialects',
   'store',
   'supervisor',
   'worker',
+  'settings',
+  'dialects',
   'checkpoint',
 ];
 const NATIVE_LAYERS = ['addon', 'engine', 'model', 'device', 'host'];

@@ -1,13 +1,15 @@
-import { Command, Option } from 'commander';
+import { Command } from 'commander';
+import { BENCH_FLAGS } from '../settings/flags.js';
+import { integer } from '../settings/values.js';
 import type { BenchFlags } from './bench/run.js';
-import { byteSize, integer } from './flag-values.js';
+import { optionsOf } from './options.js';
 
 function listOf(item: (text: string) => number): (text: string) => number[] {
   return (text) => text.split(',').map(item);
 }
 
 export function benchCommand(): Command {
-  return new Command('bench')
+  const command = new Command('bench')
     .description("measure a model's speed in the engine, with no server")
     .argument('<model>', 'a .gguf file, a Hugging Face folder, or a hub name with an optional :QUANT')
     .option('--depths <tokens,...>', 'how much context lies before each test', listOf(integer(0)), [0])
@@ -17,20 +19,14 @@ export function benchCommand(): Command {
     .option('--runs <count>', 'each figure is the median of this many runs', integer(1), 3)
     .option('--text <file>', 'take the prompts from this text (default: random tokens)')
     .option('--speculate', 'decode with drafts, and count them', false)
-    .addOption(new Option('--draft-path <model>', 'a smaller model or a DFlash draft').implies({ speculate: true }))
-    .addOption(
-      new Option('--draft-length <count>', 'guesses in every step (default: as many as pay)')
-        .argParser(integer(1, 63))
-        .implies({ speculate: true }),
-    )
     .option('--json', 'print JSON in place of the table', false)
-    .addOption(new Option('--device <device>', 'where the model runs').choices(['auto', 'cpu', 'cuda']).default('auto'))
-    .option('--threads <count>', 'engine threads (default: from the CPU affinity and cgroup quota)', integer(1, 1024))
-    .addOption(new Option('--quantize <type>', "for a folder's float matrices").choices(['q8_0', 'q4_0', 'none']))
-    .option('--kv-memory <bytes>', 'the budget of KV (default: from the free memory)', byteSize)
-    .addOption(new Option('--kv-type <type>', 'how keys and values are kept').choices(['f16', 'q8_0']).default('f16'))
     .action(async (model: string, flags: BenchFlags): Promise<void> => {
       const { runBench } = await import('./bench/run.js');
       await runBench(model, flags);
     });
+  for (const flag of BENCH_FLAGS) {
+    const implied = flag.group === 'Speculation' ? { speculate: true } : {};
+    for (const option of optionsOf(flag)) command.addOption(option.implies(implied));
+  }
+  return command;
 }

@@ -1,7 +1,8 @@
 import { Command, Option } from 'commander';
+import { decimal, integer, nonEmpty } from '../settings/values.js';
 import { REASONING_EFFORTS } from '../turn/conversation.js';
 import type { ChatFlags } from './chat/run.js';
-import { decimal, integer, nonEmpty, writeOneLine } from './flag-values.js';
+import { writeOneLine } from './options.js';
 
 export function chatCommand(): Command {
   return new Command('chat')

@@ -1,4 +1,5 @@
 import { Command, Option } from 'commander';
+import { GROUPS } from '../settings/table.js';
 import type { DeviceChoice, DeviceReport } from '../worker/addon.js';
 
 function describe(report: DeviceReport): string {
@@ -12,9 +13,10 @@ function describe(report: DeviceReport): string {
 }
 
 export function doctorCommand(): Command {
+  const [, devices] = GROUPS.Engine.device.value;
   return new Command('doctor')
     .description('report the device, its driver and memory, and check its kernels')
-    .addOption(new Option('--device <device>', 'the device to check').choices(['auto', 'cpu', 'cuda']).default('auto'))
+    .addOption(new Option('--device <device>', 'the device to check').choices(devices).default('auto'))
     .action(async ({ device }: { device: DeviceChoice }): Promise<void> => {
       const { loadAddon } = await import('../worker/addon.js');
       process.stdout.write(describe(loadAddon().inspectDevice(device)));

@@ -7,7 +7,8 @@ import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { compiledPath } from '../paths.js';
-import { type WorkerSettings, workerArguments } from './arguments.js';
+import { workerArguments } from '../settings/flags.js';
+import type { WorkerSettings } from '../settings/types.js';
 import type { WorkerLink } from './link.js';
 import { tether } from './tether.js';
 import { Watchdog, watchLoad } from './watchdog.js';
@@ -71,10 +72,10 @@ export class WorkerProcess {
   private readonly earlyLines: string[] = [];
 
   constructor(
-    settings: WorkerSettings,
+    settings: Partial<WorkerSettings>,
     private readonly options: ProcessOptions,
   ) {
-    const child = spawnWorker(options.executable, workerArguments(settings, this.socket));
+    const child = spawnWorker(options.executable, workerArguments({ ...settings, socket: this.socket }));
     this.child = child;
     this.ended = new Promise<string>((resolve) => {
       child.on('error', (error) => resolve(`the worker ${child.spawnfile} cannot be run: ${error.message}`));

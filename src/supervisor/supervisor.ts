@@ -1,6 +1,6 @@
 import type { Logger } from 'pino';
 import type { ModelFacts } from '../../proto/generated/worker.js';
-import type { WorkerSettings } from './arguments.js';
+import type { WorkerSettings } from '../settings/types.js';
 import { WorkerFailure } from './generation.js';
 import type { WorkerLink } from './link.js';
 import { type ProcessOptions, WorkerProcess } from './process.js';
@@ -30,7 +30,7 @@ export class Supervisor {
 
   /** Spawns the worker at once, so that it loads while the rest of the server does. */
   constructor(
-    private readonly settings: WorkerSettings,
+    private readonly settings: Partial<WorkerSettings>,
     private readonly options: SupervisorOptions,
   ) {
     this.process = new WorkerProcess(settings, options);

@@ -6,9 +6,10 @@ import type { DraftSpec, ModelSpec } from '../../models/spec.js';
 import type { TowerSpec } from '../../models/vision/spec.js';
 import type { DiskStats } from '../../proto/generated/worker.js';
 import { packageRoot } from '../paths.js';
+import type { EngineSettings, WorkerSettings } from '../settings/types.js';
 
-export type DeviceChoice = 'auto' | 'cpu' | 'cuda';
-export type KvType = 'f16' | 'q8_0';
+export type DeviceChoice = WorkerSettings['device'];
+export type KvType = WorkerSettings['kvType'];
 
 export interface DiskOptions {
   folder: string;
@@ -20,29 +21,12 @@ export interface DiskOptions {
   bytes?: number;
 }
 
-export interface EngineOptions {
-  device: DeviceChoice;
+/** The table of settings gives the options that have a flag. */
+export interface EngineOptions extends EngineSettings {
   /** Ids from this one up have rows in the embedding but no token, and are never sampled. */
   tokenCount: number;
-  /** Default: from the CPU affinity and the cgroup quota. */
-  threads?: number;
-  /** Default: from the memory left after the weights. */
-  kvBytes?: number;
-  /** Of the draft's KV too. Default: f16. */
-  kvType?: KvType;
-  /** Default: the model's, cut to what the KV budget holds. A value that it cannot hold is an error. */
-  maxContext?: number;
-  maxSessions?: number;
-  warmResume?: boolean;
-  cudaGraph?: boolean;
-  /** The most prompt tokens in one step. */
-  chunkTokens?: number;
-  /** False: no drafts of any kind. */
-  speculate?: boolean;
   /** Guesses beside the suffix drafts. */
   draft?: DraftSpec;
-  /** Every step checks this many guesses, whatever that costs. Default: the controller chooses. */
-  draftLength?: number;
   tower?: TowerSpec;
   /** Absent: KV is neither saved nor restored. */
   disk?: DiskOptions;

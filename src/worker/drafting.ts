@@ -3,7 +3,9 @@ import { CheckpointError } from '../../models/error.js';
 import type { DraftSpec } from '../../models/spec.js';
 import { type DraftCheckpoint, findDrafts, openDraft } from '../checkpoint/draft.js';
 import type { Checkpoint } from '../checkpoint/types.js';
-import type { DraftSettings } from './settings.js';
+import type { WorkerSettings } from '../settings/types.js';
+
+export type DraftSettings = Partial<WorkerSettings> & Pick<WorkerSettings, 'modelPath' | 'speculate'>;
 
 export interface Drafting {
   draft?: DraftSpec;

@@ -3,12 +3,13 @@ import type { ModelFacts } from '../../proto/generated/worker.js';
 import { openCheckpoint } from '../checkpoint/open.js';
 import type { Checkpoint } from '../checkpoint/types.js';
 import { openVision, type VisionCheckpoint } from '../checkpoint/vision.js';
+import { engineSettings } from '../settings/flags.js';
+import type { WorkerSettings } from '../settings/types.js';
 import { type Engine, type EngineEvent, loadAddon } from './addon.js';
 import { planDrafting } from './drafting.js';
 import { messageOf } from './errors.js';
 import type { ImageReader } from './images/reader.js';
 import { diskOptions } from './saved-kv.js';
-import type { WorkerSettings } from './settings.js';
 import type { PromptEncoder } from './tokenizer/prompt-encoder.js';
 
 export interface Model {
@@ -19,10 +20,12 @@ export interface Model {
   facts: ModelFacts;
 }
 
-function checkId(flag: string, id: number | undefined, tokenCount: number): void {
-  if (id !== undefined && id >= tokenCount) {
+/** Undefined for -1, which leaves the choice to the model. */
+function givenId(flag: string, id: number, tokenCount: number): number | undefined {
+  if (id >= tokenCount) {
     throw new Error(`${flag} ${id} is outside the vocabulary, whose ids go from 0 to ${tokenCount - 1}`);
   }
+  return id < 0 ? undefined : id;
 }
 
 async function buildEncoder(checkpoint: Checkpoint, bosId: number | undefined): Promise<PromptEncoder> {
@@ -52,27 +55,23 @@ export async function loadModel(settings: WorkerSettings, onEvents: (events: Eng
   const { tokenizerPath, dataPath, quantize } = settings;
   const checkpoint = openCheckpoint(settings.modelPath, { tokenizerPath, dataPath, quantize });
   const { tokenCount } = checkpoint;
-  checkId('--bos_id', settings.bosId, tokenCount);
-  checkId('--eos_id', settings.eosId, tokenCount);
-  const bosId = settings.bosId ?? checkpoint.bosId;
+  const bosId = givenId('--bos_id', settings.bosId, tokenCount) ?? checkpoint.bosId;
+  const eosId = givenId('--eos_id', settings.eosId, tokenCount);
   const { draft, description: drafts, notes } = planDrafting(settings, checkpoint);
   const vision = openVision(settings.modelPath, checkpoint, settings, notes);
 
-  const { device, threads, kvBytes, maxContext, maxSessions, warmResume, cudaGraph, speculate, draftLength } = settings;
-  const { kvType = 'f16', chunkTokens } = settings;
-  const options = { device, tokenCount, threads, kvBytes, kvType, maxContext, maxSessions, warmResume, cudaGraph };
   const disk = diskOptions(settings, checkpoint.spec, draft, vision?.tower);
   // The engine loads on its own thread while this one builds the tokenizer.
   const loading = loadAddon().loadEngine(
     checkpoint.spec,
-    { ...options, chunkTokens, speculate, draftLength, draft, tower: vision?.tower, disk },
+    { ...engineSettings(settings), tokenCount, draft, tower: vision?.tower, disk },
     onEvents,
   );
   const [engine, encoder] = await Promise.all([loading, buildEncoder(checkpoint, bosId)]);
   const images = vision && (await buildImageReader(vision, encoder, settings));
 
   const spelling = (id?: number): string => (id === undefined ? '' : encoder.vocabulary.bytesOf(id).toString());
-  const extraStop = settings.eosId === undefined ? [] : [settings.eosId];
+  const extraStop = eosId === undefined ? [] : [eosId];
   const facts: ModelFacts = {
     ...engine.facts(),
     name: checkpoint.name,
@@ -81,12 +80,12 @@ export async function loadModel(settings: WorkerSettings, onEvents: (events: Eng
     trainedContext: checkpoint.spec.trainedContext,
     tokenCount,
     bosToken: spelling(bosId),
-    eosToken: spelling(checkpoint.eosId ?? settings.eosId),
+    eosToken: spelling(checkpoint.eosId ?? eosId),
     stopTokenIds: [...new Set([...checkpoint.stopTokenIds, ...extraStop])],
     addedTokens: encoder.vocabulary.addedTokens,
     samplingDefaults: checkpoint.samplingDefaults,
     weights: checkpoint.weights,
-    kvType,
+    kvType: settings.kvType,
     drafts,
     savedKv: disk && { folder: disk.folder, vocabulary: encoder.vocabulary.digest() },
     vision: vision && {

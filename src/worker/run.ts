@@ -1,10 +1,10 @@
 /** The life of the worker process. What the weights do not need is imported late, so that they start to load first. */
 import { resolve } from 'node:path';
+import type { WorkerSettings } from '../settings/types.js';
 import type { Embedder } from './embeddings/embedder.js';
 import type { Generations } from './generations.js';
 import type { Lifetime } from './lifetime.js';
 import { loadModel } from './model.js';
-import type { WorkerSettings } from './settings.js';
 import { claimSocketPath } from './socket.js';
 
 /** Late enough to miss a request that was waiting for the start. */

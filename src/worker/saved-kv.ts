@@ -4,8 +4,8 @@ import { realpathSync, statSync } from 'node:fs';
 import { resolve } from 'node:path';
 import type { DraftSpec, ModelSpec } from '../../models/spec.js';
 import type { TowerSpec } from '../../models/vision/spec.js';
+import type { WorkerSettings } from '../settings/types.js';
 import type { DiskOptions } from './addon.js';
-import type { WorkerSettings } from './settings.js';
 
 const hashOf = (text: string): string => createHash('sha256').update(text).digest('hex');
 
@@ -42,14 +42,14 @@ function fingerprintOf(parts: Array<object | undefined>): Pick<DiskOptions, 'ide
 
 /** Undefined if nothing is saved. */
 export function diskOptions(
-  { kvFolder, kvDiskBytes, warmResume }: WorkerSettings,
+  { kvDir, kvDisk, warmResume }: WorkerSettings,
   spec: ModelSpec,
   draft: DraftSpec | undefined,
   tower: TowerSpec | undefined,
 ): DiskOptions | undefined {
-  if (kvFolder === undefined || kvDiskBytes === 0 || !warmResume) return undefined;
+  if (!kvDir || kvDisk === 0 || !warmResume) return undefined;
   // How a draft guesses, and how large an image may be, changes no page.
   const dflash = draft?.dflash && { ...draft.dflash, blockLength: 0, guesses: 0, argmax: true };
   const fingerprint = fingerprintOf([spec, draft?.network, dflash, tower && { ...tower, mostRows: 0 }]);
-  return { folder: resolve(kvFolder), ...fingerprint, bytes: kvDiskBytes };
+  return { folder: resolve(kvDir), ...fingerprint, bytes: kvDisk };
 }

@@ -3,7 +3,7 @@ import { existsSync, readdirSync, statSync } from 'node:fs';
 import { createServer } from 'node:net';
 import { dirname, join } from 'node:path';
 import { afterAll, describe, expect, it, onTestFinished } from 'vitest';
-import { byteSize } from '../../src/cli/flag-values.js';
+import { byteSize } from '../../src/settings/values.js';
 import { gate, serveScripted } from '../support/server/scripted-worker.js';
 import { eventsOf, eventually, launch, scratchFolder, user } from '../support/server/serve.js';
 import { tinyIds, tinyModel } from '../support/tiny-model.js';

@@ -4,11 +4,11 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect } from 'vitest';
 import { packageRoot } from '../../src/paths.js';
+import type { WorkerSettings } from '../../src/settings/types.js';
 import { PromptBuilder } from '../../src/turn/prompt/builder.js';
 import type { EngineRequest, EngineToken, FinishEvent } from '../../src/worker/addon.js';
 import { encodeWithImages, type IllustratedPrompt } from '../../src/worker/images/prompt.js';
 import { loadModel } from '../../src/worker/model.js';
-import type { WorkerSettings } from '../../src/worker/settings.js';
 import { noisy, png } from './pictures.js';
 
 /** A user's message: text, and the files of images. */
@@ -64,7 +64,10 @@ export async function openModel(modelPath: string, settings: Partial<WorkerSetti
       socket: '',
       device: 'cpu',
       threads: 1,
-      kvBytes: 32 << 20,
+      kvMemory: 32 << 20,
+      kvType: 'f16',
+      bosId: -1,
+      eosId: -1,
       maxContext: 1024,
       maxSessions: 4,
       maxWaiting: 8,

@@ -57,7 +57,7 @@ describe('prompts with images', () => {
     expect(alone.bits[1][0]).not.toEqual(alone.bits[0][0]);
     expect(await runAll({ threads: 2 }, true)).toMatchObject({ bits: alone.bits, encodedPictures: 2 });
 
-    const squeezed = await runAll({ maxContext: 192, kvBytes: 300 << 10 }, true);
+    const squeezed = await runAll({ maxContext: 192, kvMemory: 300 << 10 }, true);
     expect(squeezed).toMatchObject({ bits: alone.bits, encodedPictures: 2 });
     expect(squeezed.preemptions).toBeGreaterThan(0);
 

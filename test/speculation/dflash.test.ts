@@ -1,8 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
 import { openCheckpoint } from '../../src/checkpoint/open.js';
-import { planDrafting } from '../../src/worker/drafting.js';
-import type { DraftSettings } from '../../src/worker/settings.js';
+import { type DraftSettings, planDrafting } from '../../src/worker/drafting.js';
 import { scratchFolders } from '../checkpoint/scratch.js';
 import { type Generate, tolerances, withEngine } from '../numerics/engine.js';
 import { type TinyDraftOptions, tinyDraftFiles, tinyDraftGguf } from '../support/tiny-draft.js';

@@ -3,24 +3,19 @@ import type { ModelSpec } from '../../../models/spec.js';
 import { byteSize } from '../../../models/tensor-table.js';
 import { openCheckpoint } from '../../checkpoint/open.js';
 import { progressPrinter, resolveModel } from '../../checkpoint/resolve.js';
-import type { Checkpoint, Quantize } from '../../checkpoint/types.js';
-import { type DeviceChoice, type KvType, loadAddon } from '../../worker/addon.js';
+import type { Checkpoint } from '../../checkpoint/types.js';
+import { engineSettings } from '../../settings/flags.js';
+import type { BenchSettings } from '../../settings/types.js';
+import { type KvType, loadAddon } from '../../worker/addon.js';
 import { planDrafting } from '../../worker/drafting.js';
 import { PromptEncoder } from '../../worker/tokenizer/prompt-encoder.js';
 import { LocalEngine } from './local-engine.js';
 import { contextFor, measure, type Plan, type Result, randomTokens, type TokenSource, textTokens } from './measure.js';
 
-export interface BenchFlags extends Plan {
+export interface BenchFlags extends Plan, BenchSettings {
   json: boolean;
-  device: DeviceChoice;
-  threads?: number;
-  quantize?: Quantize;
-  kvMemory?: number;
-  kvType: KvType;
   text?: string;
   speculate: boolean;
-  draftPath?: string;
-  draftLength?: number;
 }
 
 interface Row extends Result {
@@ -66,26 +61,22 @@ function bytesForOneToken(spec: ModelSpec, weightBytes: number, kvType: KvType, 
 }
 
 export async function runBench(name: string, flags: BenchFlags): Promise<void> {
-  const { device, quantize, kvMemory: kvBytes, kvType, speculate, draftLength } = flags;
+  const { quantize, kvType, speculate } = flags;
   const { path } = await resolveModel(name, { onProgress: progressPrinter() });
   const checkpoint = openCheckpoint(path, { quantize });
   const draftModel = flags.draftPath
     ? await resolveModel(flags.draftPath, { onProgress: progressPrinter() })
     : undefined;
-  const { draft } = planDrafting({ modelPath: path, quantize, speculate, draftPath: draftModel?.path }, checkpoint);
+  const { draft } = planDrafting({ ...flags, modelPath: path, draftPath: draftModel?.path }, checkpoint);
   const draw = await tokenSource(checkpoint, flags.text);
   const columns = speculate ? [...COLUMNS.slice(0, -1), ...DRAFT_COLUMNS] : COLUMNS;
   const addon = loadAddon();
   const threads = flags.threads ?? addon.defaultThreads();
   const local = await LocalEngine.load(checkpoint, {
-    device,
+    ...engineSettings(flags),
     threads,
-    kvBytes,
-    kvType,
     maxContext: contextFor(flags),
-    speculate,
     draft,
-    draftLength,
   });
   const print = (line: string): unknown => flags.json || process.stdout.write(`${line}\n`);
   try {

@@ -1,10 +1,10 @@
 import { lookup } from 'node:dns/promises';
 import type { Access } from '../../http/guards.js';
 import { isLoopback, type Reach } from '../../http/hosts.js';
+import type { ServeSettings } from '../../settings/types.js';
 import { messageOf } from '../../turn/errors.js';
-import type { ServeFlags } from '../serve.js';
 
-async function reachOf({ uds, host }: ServeFlags): Promise<Reach> {
+async function reachOf({ uds, host }: ServeSettings): Promise<Reach> {
   if (uds !== undefined) return 'socket';
   const addresses = await lookup(host, { all: true }).catch((error) => {
     throw new Error(`cannot listen on ${host}: ${messageOf(error)}`);
@@ -13,7 +13,7 @@ async function reachOf({ uds, host }: ServeFlags): Promise<Reach> {
 }
 
 /** Throws if the server would be open to other machines by mistake. */
-export async function accessOf(flags: ServeFlags): Promise<Access> {
+export async function accessOf(flags: ServeSettings): Promise<Access> {
   const reach = await reachOf(flags);
   // A key that was read from a file often ends in a line break, which no header can hold.
   const apiKey = (flags.apiKey ?? process.env.REKINDLE_API_KEY)?.trim() || undefined;

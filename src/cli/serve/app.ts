@@ -8,13 +8,13 @@ import { type App, createApp } from '../../http/app.js';
 import type { Access } from '../../http/guards.js';
 import { createLog } from '../../http/log.js';
 import { Meter } from '../../http/metrics/meter.js';
+import type { ServeSettings } from '../../settings/types.js';
 import { openStore } from '../../store/store.js';
 import type { Supervisor } from '../../supervisor/supervisor.js';
 import { EMPTY_CONFIG, readMcpConfig } from '../../tools/config.js';
 import { McpHub } from '../../tools/hub.js';
 import { bootTemplateThread } from '../../turn/prompt/renderer.js';
 import { openTurnService, type TurnService } from '../../turn/service.js';
-import type { ServeFlags } from '../serve.js';
 import { limitsOf } from './settings.js';
 
 /** A worker that has been spawned, and what was found on the way. */
@@ -35,7 +35,11 @@ export interface ControlPlane {
   close(): void;
 }
 
-export async function openControlPlane(flags: ServeFlags, access: Access, signal: AbortSignal): Promise<ControlPlane> {
+export async function openControlPlane(
+  flags: ServeSettings,
+  access: Access,
+  signal: AbortSignal,
+): Promise<ControlPlane> {
   const log = createLog(flags.logLevel);
   const limits = limitsOf(flags);
   const notes: string[] = [];

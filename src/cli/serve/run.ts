@@ -2,11 +2,12 @@
 import { once } from 'node:events';
 import { progressPrinter, resolveEmbeddingModel, resolveModel } from '../../checkpoint/resolve.js';
 import { Listener } from '../../http/listener.js';
+import type { ServeSettings } from '../../settings/types.js';
 import { Supervisor } from '../../supervisor/supervisor.js';
-import { type ServeFlags, STARTER_MODEL } from '../serve.js';
 import { accessOf } from './access.js';
 import type { ControlPlane, Launched } from './app.js';
 import { templatesOf, workerSettingsOf } from './settings.js';
+import { STARTER_MODEL } from './starter.js';
 import { startUpSummary } from './summary.js';
 
 /** For running requests to end, and then for those that the worker's stop has failed to be told so. */
@@ -29,7 +30,7 @@ function watchSignals(): AbortController {
 }
 
 /** Downloads what is missing, and spawns the worker. */
-async function launchWorker(modelName: string, flags: ServeFlags, signal: AbortSignal): Promise<Launched> {
+async function launchWorker(modelName: string, flags: ServeSettings, signal: AbortSignal): Promise<Launched> {
   const templates = await templatesOf(flags, signal);
   const download = { signal, onProgress: progressPrinter() };
   const embedding = flags.embeddingModel ? await resolveEmbeddingModel(flags.embeddingModel, download) : undefined;
@@ -49,7 +50,7 @@ async function launchWorker(modelName: string, flags: ServeFlags, signal: AbortS
 }
 
 /** Serves until a signal comes. Throws an error of one line if it cannot start. */
-export async function runServer(modelName: string | undefined, flags: ServeFlags): Promise<void> {
+export async function runServer(modelName: string | undefined, flags: ServeSettings): Promise<void> {
   const stop = watchSignals();
   const { signal } = stop;
   const stopped = once(signal, 'abort');

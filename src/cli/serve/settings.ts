@@ -10,13 +10,12 @@ import {
   readSpecialIds,
   resolveChatTemplates,
 } from '../../checkpoint/resolve.js';
+import type { ServeSettings, WorkerSettings } from '../../settings/types.js';
 import { defaultStateFolder } from '../../store/state-folder.js';
-import type { WorkerSettings } from '../../supervisor/arguments.js';
 import { messageOf } from '../../turn/errors.js';
 import type { Limits } from '../../turn/limits.js';
-import type { ServeFlags } from '../serve.js';
 
-export function limitsOf(flags: ServeFlags): Limits {
+export function limitsOf(flags: ServeSettings): Limits {
   return {
     bodyBytes: flags.maxBodyBytes,
     jsonDepth: flags.maxJsonDepth,
@@ -34,7 +33,7 @@ export function limitsOf(flags: ServeFlags): Limits {
 }
 
 /** Undefined means the model's own. */
-export async function templatesOf(flags: ServeFlags, signal: AbortSignal): Promise<ChatTemplates | undefined> {
+export async function templatesOf(flags: ServeSettings, signal: AbortSignal): Promise<ChatTemplates | undefined> {
   if (flags.chatTemplate !== undefined) {
     try {
       return { chatTemplate: normalTemplate(decodeText(readFileSync(flags.chatTemplate))) };
@@ -47,7 +46,7 @@ export async function templatesOf(flags: ServeFlags, signal: AbortSignal): Promi
 }
 
 /** Another worker may not know the flags of saved KV, so it gets them only if the user gave a budget. */
-function savedKvOf({ kvDisk, workerBin, stateDir }: ServeFlags): Pick<WorkerSettings, 'kvDir' | 'kvDisk'> {
+function savedKvOf({ kvDisk, workerBin, stateDir }: ServeSettings): Pick<WorkerSettings, 'kvDir' | 'kvDisk'> {
   const off = { kvDir: undefined, kvDisk: undefined };
   if (kvDisk === 0 || (kvDisk === undefined && workerBin !== undefined)) return off;
   try {
@@ -58,7 +57,7 @@ function savedKvOf({ kvDisk, workerBin, stateDir }: ServeFlags): Pick<WorkerSett
   }
 }
 
-export function workerSettingsOf(model: ResolvedModel, flags: ServeFlags): WorkerSettings {
+export function workerSettingsOf(model: ResolvedModel, flags: ServeSettings): Partial<WorkerSettings> {
   if (flags.quantize && model.format === 'gguf') {
     throw new Error('--quantize is for Hugging Face folders: a GGUF is served as it is');
   }

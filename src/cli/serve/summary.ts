@@ -1,9 +1,6 @@
 import { printable } from '../../printable.js';
 import type { TurnService } from '../../turn/service.js';
-
-const STARTER_NOTE =
-  'This small model is only a starter. For a better one, name a .gguf file, a Hugging Face folder or a hub model: ' +
-  'rekindle serve HuggingFaceTB/SmolLM2-1.7B-Instruct (in a checkout: npm start -- MODEL).';
+import { STARTER_NOTE } from './starter.js';
 
 const size = (bytes: number): string =>
   bytes < 2 ** 30 ? `${(bytes / 2 ** 20).toFixed(1)} MiB` : `${(bytes / 2 ** 30).toFixed(2)} GiB`;

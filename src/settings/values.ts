@@ -1,3 +1,4 @@
+/** Parsers of the values of flags. */
 import { InvalidArgumentError } from 'commander';
 
 export function integer(least: number, most = 2 ** 31 - 1): (text: string) => number {
@@ -54,8 +55,12 @@ export function webOrigin(text: string): string {
   throw new InvalidArgumentError('It must be an origin with no path, such as http://localhost:3000, or *.');
 }
 
-/** Commander puts its "Did you mean" on a second line. */
-export function writeOneLine(text: string, write: (line: string) => void): void {
-  const cause = text.replace(/^error: /, '').trim();
-  write(`rekindle: ${cause.replaceAll('\n', ' ')}\n`);
+export function boolean(text: string): boolean {
+  if (text === 'true' || text === 'false') return text === 'true';
+  throw new InvalidArgumentError('It must be true or false.');
+}
+
+export function oneRunner(text: string): number {
+  if (text === '1') return 1;
+  throw new InvalidArgumentError('It must be 1: one worker serves all requests together.');
 }

@@ -1,0 +1,32 @@
+/** Makes commander's options from the table of settings. */
+import { Option } from 'commander';
+import type { Flag } from '../settings/flags.js';
+
+const plain = (markdown: string): string => markdown.replace(/\[(.*?)\]\(.*?\)/g, '$1').replaceAll('`', '');
+
+function mainOption(flag: Flag, help: string): Option {
+  const [valueName, syntax] = flag.value ?? [];
+  const option = new Option(valueName ? `${flag.long} <${valueName}>` : flag.long, plain(help));
+  if (typeof syntax === 'function') option.argParser(syntax);
+  else if (syntax) option.choices(syntax);
+  // `serve` leaves some defaults to the worker, and only shows them.
+  const shown = [flag.default ?? (flag.defaultHelp ? undefined : flag.worker?.default), flag.defaultHelp];
+  const defaultHelp = plain(shown.filter((part) => part !== undefined).join(', '));
+  if (flag.default !== undefined) {
+    option.default(typeof syntax === 'function' ? syntax(String(flag.default)) : flag.default, defaultHelp);
+  } else if (defaultHelp) option.description += ` (default: ${defaultHelp})`;
+  return option.makeOptionMandatory(flag.required ?? false).conflicts([...(flag.conflicts ?? [])]);
+}
+
+/** A switch can have two options: `--name` and `--no-name`. */
+export function optionsOf(flag: Flag): Option[] {
+  const options = flag.help ? [mainOption(flag, flag.help)] : [];
+  if (flag.off && !flag.value) options.push(new Option(flag.long.replace('--', '--no-'), plain(flag.off)));
+  return options;
+}
+
+/** Commander puts its "Did you mean" on a second line. */
+export function writeOneLine(text: string, write: (line: string) => void, program = 'rekindle'): void {
+  const cause = text.replace(/^error: /, '').trim();
+  write(`${program}: ${cause.replaceAll('\n', ' ')}\n`);
+}

@@ -1,0 +1,59 @@
+/** The table as each command sees it, and the way from a command's settings to those of the next. */
+import type { Setting } from './setting.js';
+import { GROUPS } from './table.js';
+import type { EngineSettings, WorkerSettings } from './types.js';
+import { boolean } from './values.js';
+
+export interface Flag extends Setting {
+  /** The setting's key in the table, such as `kvMemory`. */
+  name: string;
+  /** As the command spells it, such as `--kv-memory`. */
+  long: string;
+  group: string;
+  required?: true;
+}
+
+const spell = (name: string, separator: '-' | '_'): string =>
+  `--${name.replace(/[A-Z]/g, (capital) => separator + capital.toLowerCase())}`;
+
+const rows: Flag[] = Object.entries<Record<string, Setting>>(GROUPS).flatMap(([group, settings]) =>
+  Object.entries(settings).map(([name, setting]) => ({ ...setting, name, long: spell(name, '-'), group })),
+);
+
+export const SERVE_FLAGS: Flag[] = rows.filter((row) => row.serve !== false);
+
+/** The worker's switches take a value, as in `--speculate=false`. */
+function forWorker(row: Flag): Flag {
+  const help = [row.help, row.off && `if false, ${row.off}`].filter(Boolean).join('; ');
+  return {
+    ...row,
+    long: spell(row.name, '_'),
+    value: row.value ?? ['boolean', boolean],
+    help,
+    docs: '',
+    ...row.worker,
+  };
+}
+
+/** In the order of its arguments. Up to the socket, names and order are those of ExecuTorch's worker. */
+export const WORKER_FLAGS: Flag[] = rows
+  .filter((row) => row.worker)
+  .sort((a, b) => Number(a.worker?.position) - Number(b.worker?.position))
+  .map(forWorker);
+
+/** The benchmark runs the engine itself, so it has the worker's values and defaults under the server's spelling. */
+export const BENCH_FLAGS: Flag[] = rows.filter((row) => row.bench).map((row) => ({ ...row, ...row.worker }));
+
+export function workerArguments(settings: Partial<WorkerSettings>): string[] {
+  return WORKER_FLAGS.flatMap(({ name, long }) => {
+    const value = settings[name as keyof WorkerSettings];
+    if (value === undefined) return [];
+    return typeof value === 'boolean' ? [`${long}=${value}`] : [long, String(value)];
+  });
+}
+
+export function engineSettings(settings: Partial<WorkerSettings>): EngineSettings {
+  return Object.fromEntries(
+    rows.flatMap(({ name, engine }) => (engine ? [[engine, settings[name as keyof WorkerSettings]]] : [])),
+  );
+}
