@@ -60,6 +60,18 @@ function reachedFrom(files: string[], follows: (from: string, link: Import) => b
   return [...reached];
 }
 
+/** A circle of imports of any kind for each import that closes one. */
+function circlesAmong(files: string[]): string[][] {
+  const circles: string[][] = [];
+  const unvisited = new Set(files);
+  const visit = (file: string, path: string[]) => {
+    if (path.includes(file)) circles.push([...path.slice(path.indexOf(file)), file]);
+    if (unvisited.delete(file)) for (const { target } of importsOf(file)) visit(target, [...path, file]);
+  };
+  for (const file of files) visit(file, []);
+  return circles;
+}
+
 /** Files that lie in no layer, such as `src/paths.ts`, come after all of them. */
 function depth(layers: string[], path: string): number {
   const index = layers.indexOf(path.split('/')[1] ?? '');
@@ -92,6 +104,12 @@ describe('imports', () => {
     expect(links.length).toBeGreaterThan(0);
     expect(links.filter(({ file, target }) => depth(NATIVE_LAYERS, target) < depth(NATIVE_LAYERS, file))).toEqual([]);
     expect(links.filter(({ target }) => target.startsWith('native/test/'))).toEqual([]);
+  });
+
+  // No circle can leave src/api and come back, because imports run down the layers.
+  it('form no circle outside src/api', () => {
+    const files = filesIn('src', 'models').filter((file) => !file.startsWith('src/api/'));
+    expect(circlesAmong(files).map((circle) => circle.join(' > '))).toEqual([]);
   });
 
   it('never lead from models/ to src/', () => {
