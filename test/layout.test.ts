@@ -3,6 +3,7 @@ import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { join, posix } from 'node:path';
 import { describe, expect, it } from 'vitest';
 import { packageRoot } from '../src/paths.js';
+import { WORKER_FLAGS } from '../src/settings/flags.js';
 
 const SOURCE_LAYERS = [
   'cli',
@@ -133,6 +134,12 @@ describe('the control plane', () => {
   it('leaves them to the worker', () => {
     expect(reachedFrom(['src/cli/worker.ts'])).toEqual(expect.arrayContaining(['src/worker/addon.ts', 'tokenizers']));
   });
+});
+
+it("messages spell flags as serve does, which is what the worker's respelling expects", () => {
+  const files = filesIn('src', 'models', 'native').filter((file) => !file.startsWith('native/test/'));
+  const spelled = (file: string) => WORKER_FLAGS.filter(({ long }) => long.includes('_') && read(file).includes(long));
+  expect(files.flatMap((file) => spelled(file).map(({ long }) => `${file}: ${long}`))).toEqual([]);
 });
 
 it.each(['src/turn', 'src/http', 'src/api', 'src/supervisor', 'src/worker', 'native/engine'])(

@@ -113,7 +113,7 @@ export function openVision(
   if (options.mmprojPath !== undefined) vision = openProjector(options.mmprojPath, reading);
   else vision = format === 'gguf' ? findProjector(path, reading, notes) : openFolderTower(path, options, reading);
   if (options.posEmbedPath === undefined) return vision;
-  if (!vision) throw new CheckpointError(['--pos_embed_path needs a vision model', ...notes].join('; '));
+  if (!vision) throw new CheckpointError(['--pos-embed-path needs a vision model', ...notes].join('; '));
   vision.tower.positions = positionTable(options.posEmbedPath, vision.tower.positions);
   return vision;
 }

@@ -1,6 +1,7 @@
 /** `rekindle worker`. Its flags are spelled as ExecuTorch's worker spells them, so that one can replace the other. */
 import { Command } from 'commander';
 import { WORKER_FLAGS } from '../settings/flags.js';
+import { respeller, UNDER_SERVE } from '../settings/respell.js';
 import type { WorkerSettings } from '../settings/types.js';
 import { messageOf } from '../worker/errors.js';
 import { Lifetime } from '../worker/lifetime.js';
@@ -10,10 +11,11 @@ import { optionsOf, writeOneLine } from './options.js';
 async function start(parsed: Record<string, unknown>): Promise<void> {
   const entries = WORKER_FLAGS.map(({ name, long }) => [name, parsed[long.slice(2)]]);
   const settings: WorkerSettings = Object.fromEntries(entries);
-  const lifetime = new Lifetime();
+  const respell = process.env[UNDER_SERVE] ? undefined : respeller('worker', settings);
+  const lifetime = new Lifetime(respell);
   try {
     const { runWorker } = await import('../worker/run.js');
-    await runWorker(settings, lifetime);
+    await runWorker(settings, lifetime, respell);
   } catch (error) {
     lifetime.fail(messageOf(error));
   }

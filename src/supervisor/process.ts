@@ -8,6 +8,7 @@ import { createInterface } from 'node:readline';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { compiledPath } from '../paths.js';
 import { workerArguments } from '../settings/flags.js';
+import { respeller, UNDER_SERVE } from '../settings/respell.js';
 import type { WorkerSettings } from '../settings/types.js';
 import type { WorkerLink } from './link.js';
 import { tether } from './tether.js';
@@ -47,9 +48,10 @@ function makeSocketFolder(): string {
 function spawnWorker(executable: string | undefined, args: string[]): ChildProcess {
   // The worker takes the end of its input to mean that its parent is gone.
   const stdio: ['pipe', 'ignore', 'pipe'] = ['pipe', 'ignore', 'pipe'];
-  if (executable) return spawn(executable, args, { stdio });
+  const env: NodeJS.ProcessEnv = { ...process.env, [UNDER_SERVE]: '1' };
+  if (executable) return spawn(executable, args, { stdio, env });
   // Node takes about 60 ms to read extra certificates at its start, and our worker opens no connection.
-  const env = { ...process.env, NODE_EXTRA_CA_CERTS: undefined };
+  env.NODE_EXTRA_CA_CERTS = undefined;
   return spawn(process.execPath, [compiledPath('cli/main.js'), 'worker', ...args], { stdio, env });
 }
 
@@ -94,7 +96,10 @@ export class WorkerProcess {
     // A spawn that ran out of file descriptors has no pipes.
     if (!child.stderr) return;
     tether(child, options.stopTimeoutMs, this.folder);
-    createInterface({ input: child.stderr }).on('line', (line) => {
+    // A `--worker-bin`, or the worker's own parser of flags, names them with underscores.
+    const respell = respeller('serve', settings);
+    createInterface({ input: child.stderr }).on('line', (written) => {
+      const line = respell(written);
       if (this.onOutput) this.onOutput(line);
       else if (line.trim() !== '' && this.earlyLines.push(line) > 100) this.earlyLines.shift();
     });

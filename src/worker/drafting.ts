@@ -32,10 +32,10 @@ function chooseDraft(settings: DraftSettings, target: Checkpoint, notes: string[
 
 function refuseDflashFlags(settings: DraftSettings, notes: string[]): void {
   const flags: Array<[flag: string, given: boolean]> = [
-    ['--artifact_mode dflash', settings.artifactMode === 'dflash'],
-    ['--dflash_block_length', Boolean(settings.dflashBlockLength)],
-    ['--dflash_n_draft', Boolean(settings.dflashNDraft)],
-    ['--dflash_draft_argmax=false', settings.dflashDraftArgmax === false],
+    ['--artifact-mode dflash', settings.artifactMode === 'dflash'],
+    ['--dflash-block-length', Boolean(settings.dflashBlockLength)],
+    ['--dflash-n-draft', Boolean(settings.dflashNDraft)],
+    ['--no-dflash-draft-argmax', settings.dflashDraftArgmax === false],
   ];
   const [flag] = flags.find(([, given]) => given) ?? [];
   if (flag) throw new Error([`${flag} needs a DFlash draft: name one with --draft-path`, ...notes].join('; '));
@@ -44,15 +44,15 @@ function refuseDflashFlags(settings: DraftSettings, notes: string[]): void {
 function withDflashFlags(found: DraftCheckpoint & { kind: 'dflash' }, settings: DraftSettings): Required<DraftSpec> {
   const { name, network, context, contextNorm, taps, maskToken, trainedBlock } = found;
   if (settings.artifactMode === 'autoregressive') {
-    throw new Error(`--artifact_mode is autoregressive, but ${name} is a DFlash draft`);
+    throw new Error(`--artifact-mode is autoregressive, but ${name} is a DFlash draft`);
   }
   const blockLength = settings.dflashBlockLength || trainedBlock;
   if (blockLength < 2 || blockLength > trainedBlock) {
-    throw new Error(`--dflash_block_length is ${blockLength}, but ${name} takes 2 to ${trainedBlock}`);
+    throw new Error(`--dflash-block-length is ${blockLength}, but ${name} takes 2 to ${trainedBlock}`);
   }
   const guesses = settings.dflashNDraft || blockLength - 1;
   if (guesses >= blockLength) {
-    throw new Error(`--dflash_n_draft is ${guesses}, but a block of ${blockLength} gives 1 to ${blockLength - 1}`);
+    throw new Error(`--dflash-n-draft is ${guesses}, but a block of ${blockLength} gives 1 to ${blockLength - 1}`);
   }
   const argmax = settings.dflashDraftArgmax ?? true;
   return { network, dflash: { context, contextNorm, taps, maskToken, blockLength, guesses, argmax } };

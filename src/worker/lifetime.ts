@@ -1,4 +1,5 @@
 import { fstatSync, writeSync } from 'node:fs';
+import type { Respell } from '../settings/respell.js';
 
 function stdinIsPipe(): boolean {
   const stdin = fstatSync(0);
@@ -14,7 +15,7 @@ export class Lifetime {
    * A parent holds the worker's standard input open, so the end of that pipe tells of its death with no polling.
    * Such a parent also owns Ctrl-C: the signal reaches the whole process group, but requests have yet to drain.
    */
-  constructor() {
+  constructor(private readonly respell?: Respell) {
     const stop = (): void => this.stop(0);
     const hasParent = stdinIsPipe();
     process.on('SIGTERM', stop);
@@ -29,8 +30,9 @@ export class Lifetime {
   /** Writes the cause as one line, and exits with status 1. */
   fail(cause: string): void {
     if (this.stopping) return;
+    const line = (this.respell?.(cause) ?? cause).trim().replace(/\s*\n\s*/g, ' ');
     try {
-      writeSync(2, `rekindle worker: ${cause.trim().replace(/\s*\n\s*/g, ' ')}\n`);
+      writeSync(2, `rekindle worker: ${line}\n`);
     } finally {
       this.stop(1);
     }

@@ -55,8 +55,8 @@ export async function loadModel(settings: WorkerSettings, onEvents: (events: Eng
   const { tokenizerPath, dataPath, quantize } = settings;
   const checkpoint = openCheckpoint(settings.modelPath, { tokenizerPath, dataPath, quantize });
   const { tokenCount } = checkpoint;
-  const bosId = givenId('--bos_id', settings.bosId, tokenCount) ?? checkpoint.bosId;
-  const eosId = givenId('--eos_id', settings.eosId, tokenCount);
+  const bosId = givenId('--bos-id', settings.bosId, tokenCount) ?? checkpoint.bosId;
+  const eosId = givenId('--eos-id', settings.eosId, tokenCount);
   const { draft, description: drafts, notes } = planDrafting(settings, checkpoint);
   const vision = openVision(settings.modelPath, checkpoint, settings, notes);
 

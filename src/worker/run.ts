@@ -1,5 +1,6 @@
 /** The life of the worker process. What the weights do not need is imported late, so that they start to load first. */
 import { resolve } from 'node:path';
+import type { Respell } from '../settings/respell.js';
 import type { WorkerSettings } from '../settings/types.js';
 import type { Embedder } from './embeddings/embedder.js';
 import type { Generations } from './generations.js';
@@ -23,8 +24,8 @@ async function openEmbedder({ embeddingModel, maxWaiting }: WorkerSettings): Pro
   return Embedder.open(embeddingModel, maxWaiting);
 }
 
-/** Resolves once the worker listens. */
-export async function runWorker(settings: WorkerSettings, lifetime: Lifetime): Promise<void> {
+/** Resolves once the worker listens. Without `respell`, its messages name flags as `serve` does. */
+export async function runWorker(settings: WorkerSettings, lifetime: Lifetime, respell?: Respell): Promise<void> {
   const socket = resolve(settings.socket);
   await claimSocketPath(socket);
 
@@ -38,7 +39,7 @@ export async function runWorker(settings: WorkerSettings, lifetime: Lifetime): P
     loadModel(settings, (events) => {
       for (const event of events) {
         if (event.kind === 'fatal') lifetime.fail(`the engine failed: ${event.error}`);
-        else if (event.kind === 'warning') process.stderr.write(`${event.warning}\n`);
+        else if (event.kind === 'warning') process.stderr.write(`${respell?.(event.warning) ?? event.warning}\n`);
         else generations?.dispatch(event);
       }
     }),
@@ -48,7 +49,7 @@ export async function runWorker(settings: WorkerSettings, lifetime: Lifetime): P
   ]);
   generations = new generating.Generations(model, settings.maxWaiting);
 
-  const endpoint = new WorkerEndpoint(workerService(model, generations, embedder));
+  const endpoint = new WorkerEndpoint(workerService(model, generations, embedder), respell);
   lifetime.beforeExit(async () => {
     generations.failAll('the worker is stopping');
     await embedder?.close();

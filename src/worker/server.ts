@@ -1,6 +1,8 @@
 /** The gRPC server. */
 import { logVerbosity, Server, ServerCredentials, setLogVerbosity } from '@grpc/grpc-js';
 import { type WorkerServer, WorkerService } from '../../proto/generated/worker.js';
+import type { Respell } from '../settings/respell.js';
+import { respellReplies } from './respell-replies.js';
 
 /** Holds the largest request body after a template has added to it. */
 const MESSAGE_BYTES = 256 * 2 ** 20;
@@ -8,9 +10,15 @@ const MESSAGE_BYTES = 256 * 2 ** 20;
 const FAREWELL_MS = 2000;
 
 export class WorkerEndpoint {
-  private readonly server = new Server({ 'grpc.max_receive_message_length': MESSAGE_BYTES, 'grpc.enable_channelz': 0 });
+  private readonly server: Server;
 
-  constructor(calls: WorkerServer) {
+  constructor(calls: WorkerServer, respell?: Respell) {
+    const interceptors = respell ? [respellReplies(respell)] : [];
+    this.server = new Server({
+      'grpc.max_receive_message_length': MESSAGE_BYTES,
+      'grpc.enable_channelz': 0,
+      interceptors,
+    });
     // grpc-js would log a failure to bind beside our own line about it.
     if (!process.env.GRPC_VERBOSITY) setLogVerbosity(logVerbosity.NONE);
     this.server.addService(WorkerService, calls);

@@ -51,7 +51,7 @@ export function workerService(model: Model, generations: Generations, embedder?:
       return {};
     }),
     embed: unary(async (call) => {
-      if (!embedder) throw new Error('the worker has no --embedding_model');
+      if (!embedder) throw new Error('the worker has no --embedding-model');
       const dropped = new AbortController();
       call.on('cancelled', () => dropped.abort());
       return embedder.embed(call.request, dropped.signal);

@@ -91,10 +91,20 @@ describe('a launch that cannot work ends with one line', () => {
 
   it.each([
     ['echo loading >&2; echo "rekindle worker: the file is cut" >&2; exit 3', 'rekindle: the file is cut'],
+    ['echo "--bos_id is not in a/--eos_id" >&2; exit 1', 'rekindle: --bos-id is not in a/--eos_id'],
     ['exit 0', 'rekindle: the worker exited with status 0'],
     ['kill -9 $$', 'rekindle: the worker was ended by SIGKILL, perhaps for lack of memory'],
   ])('for a worker that does: %s', async (script, line) => {
     expect(await failure(tinyModel(), '--worker-bin', folder.file('dies', `#!/bin/sh\n${script}\n`, 0o755))).toBe(line);
+  });
+
+  it.each([
+    ['--bos-id 999999', '--bos-id 999999 is outside'],
+    ['--no-dflash-draft-argmax', '--no-dflash-draft-argmax needs a DFlash draft: name one with --draft-path'],
+    ['--kv-memory 1 --max-context 100', 'and --kv-memory is'],
+  ])('for %s, which the worker or the engine refuses, and the line names the flag as typed', async (flags, words) => {
+    const { stderr } = await launch(['serve', tinyModel(), '--port', '0', ...flags.split(' ')]).exited;
+    expect(stderr).toEqual([expect.stringContaining(words)]);
   });
 
   it('for a template that does not parse', async () => {

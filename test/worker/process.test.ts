@@ -52,20 +52,24 @@ describe('flags', () => {
 
 describe('a bad start', () => {
   it.each([
-    ['--artifact_mode dflash', 'DFlash'],
+    ['--artifact_mode dflash', '--artifact_mode dflash needs a DFlash draft: name one with --draft_path'],
     ['--dflash_block_length 16', '--dflash_block_length'],
     ['--dflash_n_draft 3', '--dflash_n_draft'],
-    ['--dflash_draft_argmax=false', '--dflash_draft_argmax'],
-    ['--pos_embed_path table.bin', 'vision'],
+    ['--dflash_draft_argmax=false', '--dflash_draft_argmax=false needs'],
+    ['--pos_embed_path table.bin', '--pos_embed_path needs a vision model'],
     ['--warm_resume=yes', 'true or false'],
     ['--threads 0', '--threads'],
     ['--max_session 3', '--max_session'],
-    ['--eos_id 999999', 'outside the vocabulary'],
+    ['--eos_id 999999', '--eos_id 999999 is outside the vocabulary'],
     ['--kv_memory 1', 'KV'],
+    ['--kv_memory 1 --max_context 100', 'and --kv_memory is'],
     ['--model_path no-such-model.gguf', 'no-such-model.gguf'],
     ['--socket no-such-folder/worker.sock', 'no-such-folder'],
     [`--socket ${'s'.repeat(120)}`, 'must be under'],
   ])('with %s is one line', (flags, cause) => expectFailure(new SpawnedWorker(model, flags.split(' ')), cause));
+
+  it('with a file whose name holds a flag names that file', () =>
+    expectFailure(new SpawnedWorker('my --kv-type test.gguf'), 'my --kv-type test.gguf'));
 
   it('with a cut checkpoint is one line', () => {
     const cut = scratchFile('cut.gguf', readFileSync(tinyModel({ format: 'gguf' })).subarray(0, -1000));
@@ -107,7 +111,10 @@ it('refuses the 257th waiting request, until one leaves', async () => {
   const streams = Array.from({ length: 256 }, (_, index) => worker.open({ prompt, requestId: String(index) }));
   await Promise.all(streams.map((stream) => stream.until('admission')));
   const { refusal } = await worker.generate({ prompt });
-  expect(refusal).toMatchObject({ kind: Refusal_Kind.QUEUE_FULL, message: expect.stringContaining('256') });
+  expect(refusal).toMatchObject({
+    kind: Refusal_Kind.QUEUE_FULL,
+    message: expect.stringMatching(/256.*--max_waiting/),
+  });
   await worker.cancel('7');
   await streams[7]?.reply;
   streams.push(await worker.open({ prompt }).until('admission'));

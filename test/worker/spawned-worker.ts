@@ -118,7 +118,7 @@ export class SpawnedWorker {
   open = (request: DeepPartial<GenerateRequest>) =>
     new Stream(this.client.generate(GenerateRequest.fromPartial(request)));
 
-  private unary<Answer>(method: keyof WorkerClient, request: object): Promise<Answer> {
+  unary<Answer>(method: keyof WorkerClient, request: object): Promise<Answer> {
     return promisify(this.client[method] as () => void).call(
       this.client,
       ...([request] as unknown as []),
