@@ -1,10 +1,11 @@
 /** The pre-norm decoder with a gated feed-forward block, which all families build on. */
+
+import { readRope } from './blocks/rope.js';
+import { readWindows } from './blocks/windows.js';
 import type { ModelSource } from './family.js';
-import { readRope } from './rope.js';
 import { readSizes, type Sizes } from './sizes.js';
 import type { LayerSpec, Linear, ModelSpec, RopeSpec, Tensor } from './spec.js';
 import { byteSize, sliceRows } from './tensor-table.js';
-import { readWindows } from './windows.js';
 
 export type FeedForward = Pick<LayerSpec, 'router' | 'gate' | 'up' | 'down'>;
 

@@ -3,7 +3,7 @@
 #include <limits>
 
 #include "addon/convert.h"
-#include "model/tensor_files.h"
+#include "model/spec/tensor_files.h"
 
 namespace rekindle::addon {
 namespace {
@@ -233,13 +233,13 @@ TowerSpec to_tower(const Field& field) {
   return spec;
 }
 
-Picture to_picture(const Field& field) {
-  Picture picture{
+Image to_image(const Field& field) {
+  Image image{
       field["position"].as<int>(), field["rows"].as<int>(), field["width"].as<int>(), field["height"].as<int>(), {}};
   const std::vector<uint32_t> key = field["key"].words<uint32_t>();
-  if (key.size() != picture.key.size()) throw std::invalid_argument("key must have 8 words");
-  std::ranges::copy(key, picture.key.begin());
-  return picture;
+  if (key.size() != image.key.size()) throw std::invalid_argument("key must have 8 words");
+  std::ranges::copy(key, image.key.begin());
+  return image;
 }
 
 }  // namespace
@@ -286,7 +286,7 @@ Request to_request(const Napi::Value& value) {
   field["session"].read(request.session);
   request.resume_points = field["resumePoints"].list<int>();
   field["speculate"].read(request.speculate);
-  for (const Field& picture : field["pictures"].items()) request.pictures.push_back(to_picture(picture));
+  for (const Field& image : field["pictures"].items()) request.images.push_back(to_image(image));
   return request;
 }
 

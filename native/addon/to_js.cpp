@@ -68,7 +68,7 @@ void fill(Napi::Object& object, const MaskEvent& event) {
 void fill(Napi::Object& object, const PixelsEvent& event) {
   object["kind"] = "pixels";
   object["id"] = event.id;
-  object["picture"] = event.picture;
+  object["picture"] = event.image;
 }
 
 void fill(Napi::Object& object, const FinishEvent& event) {
@@ -88,7 +88,7 @@ void fill(Napi::Object& object, const FinishEvent& event) {
   object["decodeMs"] = event.decode_ms;
   object["draftedTokens"] = event.drafted_tokens;
   object["acceptedTokens"] = event.accepted_tokens;
-  object["pictureRows"] = array_of(object.Env(), event.picture_rows,
+  object["pictureRows"] = array_of(object.Env(), event.image_rows,
                                    [&](const std::vector<float>& rows) { return from_floats(object.Env(), rows); });
   object["guesses"] =
       array_of(object.Env(), event.guesses, [&](const GuessLogits& guess) { return from_guess(object.Env(), guess); });
@@ -149,7 +149,7 @@ Napi::Value from_stats(Napi::Env env, const EngineStats& stats) {
   object["cachedPages"] = stats.cached_pages;
   object["steps"] = stats.steps;
   object["preemptions"] = stats.preemptions;
-  object["encodedPictures"] = stats.encoded_pictures;
+  object["encodedPictures"] = stats.encoded_images;
   if (stats.disk) object["disk"] = from_disk(env, *stats.disk);
   object["heldPages"] = stats.held_pages;
   object["heartbeats"] = heartbeats.load();

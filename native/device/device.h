@@ -11,7 +11,7 @@
 
 #include "device/batch.h"
 #include "device/sampling.h"
-#include "device/weight_type.h"
+#include "device/weights/weight_type.h"
 
 namespace rekindle {
 

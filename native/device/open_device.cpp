@@ -4,10 +4,10 @@
 #include <cstdlib>
 #include <utility>
 
+#include "device/cases/op_cases.h"
 #include "device/cpu/cpu_device.h"
 #include "device/cuda/driver_probe.h"
-#include "device/op_cases.h"
-#include "device/reference_device.h"
+#include "device/reference/reference_device.h"
 #include "host/machine.h"
 
 #ifdef REKINDLE_WITH_CUDA

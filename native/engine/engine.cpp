@@ -26,7 +26,7 @@ Engine::Engine(Network& network, const EngineOptions& options, Drafter* drafter,
       cache_(network, drafter, options.max_sessions, options.warm_resume),
       scheduler_(cache_, network.shape().limits, options.chunks),
       drafts_(cache_, network.shape().limits, options.drafts, options.max_sessions, drafter),
-      pictures_(tower) {
+      images_(tower) {
   require(options.token_count > 0 && options.token_count <= network.shape().vocabulary,
           "the tokenizer has more tokens than the model has embeddings, or none");
 }
@@ -48,7 +48,7 @@ void Engine::validate(const Request& request) const {
               sampling.repetition_penalty > 0 && std::isfinite(sampling.repetition_penalty) &&
               std::isfinite(sampling.frequency_penalty + sampling.presence_penalty),
           "a sampling setting is out of range");
-  pictures_.validate(request);
+  images_.validate(request);
 }
 
 void Engine::provide_masks(RequestId id, std::vector<Mask> masks) {
@@ -106,8 +106,8 @@ bool Engine::step(const std::function<void()>& on_mask_events) {
   if (!plan.empty()) run(plan, on_mask_events);
   if (disk_) disk_->saver.flush();
   // The tower gets as much time as the others took.
-  const bool busy = pictures_.advance(scheduler_.sequences(), Clock::now() - start, events_) || !plan.empty() ||
-                    scheduler_.used_disk();
+  const bool busy =
+      images_.advance(scheduler_.sequences(), Clock::now() - start, events_) || !plan.empty() || scheduler_.used_disk();
   if (busy) steps_++;
   return busy;
 }
@@ -118,7 +118,7 @@ void Engine::run(std::vector<Work>& plan, const std::function<void()>& on_mask_e
   if (ask_for_masks(plan) && on_mask_events) on_mask_events();
 
   const Batch batch = pack(plan);
-  for (size_t i = 0; i < plan.size(); i++) supply_pictures(*plan[i].sequence, batch.segments[i]);
+  for (size_t i = 0; i < plan.size(); i++) supply_images(*plan[i].sequence, batch.segments[i]);
   drafts_.start_timing();
   network_.forward(batch);
   if (disk_) disk_->saver.flush();
@@ -131,17 +131,17 @@ void Engine::run(std::vector<Work>& plan, const std::function<void()>& on_mask_e
     accept(plan[i], batch.segments[i], std::span(samples).subspan(row, plan[i].scored), row);
 }
 
-void Engine::supply_pictures(const Sequence& sequence, const Segment& segment) {
-  const std::vector<Picture>& pictures = sequence.request.pictures;
-  for (size_t index = sequence.first_unread_picture(); index < pictures.size(); index++) {
-    const Picture& picture = pictures[index];
-    const int begin = std::max(picture.position, segment.position);
-    const int end = std::min(picture.end(), segment.position + segment.rows);
+void Engine::supply_images(const Sequence& sequence, const Segment& segment) {
+  const std::vector<Image>& images = sequence.request.images;
+  for (size_t index = sequence.first_unread_image(); index < images.size(); index++) {
+    const Image& image = images[index];
+    const int begin = std::max(image.position, segment.position);
+    const int end = std::min(image.end(), segment.position + segment.rows);
     if (begin >= end) return;
-    const std::span<const float> rows = *sequence.picture_rows[index];
-    const size_t width = rows.size() / picture.rows;
+    const std::span<const float> rows = *sequence.image_rows[index];
+    const size_t width = rows.size() / image.rows;
     network_.supply(segment.first_row + begin - segment.position,
-                    rows.subspan((begin - picture.position) * width, (end - begin) * width));
+                    rows.subspan((begin - image.position) * width, (end - begin) * width));
   }
 }
 
@@ -264,7 +264,7 @@ void Engine::finish(Sequence& sequence, Finish how, std::string error) {
   const std::unique_ptr<Sequence> owned = scheduler_.remove(sequence);
   masks_.close(sequence.request.id);
   drafts_.finish(sequence);
-  pictures_.finish(sequence);
+  images_.finish(sequence);
   const Clock::time_point now = Clock::now(), started = sequence.started.value_or(now),
                           first = sequence.first_token.value_or(now);
   FinishEvent& report = sequence.report;
@@ -278,7 +278,7 @@ void Engine::finish(Sequence& sequence, Finish how, std::string error) {
 
 EngineStats Engine::stats() const {
   EngineStats stats{scheduler_.waiting(),     scheduler_.running(), cache_.sessions(), 0, 0, 0, 0, steps_,
-                    scheduler_.preemptions(), pictures_.encoded()};
+                    scheduler_.preemptions(), images_.encoded()};
   for (const PagePool& pool : cache_.pools()) {
     stats.total_pages += pool.capacity();
     stats.free_pages += pool.free_pages();

@@ -4,8 +4,8 @@
 
 #include "engine/disk/disk_cache.h"
 #include "engine/draft/controller.h"
+#include "engine/image_queue.h"
 #include "engine/mask_inbox.h"
-#include "engine/picture_queue.h"
 
 namespace rekindle {
 
@@ -43,8 +43,8 @@ class Engine {
 
   void submit(Request request, Clock::time_point arrived = Clock::now());
   void cancel(RequestId id);
-  void provide_pixels(RequestId id, int picture, std::vector<uint8_t> pixels) {
-    pictures_.provide(id, picture, std::move(pixels));
+  void provide_pixels(RequestId id, int image, std::vector<uint8_t> pixels) {
+    images_.provide(id, image, std::move(pixels));
   }
   void forget_session(const std::string& name);
   // False if nothing can run until one of the calls above. Throws if the device fails.
@@ -57,7 +57,7 @@ class Engine {
 
  private:
   void run(std::vector<Work>& plan, const std::function<void()>& on_mask_events);
-  void supply_pictures(const Sequence& sequence, const Segment& segment);
+  void supply_images(const Sequence& sequence, const Segment& segment);
   [[nodiscard]] Batch pack(const std::vector<Work>& plan) const;
   bool ask_for_masks(const std::vector<Work>& plan);
   void collect_masks(const std::vector<Work>& plan);
@@ -73,7 +73,7 @@ class Engine {
   Scheduler scheduler_;
   DraftController drafts_;
   MaskInbox masks_;
-  PictureQueue pictures_;
+  ImageQueue images_;
   std::vector<Event> events_;
   int64_t steps_ = 0;
 };

@@ -43,9 +43,9 @@ void EngineThread::provide_masks(RequestId id, std::vector<Mask> masks) {
   post([](Engine& /*woken*/) {});
 }
 
-void EngineThread::provide_pixels(RequestId id, int picture, std::vector<uint8_t> pixels) {
-  post([id, picture, pixels = std::move(pixels)](Engine& engine) mutable {
-    engine.provide_pixels(id, picture, std::move(pixels));
+void EngineThread::provide_pixels(RequestId id, int image, std::vector<uint8_t> pixels) {
+  post([id, image, pixels = std::move(pixels)](Engine& engine) mutable {
+    engine.provide_pixels(id, image, std::move(pixels));
   });
 }
 

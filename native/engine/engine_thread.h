@@ -31,7 +31,7 @@ class EngineThread {
   void submit(Request request);
   void cancel(RequestId id);
   void provide_masks(RequestId id, std::vector<Mask> masks);
-  void provide_pixels(RequestId id, int picture, std::vector<uint8_t> pixels);
+  void provide_pixels(RequestId id, int image, std::vector<uint8_t> pixels);
   void forget_session(std::string name);
   [[nodiscard]] EngineStats stats() const;
 

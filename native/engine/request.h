@@ -27,15 +27,15 @@ struct SamplingSettings {
   std::vector<std::pair<Token, float>> logit_bias;
 };
 
-using PictureKey = std::array<uint32_t, 8>;
-using PictureRows = std::shared_ptr<const std::vector<float>>;
+using ImageKey = std::array<uint32_t, 8>;
+using ImageRows = std::shared_ptr<const std::vector<float>>;
 
-struct Picture {
+struct Image {
   int position;
   int rows;
   int width;
   int height;
-  PictureKey key;
+  ImageKey key;
 
   [[nodiscard]] int end() const { return position + rows; }
 };
@@ -53,7 +53,7 @@ struct Request {
   std::string session;
   std::vector<int> resume_points;
   bool speculate = true;
-  std::vector<Picture> pictures;
+  std::vector<Image> images;
 };
 
 enum class ReuseReason : uint8_t { kNew, kExactPrefix, kEqual, kMismatch, kWindowEvicted };
@@ -80,7 +80,7 @@ struct MaskEvent {
 
 struct PixelsEvent {
   RequestId id;
-  int picture;
+  int image;
 };
 
 struct GuessLogits {
@@ -104,7 +104,7 @@ struct FinishEvent {
   int drafted_tokens = 0;
   int accepted_tokens = 0;
   std::vector<GuessLogits> guesses;
-  std::vector<std::vector<float>> picture_rows;
+  std::vector<std::vector<float>> image_rows;
 };
 
 struct FatalEvent {
@@ -137,7 +137,7 @@ struct EngineStats {
   int held_pages = 0;  // by running requests; they may be cached too
   int64_t steps = 0;
   int64_t preemptions = 0;
-  int64_t encoded_pictures = 0;
+  int64_t encoded_images = 0;
   std::optional<DiskStats> disk{};
 };
 

@@ -4,8 +4,8 @@
 #include <cstring>
 #include <optional>
 
+#include "engine/cache/kv_cache.h"
 #include "engine/draft/acceptance.h"
-#include "engine/kv_cache.h"
 #include "engine/penalties.h"
 
 namespace rekindle {
@@ -31,11 +31,11 @@ struct Sequence {
         arrived(arrived) {
     lease.resume_points.push_back(prompt_length());
     report.id = request.id;
-    picture_rows.resize(request.pictures.size());
+    image_rows.resize(request.images.size());
     // Negative, so that no token equals one. Each row that a cached prefix matches checks 31 more bits of the key.
-    for (const Picture& picture : request.pictures) {
-      for (int row = 0; row < picture.rows; row++)
-        tokens[picture.position + row] = ~static_cast<Token>(picture.key[row % picture.key.size()] >> 1);
+    for (const Image& image : request.images) {
+      for (int row = 0; row < image.rows; row++)
+        tokens[image.position + row] = ~static_cast<Token>(image.key[row % image.key.size()] >> 1);
     }
   }
 
@@ -45,23 +45,23 @@ struct Sequence {
   [[nodiscard]] std::span<const Token> first_tokens(int count) const { return std::span(tokens).first(count); }
   [[nodiscard]] bool may_guess_after(int length) const { return request.speculate && length + 1 < max_length; }
 
-  // What a network embeds at this position: for a picture's row, the prompt's placeholder.
+  // What a network embeds at this position: for an image's row, the prompt's placeholder.
   [[nodiscard]] Token input_at(int position) const {
     return tokens[position] < 0 ? request.prompt[position] : tokens[position];
   }
-  [[nodiscard]] size_t first_unread_picture() const {
-    return std::ranges::upper_bound(request.pictures, lease.computed, {}, &Picture::end) - request.pictures.begin();
+  [[nodiscard]] size_t first_unread_image() const {
+    return std::ranges::upper_bound(request.images, lease.computed, {}, &Image::end) - request.images.begin();
   }
-  [[nodiscard]] size_t first_missing_picture() const {
-    size_t index = first_unread_picture();
-    while (index < picture_rows.size() && picture_rows[index]) index++;
+  [[nodiscard]] size_t first_missing_image() const {
+    size_t index = first_unread_image();
+    while (index < image_rows.size() && image_rows[index]) index++;
     return index;
   }
-  // Those of the pending positions that wait for no picture, and not for the disk.
+  // Those of the pending positions that wait for no image, and not for the disk.
   [[nodiscard]] int ready() const {
     if (restoring) return 0;
-    const size_t missing = first_missing_picture();
-    return missing < picture_rows.size() ? std::max(0, request.pictures[missing].position - lease.computed) : pending();
+    const size_t missing = first_missing_image();
+    return missing < image_rows.size() ? std::max(0, request.images[missing].position - lease.computed) : pending();
   }
 
   // How the token after `position` is chosen. A drafter that draws its guess in the same way gets the same noise.
@@ -72,8 +72,8 @@ struct Sequence {
   }
 
   const Request request;
-  std::vector<Token> tokens;              // the prompt, then the reply; a picture's rows hold its key
-  std::vector<PictureRows> picture_rows;  // for each picture, while it is about to be read
+  std::vector<Token> tokens;          // the prompt, then the reply; an image's rows hold its key
+  std::vector<ImageRows> image_rows;  // for each image, while it is about to be read
   const int max_length;
   Penalties penalties;
   KvLease lease;

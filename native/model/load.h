@@ -6,7 +6,7 @@
 
 #include "model/draft_spec.h"
 #include "model/network.h"
-#include "model/tower.h"
+#include "model/vision/tower.h"
 
 namespace rekindle {
 

@@ -1,8 +1,8 @@
 // Draft models and DFlash drafts with random weights, on whichever device the command line names.
 #include <cmath>
 
-#include "device/random_weights.h"
-#include "device/reference_device.h"
+#include "device/reference/reference_device.h"
+#include "device/weights/random_weights.h"
 #include "test/harness.h"
 #include "test/random_model.h"
 #include "test/saved_kv.h"

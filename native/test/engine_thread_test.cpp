@@ -3,7 +3,7 @@
 
 #include <future>
 
-#include "device/reference_device.h"
+#include "device/reference/reference_device.h"
 #include "test/harness.h"
 #include "test/random_model.h"
 #include "test/saved_kv.h"

@@ -2,7 +2,7 @@
 #include <cmath>
 #include <cstring>
 
-#include "device/reference_device.h"
+#include "device/reference/reference_device.h"
 #include "test/harness.h"
 #include "test/random_model.h"
 

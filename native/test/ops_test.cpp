@@ -1,5 +1,5 @@
+#include "device/cases/op_cases.h"
 #include "device/cpu/cpu_device.h"
-#include "device/op_cases.h"
 #include "test/harness.h"
 
 namespace rekindle::test {

@@ -1,4 +1,4 @@
-#include "model/tensor_files.h"
+#include "model/spec/tensor_files.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>

@@ -1,9 +1,9 @@
 /** Reads a draft checkpoint, and checks that it fits its target. */
 import { readdirSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
-import { describeDflash, isDflash } from '../../models/dflash.js';
 import { CheckpointError, quote } from '../../models/error.js';
-import { findFamily } from '../../models/families.js';
+import { describeDflash, isDflash } from '../../models/families/dflash.js';
+import { findFamily } from '../../models/families/index.js';
 import type { DflashCheckpoint, ModelSpec } from '../../models/spec.js';
 import { draftsBeside } from './gguf/choose.js';
 import { localModel, withReader } from './local.js';

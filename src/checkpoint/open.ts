@@ -1,8 +1,8 @@
 /** Reads and checks a checkpoint for the worker. The weights stay on disk: the engine gets a table of them. */
 import { dirname, join, resolve } from 'node:path';
-import { isDflash } from '../../models/dflash.js';
 import { CheckpointError } from '../../models/error.js';
-import { findFamily } from '../../models/families.js';
+import { isDflash } from '../../models/families/dflash.js';
+import { findFamily } from '../../models/families/index.js';
 import type { Family } from '../../models/family.js';
 import type { Settings } from '../../models/settings.js';
 import type { ModelSpec } from '../../models/spec.js';

@@ -7,7 +7,7 @@
 #include "device/cpu/paged_attention.h"
 #include "device/cpu/tiled_matrix.h"
 #include "device/cpu/tower_ops.h"
-#include "device/host_device.h"
+#include "device/host/host_device.h"
 
 #if defined(__x86_64__) && !defined(REKINDLE_PORTABLE)
 #include <cpuid.h>

@@ -5,7 +5,7 @@
 #include <cstdint>
 
 #include "device/batch.h"
-#include "device/weight_type.h"
+#include "device/weights/weight_type.h"
 
 namespace rekindle::cpu {
 

@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "device/cpu/kernels.h"
-#include "device/host_device.h"
+#include "device/host/host_device.h"
 
 namespace rekindle::cpu {
 

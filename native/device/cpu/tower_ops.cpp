@@ -5,7 +5,7 @@
 #include <numbers>
 #include <numeric>
 
-#include "device/host_tower_ops.h"
+#include "device/host/host_tower_ops.h"
 
 namespace rekindle::cpu {
 namespace {

@@ -4,8 +4,8 @@
 #include <array>
 #include <cstring>
 
-#include "device/blocks.h"
 #include "device/cuda/kernels/tiles.h"
+#include "device/weights/blocks.h"
 
 namespace rekindle::cuda {
 namespace {

@@ -2,7 +2,7 @@
 #pragma once
 #include <cstddef>
 
-#include "device/weight_type.h"
+#include "device/weights/weight_type.h"
 
 namespace rekindle::cuda {
 

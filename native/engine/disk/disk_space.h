@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/prefix_tree.h"
+#include "engine/cache/prefix_tree.h"
 
 namespace rekindle {
 

@@ -1,7 +1,7 @@
 // Decides which cached pages go to the writer, and copies them. It runs on the engine's thread.
 #pragma once
+#include "engine/cache/kv_cache.h"
 #include "engine/disk/page_writer.h"
-#include "engine/kv_cache.h"
 
 namespace rekindle {
 

@@ -12,7 +12,7 @@ constexpr int kLongestMatch = 64;
 // off, so a match there counts as longer than it is.
 constexpr int kCopyMatch = 8, kNearby = 16, kNearbyBonus = 3;
 constexpr size_t kHistoryTokens = 1 << 15;
-// A picture's rows are negative too, and likewise end a guess.
+// An image's rows are negative too, and likewise end a guess.
 constexpr Token kEndOfReply = -1;
 
 struct Match {

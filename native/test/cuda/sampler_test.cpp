@@ -3,7 +3,7 @@
 #include <array>
 #include <cmath>
 
-#include "device/random_weights.h"
+#include "device/weights/random_weights.h"
 #include "test/harness.h"
 
 namespace rekindle::test {

@@ -3,7 +3,7 @@
 #include <array>
 #include <thread>
 
-#include "device/random_weights.h"
+#include "device/weights/random_weights.h"
 
 namespace rekindle::test {
 namespace {

@@ -3,8 +3,8 @@
 #include <cstring>
 #include <random>
 
-#include "device/blocks.h"
-#include "device/random_weights.h"
+#include "device/weights/blocks.h"
+#include "device/weights/random_weights.h"
 #include "test/harness.h"
 
 namespace rekindle::test {

@@ -1,8 +1,8 @@
 /** Decides which files of a repository a name stands for, and brings them into the cache. */
 import { basename, dirname, join } from 'node:path';
-import { isDflash } from '../../../models/dflash.js';
 import { CheckpointError, quote } from '../../../models/error.js';
-import { findFamily } from '../../../models/families.js';
+import { isDflash } from '../../../models/families/dflash.js';
+import { findFamily } from '../../../models/families/index.js';
 import { embeddingFilesOf } from '../embedding-model.js';
 import { folderReader } from '../folder/reader.js';
 import { readShardNames, shardIndex, singleShard } from '../folder/safetensors.js';

@@ -14,9 +14,9 @@
 #include <type_traits>
 #include <utility>
 
-#include "device/blocks.h"
 #include "device/cpu/kernels.h"
 #include "device/cpu/tiles.h"
+#include "device/weights/blocks.h"
 
 #define REKINDLE_PRAGMA(text) _Pragma(#text)
 #if defined(__clang__)

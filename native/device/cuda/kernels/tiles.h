@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "device/weight_type.h"
+#include "device/weights/weight_type.h"
 
 namespace rekindle::cuda {
 

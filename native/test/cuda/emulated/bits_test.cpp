@@ -3,7 +3,7 @@
 #include <cstdio>
 
 #include "device/cuda/open.h"
-#include "engine/digest.h"
+#include "engine/cache/digest.h"
 #include "test/cuda/emulated/changed_card.h"
 #include "test/harness.h"
 #include "test/random_model.h"

@@ -1,8 +1,8 @@
 // The back end on cards that are missing, old, full or broken, and what it asks of a good one.
 #include <cstdlib>
 
+#include "device/cases/op_cases.h"
 #include "device/cuda/open.h"
-#include "device/op_cases.h"
 #include "device/open_device.h"
 #include "test/cuda/emulated/changed_card.h"
 #include "test/cuda/steps.h"

@@ -2,7 +2,7 @@
 #include <cmath>
 
 #include "device/cuda/graph_cache.h"
-#include "device/random_weights.h"
+#include "device/weights/random_weights.h"
 #include "test/cuda/emulated/dry_run.h"
 #include "test/cuda/steps.h"
 #include "test/saved_kv.h"

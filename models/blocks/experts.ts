@@ -1,0 +1,49 @@
+/** What the mixtures of experts share. */
+import type { FeedForward } from '../decoder.js';
+import { CheckpointError } from '../error.js';
+import type { ModelSource } from '../family.js';
+import type { Linear, Routing, Tensor } from '../spec.js';
+import type { TensorTable } from '../tensor-table.js';
+
+export interface ExpertSizes extends Pick<Routing, 'experts' | 'used'> {
+  width: number;
+  expertWidth: number;
+}
+
+/** The engine's limit. */
+const mostExperts = 1024;
+
+/** `configWidthKey` is the family's key for an expert's width in `config.json`. */
+export function readExpertSizes({ format, settings }: ModelSource, width: number, configWidthKey: string): ExpertSizes {
+  const configCountKey = settings.value('num_local_experts') === undefined ? 'num_experts' : 'num_local_experts';
+  const [countKey, usedKey, widthKey] =
+    format === 'gguf'
+      ? (['expert_count', 'expert_used_count', 'expert_feed_forward_length'] as const)
+      : ([configCountKey, 'num_experts_per_tok', configWidthKey] as const);
+  const required = (key: string, most?: number): number => settings.integer(key, 1, most) ?? settings.missing(key);
+  const experts = required(countKey, mostExperts);
+  return { experts, used: required(usedKey, experts), width, expertWidth: required(widthKey) };
+}
+
+/** Matrices of one shape as one, whose rows are those of each in turn. */
+export function stack(parts: Tensor[]): Tensor {
+  const [first, ...later] = parts as [Tensor, ...Tensor[]];
+  const other = later.find(({ type }) => type !== first.type);
+  if (other) throw new CheckpointError(`tensor ${other.name} is ${other.type}, but ${first.name} is ${first.type}`);
+  return { ...first, rows: first.rows * parts.length, laterRuns: later.map(({ file, offset }) => ({ file, offset })) };
+}
+
+/** GGUF stacks the experts of every family in the same way. */
+export function ggufExperts(tensors: TensorTable, prefix: string, sizes: ExpertSizes, hasBiases: boolean): FeedForward {
+  const { experts, width, expertWidth } = sizes;
+  const stacked = (part: string, inputs: number, outputs: number): Linear => ({
+    weight: tensors.matrix(`${prefix}ffn_${part}_exps.weight`, inputs, experts * outputs),
+    ...(hasBiases && { bias: tensors.vector(`${prefix}ffn_${part}_exps.bias`, outputs, experts) }),
+  });
+  return {
+    router: tensors.linear(`${prefix}ffn_gate_inp`, width, experts, hasBiases),
+    gate: stacked('gate', width, expertWidth),
+    up: stacked('up', width, expertWidth),
+    down: stacked('down', expertWidth, width),
+  };
+}

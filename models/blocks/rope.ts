@@ -1,0 +1,148 @@
+/** Every supported rope scaling only changes the table of frequencies, and YaRN adds one factor. */
+import { CheckpointError } from '../error.js';
+import type { ModelSource } from '../family.js';
+import { Settings } from '../settings.js';
+import type { Sizes } from '../sizes.js';
+import type { RopeSpec } from '../spec.js';
+
+interface Scaling {
+  factor: number;
+  /** The share of a pair's frequency that stays unscaled, before it is clamped to [0, 1]. */
+  kept(pair: number, frequency: number): number;
+  magnitude: number;
+}
+
+interface Yarn {
+  theta: number;
+  headSize: number;
+  factor: number;
+  originalContext: number;
+  betaFast?: number;
+  betaSlow?: number;
+  truncate?: boolean;
+  magnitude?: number;
+}
+
+type Rotation = Omit<RopeSpec, 'pairing'>;
+
+const defaultTheta = 10_000;
+const staleKinds = 'which is not supported: only linear, llama3 and yarn scaling keep cached keys valid';
+
+function linear(factor: number): Scaling {
+  return { factor, kept: () => 0, magnitude: 1 };
+}
+
+function llama3(rope: Settings): Scaling {
+  const required = (key: string): number => rope.positive(key) ?? rope.missing(key);
+  const context = required('original_max_position_embeddings');
+  const low = required('low_freq_factor');
+  const high = required('high_freq_factor');
+  const kept = (_: number, frequency: number): number => ((context * frequency) / (2 * Math.PI) - low) / (high - low);
+  return { factor: required('factor'), kept, magnitude: 1 };
+}
+
+function yarnMagnitude(factor: number, weight: number = 1): number {
+  return factor <= 1 ? 1 : 1 + 0.1 * weight * Math.log(factor);
+}
+
+function yarn({ theta, headSize, factor, originalContext, betaFast, betaSlow, truncate, magnitude }: Yarn): Scaling {
+  const pairThatTurns = (turns: number, round: (value: number) => number): number => {
+    const pair = (headSize * Math.log(originalContext / (2 * Math.PI * turns))) / (2 * Math.log(theta));
+    return truncate === false ? pair : round(pair);
+  };
+  const low = Math.max(0, pairThatTurns(betaFast ?? 32, Math.floor));
+  const high = Math.min(headSize - 1, pairThatTurns(betaSlow ?? 1, Math.ceil));
+  const span = high - low || 0.001;
+  return { factor, kept: (pair) => 1 - (pair - low) / span, magnitude: magnitude ?? yarnMagnitude(factor) };
+}
+
+function rotation(theta: number, headSize: number, { factor, kept, magnitude }: Scaling): Rotation {
+  const frequencies = Array.from({ length: headSize / 2 }, (_, pair) => {
+    const frequency = theta ** ((-2 * pair) / headSize);
+    const share = Math.min(1, Math.max(0, kept(pair, frequency)));
+    return frequency * (share + (1 - share) / factor);
+  });
+  return { frequencies, scale: magnitude };
+}
+
+function configYarn(rope: Settings, theta: number, { headSize, context }: Sizes): Scaling {
+  const originalContext = rope.positive('original_max_position_embeddings') ?? context;
+  const factor = rope.positive('factor') ?? context / originalContext;
+  const [over, under] = ['mscale', 'mscale_all_dim'].map((key) => (rope.value(key) ? rope.positive(key) : undefined));
+  const weighted = over && under && yarnMagnitude(factor, over) / yarnMagnitude(factor, under);
+  return yarn({
+    theta,
+    headSize,
+    factor,
+    originalContext,
+    betaFast: rope.positive('beta_fast'),
+    betaSlow: rope.positive('beta_slow'),
+    truncate: rope.flag('truncate'),
+    magnitude: rope.positive('attention_factor') ?? weighted,
+  });
+}
+
+function configRotation(config: Settings, sizes: Sizes): Rotation {
+  const rope = config.object('rope_scaling') ?? config.object('rope_parameters') ?? Settings.of('config.json', {});
+  for (const settings of [config, rope]) {
+    if ((settings.positive('partial_rotary_factor') ?? 1) !== 1) {
+      settings.refuse('partial_rotary_factor', 'but only whole heads can be rotated');
+    }
+  }
+  if (rope.value('full_attention')) rope.refuse('full_attention', 'but all layers must share one rotation');
+  const theta = rope.positive('rope_theta') ?? config.positive('rope_theta') ?? defaultTheta;
+  const kindKey = rope.text('rope_type') === undefined ? 'type' : 'rope_type';
+  const scalings = new Map<string, () => Scaling>([
+    ['default', () => linear(1)],
+    ['linear', () => linear(rope.positive('factor') ?? rope.missing('factor'))],
+    ['llama3', () => llama3(rope)],
+    ['yarn', () => configYarn(rope, theta, sizes)],
+  ]);
+  const scaling = scalings.get(rope.text(kindKey) ?? 'default') ?? rope.refuse(kindKey, staleKinds);
+  return rotation(theta, sizes.headSize, scaling());
+}
+
+function ggufScaling(rope: Settings, theta: number, { headSize, context }: Sizes): Scaling {
+  const scaling = rope.under('scaling.');
+  // A factor of 0 means none, and old files have `scale_linear` alone.
+  const factor = (scaling.value('factor') ? scaling.positive('factor') : rope.positive('scale_linear')) ?? 1;
+  const kind = scaling.text('type') ?? 'linear';
+  if (kind === 'none') return linear(1);
+  if (kind === 'linear') return linear(factor);
+  if (kind !== 'yarn') scaling.refuse('type', staleKinds);
+  return yarn({
+    theta,
+    headSize,
+    factor,
+    originalContext: scaling.integer('original_context_length') ?? context,
+    betaFast: scaling.positive('yarn_beta_fast'),
+    betaSlow: scaling.positive('yarn_beta_slow'),
+    truncate: scaling.flag('yarn_truncate'),
+    magnitude: scaling.positive('yarn_attn_factor'),
+  });
+}
+
+function ggufRotation({ settings, tensors, readFloats }: ModelSource, sizes: Sizes): Rotation {
+  const rope = settings.under('rope.');
+  if ((rope.integer('dimension_count') ?? sizes.headSize) !== sizes.headSize) {
+    rope.refuse('dimension_count', `but only whole heads of ${sizes.headSize} can be rotated`);
+  }
+  const theta = rope.positive('freq_base') ?? defaultTheta;
+  const { frequencies, scale } = rotation(theta, sizes.headSize, ggufScaling(rope, theta, sizes));
+  // Llama 3's scaling has no keys in GGUF, only this tensor.
+  const divisorsName = 'rope_freqs.weight';
+  const divisors = tensors.has(divisorsName) ? readFloats(tensors.vector(divisorsName, frequencies.length)) : [];
+  return {
+    frequencies: frequencies.map((frequency, pair) => frequency / (divisors[pair] ?? 1)),
+    scale: scale * (rope.positive('scaling.attn_factor') ?? 1),
+  };
+}
+
+export function readRope(source: ModelSource, sizes: Sizes, pairing: RopeSpec['pairing']): RopeSpec {
+  const { frequencies, scale } =
+    source.format === 'gguf' ? ggufRotation(source, sizes) : configRotation(source.settings, sizes);
+  if (![...frequencies, scale].every((value) => Number.isFinite(Math.fround(value)) && value > 0)) {
+    throw new CheckpointError('the rope settings give frequencies that are not positive numbers');
+  }
+  return { frequencies, scale, pairing };
+}

@@ -1,0 +1,18 @@
+import { CheckpointError, quote } from '../error.js';
+import type { Family } from '../family.js';
+import { gptOss } from './gpt-oss.js';
+import { idefics3 } from './idefics3.js';
+import { llama } from './llama.js';
+import { museGlimmer } from './muse-glimmer.js';
+import { qwen2 } from './qwen2.js';
+import { qwen3 } from './qwen3.js';
+import { qwen3Moe } from './qwen3-moe.js';
+
+const families: Family[] = [llama, qwen2, qwen3, qwen3Moe, gptOss, museGlimmer, idefics3];
+
+export function findFamily(architecture: string): Family {
+  const family = families.find(({ architectures }) => architectures.includes(architecture));
+  if (family) return family;
+  const known = families.map(({ architectures }) => architectures[0]).join(', ');
+  throw new CheckpointError(`the architecture ${quote(architecture)} is not supported; these are: ${known}`);
+}

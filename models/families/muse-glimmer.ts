@@ -1,0 +1,106 @@
+import { requireWindows, withPeriod } from '../blocks/windows.js';
+import { describeDecoder } from '../decoder.js';
+import type { Family, ModelSource } from '../family.js';
+import type { Settings } from '../settings.js';
+import type { ModelSpec, Tensor } from '../spec.js';
+
+const period = 4;
+const postNormEpsilon = 1e-8;
+
+function readCap(settings: Settings): number | undefined {
+  const key = 'final_logit_softcapping';
+  return settings.value(key) === 0 ? 0 : settings.positive(key);
+}
+
+/** The converter adds 1 to the layers' gains, puts rotated pairs side by side, and writes out the heads' gains. */
+function fromGguf(source: ModelSource): ModelSpec {
+  const { tensors } = source;
+  // Only the sliding layers rotate.
+  const base = source.settings.positive('rope.freq_base_swa') ?? source.settings.positive('rope.freq_base');
+  const settings = source.settings.with({ 'rope.freq_base': base });
+  const spec = describeDecoder({ ...source, settings }, { pairing: 'adjacent', hasHeadNorms: true });
+  const width = spec.embedding.columns;
+  const windows = requireWindows(source, spec.layers.length, withPeriod(period));
+  const gateName = tensors.has('blk.0.attn_output_gate.weight') ? 'attn_output_gate' : 'attn_gate';
+  return {
+    ...spec,
+    layers: spec.layers.map((layer, index) => ({
+      ...layer,
+      window: windows[index],
+      rotates: windows[index] !== undefined,
+      attentionGate: tensors.linear(`blk.${index}.${gateName}`, width, layer.query.weight.rows),
+      attentionPostNorm: tensors.vector(`blk.${index}.post_attention_norm.weight`, width),
+      ffnPostNorm: tensors.vector(`blk.${index}.post_ffw_norm.weight`, width),
+    })),
+    postNormEpsilon,
+    logitScale: settings.positive('logit_scale') ?? settings.missing('logit_scale'),
+    logitCap: readCap(settings),
+  };
+}
+
+/** Which layers rotate, if the config says. */
+function readRotations(settings: Settings, layers: number): boolean[] | undefined {
+  const bases = settings.numbers('layer_rope_theta');
+  const base = settings.object('rope_parameters')?.positive('rope_theta') ?? settings.positive('rope_theta') ?? 10_000;
+  if (bases && (bases.length !== layers || bases.some((own) => own !== 0 && own !== base))) {
+    settings.refuse('layer_rope_theta', `but needs 0 or ${base} for each of ${layers} layers`);
+  }
+  return bases?.map((own) => own !== 0);
+}
+
+/** An absent key has the default that transformers gives it. */
+function fromFolder(whole: ModelSource): ModelSpec {
+  const { tensors } = whole;
+  const settings = whole.settings.object('text_config') ?? whole.settings.missing('text_config');
+  if ((settings.text('hidden_activation') ?? 'silu') !== 'silu') {
+    settings.refuse('hidden_activation', 'but only silu is supported');
+  }
+  const source = { ...whole, settings };
+  const start = 'model.language_model.';
+  const spec = describeDecoder(source, {
+    pairing: 'halves',
+    names: {
+      embedding: `${start}embed_tokens`,
+      finalNorm: `${start}norm`,
+      layers: `${start}layers`,
+      ffnNorm: 'pre_feedforward_layernorm',
+    },
+  });
+  const [width, layers] = [spec.embedding.columns, spec.layers.length];
+  const isLocal = (layer: number): boolean => (layers - 1 - layer) % period !== 0;
+  const windows = requireWindows(source, layers, isLocal);
+  const rotations = readRotations(settings, layers);
+  const plusOne = (gain: Tensor): Tensor => ({ ...gain, plus: 1 });
+  tensors.ignore(/^model\.vision_(tower|adapter|projection)\./);
+  return {
+    ...spec,
+    layers: spec.layers.map((layer, index) => {
+      const prefix = `${start}layers.${index}.`;
+      return {
+        ...layer,
+        window: windows[index],
+        rotates: rotations?.[index] ?? isLocal(index),
+        attentionNorm: plusOne(layer.attentionNorm),
+        queryNorm: settings.positive('qk_scale_factor') ?? 3.87,
+        keyNorm: 1,
+        attentionGate: tensors.linear(`${prefix}self_attn.gate_proj`, width, layer.query.weight.rows),
+        attentionPostNorm: plusOne(tensors.vector(`${prefix}post_attention_layernorm.weight`, width)),
+        ffnNorm: plusOne(layer.ffnNorm),
+        ffnPostNorm: plusOne(tensors.vector(`${prefix}post_feedforward_layernorm.weight`, width)),
+      };
+    }),
+    postNormEpsilon: settings.positive('post_norm_eps') ?? postNormEpsilon,
+    logitScale: settings.positive('output_multiplier') ?? 1 / Math.sqrt(26),
+    logitCap: readCap(settings) ?? 20,
+  };
+}
+
+/** The text model of Meta's Muse Glimmer. */
+export const museGlimmer: Family = {
+  architectures: ['muse_glimmer', 'muse-glimmer'],
+  chatProfiles: [{ marker: '<|eot|>', stopTokens: ['<|eot|>', '<|end_of_text|>'], neverStop: ['<|eom|>'] }],
+  describe: (source) => ({
+    ...(source.format === 'gguf' ? fromGguf(source) : fromFolder(source)),
+    normsEmbedding: true,
+  }),
+};

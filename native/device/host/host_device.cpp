@@ -1,0 +1,178 @@
+#include "device/host/host_device.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+#include "device/half.h"
+#include "host/machine.h"
+
+namespace rekindle {
+
+void HostFloats::write(int first_row, std::span<const float> values) {
+  std::copy(values.begin(), values.end(), row(first_row));
+}
+void HostFloats::read(int first_row, std::span<float> values) const {
+  std::copy_n(row(first_row), values.size(), values.begin());
+}
+
+void HostFloats::copy_rows(int first_row, const Floats& from, int from_row, int count) {
+  std::copy(host(from).row(from_row), host(from).row(from_row + count), row(first_row));
+}
+
+void HostKvVector::write(const float* values) const {
+  if (type == KvType::kF16) {
+    for (int i = 0; i < size; i++) halves(first)[i * stride] = float_to_half(values[i]);
+    return;
+  }
+  for (int block = 0; block < size / kKvBlock; block++) {
+    const int begin = block * kKvBlock, end = begin + kKvBlock;
+    float peak = 0;
+    // A NaN reaches the scale, so that it is not hidden from the check of the logits.
+    for (int i = begin; i < end; i++) peak = std::isnan(values[i]) ? values[i] : std::max(peak, std::abs(values[i]));
+    scales[block * stride] = float_to_half(peak / 127);
+    const float scale = half_to_float(scales[block * stride]);
+    for (int i = begin; i < end; i++) {
+      const float code = scale > 0 && std::isfinite(scale) ? std::rint(values[i] / scale) : 0;
+      reinterpret_cast<int8_t*>(first)[i * stride] = static_cast<int8_t>(std::clamp(code, -127.F, 127.F));
+    }
+  }
+}
+
+void HostKvVector::read(float* out) const {
+  for (int i = 0; i < size; i++) {
+    out[i] = type == KvType::kF16 ? half_to_float(halves(first)[i * stride])
+                                  : half_to_float(scales[i / kKvBlock * stride]) *
+                                        static_cast<float>(reinterpret_cast<const int8_t*>(first)[i * stride]);
+  }
+}
+
+HostKvVector HostKvStore::key(PageId page, int layer, int head, int slot) const {
+  std::byte* all = keys(page, layer, head);
+  const int size = shape.head_size;
+  return {shape.type, size, all + (shape.type == KvType::kF16 ? 2 : 1) * slot, halves(all + size * kPageTokens) + slot,
+          kPageTokens};
+}
+
+HostKvVector HostKvStore::value(PageId page, int layer, int head, int slot) const {
+  std::byte* all = values(page, layer, head);
+  const int size = shape.head_size;
+  return {shape.type, size, all + (shape.type == KvType::kF16 ? 2 : 1) * slot * size,
+          halves(all + size * kPageTokens) + slot * size / kKvBlock, 1};
+}
+
+void HostKvStore::copy_page(PageId from, PageId to) {
+  std::memcpy(keys(to, 0, 0), keys(from, 0, 0), shape.page_bytes());
+}
+
+void HostKvStore::read_page(PageId page, std::byte* out) const { std::memcpy(out, keys(page, 0, 0), page_bytes()); }
+
+void HostKvStore::write_page(PageId page, const std::byte* bytes) {
+  std::memcpy(keys(page, 0, 0), bytes, page_bytes());
+}
+
+void HostRope::angles(int position, float* out) const {
+  const size_t pairs = spec.frequencies.size();
+  for (size_t j = 0; j < pairs; j++) {
+    out[j] = static_cast<float>(spec.scale * std::cos(position * spec.frequencies[j]));
+    out[pairs + j] = static_cast<float>(spec.scale * std::sin(position * spec.frequencies[j]));
+  }
+}
+
+void HostRope::rotate(float* head, const float* angles) const {
+  const size_t pairs = spec.frequencies.size();
+  const auto turn = [&](size_t j, float& first, float& second) {
+    const float x = first, y = second, cosine = angles[j], sine = angles[pairs + j];
+    first = x * cosine - y * sine;
+    second = x * sine + y * cosine;
+  };
+  if (spec.adjacent_pairs) {
+    for (size_t j = 0; j < pairs; j++) turn(j, head[2 * j], head[2 * j + 1]);
+  } else {
+    for (size_t j = 0; j < pairs; j++) turn(j, head[j], head[pairs + j]);
+  }
+}
+
+class HostDevice::HostProgram final : public Program {
+ public:
+  HostProgram(HostDevice& device, std::function<void()> operations)
+      : device_(device), operations_(std::move(operations)) {}
+  void run(const Batch& batch) override {
+    device_.begin(batch);
+    operations_();
+  }
+
+ private:
+  HostDevice& device_;
+  std::function<void()> operations_;
+};
+
+size_t HostDevice::free_bytes() const { return available_memory(); }
+
+std::unique_ptr<Floats> HostDevice::make_floats(int rows, int width) {
+  return std::make_unique<HostFloats>(rows, width);
+}
+
+std::unique_ptr<Operand> HostDevice::make_operand(int rows, int width, std::span<const WeightType> /*readers*/) {
+  return std::make_unique<HostOperand>(rows, width);
+}
+
+std::unique_ptr<Rope> HostDevice::make_rope(const RopeSpec& spec, int /*positions*/) {
+  return std::make_unique<HostRope>(spec);
+}
+
+std::unique_ptr<KvStore> HostDevice::make_kv_store(const KvShape& shape, int pages) {
+  return std::make_unique<HostKvStore>(shape, pages);
+}
+
+std::unique_ptr<Program> HostDevice::make_program(const BatchLimits& /*limits*/, std::function<void()> operations) {
+  return std::make_unique<HostProgram>(*this, std::move(operations));
+}
+
+void HostDevice::tap(const TapOp& op) {
+  for (int row = 0; row < count(RowSet::kAll); row++) {
+    std::transform(host(op.residual).row(row), host(op.residual).row(row + 1), host(op.delta).row(row),
+                   host(op.output).row(row) + op.first_column, std::plus());
+  }
+}
+
+void HostDevice::cap_logits(Floats& logits, float scale, float cap) {
+  constexpr int kPiece = 4096;
+  const int total = count(RowSet::kScored) * logits.width;
+  pool_.for_each((total + kPiece - 1) / kPiece, [&](int piece, int /*thread*/) {
+    for (float& logit : std::span(host(logits).row(0) + piece * kPiece, std::min(kPiece, total - piece * kPiece)))
+      logit = cap > 0 ? cap - 2 * cap / (std::exp(logit * (2 * scale / cap)) + 1) : logit * scale;
+  });
+}
+
+std::vector<Sample> HostDevice::sample(const Floats& logits, std::span<const SampleRequest> requests) {
+  std::vector<Sample> samples(requests.size());
+  pool_.for_each(static_cast<int>(requests.size()), [&](int row, int thread) {
+    samples[row] = samplers_[thread].sample({host(logits).row(row), static_cast<size_t>(logits.width)}, requests[row]);
+  });
+  return samples;
+}
+
+int HostDevice::count(RowSet rows) const {
+  return static_cast<int>(rows == RowSet::kAll ? batch_->tokens.size() : batch_->scored_rows.size());
+}
+
+int HostDevice::source_row(RowSet rows, int index) const {
+  return rows == RowSet::kAll ? index : batch_->scored_rows[index];
+}
+
+std::string HostDevice::description() const {
+  return "cpu (" + kernels_ + ", " + std::to_string(pool_.size()) + (pool_.size() == 1 ? " thread)" : " threads)");
+}
+
+// A CPU is at full speed well before a GPU is, and a shorter step answers a cancel sooner.
+DeviceTraits HostDevice::traits() const {
+  return {.shares_host_memory = true,
+          .chunk_tokens = 256,
+          .chunk_tokens_with_experts = 256,
+          .chunk_tokens_beside_streams = 48,
+          .tile_rows = 1,
+          .tower_patches = 256};
+}
+
+}  // namespace rekindle

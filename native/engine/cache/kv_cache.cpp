@@ -1,0 +1,256 @@
+#include "engine/cache/kv_cache.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace rekindle {
+namespace {
+
+std::vector<PagePool> pools_for(const std::vector<PageGroup>& groups) {
+  std::vector<PagePool> pools;
+  pools.reserve(groups.size());
+  for (const PageGroup& group : groups) pools.emplace_back(group.pages);
+  return pools;
+}
+
+std::vector<PageId> pages_at(const KvLease& lease, int page) {
+  std::vector<PageId> pages;
+  pages.reserve(lease.tables.size());
+  for (const std::vector<PageId>& table : lease.tables) pages.push_back(table[page]);
+  return pages;
+}
+
+void move_to(KvLease& lease, PrefixNode* node) {
+  if (lease.node != nullptr) lease.node->sequences--;
+  lease.node = node;
+  if (node != nullptr) node->sequences++;
+}
+
+}  // namespace
+
+KvCache::KvCache(Network& network, PageFollower* follower, int max_sessions, bool warm_resume)
+    : network_(network),
+      follower_(follower),
+      groups_(network.shape().groups),
+      warm_resume_(warm_resume),
+      pools_(pools_for(groups_)),
+      tree_(pools_, max_sessions) {}
+
+// The oldest page that a sequence needs to go on from `position`.
+int KvCache::first_page(size_t group, int position) const {
+  return first_visible(position, groups_[group].window) / kPageTokens;
+}
+
+CacheMatch KvCache::find(std::span<const Token> tokens, int limit) const {
+  CacheMatch match{tree_.longest_match(tokens)};
+  const int matched = match.path.matched, wanted = std::min(matched, limit);
+  if (matched == 0 || (wanted == 0 && tokens.size() > 1)) return match;
+
+  match.resume = wanted;
+  for (bool moved = true; moved;) {
+    moved = false;
+    for (size_t group = 1; group < groups_.size(); group++) {
+      for (int page = pages_for(match.resume) - 1; page >= first_page(group, match.resume); page--) {
+        if (match.path.nodes[page]->pages[group] != kNoPage) continue;
+        match.resume = page * kPageTokens;
+        moved = true;
+      }
+    }
+  }
+  if (match.resume < wanted) {
+    match.reason = ReuseReason::kWindowEvicted;
+  } else if (matched == std::ssize(tokens)) {
+    match.reason = ReuseReason::kEqual;
+  } else {
+    match.reason = match.path.continues ? ReuseReason::kMismatch : ReuseReason::kExactPrefix;
+  }
+  return match;
+}
+
+bool KvCache::has_room(const CacheMatch& match, int length, int promised) const {
+  for (size_t group = 0; group < groups_.size(); group++) {
+    const PagePool& pool = pools_[group];
+    const int window = groups_[group].window;
+    int needed = pages_for(length) + promised;
+    if (window > 0) needed = std::min(pages_for(length), pages_for(window + network_.shape().limits.rows) + 1);
+    for (int page = first_page(group, match.resume); page < match.resume / kPageTokens; page++) {
+      if (pool.is_held(match.path.nodes[page]->pages[group])) needed--;
+    }
+    if (needed > pool.capacity() - pool.held_pages()) return false;
+  }
+  return true;
+}
+
+int KvCache::shortfall(const KvLease& lease, int length) {
+  return std::max(0, pages_for(length) - static_cast<int>(lease.tables[0].size()));
+}
+
+PageId KvCache::allocate(size_t group) {
+  while (pools_[group].free_pages() == 0) {
+    if (!tree_.evict(group)) return kNoPage;
+  }
+  const PageId page = pools_[group].allocate();
+  if (group == 0 && follower_ != nullptr) follower_->page_taken(page);
+  return page;
+}
+
+// A later prompt may part from this one at a resume point, or a few tokens of framing before it.
+bool KvCache::is_kept(const KvLease& lease, int page) const {
+  return std::any_of(lease.resume_points.begin(), lease.resume_points.end(), [&](int point) {
+    return page < pages_for(point) && page >= first_page(groups_.size() - 1, point - kPageTokens / 2);
+  });
+}
+
+bool KvCache::resume(KvLease& lease, const CacheMatch& match) {
+  const int full_pages = match.resume / kPageTokens, pages = pages_for(match.resume);
+  lease.computed = match.resume;
+  lease.tables.assign(groups_.size(), std::vector(pages, kNoPage));
+  move_to(lease, full_pages > 0 ? match.path.nodes[full_pages - 1] : tree_.root());
+  for (int page = 0; page < pages; page++) {
+    PrefixNode* node = match.path.nodes[page];
+    if (page < full_pages) tree_.touch(node, lease.session);
+    if (is_kept(lease, page)) tree_.touch_windows(node);
+    for (size_t group = 0; group < groups_.size(); group++) {
+      if (page >= first_page(group, match.resume)) pools_[group].hold(lease.tables[group][page] = node->pages[group]);
+    }
+  }
+  // Cached pages never change, so the sequence goes on in a copy of the last one.
+  for (size_t group = 0; pages > full_pages && group < groups_.size(); group++) {
+    const PageId copy = allocate(group);
+    if (copy == kNoPage) {
+      drop_pages(lease);
+      return false;
+    }
+    network_.copy_page(static_cast<int>(group), lease.tables[group].back(), copy);
+    if (group == 0 && follower_ != nullptr)
+      follower_->page_copied(lease.tables[0].back(), copy, match.resume % kPageTokens);
+    pools_[group].release(std::exchange(lease.tables[group].back(), copy));
+  }
+  return true;
+}
+
+bool KvCache::reserve(KvLease& lease, int length) {
+  for (size_t group = 0; group < groups_.size(); group++) {
+    while (std::ssize(lease.tables[group]) < pages_for(length)) {
+      const PageId page = allocate(group);
+      if (page == kNoPage) return false;
+      lease.tables[group].push_back(page);
+    }
+  }
+  return true;
+}
+
+// A partly filled page can be cached while its sequence writes on: the slots that the tree knows of stay as they are.
+PrefixNode* KvCache::publish(KvLease& lease, std::span<const Token> tokens, int page, bool keep_windows) {
+  const std::span<const Token> rest = tokens.subspan(static_cast<size_t>(page) * kPageTokens);
+  PrefixNode* node = tree_.insert(lease.node, rest.first(std::min<size_t>(rest.size(), kPageTokens)),
+                                  pages_at(lease, page), keep_windows, lease.session);
+  if (rest.size() < kPageTokens) return node;
+  move_to(lease, node);
+  // Equal tokens give equal bits, so a page that was cached first can take the place of ours.
+  pools_[0].hold(node->pages[0]);
+  pools_[0].release(std::exchange(lease.tables[0][page], node->pages[0]));
+  return node;
+}
+
+void KvCache::advance(KvLease& lease, std::span<const Token> tokens) {
+  const int before = std::exchange(lease.computed, static_cast<int>(tokens.size()));
+  for (int page = before / kPageTokens; warm_resume_ && page < pages_for(lease.computed); page++) {
+    publish(lease, tokens, page, is_kept(lease, page));
+  }
+  for (size_t group = 1; group < groups_.size(); group++) {
+    for (int page = first_page(group, before); page < first_page(group, lease.computed); page++) {
+      pools_[group].release(std::exchange(lease.tables[group][page], kNoPage));
+    }
+  }
+}
+
+void KvCache::release(KvLease& lease, std::span<const Token> tokens) {
+  if (lease.tables.empty()) return;
+  if (warm_resume_) {
+    int page = lease.computed / kPageTokens;
+    PrefixNode* tip = lease.computed % kPageTokens != 0 ? publish(lease, tokens, page, true) : lease.node;
+    for (PrefixNode* node = lease.node; --page >= 0; node = node->parent) {
+      tree_.touch(node, lease.session);
+      if (groups_.size() > 1 && lease.tables.back()[page] != kNoPage) tree_.add_windows(node, pages_at(lease, page));
+    }
+    if (lease.session != kNoSession) tree_.pin(lease.session, tip);
+  }
+  drop_pages(lease);
+}
+
+void KvCache::anchor(KvLease& lease, std::span<PrefixNode* const> nodes) {
+  lease.tables.assign(groups_.size(), {});
+  for (const PrefixNode* node : nodes) pools_[0].hold(lease.tables[0].emplace_back(node->pages[0]));
+  move_to(lease, nodes.empty() ? tree_.root() : nodes.back());
+}
+
+size_t KvCache::page_bytes(int group) const {
+  return network_.page_bytes(group) + (twins(group) != nullptr ? twins(group)->page_bytes(0) : 0);
+}
+
+size_t KvCache::step_bytes() const {
+  size_t bytes = 0;
+  for (int group = 0; group < std::ssize(groups_); group++) bytes += page_bytes(group);
+  return bytes * pages_for(network_.shape().limits.rows);
+}
+
+void KvCache::read_page(int group, PageId page, std::byte* out) {
+  network_.read_page(group, page, out);
+  if (Network* draft = twins(group)) draft->read_page(0, page, out + network_.page_bytes(0));
+}
+
+int KvCache::draft_slots(const PrefixNode& node) const {
+  return twins(0) == nullptr ? 0 : std::min(follower_->slots_held(node.pages[0]), static_cast<int>(node.tokens.size()));
+}
+
+PageId KvCache::allocate_with(int group, const ForeignPage& page) {
+  const PageId id = allocate(group);
+  if (id == kNoPage) return id;
+  network_.write_page(group, id, page.groups[group]);
+  if (Network* draft = twins(group)) {
+    draft->write_page(0, id, page.groups[0] + network_.page_bytes(0));
+    follower_->page_restored(id, page.draft_slots);
+  }
+  return id;
+}
+
+bool KvCache::adopt(KvLease& lease, PrefixNode* node, const ForeignPage& page) {
+  const int groups = static_cast<int>(groups_.size());
+  std::vector<PageId> fresh(groups, kNoPage);
+  bool has_room = true;
+  for (int group = 0; group < groups && has_room; group++) {
+    if (page.groups[group] == nullptr || (node != nullptr && node->pages[group] != kNoPage)) continue;
+    fresh[group] = allocate_with(group, page);
+    has_room = fresh[group] != kNoPage;
+  }
+  if (has_room && node != nullptr) {
+    tree_.add_windows(node, fresh);
+  } else if (has_room) {
+    node = tree_.insert(lease.node, page.tokens, fresh, true, page.owner);
+    if (page.tokens.size() == kPageTokens) move_to(lease, node);
+  }
+  // Another sequence may have cached the same page meanwhile, and then that one stays.
+  for (int group = 0; group < groups; group++) {
+    if (has_room && page.groups[group] != nullptr && node->pages[group] != kNoPage) {
+      lease.tables[group].resize(page.index + 1, kNoPage);
+      pools_[group].hold(lease.tables[group].back() = node->pages[group]);
+      if (node->pages[group] == fresh[group]) node->set_saved(group, true);
+    }
+    if (fresh[group] != kNoPage) pools_[group].release(fresh[group]);
+  }
+  return has_room;
+}
+
+void KvCache::drop_pages(KvLease& lease) {
+  for (size_t group = 0; group < groups_.size(); group++) {
+    for (const PageId page : lease.tables[group]) {
+      if (page != kNoPage) pools_[group].release(page);
+    }
+  }
+  lease.tables.clear();
+  lease.computed = 0;
+  move_to(lease, nullptr);
+}
+
+}  // namespace rekindle

@@ -1,0 +1,185 @@
+#include "model/spec/tensor_files.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstring>
+#include <mutex>
+#include <stdexcept>
+#include <system_error>
+#include <thread>
+#include <utility>
+
+namespace rekindle {
+
+class TensorFiles::File {
+ public:
+  explicit File(std::string path) : path_(std::move(path)), descriptor_(::open(path_.c_str(), O_RDONLY | O_CLOEXEC)) {
+    if (descriptor_ < 0) throw std::system_error(errno, std::generic_category(), "cannot open " + path_);
+  }
+  File(const File&) = delete;
+  File& operator=(const File&) = delete;
+  ~File() { close(descriptor_); }
+
+  [[nodiscard]] int64_t size() const { return lseek(descriptor_, 0, SEEK_END); }
+
+  void read(size_t offset, size_t bytes, std::byte* out) const {
+    for (size_t done = 0; done < bytes;) {
+      const ssize_t count = pread(descriptor_, out + done, bytes - done, static_cast<off_t>(offset + done));
+      if (count == 0) throw std::runtime_error(path_ + " was cut while it was being read");
+      if (count < 0 && errno != EINTR) throw std::system_error(errno, std::generic_category(), "cannot read " + path_);
+      if (count > 0) done += count;
+    }
+  }
+
+  // Only advice, so a failure does no harm.
+  void drop_cache(size_t offset, size_t bytes) const {
+    posix_fadvise(descriptor_, static_cast<off_t>(offset), static_cast<off_t>(bytes), POSIX_FADV_DONTNEED);
+  }
+
+ private:
+  std::string path_;
+  int descriptor_;
+};
+
+// A transposed matrix takes a read for each column, however few rows are wanted. So each thread keeps a band of many.
+class TensorFiles::Bands {
+ public:
+  static constexpr int kRows = 512;
+  struct Band {
+    std::shared_ptr<File> file;
+    size_t offset = 0;
+    std::vector<std::byte> rows;
+  };
+
+  Band& own() {
+    const std::scoped_lock lock(mutex_);
+    return bands_[std::this_thread::get_id()];
+  }
+
+ private:
+  std::mutex mutex_;
+  std::map<std::thread::id, Band> bands_;
+};
+
+std::shared_ptr<TensorFiles::File> TensorFiles::open(const std::string& name, const FilePlace& place, size_t count,
+                                                     size_t size) {
+  if (!files_.contains(place.file)) files_[place.file] = std::make_shared<File>(place.file);
+  std::shared_ptr<File> file = files_[place.file];
+  if (place.offset < 0 || place.offset > file->size() || (file->size() - place.offset) / size < count)
+    throw std::invalid_argument("tensor " + name + " reaches past the end of " + place.file);
+  ranges_.push_back({file, static_cast<size_t>(place.offset), count * size});
+  return file;
+}
+
+// Every `step`th item of `size` bytes.
+TensorFiles::Read TensorFiles::strided(const std::string& name, const FilePlace& place, int count, size_t size,
+                                       int step) {
+  const auto spanned = [=](int items) { return static_cast<size_t>(items - 1) * step + 1; };
+  return
+      [=, file = open(name, place, spanned(count), size), offset = place.offset](int first, int items, std::byte* out) {
+        if (step == 1) return file->read(offset + first * size, items * size, out);
+        std::vector<std::byte> bytes(spanned(items) * size);
+        file->read(offset + first * size * step, bytes.size(), bytes.data());
+        for (int item = 0; item < items; item++) std::memcpy(out + item * size, &bytes[item * size * step], size);
+      };
+}
+
+TensorFiles::Read TensorFiles::transposed(const TensorPlace& place, const FilePlace& run, int rows) {
+  const size_t size = info(place.type).block_bytes, step = place.step, width = place.transposed_width;
+  const size_t columns = place.columns, stride = columns * size;
+  const auto file = open(place.name, run, (columns - 1) * width + (rows - 1) * step + 1, size);
+  if (!bands_) bands_ = std::make_shared<Bands>();
+  return [=, bands = bands_, start = run.offset](int first_row, int count, std::byte* out) {
+    Bands::Band& band = bands->own();
+    for (int row = first_row; row < first_row + count; row++, out += stride) {
+      const int top = row - row % Bands::kRows;
+      const size_t offset = start + top * step * size, height = std::min(Bands::kRows, rows - top);
+      if (band.file != file || band.offset != offset || band.rows.size() != height * stride) {
+        band.file = nullptr;
+        band.rows.resize(height * stride);
+        std::vector<std::byte> line(((height - 1) * step + 1) * size);
+        for (size_t column = 0; column < columns; column++) {
+          file->read(offset + column * width * size, line.size(), line.data());
+          for (size_t i = 0; i < height; i++)
+            std::memcpy(&band.rows[i * stride + column * size], &line[i * step * size], size);
+        }
+        band.file = file, band.offset = offset;
+      }
+      std::memcpy(out, &band.rows[(row - top) * stride], stride);
+    }
+  };
+}
+
+// A block starts with its scale, and has codes i and i + 16 in one byte where the file has neighbours.
+TensorFiles::Read TensorFiles::joined_with_scales(const TensorPlace& place) {
+  const size_t blocks = place.columns / 32;
+  const Read read_codes = strided(place.name, place.runs[0], place.rows, 16 * blocks, place.step);
+  const Read read_scales = strided(place.name, *place.scales, place.rows, blocks, place.step);
+  return [=](int first_row, int count, std::byte* out) {
+    std::vector<std::byte> codes(16 * blocks * count), scales(blocks * count);
+    read_codes(first_row, count, codes.data());
+    read_scales(first_row, count, scales.data());
+    for (size_t block = 0; block < scales.size(); block++) {
+      *out++ = scales[block];
+      for (size_t i = 16 * block; i < 16 * block + 8; i++) {
+        *out++ = (codes[i] & std::byte{0x0f}) | codes[i + 8] << 4;
+        *out++ = codes[i] >> 4 | (codes[i + 8] & std::byte{0xf0});
+      }
+    }
+  };
+}
+
+TensorFiles::Read TensorFiles::run_of_rows(const TensorPlace& place, const FilePlace& run, int rows) {
+  if (place.scales) return joined_with_scales(place);
+  if (place.transposed_width > 0) return transposed(place, run, rows);
+  if (place.rows > 1 || place.step == 1)
+    return strided(place.name, run, rows, row_bytes(place.type, place.columns), place.step);
+  const Read values = strided(place.name, run, place.columns, info(place.type).block_bytes, place.step);
+  return
+      [values, columns = place.columns](int /*first_row*/, int /*count*/, std::byte* out) { values(0, columns, out); };
+}
+
+MatrixSource TensorFiles::source(const TensorPlace& place) {
+  const WeightType stored = place.type, type = place.plus != 0 ? WeightType::F32 : place.quantize_to.value_or(stored);
+  const int columns = place.columns, run_count = static_cast<int>(place.runs.size());
+  const bool by_value = place.transposed_width > 0 || (place.rows == 1 && place.step > 1);
+  if (place.rows <= 0 || columns <= 0 || columns % info(stored).block_values != 0 ||
+      columns % info(type).block_values != 0 || run_count == 0 || place.rows % run_count != 0 || place.step <= 0 ||
+      (by_value && !is_float(stored)) || (place.scales && (stored != WeightType::MXFP4 || run_count > 1))) {
+    throw std::invalid_argument("tensor " + place.name + " has a shape that its type cannot hold");
+  }
+  const int run_rows = place.rows / run_count;
+  const size_t stride = row_bytes(stored, columns);
+  const auto runs = std::make_shared<std::vector<Read>>();
+  for (const FilePlace& run : place.runs) runs->push_back(run_of_rows(place, run, run_rows));
+  const auto read_stored = [=](int first_row, int count, std::byte* out) {
+    for (int row = first_row, some = 0; row < first_row + count; row += some) {
+      some = std::min(first_row + count - row, run_rows - row % run_rows);
+      (*runs)[row / run_rows](row % run_rows, some, out + (row - first_row) * stride);
+    }
+  };
+  const auto drop_cache = [ranges = std::exchange(ranges_, {})] {
+    for (const auto& [file, offset, bytes] : ranges) file->drop_cache(offset, bytes);
+  };
+  if (type == stored && place.plus == 0) return {type, place.rows, columns, read_stored, drop_cache};
+  const auto convert = [=, plus = place.plus](int first_row, int count, std::byte* out) {
+    std::vector<std::byte> bytes(stride);
+    std::vector<float> values(columns);
+    for (int row = first_row; row < first_row + count; row++, out += row_bytes(type, columns)) {
+      read_stored(row, 1, bytes.data());
+      dequantize(stored, bytes.data(), values);
+      if (plus == 0) {
+        quantize(type, values, out);
+        continue;
+      }
+      for (float& value : values) value += plus;
+      std::memcpy(out, values.data(), sizeof(float) * columns);
+    }
+  };
+  return {type, place.rows, columns, convert, drop_cache};
+}
+
+}  // namespace rekindle

@@ -1,0 +1,59 @@
+// Reads tensors where the checkpoint's table says that they lie.
+#pragma once
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "device/weights/weight_type.h"
+
+namespace rekindle {
+
+struct FilePlace {
+  std::string file;
+  int64_t offset;
+};
+
+// models/spec.ts explains the fields.
+struct TensorPlace {
+  std::string name;
+  std::vector<FilePlace> runs;
+  WeightType type;
+  int rows;
+  int columns;
+  std::optional<WeightType> quantize_to{};
+  int step = 1;
+  int transposed_width = 0;
+  std::optional<FilePlace> scales{};
+  float plus = 0;
+};
+
+// Files are read, not mapped: a mapping would count as a second copy, and would crash if the file shrank.
+class TensorFiles {
+ public:
+  // Throws unless the tensor lies within its file. The source keeps the file open.
+  MatrixSource source(const TensorPlace& place);
+
+ private:
+  using Read = decltype(MatrixSource::read);
+  class File;
+  class Bands;
+  struct Range {
+    std::shared_ptr<File> file;
+    size_t offset, bytes;
+  };
+
+  // Throws unless the file holds `count` items of `size` bytes there.
+  std::shared_ptr<File> open(const std::string& name, const FilePlace& place, size_t count, size_t size);
+  Read strided(const std::string& name, const FilePlace& place, int count, size_t size, int step);
+  Read transposed(const TensorPlace& place, const FilePlace& run, int rows);
+  Read joined_with_scales(const TensorPlace& place);
+  Read run_of_rows(const TensorPlace& place, const FilePlace& run, int rows);
+
+  std::map<std::string, std::shared_ptr<File>> files_;
+  std::shared_ptr<Bands> bands_;
+  std::vector<Range> ranges_;  // of the source that is being made
+};
+
+}  // namespace rekindle
