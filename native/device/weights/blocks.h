@@ -1,14 +1,39 @@
-// ggml's blocks as files store them. `code(i)` is the stored number of weight i, and `value(i)` what it stands for.
+// One struct for each weight type: its name, how many values a block holds, and the block as ggml's files store it.
+// `code(i)` is the stored number of weight i, and `value(i)` what it stands for.
 #pragma once
 #include <array>
 #include <bit>
 #include <cstdint>
-#include <stdexcept>
+#include <string_view>
+#include <tuple>
 
 #include "device/half.h"
-#include "device/weights/weight_type.h"
 
 namespace rekindle {
+
+enum class WeightType : uint8_t {
+  F32,
+  F16,
+  BF16,
+  Q8_0,
+  Q4_0,
+  Q4_1,
+  Q5_0,
+  Q5_1,
+  IQ4_NL,
+  MXFP4,
+  Q4_K,
+  Q5_K,
+  Q6_K,
+  IQ4_XS
+};
+
+struct WeightTypeInfo {
+  WeightType type;
+  std::string_view name;
+  int block_values;
+  int block_bytes = 0;  // the size of the struct, which kWeightTypes fills in
+};
 
 inline constexpr std::array<int8_t, 16> kIq4Values{-127, -104, -83, -65, -49, -35, -22, -10,
                                                    1,    13,   25,  38,  53,  69,  89,  113};
@@ -20,6 +45,7 @@ inline int split_nibble(const uint8_t* bytes, int i) { return bytes[i % 16] >> (
 inline int fifth_bit(const uint8_t* bits, int i) { return (bits[i / 8] >> i % 8 & 1) << 4; }
 
 struct BlockQ8_0 {
+  static constexpr WeightTypeInfo kInfo{WeightType::Q8_0, "Q8_0", 32};
   uint16_t d;
   int8_t qs[32];
   [[nodiscard]] int code(int i) const { return qs[i]; }
@@ -27,6 +53,7 @@ struct BlockQ8_0 {
 };
 
 struct BlockQ4_0 {
+  static constexpr WeightTypeInfo kInfo{WeightType::Q4_0, "Q4_0", 32};
   uint16_t d;
   uint8_t qs[16];
   [[nodiscard]] int code(int i) const { return split_nibble(qs, i); }
@@ -34,6 +61,7 @@ struct BlockQ4_0 {
 };
 
 struct BlockQ4_1 {
+  static constexpr WeightTypeInfo kInfo{WeightType::Q4_1, "Q4_1", 32};
   uint16_t d, m;
   uint8_t qs[16];
   [[nodiscard]] int code(int i) const { return split_nibble(qs, i); }
@@ -41,6 +69,7 @@ struct BlockQ4_1 {
 };
 
 struct BlockQ5_0 {
+  static constexpr WeightTypeInfo kInfo{WeightType::Q5_0, "Q5_0", 32};
   uint16_t d;
   uint8_t qh[4], qs[16];
   [[nodiscard]] int code(int i) const { return split_nibble(qs, i) | fifth_bit(qh, i); }
@@ -48,6 +77,7 @@ struct BlockQ5_0 {
 };
 
 struct BlockQ5_1 {
+  static constexpr WeightTypeInfo kInfo{WeightType::Q5_1, "Q5_1", 32};
   uint16_t d, m;
   uint8_t qh[4], qs[16];
   [[nodiscard]] int code(int i) const { return split_nibble(qs, i) | fifth_bit(qh, i); }
@@ -55,6 +85,7 @@ struct BlockQ5_1 {
 };
 
 struct BlockIQ4_NL {
+  static constexpr WeightTypeInfo kInfo{WeightType::IQ4_NL, "IQ4_NL", 32};
   uint16_t d;
   uint8_t qs[16];
   [[nodiscard]] int code(int i) const { return split_nibble(qs, i); }
@@ -62,6 +93,7 @@ struct BlockIQ4_NL {
 };
 
 struct BlockMXFP4 {
+  static constexpr WeightTypeInfo kInfo{WeightType::MXFP4, "MXFP4", 32};
   uint8_t e;
   uint8_t qs[16];
   // 2^(e - 128), which is subnormal for e < 2.
@@ -89,6 +121,7 @@ struct KHeader {
 inline int k_nibble(const uint8_t* bytes, int i) { return bytes[i / 64 * 32 + i % 32] >> (i / 32 % 2 * 4) & 15; }
 
 struct BlockQ4_K {
+  static constexpr WeightTypeInfo kInfo{WeightType::Q4_K, "Q4_K", 256};
   KHeader header;
   uint8_t qs[128];
   [[nodiscard]] int code(int i) const { return k_nibble(qs, i); }
@@ -96,6 +129,7 @@ struct BlockQ4_K {
 };
 
 struct BlockQ5_K {
+  static constexpr WeightTypeInfo kInfo{WeightType::Q5_K, "Q5_K", 256};
   KHeader header;
   uint8_t qh[32], qs[128];
   [[nodiscard]] int code(int i) const { return k_nibble(qs, i) | (qh[i % 32] >> i / 32 & 1) << 4; }
@@ -103,6 +137,7 @@ struct BlockQ5_K {
 };
 
 struct BlockQ6_K {
+  static constexpr WeightTypeInfo kInfo{WeightType::Q6_K, "Q6_K", 256};
   uint8_t ql[128], qh[64];
   int8_t scales[16];
   uint16_t d;
@@ -118,6 +153,7 @@ struct BlockQ6_K {
 };
 
 struct BlockIQ4_XS {
+  static constexpr WeightTypeInfo kInfo{WeightType::IQ4_XS, "IQ4_XS", 256};
   uint16_t d, scales_h;
   uint8_t scales_l[4], qs[128];
   [[nodiscard]] int scale(int s) const {
@@ -130,40 +166,29 @@ struct BlockIQ4_XS {
 };
 
 struct BlockF32 {
+  static constexpr WeightTypeInfo kInfo{WeightType::F32, "F32", 1};
   float number;
   [[nodiscard]] float value(int /*i*/) const { return number; }
 };
 struct BlockF16 {
+  static constexpr WeightTypeInfo kInfo{WeightType::F16, "F16", 1};
   uint16_t bits;
   [[nodiscard]] float value(int /*i*/) const { return half_to_float(bits); }
 };
 struct BlockBF16 {
+  static constexpr WeightTypeInfo kInfo{WeightType::BF16, "BF16", 1};
   uint16_t bits;
   [[nodiscard]] float value(int /*i*/) const { return bfloat_to_float(bits); }
 };
 
+// In the order of WeightType.
+using AllBlocks = std::tuple<BlockF32, BlockF16, BlockBF16, BlockQ8_0, BlockQ4_0, BlockQ4_1, BlockQ5_0, BlockQ5_1,
+                             BlockIQ4_NL, BlockMXFP4, BlockQ4_K, BlockQ5_K, BlockQ6_K, BlockIQ4_XS>;
+
 // Calls `visit` with an empty block of the type.
 template <class Visit>
-decltype(auto) with_block(WeightType type, Visit&& visit) {
-  // clang-format off
-  switch (type) {
-    case WeightType::F32: return visit(BlockF32{});
-    case WeightType::F16: return visit(BlockF16{});
-    case WeightType::BF16: return visit(BlockBF16{});
-    case WeightType::Q8_0: return visit(BlockQ8_0{});
-    case WeightType::Q4_0: return visit(BlockQ4_0{});
-    case WeightType::Q4_1: return visit(BlockQ4_1{});
-    case WeightType::Q5_0: return visit(BlockQ5_0{});
-    case WeightType::Q5_1: return visit(BlockQ5_1{});
-    case WeightType::IQ4_NL: return visit(BlockIQ4_NL{});
-    case WeightType::MXFP4: return visit(BlockMXFP4{});
-    case WeightType::Q4_K: return visit(BlockQ4_K{});
-    case WeightType::Q5_K: return visit(BlockQ5_K{});
-    case WeightType::Q6_K: return visit(BlockQ6_K{});
-    case WeightType::IQ4_XS: return visit(BlockIQ4_XS{});
-  }
-  // clang-format on
-  throw std::invalid_argument("unknown weight type");
+void with_block(WeightType type, Visit&& visit) {
+  std::apply([&](auto... blocks) { ((blocks.kInfo.type == type ? visit(blocks) : void()), ...); }, AllBlocks{});
 }
 
 }  // namespace rekindle

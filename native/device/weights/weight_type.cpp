@@ -6,10 +6,13 @@
 #include <stdexcept>
 #include <string>
 
-#include "device/weights/blocks.h"
-
 namespace rekindle {
 namespace {
+
+constexpr bool is_in_order() {
+  return std::ranges::all_of(kWeightTypes, [](const WeightTypeInfo& known) { return &info(known.type) == &known; });
+}
+static_assert(is_in_order(), "AllBlocks must follow WeightType");
 
 // With its sign. Unlike a search for the largest magnitude, the two bounds vectorise.
 float farthest_from_zero(const float* values) {
@@ -63,7 +66,7 @@ WeightType weight_type_named(std::string_view name) {
 
 void dequantize(WeightType type, const std::byte* blocks, std::span<float> values) {
   with_block(type, [&](auto block) {
-    constexpr int kValues = sizeof block <= 4 ? 1 : sizeof block <= sizeof(BlockQ8_0) ? 32 : 256;
+    constexpr int kValues = decltype(block)::kInfo.block_values;
     for (size_t at = 0; at < values.size(); at += kValues, blocks += sizeof block) {
       std::memcpy(&block, blocks, sizeof block);
       for (int i = 0; i < kValues; i++) values[at + i] = block.value(i);

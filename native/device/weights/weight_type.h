@@ -7,48 +7,16 @@
 #include <span>
 #include <string_view>
 
+#include "device/weights/blocks.h"
+
 namespace rekindle {
 
-enum class WeightType : uint8_t {
-  F32,
-  F16,
-  BF16,
-  Q8_0,
-  Q4_0,
-  Q4_1,
-  Q5_0,
-  Q5_1,
-  IQ4_NL,
-  MXFP4,
-  Q4_K,
-  Q5_K,
-  Q6_K,
-  IQ4_XS
-};
-
-struct WeightTypeInfo {
-  WeightType type;
-  std::string_view name;
-  int block_values;
-  int block_bytes;
-};
-
-inline constexpr std::array<WeightTypeInfo, 14> kWeightTypes{{
-    {WeightType::F32, "F32", 1, 4},
-    {WeightType::F16, "F16", 1, 2},
-    {WeightType::BF16, "BF16", 1, 2},
-    {WeightType::Q8_0, "Q8_0", 32, 34},
-    {WeightType::Q4_0, "Q4_0", 32, 18},
-    {WeightType::Q4_1, "Q4_1", 32, 20},
-    {WeightType::Q5_0, "Q5_0", 32, 22},
-    {WeightType::Q5_1, "Q5_1", 32, 24},
-    {WeightType::IQ4_NL, "IQ4_NL", 32, 18},
-    {WeightType::MXFP4, "MXFP4", 32, 17},
-    {WeightType::Q4_K, "Q4_K", 256, 144},
-    {WeightType::Q5_K, "Q5_K", 256, 176},
-    {WeightType::Q6_K, "Q6_K", 256, 210},
-    {WeightType::IQ4_XS, "IQ4_XS", 256, 136},
-}};
+inline constexpr auto kWeightTypes = std::apply(
+    [](auto... blocks) {
+      return std::array{
+          WeightTypeInfo{blocks.kInfo.type, blocks.kInfo.name, blocks.kInfo.block_values, sizeof blocks}...};
+    },
+    AllBlocks{});
 
 constexpr const WeightTypeInfo& info(WeightType type) { return kWeightTypes[static_cast<size_t>(type)]; }
 constexpr bool is_float(WeightType type) { return info(type).block_values == 1; }
