@@ -47,42 +47,11 @@ export interface Linear {
   bias?: Tensor;
 }
 
-export interface LayerSpec {
-  /** A token sees this many positions, itself included. Absent: all of them. */
-  window?: number;
-  attentionNorm: Tensor;
-  query: Linear;
-  key: Linear;
-  value: Linear;
-  /** Gains of a norm over each head, before the rotation. A number is the gain of every value. */
-  queryNorm?: Tensor | number;
-  keyNorm?: Tensor | number;
-  /** False: the layer has no position encoding. */
-  rotates?: boolean;
-  /** For each query head, a score that joins its softmax and has no value. */
-  sinks?: Tensor;
-  /** Its sigmoid multiplies the results of attention. */
-  attentionGate?: Linear;
-  output: Linear;
-  /** Gains of norms over what each half of the layer adds to the residual stream. */
-  attentionPostNorm?: Tensor;
-  ffnPostNorm?: Tensor;
-  ffnNorm: Tensor;
-  /** Scores the experts. The next three then hold the rows and biases of all experts, one after another. */
-  router?: Linear;
-  gate: Linear;
-  up: Linear;
-  down: Linear;
-}
-
-export interface Routing {
-  experts: number;
-  /** By each token. */
-  used: number;
-  /** The experts' shares come from a softmax over all of them, and not over the chosen ones. */
-  softmaxOverAll?: boolean;
-  /** An expert computes g * sigmoid(sharpness * g) * (u + 1), with g cut off at the limit, and u on both sides. */
-  clamp?: { limit: number; sharpness: number };
+/** An RMS norm. */
+export interface Norm {
+  /** A number stands for a vector that is full of it. */
+  weight: Tensor | number;
+  epsilon: number;
 }
 
 export interface RopeSpec {
@@ -90,37 +59,95 @@ export interface RopeSpec {
   frequencies: number[];
   /** Multiplies cosine and sine. */
   scale: number;
-  /** Pair j is (2j, 2j + 1), or (j, j + headSize / 2). */
+  /** Pair j is (2j, 2j + 1), or (j, j + the number of pairs). */
   pairing: 'adjacent' | 'halves';
 }
 
-export interface ModelSpec {
+export interface AttentionSpec {
+  kind: 'attention';
   heads: number;
   kvHeads: number;
   headSize: number;
-  normEpsilon: number;
+  /** A token sees this many positions, itself included. Absent: all of them. */
+  window?: number;
+  /** False: a row also sees the later rows of its pass. */
+  causal?: boolean;
+  query: Linear;
+  key: Linear;
+  value: Linear;
+  /** Over each head, before the rotation. */
+  queryNorm?: Norm;
+  keyNorm?: Norm;
+  /** Absent: the layer has no position encoding. */
+  rope?: RopeSpec;
+  /** For each query head, a score that joins its softmax and has no value. */
+  sinks?: Tensor;
+  /** Its sigmoid multiplies the results of attention. */
+  gate?: Linear;
+  output: Linear;
+}
+
+/** Computes down(silu(gate) * up). */
+export interface DenseSpec {
+  kind: 'dense';
+  width: number;
+  gate: Linear;
+  up: Linear;
+  down: Linear;
+}
+
+/** `gate`, `up` and `down` hold the rows and biases of all experts, one after another. */
+export interface ExpertsSpec {
+  kind: 'experts';
+  /** Of one expert. */
+  width: number;
+  experts: number;
+  /** By each token. */
+  used: number;
+  /** The experts' shares come from a softmax over all of them, and not over the chosen ones. */
+  softmaxOverAll?: boolean;
+  /** An expert computes g * sigmoid(sharpness * g) * (u + 1), with g cut off at the limit, and u on both sides. */
+  clamp?: { limit: number; sharpness: number };
+  router: Linear;
+  gate: Linear;
+  up: Linear;
+  down: Linear;
+}
+
+export type FeedForwardSpec = DenseSpec | ExpertsSpec;
+
+/** Each half of a layer reads the residual stream through a norm, and may add to it through a post-norm. */
+export interface LayerSpec {
+  mixerNorm: Norm;
+  mixer: AttentionSpec;
+  mixerPostNorm?: Norm;
+  ffnNorm: Norm;
+  feedForward: FeedForwardSpec[];
+  ffnPostNorm?: Norm;
+}
+
+export interface ModelSpec {
   trainedContext: number;
-  rope: RopeSpec;
   embedding: Tensor;
+  /** A DFlash draft reads the embedding without it. */
+  embeddingNorm?: Norm;
   layers: LayerSpec[];
-  finalNorm: Tensor;
+  finalNorm: Norm;
   /** Absent when the head is the embedding. */
   head?: Tensor;
-  /** A token's embedding passes through a norm with no gain. A DFlash draft still reads it raw. */
-  normsEmbedding?: boolean;
-  postNormEpsilon?: number;
   /** The logits become cap * tanh(scale * logit / cap). */
   logitScale?: number;
   logitCap?: number;
-  routing?: Routing;
 }
 
 /** A DFlash draft as its files describe it. Its network has the target's embedding, and uses the target's head. */
 export interface DflashCheckpoint {
   network: ModelSpec;
-  /** Projects a position's tapped streams, side by side, to the vector from which each layer makes its KV. */
-  context: Tensor;
-  contextNorm: Tensor;
+  /** Over a position's tapped streams, side by side. `contextNorm` undoes it: it only keeps huge values within 16 bits. */
+  featureNorm: Norm;
+  /** Projects them to the vector from which each layer makes its KV. */
+  context: Linear;
+  contextNorm: Norm;
   /** The target's layers after which the residual stream is read. */
   taps: number[];
   maskToken: number;

@@ -1,5 +1,5 @@
 import { CheckpointError, quote } from './error.js';
-import type { Linear, Tensor, TensorType } from './spec.js';
+import type { Linear, Norm, Tensor, TensorType } from './spec.js';
 
 /** Values and bytes in one block of each type. */
 export const blockSizes: Record<TensorType, { values: number; bytes: number }> = {
@@ -29,6 +29,13 @@ export function byteSize({ type, rows, columns }: Pick<Tensor, 'type' | 'rows' |
 
 export function sliceRows(tensor: Tensor, first: number, rows: number): Tensor {
   return { ...tensor, offset: tensor.offset + byteSize({ ...tensor, rows: first }), rows };
+}
+
+/** One of the projections that a fused tensor holds. */
+export function sliceOutputs({ weight, bias }: Linear, first: number, count: number): Linear {
+  const part: Linear = { weight: sliceRows(weight, first, count) };
+  if (bias) part.bias = { ...bias, offset: bias.offset + byteSize({ ...bias, columns: first }), columns: count };
+  return part;
 }
 
 /** The tensors of a checkpoint. A family takes those that it knows, and any that is left over is an error. */
@@ -63,6 +70,11 @@ export class TensorTable {
   linear(name: string, inputs: number, outputs: number, needsBias: boolean = false): Linear {
     const weight = this.matrix(`${name}.weight`, inputs, outputs);
     return needsBias || this.has(`${name}.bias`) ? { weight, bias: this.vector(`${name}.bias`, outputs) } : { weight };
+  }
+
+  /** `NAME.weight`. */
+  norm(name: string, length: number, epsilon: number): Norm {
+    return { weight: this.vector(`${name}.weight`, length), epsilon };
   }
 
   /** With `count`, that many vectors, joined into one. */

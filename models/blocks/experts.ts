@@ -1,14 +1,15 @@
 /** What the mixtures of experts share. */
-import type { FeedForward } from '../decoder.js';
 import { CheckpointError } from '../error.js';
 import type { ModelSource } from '../family.js';
-import type { Linear, Routing, Tensor } from '../spec.js';
-import type { TensorTable } from '../tensor-table.js';
+import type { LayerTensors } from '../layer-tensors.js';
+import type { ExpertsSpec, Linear, Tensor } from '../spec.js';
 
-export interface ExpertSizes extends Pick<Routing, 'experts' | 'used'> {
+export interface ExpertSizes extends Pick<ExpertsSpec, 'experts' | 'used'> {
   width: number;
   expertWidth: number;
 }
+
+export type ExpertWeights = Pick<ExpertsSpec, 'router' | 'gate' | 'up' | 'down'>;
 
 /** The engine's limit. */
 const mostExperts = 1024;
@@ -34,7 +35,11 @@ export function stack(parts: Tensor[]): Tensor {
 }
 
 /** GGUF stacks the experts of every family in the same way. */
-export function ggufExperts(tensors: TensorTable, prefix: string, sizes: ExpertSizes, hasBiases: boolean): FeedForward {
+export function ggufExperts(
+  { table: tensors, prefix }: LayerTensors,
+  sizes: ExpertSizes,
+  hasBiases: boolean,
+): ExpertWeights {
   const { experts, width, expertWidth } = sizes;
   const stacked = (part: string, inputs: number, outputs: number): Linear => ({
     weight: tensors.matrix(`${prefix}ffn_${part}_exps.weight`, inputs, experts * outputs),
@@ -46,4 +51,8 @@ export function ggufExperts(tensors: TensorTable, prefix: string, sizes: ExpertS
     up: stacked('up', width, expertWidth),
     down: stacked('down', expertWidth, width),
   };
+}
+
+export function expertsBlock({ experts, used, expertWidth }: ExpertSizes, weights: ExpertWeights): ExpertsSpec {
+  return { kind: 'experts', width: expertWidth, experts, used, ...weights };
 }

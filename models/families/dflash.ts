@@ -1,8 +1,7 @@
 /** DFlash drafts, in z-lab's and Meta's safetensors and in GGUF. They borrow the target's embedding and head. */
 
-import { readRope } from '../blocks/rope.js';
 import { readWindows } from '../blocks/windows.js';
-import { describeLayer } from '../decoder.js';
+import { describeLayers } from '../decoder.js';
 import { CheckpointError } from '../error.js';
 import type { ModelSource } from '../family.js';
 import type { Settings } from '../settings.js';
@@ -122,24 +121,25 @@ export function describeDflash(source: ModelSource, target: ModelSpec): DflashCh
   const layout = readLayout(source, sizes.layers, target.layers.length);
   checkFit(layout, width, target);
   const { names, taps, maskToken, trainedBlock, reaches } = layout;
+  const { normEpsilon: epsilon } = sizes;
   const network: ModelSpec = {
-    heads: sizes.heads,
-    kvHeads: sizes.kvHeads,
-    headSize: sizes.headSize,
-    normEpsilon: sizes.normEpsilon,
     trainedContext: sizes.context,
-    // In GGUF too, whatever the target does.
-    rope: readRope(source, sizes, 'halves'),
     embedding: { ...target.embedding },
-    layers: Array.from({ length: sizes.layers }, (_, index) => ({
-      ...describeLayer(source, sizes, { pairing: 'halves', hasHeadNorms: true, layersName: names.layers }, index),
-      ...(reaches[index] !== undefined && { window: reaches[index] + 1 }),
-    })),
-    finalNorm: tensors.vector(`${names.finalNorm}.weight`, width),
+    layers: describeLayers(source, sizes, {
+      // In GGUF too, whatever the target does.
+      pairing: 'halves',
+      hasHeadNorms: true,
+      names: { layers: names.layers },
+      attention: ({ index }) => ({
+        causal: false,
+        ...(reaches[index] !== undefined && { window: reaches[index] + 1 }),
+      }),
+    }),
+    finalNorm: tensors.norm(names.finalNorm, width, epsilon),
   };
-  const context = tensors.matrix(`${names.context}.weight`, taps.length * width, width);
-  const contextNorm = tensors.vector(`${names.contextNorm}.weight`, width);
+  const context = { weight: tensors.matrix(`${names.context}.weight`, taps.length * width, width) };
+  const contextNorm = tensors.norm(names.contextNorm, width, epsilon);
   // Other designs share the name, and show only in tensors of their own.
   tensors.checkAllTaken('DFlash');
-  return { network, context, contextNorm, taps, maskToken, trainedBlock };
+  return { network, featureNorm: { weight: 1, epsilon }, context, contextNorm, taps, maskToken, trainedBlock };
 }

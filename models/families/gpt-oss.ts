@@ -1,7 +1,15 @@
-import { type ExpertSizes, ggufExperts, readExpertSizes, stack } from '../blocks/experts.js';
+import {
+  type ExpertSizes,
+  type ExpertWeights,
+  expertsBlock,
+  ggufExperts,
+  readExpertSizes,
+  stack,
+} from '../blocks/experts.js';
 import { requireWindows, withPeriod } from '../blocks/windows.js';
-import { describeDecoder, type FeedForward } from '../decoder.js';
+import { describeDecoder } from '../decoder.js';
 import type { Family } from '../family.js';
+import type { LayerTensors } from '../layer-tensors.js';
 import { readSizes } from '../sizes.js';
 import type { Linear, Tensor } from '../spec.js';
 import { blockSizes, type TensorTable } from '../tensor-table.js';
@@ -52,10 +60,9 @@ function interleaved(
 }
 
 function folderExperts(
-  tensors: TensorTable,
-  prefix: string,
+  { table: tensors, prefix }: LayerTensors,
   { experts, width, expertWidth }: ExpertSizes,
-): FeedForward {
+): ExpertWeights {
   const start = `${prefix}mlp.experts.`;
   const [gate, up] = interleaved(tensors, `${start}gate_up_proj`, experts, width, expertWidth, 2) as [Linear, Linear];
   const [down] = interleaved(tensors, `${start}down_proj`, experts, expertWidth, width, 1) as [Linear];
@@ -79,32 +86,26 @@ export const gptOss: Family = {
     });
     const { width, layers, heads } = readSizes(source);
     const sizes = readExpertSizes(source, width, 'intermediate_size');
-    const spec = describeDecoder(
-      { ...source, settings },
-      {
-        pairing: 'halves',
-        needsQkvBias: true,
-        names: isGguf ? { ffnNorm: 'post_attention_norm' } : {},
-        feedForward: (prefix) =>
-          isGguf ? ggufExperts(tensors, prefix, sizes, true) : folderExperts(tensors, prefix, sizes),
-      },
-    );
     const windows = requireWindows(source, layers, withPeriod(2));
     const clamp = {
       limit: settings.positive('swiglu_limit') ?? 7,
       sharpness: settings.positive('swiglu_alpha') ?? 1.702,
     };
-    return {
-      ...spec,
-      layers: spec.layers.map((layer, index) => ({
-        ...layer,
-        window: windows[index],
-        sinks: tensors.vector(
-          isGguf ? `blk.${index}.attn_sinks.weight` : `model.layers.${index}.self_attn.sinks`,
-          heads,
-        ),
-      })),
-      routing: { experts: sizes.experts, used: sizes.used, clamp },
-    };
+    return describeDecoder(
+      { ...source, settings },
+      {
+        pairing: 'halves',
+        needsQkvBias: true,
+        names: isGguf ? { ffnNorm: 'post_attention_norm' } : {},
+        attention: ({ index, prefix }) => ({
+          window: windows[index],
+          sinks: tensors.vector(prefix + (isGguf ? 'attn_sinks.weight' : 'self_attn.sinks'), heads),
+        }),
+        feedForward(layer) {
+          const weights = isGguf ? ggufExperts(layer, sizes, true) : folderExperts(layer, sizes);
+          return [{ ...expertsBlock(sizes, weights), clamp }];
+        },
+      },
+    );
   },
 };

@@ -2,7 +2,8 @@ import { requireWindows, withPeriod } from '../blocks/windows.js';
 import { describeDecoder } from '../decoder.js';
 import type { Family, ModelSource } from '../family.js';
 import type { Settings } from '../settings.js';
-import type { ModelSpec, Tensor } from '../spec.js';
+import { readSizes } from '../sizes.js';
+import type { ModelSpec, Norm } from '../spec.js';
 
 const period = 4;
 const postNormEpsilon = 1e-8;
@@ -18,21 +19,28 @@ function fromGguf(source: ModelSource): ModelSpec {
   // Only the sliding layers rotate.
   const base = source.settings.positive('rope.freq_base_swa') ?? source.settings.positive('rope.freq_base');
   const settings = source.settings.with({ 'rope.freq_base': base });
-  const spec = describeDecoder({ ...source, settings }, { pairing: 'adjacent', hasHeadNorms: true });
-  const width = spec.embedding.columns;
-  const windows = requireWindows(source, spec.layers.length, withPeriod(period));
+  const { width, layers } = readSizes(source);
+  const windows = requireWindows(source, layers, withPeriod(period));
   const gateName = tensors.has('blk.0.attn_output_gate.weight') ? 'attn_output_gate' : 'attn_gate';
+  const spec = describeDecoder(
+    { ...source, settings },
+    {
+      pairing: 'adjacent',
+      hasHeadNorms: true,
+      attention: ({ index, prefix }, { rope, query }) => ({
+        window: windows[index],
+        rope: windows[index] === undefined ? undefined : rope,
+        gate: tensors.linear(prefix + gateName, width, query.weight.rows),
+      }),
+    },
+  );
   return {
     ...spec,
     layers: spec.layers.map((layer, index) => ({
       ...layer,
-      window: windows[index],
-      rotates: windows[index] !== undefined,
-      attentionGate: tensors.linear(`blk.${index}.${gateName}`, width, layer.query.weight.rows),
-      attentionPostNorm: tensors.vector(`blk.${index}.post_attention_norm.weight`, width),
-      ffnPostNorm: tensors.vector(`blk.${index}.post_ffw_norm.weight`, width),
+      mixerPostNorm: tensors.norm(`blk.${index}.post_attention_norm`, width, postNormEpsilon),
+      ffnPostNorm: tensors.norm(`blk.${index}.post_ffw_norm`, width, postNormEpsilon),
     })),
-    postNormEpsilon,
     logitScale: settings.positive('logit_scale') ?? settings.missing('logit_scale'),
     logitCap: readCap(settings),
   };
@@ -48,6 +56,10 @@ function readRotations(settings: Settings, layers: number): boolean[] | undefine
   return bases?.map((own) => own !== 0);
 }
 
+function plusOne({ weight, epsilon }: Norm): Norm {
+  return { weight: typeof weight === 'number' ? weight + 1 : { ...weight, plus: 1 }, epsilon };
+}
+
 /** An absent key has the default that transformers gives it. */
 function fromFolder(whole: ModelSource): ModelSpec {
   const { tensors } = whole;
@@ -57,6 +69,10 @@ function fromFolder(whole: ModelSource): ModelSpec {
   }
   const source = { ...whole, settings };
   const start = 'model.language_model.';
+  const { width, layers, normEpsilon: epsilon } = readSizes(source);
+  const isLocal = (layer: number): boolean => (layers - 1 - layer) % period !== 0;
+  const windows = requireWindows(source, layers, isLocal);
+  const rotations = readRotations(settings, layers);
   const spec = describeDecoder(source, {
     pairing: 'halves',
     names: {
@@ -65,31 +81,28 @@ function fromFolder(whole: ModelSource): ModelSpec {
       layers: `${start}layers`,
       ffnNorm: 'pre_feedforward_layernorm',
     },
+    attention: ({ index, prefix }, { rope, query }) => ({
+      window: windows[index],
+      rope: (rotations?.[index] ?? isLocal(index)) ? rope : undefined,
+      queryNorm: { weight: settings.positive('qk_scale_factor') ?? 3.87, epsilon },
+      keyNorm: { weight: 1, epsilon },
+      gate: tensors.linear(`${prefix}self_attn.gate_proj`, width, query.weight.rows),
+    }),
   });
-  const [width, layers] = [spec.embedding.columns, spec.layers.length];
-  const isLocal = (layer: number): boolean => (layers - 1 - layer) % period !== 0;
-  const windows = requireWindows(source, layers, isLocal);
-  const rotations = readRotations(settings, layers);
-  const plusOne = (gain: Tensor): Tensor => ({ ...gain, plus: 1 });
+  const postNorm = (layer: number, name: string): Norm =>
+    plusOne(
+      tensors.norm(`${start}layers.${layer}.${name}`, width, settings.positive('post_norm_eps') ?? postNormEpsilon),
+    );
   tensors.ignore(/^model\.vision_(tower|adapter|projection)\./);
   return {
     ...spec,
-    layers: spec.layers.map((layer, index) => {
-      const prefix = `${start}layers.${index}.`;
-      return {
-        ...layer,
-        window: windows[index],
-        rotates: rotations?.[index] ?? isLocal(index),
-        attentionNorm: plusOne(layer.attentionNorm),
-        queryNorm: settings.positive('qk_scale_factor') ?? 3.87,
-        keyNorm: 1,
-        attentionGate: tensors.linear(`${prefix}self_attn.gate_proj`, width, layer.query.weight.rows),
-        attentionPostNorm: plusOne(tensors.vector(`${prefix}post_attention_layernorm.weight`, width)),
-        ffnNorm: plusOne(layer.ffnNorm),
-        ffnPostNorm: plusOne(tensors.vector(`${prefix}post_feedforward_layernorm.weight`, width)),
-      };
-    }),
-    postNormEpsilon: settings.positive('post_norm_eps') ?? postNormEpsilon,
+    layers: spec.layers.map((layer, index) => ({
+      ...layer,
+      mixerNorm: plusOne(layer.mixerNorm),
+      mixerPostNorm: postNorm(index, 'post_attention_layernorm'),
+      ffnNorm: plusOne(layer.ffnNorm),
+      ffnPostNorm: postNorm(index, 'post_feedforward_layernorm'),
+    })),
     logitScale: settings.positive('output_multiplier') ?? 1 / Math.sqrt(26),
     logitCap: readCap(settings) ?? 20,
   };
@@ -99,8 +112,8 @@ function fromFolder(whole: ModelSource): ModelSpec {
 export const museGlimmer: Family = {
   architectures: ['muse_glimmer', 'muse-glimmer'],
   chatProfiles: [{ marker: '<|eot|>', stopTokens: ['<|eot|>', '<|end_of_text|>'], neverStop: ['<|eom|>'] }],
-  describe: (source) => ({
-    ...(source.format === 'gguf' ? fromGguf(source) : fromFolder(source)),
-    normsEmbedding: true,
-  }),
+  describe(source) {
+    const spec = source.format === 'gguf' ? fromGguf(source) : fromFolder(source);
+    return { ...spec, embeddingNorm: { weight: 1, epsilon: spec.finalNorm.epsilon } };
+  },
 };

@@ -1,18 +1,25 @@
-import { type ExpertSizes, ggufExperts, readExpertSizes, stack } from '../blocks/experts.js';
-import { describeDecoder, type FeedForward } from '../decoder.js';
+import {
+  type ExpertSizes,
+  type ExpertWeights,
+  expertsBlock,
+  ggufExperts,
+  readExpertSizes,
+  stack,
+} from '../blocks/experts.js';
+import { describeDecoder } from '../decoder.js';
 import type { Family } from '../family.js';
+import type { LayerTensors } from '../layer-tensors.js';
 import type { Settings } from '../settings.js';
 import { readSizes } from '../sizes.js';
 import type { Linear } from '../spec.js';
-import { sliceRows, type TensorTable } from '../tensor-table.js';
+import { sliceRows } from '../tensor-table.js';
 import { chatMl } from './chat-profiles.js';
 
 /** A folder has three tensors for each expert, or two for all of them. */
 function folderExperts(
-  tensors: TensorTable,
-  prefix: string,
+  { table: tensors, prefix }: LayerTensors,
   { experts, width, expertWidth }: ExpertSizes,
-): FeedForward {
+): ExpertWeights {
   const router = tensors.linear(`${prefix}mlp.gate`, width, experts);
   const indices = Array.from({ length: experts }, (_, expert) => expert);
   const start = `${prefix}mlp.experts.`;
@@ -43,17 +50,18 @@ export const qwen3Moe: Family = {
   architectures: ['qwen3_moe', 'qwen3moe'],
   chatProfiles: [chatMl],
   describe(source) {
-    const { settings, tensors } = source;
+    const { settings } = source;
     const isGguf = source.format === 'gguf';
     refuseVariants(settings);
     const sizes = readExpertSizes(source, readSizes(source).width, 'moe_intermediate_size');
-    const spec = describeDecoder(source, {
+    const softmaxOverAll = !isGguf && !settings.flag('norm_topk_prob');
+    return describeDecoder(source, {
       pairing: 'halves',
       hasHeadNorms: true,
-      feedForward: (prefix) =>
-        isGguf ? ggufExperts(tensors, prefix, sizes, false) : folderExperts(tensors, prefix, sizes),
+      feedForward(layer) {
+        const weights = isGguf ? ggufExperts(layer, sizes, false) : folderExperts(layer, sizes);
+        return [{ ...expertsBlock(sizes, weights), softmaxOverAll }];
+      },
     });
-    const softmaxOverAll = !isGguf && !settings.flag('norm_topk_prob');
-    return { ...spec, routing: { experts: sizes.experts, used: sizes.used, softmaxOverAll } };
   },
 };

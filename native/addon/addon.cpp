@@ -12,7 +12,7 @@ class Bridge : public std::enable_shared_from_this<Bridge> {
  public:
   explicit Bridge(Napi::Env env) : ready_(env) {}
 
-  Napi::Promise start(ModelSpec spec, const RuntimeOptions& options, const Napi::Function& on_events) {
+  Napi::Promise start(Value spec, const RuntimeOptions& options, const Napi::Function& on_events) {
     // It is also finalised when the environment ends with the engine still open.
     channel_ = Napi::ThreadSafeFunction::New(on_events.Env(), on_events, "rekindle", 0, 1,
                                              [self = shared_from_this()](Napi::Env /*env*/) { self->thread_.reset(); });
@@ -84,7 +84,7 @@ class Bridge : public std::enable_shared_from_this<Bridge> {
 Napi::Value load_engine(const Napi::CallbackInfo& arguments) {
   try {
     return std::make_shared<Bridge>(arguments.Env())
-        ->start(to_model_spec(arguments[0]), to_runtime_options(arguments[1]), arguments[2].As<Napi::Function>());
+        ->start(to_value(arguments[0]), to_runtime_options(arguments[1]), arguments[2].As<Napi::Function>());
   } catch (const std::exception& error) {
     const Napi::Promise::Deferred refusal(arguments.Env());
     refusal.Reject(Napi::Error::New(arguments.Env(), error.what()).Value());

@@ -6,7 +6,8 @@
 
 namespace rekindle::addon {
 
-ModelSpec to_model_spec(const Napi::Value& value);
+// Each Tensor of models/spec.ts in it, wherever it lies, becomes a source that reads its file.
+Value to_value(const Napi::Value& value);
 RuntimeOptions to_runtime_options(const Napi::Value& value);
 Request to_request(const Napi::Value& value);
 std::vector<Mask> to_masks(const Napi::Value& value);

@@ -9,183 +9,16 @@
 #include <string>
 #include <vector>
 
-#include "device/batch.h"
+#include "device/ops.h"
 #include "device/sampling.h"
-#include "device/weights/weight_type.h"
 
 namespace rekindle {
 
-// Memory on a device, in a layout that only that device knows. It must not outlive the device.
-class Resource {
- public:
-  Resource() = default;
-  Resource(const Resource&) = delete;
-  Resource& operator=(const Resource&) = delete;
-  virtual ~Resource() = default;
-};
+// Whether a device can run something.
+struct Support {
+  std::string lack{};  // why not, for the user
 
-// Weights. One matrix can serve both look-ups and products, for a head that is tied to the embedding.
-class Matrix : public Resource {
- public:
-  explicit Matrix(const MatrixSource& source) : type(source.type), rows(source.rows), columns(source.columns) {}
-  const WeightType type;
-  const int rows;
-  const int columns;
-};
-
-// Rows of floats: activations, or a gain or bias in one row.
-class Floats : public Resource {
- public:
-  Floats(int rows, int width) : rows(rows), width(width) {}
-  const int rows;
-  const int width;
-
-  // Whole rows, outside a program.
-  virtual void write(int first_row, std::span<const float> values) = 0;
-  virtual void read(int first_row, std::span<float> values) const = 0;
-  // From other floats of this width on this device.
-  virtual void copy_rows(int first_row, const Floats& from, int from_row, int count) = 0;
-};
-
-// The input of a product, in whatever form the device's kernels take it.
-class Operand : public Resource {};
-
-struct RopeSpec {
-  std::vector<double> frequencies;  // radians for each position, one for each pair of a head
-  float scale = 1;                  // of cosine and sine
-  bool adjacent_pairs = false;      // (2j, 2j + 1), not (j, j + head_size / 2)
-};
-class Rope : public Resource {};
-
-// With kQ8_0, each kKvBlock values of one position's key or value are bytes that share a half as their scale.
-enum class KvType : uint8_t { kF16, kQ8_0 };
-inline constexpr int kKvBlock = 32;
-
-struct KvShape {
-  int layers;
-  int kv_heads;
-  int head_size;
-  KvType type = KvType::kF16;
-
-  // The keys, or the values, of one head in one page.
-  [[nodiscard]] size_t head_bytes() const {
-    const size_t values = static_cast<size_t>(head_size) * kPageTokens;
-    return type == KvType::kF16 ? 2 * values : values + 2 * values / kKvBlock;
-  }
-  [[nodiscard]] size_t page_bytes() const { return 2 * head_bytes() * layers * kv_heads; }
-};
-
-// The pages of one group of layers. A page that is used again may hold anything: it must not reach a result.
-class KvStore : public Resource {
- public:
-  // Outside a program.
-  virtual void copy_page(PageId from, PageId to) = 0;
-  // A whole page of `page_bytes`, in a layout that only this kind of device knows. Outside a program.
-  [[nodiscard]] virtual size_t page_bytes() const = 0;
-  // It takes the page as it is now, but may write `out` as late as `Device::finish_page_reads`.
-  virtual void read_page(PageId page, std::byte* out) const = 0;
-  virtual void write_page(PageId page, const std::byte* bytes) = 0;
-};
-
-// The rows that an operation works on. Results for the scored rows are packed, from row 0.
-enum class RowSet : uint8_t { kAll, kScored };
-
-// residual += delta, if there is one; output = residual / rms(residual) * gain.
-// With kScored, it reads the batch's scored rows of both, and what it leaves in `residual` is undefined.
-struct NormOp {
-  Floats& residual;
-  const Floats* delta;
-  const Floats& gain;
-  float epsilon;
-  Operand& output;
-  RowSet rows = RowSet::kAll;
-};
-
-struct Projection {
-  const Matrix* matrix;
-  const Floats* bias;  // may be null
-};
-
-// At most kMaxProjections matrices that share their input. Their results lie side by side and fill a row of `output`.
-inline constexpr int kMaxProjections = 4;
-struct MatmulOp {
-  std::span<const Projection> parts;
-  const Operand& input;
-  Floats& output;
-  RowSet rows = RowSet::kAll;
-};
-
-// Norms and rotates queries and keys, stores keys and values, then attends causally with scale 1 / sqrt(head_size).
-struct AttentionOp {
-  Floats& qkv;               // all query heads, then keys, then values; what is left in it is undefined
-  int heads;                 // with none, it only stores, and leaves `output` alone
-  const Floats* query_gain;  // of a norm over each head; may be null
-  const Floats* key_gain;
-  float epsilon;
-  const Rope& rope;
-  KvStore& store;
-  int page_group;  // which of a segment's page tables
-  int layer;       // within the store
-  int window;      // a row sees this many positions, its own included; 0 for all
-  Operand& output;
-  bool whole_segments = false;  // a row also sees the later rows of its segment
-  bool rotates = true;
-  bool gated = false;             // a row of `qkv` ends in a gate for each result, whose sigmoid multiplies it
-  const Floats* sinks = nullptr;  // for each head, a score that joins the softmax and has no value
-};
-
-// With a limit, the gate is cut off at it and `up` on both sides, and the result is
-// gate * sigmoid(sharpness * gate) * (up + 1). With none it is silu(gate) * up.
-struct SwigluClamp {
-  float limit = 0;
-  float sharpness = 1;
-};
-
-inline constexpr int kMaxExperts = 1024;
-struct Routing {
-  int experts;
-  int used;                       // by each row: those with the highest scores, and on a tie the lowest indices
-  bool softmax_over_all = false;  // and not over the chosen experts alone
-  SwigluClamp clamp{};
-};
-
-// Both widths are multiples of 32, so that no expert starts inside a tile.
-struct ExpertShape {
-  Routing routing;
-  int width;
-  int expert_width;
-};
-
-// Room for the rows of a batch, sorted by expert.
-class ExpertSpace : public Resource {
- public:
-  explicit ExpertSpace(const ExpertShape& shape) : shape(shape) {}
-  const ExpertShape shape;
-};
-
-// output = the sum over a row's experts, in order of index, of share * down(swiglu(gate(input), up(input))).
-// Each matrix and each bias holds those of all experts, one after another.
-struct ExpertsOp {
-  const Floats& scores;
-  const Operand& input;
-  Projection gate, up, down;
-  ExpertSpace& space;
-  Floats& output;
-};
-
-// Columns of `output`, from `first_column` on, become residual + delta.
-struct TapOp {
-  const Floats& residual;
-  const Floats& delta;
-  Floats& output;
-  int first_column;
-};
-
-// A fixed list of operations that runs on one batch after another, which lets a GPU replay it as a graph.
-class Program : public Resource {
- public:
-  // It may return before the device is done. Reading and sampling wait.
-  virtual void run(const Batch& batch) = 0;
+  explicit operator bool() const { return lack.empty(); }
 };
 
 // How a device wants its memory planned and its work cut. None of it changes a bit.
@@ -223,8 +56,13 @@ class Device : public Resource {
   // What the largest of them becomes.
   [[nodiscard]] virtual int rounding_peak(WeightType /*type*/) const { return 127; }
 
-  // For the memory plan. A program's bytes include those of a rope for its context.
+  // A load asks before it reads any weight. What is not supported must not be made.
+  [[nodiscard]] virtual Support supports(const MatrixSource& /*matrix*/) const { return {}; }
+  [[nodiscard]] virtual Support supports(const KvShape& shape) const = 0;
+
+  // For the memory plan.
   [[nodiscard]] virtual size_t matrix_bytes(const MatrixSource& source) const { return source.bytes(); }
+  [[nodiscard]] virtual size_t rope_bytes(const RopeSpec& /*spec*/, int /*positions*/) const { return 0; }
   [[nodiscard]] virtual size_t program_bytes(const BatchLimits& /*limits*/) const { return 0; }
   [[nodiscard]] virtual size_t scratch_bytes(const ModelNeeds& /*needs*/) const { return 0; }
   // Before the weights. It allocates the scratch space, so that no step of the loaded model can run out of memory.
@@ -254,7 +92,8 @@ class Device : public Resource {
   virtual void embed(const Matrix& embedding, Floats& output) = 0;
   virtual void norm(const NormOp& op) = 0;
   virtual void matmul(const MatmulOp& op) = 0;
-  virtual void attention(const AttentionOp& op) = 0;
+  virtual void store_kv(const StoreKvOp& op) = 0;
+  virtual void attend(const AttendOp& op) = 0;
   // output = silu(first half of a row) * second half.
   virtual void swiglu(const Floats& gate_up, Operand& output) = 0;
   virtual void tap(const TapOp& op) = 0;
@@ -269,8 +108,7 @@ class Device : public Resource {
   // logits = cap * tanh(scale * logits / cap), in the scored rows. A cap of 0 leaves only the scale.
   virtual void cap_logits(Floats& logits, float scale, float cap) = 0;
 
-  // Only a batch whose rows are all scored is ever replayed. For any other, `operations` may make calls of these, and
-  // write and read floats, as it likes.
+  // For `Program::run_once`.
   virtual TowerOps& tower_ops() = 0;
 
   // Request i is for row i, and leaves the logits as they are.

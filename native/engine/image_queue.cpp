@@ -16,7 +16,7 @@ void ImageQueue::validate(const Request& request) const {
     require(tower_ != nullptr, "the model has no vision");
     require(image.rows > 0 && image.rows == tower_->rows_for(image.width, image.height),
             "an image's size does not give its number of rows");
-    // So none of an image's rows is ever scored, which keeps its steps out of graphs.
+    // An image's rows have no token to score.
     require(!request.score_prompt, "a prompt with images cannot be scored");
     require(image.position >= free_from && image.position < std::ssize(request.prompt) - image.rows,
             "images must lie in order, and before the prompt's last token");

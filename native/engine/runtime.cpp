@@ -14,11 +14,9 @@ std::unique_ptr<Drafter> drafter_for(const LoadedModel& model, const RuntimeOpti
   const int token_count = options.engine.token_count;
   if (token_count > model.draft->shape().vocabulary)
     throw std::invalid_argument("the tokenizer has more tokens than the draft has embeddings");
-  const std::optional<DflashSpec>& dflash = options.load.draft->dflash;
-  if (!dflash) return std::make_unique<ModelDrafter>(*model.draft, token_count);
-  return std::make_unique<BlockDrafter>(
-      static_cast<BlockNetwork&>(*model.draft),
-      BlockDrafter::Settings{dflash->mask_token, dflash->block_length, dflash->guesses, dflash->argmax, token_count});
+  if (auto* dflash = dynamic_cast<Dflash*>(model.draft.get()))
+    return std::make_unique<BlockDrafter>(*dflash, token_count);
+  return std::make_unique<ModelDrafter>(*model.draft, token_count);
 }
 
 EngineOptions for_device(EngineOptions options, const Device& device, int chunk_tokens) {
@@ -37,7 +35,7 @@ std::optional<DiskOptions> on_device(const RuntimeOptions& options, const Device
 
 }  // namespace
 
-Runtime::Runtime(OpenedDevice device, const ModelSpec& spec, const RuntimeOptions& options)
+Runtime::Runtime(OpenedDevice device, const Value& spec, const RuntimeOptions& options)
     : disk(on_device(options, *device.device)),
       opened(std::move(device)),
       model(load_model(*opened.device, spec, options.load)),

@@ -14,8 +14,8 @@ struct RuntimeOptions {
 };
 
 struct Runtime {
-  Runtime(const ModelSpec& spec, const RuntimeOptions& options) : Runtime(open_device(options.device), spec, options) {}
-  Runtime(OpenedDevice device, const ModelSpec& spec, const RuntimeOptions& options);
+  Runtime(const Value& spec, const RuntimeOptions& options) : Runtime(open_device(options.device), spec, options) {}
+  Runtime(OpenedDevice device, const Value& spec, const RuntimeOptions& options);
 
   // Apart from loading, because it runs the model once, which a start need not wait for.
   void open_disk();

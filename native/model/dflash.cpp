@@ -4,41 +4,63 @@
 
 namespace rekindle {
 
+namespace {
+
 // While nobody drafts, features wait until this many can share one reading of the weights.
 constexpr int kBacklogRows = 32;
+constexpr int kLongestBlock = 64;
 
-Dflash::Dflash(Device& device, const DraftSpec& spec, Decoder& target)
-    : device_(device),
-      layers_(device, spec.network, target.shape().limits, &target),
-      epsilon_(spec.network.norm_epsilon),
-      context_weights_{layers_.load_matrix(spec.dflash->context), nullptr},
-      context_gain_(layers_.load_vector(spec.dflash->context_norm)),
-      features_(target.tap(spec.dflash->taps)),
-      unit_gain_(device.make_floats(1, features_.width)),
-      backlog_(device.make_floats(features_.rows, features_.width)),
-      context_(device.make_floats(features_.rows, spec.network.width())),
-      scaled_(device.make_operand(features_.rows, features_.width, {&context_weights_.matrix->type, 1})) {
-  unit_gain_->write(0, std::vector(features_.width, 1.F));
+DflashSettings read_settings(const Field& spec, const Decoder& layers) {
+  int longest = kLongestBlock;
+  for (const KvLayerSpec& layer : layers.parts().kv.layers())
+    longest = std::min(longest, layer.window > 0 ? layer.window : longest);
+  const int block_length = spec["blockLength"].integer(2, longest);
+  return {spec["maskToken"].integer(0, layers.shape().vocabulary - 1), block_length,
+          spec["guesses"].integer(1, block_length - 1), spec["argmax"].value_or(true)};
 }
 
-void Dflash::attach_kv(const KvPlan& plan, int pages, int context) {
-  layers_.attach_kv(plan, {{0, pages}}, context);
+}  // namespace
+
+Dflash::Dflash(const Field& spec, std::unique_ptr<Decoder> layers, Decoder& target)
+    : settings(read_settings(spec, *layers)), layers_(std::move(layers)) {
+  Parts& parts = layers_->parts();
+  const std::vector<Field> taps = spec["taps"].items();
+  spec["taps"].require(!taps.empty() && taps.size() <= target.layers().size(), "some of the target's layers");
+  const int width = static_cast<int>(taps.size()) * parts.width;
+  features_ = parts.scratch.floats("features", width);
+  backlog_ = parts.scratch.floats("backlog", width);
+  context_ = parts.scratch.floats("context", parts.width);
+  scaled_ = &parts.scratch.input("features", width);
+  feature_norm_ = parts.weights.norm(spec["featureNorm"], width);
+  projection_ = parts.weights.linear(spec["context"], parts.width, *scaled_);
+  context_norm_ = required_norm(spec["contextNorm"], parts);
+  spec["featureNorm"].require(static_cast<bool>(feature_norm_), "a norm");
+  for (int tap = 0; tap < std::ssize(taps); tap++) {
+    target.read_after(
+        taps[tap].integer(0, static_cast<int>(target.layers().size()) - 1),
+        [this, column = tap * parts.width](ResidualStream& stream) { stream.copy_to(*features_, column); });
+  }
+  spec.require_all_read();
+}
+
+void Dflash::attach(Device& device) {
   BatchLimits only_stores = shape().limits;
   only_stores.heads = 0;
-  context_program_ = device_.make_program(only_stores, [this] { context_operations(); });
+  context_program_ = device.make_program(only_stores, [this, &device] { store_context(device); });
 }
 
-void Dflash::context_operations() {
-  // The norm behind the product undoes this one, which keeps a stream's huge values within 16 bits.
-  device_.norm({*backlog_, nullptr, *unit_gain_, epsilon_, *scaled_});
-  device_.matmul({{&context_weights_, 1}, *scaled_, *context_});
-  layers_.store_context(*context_, *context_gain_);
+// Every layer makes its keys and values from the same rows.
+void Dflash::store_context(Device& device) const {
+  device.norm({*backlog_, nullptr, *feature_norm_.weight, feature_norm_.epsilon, *scaled_->operand});
+  device.matmul({std::array{projection_.get()}, *scaled_->operand, *context_});
+  device.norm({*context_, nullptr, *context_norm_.weight, context_norm_.epsilon, *layers_->parts().normed.operand});
+  for (const Layer& layer : layers_->layers()) layer.mixer().remember(device);
 }
 
 void Dflash::keep_features(const Segment& segment) {
   if (segment.rows == 0) return;
   if (backlog_rows_ + segment.rows > backlog_->rows) store_backlog();
-  backlog_->copy_rows(backlog_rows_, features_, segment.first_row, segment.rows);
+  backlog_->copy_rows(backlog_rows_, *features_, segment.first_row, segment.rows);
   const auto table = segment.page_tables[0].begin();
   runs_.push_back({segment.position,
                    segment.rows,
@@ -60,7 +82,7 @@ void Dflash::store_backlog() {
   backlog_rows_ = 0;
 }
 
-// Or its next owner's rows would meet the old ones in one batch.
+// The backlog is stored first, or the next owner's rows and the old ones would go to one page in one batch.
 void Dflash::abandon_page(PageId page) {
   if (std::ranges::any_of(runs_, [&](const Run& run) { return std::ranges::count(run.pages, page) > 0; }))
     store_backlog();
@@ -69,17 +91,17 @@ void Dflash::abandon_page(PageId page) {
 // A block's keys and values lie in the slots past the context, which later features overwrite.
 void Dflash::forward(const Batch& batch) {
   store_backlog();
-  layers_.forward(batch);
+  layers_->forward(batch);
 }
 
 void Dflash::copy_page(int group, PageId from, PageId to) {
   store_backlog();
-  layers_.copy_page(group, from, to);
+  layers_->copy_page(group, from, to);
 }
 
 void Dflash::read_page(int group, PageId page, std::byte* out) {
   abandon_page(page);
-  layers_.read_page(group, page, out);
+  layers_->read_page(group, page, out);
 }
 
 }  // namespace rekindle

@@ -1,36 +1,43 @@
 #include "model/kv_plan.h"
 
 #include <algorithm>
+#include <numeric>
+#include <set>
 
 namespace rekindle {
 
 // Bounds the bookkeeping for a tiny model on a large machine.
 constexpr size_t kMaxPages = 1 << 20;
 
-KvPlan::KvPlan(const ModelSpec& spec, int step_rows, KvType type, size_t draft_page_bytes)
-    : step_rows_(step_rows), draft_page_bytes_(draft_page_bytes) {
-  for (const LayerSpec& layer : spec.layers) {
-    if (std::find(windows_.begin(), windows_.end(), layer.window) == windows_.end()) windows_.push_back(layer.window);
+KvPlan::KvPlan(std::span<const KvLayerSpec> layers, int step_rows, KvType type, size_t draft_page_bytes)
+    : step_rows_(step_rows) {
+  std::set<int> windows;
+  for (const KvLayerSpec& layer : layers) windows.insert(layer.window);
+  // The prefix tree hangs on the first group, which therefore keeps everything even if its layers have a window.
+  for (const int window : windows) groups_.push_back(groups_.empty() ? Retention::full() : Retention::window(window));
+
+  for (const KvLayerSpec& layer : layers) {
+    const auto group = static_cast<int>(std::distance(windows.begin(), windows.find(layer.window)));
+    const auto suits = [&](const Store& store) {
+      return store.group == group && store.shape.kv_heads == layer.kv_heads && store.shape.head_size == layer.head_size;
+    };
+    const auto store = std::ranges::find_if(stores_, suits) - stores_.begin();
+    if (store == std::ssize(stores_)) stores_.push_back({group, {0, layer.kv_heads, layer.head_size, type}});
+    places_.push_back({static_cast<int>(store), stores_[store].shape.layers++});
   }
-  std::sort(windows_.begin(), windows_.end());
-  shapes_.assign(windows_.size(), {0, spec.kv_heads, spec.head_size, type});
-  for (const LayerSpec& layer : spec.layers) {
-    const auto group = std::find(windows_.begin(), windows_.end(), layer.window) - windows_.begin();
-    places_.push_back({static_cast<int>(group), shapes_[group].layers++});
-  }
-  // The prefix tree hangs on group 0, which therefore keeps everything even if its layers have a window.
-  windows_[0] = 0;
+  page_bytes_.resize(groups_.size());
+  page_bytes_.front() = draft_page_bytes;
+  for (const Store& store : stores_) page_bytes_[store.group] += store.shape.page_bytes();
 }
 
-int KvPlan::least_pages(size_t group, int context) const {
-  const int held = windows_[group] == 0 ? context : std::min(context, windows_[group] + step_rows_ + kPageTokens);
-  // One more for copying a partly filled page.
-  return pages_for(held) + 1;
-}
+size_t KvPlan::all_page_bytes() const { return std::reduce(page_bytes_.begin(), page_bytes_.end()); }
+
+// One more than it holds, for copying a partly filled page.
+int KvPlan::least_pages(int group, int context) const { return groups_[group].held_pages(context, step_rows_) + 1; }
 
 size_t KvPlan::least_bytes(int context) const {
   size_t bytes = 0;
-  for (size_t group = 0; group < shapes_.size(); group++) bytes += page_bytes(group) * least_pages(group, context);
+  for (int group = 0; group < group_count(); group++) bytes += page_bytes(group) * least_pages(group, context);
   return bytes;
 }
 
@@ -48,16 +55,15 @@ int KvPlan::longest_context(size_t budget, int wanted) const {
 }
 
 std::vector<PageGroup> KvPlan::divide(size_t budget, int context) const {
-  size_t spare = budget - least_bytes(context), all_groups = 0;
-  for (size_t group = 0; group < shapes_.size(); group++) all_groups += page_bytes(group);
-  // Windows get at most half of what is spare, and never more pages than group 0.
-  const size_t window_bytes = all_groups - page_bytes(0);
-  const size_t window_extra = window_bytes == 0 ? 0 : std::min(spare / 2 / window_bytes, spare / all_groups);
+  size_t spare = budget - least_bytes(context);
+  // Windows get at most half of what is spare, and never more pages than the full group.
+  const size_t window_bytes = all_page_bytes() - page_bytes(0);
+  const size_t window_extra = window_bytes == 0 ? 0 : std::min(spare / 2 / window_bytes, spare / all_page_bytes());
   spare -= window_extra * window_bytes;
   std::vector<PageGroup> groups;
-  for (size_t group = 0; group < shapes_.size(); group++) {
-    const size_t extra = group == 0 ? spare / page_bytes(0) : window_extra;
-    groups.push_back({windows_[group], least_pages(group, context) + static_cast<int>(std::min(extra, kMaxPages))});
+  for (int group = 0; group < group_count(); group++) {
+    const size_t extra = groups_[group].is_full() ? spare / page_bytes(group) : window_extra;
+    groups.push_back({groups_[group], least_pages(group, context) + static_cast<int>(std::min(extra, kMaxPages))});
   }
   return groups;
 }

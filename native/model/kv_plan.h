@@ -1,28 +1,42 @@
-// Divides a byte budget among a model's page groups.
+// Sorts a model's layers into page groups and stores, and divides a byte budget among the groups.
 #pragma once
 #include <vector>
 
-#include "model/model_spec.h"
+#include "device/resources.h"
 #include "model/network.h"
 
 namespace rekindle {
 
+// What a layer keeps of each position, and for how long.
+struct KvLayerSpec {
+  int window;  // 0 for ever
+  int kv_heads;
+  int head_size;
+};
+
+// Layers with one window form a group. Those among them with one shape share a store, and a group's page is its pages
+// in all of its stores.
 class KvPlan {
  public:
-  struct Place {
+  struct Store {
     int group;
-    int layer;  // within the group
+    KvShape shape;
+  };
+  struct Place {
+    int store;
+    int layer;  // within the store
   };
 
   // A step adds up to `step_rows` positions to a window before the oldest pages can go.
-  // Each page of group 0 has a twin of `draft_page_bytes` in the draft's store.
-  KvPlan(const ModelSpec& spec, int step_rows, KvType type = KvType::kF16, size_t draft_page_bytes = 0);
+  // Each page of the full group has a twin of `draft_page_bytes` in the draft's store.
+  KvPlan(std::span<const KvLayerSpec> layers, int step_rows, KvType type = KvType::kF16, size_t draft_page_bytes = 0);
 
-  [[nodiscard]] const std::vector<KvShape>& shapes() const { return shapes_; }
-  [[nodiscard]] size_t page_bytes(size_t group) const {
-    return shapes_[group].page_bytes() + (group == 0 ? draft_page_bytes_ : 0);
-  }
+  [[nodiscard]] const std::vector<Store>& stores() const { return stores_; }
   [[nodiscard]] Place place(size_t layer) const { return places_[layer]; }
+  [[nodiscard]] int group_count() const { return static_cast<int>(groups_.size()); }
+  [[nodiscard]] size_t page_bytes(int group) const { return page_bytes_[group]; }
+  // Of one page in every group.
+  [[nodiscard]] size_t all_page_bytes() const;
 
   // What one sequence of this length needs.
   [[nodiscard]] size_t least_bytes(int context) const;
@@ -31,12 +45,12 @@ class KvPlan {
   [[nodiscard]] std::vector<PageGroup> divide(size_t budget, int context) const;
 
  private:
-  [[nodiscard]] int least_pages(size_t group, int context) const;
+  [[nodiscard]] int least_pages(int group, int context) const;
 
   int step_rows_;
-  size_t draft_page_bytes_;
-  std::vector<int> windows_;
-  std::vector<KvShape> shapes_;
+  std::vector<Retention> groups_;
+  std::vector<size_t> page_bytes_;
+  std::vector<Store> stores_;
   std::vector<Place> places_;
 };
 

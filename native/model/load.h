@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "model/draft_spec.h"
 #include "model/network.h"
+#include "model/spec/field.h"
 #include "model/vision/tower.h"
 
 namespace rekindle {
@@ -15,7 +15,7 @@ struct LoadOptions {
   size_t kv_bytes = 0;
   int max_context = 0;
   int chunk_tokens = 0;
-  std::optional<DraftSpec> draft{};
+  Value draft{};  // a DraftSpec of models/spec.ts, if there is a draft
   std::optional<TowerSpec> tower{};
   KvType kv_type = KvType::kF16;  // of the draft too
 };
@@ -24,7 +24,7 @@ KvType kv_type_named(const std::string& name);
 
 struct LoadedModel {
   std::unique_ptr<Network> network;
-  std::unique_ptr<Network> draft;  // a BlockNetwork if it is a DFlash draft
+  std::unique_ptr<Network> draft;  // a Decoder or a Dflash; may be null
   std::unique_ptr<Tower> tower;
   int chunk_tokens = 0;
   size_t weight_bytes = 0;  // with the draft's and the tower's
@@ -34,7 +34,7 @@ struct LoadedModel {
   std::vector<std::string> notes;
 };
 
-// What cannot fit is refused before any weight is read, with the bytes needed and free.
-LoadedModel load_model(Device& device, const ModelSpec& spec, const LoadOptions& options);
+// `spec` is a ModelSpec of models/spec.ts. What the device cannot run or hold is refused before any weight is read.
+LoadedModel load_model(Device& device, const Value& spec, const LoadOptions& options);
 
 }  // namespace rekindle

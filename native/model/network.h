@@ -6,12 +6,13 @@
 
 #include "device/batch.h"
 #include "device/sampling.h"
+#include "model/retention.h"
 
 namespace rekindle {
 
-// Layers whose KV is kept by one rule. Group 0 keeps every position.
+// Layers whose KV is kept by one rule, under one table of pages. The first group alone is full.
 struct PageGroup {
-  int window;  // 0 for all positions
+  Retention retention;
   int pages;
 };
 
@@ -20,6 +21,12 @@ struct NetworkShape {
   std::vector<PageGroup> groups;
   int vocabulary;
 };
+
+inline std::vector<Retention> retentions_of(const NetworkShape& shape) {
+  std::vector<Retention> retentions;
+  for (const PageGroup& group : shape.groups) retentions.push_back(group.retention);
+  return retentions;
+}
 
 class Network {
  public:
@@ -30,7 +37,6 @@ class Network {
 
   [[nodiscard]] virtual const NetworkShape& shape() const = 0;
   // In the next batch, these whole rows are the first layer's input, in place of their tokens' embeddings.
-  // None of them may be scored.
   virtual void supply(int /*first_row*/, std::span<const float> /*values*/) {
     throw std::logic_error("this network reads only tokens");
   }
@@ -45,15 +51,6 @@ class Network {
   // Those of a draft on the same device end too.
   virtual void finish_page_reads() {}
   virtual void write_page(int group, PageId page, const std::byte* bytes) = 0;
-};
-
-// A draft whose KV is made from the target's residual stream. The rows of a segment all see each other.
-class BlockNetwork : public Network {
- public:
-  // These rows of the target's last batch become context, in the pages of the segment's first table.
-  virtual void keep_features(const Segment& segment) = 0;
-  // Must be called before a page goes to a new owner.
-  virtual void abandon_page(PageId page) = 0;
 };
 
 }  // namespace rekindle

@@ -12,7 +12,7 @@
 #include "device/cuda/open.h"
 #include "host/bandwidth.h"
 #include "host/machine.h"
-#include "model/kv_plan.h"
+#include "model/decoder.h"
 #include "test/goals.h"
 #include "test/saved_kv.h"
 
@@ -97,11 +97,14 @@ void bench(const Flags& flags) {
   const std::vector<int> depths = numbers(flags.at("--depths"));
   const int prefill = number("--prefill"), steps = number("--steps");
   const int context = *std::max_element(depths.begin(), depths.end()) + prefill + steps + 8;
-  const ModelSpec spec = random_model(shape, flags.at("--weights"));
+  const Value spec = random_model(shape, flags.at("--weights"));
   LoadOptions load{
       .max_context = context, .chunk_tokens = number("--chunk"), .kv_type = kv_type_named(flags.at("--kv-type"))};
   std::optional<SavedKv> disk;
-  if (number("--evict") != 0) disk.emplace(), load.kv_bytes = KvPlan(spec, context, load.kv_type).least_bytes(context);
+  if (number("--evict") != 0)
+    disk.emplace(),
+        load.kv_bytes =
+            KvPlan(Decoder(Field(spec, "model")).parts().kv.layers(), context, load.kv_type).least_bytes(context);
   Runtime runtime(spec, {device_options(flags), load, {.token_count = shape.vocabulary, .drafts = {.enabled = false}}});
   if (disk) runtime.engine.open_disk(disk->options());
   std::printf("%s, %s, on %s\n", flags.at("--shape").c_str(), flags.at("--weights").c_str(),

@@ -2,7 +2,6 @@
 #include <cmath>
 
 #include "device/reference/reference_device.h"
-#include "device/weights/random_weights.h"
 #include "test/harness.h"
 #include "test/random_model.h"
 #include "test/saved_kv.h"
@@ -12,33 +11,31 @@ namespace {
 
 constexpr int kTokens = 90;
 
-ModelSpec target_model(const std::string& weights = "Q8_0") {
+Value target_model(const std::string& weights = "Q8_0") {
   return random_model({2, 64, 64, 2, 1, 64, kTokens, 320, 40}, weights);
 }
 
 // Its first layer slides and its second does not.
-DraftSpec dflash_for(const ModelSpec& target) {
-  DraftSpec draft{
-      random_model({2, 64, 96, 2, 1, 64, kTokens, 320, 21, false, true, true},
-                   std::string(info(target.embedding.type).name)),
-      DflashSpec{random_matrix(target.embedding.type, 64, 128, 77, 0.1F), target.final_norm, {1, 0}, 5, 6, 4}};
-  draft.network.embedding = target.embedding;
+Value dflash_for(const Value& target) {
+  const std::string weights(info(target.find("embedding")->get_if<MatrixSource>()->type).name);
+  Value draft = random_dflash(target, {2, 64, 96, 2, 1, 64, kTokens, 320, 21, false, true}, weights, {1, 0}, 6);
+  draft["dflash"]["maskToken"] = 5, draft["dflash"]["guesses"] = 4;
   return draft;
 }
 
 struct Setup {
-  std::optional<DraftSpec> draft;
+  Value draft;
   int chunk_tokens = 0;
   size_t kv_bytes = size_t{4} << 20;
   bool on_reference = false;
 };
 
-std::unique_ptr<Runtime> start(const ModelSpec& target, const Setup& setup) {
+std::unique_ptr<Runtime> start(const Value& target, const Setup& setup) {
   return std::make_unique<Runtime>(
       OpenedDevice{setup.on_reference ? open_reference_device(1) : open_test_device()}, target,
       RuntimeOptions{{},
                      {setup.kv_bytes, 0, setup.chunk_tokens, setup.draft},
-                     {.token_count = kTokens, .drafts = {.enabled = setup.draft.has_value(), .fixed_length = 4}}});
+                     {.token_count = kTokens, .drafts = {.enabled = setup.draft.present(), .fixed_length = 4}}});
 }
 
 Request request_for(std::vector<Token> prompt, int max_tokens) {
@@ -66,10 +63,10 @@ Rows guesses_of(const Outcome& outcome) {
 }  // namespace
 
 TEST(model_as_its_own_draft_is_always_right) {
-  const ModelSpec target = target_model();
+  const Value target = target_model();
   const std::vector requests{request_for(random_tokens(60, kTokens, 1), 11), request_for({1, 2}, 11)};
   const std::vector<Outcome> plain = run_all(start(target, {})->engine, requests);
-  const std::vector<Outcome> drafted = run_all(start(target, {DraftSpec{target}})->engine, requests);
+  const std::vector<Outcome> drafted = run_all(start(target, {as_draft(target)})->engine, requests);
   for (size_t i = 0; i < requests.size(); i++) {
     CHECK(logits_of(drafted[i]) == logits_of(plain[i]));
     CHECK(drafted[i].end.drafted_tokens == 8 && drafted[i].end.accepted_tokens == 8);
@@ -78,7 +75,7 @@ TEST(model_as_its_own_draft_is_always_right) {
 
 // The block lies across the edge of a page and of a chunk of keys.
 TEST(model_with_dflash_agrees_with_the_reference) {
-  const ModelSpec target = target_model("F16");
+  const Value target = target_model("F16");
   const Request request = request_for(random_tokens(253, kTokens, 2), 6);
   const Rows actual = guesses_of(run_all(start(target, {dflash_for(target)})->engine, {request})[0]);
   const Rows expected =
@@ -94,8 +91,8 @@ TEST(model_with_dflash_agrees_with_the_reference) {
 }
 
 TEST(model_with_dflash_guesses_alike_however_its_context_came_about) {
-  const ModelSpec target = target_model();
-  const DraftSpec draft = dflash_for(target);
+  const Value target = target_model();
+  const Value draft = dflash_for(target);
   Request first = request_for(random_tokens(50, kTokens, 3), 20);
   first.speculate = false;
   const auto runtime = start(target, {draft});
@@ -116,8 +113,8 @@ TEST(model_with_dflash_guesses_alike_however_its_context_came_about) {
 }
 
 TEST(model_with_dflash_keeps_its_context_when_pages_change_hands) {
-  const ModelSpec target = random_model({2, 64, 64, 2, 1, 64, kTokens, 64}, "Q8_0");
-  const DraftSpec draft = dflash_for(target);
+  const Value target = random_model({2, 64, 64, 2, 1, 64, kTokens, 64}, "Q8_0");
+  const Value draft = dflash_for(target);
   const auto tight = start(target, {draft, 0, 3 * KvShape{4, 1, 64}.page_bytes()});
   for (int i = 0; i < 5; i++) run_all(tight->engine, {{.prompt = random_tokens(5, kTokens, i), .max_tokens = 1}});
   const Request request = request_for(random_tokens(5, kTokens, 9), 4);
@@ -127,8 +124,8 @@ TEST(model_with_dflash_keeps_its_context_when_pages_change_hands) {
 
 // The reply's last features still wait in the draft's backlog when the pages are saved.
 TEST(model_with_dflash_or_a_draft_model_guesses_alike_after_a_restart) {
-  const ModelSpec target = target_model();
-  for (const DraftSpec& draft : {dflash_for(target), DraftSpec{target}}) {
+  const Value target = target_model();
+  for (const Value& draft : {dflash_for(target), as_draft(target)}) {
     const SavedKv disk;
     Request request = request_for(random_tokens(70, kTokens, 4), 9);
     const auto first = start(target, {draft}), second = start(target, {draft, 23});
@@ -144,17 +141,23 @@ TEST(model_with_dflash_or_a_draft_model_guesses_alike_after_a_restart) {
 }
 
 TEST(draft_that_does_not_fit_is_refused) {
-  const ModelSpec target = target_model();
+  const Value target = target_model();
   const auto refusal = [&](const auto& spoil) {
-    DraftSpec draft = dflash_for(target);
-    spoil(*draft.dflash);
+    Value draft = dflash_for(target);
+    spoil(draft["dflash"]);
     return error_of([&] { start(target, {draft}); });
   };
-  CHECK(refusal([](DflashSpec& spec) { spec.taps[0] = 2; }).ends_with("a tap is not a layer of the target"));
-  CHECK(refusal([](DflashSpec& spec) { spec.taps.pop_back(); }).ends_with("does not fit the taps"));
-  CHECK(refusal([](DflashSpec& spec) { spec.mask_token = kTokens; }).ends_with("has no embedding"));
-  CHECK(refusal([](DflashSpec& spec) { spec.block_length = 22; }).ends_with("shorter than its block"));
-  const DraftSpec small{random_model({1, 64, 64, 2, 1, 64, kTokens - 1, 64}, "Q8_0")};
+  CHECK(refusal([](Value& spec) { spec["taps"] = Value::List{2, 0}; }) ==
+        "draft.dflash.taps[0] must be from 0 to 1, and is 2");
+  CHECK(refusal([](Value& spec) {
+          spec["taps"] = Value::List{1};
+        }).ends_with("context.weight must be 64 by 64, and is 64 by 128"));
+  CHECK(
+      refusal([](Value& spec) { spec["maskToken"] = kTokens; }).ends_with("maskToken must be from 0 to 89, and is 90"));
+  // The block must lie within the window.
+  CHECK(
+      refusal([](Value& spec) { spec["blockLength"] = 22; }).ends_with("blockLength must be from 2 to 21, and is 22"));
+  const Value small = as_draft(random_model({1, 64, 64, 2, 1, 64, kTokens - 1, 64}, "Q8_0"));
   CHECK(error_of([&] { start(target, {small}); }).ends_with("than the draft has embeddings"));
 }
 

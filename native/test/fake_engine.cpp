@@ -16,10 +16,10 @@ FakeModel model_of(const FakeSetup& setup) {
 
 // The real plan sizes the groups, so that the least budget that it accepts is under test too.
 NetworkShape shape_of(const FakeSetup& setup) {
-  ModelSpec spec{.kv_heads = 1, .head_size = 16};
-  for (const FakeLayer& layer : model_of(setup).layers) spec.layers.push_back({.window = layer.window});
+  std::vector<KvLayerSpec> layers;
+  for (const FakeLayer& layer : model_of(setup).layers) layers.push_back({layer.window, 1, 16});
   const int rows = setup.chunk + setup.sequences;
-  const KvPlan plan(spec, rows);
+  const KvPlan plan(layers, rows);
   std::vector<PageGroup> groups = plan.divide(plan.least_bytes(setup.context), setup.context);
   for (PageGroup& group : groups) group.pages += setup.spare_pages;
   return {{rows, setup.sequences, setup.sequences, setup.context, static_cast<int>(groups.size())},

@@ -43,14 +43,11 @@ class Shortcut final : public Network {
 // One model on the device, with room for one request that decodes from `depth`.
 class Trial {
  public:
-  Trial(Device& device, const ModelSpec& spec, int depth, int steps, LoadOptions options = {})
+  Trial(Device& device, const Value& spec, int depth, int steps, LoadOptions options = {})
       : steps_(steps),
         model_(load(device, spec, depth + most_tokens() + kBlockLength, options)),
         network_(*model_.network) {
-    if (!options.draft) return;
-    const DflashSpec& dflash = *options.draft->dflash;
-    drafter_.emplace(static_cast<BlockNetwork&>(*model_.draft),
-                     BlockDrafter::Settings{dflash.mask_token, kBlockLength, dflash.guesses, true, spec.vocabulary()});
+    if (model_.draft) drafter_.emplace(static_cast<Dflash&>(*model_.draft), vocabulary_of(spec));
   }
 
   double step_ms(int depth) {
@@ -76,7 +73,7 @@ class Trial {
   }
 
  private:
-  static LoadedModel load(Device& device, const ModelSpec& spec, int context, LoadOptions options) {
+  static LoadedModel load(Device& device, const Value& spec, int context, LoadOptions options) {
     options.max_context = context;
     return load_model(device, spec, options);
   }
@@ -87,6 +84,16 @@ class Trial {
   Shortcut network_;
   std::optional<BlockDrafter> drafter_;
 };
+
+size_t tensor_bytes(const Value& value) {
+  size_t bytes = value.get_if<MatrixSource>() != nullptr ? value.get_if<MatrixSource>()->bytes() : 0;
+  if (const auto* items = value.get_if<Value::List>()) {
+    for (const Value& item : *items) bytes += tensor_bytes(item);
+  } else if (const auto* members = value.get_if<Value::Object>()) {
+    for (const Value::Member& member : *members) bytes += tensor_bytes(member.value);
+  }
+  return bytes;
+}
 
 }  // namespace
 
@@ -124,27 +131,29 @@ GoalSizes goal_sizes(const std::string& name) {
           size_t{4} << 30};
 }
 
-size_t bytes_for_one_token(const ModelSpec& spec) {
-  size_t bytes = 0;
-  for (const MatrixSource& tensor : spec.tensors()) bytes += tensor.bytes();
-  if (spec.head) bytes -= spec.embedding.bytes();
-  for (const LayerSpec& layer : spec.layers) {
-    if (!layer.router) continue;
-    const size_t experts = layer.gate.weight.bytes() + layer.up.weight.bytes() + layer.down.weight.bytes();
-    bytes -= experts / spec.experts() * (spec.experts() - spec.routing->used);
+size_t bytes_for_one_token(Value spec) {
+  size_t bytes = tensor_bytes(spec) - (spec["head"].present() ? tensor_bytes(spec["embedding"]) : 0);
+  for (int layer = 0; layer < std::ssize(spec["layers"].get<Value::List>()); layer++) {
+    Value& block = feed_forward_of(spec, layer);
+    if (!block["router"].present()) continue;
+    const auto experts = static_cast<size_t>(block["experts"].get<double>()),
+               used = static_cast<size_t>(block["used"].get<double>());
+    for (const char* part : {"gate", "up", "down"})
+      bytes -= tensor_of(block[part]).bytes() / experts * (experts - used);
     // A GPU keeps it in halves.
-    if (layer.router->weight.type == WeightType::F32) bytes -= layer.router->weight.bytes() / 2;
+    if (const MatrixSource& router = tensor_of(block["router"]); router.type == WeightType::F32)
+      bytes -= router.bytes() / 2;
   }
   return bytes;
 }
 
 void measure_goals(Device& device, const GoalSizes& sizes, double bandwidth, int steps,
                    const std::function<void(const GoalRow&)>& report) {
-  const auto report_share = [&](const std::string& work, const ModelSpec& spec, double ms, double goal) {
+  const auto report_share = [&](const std::string& work, const Value& spec, double ms, double goal) {
     const double share = static_cast<double>(bytes_for_one_token(spec)) / (ms / 1e3) / bandwidth;
     report({work, ms, GoalRow::Unit::kShareOfBandwidth, share, goal});
   };
-  const ModelSpec dense = random_model(sizes.dense, sizes.weights);
+  const Value dense = random_model(sizes.dense, sizes.weights);
   double plain_ms = 0;
   for (const char* type : {"f16", "q8_0"}) {
     Trial trial(device, dense, sizes.deep, steps, {.kv_type = kv_type_named(type)});
@@ -158,7 +167,7 @@ void measure_goals(Device& device, const GoalSizes& sizes, double bandwidth, int
   const double iteration = Trial(device, dense, sizes.shallow, steps, drafted).step_ms(sizes.shallow);
   report({"DFlash iteration of 16 over one token", iteration, GoalRow::Unit::kTimes, iteration / plain_ms, 1.5});
 
-  const ModelSpec experts = random_model(sizes.experts, sizes.weights);
+  const Value experts = random_model(sizes.experts, sizes.weights);
   report_share("One token with experts", experts, Trial(device, experts, sizes.shallow, steps).step_ms(sizes.shallow),
                0.45);
 }

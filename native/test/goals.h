@@ -32,7 +32,7 @@ struct GoalRow {
 };
 
 // Without the rows of the embedding, and without the experts that the token does not use.
-size_t bytes_for_one_token(const ModelSpec& spec);
+size_t bytes_for_one_token(Value spec);
 
 // Each time is the median of `steps`. The models are loaded one after another.
 void measure_goals(Device& device, const GoalSizes& sizes, double bandwidth, int steps,

@@ -15,18 +15,18 @@ struct Setup {
   bool graphs = true;
   size_t kv_bytes = size_t{16} << 20;
   KvType kv_type = KvType::kF16;
-  std::optional<DraftSpec> draft{};
+  Value draft{};
 };
 
-std::unique_ptr<Runtime> start(const ModelSpec& spec, const Setup& setup, std::unique_ptr<Device> device = nullptr) {
+std::unique_ptr<Runtime> start(const Value& spec, const Setup& setup, std::unique_ptr<Device> device = nullptr) {
   return std::make_unique<Runtime>(
       OpenedDevice{device ? std::move(device) : open_test_device(setup.threads, setup.graphs)}, spec,
-      RuntimeOptions{
-          .load = {.kv_bytes = setup.kv_bytes,
-                   .chunk_tokens = setup.chunk_tokens,
-                   .draft = setup.draft,
-                   .kv_type = setup.kv_type},
-          .engine = {.token_count = spec.vocabulary() - 3, .drafts = {.fixed_length = setup.draft ? 3 : 0}}});
+      RuntimeOptions{.load = {.kv_bytes = setup.kv_bytes,
+                              .chunk_tokens = setup.chunk_tokens,
+                              .draft = setup.draft,
+                              .kv_type = setup.kv_type},
+                     .engine = {.token_count = vocabulary_of(spec) - 3,
+                                .drafts = {.fixed_length = setup.draft.present() ? 3 : 0}}});
 }
 
 Request sampled(std::vector<Token> prompt, int max_tokens) {
@@ -55,9 +55,9 @@ double relative_error(const Outcome& actual, const Outcome& expected) {
   return std::sqrt(error / size);
 }
 
-ModelSpec windowed_model() { return random_model({2, 96, 160, 4, 2, 64, 131, 1024, 40, true}, "Q8_0"); }
-ModelSpec normed_model() { return random_model({2, 256, 256, 2, 1, 128, 128, 1024, 0, false, true, true}, "Q4_K_M"); }
-ModelSpec expert_model() {
+Value windowed_model() { return random_model({2, 96, 160, 4, 2, 64, 131, 1024, 40, true}, "Q8_0"); }
+Value normed_model() { return random_model({2, 256, 256, 2, 1, 128, 128, 1024, 0, false, true, true}, "Q4_K_M"); }
+Value expert_model() {
   return random_model(
       {2, 64, 32, 2, 1, 64, 131, 1024, 40, true, false, false, 2, true, true, Routing{5, 2, false, {1, 1.7F}}},
       "MXFP4");
@@ -66,19 +66,19 @@ ModelSpec expert_model() {
 }  // namespace
 
 TEST(model_agrees_with_the_reference) {
-  for (const ModelSpec& spec :
-       {windowed_model(), normed_model(), random_model({1, 64, 96, 2, 2, 64, 100, 256}, "F16")}) {
+  for (const Value& spec : {windowed_model(), normed_model(), random_model({1, 64, 96, 2, 2, 64, 100, 256}, "F16")}) {
     const Request request{.prompt = random_tokens(70, 90, 1), .score_prompt = true, .return_logits = true};
     const Outcome actual = run_all(start(spec, {})->engine, {request})[0];
     const Outcome expected = run_all(start(spec, {}, open_reference_device(1))->engine, {request})[0];
     CHECK(actual.tokens.size() == 69);
     // The reference does not round activations to 8 bits.
-    CHECK(relative_error(actual, expected) < (is_float(spec.embedding.type) ? 3e-3 : 4e-2));
+    CHECK(relative_error(actual, expected) <
+          (is_float(spec.find("embedding")->get_if<MatrixSource>()->type) ? 3e-3 : 4e-2));
   }
 }
 
 TEST(model_gives_the_same_bits_however_it_is_run) {
-  for (const ModelSpec& spec : {windowed_model(), normed_model(), expert_model()}) {
+  for (const Value& spec : {windowed_model(), normed_model(), expert_model()}) {
     const Request request = sampled(random_tokens(253, 120, 2), 6), other = sampled(random_tokens(20, 120, 3), 12);
     const auto runtime = start(spec, {});
     const Outcome cold = run_all(runtime->engine, {request})[0];
@@ -95,21 +95,21 @@ TEST(model_gives_the_same_bits_however_it_is_run) {
 
 // The post-norm of a layer that a draft taps is not joined with the next norm, which must change no bit either.
 TEST(model_with_q8_0_kv_gives_the_same_bits_however_it_is_run) {
-  const ModelSpec spec = random_model({2, 64, 64, 2, 1, 64, 100, 512, 40, false, true, false, 2, true}, "Q8_0");
+  const Value spec = random_model({2, 64, 64, 2, 1, 64, 100, 512, 40, false, true, false, 2, true}, "Q8_0");
   const Request request = sampled(random_tokens(253, 90, 2), 7), other = sampled(random_tokens(20, 90, 3), 9);
   const auto runtime = start(spec, {.kv_type = KvType::kQ8_0});
   const Outcome cold = run_all(runtime->engine, {request})[0];
   const std::vector<Outcome> warm = run_all(runtime->engine, {other, request});
   CHECK(cold.tokens.size() == 7 && warm[1].end.cached_tokens == 252 && same_bits(cold, warm[1]));
 
-  const DraftSpec draft = random_dflash(spec, {1, 64, 64, 2, 1, 128, 100, 512}, "Q8_0", {0}, 4);
+  const Value draft = random_dflash(spec, {1, 64, 64, 2, 1, 128, 100, 512}, "Q8_0", {0}, 4);
   const std::vector<Outcome> drafted =
       run_all(start(spec, {.chunk_tokens = 37, .kv_type = KvType::kQ8_0, .draft = draft})->engine, {other, request});
   CHECK(drafted[1].end.drafted_tokens > 0 && same_bits(warm[0], drafted[0]) && same_bits(cold, drafted[1]));
 }
 
 TEST(model_with_q8_0_kv_stays_near_f16_in_less_memory) {
-  const ModelSpec spec = random_model({2, 64, 64, 2, 1, 128, 100, 256}, "F16");
+  const Value spec = random_model({2, 64, 64, 2, 1, 128, 100, 256}, "F16");
   const Request request{.prompt = random_tokens(40, 90, 1), .score_prompt = true, .return_logits = true};
   const auto halves = start(spec, {.kv_bytes = 17 << 15}),
              bytes = start(spec, {.kv_bytes = 17 << 15, .kv_type = KvType::kQ8_0});
@@ -120,16 +120,19 @@ TEST(model_with_q8_0_kv_stays_near_f16_in_less_memory) {
 
 TEST(model_with_heads_that_cannot_be_kept_is_refused_before_its_weights_are_read) {
   const auto refusal = [](int head_size, KvType type) {
-    ModelSpec spec = random_model({1, 64, 64, 2, 1, head_size, 100, 96}, "F16");
-    spec.embedding.read = [](int, int, std::byte*) { throw std::runtime_error("weights were read"); };
+    Value spec = random_model({1, 64, 64, 2, 1, head_size, 100, 96}, "F16");
+    tensor_of(spec, "embedding").read = [](int, int, std::byte*) { throw std::runtime_error("weights were read"); };
     return error_of([&] { start(spec, {.kv_type = type}); });
   };
-  CHECK(refusal(48, KvType::kQ8_0).ends_with("a multiple of 32, and this model's is 48: pass --kv-type f16"));
+  CHECK(refusal(48, KvType::kQ8_0)
+            .ends_with(is_gpu(*open_test_device()) ? "pass --device cpu"
+                                                   : "a multiple of 32, and this one is 48: pass --kv-type f16"));
+  CHECK(refusal(40, KvType::kF16).starts_with("the model's attention cannot run: "));
   CHECK(refusal(48, KvType::kF16).ends_with(is_gpu(*open_test_device()) ? "pass --device cpu" : "were read"));
 }
 
 TEST(model_gives_the_same_bits_after_preemption) {
-  const ModelSpec spec = random_model({1, 64, 64, 2, 1, 64, 100, 96}, "Q4_0");
+  const Value spec = random_model({1, 64, 64, 2, 1, 64, 100, 96}, "Q4_0");
   const std::vector requests{sampled(random_tokens(60, 90, 4), 12), sampled(random_tokens(60, 90, 5), 12)};
   const auto tight = start(spec, {.kv_bytes = 5 * KvShape{1, 1, 64}.page_bytes()});
   const std::vector<Outcome> squeezed = run_all(tight->engine, requests),
@@ -139,27 +142,40 @@ TEST(model_gives_the_same_bits_after_preemption) {
 }
 
 TEST(model_that_does_not_fit_names_the_bytes) {
-  ModelSpec spec = random_model(kTinyShape, "Q8_0");
+  Value spec = random_model(kTinyShape, "Q8_0");
   const std::string error = error_of([&] { start(spec, {.kv_bytes = size_t{1} << 50}); });
   CHECK(error.find("needs 1024.0 TiB") != std::string::npos && error.find("is free") != std::string::npos);
-  spec.layers[1].up.weight.rows--;
-  CHECK(error_of([&] { start(spec, {}); }).find("layer 1's up is 511 by 256, not 512 by 256") != std::string::npos);
+}
+
+TEST(model_whose_spec_is_wrong_is_refused_by_the_name_of_the_field) {
+  const auto refusal = [](const auto& spoil) {
+    Value spec = random_model(kTinyShape, "Q8_0");
+    spoil(spec);
+    return error_of([&] { start(spec, {}); });
+  };
+  CHECK(refusal([](Value& spec) { tensor_of(feed_forward_of(spec, 1)["up"]).rows--; }) ==
+        "model.layers[1].feedForward[0].up.weight must be 512 by 256, and is 511 by 256");
+  CHECK(refusal([](Value& spec) { layer_of(spec, 0)["mixer"]["kind"] = "mamba"; }) ==
+        "model.layers[0].mixer.kind must be attention, and not mamba");
+  CHECK(refusal([](Value& spec) { layer_of(spec, 0)["mixer"]["softcap"] = 50; }) ==
+        "the engine has no use for model.layers[0].mixer.softcap");
+  CHECK(refusal([](Value& spec) { spec["finalNorm"] = Value(); }) == "model.finalNorm must be a norm");
 }
 
 TEST(model_with_a_nan_weight_fails_the_request) {
   const auto spoil = [](MatrixSource& vector) {
     vector.read = [](int /*first_row*/, int /*count*/, std::byte* out) { std::memset(out, 0xff, sizeof(float)); };
   };
-  ModelSpec dense = random_model({1, 64, 64, 2, 1, 64, 100, 96}, "Q8_0"), routed = expert_model();
-  spoil(dense.layers[0].ffn_norm);
-  spoil(*routed.layers[0].router->bias);
-  for (const ModelSpec& spec : {dense, routed}) {
+  Value dense = random_model({1, 64, 64, 2, 1, 64, 100, 96}, "Q8_0"), routed = expert_model();
+  spoil(tensor_of(layer_of(dense, 0)["ffnNorm"]));
+  spoil(tensor_of(feed_forward_of(routed, 0)["router"], "bias"));
+  for (const Value& spec : {dense, routed}) {
     CHECK(error_of([&] { run_all(start(spec, {})->engine, {sampled({1, 2, 3}, 2)}); }).find("not a number") !=
           std::string::npos);
   }
   // Rounding a value to 8 bits must not hide it.
-  ModelSpec biased = random_model({1, 64, 64, 2, 1, 64, 100, 96, 0, true}, "Q8_0");
-  spoil(*biased.layers[0].value.bias);
+  Value biased = random_model({1, 64, 64, 2, 1, 64, 100, 96, 0, true}, "Q8_0");
+  spoil(tensor_of(layer_of(biased, 0)["mixer"]["value"], "bias"));
   CHECK(error_of([&] {
           run_all(start(biased, {.kv_type = KvType::kQ8_0})->engine, {sampled({1, 2, 3}, 2)});
         }).find("not a number") != std::string::npos);

@@ -33,6 +33,111 @@ MatrixSource hollow(const MatrixSource& source) {
   return {source.type, source.rows, source.columns, [](int /*first_row*/, int /*count*/, std::byte* /*out*/) {}};
 }
 
+constexpr double kEpsilon = 1e-5;
+
+// Every tensor takes the next seed, so the order in which they are drawn decides the pinned digests.
+class Drawer {
+ public:
+  Drawer(const ModelShape& shape, const std::string& weights)
+      : shape_(shape),
+        usual_(weights == "Q4_K_M" ? WeightType::Q4_K : weight_type_named(weights == "MXFP4_MOE" ? "Q8_0" : weights)),
+        finer_(weights == "Q4_K_M" ? WeightType::Q6_K : usual_),
+        small_experts_(weights == "MXFP4_MOE") {}
+
+  Value model() {
+    Value spec{{"trainedContext", shape_.context},
+               {"embedding", matrix(shape_.tied ? finer_ : usual_, shape_.vocabulary, shape_.width)},
+               {"finalNorm", norm(shape_.width)}};
+    if (!shape_.tied) spec["head"] = matrix(finer_, shape_.vocabulary, shape_.width);
+    if (shape_.gated) {
+      spec["embeddingNorm"] = {{"weight", 1}, {"epsilon", kEpsilon}};
+      spec["logitScale"] = 0.8, spec["logitCap"] = 20;
+    }
+    Value::List layers(shape_.layers);
+    for (int index = 0; index < shape_.layers; index++) layers[index] = layer(index);
+    spec["layers"] = std::move(layers);
+    return spec;
+  }
+
+ private:
+  MatrixSource matrix(WeightType type, int rows, int columns) {
+    const MatrixSource source = random_matrix(type, rows, columns, ++seed_, 1 / std::sqrt(static_cast<float>(columns)));
+    return shape_.hollow ? hollow(source) : source;
+  }
+
+  Value linear(WeightType type, int rows, int columns, bool bias = false) {
+    const MatrixSource weight = matrix(type, rows, columns);
+    return {{"weight", shape_.hollow ? weight : repeating(weight)},
+            {"bias", bias ? Value(matrix(WeightType::F32, 1, rows)) : Value()}};
+  }
+
+  Value norm(int width, double epsilon = kEpsilon) { return {{"weight", gain(width, ++seed_)}, {"epsilon", epsilon}}; }
+
+  [[nodiscard]] Value rope() const {
+    Value::List frequencies(shape_.head_size / 2);
+    for (int j = 0; j < shape_.head_size / 2; j++) frequencies[j] = std::pow(5e5, -2.0 * j / shape_.head_size);
+    return {{"frequencies", frequencies},
+            {"scale", 1},
+            {"pairing", shape_.biases || shape_.head_norms ? "halves" : "adjacent"}};
+  }
+
+  Value attention(WeightType value_type, bool slides) {
+    const int width = shape_.width, queries = shape_.heads * shape_.head_size,
+              keys = shape_.kv_heads * shape_.head_size;
+    return {{"kind", "attention"},
+            {"heads", shape_.heads},
+            {"kvHeads", shape_.kv_heads},
+            {"headSize", shape_.head_size},
+            {"window", slides ? Value(shape_.window) : Value()},
+            {"rope", slides || !shape_.gated ? rope() : Value()},
+            {"query", linear(usual_, queries, width, shape_.biases)},
+            {"key", linear(usual_, keys, width, shape_.biases)},
+            {"value", linear(value_type, keys, width, shape_.biases)},
+            {"queryNorm", shape_.head_norms ? norm(shape_.head_size) : Value()},
+            {"keyNorm", shape_.head_norms ? norm(shape_.head_size) : Value()},
+            {"output", linear(usual_, width, queries)}};
+  }
+
+  Value feed_forward(WeightType down_type) {
+    const std::optional<Routing>& routing = shape_.routing;
+    const int experts = routing ? routing->experts : 1, width = shape_.width;
+    const auto part = [&](WeightType type, int rows, int columns) {
+      return linear(small_experts_ ? WeightType::MXFP4 : type, experts * rows, columns, routing && shape_.biases);
+    };
+    Value block{{"kind", routing ? "experts" : "dense"},
+                {"width", shape_.ffn},
+                {"gate", part(usual_, shape_.ffn, width)},
+                {"up", part(usual_, shape_.ffn, width)},
+                {"down", part(down_type, width, shape_.ffn)}};
+    if (!routing) return block;
+    block["router"] = linear(WeightType::F32, experts, width, shape_.biases);
+    block["experts"] = experts, block["used"] = routing->used, block["softmaxOverAll"] = routing->softmax_over_all;
+    block["clamp"] = {{"limit", double{routing->clamp.limit}}, {"sharpness", double{routing->clamp.sharpness}}};
+    return block;
+  }
+
+  Value layer(int index) {
+    const int eighth = shape_.layers / 8;
+    const bool is_finer = index < eighth || index >= 7 * shape_.layers / 8 || (index - eighth) % 3 == 2;
+    const WeightType varied = is_finer ? finer_ : usual_;
+    Value spec{{"mixerNorm", norm(shape_.width)},
+               {"mixer", attention(varied, shape_.window > 0 && (index + 1) % shape_.period != 0)},
+               {"ffnNorm", norm(shape_.width)},
+               {"feedForward", Value::List{feed_forward(varied)}}};
+    if (shape_.sinks) spec["mixer"]["sinks"] = gain(shape_.heads, ++seed_);
+    if (!shape_.gated) return spec;
+    spec["mixer"]["gate"] = linear(usual_, shape_.heads * shape_.head_size, shape_.width);
+    spec["mixerPostNorm"] = norm(shape_.width, 1e-8);
+    spec["ffnPostNorm"] = norm(shape_.width, 1e-8);
+    return spec;
+  }
+
+  const ModelShape& shape_;
+  const WeightType usual_, finer_;
+  const bool small_experts_;
+  uint64_t seed_ = 0;
+};
+
 }  // namespace
 
 ModelShape shape_named(const std::string& name) {
@@ -54,68 +159,27 @@ ModelShape shape_named(const std::string& name) {
   throw std::invalid_argument("unknown shape " + name);
 }
 
-ModelSpec random_model(const ModelShape& shape, const std::string& weights) {
-  const bool mixed = weights == "Q4_K_M", small_experts = weights == "MXFP4_MOE";
-  const WeightType usual = mixed ? WeightType::Q4_K : weight_type_named(small_experts ? "Q8_0" : weights),
-                   finer = mixed ? WeightType::Q6_K : usual;
-  uint64_t seed = 0;
-  const auto matrix = [&](WeightType type, int rows, int columns) {
-    const MatrixSource source = random_matrix(type, rows, columns, ++seed, 1 / std::sqrt(static_cast<float>(columns)));
-    return shape.hollow ? hollow(source) : source;
-  };
-  const auto linear = [&](WeightType type, int rows, int columns, bool bias = false) {
-    const MatrixSource weight = matrix(type, rows, columns);
-    return LinearSpec{shape.hollow ? weight : repeating(weight),
-                      bias ? std::optional(matrix(WeightType::F32, 1, rows)) : std::nullopt};
-  };
-  const auto ffn_type = [&](WeightType type) { return small_experts ? WeightType::MXFP4 : type; };
-  const auto head_norm = [&] { return shape.head_norms ? std::optional(gain(shape.head_size, ++seed)) : std::nullopt; };
+Value random_model(const ModelShape& shape, const std::string& weights) { return Drawer(shape, weights).model(); }
 
-  ModelSpec spec{shape.heads, shape.kv_heads, shape.head_size, 1e-5F, shape.context};
-  for (int j = 0; j < shape.head_size / 2; j++)
-    spec.rope.frequencies.push_back(std::pow(5e5, -2.0 * j / shape.head_size));
-  spec.rope.adjacent_pairs = !shape.biases && !shape.head_norms;
-  spec.embedding = matrix(shape.tied ? finer : usual, shape.vocabulary, shape.width);
-  spec.final_norm = gain(shape.width, ++seed);
-  if (!shape.tied) spec.head = matrix(finer, shape.vocabulary, shape.width);
-  spec.routing = shape.routing;
-  if (shape.gated)
-    spec.norms_embedding = true, spec.post_norm_epsilon = 1e-8F, spec.logit_scale = 0.8F, spec.logit_cap = 20;
-  const int experts = spec.experts();
-  const bool expert_biases = shape.routing && shape.biases;
-  const int queries = shape.heads * shape.head_size, keys = shape.kv_heads * shape.head_size;
-  for (int layer = 0, eighth = shape.layers / 8; layer < shape.layers; layer++) {
-    const WeightType varied =
-        layer < eighth || layer >= 7 * shape.layers / 8 || (layer - eighth) % 3 == 2 ? finer : usual;
-    spec.layers.push_back(
-        {(layer + 1) % shape.period != 0 ? shape.window : 0, gain(shape.width, ++seed),
-         linear(usual, queries, shape.width, shape.biases), linear(usual, keys, shape.width, shape.biases),
-         linear(varied, keys, shape.width, shape.biases), head_norm(), head_norm(), linear(usual, shape.width, queries),
-         gain(shape.width, ++seed), linear(ffn_type(usual), experts * shape.ffn, shape.width, expert_biases),
-         linear(ffn_type(usual), experts * shape.ffn, shape.width, expert_biases),
-         linear(ffn_type(varied), experts * shape.width, shape.ffn, expert_biases)});
-    LayerSpec& added = spec.layers.back();
-    if (shape.routing) added.router = linear(WeightType::F32, experts, shape.width, shape.biases);
-    if (shape.sinks) added.sinks = gain(shape.heads, ++seed);
-    if (!shape.gated) continue;
-    added.rotates = added.window > 0;
-    added.attention_gate = linear(usual, queries, shape.width);
-    added.attention_post_norm = gain(shape.width, ++seed);
-    added.ffn_post_norm = gain(shape.width, ++seed);
-  }
-  return spec;
-}
-
-DraftSpec random_dflash(const ModelSpec& target, ModelShape shape, const std::string& weights, std::vector<int> taps,
-                        int block_length) {
+Value random_dflash(Value target, ModelShape shape, const std::string& weights, const std::vector<int>& taps,
+                    int block_length) {
   shape.tied = true;
-  ModelSpec network = random_model(shape, weights);
-  network.embedding = target.embedding;
+  Value network = random_model(shape, weights);
+  network["embedding"] = target["embedding"];
+  for (Value& layer : network["layers"].get<Value::List>()) layer["mixer"]["causal"] = false;
   const int features = shape.width * static_cast<int>(taps.size());
-  const MatrixSource context = repeating(random_matrix(network.layers[0].query.weight.type, shape.width, features, 0,
-                                                       1 / std::sqrt(static_cast<float>(features))));
-  return {std::move(network),
-          DflashSpec{context, gain(shape.width, 0), std::move(taps), 0, block_length, block_length - 1}};
+  const WeightType type = tensor_of(layer_of(network, 0)["mixer"]["query"]).type;
+  const MatrixSource context =
+      repeating(random_matrix(type, shape.width, features, 0, 1 / std::sqrt(static_cast<float>(features))));
+  return {{"network", network},
+          {"dflash",
+           {{"featureNorm", {{"weight", 1}, {"epsilon", kEpsilon}}},
+            {"context", {{"weight", context}}},
+            {"contextNorm", {{"weight", gain(shape.width, 0)}, {"epsilon", kEpsilon}}},
+            {"taps", Value::List(taps.begin(), taps.end())},
+            {"maskToken", 0},
+            {"blockLength", block_length},
+            {"guesses", block_length - 1}}}};
 }
 
 std::vector<Token> random_tokens(int count, int vocabulary, uint64_t seed) {

@@ -26,11 +26,21 @@ inline constexpr ModelShape kTinyShape{2, 256, 512, 4, 2, 64, 320, 1024};
 ModelShape shape_named(const std::string& name);
 
 // `weights` is a type's name, Q4_K_M for that mix of Q4_K and Q6_K, or MXFP4_MOE for MXFP4 experts and Q8_0.
-ModelSpec random_model(const ModelShape& shape, const std::string& weights);
+Value random_model(const ModelShape& shape, const std::string& weights);
 
 // A DFlash draft whose layers have this shape, and which guesses all but one row of its block.
-DraftSpec random_dflash(const ModelSpec& target, ModelShape shape, const std::string& weights, std::vector<int> taps,
-                        int block_length);
+Value random_dflash(Value target, ModelShape shape, const std::string& weights, const std::vector<int>& taps,
+                    int block_length);
+// A draft that is a language model of its own.
+inline Value as_draft(const Value& spec) { return {{"network", spec}}; }
+
+inline int vocabulary_of(const Value& spec) { return spec.find("embedding")->get_if<MatrixSource>()->rows; }
+inline Value& layer_of(Value& spec, int index) { return spec["layers"].get<Value::List>().at(index); }
+inline Value& feed_forward_of(Value& spec, int layer) {
+  return layer_of(spec, layer)["feedForward"].get<Value::List>().at(0);
+}
+// Of a linear or a norm.
+inline MatrixSource& tensor_of(Value& part, const char* name = "weight") { return part[name].get<MatrixSource>(); }
 
 inline bool is_gpu(const Device& device) { return device.description().starts_with("cuda"); }
 

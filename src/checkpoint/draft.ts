@@ -41,7 +41,7 @@ export function openDraft(path: string, target: Checkpoint, quantize: Quantize =
     const wanted = model.format === 'folder' ? quantize : 'none';
     if (isDflash(architecture, source.settings)) {
       const dflash = describeDflash(source, target.spec);
-      quantizeAtLoad(dflash.network, wanted, [dflash.context]);
+      quantizeAtLoad(dflash.network, wanted, [dflash.context.weight]);
       return { name: model.name, kind: 'dflash', ...dflash };
     }
     const network = findFamily(architecture).describe(source);

@@ -103,12 +103,16 @@ function positionTable(path: string, { rows, columns }: Tensor): Tensor {
 /** Undefined for a model without vision. */
 export function openVision(
   modelPath: string,
-  { spec: { embedding, normEpsilon }, tokenizerJson }: Checkpoint,
+  { spec: { embedding, finalNorm }, tokenizerJson }: Checkpoint,
   options: VisionOptions = {},
   notes: string[] = [],
 ): VisionCheckpoint | undefined {
   const { path, format } = localModel(modelPath);
-  const reading = { text: { width: embedding.columns, normEpsilon }, maxTokens: options.maxImageTokens, tokenizerJson };
+  const reading = {
+    text: { width: embedding.columns, normEpsilon: finalNorm.epsilon },
+    maxTokens: options.maxImageTokens,
+    tokenizerJson,
+  };
   let vision: VisionCheckpoint | undefined;
   if (options.mmprojPath !== undefined) vision = openProjector(options.mmprojPath, reading);
   else vision = format === 'gguf' ? findProjector(path, reading, notes) : openFolderTower(path, options, reading);

@@ -6,11 +6,11 @@ function vocabularyMatrices({ embedding, head }: ModelSpec): Tensor[] {
   return head ? [embedding, head] : [embedding];
 }
 
-/** Without the routers, whose rounding would change the choice of experts. */
-function layerMatrices({ layers }: ModelSpec): Tensor[] {
-  return layers.flatMap(({ query, key, value, attentionGate, output, gate, up, down }) =>
-    [query, key, value, attentionGate, output, gate, up, down].flatMap((linear) => linear?.weight ?? []),
-  );
+/** Found by walking the spec, so that a new block's are not forgotten. Rounding a router would change its choice. */
+function matricesIn(part: unknown): Tensor[] {
+  if (typeof part !== 'object' || part === null) return [];
+  if ('weight' in part) return 'epsilon' in part ? [] : [part.weight as Tensor];
+  return Object.entries(part).flatMap(([name, member]) => (name === 'router' ? [] : matricesIn(member)));
 }
 
 /** Marks the float matrices that the engine should quantise. One whose rows are not whole blocks stays as it is. */
@@ -21,14 +21,14 @@ export function quantizeAtLoad(spec: ModelSpec, quantize: Quantize, others: Tens
       if (isFloat(tensor.type) && tensor.columns % blockSizes[type].values === 0) tensor.quantizeTo = type;
     }
   };
-  mark([...layerMatrices(spec), ...others], quantize === 'q4_0' ? 'Q4_0' : 'Q8_0');
+  mark([...matricesIn(spec.layers), ...others], quantize === 'q4_0' ? 'Q4_0' : 'Q8_0');
   // An error in the head goes straight into the logits, so it keeps 8 bits.
   mark(vocabularyMatrices(spec), 'Q8_0');
 }
 
 /** The types of the matrices as they will lie in memory, the largest share first. */
 export function describeWeights(spec: ModelSpec): string {
-  const matrices = [...layerMatrices(spec), ...vocabularyMatrices(spec)];
+  const matrices = [...matricesIn(spec.layers), ...vocabularyMatrices(spec)];
   const bytes = new Map<string, number>();
   for (const tensor of matrices) {
     const type = tensor.quantizeTo ?? tensor.type;

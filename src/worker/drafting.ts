@@ -42,7 +42,7 @@ function refuseDflashFlags(settings: DraftSettings, notes: string[]): void {
 }
 
 function withDflashFlags(found: DraftCheckpoint & { kind: 'dflash' }, settings: DraftSettings): Required<DraftSpec> {
-  const { name, network, context, contextNorm, taps, maskToken, trainedBlock } = found;
+  const { name, kind: _, network, trainedBlock, ...dflash } = found;
   if (settings.artifactMode === 'autoregressive') {
     throw new Error(`--artifact-mode is autoregressive, but ${name} is a DFlash draft`);
   }
@@ -55,7 +55,7 @@ function withDflashFlags(found: DraftCheckpoint & { kind: 'dflash' }, settings: 
     throw new Error(`--dflash-n-draft is ${guesses}, but a block of ${blockLength} gives 1 to ${blockLength - 1}`);
   }
   const argmax = settings.dflashDraftArgmax ?? true;
-  return { network, dflash: { context, contextNorm, taps, maskToken, blockLength, guesses, argmax } };
+  return { network, dflash: { ...dflash, blockLength, guesses, argmax } };
 }
 
 /** A draft is checked even when speculation is off, but then it is not loaded. */

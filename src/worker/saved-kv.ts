@@ -2,6 +2,7 @@
 import { createHash } from 'node:crypto';
 import { realpathSync, statSync } from 'node:fs';
 import { resolve } from 'node:path';
+import { isRecord } from '../../models/settings.js';
 import type { DraftSpec, ModelSpec } from '../../models/spec.js';
 import type { TowerSpec } from '../../models/vision/spec.js';
 import type { WorkerSettings } from '../settings/types.js';
@@ -15,6 +16,11 @@ function fileIdentity(path: string): string {
   return `${realpathSync(path)} ${size} ${mtimeNs} ${ctimeNs}`;
 }
 
+/** So that the order in which a family happens to write its fields costs no saved page. */
+function withSortedKeys(record: Record<string, unknown>): Record<string, unknown> {
+  return Object.fromEntries(Object.entries(record).sort(([a], [b]) => (a < b ? -1 : 1)));
+}
+
 /**
  * The identity is what a user chooses: each part's files, and how they are quantised. The recipe is all that this
  * release makes of them, so one that reads them differently finds the old pages, and says why it does not use them.
@@ -25,6 +31,7 @@ function fingerprintOf(parts: Array<object | undefined>): Pick<DiskOptions, 'ide
     const chosen = new Set<string>();
     const text = JSON.stringify(part ?? null, (key, member) => {
       if (key === 'quantizeTo' && member) chosen.add(member);
+      if (isRecord(member)) return withSortedKeys(member);
       if (key !== 'file' || typeof member !== 'string') return member;
       const file = files.get(member) ?? { index: files.size, identity: fileIdentity(member) };
       files.set(member, file);

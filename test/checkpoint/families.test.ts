@@ -36,7 +36,7 @@ function openFolder(options: TinyOptions, keys: object, alter = (tensors) => ten
 }
 
 const kindsOf = ({ spec }) =>
-  spec.layers.map(({ window, rotates }) => (window && rotates ? 'L' : window || rotates ? '?' : 'G')).join('');
+  spec.layers.map(({ mixer: { window, rope } }) => (window && rope ? 'L' : window || rope ? '?' : 'G')).join('');
 
 test("Muse Glimmer's layers are local or global by a period, counted from either end", () => {
   const key = 'muse-glimmer.attention.sliding_window_pattern';
@@ -48,7 +48,7 @@ test("Muse Glimmer's layers are local or global by a period, counted from either
 test("a Muse Glimmer GGUF may name its gate differently, and its sliding layers' base wins", () => {
   const keys = { 'muse-glimmer.rope.freq_base_swa': 256 };
   const { spec } = openGguf(muse, keys, (name) => name.replace('attn_gate', 'attn_output_gate'));
-  expect([spec.layers[4].attentionGate.weight.name, spec.rope.frequencies[1]]).toEqual([
+  expect([spec.layers[4].mixer.gate.weight.name, spec.layers[4].mixer.rope.frequencies[1]]).toEqual([
     'blk.4.attn_output_gate.weight',
     0.5,
   ]);

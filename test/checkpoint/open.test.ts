@@ -35,7 +35,11 @@ describe.each(['folder', 'gguf'] as const)('as a %s', (format) => {
       addBos: false,
       stopTokenIds: [tinyIds.imEnd, tinyIds.endOfText],
       chatTemplate: tinyChatTemplate,
-      spec: { heads: 4, kvHeads: 2, headSize: 64, trainedContext: 2048, embedding: { rows: tinyRows, columns: 128 } },
+      spec: {
+        trainedContext: 2048,
+        embedding: { rows: tinyRows, columns: 128 },
+        layers: [0, 1].map(() => ({ mixer: { heads: 4, kvHeads: 2, headSize: 64 } })),
+      },
     });
     expect(readSpecialIds(path)).toEqual({ bosId: tinyIds.endOfText, eosId: tinyIds.imEnd });
   });
@@ -52,7 +56,7 @@ describe.each(['folder', 'gguf'] as const)('as a %s', (format) => {
 
   test('only the layers that the file marks have a window', () => {
     const windows = (options: object) =>
-      openCheckpoint(tinyModel({ format, ...options })).spec.layers.map((l) => l.window);
+      openCheckpoint(tinyModel({ format, ...options })).spec.layers.map(({ mixer }) => mixer.window);
     expect(windows({ window: 9 })).toEqual([9, undefined]);
     expect(windows({ family: 'qwen2' })).toEqual([undefined, undefined]);
   });
@@ -114,7 +118,7 @@ describe('GGUF', () => {
     };
     const { samplingDefaults, toolChatTemplate, spec } = openCheckpoint(gguf(keys, { window: 5, layers: 3 }));
     expect([samplingDefaults, toolChatTemplate]).toEqual([{ temperature: 0.5, topK: 20 }, 'tools']);
-    expect(spec.layers.map(({ window }) => window)).toEqual([5, 5, undefined]);
+    expect(spec.layers.map(({ mixer }) => mixer.window)).toEqual([5, 5, undefined]);
   });
 });
 
@@ -124,8 +128,9 @@ describe('a folder', () => {
   test('is quantised at load, but for rows that are not whole blocks', () => {
     const path = tinyModel({ ffnWidth: 48 });
     const { spec, weights } = openCheckpoint(path, { quantize: 'q4_0' });
-    const { up, down, ffnNorm } = spec.layers[0];
-    const targets = [spec.embedding, up.weight, down.weight, ffnNorm].map(({ quantizeTo }) => quantizeTo);
+    const { feedForward, ffnNorm } = spec.layers[0];
+    const [{ up, down }] = feedForward;
+    const targets = [spec.embedding, up.weight, down.weight, ffnNorm.weight].map(({ quantizeTo }) => quantizeTo);
     expect(targets).toEqual(['Q8_0', 'Q4_0', undefined, undefined]);
     expect(weights).toBe('Q4_0, Q8_0, BF16, quantised at load');
     expect(openCheckpoint(tinyModel()).weights).toBe('Q8_0, quantised at load');
@@ -215,8 +220,9 @@ describe('a folder', () => {
   test('may spell its rope either way, and its windows by a count of layers', () => {
     const ropeScaling = { type: 'linear', factor: 2 };
     const newer = { rope_theta: undefined, rope_parameters: { rope_type: 'linear', factor: 2, rope_theta: 20_000 } };
-    expect(openCheckpoint(config(newer)).spec.rope).toEqual(openCheckpoint(tinyModel({ ropeScaling })).spec.rope);
+    const ropeOf = (path) => openCheckpoint(path).spec.layers[0].mixer.rope;
+    expect(ropeOf(config(newer)).frequencies).toEqual(ropeOf(tinyModel({ ropeScaling })).frequencies);
     const { layers } = openCheckpoint(config({ layer_types: undefined, max_window_layers: 1 }, { window: 6 })).spec;
-    expect(layers.map(({ window }) => window)).toEqual([undefined, 6]);
+    expect(layers.map(({ mixer }) => mixer.window)).toEqual([undefined, 6]);
   });
 });

@@ -36,8 +36,10 @@ describe.skipIf(!peer)("llama.cpp's converter", () => {
     // A GGUF's other stop tokens are found by spelling, and the tiny vocabulary spells only ChatML's.
     const stopTokenIds = /^(muse|gpt-oss)/.test(name) ? [eosId] : source.stopTokenIds;
     expect(gguf).toMatchObject({ tokenCount, bosId, eosId, addBos, stopTokenIds, chatTemplate });
-    const ratios = gguf.spec.rope.frequencies.map((frequency, pair) => frequency / source.spec.rope.frequencies[pair]);
-    expect(ratios).toEqual(source.spec.rope.frequencies.map(() => expect.closeTo(1, 5)));
+    const [found, wanted] = [gguf, source].map(({ spec }) =>
+      spec.layers.flatMap(({ mixer }) => mixer.rope?.frequencies ?? []),
+    );
+    expect(found.map((frequency, pair) => frequency / wanted[pair])).toEqual(wanted.map(() => expect.closeTo(1, 5)));
   });
 
   test.each(names)('%s agrees with transformers', async (name) => {

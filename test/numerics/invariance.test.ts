@@ -77,7 +77,8 @@ describe.each(Object.entries(models))('%s', (_, options) => {
   test('with drafts, of which some are rejected', async () => {
     // With its attention weakened, it guesses right only at times.
     const { spec } = checkpoint;
-    const draft = { network: { ...spec, rope: { ...spec.rope, scale: 0.5 } } };
+    const weakened = (mixer) => ({ ...mixer, rope: mixer.rope && { ...mixer.rope, scale: 0.5 } });
+    const draft = { network: { ...spec, layers: spec.layers.map((one) => ({ ...one, mixer: weakened(one.mixer) })) } };
     const request = { maxTokens: 40, sampling: { frequencyPenalty: 2 } };
     const run = (settings: object) =>
       withEngine(checkpoint, { ...context, ...settings }, (generate) => generate(others[3], request));

@@ -33,7 +33,7 @@ describe.each(Object.entries(expertCases))('%s', (name, options) => {
   test('changes little when it is quantised at load, and keeps its routers', async () => {
     const path = tinyModel({ ...options, experts: 3 });
     const checkpoint = openCheckpoint(path);
-    const { router, up } = checkpoint.spec.layers[0];
+    const [{ router, up }] = checkpoint.spec.layers[0].feedForward;
     expect([router.weight.quantizeTo, up.weight.quantizeTo ?? up.weight.type]).toEqual([
       undefined,
       options.expertType ?? 'Q8_0',

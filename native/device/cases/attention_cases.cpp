@@ -36,9 +36,15 @@ class AttentionRig {
     for (int j = 0; j < shape.head_size / 2; j++) rope.frequencies.push_back(std::pow(1e4, -2.0 * j / shape.head_size));
     rope_ = device.make_rope(rope, rows_);
     program_ = device.make_program({rows_, rows_, 2, rows_, 1, shape.heads, shape.head_size}, [this, &device] {
-      device.attention({*qkv_, shape_.heads, query_gain_.get(), key_gain_.get(), 1e-5F, *rope_, *store_, 0, 1,
-                        shape_.window, viewer_.operand(), shape_.whole_segments, !shape_.gated, shape_.gated,
-                        sinks_.get()});
+      const KvLayer kv{*store_, 0, 1};
+      device.store_kv({*qkv_,
+                       shape_.heads,
+                       kv,
+                       shape_.gated ? nullptr : rope_.get(),
+                       {query_gain_.get(), 1e-5F},
+                       {key_gain_.get(), 1e-5F}});
+      device.attend({*qkv_, shape_.heads, kv, viewer_.operand(), std::sqrt(static_cast<float>(shape_.head_size)),
+                     shape_.window, !shape_.whole_segments, shape_.gated, sinks_.get()});
       viewer_.project();
     });
     for (int sequence = 0; sequence < 2; sequence++) {

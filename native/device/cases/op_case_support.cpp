@@ -21,11 +21,12 @@ void require_same_bits(std::span<const float> a, std::span<const float> b, const
   if (std::memcmp(a.data(), b.data(), a.size_bytes()) != 0) throw std::runtime_error("its bits change with " + change);
 }
 
-void run_rows(Device& device, std::vector<Token> tokens, std::vector<int> scored, std::function<void()> operations) {
+void run_rows(Device& device, std::vector<Token> tokens, std::vector<int> scored,
+              const std::function<void()>& operations) {
   const int rows = static_cast<int>(tokens.size());
   const std::vector<PageId> pages(pages_for(rows), 0);
   const Batch batch{std::move(tokens), {{0, rows, 0, {pages}}}, std::move(scored)};
-  device.make_program({rows, rows, 1, rows, 1}, std::move(operations))->run(batch);
+  device.make_program({rows, rows, 1, rows, 1}, {})->run_once(batch, operations);
 }
 
 }  // namespace rekindle::cases

@@ -17,7 +17,8 @@ Results read_rows(const Floats& floats, int first_row, int rows);
 // Compares as many as `a` holds.
 void require_same_bits(std::span<const float> a, std::span<const float> b, const std::string& change);
 // As one sequence, from position 0.
-void run_rows(Device& device, std::vector<Token> tokens, std::vector<int> scored, std::function<void()> operations);
+void run_rows(Device& device, std::vector<Token> tokens, std::vector<int> scored,
+              const std::function<void()>& operations);
 
 // An operand can only be seen through a product.
 class Viewer {

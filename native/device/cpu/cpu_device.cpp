@@ -4,6 +4,7 @@
 #include <array>
 
 #include "device/cpu/experts.h"
+#include "device/cpu/kv_writer.h"
 #include "device/cpu/paged_attention.h"
 #include "device/cpu/tiled_matrix.h"
 #include "device/cpu/tower_ops.h"
@@ -27,7 +28,7 @@ int streams_for(const MatmulOp& op, int tokens, int tile_rows, int threads) {
 class CpuDevice final : public HostDevice {
  public:
   CpuDevice(const Kernels& kernels, int threads)
-      : HostDevice(kernels.name, threads), kernels_(kernels), attention_(kernels, pool()) {}
+      : HostDevice(kernels.name, threads), kernels_(kernels), writer_(kernels, pool()), attention_(kernels, pool()) {}
 
   [[nodiscard]] int rounding_block(WeightType type) const override { return cpu::rounding_block(type); }
   [[nodiscard]] int rounding_peak(WeightType type) const override { return input_peak(type); }
@@ -112,7 +113,8 @@ class CpuDevice final : public HostDevice {
     });
   }
 
-  void attention(const AttentionOp& op) override { attention_.run(op, batch()); }
+  void store_kv(const StoreKvOp& op) override { writer_.run(op, batch()); }
+  void attend(const AttendOp& op) override { attention_.run(op, batch()); }
 
   void swiglu(const Floats& gate_up, Operand& output) override {
     const int width = gate_up.width / 2;
@@ -134,7 +136,7 @@ class CpuDevice final : public HostDevice {
  private:
   void begin(const Batch& batch) override {
     HostDevice::begin(batch);
-    attention_.begin_batch();
+    writer_.begin_batch();
   }
 
   [[nodiscard]] const ProductKernel& product(WeightType type) const {
@@ -170,6 +172,7 @@ class CpuDevice final : public HostDevice {
   }
 
   const Kernels& kernels_;
+  KvWriter writer_;
   PagedAttention attention_;
   std::unique_ptr<TowerOps> tower_ops_ = make_tower_ops(kernels_, pool());
   std::array<std::vector<CacheLine>, kMaxProjections> inputs_;

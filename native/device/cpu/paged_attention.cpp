@@ -8,29 +8,15 @@
 namespace rekindle::cpu {
 namespace {
 
-const HostKvStore& store_of(const AttentionOp& op) { return static_cast<const HostKvStore&>(op.store); }
-int group_size(const AttentionOp& op) { return op.heads / store_of(op).shape.kv_heads; }
-int horizon_of(const AttentionOp& op, const Segment& segment) {
-  return op.whole_segments ? segment.position + segment.rows - 1 : 0;
+int group_size(const AttendOp& op) { return op.heads / host(op.kv).shape.kv_heads; }
+int horizon_of(const AttendOp& op, const Segment& segment) {
+  return op.causal ? 0 : segment.position + segment.rows - 1;
 }
 
 // The head that query `index` of a segment and a KV head has in rows of heads.
-float* head_of(const AttentionOp& op, const HostFloats& rows, const Segment& segment, int kv_head, int index) {
+float* head_of(const AttendOp& op, const HostFloats& rows, const Segment& segment, int kv_head, int index) {
   const int group = group_size(op);
-  return rows.row(segment.first_row + index / group) + (kv_head * group + index % group) * store_of(op).shape.head_size;
-}
-
-void prefetch(const float* values, int count) {
-  for (int i = 0; i < count; i += 16) __builtin_prefetch(values + i);
-}
-
-template <class Value>
-void spread(const Value* values, int count, Value* out, ptrdiff_t stride) {
-  if (stride == 1) {
-    std::copy_n(values, count, out);
-  } else {
-    for (int i = 0; i < count; i++) out[i * stride] = values[i];
-  }
+  return rows.row(segment.first_row + index / group) + (kv_head * group + index % group) * host(op.kv).shape.head_size;
 }
 
 }  // namespace
@@ -38,13 +24,12 @@ void spread(const Value* values, int count, Value* out, ptrdiff_t stride) {
 // Adds up the chunks of a task's queries in the output, in order. A wholly masked chunk changes no bit.
 class PagedAttention::Merger {
  public:
-  Merger(const AttentionOp& op, const Task& task) : queries_(task.queries), size_(store_of(op).shape.head_size) {
+  Merger(const AttendOp& op, const Task& task) : queries_(task.queries), size_(host(op.kv).shape.head_size) {
     for (int i = 0; i < queries_; i++) {
       outputs_[i] = head_of(op, host(op.output), *task.segment, task.kv_head, task.first_query + i);
       std::fill_n(outputs_[i], size_, 0.F);
       if (op.gated) {
-        gates_[i] = head_of(op, host(op.qkv), *task.segment, task.kv_head, task.first_query + i) +
-                    (op.heads + 2 * store_of(op).shape.kv_heads) * size_;
+        gates_[i] = head_of(op, host(op.qkv), *task.segment, task.kv_head, task.first_query + i) + op.first_gate(size_);
       }
       if (op.sinks != nullptr) {
         const int head = task.kv_head * group_size(op) + (task.first_query + i) % group_size(op);
@@ -80,62 +65,10 @@ class PagedAttention::Merger {
   std::array<SoftmaxPart, kMaxQueryRows> totals_{};
 };
 
-void PagedAttention::compute_angles(const HostRope& rope, const Batch& batch) {
-  const size_t size = 2 * rope.spec.frequencies.size();
-  angles_.resize(batch.tokens.size() * size);
-  for (const Segment& segment : batch.segments) {
-    pool_.for_each(segment.rows, [&](int i, int /*thread*/) {
-      rope.angles(segment.position + i, &angles_[(segment.first_row + i) * size]);
-    });
-  }
-  angles_of_ = &rope;
-}
-
-void PagedAttention::keep(const float* values, const HostKvVector& place) const {
-  std::array<uint16_t, kMaxHeadSize> rounded;
-  if (place.type == KvType::kF16) {
-    kernels_.to_halves(values, place.size, rounded.data());
-    return spread(rounded.data(), place.size, halves(place.first), place.stride);
-  }
-  std::array<int8_t, kMaxHeadSize> codes;
-  kernels_.to_bytes(values, place.size, codes.data(), rounded.data());
-  spread(codes.data(), place.size, reinterpret_cast<int8_t*>(place.first), place.stride);
-  spread(rounded.data(), place.size / kKvBlock, place.scales, place.stride);
-}
-
-void PagedAttention::rotate_and_store(const AttentionOp& op, const Segment& segment, int kv_head, int first,
-                                      int end) const {
-  const HostKvStore& store = store_of(op);
-  const int size = store.shape.head_size, group = group_size(op);
-  for (int i = first; i < end; i++) {
-    const int row = segment.first_row + i, position = segment.position + i, slot = position % kPageTokens;
-    if (i + 2 < end) {
-      // Rows lie too far apart for the hardware to follow.
-      const float* later = host(op.qkv).row(row + 2);
-      prefetch(later + kv_head * group * size, group * size);
-      prefetch(later + (op.heads + kv_head) * size, size);
-      prefetch(later + (op.heads + store.shape.kv_heads + kv_head) * size, size);
-    }
-    const auto place = [&](float* head, const Floats* gain) {
-      if (gain != nullptr) kernels_.normalize(head, host(*gain).row(0), size, op.epsilon, head);
-      if (op.rotates)
-        kernels_.rotate(head, &angles_[static_cast<size_t>(row) * size], size / 2, angles_of_->spec.adjacent_pairs);
-    };
-    for (int query = i * group; query < (i + 1) * group; query++)
-      place(head_of(op, host(op.qkv), segment, kv_head, query), op.query_gain);
-    float* key = host(op.qkv).row(row) + (op.heads + kv_head) * size;
-    place(key, op.key_gain);
-
-    const PageId page = segment.page_tables[op.page_group][position / kPageTokens];
-    keep(key, store.key(page, op.layer, kv_head, slot));
-    keep(key + store.shape.kv_heads * size, store.value(page, op.layer, kv_head, slot));
-  }
-}
-
-void PagedAttention::plan(const AttentionOp& op, const Batch& batch) {
+void PagedAttention::plan(const AttendOp& op, const Batch& batch) {
   const int group = group_size(op);
   tasks_.clear();
-  for (int kv_head = 0; kv_head < store_of(op).shape.kv_heads; kv_head++) {
+  for (int kv_head = 0; kv_head < host(op.kv).shape.kv_heads; kv_head++) {
     for (const Segment& segment : batch.segments) {
       for (int first = 0; first < segment.rows * group; first += kMaxQueryRows) {
         const int queries = std::min(kMaxQueryRows, segment.rows * group - first);
@@ -148,10 +81,10 @@ void PagedAttention::plan(const AttentionOp& op, const Batch& batch) {
 }
 
 template <class Consume>
-void PagedAttention::attend(const AttentionOp& op, const Task& task, Consume consume) const {
-  const HostKvStore& store = store_of(op);
+void PagedAttention::attend(const AttendOp& op, const Task& task, Consume consume) const {
+  const HostKvStore& store = host(op.kv);
   const int size = store.shape.head_size;
-  const float scale = std::numbers::log2e_v<float> / std::sqrt(static_cast<float>(size));
+  const float scale = std::numbers::log2e_v<float> / op.score_divisor;
   alignas(64) std::array<float, size_t{kMaxQueryRows} * kMaxHeadSize> queries, sums;
   std::array<int, kMaxQueryRows> positions{};
   std::array<SoftmaxPart, kMaxQueryRows> parts;
@@ -162,14 +95,14 @@ void PagedAttention::attend(const AttentionOp& op, const Task& task, Consume con
   }
   for (int chunk = task.first_chunk; chunk < task.end_chunk; chunk++) {
     kernels_.attend({queries.data(), positions.data(), task.queries, size, op.window, chunk,
-                     task.segment->page_tables[op.page_group].data(), store.keys(0, op.layer, task.kv_head),
+                     task.segment->page_tables[op.kv.page_group].data(), store.keys(0, op.kv.layer, task.kv_head),
                      store.shape.page_bytes(), sums.data(), parts.data(), horizon_of(op, *task.segment),
                      store.shape.type == KvType::kQ8_0});
     consume(parts.data(), sums.data());
   }
 }
 
-void PagedAttention::run_whole(const AttentionOp& op) {
+void PagedAttention::run_whole(const AttendOp& op) {
   pool_.for_each(static_cast<int>(tasks_.size()), [&](int index, int /*thread*/) {
     Merger merger(op, tasks_[index]);
     attend(op, tasks_[index], [&](const SoftmaxPart* parts, const float* sums) { merger.add(parts, sums); });
@@ -177,8 +110,8 @@ void PagedAttention::run_whole(const AttentionOp& op) {
   });
 }
 
-void PagedAttention::run_split(const AttentionOp& op) {
-  const size_t size = store_of(op).shape.head_size;
+void PagedAttention::run_split(const AttendOp& op) {
+  const size_t size = host(op.kv).shape.head_size;
   size_t used = 0;
   pieces_.clear();
   for (Task& task : tasks_) {
@@ -206,19 +139,7 @@ void PagedAttention::run_split(const AttentionOp& op) {
   });
 }
 
-void PagedAttention::run(const AttentionOp& op, const Batch& batch) {
-  const auto& rope = static_cast<const HostRope&>(op.rope);
-  if (angles_of_ != &rope) compute_angles(rope, batch);
-
-  const int rows = static_cast<int>(batch.tokens.size()), strips = pages_for(rows);
-  pool_.for_each(store_of(op).shape.kv_heads * strips, [&](int task, int /*thread*/) {
-    const int begin = task % strips * kPageTokens, end = begin + kPageTokens;
-    for (const Segment& segment : batch.segments) {
-      rotate_and_store(op, segment, task / strips, std::max(0, begin - segment.first_row),
-                       std::min(segment.rows, end - segment.first_row));
-    }
-  });
-
+void PagedAttention::run(const AttendOp& op, const Batch& batch) {
   plan(op, batch);
   // A few long tasks, as in decoding, would leave threads idle.
   const bool few = std::ssize(tasks_) < 8 * pool_.size() && pool_.size() > 1;

@@ -11,8 +11,7 @@ class PagedAttention {
  public:
   PagedAttention(const Kernels& kernels, ThreadPool& pool) : kernels_(kernels), pool_(pool) {}
 
-  void begin_batch() { angles_of_ = nullptr; }
-  void run(const AttentionOp& op, const Batch& batch);
+  void run(const AttendOp& op, const Batch& batch);
 
  private:
   // Up to kMaxQueryRows of a segment's (token, query head) pairs that share a KV head, against some chunks.
@@ -27,19 +26,14 @@ class PagedAttention {
   };
   class Merger;
 
-  void compute_angles(const HostRope& rope, const Batch& batch);
-  void keep(const float* values, const HostKvVector& place) const;
-  void rotate_and_store(const AttentionOp& op, const Segment& segment, int kv_head, int first, int end) const;
-  void plan(const AttentionOp& op, const Batch& batch);
+  void plan(const AttendOp& op, const Batch& batch);
   template <class Consume>
-  void attend(const AttentionOp& op, const Task& task, Consume consume) const;
-  void run_whole(const AttentionOp& op);
-  void run_split(const AttentionOp& op);
+  void attend(const AttendOp& op, const Task& task, Consume consume) const;
+  void run_whole(const AttendOp& op);
+  void run_split(const AttendOp& op);
 
   const Kernels& kernels_;
   ThreadPool& pool_;
-  const HostRope* angles_of_ = nullptr;
-  std::vector<float> angles_;
   std::vector<Task> tasks_;
   std::vector<Task> pieces_;
   std::vector<SoftmaxPart> parts_;

@@ -1,9 +1,8 @@
 #include "device/cuda/cuda_device.h"
 
 #include <algorithm>
-#include <limits>
 
-#include "device/cuda/kernels/attention.h"
+#include "device/cuda/attention.h"
 #include "device/cuda/kernels/rows.h"
 #include "device/cuda/kv_store.h"
 #include "device/cuda/matmuls.h"
@@ -52,12 +51,17 @@ class CudaDevice final : public Device {
     return is_float(type) ? 0 : info(type).block_values;
   }
 
+  [[nodiscard]] Support supports(const MatrixSource& matrix) const override { return CudaMatrix::supports(matrix); }
+  [[nodiscard]] Support supports(const KvShape& shape) const override { return supports_heads(shape); }
+
   [[nodiscard]] size_t matrix_bytes(const MatrixSource& source) const override {
     return CudaMatrix::device_bytes(source);
   }
+  [[nodiscard]] size_t rope_bytes(const RopeSpec& spec, int positions) const override {
+    return CudaRope::device_bytes(positions, static_cast<int>(spec.frequencies.size()));
+  }
   [[nodiscard]] size_t program_bytes(const BatchLimits& limits) const override {
-    return CudaProgram::device_bytes(limits, card_.multiprocessors) +
-           CudaRope::device_bytes(limits.context, limits.head_size / 2);
+    return CudaProgram::device_bytes(limits, card_.multiprocessors);
   }
   [[nodiscard]] size_t scratch_bytes(const ModelNeeds& needs) const override {
     return Sampler::device_bytes(needs.sampled_rows, needs.vocabulary) +
@@ -121,20 +125,8 @@ class CudaDevice final : public Device {
     if (rows > 0) multiply(stream_, card_.switches, op.parts, op.input, op.output, {rows});
   }
 
-  void attention(const AttentionOp& op) override {
-    AttentionArgs args = attention_args(op);
-    launch_rotate_store(stream_, args, step().row_count);
-    if (op.heads == 0) return;
-    int rounds = 0;
-    for (const SegmentList& list : step().lists) rounds = std::max(rounds, count_rounds(args, list));
-    for (; args.round < rounds; args.round++) {
-      for (const SegmentList& list : step().lists) {
-        if (args.round < count_rounds(args, list)) launch_attend(stream_, args, list, card_);
-      }
-      if (args.round + 1 < rounds) launch_carry(stream_, args, step().row_count);
-    }
-    launch_merge(stream_, args, step().row_count);
-  }
+  void store_kv(const StoreKvOp& op) override { cuda::store_kv(stream_, program(), op); }
+  void attend(const AttendOp& op) override { cuda::attend(stream_, card_, program(), op); }
 
   void swiglu(const Floats& gate_up, Operand& output) override {
     const int rows = count(RowSet::kAll), width = gate_up.width / 2;
@@ -195,40 +187,6 @@ class CudaDevice final : public Device {
                         .delta_gain = optional_rows_of(delta_gain, 1, width),
                         .delta_epsilon = delta_epsilon};
     launch_norm(stream_, args, rows);
-  }
-
-  AttentionArgs attention_args(const AttentionOp& op) {
-    const auto& store = static_cast<const CudaKvStore&>(op.store);
-    const auto& rope = static_cast<const CudaRope&>(op.rope);
-    const int rows = step().row_count, kv_heads = store.shape.kv_heads, head_size = store.shape.head_size;
-    require(op.heads % kv_heads == 0 && 2 * rope.pairs == head_size && op.layer >= 0 && op.layer < store.shape.layers,
-            "the heads, the rotation and the store of an attention do not match");
-    program().limit_positions(rope.positions);
-    program().limit_pages(op.page_group, store.pages);
-    const auto [queries, partials] = program().attention_scratch(op.heads, head_size);
-    return {.qkv = rows_of(op.qkv, rows, ((op.gated ? 2 : 1) * op.heads + 2 * kv_heads) * head_size),
-            .query_gain = optional_rows_of(op.query_gain, 1, head_size),
-            .key_gain = optional_rows_of(op.key_gain, 1, head_size),
-            .rotation = op.rotates ? rope.table() : nullptr,
-            .sinks = optional_rows_of(op.sinks, 1, op.heads),
-            .rows = step().rows,
-            .tables = step().tables + op.page_group,
-            .pages = store.layer(op.layer),
-            .queries = queries,
-            .partials = partials,
-            .output = op.heads > 0 ? view_of(op.output, rows, op.heads * head_size) : OperandView{},
-            .qkv_stride = op.qkv.width,
-            .page_groups = step().page_groups,
-            .heads = op.heads,
-            .kv_heads = kv_heads,
-            .head_size = head_size,
-            .window = op.window > 0 ? op.window : std::numeric_limits<int>::max(),
-            .epsilon = op.epsilon,
-            .adjacent_pairs = rope.adjacent_pairs,
-            .whole_segments = op.whole_segments,
-            .gated = op.gated,
-            .kv_type = store.shape.type,
-            .round_chunks = step().round_chunks};
   }
 
   Card card_;

@@ -1,8 +1,6 @@
 #include "device/cuda/kv_store.h"
 
-#include <stdexcept>
-#include <string>
-
+#include "device/cuda/attention.h"
 #include "device/cuda/kernels/attention.h"
 #include "device/cuda/resources.h"
 
@@ -10,10 +8,7 @@ namespace rekindle::cuda {
 
 CudaKvStore::CudaKvStore(const Stream& stream, PageTransfers& transfers, const KvShape& shape, int pages)
     : shape(shape), pages(pages), stream_(stream), transfers_(transfers) {
-  if (shape.head_size != 64 && shape.head_size != 128) {
-    throw std::invalid_argument("the CUDA back end runs heads of size 64 and 128, and this model's are of size " +
-                                std::to_string(shape.head_size) + ": pass --device cpu");
-  }
+  require(static_cast<bool>(supports_heads(shape)), "there is no kernel for a head size");
   memory_ = DeviceMemory(layer_bytes() * shape.layers);
   for (int index = 0; index < shape.layers; index++) stream.zero(layer(index), slice_bytes());
 }

@@ -16,6 +16,12 @@ constexpr size_t kAlignment = 128;
 
 }  // namespace
 
+Support CudaMatrix::supports(const MatrixSource& source) {
+  if (source.columns % 32 == 0) return {};
+  return {"the CUDA back end needs rows of a multiple of 32 values, and these have " + std::to_string(source.columns) +
+          ": pass --device cpu"};
+}
+
 size_t CudaMatrix::device_bytes(const MatrixSource& source) {
   const size_t bytes = ceil_div(source.rows, kTileRows) * strip_bytes(source.type, source.columns);
   return (bytes + kAlignment - 1) / kAlignment * kAlignment;

@@ -12,6 +12,7 @@ class CudaMatrix final : public Matrix {
  public:
   CudaMatrix(const MatrixSource& source, std::shared_ptr<std::byte> tiles) : Matrix(source), tiles(std::move(tiles)) {}
 
+  static Support supports(const MatrixSource& source);
   // With the padding of its rows and columns.
   static size_t device_bytes(const MatrixSource& source);
 

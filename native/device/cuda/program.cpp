@@ -39,21 +39,32 @@ size_t CudaProgram::device_bytes(const BatchLimits& limits, int multiprocessors)
   return StepTable::device_bytes(limits) + query_bytes(limits) + all_partial_bytes(limits, multiprocessors);
 }
 
-void CudaProgram::run(const Batch& batch) {
-  if (batch.tokens.empty()) return;
+StepShape CudaProgram::plan(const Batch& batch) {
   const StepShape exact = table_.plan(batch);
   batch_ = &batch;
   check_ids();
-  const std::optional<StepShape> padded = graphs_ != nullptr ? table_.graph_shape(exact) : std::nullopt;
-  step_ = table_.send(stream_, batch, padded.value_or(exact));
-  if (!padded || !graphs_->replay(*this, *padded, [this] { call_operations(); })) call_operations();
+  return exact;
 }
 
-void CudaProgram::call_operations() {
+void CudaProgram::run(const Batch& batch) {
+  if (batch.tokens.empty()) return;
+  const StepShape exact = plan(batch);
+  const std::optional<StepShape> padded = graphs_ != nullptr ? table_.graph_shape(exact) : std::nullopt;
+  step_ = table_.send(stream_, batch, padded.value_or(exact));
+  if (!padded || !graphs_->replay(*this, *padded, [this] { call(operations_); })) call(operations_);
+}
+
+void CudaProgram::run_once(const Batch& batch, const std::function<void()>& operations) {
+  if (batch.tokens.empty()) return;
+  step_ = table_.send(stream_, batch, plan(batch));
+  call(operations);
+}
+
+void CudaProgram::call(const std::function<void()>& operations) {
   running_ = this;
   const std::unique_ptr<CudaProgram*, void (*)(CudaProgram**)> stop(&running_,
                                                                     [](CudaProgram** slot) { *slot = nullptr; });
-  operations_();
+  operations();
 }
 
 void CudaProgram::limit_tokens(int count) { tighten(token_limit_, count); }

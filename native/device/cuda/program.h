@@ -20,6 +20,7 @@ class CudaProgram final : public Program {
   static size_t device_bytes(const BatchLimits& limits, int multiprocessors);
 
   void run(const Batch& batch) override;
+  void run_once(const Batch& batch, const std::function<void()>& operations) override;
 
   // The rest is for the operations.
   [[nodiscard]] const StepView& step() const { return step_; }
@@ -36,7 +37,8 @@ class CudaProgram final : public Program {
   [[nodiscard]] AttentionScratch attention_scratch(int heads, int head_size) const;
 
  private:
-  void call_operations();
+  StepShape plan(const Batch& batch);
+  void call(const std::function<void()>& operations);
   void tighten(int& limit, int count);
   void check_ids() const;
 

@@ -1,6 +1,8 @@
 #include "device/cuda/tower_ops.h"
 
+#include <cmath>
 #include <limits>
+#include <numbers>
 #include <numeric>
 
 #include "device/cuda/kernels/attention.h"
@@ -118,18 +120,17 @@ class CudaTowerOps final : public TowerOps {
     PatchArgs args = store.args(op.queries, 1, op.rotation, {op.slots - op.rows, op.rows});
     args.output = output_of(op.output, op.rows, op.queries.width);
     launch_place_queries(stream_, args, op.rows);
-    launch_attend(stream_,
-                  {.tables = store.table.as<int>(),
-                   .pages = args.pages,
-                   .queries = args.queries,
-                   .partials = store.partials.as(),
-                   .page_groups = 1,
-                   .heads = args.heads,
-                   .kv_heads = args.heads,
-                   .head_size = args.padded_size,
-                   .window = std::numeric_limits<int>::max(),
-                   .whole_segments = true},
-                  {args.segment, 1, op.rows, 1, true}, card_);
+    AttentionArgs attention{{.tables = store.table.as<int>(),
+                             .pages = args.pages,
+                             .queries = args.queries,
+                             .page_groups = 1,
+                             .heads = args.heads,
+                             .kv_heads = args.heads,
+                             .head_size = args.padded_size}};
+    attention.partials = store.partials.as();
+    attention.score_scale = std::numbers::log2e_v<float> / std::sqrt(static_cast<float>(args.padded_size));
+    attention.window = std::numeric_limits<int>::max(), attention.whole_segments = true;
+    launch_attend(stream_, attention, {args.segment, 1, op.rows, 1, true}, card_);
     launch_finish_patches(stream_, args, op.rows);
   }
 

@@ -97,9 +97,10 @@ class HostDevice::HostProgram final : public Program {
  public:
   HostProgram(HostDevice& device, std::function<void()> operations)
       : device_(device), operations_(std::move(operations)) {}
-  void run(const Batch& batch) override {
+  void run(const Batch& batch) override { run_once(batch, operations_); }
+  void run_once(const Batch& batch, const std::function<void()>& operations) override {
     device_.begin(batch);
-    operations_();
+    operations();
   }
 
  private:
@@ -108,6 +109,15 @@ class HostDevice::HostProgram final : public Program {
 };
 
 size_t HostDevice::free_bytes() const { return available_memory(); }
+
+Support HostDevice::supports(const KvShape& shape) const {
+  const std::string size = std::to_string(shape.head_size);
+  if (shape.head_size % 16 != 0 || shape.head_size > kLargestHostHead)
+    return {"its head size is " + size + ", not a multiple of 16 up to " + std::to_string(kLargestHostHead)};
+  if (shape.type == KvType::kQ8_0 && shape.head_size % kKvBlock != 0)
+    return {"q8_0 KV needs a head size that is a multiple of 32, and this one is " + size + ": pass --kv-type f16"};
+  return {};
+}
 
 std::unique_ptr<Floats> HostDevice::make_floats(int rows, int width) {
   return std::make_unique<HostFloats>(rows, width);

@@ -8,6 +8,8 @@
 
 namespace rekindle {
 
+inline constexpr int kLargestHostHead = 256;
+
 class HostFloats final : public Floats {
  public:
   HostFloats(int rows, int width)
@@ -77,6 +79,8 @@ class HostKvStore final : public KvStore {
   MappedMemory memory_;
 };
 
+inline const HostKvStore& host(const KvLayer& kv) { return static_cast<const HostKvStore&>(kv.store); }
+
 struct HostRope final : Rope {
   explicit HostRope(RopeSpec spec) : spec(std::move(spec)) {}
   // Writes the cosine of every pair, then the sines.
@@ -94,6 +98,8 @@ class HostDevice : public Device {
   [[nodiscard]] std::string arithmetic_id() const override { return "cpu (" + kernels_; }
   [[nodiscard]] DeviceTraits traits() const override;
   [[nodiscard]] size_t free_bytes() const override;
+  using Device::supports;
+  [[nodiscard]] Support supports(const KvShape& shape) const override;
   std::unique_ptr<Floats> make_floats(int rows, int width) override;
   std::unique_ptr<Operand> make_operand(int rows, int width, std::span<const WeightType> readers) override;
   std::unique_ptr<Rope> make_rope(const RopeSpec& spec, int positions) override;

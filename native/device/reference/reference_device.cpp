@@ -134,11 +134,15 @@ class ReferenceDevice final : public HostDevice {
     }
   }
 
-  void attention(const AttentionOp& op) override {
+  void store_kv(const StoreKvOp& op) override {
     for (const Segment& segment : batch().segments) {
       for (int i = 0; i < segment.rows; i++) rotate_and_store(op, segment, i);
-      pool().for_each(op.heads, [&](int head, int /*thread*/) { attend(op, segment, head); });
     }
+  }
+
+  void attend(const AttendOp& op) override {
+    for (const Segment& segment : batch().segments)
+      pool().for_each(op.heads, [&](int head, int /*thread*/) { attend_head(op, segment, head); });
   }
 
   void swiglu(const Floats& gate_up, Operand& output) override {
@@ -194,45 +198,44 @@ class ReferenceDevice final : public HostDevice {
                     [&](int strip, int /*thread*/) { body(strip * kStrip, std::min(rows, (strip + 1) * kStrip)); });
   }
 
-  static void rotate_and_store(const AttentionOp& op, const Segment& segment, int index) {
-    const auto& store = static_cast<const HostKvStore&>(op.store);
-    const auto& rope = static_cast<const HostRope&>(op.rope);
+  static void rotate_and_store(const StoreKvOp& op, const Segment& segment, int index) {
+    const HostKvStore& store = host(op.kv);
+    const auto* rope = static_cast<const HostRope*>(op.rope);
     const int size = store.shape.head_size, kv_heads = store.shape.kv_heads, position = segment.position + index;
     const auto head_at = [&](int head) { return host(op.qkv).row(segment.first_row + index) + head * size; };
     std::vector<float> angles(size);
-    rope.angles(position, angles.data());
+    if (rope != nullptr) rope->angles(position, angles.data());
     for (int head = 0; head < op.heads + kv_heads; head++) {
-      const Floats* gain = head < op.heads ? op.query_gain : op.key_gain;
-      if (gain != nullptr) rms_norm(head_at(head), host(*gain).row(0), size, op.epsilon, head_at(head));
-      if (op.rotates) rope.rotate(head_at(head), angles.data());
+      const auto [weight, epsilon] = head < op.heads ? op.query_norm : op.key_norm;
+      if (weight != nullptr) rms_norm(head_at(head), host(*weight).row(0), size, epsilon, head_at(head));
+      if (rope != nullptr) rope->rotate(head_at(head), angles.data());
     }
-    const PageId page = segment.page_tables[op.page_group][position / kPageTokens];
+    const PageId page = segment.page_tables[op.kv.page_group][position / kPageTokens];
     const int slot = position % kPageTokens;
     for (int head = 0; head < kv_heads; head++) {
-      store.key(page, op.layer, head, slot).write(head_at(op.heads + head));
-      store.value(page, op.layer, head, slot).write(head_at(op.heads + kv_heads + head));
+      store.key(page, op.kv.layer, head, slot).write(head_at(op.heads + head));
+      store.value(page, op.kv.layer, head, slot).write(head_at(op.heads + kv_heads + head));
     }
   }
 
-  static void attend(const AttentionOp& op, const Segment& segment, int head) {
-    const auto& store = static_cast<const HostKvStore&>(op.store);
+  static void attend_head(const AttendOp& op, const Segment& segment, int head) {
+    const HostKvStore& store = host(op.kv);
     const int size = store.shape.head_size, kv_head = head / (op.heads / store.shape.kv_heads);
     const int oldest = first_visible(segment.position, op.window), end = segment.position + segment.rows;
     std::vector<float> keys(static_cast<size_t>(end - oldest) * size), values(keys.size());
     for (int position = oldest; position < end; position++) {
-      const PageId page = segment.page_tables[op.page_group][position / kPageTokens];
+      const PageId page = segment.page_tables[op.kv.page_group][position / kPageTokens];
       const int slot = position % kPageTokens;
-      store.key(page, op.layer, kv_head, slot).read(&keys[static_cast<size_t>(position - oldest) * size]);
-      store.value(page, op.layer, kv_head, slot).read(&values[static_cast<size_t>(position - oldest) * size]);
+      store.key(page, op.kv.layer, kv_head, slot).read(&keys[static_cast<size_t>(position - oldest) * size]);
+      store.value(page, op.kv.layer, kv_head, slot).read(&values[static_cast<size_t>(position - oldest) * size]);
     }
     std::vector<float> scores;
     for (int index = 0; index < segment.rows; index++) {
       const int row = segment.first_row + index, position = segment.position + index;
       const size_t first = first_visible(position, op.window) - oldest;
-      scores.resize((op.whole_segments ? end : position + 1) - oldest - first);
+      scores.resize((op.causal ? position + 1 : end) - oldest - first);
       for (size_t i = 0; i < scores.size(); i++) {
-        scores[i] = dot(host(op.qkv).row(row) + head * size, &keys[(first + i) * size], size) /
-                    std::sqrt(static_cast<float>(size));
+        scores[i] = dot(host(op.qkv).row(row) + head * size, &keys[(first + i) * size], size) / op.score_divisor;
       }
       const float peak = *std::max_element(scores.begin(), scores.end());
       float total = op.sinks != nullptr ? std::exp(host(*op.sinks).row(0)[head] - peak) : 0;
@@ -244,7 +247,7 @@ class ReferenceDevice final : public HostDevice {
         for (int d = 0; d < size; d++) out[d] += share * values[(first + i) * size + d];
       }
       if (!op.gated) continue;
-      const float* gates = host(op.qkv).row(row) + (op.heads + 2 * store.shape.kv_heads + head) * size;
+      const float* gates = host(op.qkv).row(row) + op.first_gate(size) + head * size;
       for (int d = 0; d < size; d++) out[d] *= sigmoid(gates[d]);
     }
   }

@@ -31,32 +31,18 @@ void move_to(KvLease& lease, PrefixNode* node) {
 KvCache::KvCache(Network& network, PageFollower* follower, int max_sessions, bool warm_resume)
     : network_(network),
       follower_(follower),
-      groups_(network.shape().groups),
+      retentions_(retentions_of(network.shape())),
       warm_resume_(warm_resume),
-      pools_(pools_for(groups_)),
+      pools_(pools_for(network.shape().groups)),
       tree_(pools_, max_sessions) {}
-
-// The oldest page that a sequence needs to go on from `position`.
-int KvCache::first_page(size_t group, int position) const {
-  return first_visible(position, groups_[group].window) / kPageTokens;
-}
 
 CacheMatch KvCache::find(std::span<const Token> tokens, int limit) const {
   CacheMatch match{tree_.longest_match(tokens)};
   const int matched = match.path.matched, wanted = std::min(matched, limit);
   if (matched == 0 || (wanted == 0 && tokens.size() > 1)) return match;
 
-  match.resume = wanted;
-  for (bool moved = true; moved;) {
-    moved = false;
-    for (size_t group = 1; group < groups_.size(); group++) {
-      for (int page = pages_for(match.resume) - 1; page >= first_page(group, match.resume); page--) {
-        if (match.path.nodes[page]->pages[group] != kNoPage) continue;
-        match.resume = page * kPageTokens;
-        moved = true;
-      }
-    }
-  }
+  match.resume = last_resume_position(
+      retentions_, wanted, 0, [&](int group, int page) { return match.path.nodes[page]->pages[group] != kNoPage; });
   if (match.resume < wanted) {
     match.reason = ReuseReason::kWindowEvicted;
   } else if (matched == std::ssize(tokens)) {
@@ -68,11 +54,10 @@ CacheMatch KvCache::find(std::span<const Token> tokens, int limit) const {
 }
 
 bool KvCache::has_room(const CacheMatch& match, int length, int promised) const {
-  for (size_t group = 0; group < groups_.size(); group++) {
+  for (size_t group = 0; group < retentions_.size(); group++) {
     const PagePool& pool = pools_[group];
-    const int window = groups_[group].window;
-    int needed = pages_for(length) + promised;
-    if (window > 0) needed = std::min(pages_for(length), pages_for(window + network_.shape().limits.rows) + 1);
+    const Retention& retention = retentions_[group];
+    int needed = retention.held_pages(length, network_.shape().limits.rows) + (retention.is_full() ? promised : 0);
     for (int page = first_page(group, match.resume); page < match.resume / kPageTokens; page++) {
       if (pool.is_held(match.path.nodes[page]->pages[group])) needed--;
     }
@@ -94,28 +79,26 @@ PageId KvCache::allocate(size_t group) {
   return page;
 }
 
-// A later prompt may part from this one at a resume point, or a few tokens of framing before it.
+// A node has the pages of all windows or of none, so the longest window decides.
 bool KvCache::is_kept(const KvLease& lease, int page) const {
-  return std::any_of(lease.resume_points.begin(), lease.resume_points.end(), [&](int point) {
-    return page < pages_for(point) && page >= first_page(groups_.size() - 1, point - kPageTokens / 2);
-  });
+  return std::ranges::any_of(lease.resume_points, [&](int point) { return retentions_.back().keeps(point, page); });
 }
 
 bool KvCache::resume(KvLease& lease, const CacheMatch& match) {
   const int full_pages = match.resume / kPageTokens, pages = pages_for(match.resume);
   lease.computed = match.resume;
-  lease.tables.assign(groups_.size(), std::vector(pages, kNoPage));
+  lease.tables.assign(retentions_.size(), std::vector(pages, kNoPage));
   move_to(lease, full_pages > 0 ? match.path.nodes[full_pages - 1] : tree_.root());
   for (int page = 0; page < pages; page++) {
     PrefixNode* node = match.path.nodes[page];
     if (page < full_pages) tree_.touch(node, lease.session);
     if (is_kept(lease, page)) tree_.touch_windows(node);
-    for (size_t group = 0; group < groups_.size(); group++) {
+    for (size_t group = 0; group < retentions_.size(); group++) {
       if (page >= first_page(group, match.resume)) pools_[group].hold(lease.tables[group][page] = node->pages[group]);
     }
   }
   // Cached pages never change, so the sequence goes on in a copy of the last one.
-  for (size_t group = 0; pages > full_pages && group < groups_.size(); group++) {
+  for (size_t group = 0; pages > full_pages && group < retentions_.size(); group++) {
     const PageId copy = allocate(group);
     if (copy == kNoPage) {
       drop_pages(lease);
@@ -130,7 +113,7 @@ bool KvCache::resume(KvLease& lease, const CacheMatch& match) {
 }
 
 bool KvCache::reserve(KvLease& lease, int length) {
-  for (size_t group = 0; group < groups_.size(); group++) {
+  for (size_t group = 0; group < retentions_.size(); group++) {
     while (std::ssize(lease.tables[group]) < pages_for(length)) {
       const PageId page = allocate(group);
       if (page == kNoPage) return false;
@@ -158,7 +141,7 @@ void KvCache::advance(KvLease& lease, std::span<const Token> tokens) {
   for (int page = before / kPageTokens; warm_resume_ && page < pages_for(lease.computed); page++) {
     publish(lease, tokens, page, is_kept(lease, page));
   }
-  for (size_t group = 1; group < groups_.size(); group++) {
+  for (size_t group = 0; group < retentions_.size(); group++) {
     for (int page = first_page(group, before); page < first_page(group, lease.computed); page++) {
       pools_[group].release(std::exchange(lease.tables[group][page], kNoPage));
     }
@@ -172,7 +155,8 @@ void KvCache::release(KvLease& lease, std::span<const Token> tokens) {
     PrefixNode* tip = lease.computed % kPageTokens != 0 ? publish(lease, tokens, page, true) : lease.node;
     for (PrefixNode* node = lease.node; --page >= 0; node = node->parent) {
       tree_.touch(node, lease.session);
-      if (groups_.size() > 1 && lease.tables.back()[page] != kNoPage) tree_.add_windows(node, pages_at(lease, page));
+      if (retentions_.size() > 1 && lease.tables.back()[page] != kNoPage)
+        tree_.add_windows(node, pages_at(lease, page));
     }
     if (lease.session != kNoSession) tree_.pin(lease.session, tip);
   }
@@ -180,7 +164,7 @@ void KvCache::release(KvLease& lease, std::span<const Token> tokens) {
 }
 
 void KvCache::anchor(KvLease& lease, std::span<PrefixNode* const> nodes) {
-  lease.tables.assign(groups_.size(), {});
+  lease.tables.assign(retentions_.size(), {});
   for (const PrefixNode* node : nodes) pools_[0].hold(lease.tables[0].emplace_back(node->pages[0]));
   move_to(lease, nodes.empty() ? tree_.root() : nodes.back());
 }
@@ -191,7 +175,7 @@ size_t KvCache::page_bytes(int group) const {
 
 size_t KvCache::step_bytes() const {
   size_t bytes = 0;
-  for (int group = 0; group < std::ssize(groups_); group++) bytes += page_bytes(group);
+  for (int group = 0; group < std::ssize(retentions_); group++) bytes += page_bytes(group);
   return bytes * pages_for(network_.shape().limits.rows);
 }
 
@@ -216,7 +200,7 @@ PageId KvCache::allocate_with(int group, const ForeignPage& page) {
 }
 
 bool KvCache::adopt(KvLease& lease, PrefixNode* node, const ForeignPage& page) {
-  const int groups = static_cast<int>(groups_.size());
+  const int groups = static_cast<int>(retentions_.size());
   std::vector<PageId> fresh(groups, kNoPage);
   bool has_room = true;
   for (int group = 0; group < groups && has_room; group++) {
@@ -243,7 +227,7 @@ bool KvCache::adopt(KvLease& lease, PrefixNode* node, const ForeignPage& page) {
 }
 
 void KvCache::drop_pages(KvLease& lease) {
-  for (size_t group = 0; group < groups_.size(); group++) {
+  for (size_t group = 0; group < retentions_.size(); group++) {
     for (const PageId page : lease.tables[group]) {
       if (page != kNoPage) pools_[group].release(page);
     }

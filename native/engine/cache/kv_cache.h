@@ -100,13 +100,13 @@ class KvCache {
     return group == 0 && follower_ != nullptr ? follower_->twins() : nullptr;
   }
   PageId allocate_with(int group, const ForeignPage& page);
-  [[nodiscard]] int first_page(size_t group, int position) const;
+  [[nodiscard]] int first_page(size_t group, int position) const { return retentions_[group].first_page(position); }
   [[nodiscard]] bool is_kept(const KvLease& lease, int page) const;
   PrefixNode* publish(KvLease& lease, std::span<const Token> tokens, int page, bool keep_windows);
 
   Network& network_;
   PageFollower* follower_;
-  const std::vector<PageGroup>& groups_;
+  const std::vector<Retention> retentions_;  // of each group
   bool warm_resume_;
   std::vector<PagePool> pools_;
   PrefixTree tree_;

@@ -21,10 +21,13 @@ Digest probe_arithmetic(Network& network, const std::string& recipe) {
 DiskLayout layout_of(const KvCache& cache, Network& network, const DiskOptions& options) {
   DiskLayout layout{(std::filesystem::path(options.folder) / "").parent_path()};
   std::string model = options.identity;
-  for (const PageGroup& group : network.shape().groups) {
-    layout.page_bytes.push_back(cache.page_bytes(static_cast<int>(layout.windows.size())));
-    layout.windows.push_back(group.window);
-    model.append(" ").append(std::to_string(group.window)).append(":").append(std::to_string(layout.page_bytes.back()));
+  layout.retentions = retentions_of(network.shape());
+  for (const Retention& retention : layout.retentions) {
+    layout.page_bytes.push_back(cache.page_bytes(static_cast<int>(layout.page_bytes.size())));
+    model.append(" ")
+        .append(std::to_string(retention.id()))
+        .append(":")
+        .append(std::to_string(layout.page_bytes.back()));
   }
   layout.fingerprint = {digest_of(model), probe_arithmetic(network, options.recipe)};
   return layout;
@@ -32,10 +35,9 @@ DiskLayout layout_of(const KvCache& cache, Network& network, const DiskOptions& 
 
 size_t context_bytes(const DiskLayout& layout, int context) {
   size_t bytes = 0;
-  for (size_t group = 0; group < layout.windows.size(); group++) {
-    const int held = group == 0 ? context : std::min(context, layout.windows[group] + kPageTokens);
-    bytes += DiskSpace::cost_of(PageFile::size_for(layout.page_bytes[group])) * pages_for(held);
-  }
+  for (size_t group = 0; group < layout.retentions.size(); group++)
+    bytes += DiskSpace::cost_of(PageFile::size_for(layout.page_bytes[group])) *
+             layout.retentions[group].held_pages(context, 0);
   return bytes;
 }
 

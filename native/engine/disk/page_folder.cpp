@@ -88,7 +88,7 @@ std::optional<PageLabel> PageFolder::closest(const Digest& parent, std::span<con
   std::ranges::sort(candidates, std::greater());
 
   const auto has_windows = [&](PageLabel label) {
-    label.group = static_cast<int>(layout.windows.size()) - 1;
+    label.group = static_cast<int>(layout.retentions.size()) - 1;
     return label.group == 0 || has(label);
   };
   std::optional<PageLabel> best;

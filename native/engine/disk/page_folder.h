@@ -7,14 +7,15 @@
 
 #include "engine/disk/page_file.h"
 #include "engine/request.h"
+#include "model/retention.h"
 
 namespace rekindle {
 
 struct DiskLayout {
   std::string root;  // shared with other models
   Fingerprint fingerprint;
-  std::vector<int> windows;        // of each group
-  std::vector<size_t> page_bytes;  // likewise; those of group 0 include the draft's twin
+  std::vector<Retention> retentions;  // of each group
+  std::vector<size_t> page_bytes;     // likewise; those of group 0 include the draft's twin
 };
 
 struct SavedPage {

@@ -121,36 +121,30 @@ void PageReader::survey(Fetch& fetch) {
     }
     parent = fetch.path.emplace_back(std::move(label)).key;
   }
-  const int target = resumable(fetch, std::min(matched, order.limit));
+  const auto has = [&](int group, int page) {
+    PageLabel label = fetch.path[page];
+    label.group = group;
+    return folder_.has(label);
+  };
+  const int target = last_resume_position(folder_.layout.retentions, std::min(matched, order.limit), order.resume, has);
   if (target <= order.resume) return;
   fetch.target = target;
-  fetch.next = static_cast<int>(order.keys.size());
-  for (const int window : std::span(folder_.layout.windows).subspan(1))
-    fetch.next = std::min(fetch.next, first_visible(target, window) / kPageTokens);
+  fetch.next = pages_for(target);
+  for (int group = 0; group < std::ssize(folder_.layout.retentions); group++)
+    fetch.next = std::min(fetch.next, first_to_read(fetch, group));
   fetch.announced = fetch.next + 1;
 }
 
-// The last position up to `wanted` behind which the folder has every window.
-int PageReader::resumable(const Fetch& fetch, int wanted) const {
-  const std::vector<int>& windows = folder_.layout.windows;
-  for (int page = pages_for(wanted) - 1; page >= 0 && wanted > fetch.order.resume; page--) {
-    PageLabel label = fetch.path[page];
-    for (label.group = 1; label.group < std::ssize(windows); label.group++) {
-      if (page < first_visible(wanted, windows[label.group]) / kPageTokens || folder_.has(label)) continue;
-      wanted = page * kPageTokens;
-      break;
-    }
-  }
-  return wanted;
+// The first pages of a full group are in memory already.
+int PageReader::first_to_read(const Fetch& fetch, int group) const {
+  const Retention& retention = folder_.layout.retentions[group];
+  return retention.is_full() ? static_cast<int>(fetch.order.keys.size()) : retention.first_page(fetch.target);
 }
 
 std::vector<PageLabel> PageReader::files_of(const Fetch& fetch, int index) const {
-  const std::vector<int>& windows = folder_.layout.windows;
   std::vector<PageLabel> files;
-  for (int group = 0; group < std::ssize(windows); group++) {
-    const auto first =
-        group == 0 ? std::ssize(fetch.order.keys) : first_visible(fetch.target, windows[group]) / kPageTokens;
-    if (index >= first) files.emplace_back(fetch.path[index]).group = group;
+  for (int group = 0; group < std::ssize(folder_.layout.retentions); group++) {
+    if (index >= first_to_read(fetch, group)) files.emplace_back(fetch.path[index]).group = group;
   }
   return files;
 }
@@ -163,7 +157,7 @@ std::optional<RestoredPage> PageReader::read_next(Fetch& fetch) {
   }
   RestoredPage page;
   page.index = fetch.next++;
-  page.groups.resize(folder_.layout.windows.size());
+  page.groups.resize(folder_.layout.retentions.size());
   for (const PageLabel& label : files_of(fetch, page.index)) {
     std::optional<SavedPage> file = folder_.read(label);
     if (!file || fetch.order.forgotten.contains(file->label.owner)) return std::nullopt;

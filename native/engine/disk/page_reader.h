@@ -48,7 +48,7 @@ class PageReader {
  private:
   void run();
   void survey(Fetch& fetch);
-  [[nodiscard]] int resumable(const Fetch& fetch, int wanted) const;
+  [[nodiscard]] int first_to_read(const Fetch& fetch, int group) const;
   [[nodiscard]] std::vector<PageLabel> files_of(const Fetch& fetch, int index) const;
   std::optional<RestoredPage> read_next(Fetch& fetch);
   [[nodiscard]] size_t bytes_of(const RestoredPage& page) const;

@@ -1,23 +1,17 @@
 // Guesses a whole block in one pass of a DFlash draft.
 #pragma once
 #include "engine/draft/drafter.h"
+#include "model/dflash.h"
 
 namespace rekindle {
 
 class BlockDrafter final : public Drafter {
  public:
-  struct Settings {
-    Token mask_token;
-    int block_length;  // the sequence's last token, then masks
-    int guesses;
-    bool argmax;
-    int token_count;
-  };
+  BlockDrafter(Dflash& network, int token_count)
+      : network_(network), settings_(network.settings), token_count_(token_count) {}
 
-  BlockDrafter(BlockNetwork& network, const Settings& settings) : network_(network), settings_(settings) {}
-
-  [[nodiscard]] int guesses_per_pass() const override { return settings_.guesses; }
-  [[nodiscard]] int most_guesses() const override { return settings_.guesses; }
+  [[nodiscard]] int guesses_per_pass() const override { return settings_.draft_tokens; }
+  [[nodiscard]] int most_guesses() const override { return settings_.draft_tokens; }
   [[nodiscard]] int reach(const Draft& /*draft*/) const override { return settings_.block_length - 1; }
   void extend(std::span<Draft* const> drafts) override;
 
@@ -30,8 +24,9 @@ class BlockDrafter final : public Drafter {
   [[nodiscard]] Network* twins() const override { return &network_; }
 
  private:
-  BlockNetwork& network_;
-  Settings settings_;
+  Dflash& network_;
+  const DflashSettings& settings_;
+  int token_count_;
 };
 
 }  // namespace rekindle

@@ -21,14 +21,6 @@ PatchShape patch_shape(const Device& device, const TowerSpec& spec) {
   return {spec.heads, spec.head_size(), spec.most_rows * cell_patches(spec), chunk_rows_for(device, spec)};
 }
 
-std::vector<float> read_floats(const MatrixSource& source, int first_row, int rows) {
-  std::vector<std::byte> bytes(row_bytes(source.type, source.columns) * rows);
-  std::vector<float> values(static_cast<size_t>(rows) * source.columns);
-  source.read(first_row, rows, bytes.data());
-  dequantize(source.type, bytes.data(), values);
-  return values;
-}
-
 // A still image is the same in every frame, so the frames' weights add up. Zeros fill rows to a multiple of 32.
 MatrixSource single_frame(const MatrixSource& source, int values) {
   const int columns = (values + 31) / 32 * 32;
@@ -48,6 +40,16 @@ void scale_to_unit(std::span<float> row, float epsilon) {
 }
 
 }  // namespace
+
+void Tower::count_weights(const Device& device, const TowerSpec& spec, WeightBytes& bytes) {
+  // The patch embedding is converted as it loads, and the position table stays in main memory.
+  bytes.in_file += spec.patch.weight.bytes() + spec.positions.bytes();
+  bytes.matrices += device.matrix_bytes(single_frame(spec.patch.weight, spec.patch_values()));
+  spec.for_each_tensor([&](const std::string& name, const MatrixSource& tensor, int /*rows*/, int /*columns*/) {
+    if (&tensor == &spec.patch.weight || &tensor == &spec.positions) return;
+    tensor.rows > 1 ? bytes.add_matrix(device, tensor, name + " of the vision tower") : bytes.add_vector(tensor);
+  });
+}
 
 size_t Tower::scratch_bytes(Device& device, const TowerSpec& spec) {
   const PatchShape shape = patch_shape(device, spec);
@@ -100,14 +102,12 @@ Tower::Tower(Device& device, const TowerSpec& spec)
   narrow_ = device.make_operand(chunk_rows_, width, narrow_readers);
   wide_ = device.make_operand(chunk_rows_, spec.ffn_width(), wide_readers);
   store_ = ops_.make_store(shape);
-  program_ = device.make_program({chunk_rows_, 0, 1, chunk_rows_, 0}, [this] { steps_.front().run(); });
+  program_ = device.make_program({chunk_rows_, 0, 1, chunk_rows_, 0}, {});
 }
 
 const Floats* Tower::load_vector(const std::optional<MatrixSource>& source) {
   if (!source) return nullptr;
-  auto floats = device_.make_floats(1, source->columns);
-  floats->write(0, read_floats(*source, 0, 1));
-  return static_cast<const Floats*>(weights_.emplace_back(std::move(floats)).get());
+  return static_cast<const Floats*>(weights_.emplace_back(rekindle::load_vector(device_, *source)).get());
 }
 
 Tower::Norm Tower::load_norm(const AffineSpec& norm) { return {load_vector(norm.weight), load_vector(norm.bias)}; }
@@ -158,7 +158,7 @@ void Tower::plan(RowRange rows, int patches_per_row, const std::function<void(Ro
 
 bool Tower::step() {
   const int rows = steps_.front().product_rows;
-  program_->run({std::vector<Token>(rows), {{0, rows, 0, {}}}, {}});
+  program_->run_once({std::vector<Token>(rows), {{0, rows, 0, {}}}, {}}, steps_.front().run);
   steps_.pop_front();
   return steps_.empty();
 }

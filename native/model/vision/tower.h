@@ -5,6 +5,7 @@
 #include <memory>
 #include <vector>
 
+#include "model/parts/weights.h"
 #include "model/vision/patch_grid.h"
 #include "model/vision/tower_spec.h"
 
@@ -18,6 +19,8 @@ class Tower {
   Tower& operator=(const Tower&) = delete;
   ~Tower() = default;
 
+  // Throws if the device cannot run a matrix.
+  static void count_weights(const Device& device, const TowerSpec& spec, WeightBytes& bytes);
   // What it takes of a device's memory beside its weights.
   static size_t scratch_bytes(Device& device, const TowerSpec& spec);
   // Of main memory, for the rows of images that are being read or may come again.

@@ -11,10 +11,15 @@ void require(bool holds, const std::string& problem) {
   if (!holds) throw std::invalid_argument("the vision tower cannot run: " + problem);
 }
 
-// Calls visit(name, tensor, rows, columns) with the shape that each tensor must have.
-template <class Visit>
-void for_each_tensor(const TowerSpec& spec, Visit visit) {
-  const int width = spec.width();
+AffineSpec read_affine(const Field& field) {
+  return {field["weight"].tensor(), field["bias"].present() ? std::optional(field["bias"].tensor()) : std::nullopt};
+}
+
+}  // namespace
+
+void TowerSpec::for_each_tensor(
+    const std::function<void(const std::string&, const MatrixSource&, int, int)>& visit) const {
+  const int width = this->width();
   const auto linear = [&](const std::string& name, const AffineSpec& part, int rows, int columns) {
     visit(name, part.weight, rows, columns);
     if (part.bias) visit(name + " bias", *part.bias, 1, rows);
@@ -23,25 +28,23 @@ void for_each_tensor(const TowerSpec& spec, Visit visit) {
     visit(name, part.weight, 1, width);
     visit(name + " bias", part.bias.value_or(MatrixSource{}), 1, width);
   };
-  linear("the patch embedding", spec.patch, width, spec.patch.weight.columns);
-  visit("the position table", spec.positions, spec.table_side() * spec.table_side(), width);
-  if (spec.input_norm) norm("the input norm", *spec.input_norm);
-  for (const TowerLayerSpec& layer : spec.layers) {
+  linear("the patch embedding", patch, width, patch.weight.columns);
+  visit("the position table", positions, table_side() * table_side(), width);
+  if (input_norm) norm("the input norm", *input_norm);
+  for (const TowerLayerSpec& layer : layers) {
     for (const AffineSpec* part : {&layer.attention_norm, &layer.ffn_norm}) norm("a layer's norm", *part);
     for (const AffineSpec* part : {&layer.query, &layer.key, &layer.value, &layer.output})
       linear("a matrix of attention", *part, width, width);
-    linear("an up matrix", layer.up, spec.ffn_width(), width);
-    linear("a down matrix", layer.down, width, spec.ffn_width());
+    linear("an up matrix", layer.up, ffn_width(), width);
+    linear("a down matrix", layer.down, width, ffn_width());
   }
-  norm("the final norm", spec.final_norm);
-  int inputs = width * spec.merge * spec.merge;
-  for (const MatrixSource& matrix : spec.projector) {
+  norm("the final norm", final_norm);
+  int inputs = width * merge * merge;
+  for (const MatrixSource& matrix : projector) {
     visit("a matrix of the projector", matrix, matrix.rows, inputs);
     inputs = matrix.rows;
   }
 }
-
-}  // namespace
 
 int TowerSpec::table_side() const { return static_cast<int>(std::lround(std::sqrt(positions.rows))); }
 
@@ -57,19 +60,39 @@ void TowerSpec::validate(int output_width) const {
   require(most_rows > 0 && most_rows <= kMaxPatches / (merge * merge), "an image may have too many tokens, or none");
   require(projector.back().rows == output_width, "its rows have " + std::to_string(projector.back().rows) +
                                                      " values, and the model's have " + std::to_string(output_width));
-  for_each_tensor(*this, [](const std::string& name, const MatrixSource& tensor, int rows, int columns) {
+  for_each_tensor([](const std::string& name, const MatrixSource& tensor, int rows, int columns) {
     require(rows > 0 && columns > 0 && tensor.rows == rows && tensor.columns == columns,
             name + " is not " + std::to_string(rows) + " by " + std::to_string(columns));
     require(columns % info(tensor.type).block_values == 0, name + " has rows that are not whole blocks");
   });
 }
 
-std::vector<MatrixSource> TowerSpec::tensors() const {
-  std::vector<MatrixSource> all;
-  for_each_tensor(*this, [&](const std::string& /*name*/, const MatrixSource& tensor, int /*rows*/, int /*columns*/) {
-    all.push_back(tensor);
-  });
-  return all;
+TowerSpec read_tower(const Field& field) {
+  TowerSpec spec{
+      .heads = field["heads"].as<int>(),
+      .patch_size = field["patchSize"].as<int>(),
+      .merge = field["merge"].as<int>(),
+      .most_rows = field["mostRows"].as<int>(),
+      .norm_epsilon = field["normEpsilon"].as<float>(),
+      .activation = field["activation"].as<std::string>() == "gelu" ? Activation::kGelu : Activation::kGeluTanh,
+      .patch = read_affine(field["patch"]),
+      .positions = field["positions"].tensor(),
+      .positions_by_columns = field["positionOrder"].as<std::string>() == "columns",
+      .final_norm = read_affine(field["finalNorm"]),
+      .merges_by_channel = field["mergeOrder"].as<std::string>() == "channels"};
+  if (field["inputNorm"].present()) spec.input_norm = read_affine(field["inputNorm"]);
+  if (const Field rope = field["rope"]; rope.present()) {
+    spec.rope_base = rope["base"].as<double>();
+    spec.adjacent_pairs = rope["pairing"].as<std::string>() == "adjacent";
+  }
+  for (const Field& layer : field["layers"].items()) {
+    const auto part = [&](const char* name) { return read_affine(layer[name]); };
+    spec.layers.push_back({layer["windowed"].as<bool>(), part("attentionNorm"), part("query"), part("key"),
+                           part("value"), part("output"), part("ffnNorm"), part("up"), part("down")});
+  }
+  for (const Field& matrix : field["projector"].items()) spec.projector.push_back(matrix.tensor());
+  field["outputEpsilon"].read(spec.output_epsilon);
+  return spec;
 }
 
 }  // namespace rekindle

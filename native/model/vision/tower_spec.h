@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "device/tower_ops.h"
+#include "model/spec/field.h"
 
 namespace rekindle {
 
@@ -46,7 +47,10 @@ struct TowerSpec {
 
   // Throws unless all shapes fit together, and the rows that come out are of this width.
   void validate(int output_width) const;
-  [[nodiscard]] std::vector<MatrixSource> tensors() const;
+  // Calls visit(name, tensor, rows, columns) with the shape that each tensor must have.
+  void for_each_tensor(const std::function<void(const std::string&, const MatrixSource&, int, int)>& visit) const;
 };
+
+TowerSpec read_tower(const Field& field);
 
 }  // namespace rekindle

@@ -95,7 +95,8 @@ TEST(cuda_attention_keeps_its_bits_when_it_takes_chunks_in_rounds) {
   const auto rope = device->make_rope({std::vector(kHead / 2, 1e-3)}, kDepth + kRows);
   const auto store = device->make_kv_store({1, 1, kHead}, 6);
   const auto program = device->make_program({kRows, 1, 1, kDepth + kRows, 1, 1, kHead}, [&] {
-    device->attention({*qkv, 1, nullptr, nullptr, 0, *rope, *store, 0, 0, 0, *operand});
+    device->store_kv({*qkv, 1, {*store, 0, 0}, rope.get()});
+    device->attend({*qkv, 1, {*store, 0, 0}, *operand, 8});
     device->matmul({std::array{Projection{matrix.get(), nullptr}}, *operand, *output});
   });
   // Two pages stand for all of the past.

@@ -97,8 +97,8 @@ TEST(cuda_uploads_a_matrix_in_pieces_on_several_threads) {
 }
 
 TEST(cuda_names_a_head_size_that_it_cannot_run) {
-  const std::string error = error_of([] { open_test_device()->make_kv_store({1, 1, 80}, 1); });
-  CHECK(error.ends_with("heads of size 64 and 128, and this model's are of size 80: pass --device cpu"));
+  const Support support = open_test_device()->supports(KvShape{1, 1, 80});
+  CHECK(!support && support.lack.ends_with("and these are of size 80: pass --device cpu"));
 }
 
 }  // namespace rekindle::test

@@ -54,10 +54,13 @@ const KV_VALUE_BYTES: Record<KvType, number> = { f16: 2, q8_0: 34 / 32 };
 
 /** The weights, less an embedding that is only looked up, and the keys and values in view. */
 function bytesForOneToken(spec: ModelSpec, weightBytes: number, kvType: KvType, depth: number): number {
-  const { embedding, head, layers, kvHeads, headSize } = spec;
+  const { embedding, head, layers } = spec;
   const unread = head ? byteSize({ ...embedding, type: embedding.quantizeTo ?? embedding.type }) : 0;
-  const positions = layers.reduce((sum, { window }) => sum + Math.min(depth, window ?? depth), 0);
-  return weightBytes - unread + 2 * KV_VALUE_BYTES[kvType] * kvHeads * headSize * positions;
+  const values = layers.reduce(
+    (sum, { mixer }) => sum + 2 * mixer.kvHeads * mixer.headSize * Math.min(depth, mixer.window ?? depth),
+    0,
+  );
+  return weightBytes - unread + KV_VALUE_BYTES[kvType] * values;
 }
 
 export async function runBench(name: string, flags: BenchFlags): Promise<void> {

@@ -81,8 +81,7 @@ class Attender : Lane {
 
  private:
   static constexpr int kHead = Page::kSize;
-  static constexpr int kColumnTiles = Reader::kColumnTiles;                      // of the values, in each warp
-  static constexpr float kScoreScale = kHead == 64 ? 0.18033688F : 0.12751743F;  // log2(e) / sqrt(kHead)
+  static constexpr int kColumnTiles = Reader::kColumnTiles;  // of the values, in each warp
   static constexpr int kEarlyPages = kTiles > 1 ? 0 : Reader::kEarlyPages;
 
   DEVICE_INLINE int group() const { return a_.heads / a_.kv_heads; }
@@ -126,7 +125,7 @@ class Attender : Lane {
         // A later position wraps around to a huge age.
         const unsigned age = last - (chunk * kChunk + warp() * kPageTokens + 8 * t() + i);
         float& value = scores[i / 2][2 * h + i % 2];
-        value = age < ages ? value * kScoreScale : -INFINITY;
+        value = age < ages ? value * a_.score_scale : -INFINITY;
         best = fmaxf(best, value);
       }
       best = fmaxf(best, shuffle_xor(best, 1)), best = fmaxf(best, shuffle_xor(best, 2));

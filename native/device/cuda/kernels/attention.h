@@ -21,34 +21,45 @@ struct alignas(16) Partial {
 
 constexpr size_t partial_bytes(int head_size) { return head_size == 64 ? sizeof(Partial<64>) : sizeof(Partial<128>); }
 
-struct AttentionArgs {
+// What all kernels of attention need.
+struct HeadArgs {
   const float* qkv;
-  const float* query_gain;  // may be null, and so may the next
-  const float* key_gain;
-  const float2* rotation;  // cosine and sine: [position][head_size / 2]; null for none
-  const float* sinks;      // may be null
   const StepRow* rows;
   const int* tables;  // from this page group's first entry
   void* pages;        // of this layer: [page][kv_heads]
   uint16_t* queries;  // [row][heads][head_size]
-  void* partials;     // a row's are [heads][parts], from first_part * heads
-  OperandView output;
   int qkv_stride;
   int page_groups;
   int heads;
   int kv_heads;
   int head_size;  // 64 or 128
-  int window;     // positive
-  float epsilon;
-  bool adjacent_pairs;
-  bool whole_segments;
-  bool gated;
   KvType kv_type;
-  int round_chunks;  // of a split segment, in one round
-  int round = 0;
 };
 
-void launch_rotate_store(const Stream& stream, const AttentionArgs& args, int rows);
+struct HeadNormArgs {
+  const float* weight;  // null for no norm
+  float epsilon;
+};
+
+struct StoreKvArgs : HeadArgs {
+  HeadNormArgs query_norm, key_norm;
+  const float2* rotation;  // cosine and sine: [position][head_size / 2]; null for none
+  bool adjacent_pairs;
+};
+void launch_rotate_store(const Stream& stream, const StoreKvArgs& args, int rows);
+
+struct AttentionArgs : HeadArgs {
+  const float* sinks;  // may be null, and so may the next
+  const float* gates;  // of the first row, in `qkv`
+  void* partials;      // a row's are [heads][parts], from first_part * heads
+  OperandView output;
+  float score_scale;  // into powers of two
+  int window;         // positive
+  bool whole_segments;
+  int round_chunks;  // of a split segment, in one round
+  int round;
+};
+
 // How many rounds of `launch_attend` the list needs.
 int count_rounds(const AttentionArgs& args, const SegmentList& list);
 void launch_attend(const Stream& stream, const AttentionArgs& args, const SegmentList& list, const Card& card);

@@ -80,9 +80,7 @@ __global__ void __launch_bounds__(kBlock) merge_kernel(AttentionArgs a) {
     merge_round(a, row, partials_of<kHead>(a, row, head), last_round(a, row), at % kHead, softmax, value);
     if (a.sinks) softmax.merge(a.sinks[head] * std::numbers::log2e_v<float>, 1), value = softmax.blend(value, 0);
     value /= softmax.weight;
-    if (a.gated) {
-      value /= 1 + expf(-a.qkv[static_cast<size_t>(token) * a.qkv_stride + (a.heads + 2 * a.kv_heads) * kHead + at]);
-    }
+    if (a.gates) value /= 1 + expf(-a.gates[static_cast<size_t>(token) * a.qkv_stride + at]);
   }
   reinterpret_cast<float*>(merged)[threadIdx.x] = value;
   __syncthreads();

@@ -94,7 +94,7 @@ DEVICE_INLINE void store_value(const Head<kHead>& head, BytePage<kHead>& page, i
 
 // A warp for each head of the queries, keys and values.
 template <class Page>
-__global__ void __launch_bounds__(32 * kHeadsPerBlock) rotate_store_kernel(AttentionArgs a) {
+__global__ void __launch_bounds__(32 * kHeadsPerBlock) rotate_store_kernel(StoreKvArgs a) {
   constexpr int kHead = Page::kSize;
   let_next_kernel_start();
   wait_for_previous_kernel();
@@ -111,7 +111,8 @@ __global__ void __launch_bounds__(32 * kHeadsPerBlock) rotate_store_kernel(Atten
   const size_t page = a.tables[row.table + a.page_groups * (row.position / kPageTokens)];
   Page* pages = static_cast<Page*>(a.pages) + page * a.kv_heads;
   if (index >= a.heads + a.kv_heads) return store_value(head, pages[index - a.heads - a.kv_heads], slot);
-  if (const float* gain = index < a.heads ? a.query_gain : a.key_gain) head.normalize(gain, a.epsilon);
+  const HeadNormArgs norm = index < a.heads ? a.query_norm : a.key_norm;
+  if (norm.weight) head.normalize(norm.weight, norm.epsilon);
   head.rotate(a.rotation, row.position);
   if (index >= a.heads) return store_key(head, pages[index - a.heads], slot);
   head.store_halves(a.queries + (token * a.heads + index) * kHead, 1);
@@ -126,7 +127,7 @@ __global__ void __launch_bounds__(kCopyThreads) copy_page_kernel(CopyPageArgs a)
 
 }  // namespace
 
-void launch_rotate_store(const Stream& stream, const AttentionArgs& args, int rows) {
+void launch_rotate_store(const Stream& stream, const StoreKvArgs& args, int rows) {
   const dim3 grid(ceil_div(args.heads + 2 * args.kv_heads, kHeadsPerBlock), rows);
   const auto kernel =
       for_page(args.kv_type, args.head_size, []<class Page>(Tag<Page>) { return &rotate_store_kernel<Page>; });

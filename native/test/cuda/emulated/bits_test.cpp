@@ -12,12 +12,13 @@ namespace rekindle::test {
 namespace {
 
 // Each step gives the rows of two sequences. The last rows of each, up to 32, are scored.
-uint64_t digest_of_steps(const CudaSwitches& switches, const ModelSpec& spec, KvType kv_type,
+uint64_t digest_of_steps(const CudaSwitches& switches, const Value& spec, KvType kv_type,
                          const std::vector<std::array<int, 2>>& steps) {
   const auto device = open_cuda_device({.switches = switches});
   const LoadedModel model = load_model(*device, spec, {.kv_bytes = size_t{8} << 20, .kv_type = kv_type});
   std::array<std::vector<PageId>, 2> tables;
-  for (PageId page = 0; page < 2 * pages_for(spec.trained_context); page++) tables[page % 2].push_back(page);
+  for (PageId page = 0; page < 2 * pages_for(model.network->shape().limits.context); page++)
+    tables[page % 2].push_back(page);
   std::array<int, 2> done{};
   std::vector<float> logits;
   for (const std::array<int, 2>& rows : steps) {
@@ -27,7 +28,7 @@ uint64_t digest_of_steps(const CudaSwitches& switches, const ModelSpec& spec, Kv
       const int first_row = static_cast<int>(batch.tokens.size());
       batch.segments.push_back({first_row, rows[s], done[s],
                                 std::vector<std::span<const PageId>>(model.network->shape().groups.size(), tables[s])});
-      for (const Token token : random_tokens(rows[s], spec.vocabulary(), done[s] + s)) batch.tokens.push_back(token);
+      for (const Token token : random_tokens(rows[s], vocabulary_of(spec), done[s] + s)) batch.tokens.push_back(token);
       for (int row = std::max(rows[s] - 32, 0); row < rows[s]; row++) batch.scored_rows.push_back(first_row + row);
       done[s] += rows[s];
     }
@@ -49,8 +50,8 @@ void check_attention_on(int multiprocessors, const CudaSwitches& switches = Cuda
   const ChangedCard card;
   card->multiprocessors = multiprocessors;
   const std::vector<std::array<int, 2>> steps{{470, 0}, {100, 3}, {200, 70}, {32, 32}, {16, 1}, {1, 0}, {50, 0}};
-  const ModelSpec gated = random_model({2, 64, 64, 4, 1, 64, 32, 1024, 300, false, true, false, 2, true, true}, "Q8_0");
-  const ModelSpec plain = random_model({1, 64, 64, 2, 2, 128, 32, 1024}, "Q8_0");
+  const Value gated = random_model({2, 64, 64, 4, 1, 64, 32, 1024, 300, false, true, false, 2, true, true}, "Q8_0");
+  const Value plain = random_model({1, 64, 64, 2, 2, 128, 32, 1024}, "Q8_0");
   check_digest(digest_of_steps(switches, gated, KvType::kF16, steps), 0x14a9cf53223c963c);
   check_digest(digest_of_steps(switches, plain, KvType::kQ8_0, steps), 0xe6f09e4da2d5ee6e);
 }

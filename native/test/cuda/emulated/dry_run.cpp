@@ -47,9 +47,9 @@ DryCard::DryCard(const std::string& name) {
 std::unique_ptr<Runtime> load_dry(const std::string& name, LoadOptions options) {
   ModelShape shape = shape_named(name);
   shape.hollow = true;
-  const ModelSpec spec = random_model(shape, name.starts_with("gpt-oss") ? "MXFP4_MOE"
-                                             : shape.width % 256 == 0    ? "Q4_K_M"
-                                                                         : "Q8_0");
+  const Value spec = random_model(shape, name.starts_with("gpt-oss") ? "MXFP4_MOE"
+                                         : shape.width % 256 == 0    ? "Q4_K_M"
+                                                                     : "Q8_0");
   if (name == "muse-glimmer-30b") {
     GoalSizes sizes = goal_sizes("full");
     sizes.draft.hollow = true;

@@ -83,7 +83,7 @@ TEST(cuda_unified_memory_drops_the_pages_of_a_file_once_it_is_uploaded) {
 
 TEST(cuda_evicted_pages_leave_through_pinned_memory_while_the_step_runs) {
   const ChangedCard card;
-  const ModelSpec spec = random_model({1, 64, 64, 1, 1, 64, 100, 192}, "Q8_0");
+  const Value spec = random_model({1, 64, 64, 1, 1, 64, 100, 192}, "Q8_0");
   const SavedKv disk;
   const auto start = [&] {
     auto runtime = std::make_unique<Runtime>(

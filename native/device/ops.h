@@ -1,0 +1,90 @@
+// The arguments of a device's operations.
+#pragma once
+#include "device/resources.h"
+
+namespace rekindle {
+
+// The rows that an operation works on. Results for the scored rows are packed, from row 0.
+enum class RowSet : uint8_t { kAll, kScored };
+
+// residual += delta, if there is one; output = residual / rms(residual) * gain.
+// With kScored, it reads the batch's scored rows of both, and what it leaves in `residual` is undefined.
+struct NormOp {
+  Floats& residual;
+  const Floats* delta;
+  const Floats& gain;
+  float epsilon;
+  Operand& output;
+  RowSet rows = RowSet::kAll;
+};
+
+struct Projection {
+  const Matrix* matrix;
+  const Floats* bias;  // may be null
+};
+
+// At most kMaxProjections matrices that share their input. Their results lie side by side and fill a row of `output`.
+inline constexpr int kMaxProjections = 4;
+struct MatmulOp {
+  std::span<const Projection> parts;
+  const Operand& input;
+  Floats& output;
+  RowSet rows = RowSet::kAll;
+};
+
+// Where one layer's keys and values lie.
+struct KvLayer {
+  KvStore& store;
+  int page_group;  // which of a segment's page tables
+  int layer;       // within the store
+};
+
+// An RMS norm over each head.
+struct HeadNorm {
+  const Floats* weight = nullptr;  // null for no norm
+  float epsilon = 0;
+};
+
+// Norms and rotates queries and keys, and stores keys and values.
+struct StoreKvOp {
+  Floats& qkv;  // a row has all query heads, then keys, then values; what is left in it is for `attend` alone
+  int heads;    // of queries; there may be none
+  KvLayer kv;
+  const Rope* rope;  // null for no rotation
+  HeadNorm query_norm{}, key_norm{};
+};
+
+// Attends with the queries of the last `store_kv`, which must have had the same `qkv`.
+struct AttendOp {
+  const Floats& qkv;
+  int heads;
+  KvLayer kv;
+  Operand& output;
+  float score_divisor;            // usually sqrt(head_size)
+  int window = 0;                 // a row sees this many positions, its own included; 0 for all
+  bool causal = true;             // otherwise a row also sees the later rows of its segment
+  bool gated = false;             // a row of `qkv` ends in a gate for each result, whose sigmoid multiplies it
+  const Floats* sinks = nullptr;  // for each head, a score that joins the softmax and has no value
+
+  [[nodiscard]] int first_gate(int head_size) const { return qkv.width - heads * head_size; }
+};
+
+// output = the sum over a row's experts, in order of index, of share * down(swiglu(gate(input), up(input))).
+// Each matrix and each bias holds those of all experts, one after another.
+struct ExpertsOp {
+  const Floats& scores;
+  const Operand& input;
+  Projection gate, up, down;
+  ExpertSpace& space;
+  Floats& output;
+};
+
+// Columns of `output`, from `first_column` on, become residual + delta.
+struct TapOp {
+  const Floats& residual;
+  const Floats& delta;
+  Floats& output;
+  int first_column;
+};
+
+}  // namespace rekindle

@@ -1,0 +1,85 @@
+#include <cmath>
+
+#include "model/blocks/block.h"
+
+namespace rekindle {
+namespace {
+
+RopeSpec read_rope(const Field& spec, int head_size) {
+  RopeSpec rope{spec["frequencies"].list<double>(), spec["scale"].as<float>(),
+                spec["pairing"].choice({"halves", "adjacent"}) == 1};
+  spec["frequencies"].require(2 * std::ssize(rope.frequencies) == head_size, "one for each pair of a head");
+  return rope;
+}
+
+class Attention final : public Mixer {
+ public:
+  Attention(const Field& spec, Parts& parts)
+      : parts_(parts),
+        heads_(spec["heads"].integer(1, 1024)),
+        kv_heads_(spec["kvHeads"].integer(1, heads_)),
+        head_size_(spec["headSize"].integer(1, 1024)),
+        window_(spec["window"].present() ? spec["window"].integer(1, kMaxPositions) : 0),
+        causal_(spec["causal"].value_or(true)),
+        score_divisor_(std::sqrt(static_cast<float>(head_size_))),
+        kv_layer_(parts.kv.add({window_, kv_heads_, head_size_}, heads_)),
+        attended_(parts.scratch.input("attended", heads_ * head_size_)) {
+    spec["kvHeads"].require(heads_ % kv_heads_ == 0, "a divisor of the " + std::to_string(heads_) + " heads");
+    const int queries = heads_ * head_size_, keys = kv_heads_ * head_size_;
+    Weights& weights = parts.weights;
+    query_ = weights.linear(spec["query"], queries, parts.normed);
+    key_ = weights.linear(spec["key"], keys, parts.normed);
+    value_ = weights.linear(spec["value"], keys, parts.normed);
+    if (spec["gate"].present()) gate_ = weights.linear(spec["gate"], queries, parts.normed);
+    output_ = weights.linear(spec["output"], parts.width, attended_);
+    query_norm_ = weights.norm(spec["queryNorm"], head_size_);
+    key_norm_ = weights.norm(spec["keyNorm"], head_size_);
+    sinks_ = weights.vector(spec["sinks"], heads_);
+    if (spec["rope"].present()) rope_ = parts.kv.rope(read_rope(spec["rope"], head_size_));
+    qkv_ = parts.scratch.floats("qkv", (gate_ ? 2 : 1) * queries + 2 * keys);
+    kv_ = parts.scratch.floats("kv", 2 * keys);
+  }
+
+  void run(Device& device, Floats& output) const override {
+    const std::array projections{query_.get(), key_.get(), value_.get(), gate_.get()};
+    device.matmul({std::span(projections).first(gate_ ? 4 : 3), *parts_.normed.operand, *qkv_});
+    store(device, *qkv_, heads_);
+    device.attend({*qkv_, heads_, parts_.kv.at(kv_layer_), *attended_.operand, score_divisor_, window_, causal_,
+                   static_cast<bool>(gate_), sinks_.get()});
+    device.matmul({std::array{output_.get()}, *attended_.operand, output});
+  }
+
+  void remember(Device& device) const override {
+    device.matmul({std::array{key_.get(), value_.get()}, *parts_.normed.operand, *kv_});
+    store(device, *kv_, 0);
+  }
+
+ private:
+  void store(Device& device, Floats& rows, int heads) const {
+    device.store_kv({rows,
+                     heads,
+                     parts_.kv.at(kv_layer_),
+                     rope_.get(),
+                     {query_norm_.weight.get(), query_norm_.epsilon},
+                     {key_norm_.weight.get(), key_norm_.epsilon}});
+  }
+
+  const Parts& parts_;
+  const int heads_, kv_heads_, head_size_, window_;
+  const bool causal_;
+  const float score_divisor_;
+  const int kv_layer_;
+  Input& attended_;
+  Linear query_, key_, value_, gate_, output_;
+  Norm query_norm_, key_norm_;
+  Later<Floats> sinks_, qkv_, kv_;
+  Later<Rope> rope_;
+};
+
+}  // namespace
+
+std::unique_ptr<Mixer> make_attention(const Field& spec, Parts& parts) {
+  return std::make_unique<Attention>(spec, parts);
+}
+
+}  // namespace rekindle

@@ -1,0 +1,46 @@
+// The pieces that layers are made of. models/spec.ts explains each one's fields.
+//
+// A block is built from its spec, checks it, and asks its network's parts for all that it will need. That takes no
+// device and reads no weight, so a model can be planned, or refused, before it loads.
+#pragma once
+#include "model/parts/kv_layers.h"
+#include "model/parts/weights.h"
+
+namespace rekindle {
+
+inline constexpr int kMaxWidth = 1 << 18, kMaxPositions = 1 << 28;
+
+// What the blocks of one network share.
+struct Parts {
+  explicit Parts(int width) : width(width) {}
+
+  const int width;  // of the residual stream
+  Weights weights;
+  Scratch scratch;
+  KvLayers kv;
+  Input& normed = scratch.input("normed", width);  // the stream, as each block reads it
+};
+
+class Block {
+ public:
+  Block() = default;
+  Block(const Block&) = delete;
+  Block& operator=(const Block&) = delete;
+  virtual ~Block() = default;
+
+  // From `Parts::normed` to what the block adds to the stream. It makes the same calls for any batch.
+  virtual void run(Device& device, Floats& output) const = 0;
+};
+
+// A block through which later rows learn of earlier ones.
+class Mixer : public Block {
+ public:
+  // Keeps what later rows need of `Parts::normed`, and computes no output.
+  virtual void remember(Device& device) const = 0;
+};
+
+std::unique_ptr<Mixer> make_attention(const Field& spec, Parts& parts);
+std::unique_ptr<Block> make_dense(const Field& spec, Parts& parts);
+std::unique_ptr<Block> make_experts(const Field& spec, Parts& parts);
+
+}  // namespace rekindle

@@ -1,0 +1,48 @@
+#include "model/blocks/block.h"
+
+namespace rekindle {
+namespace {
+
+ExpertShape read_shape(const Field& spec, int width) {
+  Routing routing{spec["experts"].integer(1, kMaxExperts)};
+  routing.used = spec["used"].integer(1, routing.experts);
+  spec["softmaxOverAll"].read(routing.softmax_over_all);
+  if (const Field clamp = spec["clamp"]; clamp.present())
+    routing.clamp = {clamp["limit"].as<float>(), clamp["sharpness"].as<float>()};
+  const int expert_width = spec["width"].integer(1, kMaxWidth);
+  spec["width"].require(width % 32 == 0 && expert_width % 32 == 0, "a multiple of 32, as must the model's");
+  return {routing, width, expert_width};
+}
+
+// Gated feed-forward networks, of which a router chooses a few for each row.
+class Experts final : public Block {
+ public:
+  Experts(const Field& spec, Parts& parts)
+      : normed_(parts.normed), scratch_(parts.scratch.experts(read_shape(spec, parts.width))) {
+    const int experts = scratch_.shape.routing.experts, rows = experts * scratch_.shape.expert_width;
+    router_ = parts.weights.linear(spec["router"], experts, parts.normed);
+    gate_ = parts.weights.linear(spec["gate"], rows, scratch_.input);
+    up_ = parts.weights.linear(spec["up"], rows, scratch_.input);
+    down_ = parts.weights.linear(spec["down"], experts * parts.width, scratch_.gated);
+    // The sorted rows are copies of the normed ones, in the same forms.
+    parts.normed.readers.insert(scratch_.input.readers.begin(), scratch_.input.readers.end());
+    scores_ = parts.scratch.floats("scores", experts);
+  }
+
+  void run(Device& device, Floats& output) const override {
+    device.matmul({std::array{router_.get()}, *normed_.operand, *scores_});
+    device.experts({*scores_, *normed_.operand, gate_.get(), up_.get(), down_.get(), *scratch_.space, output});
+  }
+
+ private:
+  const Input& normed_;
+  Scratch::Experts& scratch_;
+  Linear router_, gate_, up_, down_;
+  Later<Floats> scores_;
+};
+
+}  // namespace
+
+std::unique_ptr<Block> make_experts(const Field& spec, Parts& parts) { return std::make_unique<Experts>(spec, parts); }
+
+}  // namespace rekindle

@@ -1,0 +1,47 @@
+#include "model/layer.h"
+
+namespace rekindle {
+namespace {
+
+std::unique_ptr<Mixer> make_mixer(const Field& spec, Parts& parts) {
+  return std::array{make_attention}[spec["kind"].choice({"attention"})](spec, parts);
+}
+
+std::unique_ptr<Block> make_feed_forward(const Field& spec, Parts& parts) {
+  return std::array{make_dense, make_experts}[spec["kind"].choice({"dense", "experts"})](spec, parts);
+}
+
+}  // namespace
+
+Norm required_norm(const Field& spec, Parts& parts) {
+  spec.require(spec.present(), "a norm");
+  return parts.weights.norm(spec, parts.width);
+}
+
+Layer::Layer(const Field& spec, Parts& parts)
+    : normed_(parts.normed),
+      mixer_norm_(required_norm(spec["mixerNorm"], parts)),
+      mixer_post_norm_(parts.weights.norm(spec["mixerPostNorm"], parts.width)),
+      ffn_norm_(required_norm(spec["ffnNorm"], parts)),
+      ffn_post_norm_(parts.weights.norm(spec["ffnPostNorm"], parts.width)),
+      mixer_(make_mixer(spec["mixer"], parts)) {
+  for (const Field& block : spec["feedForward"].items()) feed_forward_.push_back(make_feed_forward(block, parts));
+  spec["feedForward"].require(feed_forward_.size() == 1, "one block");
+}
+
+void Layer::run(Device& device, ResidualStream& stream) const {
+  stream.normalize(mixer_norm_, normed_);
+  mixer_->run(device, stream.delta());
+  stream.add_delta(mixer_post_norm_);
+
+  stream.normalize(ffn_norm_, normed_);
+  feed_forward_.front()->run(device, stream.delta());
+  stream.add_delta(ffn_post_norm_);
+}
+
+void Layer::remember(Device& device, ResidualStream& stream) const {
+  stream.normalize(mixer_norm_, normed_);
+  mixer_->remember(device);
+}
+
+}  // namespace rekindle

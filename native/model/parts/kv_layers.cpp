@@ -1,0 +1,61 @@
+#include "model/parts/kv_layers.h"
+
+#include <algorithm>
+
+namespace rekindle {
+
+int KvLayers::add(const KvLayerSpec& layer, int heads) {
+  most_heads_ = std::max(most_heads_, heads);
+  layers_.push_back(layer);
+  return static_cast<int>(layers_.size()) - 1;
+}
+
+Later<Rope> KvLayers::rope(const RopeSpec& spec) {
+  const auto found = std::ranges::find_if(ropes_, [&](const auto& known) { return known.first == spec; });
+  return Later(found != ropes_.end() ? found->second : ropes_.emplace_back(spec, nullptr).second);
+}
+
+BatchLimits KvLayers::with_heads(BatchLimits limits) const {
+  limits.heads = most_heads_, limits.head_size = std::ranges::max(layers_, {}, &KvLayerSpec::head_size).head_size;
+  return limits;
+}
+
+size_t KvLayers::rope_bytes(const Device& device, int context) const {
+  size_t bytes = 0;
+  for (const auto& [spec, rope] : ropes_) bytes += device.rope_bytes(spec, context);
+  return bytes;
+}
+
+void KvLayers::attach(Device& device, const KvPlan& plan, std::span<const PageGroup> groups, int context) {
+  for (auto& [spec, rope] : ropes_) rope = device.make_rope(spec, context);
+  groups_.resize(groups.size());
+  std::vector<KvStore*> stores;
+  for (const auto& [group, shape] : plan.stores())
+    stores.push_back(groups_[group].emplace_back(device.make_kv_store(shape, groups[group].pages)).get());
+  for (size_t index = 0; index < layers_.size(); index++) {
+    const auto [store, layer] = plan.place(index);
+    places_.push_back({*stores[store], plan.stores()[store].group, layer});
+  }
+}
+
+KvLayer KvLayers::at(int index) const { return places_[index]; }
+
+void KvLayers::copy_page(int group, PageId from, PageId to) {
+  for (const auto& store : groups_[group]) store->copy_page(from, to);
+}
+
+size_t KvLayers::page_bytes(int group) const {
+  size_t bytes = 0;
+  for (const auto& store : groups_[group]) bytes += store->page_bytes();
+  return bytes;
+}
+
+void KvLayers::read_page(int group, PageId page, std::byte* out) const {
+  for (const auto& store : groups_[group]) store->read_page(page, out), out += store->page_bytes();
+}
+
+void KvLayers::write_page(int group, PageId page, const std::byte* bytes) {
+  for (const auto& store : groups_[group]) store->write_page(page, bytes), bytes += store->page_bytes();
+}
+
+}  // namespace rekindle

@@ -1,0 +1,41 @@
+// What the attention blocks of a network need once its context is known: pages and ropes.
+#pragma once
+#include <deque>
+
+#include "device/device.h"
+#include "model/kv_plan.h"
+#include "model/parts/later.h"
+
+namespace rekindle {
+
+class KvLayers {
+ public:
+  // Returns the index for `at`.
+  int add(const KvLayerSpec& layer, int heads);
+  // Equal specs share one rope.
+  Later<Rope> rope(const RopeSpec& spec);
+
+  [[nodiscard]] const std::vector<KvLayerSpec>& layers() const { return layers_; }
+  // With room for the largest attention.
+  [[nodiscard]] BatchLimits with_heads(BatchLimits limits) const;
+  [[nodiscard]] size_t rope_bytes(const Device& device, int context) const;
+
+  // The plan is for `layers`, whose windows it may have changed.
+  void attach(Device& device, const KvPlan& plan, std::span<const PageGroup> groups, int context);
+  [[nodiscard]] KvLayer at(int index) const;
+
+  // As those of a Network.
+  void copy_page(int group, PageId from, PageId to);
+  [[nodiscard]] size_t page_bytes(int group) const;
+  void read_page(int group, PageId page, std::byte* out) const;
+  void write_page(int group, PageId page, const std::byte* bytes);
+
+ private:
+  std::vector<KvLayerSpec> layers_;
+  int most_heads_ = 0;
+  std::deque<std::pair<RopeSpec, std::unique_ptr<Rope>>> ropes_;
+  std::vector<std::vector<std::unique_ptr<KvStore>>> groups_;
+  std::vector<KvLayer> places_;
+};
+
+}  // namespace rekindle
