@@ -68,7 +68,7 @@ const cases: Array<[string, () => string]> = [
   ['does not divide the 4 query heads', () => gguf({ 'llama.attention.head_count_kv': 3 })],
   ['rope.scaling.type = "longrope"', () => gguf({ 'llama.rope.scaling.type': 'longrope' })],
   ['rope.dimension_count = 32', () => gguf({ 'llama.rope.dimension_count': 32 })],
-  ['tokenizer.ggml.pre = "tekken"', () => gguf({ 'tokenizer.ggml.pre': 'tekken' })],
+  ['tokenizer.ggml.pre = "deepseek-coder"', () => gguf({ 'tokenizer.ggml.pre': 'deepseek-coder' })],
   ['tokenizer.ggml.model = "bert"', () => gguf({ 'tokenizer.ggml.model': 'bert' })],
   ['merge "ab" does not have two parts', () => gguf({ 'tokenizer.ggml.merges': ['ab'] })],
   ['the special token 9999 is not among', () => gguf({ 'tokenizer.ggml.eos_token_id': 9999 })],

@@ -31,6 +31,16 @@ test.each([...splitRules.keys()])('the split pattern %s loses no text', async (p
   expect(await tokenizer.decode(await encode(text), false)).toBe(text);
 });
 
+test.each([
+  ['smaug-bpe', false],
+  ['dbrx', false],
+  ['tekken', true],
+  ['pixtral', true],
+])('where a %s file does not say whether a prompt gets BOS, that is %s', (pre, addBos) => {
+  const keys = { 'tokenizer.ggml.bos_token_id': 1, 'tokenizer.ggml.add_bos_token': undefined };
+  expect(openCheckpoint(gguf({ ...keys, 'tokenizer.ggml.pre': pre })).addBos).toBe(addBos);
+});
+
 test('SentencePiece merges by score, falls back to bytes and keeps a leading U+FEFF', async () => {
   const tokens = ['<unk>', '<s>', '<0xC3>', '<0xA9>', '▁', 'a', 'b', 'c', 'ab', 'bc', '\uFEFF', '__proto__'];
   const path = gguf({

@@ -15,6 +15,7 @@ const spaces = raw`\s*[\r\n]+|\s+(?!\S)|\s+`;
 const upper = raw`[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]`;
 const lower = raw`[\p{Ll}\p{Lm}\p{Lo}\p{M}]`;
 const punctuation = raw` ?[^\s\p{L}\p{N}]+[\r\n]*`;
+const punctuationWithSlashes = raw` ?[^\s\p{L}\p{N}]+[\r\n/]*`;
 
 export function byteLevel(useRegex: boolean): object {
   return { type: 'ByteLevel', add_prefix_space: false, trim_offsets: false, use_regex: useRegex };
@@ -25,11 +26,14 @@ function splitOn(...alternatives: string[]): object[] {
   return [{ type: 'Split', pattern, behavior: 'Isolated', invert: false }, byteLevel(false)];
 }
 
-const llama3: SplitRule = {
+const dbrx: SplitRule = {
   preTokenizers: splitOn(contraction, raw`${prefix}\p{L}+`, raw`\p{N}{1,3}`, punctuation),
-  ignoreMerges: true,
-  addsBos: true,
 };
+
+/** SmolLM3's own tokenizer takes a whole piece as one token, although llama.cpp applies the merges to it. */
+const smaug: SplitRule = { ...dbrx, ignoreMerges: true };
+
+const llama3: SplitRule = { ...dbrx, ignoreMerges: true, addsBos: true };
 
 const qwen2: SplitRule = {
   preTokenizers: splitOn(contraction, raw`${prefix}\p{L}+`, raw`\p{N}`, punctuation),
@@ -46,9 +50,20 @@ const gpt4o: SplitRule = {
     `${prefix}${upper}*${lower}+${contraction}?`,
     `${prefix}${upper}+${lower}*${contraction}?`,
     raw`\p{N}{1,3}`,
-    raw` ?[^\s\p{L}\p{N}]+[\r\n/]*`,
+    punctuationWithSlashes,
   ),
   ignoreMerges: true,
+};
+
+const tekken: SplitRule = {
+  preTokenizers: splitOn(
+    `${prefix}${upper}*${lower}+`,
+    `${prefix}${upper}+${lower}*`,
+    raw`\p{N}`,
+    punctuationWithSlashes,
+  ),
+  ignoreMerges: true,
+  addsBos: true,
 };
 
 export const splitRules: ReadonlyMap<string, SplitRule> = new Map([
@@ -57,9 +72,13 @@ export const splitRules: ReadonlyMap<string, SplitRule> = new Map([
   ['llama-bpe', llama3],
   ['llama3', llama3],
   ['llama-v3', llama3],
+  ['smaug-bpe', smaug],
+  ['dbrx', dbrx],
   ['qwen2', qwen2],
   ['deepseek-r1-qwen', qwen2],
   ['qwen35', qwen35],
   ['gpt-4o', gpt4o],
   ['llama4', gpt4o],
+  ['tekken', tekken],
+  ['pixtral', tekken],
 ]);
