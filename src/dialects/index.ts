@@ -5,7 +5,6 @@ import { isConstrained, structuralTag } from './constraint/request.js';
 import type { Dialect, DialectSource, OutputParser, ParserOptions, ToolParserName } from './contract.js';
 import { detectFraming, detectToolParser } from './detect.js';
 import { harmonyCalls } from './framings/harmony.js';
-import { thinkTags } from './framings/think.js';
 import { noCalls } from './parse/bodies.js';
 import { Input, type MarkerOf } from './parse/input.js';
 import { Reply } from './parse/reply.js';
@@ -22,8 +21,6 @@ const syntaxes: Record<ToolParserName, CallSyntax | undefined> = {
   none: undefined,
 };
 
-const markup = new Set([...thinkTags, ...Object.values(syntaxes).flatMap((syntax) => syntax?.markup ?? [])]);
-
 function openParser(
   framing: Framing,
   syntax: CallSyntax | undefined,
@@ -35,7 +32,7 @@ function openParser(
   const addressable = syntax === harmonyCalls ? declared : new Map();
   // Space at the end of the text is trimmed if a call follows.
   const content = calls === noCalls ? framing.style.content : { hold: /\s/, ...framing.style.content };
-  const reply = new Reply({ ...framing.style, content }, markup);
+  const reply = new Reply({ ...framing.style, content });
   const stage = Input.open((input) => framing.read(input, { reply, markerOf, preamble, calls, addressable }));
   return {
     text(text) {

@@ -32,8 +32,6 @@ export interface CallRules {
 }
 
 export interface CallSyntax {
-  /** Its tags, which are shown as text where they make no call. */
-  markup: readonly string[];
   reader(tools: Tools, markerOf: MarkerOf): CallReader;
   grammar(plan: CallPlan): CallRules;
 }

@@ -49,8 +49,7 @@ export class ReplyReader {
       if (token.control && this.options.parser) {
         this.readText(run);
         run = '';
-        this.accept(this.options.parser.control(token.text));
-        this.unplaced = [];
+        this.readControl(token, this.options.parser);
       } else if (tokenByToken) {
         if (this.options.logprobs) this.unplaced.push(token);
         this.readText(token.text);
@@ -84,6 +83,15 @@ export class ReplyReader {
 
   private readText(text: string): void {
     if (text !== '') this.accept(this.options.parser?.text(text) ?? [{ kind: 'content', text }]);
+  }
+
+  /** A control token is scored only where the content shows it. */
+  private readControl(token: Token, parser: OutputParser): void {
+    const output = parser.control(token.text);
+    const isShown = output.some((event) => event.kind === 'content' && event.text.includes(token.text));
+    if (isShown && this.options.logprobs) this.unplaced.push(token);
+    this.accept(output);
+    this.unplaced = [];
   }
 
   private accept(output: OutputEvent[]): void {

@@ -86,6 +86,14 @@ describe('a reply', () => {
     expect(reply.choices[0].logprobs.content.map(({ token }) => token).join('')).toBe('Yes.');
   });
 
+  it('shows and scores a control token that the dialect does not know, and what follows it', async () => {
+    const output = '<|call|>book{"nights": 2}';
+    server.worker.say(`<think>Hm.</think>${output}`);
+    const [{ message, logprobs }] = (await server.chat({ messages, logprobs: true })).choices;
+    expect(message).toMatchObject({ reasoning_content: 'Hm.', content: output });
+    expect(logprobs.content.map(({ token }) => token).join('')).toBe(output);
+  });
+
   it('gives log-probabilities, streamed or whole', async () => {
     server.worker.say('né', 'né');
     const body = { messages, logprobs: true, top_logprobs: 2 };

@@ -42,7 +42,7 @@ const muse: Example[] = [
   ['crypto=self‹message›key', { content: 'crypto=selfkey' }],
   [' to=self‹message›Hm.‹eom›NEXT‹message›Hi.', { reasoning: 'Hm.', content: 'Hi.' }],
   [' to=self‹message›Hm.‹eom›NEXT to=us', { reasoning: 'Hm.' }],
-  [' to=user‹message›Seen.‹patch›Unseen.', { content: 'Seen.' }],
+  [' to=user‹message›Before.‹patch›After.', { content: 'Before.<|patch|>After.' }],
   [` to=book‹message›${block(attic)}`, calls(atticJson)],
   [attic, calls(atticJson)],
   [block(invoke('', 'book.book')), calls('{}')],
@@ -139,13 +139,14 @@ const hermes: Example[] = [
     calls(String.raw`{"room":"é😀\u0022\\u00e9\ud83d","id":12345678901234567890123}`),
   ],
   [hermesCall, 'unchanged', noTools],
-  ['Seen.‹im_start›Unseen.', { content: 'Seen.' }],
+  ['Before.‹im_start›After.', { content: 'Before.<|im_start|>After.' }],
 ];
 
 const llama: Example[] = [
   ['{"name": "book", "parameters": {"nights": 2}}', calls('{"nights": 2}')],
   ['‹python_tag›{"type": "function", "name": "book", "parameters": {}}; {"name": "book"}', calls('{}', '{}')],
   ['{"name": "Ada", "born": 1815}', 'unchanged'],
+  ['‹python_tag›print(1)', { content: '<|python_tag|>print(1)' }, noTools],
   [' Try {"name": "book", "parameters": {}}', 'unchanged'],
   ['{"name": "book", "parameters": {"ro', cut('{"ro')],
 ];

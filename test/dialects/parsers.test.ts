@@ -42,6 +42,17 @@ describe.each(Object.entries(examples))('%s', (name, rows) => {
     );
   });
 
+  test('an unknown control token and the text behind it are never lost, wherever they fall', () => {
+    // A call's `type` and `id` are framing, whatever they hold.
+    for (const [raw, , options] of rows.filter(([text]) => !/"(type|id)": "/.test(text))) {
+      const pieces = byCharacter(piecesOf(family, raw));
+      for (let at = 0; at <= pieces.length; at++) {
+        const output = pieces.toSpliced(at, 0, { control: '[ODD]' }, 'behind');
+        expect(JSON.stringify(parse(family, output, options)), `${raw} at ${at}`).toContain('[ODD]behind');
+      }
+    }
+  });
+
   test('text without markers is never lost', () => {
     const word = fc.constantFrom('to=', 'to', ' ', '\n', '<', '<tool', '</th', '😀', 'a', '{', '"', '<function', '<|');
     fc.assert(

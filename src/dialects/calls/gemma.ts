@@ -117,8 +117,6 @@ class ArgumentsReader {
 }
 
 export const gemmaCalls: CallSyntax = {
-  markup: [openTag, closeTag, quoteTag],
-
   reader: (tools, markerOf) => ({
     markers: [markerOf(openTag)],
     *readBlock(input, marker, output) {

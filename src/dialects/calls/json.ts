@@ -124,8 +124,6 @@ function callRule({ rules, tools }: CallPlan, argumentsKey: string): string {
 /** `listed`: the form of the server's own tool prompt, one list of calls, where an empty list means none. */
 export function hermesCalls(listed: boolean): CallSyntax {
   return {
-    markup: [openTag, closeTag],
-
     reader: (tools, markerOf) => ({
       markers: [markerOf(openTag)],
       *readBlock(input, marker, output) {
@@ -163,8 +161,6 @@ export function hermesCalls(listed: boolean): CallSyntax {
 }
 
 export const llamaCalls: CallSyntax = {
-  markup: [],
-
   reader: (tools, markerOf) => ({
     markers: [],
     *readStart(input, output) {

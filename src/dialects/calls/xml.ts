@@ -197,8 +197,6 @@ class BlockReader {
 
 function xmlCalls(tags: Tags): CallSyntax {
   return {
-    markup: [...tags.wrapper, ...tags.call, ...tags.parameter],
-
     reader: (tools, markerOf) => ({
       markers: [markerOf(tags.wrapper[0]), markerOf(tags.call[0])],
       readBlock: (input, marker, output) => new BlockReader(tags, markerOf, tools, input, output).read(marker),

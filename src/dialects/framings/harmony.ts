@@ -81,7 +81,6 @@ function openBody({ channel, recipient }: Header, { calls, reply, addressable }:
 
 /** The framing reads these calls, since the name is in the header. */
 export const harmonyCalls: CallSyntax = {
-  markup: [],
   reader: () => noCalls,
   grammar: ({ rules, tools }) => ({
     all: rules.add([]),

@@ -5,8 +5,8 @@ import { reasoningBody, visibleBody } from '../parse/bodies.js';
 import type { Input, Reading } from '../parse/input.js';
 import { type Framing, type ReadContext, reasoningState, visibleRule } from '../parts.js';
 
-export const thinkTags = ['<think>', '</think>'] as const;
-const [open, close] = thinkTags;
+const open = '<think>';
+const close = '</think>';
 const leadingNewlines = /^\n+/;
 
 function* readVisible(input: Input, { calls, reply }: ReadContext): Reading {

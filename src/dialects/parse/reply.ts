@@ -34,10 +34,8 @@ export class Reply implements CallOutput {
   private events: OutputEvent[] = [];
   private calls = 0;
   private sawEmptyList = false;
-  private contentEnded = false;
 
-  /** `markup` are the control tokens that visible text shows by their spelling. Any other ends that text. */
-  constructor(style: ReplyStyle, markup: ReadonlySet<string>) {
+  constructor(style: ReplyStyle) {
     this.reasoning = new Prose(style.reasoning, (text) => this.events.push({ kind: 'reasoning', text }));
     this.visible = new Prose(style.content, (text, separator) =>
       this.events.push({
@@ -48,13 +46,10 @@ export class Reply implements CallOutput {
       }),
     );
     this.content = {
-      text: (text) => {
-        if (!this.contentEnded) this.visible.write(text);
-      },
+      text: (text) => this.visible.write(text),
+      // A control token that the dialect does not know may open a call in another syntax, so the client must see it.
       control: (spelling) => {
-        if (style.strays.includes(spelling)) return;
-        if (markup.has(spelling)) this.content.text(spelling);
-        else this.contentEnded = true;
+        if (!style.strays.includes(spelling)) this.visible.write(spelling);
       },
     };
   }
