@@ -85,9 +85,9 @@ export async function planChat(
   const { messages, images, places } = await gate.admit(given.messages, signal);
   const conversation = { ...given, messages };
   const splices = splicesOf(conversation, transcript);
-  const preambles = new Map([...splices].map(([turn, splice]) => [turn, splice.preamble]));
+  const withoutIds = new Map([...splices].map(([turn, { ids: _ids, ...rest }]) => [turn, rest]));
   const date = conversation.date ?? transcript?.dateFor(messages) ?? Date.now();
-  const { parts, preamble } = await renderer.build({ conversation, date, splices: preambles, images: places }, signal);
+  const { parts, preamble } = await renderer.build({ conversation, date, splices: withoutIds, images: places }, signal);
   const constraints = constraintsOf(conversation, preamble);
   const prompt = { segments: parts.map((part) => segmentOf(part, splices, images)), addBos: true };
   if (conversation.replyStart !== undefined) {

@@ -15,7 +15,7 @@ export function promptsOf(template: string, control = controlTokens) {
   const build = (request: object | string, splices: Record<number, string> = {}) => {
     const body = new JsonBody(typeof request === 'string' ? request : JSON.stringify(request), DEFAULT_LIMITS);
     const conversation = conversationOf(body.parse(chatSchema), body);
-    const turns = new Map(Object.entries(splices).map(([turn, preamble]) => [Number(turn), preamble]));
+    const turns = new Map(Object.entries(splices).map(([turn, preamble]) => [Number(turn), { preamble }]));
     const built = builder.build({ conversation, date: promptDate, splices: turns });
     return { ...built, text: built.parts.map((part) => part.text ?? `⟦${part.turn}⟧`).join('') };
   };

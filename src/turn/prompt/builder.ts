@@ -1,13 +1,14 @@
 import { randomUUID } from 'node:crypto';
 import type { Dialect, DialectSource, ToolParserName, ToolPrompt } from '../../dialects/contract.js';
 import { pickDialect } from '../../dialects/index.js';
-import type { Conversation, Message } from '../conversation.js';
+import type { Conversation, Message, Splice } from '../conversation.js';
 import { type JsonObject, jsonObject } from '../json.js';
 import { ChatTemplate } from '../template/chat-template.js';
 import { generatedMark, hasMarks, type PromptPart, splitAtMarks } from '../template/marks.js';
 import { toolDeclarations } from '../tools.js';
+import type { Entry } from './entries.js';
 import { asParts, type ImagePlace, markImages, renderWithImages } from './images.js';
-import { type Entry, shapeMessages, standInCalls, templateFields } from './shape.js';
+import { shapeMessages, standInCalls, templateFields } from './shape.js';
 import { frameMarkers, type SplicePoint } from './splice.js';
 import { generationPromptOf, probeTemplate, type TemplateTraits } from './traits.js';
 
@@ -28,8 +29,8 @@ export interface TemplateSetup {
 export interface PromptOrder {
   conversation: Conversation;
   date: number;
-  /** The assistant turns, counted from 0, whose generated ids are on record, each with its preamble. */
-  splices: Map<number, string>;
+  /** The assistant turns, counted from 0, whose generated ids are on record. The ids themselves are not needed here. */
+  splices: Map<number, Omit<Splice, 'ids'>>;
   images?: ImagePlace[];
 }
 
@@ -120,10 +121,10 @@ export class PromptBuilder {
     const marked = markImages((index) => conversation.messages[index]?.content ?? '', images);
     let turns = 0;
     const numbered = conversation.messages.map((message, index): Entry => {
-      const preamble = message.role === 'assistant' ? splices.get(turns++) : undefined;
-      if (preamble === undefined) return { ...message, index, content: marked.get(index) ?? message.content };
+      const splice = message.role === 'assistant' ? splices.get(turns++) : undefined;
+      if (!splice) return { ...message, index, content: marked.get(index) ?? message.content };
       const marker = generatedMark(turns - 1);
-      preambles.set(marker, preamble);
+      preambles.set(marker, splice.preamble);
       return { ...message, index, marker };
     });
     const entries = shapeMessages(numbered, { traits, dialect: this.dialect, toolText: this.toolText, instructions });

@@ -1,15 +1,9 @@
 import type { Dialect, PastCall, ToolPrompt } from '../../dialects/contract.js';
-import type { AssistantMessage, Message, ToolCall, ToolResult } from '../conversation.js';
+import type { AssistantMessage, ToolCall } from '../conversation.js';
 import { type JsonObject, jsonObject, readValidJson, tryReadJson, writeJson } from '../json.js';
+import { alternate } from './alternation.js';
+import { type Entry, joinTexts, resultsFrom } from './entries.js';
 import type { TemplateTraits } from './traits.js';
-
-/** A message on its way to the template. */
-export type Entry = Message & {
-  /** Its place in the request. */
-  index: number;
-  /** Stands in for an assistant message whose generated ids are spliced in. */
-  marker?: string;
-};
 
 export interface Shaping {
   traits: TemplateTraits;
@@ -18,8 +12,6 @@ export interface Shaping {
   toolText: ToolPrompt;
   instructions: string | undefined;
 }
-
-const joinTexts = (...texts: string[]): string => texts.filter(Boolean).join('\n\n');
 
 /** Templates want a mapping, so broken arguments become one member's text. */
 function argumentsOf(call: ToolCall): JsonObject {
@@ -66,13 +58,6 @@ function placeSystemText(entries: Entry[], { traits, instructions }: Shaping): E
   return [{ role: traits.takesSystem ? 'system' : 'user', content, name: leading[0]?.name, index: 0 }, ...rest];
 }
 
-/** The run of tool results that starts at `start`. */
-function resultsFrom(entries: Entry[], start: number): (Entry & ToolResult)[] {
-  const results: (Entry & ToolResult)[] = [];
-  for (let entry = entries[start]; entry?.role === 'tool'; entry = entries[start + results.length]) results.push(entry);
-  return results;
-}
-
 function writeToolsAsText(entries: Entry[], { traits, toolText }: Shaping): Entry[] {
   const shaped: Entry[] = [];
   for (let at = 0; at < entries.length; at++) {
@@ -110,21 +95,6 @@ function separateCalls(entries: Entry[]): Entry[] {
       if (answer >= 0) shaped.push(...results.splice(answer, 1));
     }
     shaped.push(...results);
-  }
-  return shaped;
-}
-
-function alternate(entries: Entry[]): Entry[] {
-  const shaped: Entry[] = [];
-  for (const entry of entries) {
-    const previous = shaped.at(-1);
-    if (entry.role === 'user' && previous?.role === 'user') {
-      shaped[shaped.length - 1] = { ...previous, content: joinTexts(previous.content, entry.content) };
-      continue;
-    }
-    const answersSomething = previous?.role === 'user' || previous?.role === 'tool';
-    if (entry.role === 'assistant' && !answersSomething) shaped.push({ role: 'user', content: '', index: entry.index });
-    shaped.push(entry);
   }
   return shaped;
 }
