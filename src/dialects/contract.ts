@@ -1,6 +1,6 @@
 /** All that the turn core knows about a model family. `pickDialect` in `index.ts` makes one. */
 
-export const toolParserNames = ['atem', 'harmony', 'hermes', 'qwen', 'gemma', 'llama', 'none'] as const;
+export const toolParserNames = ['atem', 'harmony', 'hermes', 'qwen', 'gemma', 'llama', 'mistral', 'none'] as const;
 export type ToolParserName = (typeof toolParserNames)[number];
 
 export const reasoningEfforts = ['none', 'minimal', 'low', 'medium', 'high', 'xhigh'] as const;
@@ -36,7 +36,8 @@ export type OutputEvent =
   | { kind: 'reasoning'; text: string }
   /** `separator` marks the blank line between two visible messages, for an API that keeps them apart. */
   | { kind: 'content'; text: string; phase?: Phase; separator?: true }
-  | { kind: 'call'; index: number; name: string }
+  /** `writtenId` is the short id that the model gave the call, if it wrote one before the arguments. */
+  | { kind: 'call'; index: number; name: string; writtenId?: string }
   | { kind: 'arguments'; index: number; text: string };
 
 export interface OutputEnd {
@@ -46,6 +47,8 @@ export interface OutputEnd {
   cutCall: boolean;
   /** The reply was an empty list of calls and nothing else: run the turn again as under `tool_choice: none`. */
   declined: boolean;
+  /** For each call, the short id that the model gave it, or ''. */
+  writtenIds: string[];
 }
 
 /** Reads one reply. The events add up to the same reply however the text is cut. */
@@ -112,6 +115,8 @@ export interface Dialect {
   readonly toolPrompt: ToolPrompt | undefined;
   /** The template takes one call in a message: give it each call, then that call's result. */
   readonly oneCallPerMessage: boolean;
+  /** The model may have only its place to tell which call a result answers. */
+  readonly resultsInCallOrder: boolean;
 
   parser(options: ParserOptions): OutputParser;
   /** Whether the request needs a grammar. It reads no schema, so it costs nothing. */
@@ -122,7 +127,7 @@ export interface Dialect {
   /** Template variables. A request's own `chat_template_kwargs` win over them. */
   effortVariables(effort: ReasoningEffort): Record<string, string | boolean>;
   /** The fields under which the template reads a past assistant message's reasoning. */
-  reasoningFields(message: { reasoning: string; content: string; hasCalls: boolean }): Record<string, string>;
+  reasoningFields(message: { reasoning: string; content: string; hasCalls: boolean }): Record<string, unknown>;
 
   /** Splits what `add_generation_prompt` adds to a render. */
   splitGenerationPrompt(generationPrompt: string): { header: string; preamble: string };

@@ -2,6 +2,7 @@
 import type { DialectSource, ToolParserName } from './contract.js';
 import { gemmaFraming } from './framings/gemma.js';
 import { harmonyFraming } from './framings/harmony.js';
+import { mistralFraming } from './framings/mistral.js';
 import { museFraming } from './framings/muse.js';
 import { plainFraming, spacedFraming, thinkFraming } from './framings/think.js';
 import type { Framing } from './parts.js';
@@ -14,6 +15,7 @@ const signatures: Array<[ToolParserName, string[]]> = [
   ['qwen', ['<tool_call>', '<function=', '<parameter=']],
   ['hermes', ['<tool_call>', '"arguments']],
   ['llama', ['<|start_header_id|>', '"parameters": ']],
+  ['mistral', ['[TOOL_CALLS]']],
 ];
 
 export function detectToolParser({ template }: DialectSource): ToolParserName {
@@ -35,5 +37,6 @@ export function detectFraming(
   if (template.includes('<|channel|>')) return harmonyFraming;
   if (template.includes('<|channel>')) return gemmaFraming;
   if (has('</think>') || has('<think>')) return thinkFraming;
+  if (has('[THINK]')) return mistralFraming(template);
   return spacesReplies ? spacedFraming : plainFraming;
 }

@@ -1,5 +1,6 @@
 import { gemmaCalls } from './calls/gemma.js';
 import { hermesCalls, llamaCalls } from './calls/json.js';
+import { mistralCalls } from './calls/mistral.js';
 import { atemCalls, qwenCalls } from './calls/xml.js';
 import { isConstrained, structuralTag } from './constraint/request.js';
 import type { Dialect, DialectSource, OutputParser, ParserOptions, ToolParserName } from './contract.js';
@@ -11,15 +12,19 @@ import { Reply } from './parse/reply.js';
 import type { CallSyntax, Framing } from './parts.js';
 import { toolPrompt } from './tool-prompt.js';
 
-const syntaxes: Record<ToolParserName, CallSyntax | undefined> = {
-  atem: atemCalls,
-  harmony: harmonyCalls,
-  hermes: hermesCalls(false),
-  qwen: qwenCalls,
-  gemma: gemmaCalls,
-  llama: llamaCalls,
-  none: undefined,
-};
+function syntaxOf(name: ToolParserName, template: string): CallSyntax | undefined {
+  const syntaxes: Record<ToolParserName, CallSyntax | undefined> = {
+    atem: atemCalls,
+    harmony: harmonyCalls,
+    hermes: hermesCalls(false),
+    qwen: qwenCalls,
+    gemma: gemmaCalls,
+    llama: llamaCalls,
+    mistral: mistralCalls(template),
+    none: undefined,
+  };
+  return syntaxes[name];
+}
 
 function openParser(
   framing: Framing,
@@ -47,7 +52,8 @@ function openParser(
       stage.end();
       reply.reasoning.endMessage();
       reply.visible.endMessage();
-      return { events: reply.drain(), cutCall: reply.cutCall, declined: reply.declined };
+      const { cutCall, declined, writtenIds } = reply;
+      return { events: reply.drain(), cutCall, declined, writtenIds };
     },
   };
 }
@@ -66,7 +72,7 @@ export function pickDialect(source: DialectSource): Dialect {
   const prompted = source.ignoresTools && source.toolParser !== 'none';
   const named = source.toolParser ?? detectToolParser(source);
   const toolParser = prompted ? 'hermes' : named;
-  const syntax = prompted ? hermesCalls(true) : syntaxes[toolParser];
+  const syntax = prompted ? hermesCalls(true) : syntaxOf(toolParser, source.template);
   const framing = detectFraming(source, named);
   const controls = new Set(source.addedTokens.filter(({ control }) => control).map(({ text }) => text));
   const markerOf: MarkerOf = (text) => ({ text, control: controls.has(text) });
@@ -77,6 +83,7 @@ export function pickDialect(source: DialectSource): Dialect {
     notes: notesFor(source, toolParser),
     toolPrompt: prompted ? toolPrompt : undefined,
     oneCallPerMessage: !prompted && (toolParser === 'harmony' || toolParser === 'llama'),
+    resultsInCallOrder: toolParser === 'mistral',
     parser: (options) => openParser(framing, syntax, markerOf, options),
     constrains: (request) => isConstrained(request, parts),
     grammar: (request) => structuralTag(request, parts),

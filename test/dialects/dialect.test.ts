@@ -15,11 +15,16 @@ test('--tool-parser changes the calls and leaves the reasoning', () => {
   expect(parse({ dialect, controls: [] }, [`<think>A</think>${call}`])).toEqual({ reasoning: 'A', content: call });
 });
 
+test('--tool-parser mistral reads calls whatever the template writes', () => {
+  const dialect = pick({ template: '<tool_call> "arguments"', toolParser: 'mistral' });
+  expect(parse({ dialect, controls: [] }, ['[TOOL_CALLS]book[ARGS]{}'])).toEqual({ calls: [['book', '{}']] });
+});
+
 test('a template that ignores tools gets the tool prompt, unless the parser is none', () => {
   expect(pick({ ignoresTools: true })).toMatchObject({ toolParser: 'hermes', notes: [] });
   expect(pick({ ignoresTools: true, toolParser: 'qwen' }).notes[0]).toContain('--tool-parser qwen is not used');
   expect(pick({ ignoresTools: true, toolParser: 'none' })).toMatchObject({ toolParser: 'none', toolPrompt: undefined });
-  expect(pick({ template: '[TOOL_CALLS]' }).notes[0]).toContain('unknown syntax');
+  expect(pick({ template: '<|tool_calls_begin|>' }).notes[0]).toContain('unknown syntax');
 });
 
 test('the tool prompt, past calls and results', () => {
@@ -54,6 +59,8 @@ test.each([
   ['harmony', 'xhigh', { reasoning_effort: 'high' }],
   ['think', 'none', { enable_thinking: false }],
   ['gemma', 'low', { enable_thinking: true }],
+  ['mistral', 'none', { reasoning_effort: 'none' }],
+  ['mistral', 'medium', { reasoning_effort: 'high' }],
   ['hermes', 'high', {}],
 ] as const)('%s takes the effort %s as %j', (name, effort, variables) => {
   expect(families[name].dialect.effortVariables(effort)).toEqual(variables);

@@ -192,6 +192,49 @@ const gemma: Example[] = [
   [gemmaCall('call:book{}'), 'unchanged', noTools],
 ];
 
+const named = (args: string, name = 'book') => `[TOOL_CALLS]${name}[ARGS]${args}`;
+const mistral: Example[] = [
+  [named('{"nights": "2"}'), calls('{"nights": "2"}')],
+  [
+    `On it. ${named('{}')}${named('{"room": "]"}')}\nDone.`,
+    { content: 'On it. \nDone.', ...calls('{}', '{"room": "]"}') },
+  ],
+  [named('{"room": "[TOOL_CALLS]book[ARGS]"}'), calls('{"room": "[TOOL_CALLS]book[ARGS]"}')],
+  ['[TOOL_CALLS] book {"nights": 2}', calls('{"nights": 2}')],
+  [named('') + named('{}'), calls('{}', '{}')],
+  [`[TOOL_CALLS]${named('{}')}`, { content: '[TOOL_CALLS]', ...calls('{}') }],
+  [named('{"to": "Rome"}', 'fly'), 'unchanged'],
+  [named('{}') + named('{}', 'fly') + named('{}'), { content: named('{}', 'fly'), ...calls('{}', '{}') }],
+  ['[TOOL_CALLS]book', 'unchanged'],
+  ['[TOOL_CALLS]book a room', 'unchanged'],
+  [named(''), cut('')],
+  [`Fine.${named('{"room": "Lo')}`, { content: 'Fine.', ...cut('{"room": "Lo') }],
+  [named('{}'), 'unchanged', noTools],
+  ['[THINK]\nCompare both.\n[/THINK]The left one.', { reasoning: '\nCompare both.\n', content: 'The left one.' }],
+  ['[THINK]Compare bo', { reasoning: 'Compare bo' }],
+  ['Wrap notes in [THINK] and [/THINK].', 'unchanged'],
+  [`[THINK]Try ${named('{}')}[/THINK]No.`, { reasoning: `Try ${named('{}')}`, content: 'No.' }],
+  [`[THINK]Go.[/THINK]${named('{}')}`, { reasoning: 'Go.', ...calls('{}') }],
+  [`[THINK]Go.${named('{}')}`, { reasoning: 'Go.', ...calls('{}') }],
+];
+
+const mistralIds: Example[] = [
+  ['[TOOL_CALLS]book[CALL_ID]a1B2c3D4e[ARGS]{"nights": 2}'.repeat(2), calls('{"nights": 2}', '{"nights": 2}')],
+  ['[TOOL_CALLS]fly[CALL_ID]a1B2c3D4e[ARGS]{}', 'unchanged'],
+  ['[TOOL_CALLS]book[CALL_ID]a1B', cut('')],
+  ['[TOOL_CALLS]book[CALL_ID]a1B and more', 'unchanged'],
+  [named('{}'), calls('{}')],
+];
+
+const mistralList: Example[] = [
+  ['[TOOL_CALLS][{"name": "book", "arguments": {"nights": 2}, "id": "a1B2c3D4e"}]', calls('{"nights": 2}')],
+  ['So.[TOOL_CALLS] [{"name": "book"}, {"name": "book", "arguments": {}}]', { content: 'So.', ...calls('{}', '{}') }],
+  ['[TOOL_CALLS][{"name": "fly"}, {"name": "book"}]', { content: '{"name": "fly"}', ...calls('{}') }],
+  ['[TOOL_CALLS][{"name": "fly"}]', 'unchanged'],
+  ['[TOOL_CALLS][]', 'unchanged'],
+  ['[TOOL_CALLS][{"name": "book", "arguments": {"ro', cut('{"ro')],
+];
+
 const prompted: Example[] = [
   ['<tool_call>[{"name": "book", "arguments": {"nights": 2}}]</tool_call>', calls('{"nights": 2}')],
   ['<tool_call>[]</tool_call>', { declined: true }],
@@ -209,5 +252,9 @@ export const examples: Record<keyof typeof families, Example[]> = {
   qwen,
   gemma,
   gemmaText: gemma,
+  mistral,
+  mistralText: mistral,
+  mistralIds,
+  mistralList,
   prompted,
 };

@@ -121,9 +121,18 @@ describe('streaming', () => {
     ['think', '<think>Hm.</think><tool_call>{"name":"book","arguments":{"room":"Lo'],
     ['qwen', '<think>Hm.</think><tool_call><function=book><parameter=room>\nLo'],
     ['gemma', '<|channel>thought\nHm.<channel|><|tool_call>call:book{room:‹"›Lo'],
+    ['mistral', '[THINK]Hm.[/THINK][TOOL_CALLS]book[ARGS]{"room":"Lo'],
   ])('%s sends reasoning and arguments before the end', (name, raw) => {
     const { streamed } = eventsOf(families[name], piecesOf(families[name], raw));
     expect(collect(streamed)).toEqual({ reasoning: 'Hm.', calls: [['book', '{"room":"Lo']] });
+  });
+
+  test.each([
+    ['[TOOL_CALLS]book[CALL_ID]a1B2c3D4e[ARGS]{}[TOOL_CALLS]book[CALL_ID]too-odd[ARGS]{}', ['a1B2c3D4e', '']],
+    ['[TOOL_CALLS][{"name": "book"}, {"name": "book", "arguments": {}, "id": "a1B2c3D4e"}]', ['', 'a1B2c3D4e']],
+    ['[THINK]Go.[TOOL_CALLS][{"id": "a1B2c3D4e", "name": "book"}]', ['a1B2c3D4e']],
+  ])('the ids that the model wrote are kept from %s', (raw, ids) => {
+    expect(eventsOf(families.mistral, byCharacter(piecesOf(families.mistral, raw))).writtenIds).toEqual(ids);
   });
 
   test('Harmony marks its phases and the gap between them', () => {
@@ -140,6 +149,7 @@ describe('streaming', () => {
     ['harmony', 'A<|end|><|start|>assistant<|channel|>analysis<|message|>B'],
     ['gemma', '<|channel>thought\nA<channel|><|tool_call>call:book{}<tool_call|>'],
     ['thinkControls', '<think>A</think><tool_call>{"name":"book"}</tool_call><|im_start|>B'],
+    ['mistral', '[THINK]A[/THINK][TOOL_CALLS]book[ARGS]{}'],
   ])('%s takes the spelling of a control token for text', (name, text) => {
     expect(parse(families[name], [text])).toEqual({ content: text });
   });
@@ -153,6 +163,7 @@ describe('streaming', () => {
     ['qwen', '<function=book><parameter=x>[', '</parameter> x'],
     ['muse', '', 'to=a.'],
     ['gemma', '<|tool_call>call:book{a:', '[['],
+    ['mistralText', '[THINK]', '[TOOL_CALLS]book[ARGS]{}'],
   ])('%s reads 250 kB after %j', (name, start, unit) => {
     const count = Math.ceil(2.5e5 / unit.length);
     const opening = piecesOf(families[name], start);

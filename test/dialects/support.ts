@@ -15,6 +15,7 @@ function family(template: string, controls: string[], ignoresTools = false): Fam
 const bars = (names: string) => names.split(' ').map((name) => `<|${name}|>`);
 const chatMl = bars('im_start im_end');
 const gemmaTags = ['<|channel>', '<channel|>', '<|tool_call>', '<tool_call|>', '<|"|>', '<|think|>'];
+const mistralTags = ['[TOOL_CALLS]', '[CALL_ID]', '[ARGS]', '[THINK]', '[/THINK]', '[INST]'];
 
 export const families = {
   muse: family('to=self <atem:invoke', bars('start message eom eot patch')),
@@ -26,6 +27,10 @@ export const families = {
   llama: family('<|start_header_id|> "parameters": ', bars('start_header_id python_tag')),
   gemma: family(gemmaTags.join(' '), [...gemmaTags, '<|turn>']),
   gemmaText: family(gemmaTags.join(' '), ['<|turn>']),
+  mistral: family('[THINK] [TOOL_CALLS] [ARGS]', mistralTags),
+  mistralText: family('[THINK] [TOOL_CALLS] [ARGS]', ['[INST]']),
+  mistralIds: family('[TOOL_CALLS] [CALL_ID] [ARGS]', mistralTags),
+  mistralList: family('[TOOL_CALLS]', ['[TOOL_CALLS]', '[INST]']),
   prompted: family('<|im_start|>', chatMl, true),
 };
 
@@ -39,7 +44,7 @@ export type Piece = string | { control: string };
 /** `‹x›` is short for `<|x|>`, and `NEXT` for `<|start|>assistant`. */
 export function piecesOf({ controls }: Family, raw: string): Piece[] {
   const text = raw.replaceAll('NEXT', '‹start›assistant').replace(/‹(.*?)›/g, '<|$1|>');
-  const spellings = new RegExp(`(${controls.map((control) => control.replaceAll('|', '\\|')).join('|')})`);
+  const spellings = new RegExp(`(${controls.map((control) => control.replace(/[|[\]]/g, '\\$&')).join('|')})`);
   return text.split(spellings).map((part, index) => (index % 2 === 1 ? { control: part } : part));
 }
 

@@ -32,7 +32,10 @@ describe.skipIf(!peer)('real templates', () => {
     ['google-gemma-4-31B-it', 'Gemma thoughts, gemma calls'],
     ['GLM-4.6', 'think tags, no calls'],
     ['deepseek-ai-DeepSeek-R1-Distill-Qwen-32B', 'think tags, no calls'],
-    ['mistralai-Mistral-Nemo-Instruct-2407', 'no reasoning, no calls'],
+    ['mistralai-Mistral-Nemo-Instruct-2407', 'no reasoning, mistral calls'],
+    ['Mistral-Small-3.2-24B-Instruct-2506', 'no reasoning, mistral calls'],
+    ['unsloth-mistral-Devstral-Small-2507', 'no reasoning, mistral calls'],
+    ['mistralai-Ministral-3-14B-Reasoning-2512', '[THINK] tags, mistral calls'],
   ])('%s: %s', (file, description) => {
     expect(load(file).dialect.description).toBe(description);
   });

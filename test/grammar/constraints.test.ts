@@ -29,6 +29,9 @@ describe('each dialect allows a call as its template writes it', () => {
   const harmony = (nights: string) =>
     `‹channel›commentary to=functions.book ‹constrain›json‹message›{"nights":${nights}}`;
 
+  const mistral = (id: string) => (nights: string) => `[TOOL_CALLS]book${id}[ARGS]{"room": "é", "nights": ${nights}}`;
+  const listed = (nights: string) => `{"name": "book", "arguments": {"nights": ${nights}}, "id": "a1B2c3D4e"}`;
+
   test.each([
     ['muse', ' to=self‹message›Hm.‹eom›NEXT', atem, '‹eom›NEXT', ' to=user‹message›Hi.'],
     ['harmony', '‹channel›analysis‹message›Hm.‹end›NEXT', harmony, undefined, '‹channel›final‹message›Hi.'],
@@ -36,6 +39,9 @@ describe('each dialect allows a call as its template writes it', () => {
     ['thinkControls', '<think>\nHm.\n</think>\n\n', hermes, '\n', 'Hi.'],
     ['qwen', '<think>\nHm.\n</think>\n\n', qwen, '\n', 'Hi.'],
     ['gemma', '<|channel>thought\nHm.<channel|>', gemma, '', 'Hi.'],
+    ['mistral', '[THINK]Hm.[/THINK]', mistral(''), '', 'Hi.'],
+    ['mistralIds', '', mistral('[CALL_ID]a1B2c3D4e'), '', 'Hi.'],
+    ['mistralList', '', (nights: string) => `[TOOL_CALLS][${listed(nights)}]`, undefined, 'Hi.'],
     ['llama', '', (nights: string) => `{"name": "book", "parameters": {"nights": ${nights}}}`, undefined, 'Hi.'],
   ])('%s', async (name, reasoning, call, separator, answer) => {
     for (const request of [{ tools, toolChoice: 'required' as const }, { tools: strictTools }]) {
@@ -48,6 +54,17 @@ describe('each dialect allows a call as its template writes it', () => {
       expect(await allows(name, request, twice)).toBe(true);
       expect(await allows(name, { ...request, parallelToolCalls: false }, twice)).toBe(false);
     }
+  });
+
+  test("Mistral's forms are not mixed, and an id has nine letters or digits", async () => {
+    const request = { tools, toolChoice: 'required' as const };
+    expect(await allows('mistral', request, mistral('[CALL_ID]a1B2c3D4e')('2'))).toBe(false);
+    for (const id of ['', '[CALL_ID]a1B2c3D4', '[CALL_ID]a1B2c3D4e5', '[CALL_ID]call_1234']) {
+      expect(await allows('mistralIds', request, mistral(id)('2')), id).toBe(false);
+    }
+    const twice = `[TOOL_CALLS][${listed('2')}, ${listed('3')}]`;
+    expect(await allows('mistralList', request, twice)).toBe(true);
+    expect(await allows('mistralList', { ...request, parallelToolCalls: false }, twice)).toBe(false);
   });
 
   test('under auto, a tool that is not strict takes any arguments', async () => {

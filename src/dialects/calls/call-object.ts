@@ -1,6 +1,6 @@
 /** A call written as `{"name": …, "arguments": …}`, which several syntaxes share. */
 import { jsonNotation } from '../constraint/notation.js';
-import { literal } from '../constraint/rules.js';
+import { literal, type Sequence } from '../constraint/rules.js';
 import type { Input, Reading } from '../parse/input.js';
 import { copyJson, parseOrUndefined, takeJson } from '../parse/json.js';
 import type { CallOutput } from '../parse/reply.js';
@@ -18,6 +18,7 @@ function argumentsOf(json: string): string {
 class CallObject {
   called = false;
   private named = false;
+  private id: unknown;
   private hasArguments = false;
   private argumentsComplete = false;
   /** What came before the name. */
@@ -42,6 +43,7 @@ class CallObject {
     if (!this.called) return closed;
     if (!this.argumentsComplete && !closed && (yield* input.atEnd())) output.markCut();
     else if (!this.hasArguments) output.writeArguments('{}');
+    if (typeof this.id === 'string') output.identifyCall(this.id);
     output.content.text(this.otherMembers.join(', '));
     return closed;
   }
@@ -56,7 +58,8 @@ class CallObject {
     if ((key === 'arguments' || key === 'parameters') && !this.hasArguments) return yield* this.readArguments();
     const value = yield* takeJson(input);
     if (key === 'name' && !this.named) this.takeName(parseOrUndefined(value ?? ''));
-    else if (key !== 'type' && key !== 'id') this.otherMembers.push(input.since(start));
+    else if (key === 'id') this.id = parseOrUndefined(value ?? '');
+    else if (key !== 'type') this.otherMembers.push(input.since(start));
     return value !== undefined;
   }
 
@@ -105,7 +108,8 @@ export function* readObjects(input: Input, tools: Tools, output: CallOutput, sep
   return called;
 }
 
-export function callRule({ rules, tools }: CallPlan, argumentsKey: string): string {
+/** `lastMembers` go between the arguments and the closing brace. */
+export function callRule({ rules, tools }: CallPlan, argumentsKey: string, lastMembers: Sequence = []): string {
   const space = rules.add([[], [literal(' ')]]);
   const named = tools(jsonNotation).map(({ name, arguments: rule }) => [
     literal(`${JSON.stringify(name)},`),
@@ -114,5 +118,5 @@ export function callRule({ rules, tools }: CallPlan, argumentsKey: string): stri
     space,
     rule,
   ]);
-  return rules.add([[literal('{"name":'), space, rules.add(named), literal('}')]]);
+  return rules.add([[literal('{"name":'), space, rules.add(named), ...lastMembers, literal('}')]]);
 }

@@ -41,14 +41,19 @@ export function visibleBody(reader: CallReader, reply: Reply): Body {
 /** Calls that are kept aside until it is known whether they count. */
 class HeldCalls implements CallOutput {
   quoting = false;
-  readonly calls: Array<{ name: string; arguments: string }> = [];
+  readonly calls: Array<{ name: string; id?: string; arguments: string }> = [];
   flawed = false;
   readonly content = spelled((text) => {
     this.flawed ||= text.trim() !== '';
   });
 
-  startCall(name: string): void {
-    this.calls.push({ name, arguments: '' });
+  startCall(name: string, id?: string): void {
+    this.calls.push({ name, id, arguments: '' });
+  }
+
+  identifyCall(id: string): void {
+    const call = this.calls.at(-1);
+    if (call) call.id = id;
   }
 
   writeArguments(text: string): void {
@@ -84,7 +89,7 @@ export function reasoningBody(reader: CallReader, reply: Reply): Body {
       if (!held.flawed && (yield* input.atEnd()) && endsTurn) {
         reply.reasoning.endMessage();
         for (const call of held.calls) {
-          reply.startCall(call.name);
+          reply.startCall(call.name, call.id);
           reply.writeArguments(call.arguments);
         }
       } else reasoning.text(first.text + input.since(start));

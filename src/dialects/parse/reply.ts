@@ -1,4 +1,5 @@
 import type { OutputEvent, Phase } from '../contract.js';
+import { isShortId } from '../short-ids.js';
 import type { Sink } from './input.js';
 import { Prose, type Trimming } from './prose.js';
 
@@ -8,7 +9,10 @@ export interface CallOutput {
   readonly content: Sink;
   /** Set while a value is being read in which the framing's own tags are data. */
   quoting: boolean;
-  startCall(name: string): void;
+  /** `id` is what the model called it, if that is known by now. */
+  startCall(name: string, id?: string): void;
+  /** The model has given the last call an id behind its arguments. */
+  identifyCall(id: string): void;
   writeArguments(text: string): void;
   /** The input ended inside the last call. */
   markCut(): void;
@@ -31,6 +35,7 @@ export class Reply implements CallOutput {
   readonly reasoning: Prose;
   readonly visible: Prose;
   readonly content: Sink;
+  readonly writtenIds: string[] = [];
   private events: OutputEvent[] = [];
   private calls = 0;
   private sawEmptyList = false;
@@ -58,9 +63,15 @@ export class Reply implements CallOutput {
     return this.sawEmptyList && this.calls === 0 && this.visible.isEmpty;
   }
 
-  startCall(name: string): void {
+  startCall(name: string, id?: string): void {
+    const writtenId = isShortId(id) ? id : '';
     this.visible.trim();
-    this.events.push({ kind: 'call', index: this.calls++, name });
+    this.writtenIds.push(writtenId);
+    this.events.push({ kind: 'call', index: this.calls++, name, ...(writtenId && { writtenId }) });
+  }
+
+  identifyCall(id: string): void {
+    if (isShortId(id)) this.writtenIds[this.calls - 1] = id;
   }
 
   writeArguments(text: string): void {

@@ -1,5 +1,5 @@
 import type { Dialect, PastCall, ToolPrompt } from '../../dialects/contract.js';
-import type { AssistantMessage, ToolCall } from '../conversation.js';
+import type { AssistantMessage, ToolCall, ToolResult } from '../conversation.js';
 import { type JsonObject, jsonObject, readValidJson, tryReadJson, writeJson } from '../json.js';
 import { alternate } from './alternation.js';
 import { type Entry, joinTexts, resultsFrom } from './entries.js';
@@ -99,24 +99,43 @@ function separateCalls(entries: Entry[]): Entry[] {
   return shaped;
 }
 
+/** Sorts each run of results as their calls are sorted. A result of no known call goes last. */
+function orderResults(entries: Entry[]): Entry[] {
+  const shaped: Entry[] = [];
+  for (let at = 0; at < entries.length; at++) {
+    const entry = entries[at] as Entry;
+    shaped.push(entry);
+    if (entry.role !== 'assistant') continue;
+    const results = resultsFrom(entries, at + 1);
+    at += results.length;
+    const places = new Map(entry.calls.map((call, place) => [call.id, place]));
+    const placeOf = ({ callId }: ToolResult): number => places.get(callId) ?? entry.calls.length;
+    // Without ids the client's order is all that pairs a result with its call.
+    const isLabelled = results.every(({ callId }) => callId !== undefined);
+    shaped.push(...(isLabelled ? results.sort((a, b) => placeOf(a) - placeOf(b)) : results));
+  }
+  return shaped;
+}
+
 /** Puts messages as clients send them into a form that the template accepts, and drops no instruction. */
 export function shapeMessages(entries: Entry[], shaping: Shaping): Entry[] {
   const { traits, dialect } = shaping;
   let shaped = writeToolsAsText(placeSystemText(nameResults(entries), shaping), shaping);
   if (dialect.oneCallPerMessage) shaped = separateCalls(shaped);
+  if (dialect.resultsInCallOrder) shaped = orderResults(shaped);
   if (traits.needsUser && !shaped.some((entry) => entry.role === 'user')) {
     shaped.splice(shaped[0]?.role === 'system' ? 1 : 0, 0, { role: 'user', content: '', index: 0 });
   }
   return traits.alternates ? alternate(shaped) : shaped;
 }
 
+const asJson = (fields: Record<string, unknown>): JsonObject => readValidJson(JSON.stringify(fields)) as JsonObject;
+
 export function templateFields(entry: Entry, dialect: Dialect): JsonObject {
   const { role, content, name } = entry;
   if (entry.role === 'tool') return jsonObject({ role, tool_call_id: entry.callId, name, content });
   if (entry.role !== 'assistant') return jsonObject({ role, content, name });
-  if (entry.marker) {
-    return readValidJson(JSON.stringify(dialect.spliceStandIn(entry.marker, standInCalls(entry)))) as JsonObject;
-  }
+  if (entry.marker) return asJson(dialect.spliceStandIn(entry.marker, standInCalls(entry)));
   const hasCalls = entry.calls.length > 0;
   const calls = entry.calls.map((call) =>
     jsonObject({
@@ -126,5 +145,11 @@ export function templateFields(entry: Entry, dialect: Dialect): JsonObject {
     }),
   );
   const reasoning = entry.reasoning ? dialect.reasoningFields({ reasoning: entry.reasoning, content, hasCalls }) : {};
-  return jsonObject({ role, content, name, ...reasoning, tool_calls: hasCalls ? calls : undefined });
+  return jsonObject({
+    role,
+    content,
+    name,
+    ...Object.fromEntries(asJson(reasoning)),
+    tool_calls: hasCalls ? calls : undefined,
+  });
 }
