@@ -59,6 +59,8 @@ export interface AssistantMessage {
 export interface Splice {
   ids: Uint32Array;
   preamble: string;
+  /** For each call, the short id that the model gave it, or ''. Absent if it gave none. */
+  writtenIds?: string[];
 }
 
 export interface ToolResult {

@@ -1,6 +1,6 @@
-import { randomBytes } from 'node:crypto';
 import type { Token } from '../../proto/generated/worker.js';
 import type { OutputEvent, OutputParser } from '../dialects/contract.js';
+import { newCallId } from './call-ids.js';
 import type { AssistantMessage } from './conversation.js';
 import type { FinishReason, ReplyEvent } from './events.js';
 import { StopStrings } from './stop-strings.js';
@@ -23,6 +23,8 @@ export class ReplyReader {
   reasoningTokens = 0;
   /** The model wrote an empty list of calls and nothing else. */
   declined = false;
+  /** As in `Splice`. */
+  writtenIds: string[] | undefined;
   private cutCall = false;
   private readonly stops: StopStrings;
   private events: ReplyEvent[] = [];
@@ -69,6 +71,7 @@ export class ReplyReader {
     if (this.inContent && this.reply.content !== '') this.placeTokens();
     this.cutCall = end?.cutCall ?? false;
     this.declined = end?.declined ?? false;
+    if (end?.writtenIds.some(Boolean)) this.writtenIds = end.writtenIds;
     return this.takeEvents();
   }
 
@@ -118,9 +121,9 @@ export class ReplyReader {
     this.inContent = false;
     this.unplaced = [];
     if (event.kind === 'call') {
-      const id = `call_${randomBytes(12).toString('hex')}`;
+      const id = newCallId(event.writtenId);
       this.reply.calls.push({ id, name: event.name, arguments: '' });
-      this.events.push({ ...event, id });
+      this.events.push({ kind: 'call', index: event.index, name: event.name, id });
     } else if (event.kind === 'arguments') {
       const call = this.reply.calls[event.index];
       if (call) call.arguments += event.text;

@@ -193,7 +193,7 @@ class TurnRun {
     const conversation = request.input.kind === 'chat' ? request.input.conversation : undefined;
     const idsAreTheReply = conversation && conversation.replyStart === undefined && stopString === undefined;
     const splice = idsAreTheReply
-      ? { ids: Uint32Array.from(closing.generatedIds), preamble: plan.preamble }
+      ? { ids: Uint32Array.from(closing.generatedIds), preamble: plan.preamble, writtenIds: reader.writtenIds }
       : undefined;
     if (sessionId !== undefined && conversation) {
       const turn = conversation.messages.filter((message) => message.role === 'assistant').length;

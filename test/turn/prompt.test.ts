@@ -4,18 +4,20 @@ import { bookTool, user } from '../support/server/serve.js';
 import {
   alternatingTemplate,
   channelTemplate,
+  countingTemplate,
   plainTemplate,
   recipientTemplate,
   thinkTemplate,
 } from '../support/server/templates.js';
 import { assistant, calling, promptsOf, result, system } from './prompts.js';
 
-const [plain, think, recipient, channel, alternating] = [
+const [plain, think, recipient, channel, alternating, counting] = [
   plainTemplate,
   thinkTemplate,
   recipientTemplate,
   channelTemplate,
   alternatingTemplate,
+  countingTemplate,
 ].map((template) => promptsOf(template));
 const tools = [bookTool];
 
@@ -63,6 +65,46 @@ describe('messages take a form that the template accepts', () => {
     );
   });
 
+  it.each([
+    [
+      'a user behind a result',
+      [calling('f'), result('f', 'R'), user('V')],
+      'f[ARGS]{}</s>[TOOL_RESULTS]: R[INST]V[/INST]',
+    ],
+    ['a call that got no result', [calling('f'), user('V')], 'f[ARGS]{}</s>[INST]V[/INST]'],
+    ['text and a call in two messages', [assistant('A'), calling('f')], 'A</s>[INST][/INST]f[ARGS]{}</s>'],
+    ['an empty reply', [assistant('A'), user('V'), assistant(''), user('W')], 'A</s>[INST]V\n\nW[/INST]'],
+    [
+      'a result of no call',
+      [assistant('A'), result('f', 'R'), assistant('B')],
+      'A</s>[INST]f returned:\nR[/INST]B</s>',
+    ],
+  ])('gets %s past a template whose count of turns skips calls', (_, rest, expected) => {
+    const { text } = counting({ messages: [user('U'), ...rest] });
+    expect(text.replace(/\[TOOL_CALLS]|\[CALL_ID]|[0-9a-f]{9}/g, '')).toBe(`[INST]U[/INST]${expected}`);
+  });
+
+  it.each([
+    ['long ids', ['call_1_get_weather', 'call_2_get_weather']],
+    ['no ids', [undefined, undefined]],
+  ])('pairs calls and results by short ids, given %s', (_, ids) => {
+    const tool_calls = ids.map((id) => ({ id, type: 'function', function: { name: 'f', arguments: '{}' } }));
+    const messages = [user('U'), assistant(null, { tool_calls }), ...ids.map((id) => result(id, 'R'))];
+    const [first, second, ...ofResults] = counting({ messages }).text.match(/(?<=_ID]|RESULTS])[A-Za-z0-9]{9}/g);
+    expect(ofResults).toEqual([first, second]);
+    expect(first).not.toBe(second);
+  });
+
+  it('makes the system text part of the first user message for a template that shows it only at times', () => {
+    const fickle = alternatingTemplate.replace(
+      '{% for m in messages %}',
+      "{% if messages[0].role == 'system' %}{% if messages[-1].role == 'user' %}{{ messages[0].content }}{% endif %}" +
+        '{% set messages = messages[1:] %}{% endif %}{% for m in messages %}',
+    );
+    const { text } = promptsOf(fickle)({ messages: [system('S'), user('U'), assistant('A')] });
+    expect(text).toBe('[user]S\n\nU[assistant]A[assistant]');
+  });
+
   it('adds a user message for a template that needs one', () => {
     const check = "{% if not messages | selectattr('role', 'eq', 'user') | list %}{{ raise_exception('') }}{% endif %}";
     expect(promptsOf(check + plainTemplate)({ messages: [system('S')] }).text).toContain('user\n<|im_end|>');
@@ -98,7 +140,7 @@ describe('messages take a form that the template accepts', () => {
     });
     const property = fc.property(
       roles,
-      fc.constantFrom(plain, think, recipient, channel, alternating),
+      fc.constantFrom(plain, think, recipient, channel, alternating, counting),
       (order, build) => {
         const messages = order.map((role, at) =>
           role === 'call' ? calling(`text${at}`) : { role, content: `text${at}` },
@@ -107,7 +149,7 @@ describe('messages take a form that the template accepts', () => {
         expect([...new Set(text.match(/text\d+/g))]).toEqual(order.map((_, at) => `text${at}`));
       },
     );
-    fc.assert(property, { seed: 1, numRuns: 500 });
+    fc.assert(property, { seed: 1, numRuns: 600 });
   });
 });
 

@@ -92,7 +92,8 @@ class MessageList {
   private spliced({ message, generated }: Reply): AssistantMessage {
     if (generated?.model !== this.reading.model) return message;
     if (!generated.digests.some((digest) => isSameReply(digest, message, []))) return message;
-    return { ...message, splice: { ids: Uint32Array.from(generated.ids), preamble: generated.preamble } };
+    const { ids, preamble, writtenIds } = generated;
+    return { ...message, splice: { ids: Uint32Array.from(ids), preamble, writtenIds } };
   }
 
   /** The result goes behind the call that asked for approval, whatever came between them. */
@@ -145,7 +146,7 @@ export function messagesOf(entries: Entry[], reading: Reading, paramOf: (index: 
 }
 
 /** Keeps a pass's ids beside its last item, with digests of the message that its items will be read back as. */
-export function keepGenerated(entries: Entry[], { ids, preamble }: Splice, reading: Reading): void {
+export function keepGenerated(entries: Entry[], splice: Splice, reading: Reading): void {
   // Vibe takes commentary for thinking, and does not send it back.
   const withoutCommentary = entries.filter(({ item }) => item.type !== 'message' || item.phase !== 'commentary');
   const forms = withoutCommentary.length < entries.length ? [entries, withoutCommentary] : [entries];
@@ -154,5 +155,10 @@ export function keepGenerated(entries: Entry[], { ids, preamble }: Splice, readi
     .filter((each) => each?.role === 'assistant');
   const last = entries.at(-1);
   if (last)
-    last.generated = { model: reading.model, digests: replies.map(digestReply), preamble, ids: Array.from(ids) };
+    last.generated = {
+      model: reading.model,
+      digests: replies.map(digestReply),
+      ...splice,
+      ids: Array.from(splice.ids),
+    };
 }

@@ -98,4 +98,5 @@ export interface Generated {
   digests: ReplyDigest[];
   preamble: string;
   ids: number[];
+  writtenIds?: string[];
 }

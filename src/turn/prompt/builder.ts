@@ -8,8 +8,9 @@ import { generatedMark, hasMarks, type PromptPart, splitAtMarks } from '../templ
 import { toolDeclarations } from '../tools.js';
 import type { Entry } from './entries.js';
 import { asParts, type ImagePlace, markImages, renderWithImages } from './images.js';
-import { shapeMessages, standInCalls, templateFields } from './shape.js';
+import { coveredText, type Shaping, shapeMessages, templateFields } from './shape.js';
 import { frameMarkers, type SplicePoint } from './splice.js';
+import { withoutFillers } from './stand-ins.js';
 import { generationPromptOf, probeTemplate, type TemplateTraits } from './traits.js';
 
 export interface TemplateSetup {
@@ -125,15 +126,16 @@ export class PromptBuilder {
       if (!splice) return { ...message, index, content: marked.get(index) ?? message.content };
       const marker = generatedMark(turns - 1);
       preambles.set(marker, splice.preamble);
-      return { ...message, index, marker };
+      return { ...message, index, marker, writtenIds: splice.writtenIds };
     });
-    const entries = shapeMessages(numbered, { traits, dialect: this.dialect, toolText: this.toolText, instructions });
+    const shaping: Shaping = { traits, dialect: this.dialect, toolText: this.toolText, instructions };
+    const entries = shapeMessages(numbered, shaping);
     const lacksHeaderBehind = (entry: Entry | undefined): boolean =>
       entry?.role === 'tool' && !traits.promptsAfterResult;
 
     const variables = this.variablesFor(conversation);
     const fieldsOf = (entry: Entry, inParts: boolean): JsonObject => {
-      const fields = templateFields(entry, this.dialect);
+      const fields = templateFields(entry, shaping);
       return inParts && entry.role !== 'assistant' ? fields.set('content', asParts(entry.content)) : fields;
     };
     const write = (inParts: boolean): string =>
@@ -147,6 +149,7 @@ export class PromptBuilder {
     const { imagePlaceholder } = this.setup;
     let rendered =
       imagePlaceholder && images.length > 0 ? renderWithImages(write, imagePlaceholder, images.length) : write(false);
+    if (traits.standInFrames) rendered = withoutFillers(rendered, traits.standInFrames);
     if (lacksHeaderBehind(entries.at(-1))) rendered += generationPromptOf(template, variables);
     const preamble =
       textBehindHeader(rendered, header) ??
@@ -158,7 +161,7 @@ export class PromptBuilder {
         marker: entry.marker,
         messageIndex: entry.index,
         preamble: preambles.get(entry.marker) ?? '',
-        remnant: this.dialect.spliceRemnant(standInCalls(entry)),
+        covered: coveredText(entry, shaping),
         addsHeader: lacksHeaderBehind(entries[at - 1]),
       };
       return [point];

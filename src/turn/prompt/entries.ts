@@ -6,6 +6,8 @@ export type Entry = Message & {
   index: number;
   /** Stands in for an assistant message whose generated ids are spliced in. */
   marker?: string;
+  /** For each call of a spliced message, the short id that the model gave it, or ''. */
+  writtenIds?: string[];
 };
 
 export const joinTexts = (...texts: string[]): string => texts.filter(Boolean).join('\n\n');

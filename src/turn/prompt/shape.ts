@@ -3,6 +3,8 @@ import type { AssistantMessage, ToolCall, ToolResult } from '../conversation.js'
 import { type JsonObject, jsonObject, readValidJson, tryReadJson, writeJson } from '../json.js';
 import { alternate } from './alternation.js';
 import { type Entry, joinTexts, resultsFrom } from './entries.js';
+import { shortenIds } from './shorten-ids.js';
+import { callStandIn, type Frame } from './stand-ins.js';
 import type { TemplateTraits } from './traits.js';
 
 export interface Shaping {
@@ -25,7 +27,7 @@ function pastCalls(message: AssistantMessage): PastCall[] {
 }
 
 /** The generated ids hold a spliced turn's arguments, so they are not read again. */
-export function standInCalls(message: AssistantMessage): PastCall[] {
+function standInCalls(message: AssistantMessage): PastCall[] {
   return message.calls.map((call) => ({ id: call.id ?? '', name: call.name, arguments: '{}' }));
 }
 
@@ -117,26 +119,39 @@ function orderResults(entries: Entry[]): Entry[] {
   return shaped;
 }
 
+function isEmptyReply(entry: Entry): boolean {
+  return entry.role === 'assistant' && entry.content === '' && entry.calls.length === 0 && !entry.marker;
+}
+
 /** Puts messages as clients send them into a form that the template accepts, and drops no instruction. */
 export function shapeMessages(entries: Entry[], shaping: Shaping): Entry[] {
   const { traits, dialect } = shaping;
   let shaped = writeToolsAsText(placeSystemText(nameResults(entries), shaping), shaping);
   if (dialect.oneCallPerMessage) shaped = separateCalls(shaped);
   if (dialect.resultsInCallOrder) shaped = orderResults(shaped);
+  if (traits.needsShortIds) shaped = shortenIds(shaped);
+  if (!traits.takesEmptyReply) shaped = shaped.filter((entry) => !isEmptyReply(entry));
   if (traits.needsUser && !shaped.some((entry) => entry.role === 'user')) {
     shaped.splice(shaped[0]?.role === 'system' ? 1 : 0, 0, { role: 'user', content: '', index: 0 });
   }
-  return traits.alternates ? alternate(shaped) : shaped;
+  return traits.alternates ? alternate(shaped, traits.standInFrames !== undefined) : shaped;
 }
 
 const asJson = (fields: Record<string, unknown>): JsonObject => readValidJson(JSON.stringify(fields)) as JsonObject;
 
-export function templateFields(entry: Entry, dialect: Dialect): JsonObject {
+/** What the template writes around the marker of a spliced message, although the generated ids cover it. */
+export function coveredText(message: AssistantMessage, { traits, dialect }: Shaping): Frame {
+  if (traits.standInFrames && message.calls.length > 0) return traits.standInFrames.call;
+  return { before: '', after: dialect.spliceRemnant(standInCalls(message)) };
+}
+
+export function templateFields(entry: Entry, { traits, dialect }: Shaping): JsonObject {
   const { role, content, name } = entry;
   if (entry.role === 'tool') return jsonObject({ role, tool_call_id: entry.callId, name, content });
   if (entry.role !== 'assistant') return jsonObject({ role, content, name });
-  if (entry.marker) return asJson(dialect.spliceStandIn(entry.marker, standInCalls(entry)));
   const hasCalls = entry.calls.length > 0;
+  if (entry.marker && hasCalls && traits.standInFrames) return callStandIn(entry.marker);
+  if (entry.marker) return asJson(dialect.spliceStandIn(entry.marker, standInCalls(entry)));
   const calls = entry.calls.map((call) =>
     jsonObject({
       id: call.id,

@@ -1,12 +1,13 @@
 import { messageMark } from '../template/marks.js';
+import type { Frame } from './stand-ins.js';
 
 export interface SplicePoint {
   marker: string;
   messageIndex: number;
   /** What stood between the header and the generated ids when the turn was made. */
   preamble: string;
-  /** Template text behind the marker that the generated ids cover. */
-  remnant: string;
+  /** Template text before and behind the marker that the generated ids cover. */
+  covered: Frame;
   /** The template writes no header here, but the turn's own prompt had one appended. */
   addsHeader: boolean;
 }
@@ -34,13 +35,13 @@ export function frameMarkers(rendered: string, header: string, points: SplicePoi
   let framed = '';
   let done = 0;
   for (const point of points) {
-    const start = rendered.indexOf(point.marker, done);
-    const end = start + point.marker.length;
-    if (start < 0 || !rendered.startsWith(point.remnant, end)) return undefined;
+    const standIn = point.covered.before + point.marker + point.covered.after;
+    const start = rendered.indexOf(standIn, done);
+    if (start < 0) return undefined;
     const opening = cutAtHeader(rendered.slice(done, start), header, point);
     if (opening === undefined) return undefined;
     framed += opening + point.preamble + point.marker;
-    done = end + point.remnant.length;
+    done = start + standIn.length;
   }
   return framed + rendered.slice(done);
 }

@@ -1,16 +1,23 @@
 import { type Json, type JsonObject, jsonObject } from '../json.js';
 import type { ChatTemplate, RenderInput } from '../template/chat-template.js';
+import { probeFrames, type StandInFrames } from './stand-ins.js';
 
 /** What a template does with unusual input. Few of them say so, so it is found by rendering marked text. */
 export interface TemplateTraits {
   /** Why the plainest conversation does not render. */
   failure?: string;
   ignoresTools: boolean;
+  /** It shows the system text, also when the last message is not the user's. */
   takesSystem: boolean;
   takesLateSystem: boolean;
   /** User and assistant must take turns, the user first. */
   alternates: boolean;
+  /** Set if the alternation skips calls and their results. */
+  standInFrames?: StandInFrames;
   needsUser: boolean;
+  /** It throws on a call's id unless that is nine letters or digits. */
+  needsShortIds: boolean;
+  takesEmptyReply: boolean;
   /** It renders a tool result that follows no call. */
   takesLoneResult: boolean;
   /** `add_generation_prompt` adds something behind a tool result. */
@@ -21,19 +28,21 @@ export interface TemplateTraits {
 
 const PROBE_STEPS = 200_000;
 const TOOL_NAME = 'probe_tool_name';
-const CALL_ID = 'probecall';
+const SHORT_ID = 'probecall';
+const LONG_ID = 'call_with_a_long_id';
 
 const say = (role: string, content: string, more: Record<string, Json> = {}): JsonObject =>
   jsonObject({ role, content, ...more });
 const SYSTEM = say('system', 'probe-system');
 const USER = say('user', 'probe-user');
 const ASSISTANT = say('assistant', 'probe-assistant');
-const CALL = say('assistant', '', {
-  tool_calls: [
-    jsonObject({ id: CALL_ID, type: 'function', function: jsonObject({ name: TOOL_NAME, arguments: new Map() }) }),
-  ],
-});
-const RESULT = say('tool', 'probe-result', { tool_call_id: CALL_ID, name: TOOL_NAME });
+const callWith = (id: string): JsonObject =>
+  say('assistant', '', {
+    tool_calls: [jsonObject({ id, type: 'function', function: jsonObject({ name: TOOL_NAME, arguments: new Map() }) })],
+  });
+const resultFor = (id: string): JsonObject => say('tool', 'probe-result', { tool_call_id: id, name: TOOL_NAME });
+const CALL = callWith(SHORT_ID);
+const RESULT = resultFor(SHORT_ID);
 const PARAMETERS = jsonObject({
   type: 'object',
   properties: jsonObject({ text: jsonObject({ type: 'string', description: 'Some text.' }) }),
@@ -79,15 +88,27 @@ export function probeTemplate(template: ChatTemplate): TemplateTraits {
   const repeatsTools = late.split(TOOL_NAME).length > withTools.split(TOOL_NAME).length;
   const exchange = [USER, CALL, RESULT];
   const afterResult = attempt(exchange, { tools });
+  const throwsOn = (...messages: JsonObject[]): boolean => attempt(messages, { tools }) === '';
+  const takesExchange = !ignoresTools && afterResult !== '';
+  const alternates = attempt([USER, USER]) === '';
+  const skipsCalls = alternates && takesExchange && throwsOn(...exchange, USER) && !throwsOn(...exchange, ASSISTANT);
+  const closed = (...messages: JsonObject[]): string => attempt(messages, { generationPrompt: false });
+  const answered = closed(SYSTEM, USER, ASSISTANT);
+  const losesSystem = answered !== '' && !answered.includes('probe-system');
   return {
     failure,
     ignoresTools,
     spacesReplies: !failure && attempt([USER, ASSISTANT]).startsWith(`${attempt([USER])} probe-assistant`),
-    takesSystem: attempt([SYSTEM, USER]).includes('probe-system'),
+    takesSystem: attempt([SYSTEM, USER]).includes('probe-system') && !losesSystem,
     takesLateSystem: late.indexOf('probe-late') > late.indexOf('probe-assistant') && !repeatsTools,
-    alternates: attempt([USER, USER]) === '',
+    alternates,
+    standInFrames: skipsCalls ? probeFrames((message) => closed(USER, message).slice(closed(USER).length)) : undefined,
     needsUser: attempt([SYSTEM], { tools }) === '',
-    takesLoneResult: attempt([USER, ASSISTANT, RESULT], { tools }).includes('probe-result'),
+    needsShortIds: takesExchange && throwsOn(USER, callWith(LONG_ID), resultFor(LONG_ID)),
+    takesEmptyReply: throwsOn(USER, ASSISTANT, USER) || !throwsOn(USER, say('assistant', ''), USER),
+    takesLoneResult:
+      attempt([USER, ASSISTANT, RESULT], { tools }).includes('probe-result') &&
+      !throwsOn(USER, RESULT, ASSISTANT, RESULT, ASSISTANT),
     promptsAfterResult: afterResult === '' || afterResult !== attempt(exchange, { tools, generationPrompt: false }),
   };
 }

@@ -6,10 +6,10 @@ interface TurnRecord extends ReplyDigest {
   splice: Splice | undefined;
 }
 
-/** A change here needs a new TRANSCRIPT_VERSION. Ids are 32-bit words in base64. */
+/** Any change here but a new optional member needs a new TRANSCRIPT_VERSION. Ids are 32-bit words in base64. */
 export interface SavedTranscript {
   date: number;
-  records: Array<ReplyDigest & { turn: number; splice?: { ids: string; preamble: string } }>;
+  records: Array<ReplyDigest & { turn: number; splice?: { ids: string; preamble: string; writtenIds?: string[] } }>;
 }
 
 const encodeIds = (ids: Uint32Array): string =>

@@ -10,7 +10,7 @@ export type PromptPart = { message?: number } & (
 
 // Digits come through every filter unchanged. No client can forge a mark, because the secret never leaves the thread.
 const SECRET = Array.from({ length: 24 }, () => randomInt(10)).join('');
-const KINDS = { literal: 0, message: 1, generated: 2, image: 3 } as const;
+const KINDS = { literal: 0, message: 1, generated: 2, image: 3, filler: 4 } as const;
 const NUMBER_DIGITS = 9;
 const MARK_LENGTH = SECRET.length + 1 + NUMBER_DIGITS;
 
@@ -23,6 +23,8 @@ export const generatedMark = (turn: number): string => mark('generated', turn);
 export const imageMark = (number: number): string => mark('image', number);
 /** How every image's mark starts. */
 export const IMAGE_MARK = SECRET + KINDS.image;
+/** The text of a reply that only a template's count of turns needs. */
+export const FILLER_MARK = mark('filler', 0);
 export const hasMarks = (text: string): boolean => text.includes(SECRET);
 
 /** Breaks each control token's spelling behind its first character, which then reaches the worker as literal text. */

@@ -35,7 +35,7 @@ export interface Script {
 }
 
 const FIRST_CONTROL_ID = 2_000_000;
-const controlPattern = new RegExp(`(${controlTokens.map((token) => token.replaceAll('|', '\\|')).join('|')})`);
+const controlPattern = new RegExp(`(${controlTokens.map((token) => token.replace(/[|[\]]/g, '\\$&')).join('|')})`);
 const characterIds = (text: string) => [...text].map((character) => character.codePointAt(0) as number);
 const spell = (id: number) => controlTokens[id - FIRST_CONTROL_ID] ?? String.fromCodePoint(id);
 

@@ -6,6 +6,7 @@ export const controlTokens = [
   ),
   ...['turn', 'channel', 'tool_call', 'tool_response'].flatMap((name) => [`<|${name}>`, `<${name}|>`]),
   '<|"|>',
+  ...['TOOL_CALLS', 'CALL_ID', 'ARGS', 'THINK', '/THINK', 'INST', '/INST'].map((name) => `[${name}]`),
 ];
 
 /** Lines are joined without their indentation, and `\n` in the text is a newline. */
@@ -75,3 +76,27 @@ export const alternatingTemplate = template`
     [{{ m.role }}]{{ m.content }}
   {% endfor %}
   {% if add_generation_prompt %}[assistant]{% endif %}`;
+
+/** No assistant header. Turns alternate, but calls and results do not count. Throws on long ids and empty replies. */
+export const countingTemplate = template`
+  {% macro short(id) %}{% if id | length != 9 %}{{ raise_exception('an id has nine characters') }}{% endif %}{{ id }}{% endmacro %}
+  {% set ns = namespace(turns=0) %}
+  {% if tools %}{{ tools | tojson }}{% endif %}
+  {% for m in messages %}
+    {% if m.role != 'tool' and not m.tool_calls and not (loop.first and m.role == 'system') %}
+      {% if m.role != ['user', 'assistant'][ns.turns % 2] %}{{ raise_exception('roles must alternate') }}{% endif %}
+      {% set ns.turns = ns.turns + 1 %}
+    {% endif %}
+    {% if m.role == 'assistant' %}
+      {% if not m.content and not m.tool_calls %}{{ raise_exception('a reply is empty') }}{% endif %}
+      {% if m.content is string %}{{ m.content }}{% else %}
+        {% for block in m.content %}
+          {% if block.type == 'thinking' %}[THINK]{{ block.thinking }}[/THINK]{% else %}{{ block.text }}{% endif %}
+        {% endfor %}
+      {% endif %}
+      {% for call in m.tool_calls %}
+        [TOOL_CALLS]{{ call.function.name }}[CALL_ID]{{ short(call.id) }}[ARGS]{{ call.function.arguments | tojson }}
+      {% endfor %}</s>
+    {% elif m.role == 'tool' %}[TOOL_RESULTS]{{ short(m.tool_call_id) }}: {{ m.content }}
+    {% else %}[INST]{{ m.content }}[/INST]{% endif %}
+  {% endfor %}`;
