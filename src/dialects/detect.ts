@@ -36,6 +36,7 @@ export function detectFraming(
   if (template.includes('to=self') && has('<|eom|>')) return museFraming;
   if (template.includes('<|channel|>')) return harmonyFraming;
   if (template.includes('<|channel>')) return gemmaFraming;
+  if (template.includes('[THINK]')) return mistralFraming(template);
   if (has('</think>') || has('<think>')) return thinkFraming;
   if (has('[THINK]')) return mistralFraming(template);
   return spacesReplies ? spacedFraming : plainFraming;

@@ -20,6 +20,13 @@ test('--tool-parser mistral reads calls whatever the template writes', () => {
   expect(parse({ dialect, controls: [] }, ['[TOOL_CALLS]book[ARGS]{}'])).toEqual({ calls: [['book', '{}']] });
 });
 
+test("the template's tags for reasoning win over those of the vocabulary", () => {
+  const only = (text: string) => [{ text, control: true }];
+  expect(pick({ template: '[THINK]', addedTokens: only('<think>') }).description).toMatch(/^\[THINK] tags/);
+  expect(pick({ template: '<think>', addedTokens: only('[THINK]') }).description).toMatch(/^think tags/);
+  expect(pick({ addedTokens: only('[THINK]') }).description).toMatch(/^\[THINK] tags/);
+});
+
 test('a template that ignores tools gets the tool prompt, unless the parser is none', () => {
   expect(pick({ ignoresTools: true })).toMatchObject({ toolParser: 'hermes', notes: [] });
   expect(pick({ ignoresTools: true, toolParser: 'qwen' }).notes[0]).toContain('--tool-parser qwen is not used');
