@@ -128,6 +128,8 @@ export interface Dialect {
   effortVariables(effort: ReasoningEffort): Record<string, string | boolean>;
   /** The fields under which the template reads a past assistant message's reasoning. */
   reasoningFields(message: { reasoning: string; content: string; hasCalls: boolean }): Record<string, unknown>;
+  /** The whole text of a past message that made calls, for a template that lists tools but drops calls. */
+  withCallsAsText(content: string, calls: readonly PastCall[]): string;
 
   /** Splits what `add_generation_prompt` adds to a render. */
   splitGenerationPrompt(generationPrompt: string): { header: string; preamble: string };

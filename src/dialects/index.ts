@@ -10,7 +10,7 @@ import { noCalls } from './parse/bodies.js';
 import { Input, type MarkerOf } from './parse/input.js';
 import { Reply } from './parse/reply.js';
 import type { CallSyntax, Framing } from './parts.js';
-import { toolPrompt } from './tool-prompt.js';
+import { toolPrompt, withCallsAsText } from './tool-prompt.js';
 
 function syntaxOf(name: ToolParserName, template: string): CallSyntax | undefined {
   const syntaxes: Record<ToolParserName, CallSyntax | undefined> = {
@@ -89,6 +89,7 @@ export function pickDialect(source: DialectSource): Dialect {
     grammar: (request) => structuralTag(request, parts),
     effortVariables: framing.effortVariables,
     reasoningFields: framing.reasoningFields ?? (({ reasoning }) => ({ reasoning_content: reasoning })),
+    withCallsAsText,
     splitGenerationPrompt(generationPrompt) {
       const at = framing.preambleTag === undefined ? -1 : generationPrompt.indexOf(framing.preambleTag);
       const end = at < 0 ? generationPrompt.length : at;

@@ -1,4 +1,4 @@
-/** Tools for templates that ignore them, in the form that SmolLM2-1.7B-Instruct was trained on. */
+/** Tools and calls as text, for templates that leave them out. */
 import type { PastCall, ToolPrompt } from './contract.js';
 import { parseOrUndefined } from './parse/json.js';
 
@@ -20,6 +20,12 @@ function callText(call: PastCall): string {
   return `{"name": ${JSON.stringify(call.name)}, "arguments": ${json}}`;
 }
 
+/** A past message as a model with Hermes's syntax writes it: a block for each call. */
+export function withCallsAsText(content: string, calls: readonly PastCall[]): string {
+  return [content, ...calls.map((call) => `<tool_call>\n${callText(call)}\n</tool_call>`)].filter(Boolean).join('\n');
+}
+
+/** For templates that ignore tools, in the form that SmolLM2-1.7B-Instruct was trained on. */
 export const toolPrompt: ToolPrompt = {
   instructions(tools) {
     const list = tools.map(

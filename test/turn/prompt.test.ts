@@ -3,6 +3,7 @@ import { describe, expect, it } from 'vitest';
 import { bookTool, user } from '../support/server/serve.js';
 import {
   alternatingTemplate,
+  callDroppingTemplate,
   channelTemplate,
   countingTemplate,
   plainTemplate,
@@ -11,13 +12,14 @@ import {
 } from '../support/server/templates.js';
 import { assistant, calling, promptsOf, result, system } from './prompts.js';
 
-const [plain, think, recipient, channel, alternating, counting] = [
+const [plain, think, recipient, channel, alternating, counting, callDropping] = [
   plainTemplate,
   thinkTemplate,
   recipientTemplate,
   channelTemplate,
   alternatingTemplate,
   countingTemplate,
+  callDroppingTemplate,
 ].map((template) => promptsOf(template));
 const tools = [bookTool];
 
@@ -129,6 +131,22 @@ describe('messages take a form that the template accepts', () => {
     expect(channel({ messages: [user('U'), result('f', 'F')] }).text).toContain('user<|message|>f returned:\nF');
   });
 
+  it('writes past calls into the content for a template that drops them, and not behind a splice', () => {
+    const messages = [user('U'), { ...calling('f', 'g'), content: 'So.' }, result('f', 'F')];
+    const block = (name: string) => `<tool_call>\n{"name": "${name}", "arguments": {}}\n</tool_call>`;
+    const rest = '<|im_end|>\n<|im_start|>tool\nF<|im_end|>';
+    expect(callDropping({ messages, tools }).text).toContain(`assistant\nSo.\n${block('f')}\n${block('g')}${rest}`);
+    expect(callDropping({ messages, tools }, { 0: '' }).text).toContain(`assistant\n⟦0⟧${rest}`);
+    expect(callDropping({ messages, tools }).text).not.toContain('You can call');
+  });
+
+  it('writes results as user text for a template that drops them along with the calls', () => {
+    const build = promptsOf(callDroppingTemplate.replace('in messages', "in messages if m.role != 'tool'"));
+    expect(build({ messages: [user('U'), calling('f'), result('f', 'F')], tools }).text).toContain(
+      'user\nf returned:\nF',
+    );
+  });
+
   it('leaves the tool prompt out under tool_choice none', () => {
     expect(plain({ messages: [user('U')], tools }).text).toMatch(/^<\|im_start\|>system\nYou can call/);
     expect(plain({ messages: [user('U')], tools, tool_choice: 'none' }).text).toMatch(/^<\|im_start\|>user/);
@@ -140,7 +158,7 @@ describe('messages take a form that the template accepts', () => {
     });
     const property = fc.property(
       roles,
-      fc.constantFrom(plain, think, recipient, channel, alternating, counting),
+      fc.constantFrom(plain, think, recipient, channel, alternating, counting, callDropping),
       (order, build) => {
         const messages = order.map((role, at) =>
           role === 'call' ? calling(`text${at}`) : { role, content: `text${at}` },
@@ -149,7 +167,7 @@ describe('messages take a form that the template accepts', () => {
         expect([...new Set(text.match(/text\d+/g))]).toEqual(order.map((_, at) => `text${at}`));
       },
     );
-    fc.assert(property, { seed: 1, numRuns: 600 });
+    fc.assert(property, { seed: 1, numRuns: 700 });
   });
 });
 

@@ -60,16 +60,18 @@ function placeSystemText(entries: Entry[], { traits, instructions }: Shaping): E
   return [{ role: traits.takesSystem ? 'system' : 'user', content, name: leading[0]?.name, index: 0 }, ...rest];
 }
 
-function writeToolsAsText(entries: Entry[], { traits, toolText }: Shaping): Entry[] {
+function writeToolsAsText(entries: Entry[], { traits, dialect, toolText }: Shaping): Entry[] {
+  const showsCalls = !traits.ignoresTools && !traits.dropsCalls;
+  const writeCalls = traits.ignoresTools ? toolText.calls : dialect.withCallsAsText;
   const shaped: Entry[] = [];
   for (let at = 0; at < entries.length; at++) {
     const [previous, entry] = [entries[at - 1], entries[at] as Entry];
-    if (entry.role === 'assistant' && entry.calls.length > 0 && traits.ignoresTools) {
-      const content = entry.marker ? '' : toolText.calls(entry.content, pastCalls(entry));
+    if (entry.role === 'assistant' && entry.calls.length > 0 && !showsCalls) {
+      const content = entry.marker ? '' : writeCalls(entry.content, pastCalls(entry));
       shaped.push({ ...entry, content, calls: [] });
     } else if (entry.role === 'tool') {
       const results = resultsFrom(entries, at);
-      const followsCall = previous?.role === 'assistant' && previous.calls.length > 0;
+      const followsCall = showsCalls && previous?.role === 'assistant' && previous.calls.length > 0;
       if (traits.ignoresTools || !(followsCall || traits.takesLoneResult)) {
         const content = toolText.results(results.map((result) => ({ name: result.name ?? '', text: result.content })));
         shaped.push({ role: 'user', content, index: entry.index });

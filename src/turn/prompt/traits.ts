@@ -7,6 +7,8 @@ export interface TemplateTraits {
   /** Why the plainest conversation does not render. */
   failure?: string;
   ignoresTools: boolean;
+  /** It lists the tools, but leaves the calls out of past messages. */
+  dropsCalls: boolean;
   /** It shows the system text, also when the last message is not the user's. */
   takesSystem: boolean;
   takesLateSystem: boolean;
@@ -98,6 +100,7 @@ export function probeTemplate(template: ChatTemplate): TemplateTraits {
   return {
     failure,
     ignoresTools,
+    dropsCalls: takesExchange && afterResult === attempt([USER, say('assistant', ''), RESULT], { tools }),
     spacesReplies: !failure && attempt([USER, ASSISTANT]).startsWith(`${attempt([USER])} probe-assistant`),
     takesSystem: attempt([SYSTEM, USER]).includes('probe-system') && !losesSystem,
     takesLateSystem: late.indexOf('probe-late') > late.indexOf('probe-assistant') && !repeatsTools,

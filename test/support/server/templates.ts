@@ -100,3 +100,9 @@ export const countingTemplate = template`
     {% elif m.role == 'tool' %}[TOOL_RESULTS]{{ short(m.tool_call_id) }}: {{ m.content }}
     {% else %}[INST]{{ m.content }}[/INST]{% endif %}
   {% endfor %}`;
+
+/** Lists the tools and asks for JSON calls, but shows no past call. */
+export const callDroppingTemplate = template`
+  {% if tools %}<|im_start|>system\n{{ tools | tojson }}<tool_call>{"name": …, "arguments": …}</tool_call><|im_end|>\n{% endif %}
+  {% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}
+  {% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}`;
