@@ -1,12 +1,20 @@
 import { execFile } from 'node:child_process';
+import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
+import { ggufReader } from '../../src/checkpoint/gguf/reader.js';
 import { packageRoot } from '../../src/paths.js';
 
 /** A folder with llama.cpp's bin/, source/ and gguf/, and a venv/ with transformers. Undefined after a warning. */
 export function peerFolder(neededBy: string) {
   if (!process.env.REKINDLE_PEER) process.stderr.write(`\nSKIPPING ${neededBy}: REKINDLE_PEER is not set\n\n`);
   return process.env.REKINDLE_PEER || undefined;
+}
+
+/** The template in a file of gguf/, or one of llama.cpp's by its name. */
+export function peerTemplate(peer: string, name: string): string {
+  if (name.endsWith('.gguf')) return ggufReader(join(peer, 'gguf', name)).chatTemplates().chatTemplate as string;
+  return readFileSync(join(peer, 'source', 'models', 'templates', `${name}.jinja`), 'utf8');
 }
 
 /** Runs a script of test/oracles/ with the peer's Python, and returns what it prints. */

@@ -1,7 +1,8 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
+import fc from 'fast-check';
 import { beforeAll, describe, expect, it, onTestFinished } from 'vitest';
-import { peerFolder, runOracle } from '../support/peer.js';
+import { peerFolder, peerTemplate, runOracle } from '../support/peer.js';
 import { realModel } from '../support/real-model.js';
 import { serve, user } from '../support/server/serve.js';
 import { assistant, calling, promptsOf, result, system } from './prompts.js';
@@ -22,17 +23,23 @@ const files = {
   'Qwen2.5': 'Qwen-Qwen2.5-7B-Instruct',
   'Qwen3.5': 'Qwen3.5-4B',
   'Gemma 4': 'google-gemma-4-31B-it',
+  SmolLM3: 'SmolLM3-3B-Q4_K_M.gguf',
+  'Granite 4': 'granite-4.0-350m-Q8_0.gguf',
+  Devstral: 'unsloth-mistral-Devstral-Small-2507',
+  'Ministral 3': 'mistralai-Ministral-3-14B-Reasoning-2512',
+  'Mistral Small 3.2': 'Mistral-Small-3.2-24B-Instruct-2506',
+  'Mistral Nemo': 'mistralai-Mistral-Nemo-Instruct-2407',
 };
 const names = [...Object.keys(files), 'SmolLM2'];
 
 function templateOf(name: string): string {
   if (name === 'SmolLM2') return JSON.parse(readFileSync(join(model, 'tokenizer_config.json'), 'utf8')).chat_template;
-  return readFileSync(join(peer, 'source', 'models', 'templates', `${files[name]}.jinja`), 'utf8');
+  return peerTemplate(peer, files[name]);
 }
 
 function builderOf(name: string) {
   const template = templateOf(name);
-  return promptsOf(template, [...new Set(template.match(/<\|[\w"]+\|?>|<\w+\|>/g))]);
+  return promptsOf(template, [...new Set(template.match(/<\|[\w"]+\|?>|<\w+\|>|\[\/?[A-Z_]+]/g))]);
 }
 
 // JSON text, because objects would lose the key order and number spelling that are under test.
@@ -53,9 +60,9 @@ const exchange = [
   assistant('', {
     reasoning_content: '\n Use the tool. \n',
     thinking: '\n Use the tool. \n',
-    tool_calls: [{ id: 'c1', type: 'function', function: { name: 'book', arguments: callArguments } }],
+    tool_calls: [{ id: 'callid001', type: 'function', function: { name: 'book', arguments: callArguments } }],
   }),
-  { ...result('c1', '{"ok": true}\nRoom 7'), name: 'book' },
+  { ...result('callid001', '{"ok": true}\nRoom 7'), name: 'book' },
 ];
 const dialogue = [user('  x =   1 é😀\n'), assistant('\n  Indented.\n', { reasoning_content: 'Hm.' }), user('More')];
 const body = (messages: object[], more = '') => `{"messages": ${JSON.stringify(messages)}${more}}`;
@@ -79,11 +86,42 @@ const cases = names
 const appended = (name: string, kind: string) =>
   name === 'Gemma 4' && kind === 'an open call' ? '<|turn>model\n<|channel>thought\n<channel|>' : '';
 
+/** The messages that transformers needs for the same prompt, where the server changes them on purpose. */
+const rewrites: Record<string, (messages: object[]) => object[]> = {
+  SmolLM3: (messages) =>
+    messages.map((message) => {
+      const spacedArguments =
+        '{"room": "Attic\\n\\"é\\"", "2": 1.0, "id": 12345678901234567890, "late": true, "note": null, "guests": [{"name": "Ö", "age": 2.5}]}';
+      const content = `<tool_call>\n{"name": "book", "arguments": ${spacedArguments}}\n</tool_call>`;
+      return message.tool_calls ? assistant(content) : message;
+    }),
+  'Ministral 3': (messages) =>
+    messages.map((message) => {
+      const { reasoning_content: thinking, content: text } = message;
+      return thinking
+        ? {
+            ...message,
+            content: [
+              { type: 'thinking', thinking },
+              { type: 'text', text },
+            ],
+          }
+        : message;
+    }),
+  'Mistral Nemo': ([first, ...rest]) =>
+    first.role === 'system' ? [user(`${first.content}\n\n${rest[0].content}`), ...rest.slice(1)] : [first, ...rest],
+};
+
+function forTransformers(name: string, request: string): string {
+  const { messages } = JSON.parse(request);
+  return request.replace(JSON.stringify(messages), () => JSON.stringify(rewrites[name]?.(messages) ?? messages));
+}
+
 describe.skipIf(!model)('real templates', () => {
   let expected: string[];
   beforeAll(async () => {
     expected = await transformers(
-      cases.map(([name, kind]) => ({ template: templateOf(name), request: requests[kind] })),
+      cases.map(([name, kind]) => ({ template: templateOf(name), request: forTransformers(name, requests[kind]) })),
     );
   });
 
@@ -110,8 +148,42 @@ describe.skipIf(!model)('real templates', () => {
     expect(text.split('"bare_tool"').length).toBeLessThanOrEqual(3);
   });
 
+  it.each(names.slice(names.indexOf('SmolLM3'), -1))('%s takes any order of roles, spliced or not', (name) => {
+    const build = builderOf(name);
+    const roles = fc.constantFrom('system', 'user', 'assistant', 'empty', 'tool', 'call', 'spliced', 'spliced call');
+    const property = fc.property(fc.array(roles, { minLength: 1 }), (order) => {
+      const splices: Record<number, string> = {};
+      const expected: string[] = [];
+      let turns = 0;
+      const messages = order.map((role, at) => {
+        const text = `text${at}`;
+        if (role.startsWith('spliced')) splices[turns] = '';
+        if (role !== 'empty') expected.push(role.startsWith('spliced') ? `⟦${turns}⟧` : text);
+        if (role === 'system' || role === 'user') return { role, content: text };
+        if (role === 'tool') return { role, name: 'book', content: text };
+        turns++;
+        return role.endsWith('call') ? calling(text) : assistant(role === 'empty' ? '' : text);
+      });
+      const { text } = build(withTools(messages), splices);
+      expect(text.match(/text\d+|⟦\d+⟧/g) ?? []).toEqual(expected);
+    });
+    fc.assert(property, { seed: 2, numRuns: 300 });
+  });
+
+  it.each([
+    [{}, '/think', ''],
+    [{ reasoning_effort: 'none' }, '/no_think', '<think>\n\n</think>\n'],
+    [{ messages: [system('/no_think'), user('U')] }, '/no_think', '<think>\n\n</think>\n'],
+  ])('SmolLM3 takes %j for the mode %s', (request, mode, expectedPreamble) => {
+    const { text, preamble } = builderOf('SmolLM3')({ messages: [user('U')], ...request });
+    expect(text).toContain(`Reasoning Mode: ${mode}\n`);
+    expect(preamble).toBe(expectedPreamble);
+  });
+
   it.each(names)('%s: each spliced prompt extends the one before and its reply', (name) => {
     const build = builderOf(name);
+    // These templates put the tools before the last user message, so only its own tool loop can extend a prompt.
+    const movesTools = name === 'Mistral Small 3.2' || name === 'Mistral Nemo';
     const messages: object[] = [system('S'), user('U')];
     const splices: Record<number, string> = {};
     const turns = [
@@ -125,9 +197,11 @@ describe.skipIf(!model)('real templates', () => {
       splices[turn] = before.preamble;
       messages.push(...added);
       const after = build(withTools(messages), splices).text;
-      const start = `${before.text}⟦${turn}⟧`;
-      expect(after.slice(0, start.length)).toBe(start);
-      expect(after.slice(start.length)).toMatch(/^<[|\w]+>/);
+      const comparable = (text: string) =>
+        movesTools && added[1].role === 'user' ? text.replace(/\[AVAILABLE_TOOLS].*\[\/AVAILABLE_TOOLS]/s, '') : text;
+      const start = `${comparable(before.text)}⟦${turn}⟧`;
+      expect(comparable(after).slice(0, start.length)).toBe(start);
+      expect(comparable(after).slice(start.length)).toMatch(/^<[|/\w]+>/);
     }
   });
 
