@@ -107,6 +107,12 @@ describe('messages take a form that the template accepts', () => {
     expect(text).toBe('[user]S\n\nU[assistant]A[assistant]');
   });
 
+  it('lets the user speak first for a template that insists on no more than that', () => {
+    const check = "{% if messages[0].role == 'assistant' %}{{ raise_exception('') }}{% endif %}";
+    const { text } = promptsOf(check + plainTemplate)({ messages: [assistant('Hello.'), user('U')] });
+    expect(text).toMatch(/^<\|im_start\|>user\n<\|im_end\|>\n<\|im_start\|>assistant\nHello/);
+  });
+
   it('adds a user message for a template that needs one', () => {
     const check = "{% if not messages | selectattr('role', 'eq', 'user') | list %}{{ raise_exception('') }}{% endif %}";
     expect(promptsOf(check + plainTemplate)({ messages: [system('S')] }).text).toContain('user\n<|im_end|>');

@@ -92,7 +92,7 @@ export function probeTemplate(template: ChatTemplate): TemplateTraits {
   const afterResult = attempt(exchange, { tools });
   const throwsOn = (...messages: JsonObject[]): boolean => attempt(messages, { tools }) === '';
   const takesExchange = !ignoresTools && afterResult !== '';
-  const alternates = attempt([USER, USER]) === '';
+  const alternates = attempt([USER, USER]) === '' || attempt([ASSISTANT, USER]) === '';
   const skipsCalls = alternates && takesExchange && throwsOn(...exchange, USER) && !throwsOn(...exchange, ASSISTANT);
   const closed = (...messages: JsonObject[]): string => attempt(messages, { generationPrompt: false });
   const answered = closed(SYSTEM, USER, ASSISTANT);
