@@ -33,6 +33,16 @@ it('reads version 1', async () => {
   expect(transcript.match([whole, cut])).toEqual(new Map([[0, splice]]));
 });
 
+it('keeps the ids that the model gave its calls', () => {
+  const transcript = new Transcript();
+  transcript.record(0, whole, { ...splice, writtenIds: ['a1B2c3D4e'] });
+  expect(
+    Transcript.fromJSON(JSON.parse(JSON.stringify(transcript)))
+      .match([whole])
+      .get(0).writtenIds,
+  ).toEqual(['a1B2c3D4e']);
+});
+
 it('writes version 1', async () => {
   const { files, path } = filesWith();
   const transcript = new Transcript(1_700_000_000_000);
