@@ -8,7 +8,7 @@ export function mistralFraming(template: string): Framing {
   return {
     name: '[THINK] tags',
     ...taggedReasoning({ open: '[THINK]', close: '[/THINK]', padded: false }),
-    // The templates that read the effort throw on any other level.
+    // Mistral Small 4's template throws on any other level.
     effortVariables: (effort) => ({ reasoning_effort: effort === 'none' ? 'none' : 'high' }),
     ...(takesBlocks && {
       reasoningFields: ({ reasoning, content }) => ({
