@@ -15,7 +15,8 @@ void require(bool holds, const char* problem) {
 }
 
 bool needs_masks(const Work& work) {
-  return work.sequence->request.constrained && work.rows >= work.sequence->pending() && work.sequence->masks.empty();
+  return work.sequence->request.constrained && work.rows >= work.sequence->pending() &&
+         work.sequence->grammar.masks.empty();
 }
 
 }  // namespace
@@ -24,7 +25,7 @@ Engine::Engine(Network& network, const EngineOptions& options, Drafter* drafter,
     : network_(network),
       options_(options),
       cache_(network, drafter, options.max_sessions, options.warm_resume),
-      scheduler_(cache_, network.shape().limits, options.chunks),
+      scheduler_(cache_, resumer_, network.shape().limits, options.chunks),
       drafts_(cache_, network.shape().limits, options.drafts, options.max_sessions, drafter),
       images_(tower) {
   require(options.token_count > 0 && options.token_count <= network.shape().vocabulary,
@@ -59,7 +60,7 @@ void Engine::provide_masks(RequestId id, std::vector<Mask> masks) {
 void Engine::open_disk(const DiskOptions& options) {
   if (!options_.warm_resume) return;
   disk_ = std::make_unique<DiskCache>(cache_, network_, options);
-  scheduler_.restore_with(disk_->restorer);
+  resumer_.restore_with(disk_->restorer);
 }
 
 bool Engine::wants_to_save() const {
@@ -97,17 +98,19 @@ void Engine::fail_all(const std::string& error) {
 
 bool Engine::step(const std::function<void()>& on_mask_events) {
   for (Sequence* sequence : scheduler_.sequences()) {
-    if (!sequence->sits_out) continue;
-    sequence->masks = masks_.take(sequence->request.id, {});
-    sequence->sits_out = sequence->masks.empty();
+    if (!sequence->grammar.masks_late) continue;
+    sequence->grammar.masks = masks_.take(sequence->request.id, {});
+    sequence->grammar.masks_late = sequence->grammar.masks.empty();
   }
+  scheduler_.admit();
+  for (const Sequence* sequence : resumer_.restore(scheduler_.sequences())) scheduler_.requeue(*sequence);
   std::vector<Work> plan = scheduler_.plan();
   const Clock::time_point start = Clock::now();
   if (!plan.empty()) run(plan, on_mask_events);
   if (disk_) disk_->saver.flush();
   // The tower gets as much time as the others took.
   const bool busy =
-      images_.advance(scheduler_.sequences(), Clock::now() - start, events_) || !plan.empty() || scheduler_.used_disk();
+      images_.advance(scheduler_.sequences(), Clock::now() - start, events_) || !plan.empty() || resumer_.used_disk();
   if (busy) steps_++;
   return busy;
 }
@@ -163,8 +166,8 @@ bool Engine::ask_for_masks(const std::vector<Work>& plan) {
   bool asked = false;
   for (const Work& work : plan) {
     Sequence& sequence = *work.sequence;
-    if (!needs_masks(work) || std::exchange(sequence.masks_asked, true)) continue;
-    const auto news = sequence.tokens.begin() + std::exchange(sequence.grammar_length, sequence.length());
+    if (!needs_masks(work) || std::exchange(sequence.grammar.masks_asked, true)) continue;
+    const auto news = sequence.tokens.begin() + std::exchange(sequence.grammar.length, sequence.length());
     events_.emplace_back(MaskEvent{sequence.request.id, {news, sequence.tokens.end()}, work.guesses});
     asked = true;
   }
@@ -176,8 +179,8 @@ void Engine::collect_masks(const std::vector<Work>& plan) {
   const Clock::time_point deadline = Clock::now() + (scheduler_.running() == 1 ? wait.alone : wait.in_batch);
   for (const Work& work : plan) {
     if (!needs_masks(work)) continue;
-    work.sequence->masks = masks_.take(work.sequence->request.id, deadline);
-    work.sequence->sits_out = work.sequence->masks.empty();
+    work.sequence->grammar.masks = masks_.take(work.sequence->request.id, deadline);
+    work.sequence->grammar.masks_late = work.sequence->grammar.masks.empty();
   }
 }
 
@@ -204,7 +207,7 @@ SampleRequest Engine::sample_request(const Sequence& sequence, int position) con
             .alternatives = std::max(0, top_logprobs)};
   }
   SampleRequest request = sequence.draw_after(position, options_.token_count);
-  if (guesses < std::ssize(sequence.masks)) request.mask = sequence.masks[guesses];
+  if (guesses < std::ssize(sequence.grammar.masks)) request.mask = sequence.grammar.masks[guesses];
   request.alternatives = top_logprobs;
   return request;
 }
@@ -221,9 +224,9 @@ void Engine::accept(const Work& work, Segment segment, std::span<Sample> samples
   for (bool on_track = true; used < work.scored && on_track && !end; used++, sequence.next_scored++) {
     const Token token = samples[used].chosen.token;
     const bool in_prompt = sequence.next_scored + 1 < sequence.length();
-    if (!in_prompt && request.constrained && generated >= sequence.masks.size()) break;
-    if (!in_prompt && !sequence.first_token) {
-      sequence.first_token = Clock::now();
+    if (!in_prompt && request.constrained && generated >= sequence.grammar.masks.size()) break;
+    if (!in_prompt && !sequence.times.first_token) {
+      sequence.times.first_token = Clock::now();
       event.first = true;
     }
     if (token < 0) {
@@ -249,8 +252,8 @@ void Engine::accept(const Work& work, Segment segment, std::span<Sample> samples
   }
   sequence.report.drafted_tokens += static_cast<int>(work.guesses.size());
   if (generated > 0) {
-    sequence.masks.clear();
-    sequence.masks_asked = false;
+    sequence.grammar.masks.clear();
+    sequence.grammar.masks_asked = false;
   }
   // The KV of the other rows stays behind in the pages, where later positions overwrite it.
   segment.rows -= work.scored - used;
@@ -265,12 +268,12 @@ void Engine::finish(Sequence& sequence, Finish how, std::string error) {
   masks_.close(sequence.request.id);
   drafts_.finish(sequence);
   images_.finish(sequence);
-  const Clock::time_point now = Clock::now(), started = sequence.started.value_or(now),
-                          first = sequence.first_token.value_or(now);
+  const Clock::time_point now = Clock::now(), started = sequence.times.started.value_or(now),
+                          first = sequence.times.first_token.value_or(now);
   FinishEvent& report = sequence.report;
   report.finish = how;
   report.error = std::move(error);
-  report.queue_ms = milliseconds(started - sequence.arrived);
+  report.queue_ms = milliseconds(started - sequence.times.arrived);
   report.prefill_ms = milliseconds(first - started);
   report.decode_ms = milliseconds(now - first);
   events_.emplace_back(std::move(report));

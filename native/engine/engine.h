@@ -70,6 +70,7 @@ class Engine {
   const EngineOptions options_;
   KvCache cache_;
   std::unique_ptr<DiskCache> disk_;  // may be null
+  Resumer resumer_{cache_};
   Scheduler scheduler_;
   DraftController drafts_;
   MaskInbox masks_;

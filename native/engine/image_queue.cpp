@@ -72,7 +72,7 @@ bool ImageQueue::advance(std::span<Sequence* const> sequences, Clock::duration s
   for (Sequence* sequence : sequences) {
     const std::vector<Image>& images = sequence->request.images;
     std::vector<ImageRows>& held = sequence->image_rows;
-    const bool runs = !sequence->lease.tables.empty() && !sequence->restoring;
+    const bool runs = sequence->state == SequenceState::kRunning;
     const size_t first = runs ? sequence->first_unread_image() : images.size();
     std::fill_n(held.begin(), first, nullptr);
     for (size_t index = first; index < images.size(); index++) {

@@ -2,9 +2,18 @@
 
 #include <algorithm>
 
-#include "engine/disk/restorer.h"
-
 namespace rekindle {
+
+namespace {
+
+std::unique_ptr<Sequence> take(std::deque<std::unique_ptr<Sequence>>& queue, const Sequence& sequence) {
+  const auto place = std::ranges::find(queue, &sequence, &std::unique_ptr<Sequence>::get);
+  std::unique_ptr<Sequence> taken = std::move(*place);
+  queue.erase(place);
+  return taken;
+}
+
+}  // namespace
 
 // Computing fewer tokens twice costs less than waiting a step for them.
 constexpr int kWorthWaitingFor = 16;
@@ -18,13 +27,8 @@ std::vector<Sequence*> Scheduler::sequences() const {
 }
 
 std::unique_ptr<Sequence> Scheduler::remove(const Sequence& sequence) {
-  auto& queue = sequence.lease.tables.empty() ? waiting_ : running_;
-  const auto place =
-      std::find_if(queue.begin(), queue.end(), [&](const auto& other) { return other.get() == &sequence; });
-  std::unique_ptr<Sequence> removed = std::move(*place);
-  queue.erase(place);
-  if (removed->restoring) restorer_->end(*removed);
-  cache_.release(removed->lease, removed->first_tokens(removed->lease.computed));
+  std::unique_ptr<Sequence> removed = take(sequence.state == SequenceState::kWaiting ? waiting_ : running_, sequence);
+  resumer_.stop(*removed);
   return removed;
 }
 
@@ -41,7 +45,6 @@ bool Scheduler::should_wait_for_prefix(const Sequence& sequence, int resume) {
   return false;
 }
 
-// In order of arrival, and only with room for the whole prompt, so that prefill is seldom preempted.
 void Scheduler::admit() {
   for (auto next = waiting_.begin(); next != waiting_.end() && running() < limits_.segments;) {
     Sequence& sequence = **next;
@@ -53,50 +56,13 @@ void Scheduler::admit() {
     int promised = 0;
     for (const auto& other : running_) promised += KvCache::shortfall(other->lease, other->length() + 1);
     if (!running_.empty() && !cache_.has_room(match, sequence.length() + 1, promised)) return;
-    if (!sequence.started) {
-      sequence.started = Clock::now();
-      sequence.in_memory = match.resume;
-    }
-    const bool restores = restorer_ != nullptr && !sequence.has_tried_disk && restorer_->begin(sequence, match);
-    if (!restores && !resume(sequence, match)) return;
+    if (!resumer_.start(sequence, match)) return;
     running_.push_back(std::move(*next));
     next = waiting_.erase(next);
   }
 }
 
-bool Scheduler::resume(Sequence& sequence, const CacheMatch& match) {
-  if (!cache_.resume(sequence.lease, match)) return false;
-  sequence.has_tried_disk = false;
-  if (const std::optional<int> in_memory = std::exchange(sequence.in_memory, std::nullopt)) {
-    FinishEvent& report = sequence.report;
-    report.cached_tokens = match.resume;
-    report.restored_tokens = sequence.got_saved_pages ? std::max(0, match.resume - *in_memory) : 0;
-    report.matched_tokens = match.path.matched;
-    report.reuse = match.reason;
-  }
-  return true;
-}
-
-// Restored pages are in the cache like any others, so the cache alone decides where a sequence goes on.
-void Scheduler::restore() {
-  std::vector<Sequence*> restoring;
-  bool alone = true;
-  for (const auto& sequence : running_) {
-    if (sequence->restoring) restoring.push_back(sequence.get());
-    alone &= sequence->restoring;
-  }
-  used_disk_ = !restoring.empty();
-  if (!used_disk_) return;
-  for (Sequence* sequence : restorer_->advance(restoring, alone)) {
-    restorer_->end(*sequence);
-    cache_.drop_pages(sequence->lease);
-    sequence->has_tried_disk = true;
-    if (resume(*sequence, cache_.find(sequence->tokens, sequence->next_scored))) continue;
-    const auto place = std::ranges::find(running_, sequence, &std::unique_ptr<Sequence>::get);
-    waiting_.push_front(std::move(*place));
-    running_.erase(place);
-  }
-}
+void Scheduler::requeue(const Sequence& sequence) { waiting_.push_front(take(running_, sequence)); }
 
 std::vector<Work> Scheduler::share_rows() const {
   std::vector<Work> shares;
@@ -104,7 +70,7 @@ std::vector<Work> Scheduler::share_rows() const {
   const auto grant = [&](Work& work, int most) {
     const Sequence& sequence = *work.sequence;
     const int unscored = sequence.next_scored - sequence.lease.computed;
-    work.rows = std::min({most, sequence.ready(), unscored + (sequence.sits_out ? 0 : scored_left)});
+    work.rows = std::min({most, sequence.ready(), unscored + (sequence.grammar.masks_late ? 0 : scored_left)});
     work.scored = std::max(0, work.rows - unscored);
     scored_left -= work.scored;
     return work.rows;
@@ -145,8 +111,6 @@ void Scheduler::preempt_youngest() {
 }
 
 std::vector<Work> Scheduler::plan() {
-  admit();
-  restore();
   for (;; preempt_youngest()) {
     std::vector<Work> shares = share_rows();
     std::erase_if(shares, [](const Work& work) { return work.rows == 0; });

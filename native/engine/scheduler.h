@@ -4,7 +4,7 @@
 #include <memory>
 #include <vector>
 
-#include "engine/sequence.h"
+#include "engine/resumer.h"
 
 namespace rekindle {
 
@@ -16,8 +16,6 @@ struct Work {
   std::vector<Token> guesses{};
 };
 
-class Restorer;
-
 struct ChunkSizes {
   int alone;
   int beside_streams;  // smaller, since every stream pauses for the chunk
@@ -26,17 +24,19 @@ struct ChunkSizes {
 
 class Scheduler {
  public:
-  Scheduler(KvCache& cache, const BatchLimits& limits, ChunkSizes chunks)
-      : cache_(cache), limits_(limits), chunks_(chunks) {}
+  Scheduler(KvCache& cache, Resumer& resumer, const BatchLimits& limits, ChunkSizes chunks)
+      : cache_(cache), resumer_(resumer), limits_(limits), chunks_(chunks) {}
 
-  void restore_with(Restorer& restorer) { restorer_ = &restorer; }
   void add(std::unique_ptr<Sequence> sequence) { waiting_.push_back(std::move(sequence)); }
+  // Starts waiting sequences: in order of arrival, and only with room for the whole prompt, so that prefill is seldom
+  // preempted.
+  void admit();
+  // An admitted sequence that has lost its pages becomes the first to wait.
+  void requeue(const Sequence& sequence);
   // Every piece of work has its pages.
   std::vector<Work> plan();
   // Once streams and draft tokens have their rows: shortens a chunk if those would start a tile that is mostly empty.
   void trim_to_tiles(std::vector<Work>& plan) const;
-  // The last plan had sequences that waited for the disk, so the next may differ with no other news.
-  [[nodiscard]] bool used_disk() const { return used_disk_; }
   // Its pages go back to the cache.
   std::unique_ptr<Sequence> remove(const Sequence& sequence);
 
@@ -47,16 +47,12 @@ class Scheduler {
   [[nodiscard]] int64_t preemptions() const { return preemptions_; }
 
  private:
-  void admit();
-  bool resume(Sequence& sequence, const CacheMatch& match);
-  void restore();
   bool should_wait_for_prefix(const Sequence& sequence, int resume);
   [[nodiscard]] std::vector<Work> share_rows() const;
   void preempt_youngest();
 
   KvCache& cache_;
-  Restorer* restorer_ = nullptr;
-  bool used_disk_ = false;
+  Resumer& resumer_;
   BatchLimits limits_;
   ChunkSizes chunks_;
   std::deque<std::unique_ptr<Sequence>> waiting_;

@@ -20,6 +20,12 @@ inline SessionId session_id(const std::string& name) {
   return id | 1;
 }
 
+enum class SequenceState : uint8_t {
+  kWaiting,    // it has no pages: it is new, or was preempted
+  kRestoring,  // it has a place among the running ones, and waits for saved pages
+  kRunning,
+};
+
 struct Sequence {
   Sequence(Request from, int context, Clock::time_point arrived)
       : request(std::move(from)),
@@ -28,7 +34,7 @@ struct Sequence {
         penalties(request.sampling, request.prompt),
         lease{session_id(request.session), request.resume_points},
         next_scored(request.score_prompt ? 0 : prompt_length() - 1),
-        arrived(arrived) {
+        times{arrived} {
     lease.resume_points.push_back(prompt_length());
     report.id = request.id;
     image_rows.resize(request.images.size());
@@ -59,7 +65,7 @@ struct Sequence {
   }
   // Those of the pending positions that wait for no image, and not for the disk.
   [[nodiscard]] int ready() const {
-    if (restoring) return 0;
+    if (state != SequenceState::kRunning) return 0;
     const size_t missing = first_missing_image();
     return missing < image_rows.size() ? std::max(0, request.images[missing].position - lease.computed) : pending();
   }
@@ -79,22 +85,31 @@ struct Sequence {
   KvLease lease;
   // The first position whose logits are still wanted. No KV from there on is taken from the cache.
   int next_scored;
-  bool restoring = false;  // it runs, but waits for saved pages
-  bool got_saved_pages = false;
-  bool has_tried_disk = false;   // since it last lost its pages
-  std::optional<int> in_memory;  // the tokens that were cached at its start; cleared once its reuse is reported
+  SequenceState state = SequenceState::kWaiting;
 
-  int grammar_length = prompt_length();  // the tokens that the grammar has been told of end here
-  bool masks_asked = false;
-  std::vector<Mask> masks;  // for the next token, then for the one after each guess that the grammar allows
-  bool sits_out = false;    // its masks were late
+  struct Reuse {
+    std::optional<int> in_memory{};  // the tokens that were cached at its start; cleared once its reuse is reported
+    bool has_tried_disk = false;     // since it last lost its pages
+    bool got_saved_pages = false;
+  } reuse;
 
-  std::array<DraftRecord, 2> draft_records;  // of suffix drafts, and of the learned drafter
-  int copy_distance = 0;                     // how far back the text lay that it last copied
+  struct Grammar {
+    int length;  // the tokens that it has been told of end here
+    bool masks_asked = false;
+    bool masks_late = false;    // so the sequence gets no scored row until they come
+    std::vector<Mask> masks{};  // for the next token, then for the one after each guess that the grammar allows
+  } grammar{prompt_length()};
 
-  const Clock::time_point arrived;
-  std::optional<Clock::time_point> started;
-  std::optional<Clock::time_point> first_token;
+  struct Drafts {
+    std::array<DraftRecord, 2> records{};  // of suffix drafts, and of the learned drafter
+    int copy_distance = 0;                 // how far back the text lay that it last copied
+  } drafts;
+
+  struct Times {
+    Clock::time_point arrived;
+    std::optional<Clock::time_point> started{}, first_token{};
+  } times;
+
   FinishEvent report;
 };
 

@@ -18,7 +18,6 @@ bool Restorer::begin(Sequence& sequence, const CacheMatch& match) {
   cache_.anchor(sequence.lease, job.nodes);
   job.fetch = reader_.open(std::move(order));
   jobs_.emplace(&sequence, std::move(job));
-  sequence.restoring = true;
   return true;
 }
 
@@ -27,7 +26,7 @@ bool Restorer::adopt(Sequence& sequence, const Job& job, const RestoredPage& pag
   for (const PageBytes& bytes : page.groups) foreign.groups.push_back(bytes.get());
   if (!cache_.adopt(sequence.lease, page.index < std::ssize(job.nodes) ? job.nodes[page.index] : nullptr, foreign))
     return false;
-  sequence.got_saved_pages = true;
+  sequence.reuse.got_saved_pages = true;
   restored_ += std::ssize(foreign.groups) - std::ranges::count(foreign.groups, nullptr);
   return true;
 }
@@ -55,7 +54,6 @@ std::vector<Sequence*> Restorer::advance(std::span<Sequence* const> sequences, b
 void Restorer::end(Sequence& sequence) {
   reader_.close(*jobs_.at(&sequence).fetch);
   jobs_.erase(&sequence);
-  sequence.restoring = false;
 }
 
 }  // namespace rekindle

@@ -13,7 +13,7 @@ class Restorer {
   Restorer(KvCache& cache, PageReader& reader, const PageWriter& writer)
       : cache_(cache), reader_(reader), writer_(writer) {}
 
-  // False if the disk cannot add to the match. Otherwise the sequence is `restoring`, and its lease holds pages.
+  // False if the disk cannot add to the match. Otherwise the sequence's lease holds pages until `end`.
   bool begin(Sequence& sequence, const CacheMatch& match);
   // Copies what has been read, for a few milliseconds at most, and waits for more only if the sequences are `alone`.
   // Returns those for which no more will come.

@@ -22,7 +22,7 @@ float promise_of(const Survival& chances) {
 bool takes_guesses(const Work& work) {
   const Sequence& sequence = *work.sequence;
   return sequence.pending() == 1 && sequence.length() > sequence.prompt_length() &&
-         sequence.may_guess_after(sequence.length()) && !sequence.masks_asked;
+         sequence.may_guess_after(sequence.length()) && !sequence.grammar.masks_asked;
 }
 
 }  // namespace
@@ -110,7 +110,7 @@ void DraftController::run_pass(Source source, const std::vector<Draft*>& drafts)
         std::ranges::find_first_of(draft->guesses, draft->sequence->request.stop_tokens, {}, &Guess::token);
     draft->complete |= stop != draft->guesses.end() || std::ssize(draft->guesses) >= draft->most;
     draft->guesses.erase(stop, draft->guesses.end());
-    draft->sequence->draft_records[source].expect(draft->guesses, draft->sequence->length());
+    draft->sequence->drafts.records[source].expect(draft->guesses, draft->sequence->length());
   }
 }
 
@@ -151,7 +151,7 @@ void DraftController::probe() {
 }
 
 Survival DraftController::survival(const Draft& draft, Source source, int more_guesses) const {
-  const DraftRecord& record = draft.sequence->draft_records[source];
+  const DraftRecord& record = draft.sequence->drafts.records[source];
   Survival chances;
   float chance = 1;
   for (const Guess& guess : draft.guesses) chances.push_back(chance *= record.chance(guess, overall_[source]));
@@ -192,7 +192,7 @@ void DraftController::stop_timing(const Batch& batch) {
 
 void DraftController::settle(Sequence& sequence, const Segment& kept) {
   for (const Source source : {kSuffix, kLearned})
-    sequence.draft_records[source].judge(sequence.tokens, overall_[source]);
+    sequence.drafts.records[source].judge(sequence.tokens, overall_[source]);
   if (learned_ == nullptr) return;
   const auto bid = std::ranges::find(bids_, &sequence, [](const Bid& other) { return other.work->sequence; });
   learned_->settle(sequence, kept, bid != bids_.end() ? bid->drafts[kLearned].guesses : std::span<const Guess>());

@@ -55,8 +55,9 @@ void SuffixDrafter::extend(std::span<Draft* const> drafts) {
 void SuffixDrafter::fill(Draft& draft) const {
   Sequence& sequence = *draft.sequence;
   std::span<const Token> text = sequence.tokens;
-  Match match = best_match(text, text, sequence.copy_distance > 0 ? sequence.length() - sequence.copy_distance : 0);
-  if (match.length >= kCopyMatch) sequence.copy_distance = sequence.length() - match.next;
+  Match match =
+      best_match(text, text, sequence.drafts.copy_distance > 0 ? sequence.length() - sequence.drafts.copy_distance : 0);
+  if (match.length >= kCopyMatch) sequence.drafts.copy_distance = sequence.length() - match.next;
   if (const auto past = std::ranges::find(histories_, sequence.lease.session, &History::session);
       past != histories_.end()) {
     const Match other = best_match(past->replies, text, 0);
