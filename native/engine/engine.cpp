@@ -255,8 +255,9 @@ void Engine::accept(const Work& work, Segment segment, std::span<Sample> samples
     sequence.grammar.masks.clear();
     sequence.grammar.masks_asked = false;
   }
-  // The KV of the other rows stays behind in the pages, where later positions overwrite it.
+  // Neither a rejected draft token's row stays, nor one whose mask was late.
   segment.rows -= work.scored - used;
+  network_.commit(segment);
   drafts_.settle(sequence, segment);
   cache_.advance(sequence.lease, sequence.first_tokens(segment.position + segment.rows));
   if (!event.tokens.empty()) events_.emplace_back(std::move(event));

@@ -41,6 +41,9 @@ class Network {
     throw std::logic_error("this network reads only tokens");
   }
   virtual void forward(const Batch& batch) = 0;
+  // After a `forward`, for each of its segments: these first rows of it stay, and the others never happened. Attention
+  // needs no notice, since later rows overwrite their KV, but a state that is updated in place does.
+  virtual void commit(const Segment& /*kept*/) {}
   // Request i and row i are those of the batch's scored row i.
   virtual std::vector<Sample> sample(std::span<const SampleRequest> requests) = 0;
   virtual std::vector<float> logits(int row) = 0;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "test/harness.h"
 
@@ -9,6 +10,8 @@ namespace rekindle::test {
 namespace {
 
 constexpr size_t kLayerBytes = sizeof(uint64_t) * kPageTokens;
+
+constexpr uint64_t kUncommitted = 0xdead;
 
 uint64_t fold(uint64_t state, uint64_t seen) { return (state ^ seen >> 7) * 0x9e3779b97f4a7c15ULL + seen; }
 
@@ -50,7 +53,7 @@ void FakeNetwork::forward(const Batch& batch) {
   CHECK(std::ssize(batch.tokens) <= limits.rows && std::ssize(batch.scored_rows) <= limits.scored_rows);
   CHECK(!batch.segments.empty() && std::ssize(batch.segments) <= limits.segments);
   std::vector<uint64_t> states;
-  std::vector<const uint64_t*> written;
+  std::vector<uint64_t*> written;
   for (const Segment& segment : batch.segments) {
     CHECK(segment.rows > 0 && segment.first_row == std::ssize(states));
     CHECK(segment.position + segment.rows <= limits.context);
@@ -68,6 +71,8 @@ void FakeNetwork::forward(const Batch& batch) {
     }
   }
   CHECK(states.size() == batch.tokens.size());
+  journal_.clear();
+  for (uint64_t* stored : written) journal_.push_back(std::exchange(*stored, kUncommitted));
   // Real devices write rows in parallel.
   std::sort(written.begin(), written.end());
   CHECK(std::adjacent_find(written.begin(), written.end()) == written.end());
@@ -75,6 +80,16 @@ void FakeNetwork::forward(const Batch& batch) {
   for (const int row : batch.scored_rows) logits_.push_back(model.logits(batch.tokens.at(row), states[row]));
   rows_run += std::ssize(states);
   on_forward(static_cast<int>(states.size()));
+}
+
+void FakeNetwork::commit(const Segment& kept) {
+  for (int row = 0; row < kept.rows; row++) {
+    for (size_t layer = 0; layer < stores_.size(); layer++) {
+      uint64_t& stored = slot(layer, kept, kept.position + row);
+      CHECK(stored == kUncommitted);
+      stored = journal_.at((kept.first_row + row) * stores_.size() + layer);
+    }
+  }
 }
 
 std::vector<Sample> FakeNetwork::sample(std::span<const SampleRequest> requests) {

@@ -40,12 +40,14 @@ class FakeModel {
 };
 
 // Throws on a batch that breaks the limits or names a page that is not there.
+// A row reaches its page only when it is committed, so a missing commit changes later logits.
 class FakeNetwork : public Network {
  public:
   FakeNetwork(FakeModel model, NetworkShape shape);
 
   [[nodiscard]] const NetworkShape& shape() const override { return shape_; }
   void forward(const Batch& batch) override;
+  void commit(const Segment& kept) override;
   std::vector<Sample> sample(std::span<const SampleRequest> requests) override;
   std::vector<float> logits(int row) override { return logits_.at(row); }
   void copy_page(int group, PageId from, PageId to) override;
@@ -63,6 +65,7 @@ class FakeNetwork : public Network {
 
   NetworkShape shape_;
   std::vector<std::vector<uint64_t>> stores_;  // for each layer
+  std::vector<uint64_t> journal_;              // what each row of the last batch stores in each layer
   std::vector<std::vector<float>> logits_;
   HostSampler sampler_;
 };

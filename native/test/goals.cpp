@@ -18,6 +18,7 @@ class Shortcut final : public Network {
   explicit Shortcut(Network& network) : network_(network) {}
 
   [[nodiscard]] const NetworkShape& shape() const override { return network_.shape(); }
+  void commit(const Segment& kept) override { network_.commit(kept); }
   std::vector<Sample> sample(std::span<const SampleRequest> requests) override { return network_.sample(requests); }
   std::vector<float> logits(int row) override { return network_.logits(row); }
   void copy_page(int group, PageId from, PageId to) override { network_.copy_page(group, from, to); }

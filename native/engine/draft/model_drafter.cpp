@@ -44,6 +44,12 @@ void ModelDrafter::add_rows(Batch& batch, const Sequence& sequence, std::span<co
   mark_read(sequence, begin, std::min(end, sequence.length()));
 }
 
+// All rows stay. Those of rejected draft tokens are never marked as read, and later rows overwrite them.
+void ModelDrafter::read(const Batch& batch) {
+  network_.forward(batch);
+  for (const Segment& segment : batch.segments) network_.commit(segment);
+}
+
 void ModelDrafter::extend(std::span<Draft* const> drafts) {
   // Before any page is marked, or a sequence would rely on rows that another has yet to compute.
   std::vector<int> begins;
@@ -69,7 +75,7 @@ void ModelDrafter::extend(std::span<Draft* const> drafts) {
     batch.scored_rows.push_back(static_cast<int>(batch.tokens.size()) - 1);
     scored.push_back(drafts[i]);
   }
-  network_.forward(batch);
+  read(batch);
   add_guesses(network_, scored, token_count_, true);
 }
 
@@ -87,7 +93,7 @@ void ModelDrafter::settle(const Sequence& sequence, const Segment& kept, std::sp
   if (end - begin < kWorthAPass) return;
   Batch batch;
   add_rows(batch, sequence, {}, begin, end);
-  network_.forward(batch);
+  read(batch);
 }
 
 }  // namespace rekindle

@@ -27,6 +27,7 @@ class ModelDrafter final : public Drafter {
   // The first position that it has not read, or else the sequence's last.
   [[nodiscard]] int first_unread(const Sequence& sequence) const;
   void mark_read(const Sequence& sequence, int begin, int end);
+  void read(const Batch& batch);
   void add_rows(Batch& batch, const Sequence& sequence, std::span<const Guess> guesses, int begin, int end);
 
   Network& network_;
