@@ -1,7 +1,7 @@
 /** The pre-norm decoder with a gated feed-forward block, which all families build on. */
 
 import { type AttentionTraits, attentionBlock } from './blocks/attention.js';
-import { denseBlock } from './blocks/dense.js';
+import { denseBlock, readActivation } from './blocks/dense.js';
 import { readRope } from './blocks/rope.js';
 import { readWindows } from './blocks/windows.js';
 import type { ModelSource } from './family.js';
@@ -16,24 +16,23 @@ export interface DecoderTraits extends AttentionTraits {
   names?: Partial<Names>;
   /** What a layer's attention has in place of the usual, or beside it. */
   attention?(layer: LayerTensors, usual: AttentionSpec): Partial<AttentionSpec>;
-  /** Replaces the dense block. */
-  feedForward?(layer: LayerTensors): FeedForwardSpec[];
+  /** Replaces the dense block, unless it returns nothing. */
+  feedForward?(layer: LayerTensors): FeedForwardSpec[] | undefined;
 }
 
 export function describeLayers(source: ModelSource, sizes: Sizes, traits: DecoderTraits): LayerSpec[] {
   const names = { ...namesByFormat[source.format], ...traits.names };
   const rope = readRope(source, sizes, traits.pairing);
+  const activation = readActivation(source.settings);
   const windows = traits.mayHaveWindows ? readWindows(source, sizes.layers) : [];
   return Array.from({ length: sizes.layers }, (_, index) => {
     const layer = new LayerTensors(source.tensors, names, index, sizes.normEpsilon);
     const mixerNorm = layer.norm('attentionNorm', sizes.width);
     const usual = { ...attentionBlock(layer, sizes, traits), rope, window: windows[index] };
-    return {
-      mixerNorm,
-      mixer: { ...usual, ...traits.attention?.(layer, usual) },
-      ffnNorm: layer.norm('ffnNorm', sizes.width),
-      feedForward: traits.feedForward?.(layer) ?? [denseBlock(layer, sizes)],
-    };
+    const mixer = { ...usual, ...traits.attention?.(layer, usual) };
+    const ffnNorm = layer.norm('ffnNorm', sizes.width);
+    const blocks = traits.feedForward?.(layer) ?? [denseBlock(layer, sizes)];
+    return { mixerNorm, mixer, ffnNorm, feedForward: blocks.map((block) => ({ ...block, activation })) };
   });
 }
 
@@ -41,9 +40,6 @@ export function describeDecoder(source: ModelSource, traits: DecoderTraits): Mod
   const { format, settings, tensors } = source;
   const names = { ...namesByFormat[format], ...traits.names };
   const sizes = readSizes(source);
-  if (!['silu', 'swish'].includes(settings.text('hidden_act') ?? 'silu')) {
-    settings.refuse('hidden_act', 'but only silu is supported');
-  }
   const embedding = tensors.matrix(`${names.embedding}.weight`, sizes.width);
   const headName = `${names.head}.weight`;
   const isTied = format === 'gguf' ? !tensors.has(headName) : settings.flag('tie_word_embeddings');

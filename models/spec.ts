@@ -87,10 +87,15 @@ export interface AttentionSpec {
   output: Linear;
 }
 
-/** Computes down(silu(gate) * up). */
+/** GELU is the form with tanh. */
+export type Activation = 'silu' | 'gelu';
+
+/** Computes down(activation(gate) * up). */
 export interface DenseSpec {
   kind: 'dense';
   width: number;
+  /** Absent: silu. */
+  activation?: Activation;
   gate: Linear;
   up: Linear;
   down: Linear;
@@ -104,6 +109,7 @@ export interface ExpertsSpec {
   experts: number;
   /** By each token. */
   used: number;
+  activation?: Activation;
   /** The experts' shares come from a softmax over all of them, and not over the chosen ones. */
   softmaxOverAll?: boolean;
   /** An expert computes g * sigmoid(sharpness * g) * (u + 1), with g cut off at the limit, and u on both sides. */
@@ -114,7 +120,10 @@ export interface ExpertsSpec {
   down: Linear;
 }
 
-export type FeedForwardSpec = DenseSpec | ExpertsSpec;
+export type FeedForwardSpec = (DenseSpec | ExpertsSpec) & {
+  /** Of one output, whose sigmoid multiplies the block's result. A layer's first block has none. */
+  outputGate?: Linear;
+};
 
 /** Each half of a layer reads the residual stream through a norm, and may add to it through a post-norm. */
 export interface LayerSpec {
@@ -122,14 +131,18 @@ export interface LayerSpec {
   mixer: AttentionSpec;
   mixerPostNorm?: Norm;
   ffnNorm: Norm;
+  /** They read the same input, and their results are added. */
   feedForward: FeedForwardSpec[];
   ffnPostNorm?: Norm;
+  /** Multiplies what each half adds. */
+  residualScale?: number;
 }
 
 export interface ModelSpec {
   trainedContext: number;
   embedding: Tensor;
-  /** A DFlash draft reads the embedding without it. */
+  /** A DFlash draft reads the embedding without these two. */
+  embeddingScale?: number;
   embeddingNorm?: Norm;
   layers: LayerSpec[];
   finalNorm: Norm;

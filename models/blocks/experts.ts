@@ -2,7 +2,7 @@
 import { CheckpointError } from '../error.js';
 import type { ModelSource } from '../family.js';
 import type { LayerTensors } from '../layer-tensors.js';
-import type { ExpertsSpec, Linear, Tensor } from '../spec.js';
+import type { ExpertsSpec, FeedForwardSpec, Linear, Tensor } from '../spec.js';
 
 export interface ExpertSizes extends Pick<ExpertsSpec, 'experts' | 'used'> {
   width: number;
@@ -55,4 +55,25 @@ export function ggufExperts(
 
 export function expertsBlock({ experts, used, expertWidth }: ExpertSizes, weights: ExpertWeights): ExpertsSpec {
   return { kind: 'experts', width: expertWidth, experts, used, ...weights };
+}
+
+/** Qwen's expert that every token uses, behind a gate of its own. */
+export function sharedExpert({ format, settings }: ModelSource, layer: LayerTensors, width: number): FeedForwardSpec {
+  const isGguf = format === 'gguf';
+  const widthKey = isGguf ? 'expert_shared_feed_forward_length' : 'shared_expert_intermediate_size';
+  const ownWidth = settings.integer(widthKey) ?? settings.missing(widthKey);
+  const linear = (part: string, inputs: number, outputs: number): Linear =>
+    layer.table.linear(
+      layer.prefix + (isGguf ? `ffn_${part}_shexp` : `mlp.shared_expert.${part}_proj`),
+      inputs,
+      outputs,
+    );
+  return {
+    kind: 'dense',
+    width: ownWidth,
+    gate: linear('gate', width, ownWidth),
+    up: linear('up', width, ownWidth),
+    down: linear('down', ownWidth, width),
+    outputGate: layer.table.linear(layer.prefix + (isGguf ? 'ffn_gate_inp_shexp' : 'mlp.shared_expert_gate'), width, 1),
+  };
 }

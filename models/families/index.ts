@@ -4,11 +4,11 @@ import { gptOss } from './gpt-oss.js';
 import { idefics3 } from './idefics3.js';
 import { llama } from './llama.js';
 import { museGlimmer } from './muse-glimmer.js';
+import { qwen2Moe, qwen3Moe } from './qwen-moe.js';
 import { qwen2 } from './qwen2.js';
 import { qwen3 } from './qwen3.js';
-import { qwen3Moe } from './qwen3-moe.js';
 
-const families: Family[] = [llama, qwen2, qwen3, qwen3Moe, gptOss, museGlimmer, idefics3];
+const families: Family[] = [llama, qwen2, qwen3, qwen2Moe, qwen3Moe, gptOss, museGlimmer, idefics3];
 
 export function findFamily(architecture: string): Family {
   const family = families.find(({ architectures }) => architectures.includes(architecture));

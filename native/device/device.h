@@ -89,13 +89,14 @@ class Device : public Resource {
   // for every run. Operations on kScored rows do nothing when there are none.
   virtual std::unique_ptr<Program> make_program(const BatchLimits& limits, std::function<void()> operations) = 0;
 
-  virtual void embed(const Matrix& embedding, Floats& output) = 0;
+  virtual void embed(const Matrix& embedding, float scale, Floats& output) = 0;
   virtual void norm(const NormOp& op) = 0;
   virtual void matmul(const MatmulOp& op) = 0;
   virtual void store_kv(const StoreKvOp& op) = 0;
   virtual void attend(const AttendOp& op) = 0;
-  // output = silu(first half of a row) * second half.
-  virtual void swiglu(const Floats& gate_up, Operand& output) = 0;
+  // output = activation(first half of a row) * second half.
+  virtual void glu(const Floats& gate_up, Activation activation, Operand& output) = 0;
+  virtual void add(const AddOp& op) = 0;
   virtual void tap(const TapOp& op) = 0;
   // values = values / rms(values) * gain, in each row.
   virtual void normalize(Floats& values, const Floats& gain, float epsilon) = 0;

@@ -7,7 +7,7 @@ namespace rekindle {
 // The rows that an operation works on. Results for the scored rows are packed, from row 0.
 enum class RowSet : uint8_t { kAll, kScored };
 
-// residual += delta, if there is one; output = residual / rms(residual) * gain.
+// residual += delta * delta_scale, if there is a delta; output = residual / rms(residual) * gain.
 // With kScored, it reads the batch's scored rows of both, and what it leaves in `residual` is undefined.
 struct NormOp {
   Floats& residual;
@@ -16,6 +16,7 @@ struct NormOp {
   float epsilon;
   Operand& output;
   RowSet rows = RowSet::kAll;
+  float delta_scale = 1;
 };
 
 struct Projection {
@@ -69,7 +70,7 @@ struct AttendOp {
   [[nodiscard]] int first_gate(int head_size) const { return qkv.width - heads * head_size; }
 };
 
-// output = the sum over a row's experts, in order of index, of share * down(swiglu(gate(input), up(input))).
+// output = the sum over a row's experts, in order of index, of share * down(glu(gate(input), up(input))).
 // Each matrix and each bias holds those of all experts, one after another.
 struct ExpertsOp {
   const Floats& scores;
@@ -79,12 +80,20 @@ struct ExpertsOp {
   Floats& output;
 };
 
-// Columns of `output`, from `first_column` on, become residual + delta.
+// Columns of `output`, from `first_column` on, become residual + delta * delta_scale.
 struct TapOp {
   const Floats& residual;
   const Floats& delta;
   Floats& output;
   int first_column;
+  float delta_scale = 1;
+};
+
+// total += values, each row of them times the sigmoid of its gate if there are gates.
+struct AddOp {
+  Floats& total;
+  const Floats& values;
+  const Floats* gates;  // of width 1
 };
 
 }  // namespace rekindle

@@ -83,6 +83,11 @@ class KvStore : public Resource {
   virtual void write_page(PageId page, const std::byte* bytes) = 0;
 };
 
+// What a gated linear unit applies to its gate. GELU is the form with tanh, which equals
+// x * sigmoid(x * (kGeluLinear + kGeluCubic * x * x)).
+enum class Activation : uint8_t { kSilu, kGelu };
+inline constexpr float kGeluLinear = 1.5957691216F, kGeluCubic = 0.044715F * kGeluLinear;
+
 // With a limit, the gate is cut off at it and `up` on both sides, and the result is
 // gate * sigmoid(sharpness * gate) * (up + 1). With none it is silu(gate) * up.
 struct SwigluClamp {
@@ -98,6 +103,7 @@ struct Routing {
   int used;                       // by each row: those with the highest scores, and on a tie the lowest indices
   bool softmax_over_all = false;  // and not over the chosen experts alone
   SwigluClamp clamp{};
+  Activation activation = Activation::kSilu;  // only this one may have a clamp
 
   bool operator==(const Routing&) const = default;
 };

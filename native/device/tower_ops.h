@@ -9,7 +9,7 @@ struct RowRange {
   int count;
 };
 
-enum class Activation : uint8_t { kNone, kGelu, kGeluTanh };
+enum class TowerActivation : uint8_t { kNone, kGelu, kGeluTanh };
 
 struct LayerNormOp {
   Floats& stream;
@@ -62,7 +62,7 @@ class TowerOps : public Resource {
   // Adds the first rows of `delta` to these rows of `stream`.
   virtual void add(const Floats& delta, Floats& stream, RowRange rows) = 0;
   virtual void layer_norm(const LayerNormOp& op) = 0;
-  virtual void activate(const Floats& input, int rows, Activation activation, Operand& output) = 0;
+  virtual void activate(const Floats& input, int rows, TowerActivation activation, Operand& output) = 0;
   virtual void store(const StorePatchesOp& op) = 0;
   virtual void attend(const AttendPatchesOp& op) = 0;
 };

@@ -8,6 +8,7 @@ Decoder::Decoder(const Field& spec, const Decoder* lender)
     : parts_(spec["embedding"].tensor().columns),
       shape_{{}, {}, spec["embedding"].tensor().rows},
       trained_context_(spec["trainedContext"].integer(2, kMaxPositions)),
+      embedding_scale_(spec["embeddingScale"].value_or(1.F)),
       logit_scale_(spec["logitScale"].value_or(1.F)),
       logit_cap_(spec["logitCap"].value_or(0.F)),
       residual_(parts_.scratch.floats("residual", parts_.width)),
@@ -59,7 +60,7 @@ void Decoder::forward(const Batch& batch) {
 }
 
 void Decoder::embed() {
-  device_->embed(*embedding_, *residual_);
+  device_->embed(*embedding_, embedding_scale_, *residual_);
   if (embedding_norm_) device_->normalize(*residual_, *embedding_norm_.weight, embedding_norm_.epsilon);
 }
 

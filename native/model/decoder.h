@@ -46,7 +46,7 @@ class Decoder final : public Network {
   Parts parts_;
   NetworkShape shape_;
   const int trained_context_;
-  const float logit_scale_, logit_cap_;
+  const float embedding_scale_, logit_scale_, logit_cap_;
   Later<Matrix> embedding_, head_;
   WeightType head_type_;
   Norm embedding_norm_, final_norm_;

@@ -20,23 +20,27 @@ Norm required_norm(const Field& spec, Parts& parts) {
 
 Layer::Layer(const Field& spec, Parts& parts)
     : normed_(parts.normed),
+      residual_scale_(spec["residualScale"].value_or(1.F)),
       mixer_norm_(required_norm(spec["mixerNorm"], parts)),
       mixer_post_norm_(parts.weights.norm(spec["mixerPostNorm"], parts.width)),
       ffn_norm_(required_norm(spec["ffnNorm"], parts)),
       ffn_post_norm_(parts.weights.norm(spec["ffnPostNorm"], parts.width)),
       mixer_(make_mixer(spec["mixer"], parts)) {
-  for (const Field& block : spec["feedForward"].items()) feed_forward_.push_back(make_feed_forward(block, parts));
-  spec["feedForward"].require(feed_forward_.size() == 1, "one block");
+  for (const Field& field : spec["feedForward"].items()) {
+    std::unique_ptr<Block> block = make_feed_forward(field, parts);
+    feed_forward_.push_back(feed_forward_.empty() ? std::move(block) : make_added(std::move(block), field, parts));
+  }
+  spec["feedForward"].require(!feed_forward_.empty(), "one or more blocks");
 }
 
 void Layer::run(Device& device, ResidualStream& stream) const {
   stream.normalize(mixer_norm_, normed_);
   mixer_->run(device, stream.delta());
-  stream.add_delta(mixer_post_norm_);
+  stream.add_delta(mixer_post_norm_, residual_scale_);
 
   stream.normalize(ffn_norm_, normed_);
-  feed_forward_.front()->run(device, stream.delta());
-  stream.add_delta(ffn_post_norm_);
+  for (const auto& block : feed_forward_) block->run(device, stream.delta());
+  stream.add_delta(ffn_post_norm_, residual_scale_);
 }
 
 void Layer::remember(Device& device, ResidualStream& stream) const {

@@ -16,6 +16,7 @@ class Layer {
 
  private:
   const Input& normed_;
+  float residual_scale_;
   Norm mixer_norm_, mixer_post_norm_, ffn_norm_, ffn_post_norm_;
   std::unique_ptr<Mixer> mixer_;
   std::vector<std::unique_ptr<Block>> feed_forward_;

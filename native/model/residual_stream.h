@@ -13,14 +13,13 @@ class ResidualStream {
 
   // Where a block writes its output, after a `normalize`.
   [[nodiscard]] Floats& delta() const { return delta_; }
-  // The delta joins the stream, through this norm if there is one.
-  void add_delta(const Norm& post_norm) { has_delta_ = true, post_norm_ = post_norm; }
+  // The delta joins the stream, through this norm if there is one, and then times `scale`.
+  void add_delta(const Norm& post_norm, float scale) { has_delta_ = true, post_norm_ = post_norm, scale_ = scale; }
 
   // With kScored the stream ends.
   void normalize(const Norm& norm, const Input& output, RowSet rows = RowSet::kAll) {
-    const NormOp op{residual_,       std::exchange(has_delta_, false) ? &delta_ : nullptr,
-                    *norm.weight,    norm.epsilon,
-                    *output.operand, rows};
+    const Floats* delta = std::exchange(has_delta_, false) ? &delta_ : nullptr;
+    const NormOp op{residual_, delta, *norm.weight, norm.epsilon, *output.operand, rows, scale_};
     const Norm post_norm = std::exchange(post_norm_, {});
     post_norm ? device_.normalize_and_norm(delta_, *post_norm.weight, post_norm.epsilon, op) : device_.norm(op);
   }
@@ -29,7 +28,7 @@ class ResidualStream {
   void copy_to(Floats& output, int first_column) {
     if (const Norm post_norm = std::exchange(post_norm_, {}))
       device_.normalize(delta_, *post_norm.weight, post_norm.epsilon);
-    device_.tap({residual_, delta_, output, first_column});
+    device_.tap({residual_, delta_, output, first_column, scale_});
   }
 
  private:
@@ -38,6 +37,7 @@ class ResidualStream {
   Floats& delta_;
   bool has_delta_ = false;
   Norm post_norm_;
+  float scale_ = 1;
 };
 
 }  // namespace rekindle

@@ -10,7 +10,9 @@ function vocabularyMatrices({ embedding, head }: ModelSpec): Tensor[] {
 function matricesIn(part: unknown): Tensor[] {
   if (typeof part !== 'object' || part === null) return [];
   if ('weight' in part) return 'epsilon' in part ? [] : [part.weight as Tensor];
-  return Object.entries(part).flatMap(([name, member]) => (name === 'router' ? [] : matricesIn(member)));
+  return Object.entries(part).flatMap(([name, member]) =>
+    ['router', 'outputGate'].includes(name) ? [] : matricesIn(member),
+  );
 }
 
 /** Marks the float matrices that the engine should quantise. One whose rows are not whole blocks stays as it is. */

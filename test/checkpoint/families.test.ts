@@ -72,8 +72,6 @@ const retyped = (end: string) => (tensors) =>
   tensors.map((one) => (one.name.endsWith(end) ? { ...one, type: 'F16' } : one));
 
 test.each([
-  ['mlp_only_layers = [1]', () => openFolder(qwen, { mlp_only_layers: [1] })],
-  ['decoder_sparse_step = 2', () => openFolder(qwen, { decoder_sparse_step: 2 })],
   ['num_experts_per_tok = 7', () => openFolder(qwen, { num_experts_per_tok: 7 })],
   ['experts.5.up_proj.weight is missing', () => openFolder(qwen, {}, without('5.up_proj.weight'))],
   ['experts.2.up_proj.weight is F16', () => openFolder(qwen, {}, retyped('2.up_proj.weight'))],

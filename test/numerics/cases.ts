@@ -62,6 +62,7 @@ export const networkCases: Record<string, TinyOptions> = {
     ropeScaling: { rope_type: 'linear', factor: 4 },
   },
   'llama with rows that are not whole blocks': { family: 'llama', width: 80, ffnWidth: 112 },
+  'llama with GeGLU': { family: 'llama', activation: 'gelu_pytorch_tanh' },
   qwen2: { family: 'qwen2', width: 192, heads: 3, kvHeads: 1, tied: false },
   'qwen2 with yarn rope': { family: 'qwen2', context: 256, ropeScaling: { rope_type: 'yarn', factor: 4, ...original } },
   'qwen2 with a window': { family: 'qwen2', window: 7 },
@@ -94,10 +95,13 @@ export const expertCases: Record<string, TinyOptions> = {
   'qwen3-moe': { family: 'qwen3_moe', seed: 15 },
   'qwen3-moe with fused experts': { family: 'qwen3_moe', fusedExperts: true, headSize: 128, seed: 3 },
   'qwen3-moe with a softmax over all experts': { family: 'qwen3_moe', softmaxOverAll: true, seed: 5 },
+  'qwen3-moe with GeGLU': { family: 'qwen3_moe', activation: 'gelu_pytorch_tanh', layers: 1, seed: 1 },
+  'qwen2-moe, with a shared expert and a dense layer': { family: 'qwen2_moe', denseLayers: [0], seed: 1 },
 };
 
-/** A GGUF has no key for a softmax over all experts. */
-export const formatsOf = ({ softmaxOverAll }: TinyOptions) => (softmaxOverAll ? ['folder'] : ['folder', 'gguf']);
+/** A GGUF has no key for these. */
+export const formatsOf = ({ softmaxOverAll, activation }: TinyOptions) =>
+  softmaxOverAll || activation ? ['folder'] : ['folder', 'gguf'];
 
 /** Every matrix holds the type, the tied embedding too, and a row of `down` has three 256-value blocks. */
 export const typeCases: Record<string, TinyOptions> = Object.fromEntries(

@@ -6,13 +6,8 @@ import { expertCases, formatsOf, loadQuantizations, networkCases, realProbe, tin
 import { errorAgainst, read, readExactly, readUnrounded, tolerances } from './engine.js';
 
 describe.each(Object.entries(networkCases))('%s agrees with transformers', (name, options) => {
-  test('as a folder', async () => {
-    const reading = await read(openCheckpoint(tinyModel(options), { quantize: 'none' }), tinyProbe);
-    expect(errorAgainst(name, reading)).toBeLessThan(tolerances.float);
-  });
-
-  test('as GGUF', async () => {
-    const reading = await read(openCheckpoint(tinyModel({ ...options, format: 'gguf' })), tinyProbe);
+  test.each(formatsOf(options))('as a %s', async (format) => {
+    const reading = await read(openCheckpoint(tinyModel({ ...options, format }), { quantize: 'none' }), tinyProbe);
     expect(errorAgainst(name, reading)).toBeLessThan(tolerances.float);
   });
 

@@ -21,7 +21,7 @@ double product_tolerance(WeightType type) { return type == WeightType::BF16 ? 5e
 Results embed_case(Device& device, WeightType type, int columns) {
   const auto matrix = device.load_matrix(random_matrix(type, 70, columns, 1, 0.5F));
   const auto output = device.make_floats(5, columns);
-  run_rows(device, {0, 69, 17, 40, 17}, {}, [&] { device.embed(*matrix, *output); });
+  run_rows(device, {0, 69, 17, 40, 17}, {}, [&] { device.embed(*matrix, 12, *output); });
   return read_rows(*output, 0, 5);
 }
 
@@ -73,7 +73,7 @@ Results norm_case(Device& device, WeightType type, int width) {
   Viewer viewer(device, kRows, width, type);
   const auto run = [&](RowSet rows) {
     run_rows(device, std::vector<Token>(kRows), {1, 2, 5}, [&] {
-      device.norm({*residual, delta.get(), *gain, 0.01F, viewer.operand(), rows});
+      device.norm({*residual, delta.get(), *gain, 0.01F, viewer.operand(), rows, 0.3F});
       viewer.project(rows);
     });
   };
@@ -93,7 +93,7 @@ Results norm_pair_case(Device& device, int width) {
   const auto run = [&](bool joined, RowSet rows) {
     const auto residual = floats_of(device, kRows, random_floats(size_t{kRows} * width, 1));
     const auto delta = floats_of(device, kRows, random_floats(size_t{kRows} * width, 2));
-    const NormOp op{*residual, delta.get(), *gain, 0.01F, viewer.operand(), rows};
+    const NormOp op{*residual, delta.get(), *gain, 0.01F, viewer.operand(), rows, 0.3F};
     run_rows(device, std::vector<Token>(kRows), {2}, [&] {
       if (joined) {
         device.normalize_and_norm(*delta, *delta_gain, 0.1F, op);
@@ -114,17 +114,29 @@ Results norm_pair_case(Device& device, int width) {
   return results;
 }
 
-Results swiglu_case(Device& device, WeightType type, int width) {
+Results glu_case(Device& device, Activation activation, WeightType type, int width) {
   std::vector<float> values = random_floats(size_t{3} * 2 * width, 4);
   for (float& value : values) value *= 4;
   values[1] = -200;
   const auto gate_up = floats_of(device, 3, values);
   Viewer viewer(device, 3, width, type);
   run_rows(device, std::vector<Token>(3), {}, [&] {
-    device.swiglu(*gate_up, viewer.operand());
+    device.glu(*gate_up, activation, viewer.operand());
     viewer.project();
   });
   return viewer.read(0, 3);
+}
+
+Results add_case(Device& device) {
+  constexpr int kRows = 5, kWidth = 352;
+  const auto total = floats_of(device, kRows, random_floats(size_t{kRows} * kWidth, 1)),
+             values = floats_of(device, kRows, random_floats(size_t{kRows} * kWidth, 2)),
+             gates = floats_of(device, kRows, {0.5F, -200, 200, -2, 1});
+  run_rows(device, std::vector<Token>(kRows - 1), {}, [&] {
+    device.add({*total, *values, nullptr});
+    device.add({*total, *values, gates.get()});
+  });
+  return read_rows(*total, 0, kRows);
 }
 
 Results tap_case(Device& device) {
@@ -134,7 +146,7 @@ Results tap_case(Device& device) {
   };
   const auto residual = filled(kWidth, 1), delta = filled(kWidth, 2), tapped = filled(3 * kWidth, 3),
              kept = filled(3 * kWidth, 4);
-  run_rows(device, std::vector<Token>(kRows - 1), {}, [&] { device.tap({*residual, *delta, *tapped, kWidth}); });
+  run_rows(device, std::vector<Token>(kRows - 1), {}, [&] { device.tap({*residual, *delta, *tapped, kWidth, 0.25F}); });
   kept->copy_rows(1, *tapped, 2, 3);
   return read_rows(*kept, 0, kRows);
 }
@@ -238,8 +250,10 @@ std::vector<OpCase> op_cases(Coverage coverage) {
     cases.push_back({"norm for " + name, kRoundedTolerance,
                      [type, width](Device& device) { return norm_case(device, type, width); }});
     cases.push_back({"swiglu for " + name, kRoundedTolerance,
-                     [type, width](Device& device) { return swiglu_case(device, type, width); }});
+                     [type, width](Device& device) { return glu_case(device, Activation::kSilu, type, width); }});
   }
+  cases.push_back({"geglu", 1e-3, [](Device& device) { return glu_case(device, Activation::kGelu, F16, 352); }});
+  cases.push_back({"sum of blocks", 1e-6, add_case});
   add_attention_cases(cases, thorough);
   add_tower_cases(cases, coverage);
   cases.push_back({"tap and copy", 0, tap_case});

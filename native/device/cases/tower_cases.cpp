@@ -52,7 +52,7 @@ Results layer_norm_case(Device& device, int width) {
   });
 }
 
-Results activation_case(Device& device, Activation activation, float spread, float mean) {
+Results activation_case(Device& device, TowerActivation activation, float spread, float mean) {
   const auto input = random_rows(device, 3, 288, 5, spread, mean);
   return operand_after(device, 3, 288,
                        [&](Operand& output) { device.tower_ops().activate(*input, 3, activation, output); });
@@ -81,7 +81,7 @@ Results attention_case(Device& device, int heads, int head_size, int slots, int 
 }  // namespace
 
 void add_tower_cases(std::vector<OpCase>& cases, Coverage coverage) {
-  using enum Activation;
+  using enum TowerActivation;
   // A device may round an operand, a query or a share to 16 bits.
   constexpr double kTolerance = 1e-3;
   cases.push_back({"layer norm", kTolerance, [](Device& device) { return layer_norm_case(device, 288); }});

@@ -58,13 +58,15 @@ class CpuDevice final : public HostDevice {
     return std::make_unique<Experts>(kernels_, pool(), shape, rows);
   }
 
-  void embed(const Matrix& embedding, Floats& output) override {
+  void embed(const Matrix& embedding, float scale, Floats& output) override {
     const auto& matrix = static_cast<const TiledMatrix&>(embedding);
     for_each_row(count(RowSet::kAll), [&](int row) {
       const Token token = batch().tokens[row];
       std::vector<std::byte> blocks(row_bytes(matrix.type, matrix.columns));
       matrix.layout.unpack_row(matrix.tile(token / kernels_.tile_rows), token % kernels_.tile_rows, blocks.data());
-      dequantize(matrix.type, blocks.data(), {host(output).row(row), static_cast<size_t>(matrix.columns)});
+      const std::span values(host(output).row(row), matrix.columns);
+      dequantize(matrix.type, blocks.data(), values);
+      for (float& value : values) value *= scale;
     });
   }
 
@@ -74,7 +76,7 @@ class CpuDevice final : public HostDevice {
       const int row = source_row(op.rows, index);
       float* residual = host(op.residual).row(row);
       if (op.delta != nullptr)
-        std::transform(residual, residual + width, host(*op.delta).row(row), residual, std::plus());
+        std::transform(residual, residual + width, host(*op.delta).row(row), residual, plus_times(op.delta_scale));
       kernels_.normalize(residual, host(op.gain).row(0), width, op.epsilon, host(op.output).row(index));
     });
   }
@@ -116,10 +118,11 @@ class CpuDevice final : public HostDevice {
   void store_kv(const StoreKvOp& op) override { writer_.run(op, batch()); }
   void attend(const AttendOp& op) override { attention_.run(op, batch()); }
 
-  void swiglu(const Floats& gate_up, Operand& output) override {
+  void glu(const Floats& gate_up, Activation activation, Operand& output) override {
+    const auto kernel = activation == Activation::kGelu ? kernels_.geglu : kernels_.swiglu;
     const int width = gate_up.width / 2;
     for_each_row(count(RowSet::kAll), [&](int row) {
-      kernels_.swiglu(host(gate_up).row(row), host(gate_up).row(row) + width, width, host(output).row(row));
+      kernel(host(gate_up).row(row), host(gate_up).row(row) + width, width, host(output).row(row));
     });
   }
 

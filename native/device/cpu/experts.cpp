@@ -96,7 +96,8 @@ void Experts::activate(float* gate_up) const {
       up[i] = (std::min(std::max(up[i], -limit), limit) + 1) / sharpness;
     }
   }
-  kernels_.swiglu(gate_up, up, shape.expert_width, gate_up);
+  const auto kernel = shape.routing.activation == Activation::kGelu ? kernels_.geglu : kernels_.swiglu;
+  kernel(gate_up, up, shape.expert_width, gate_up);
 }
 
 void Experts::add_up(std::span<const Choice> choices, float* output) const {

@@ -4,8 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "device/batch.h"
-#include "device/weights/weight_type.h"
+#include "device/resources.h"
 
 namespace rekindle::cpu {
 
@@ -83,6 +82,7 @@ struct Kernels {
   // `values` and `out` may be the same.
   void (*normalize)(const float* values, const float* gain, int count, float epsilon, float* out);
   void (*swiglu)(const float* gate, const float* up, int count, float* out);
+  void (*geglu)(const float* gate, const float* up, int count, float* out);
   // `count` is a multiple of 16.
   void (*to_halves)(const float* values, int count, uint16_t* out);
   // Each 32 values get a half as their scale.

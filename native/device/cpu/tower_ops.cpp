@@ -50,8 +50,8 @@ class CpuTowerOps final : public HostTowerOps {
     }
   }
 
-  void gelu(const float* values, int count, Activation activation, float* out) const override {
-    if (activation == Activation::kGelu) return gelu_with<erf_slope>(values, count, out);
+  void gelu(const float* values, int count, TowerActivation activation, float* out) const override {
+    if (activation == TowerActivation::kGelu) return gelu_with<erf_slope>(values, count, out);
     gelu_with<tanh_slope>(values, count, out);
   }
 

@@ -106,11 +106,11 @@ class CudaDevice final : public Device {
     return std::make_unique<CudaProgram>(stream_, running_, limits, card_, graphs_.get(), std::move(operations));
   }
 
-  void embed(const Matrix& embedding, Floats& output) override {
+  void embed(const Matrix& embedding, float scale, Floats& output) override {
     const int rows = count(RowSet::kAll), width = embedding.columns;
     program().limit_tokens(embedding.rows);
-    launch_embed(stream_, {tiles_of(embedding), embedding.type, width, step().rows, rows_of(output, rows, width)},
-                 rows);
+    launch_embed(stream_,
+                 {tiles_of(embedding), embedding.type, width, step().rows, rows_of(output, rows, width), scale}, rows);
   }
 
   void norm(const NormOp& op) override { run_norm(op, nullptr, 0); }
@@ -128,18 +128,27 @@ class CudaDevice final : public Device {
   void store_kv(const StoreKvOp& op) override { cuda::store_kv(stream_, program(), op); }
   void attend(const AttendOp& op) override { cuda::attend(stream_, card_, program(), op); }
 
-  void swiglu(const Floats& gate_up, Operand& output) override {
+  void glu(const Floats& gate_up, Activation activation, Operand& output) override {
     const int rows = count(RowSet::kAll), width = gate_up.width / 2;
-    launch_swiglu(stream_, {rows_of(gate_up, rows, 2 * width), width, view_of(output, rows, width)}, rows);
+    launch_glu(stream_, {rows_of(gate_up, rows, 2 * width), width, view_of(output, rows, width), activation}, rows);
+  }
+
+  void add(const AddOp& op) override {
+    const int rows = count(RowSet::kAll), width = op.total.width;
+    float* total = rows_of(op.total, rows, width);
+    launch_copy_rows(
+        stream_, {total, rows_of(op.values, rows, width), total, width, width, 1, optional_rows_of(op.gates, rows, 1)},
+        rows);
   }
 
   void tap(const TapOp& op) override {
     const int rows = count(RowSet::kAll), width = op.residual.width;
     require(op.first_column >= 0 && op.first_column + width <= op.output.width, "a tap lies outside its output");
-    launch_copy_rows(stream_,
-                     {rows_of(op.residual, rows, width), rows_of(op.delta, rows, width),
-                      rows_of(op.output, rows, op.output.width) + op.first_column, width, op.output.width},
-                     rows);
+    launch_copy_rows(
+        stream_,
+        {rows_of(op.residual, rows, width), rows_of(op.delta, rows, width),
+         rows_of(op.output, rows, op.output.width) + op.first_column, width, op.output.width, op.delta_scale},
+        rows);
   }
 
   void normalize(Floats& values, const Floats& gain, float epsilon) override {
@@ -185,7 +194,8 @@ class CudaDevice final : public Device {
                         .epsilon = op.epsilon,
                         .output = view_of(op.output, rows, width),
                         .delta_gain = optional_rows_of(delta_gain, 1, width),
-                        .delta_epsilon = delta_epsilon};
+                        .delta_epsilon = delta_epsilon,
+                        .delta_scale = op.delta_scale};
     launch_norm(stream_, args, rows);
   }
 

@@ -84,8 +84,8 @@ void CudaExperts::run(const ExpertsOp& op, const StepView& step) {
                {experts_.as<int>(), shares_.as<float>(), slots, tiles_.as<SlotTile>(),
                 rows_of(op.scores, rows, routing.experts), step.rows, routing, rows, sorted.slots_per_tile, from, to});
   multiply(stream_, switches_, std::array{op.gate, op.up}, input_, gate_up_, sorted);
-  launch_swiglu(stream_, {gate_up_.row(0), shape.expert_width, gated_.view(), slots, routing.clamp},
-                rows * routing.used);
+  launch_glu(stream_, {gate_up_.row(0), shape.expert_width, gated_.view(), routing.activation, slots, routing.clamp},
+             rows * routing.used);
   multiply(stream_, switches_, {&op.down, 1}, gated_, results_, sorted);
   launch_mix(
       stream_,

@@ -103,7 +103,7 @@ class CudaTowerOps final : public TowerOps {
                       op.rows.count);
   }
 
-  void activate(const Floats& input, int rows, Activation activation, Operand& output) override {
+  void activate(const Floats& input, int rows, TowerActivation activation, Operand& output) override {
     const int width = input.width;
     launch_activate(stream_, {first_of(input, {0, rows}, width), width, activation, output_of(output, rows, width)},
                     rows);

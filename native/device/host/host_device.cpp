@@ -139,10 +139,18 @@ std::unique_ptr<Program> HostDevice::make_program(const BatchLimits& /*limits*/,
   return std::make_unique<HostProgram>(*this, std::move(operations));
 }
 
+void HostDevice::add(const AddOp& op) {
+  pool_.for_each(count(RowSet::kAll), [&](int row, int /*thread*/) {
+    const float share = op.gates != nullptr ? 1 / (1 + std::exp(-*host(*op.gates).row(row))) : 1;
+    float* total = host(op.total).row(row);
+    std::transform(total, total + op.total.width, host(op.values).row(row), total, plus_times(share));
+  });
+}
+
 void HostDevice::tap(const TapOp& op) {
   for (int row = 0; row < count(RowSet::kAll); row++) {
     std::transform(host(op.residual).row(row), host(op.residual).row(row + 1), host(op.delta).row(row),
-                   host(op.output).row(row) + op.first_column, std::plus());
+                   host(op.output).row(row) + op.first_column, plus_times(op.delta_scale));
   }
 }
 

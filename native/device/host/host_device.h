@@ -38,6 +38,10 @@ struct HostOperand final : Operand {
 inline const HostFloats& host(const Floats& floats) { return static_cast<const HostFloats&>(floats); }
 inline const HostFloats& host(const Operand& operand) { return static_cast<const HostOperand&>(operand).floats; }
 
+inline auto plus_times(float scale) {
+  return [scale](float total, float value) { return total + value * scale; };
+}
+
 inline uint16_t* halves(std::byte* bytes) { return reinterpret_cast<uint16_t*>(bytes); }
 
 // One position's key or value of one head, where it lies in a page.
@@ -105,6 +109,7 @@ class HostDevice : public Device {
   std::unique_ptr<Rope> make_rope(const RopeSpec& spec, int positions) override;
   std::unique_ptr<KvStore> make_kv_store(const KvShape& shape, int pages) override;
   std::unique_ptr<Program> make_program(const BatchLimits& limits, std::function<void()> operations) override;
+  void add(const AddOp& op) override;
   void tap(const TapOp& op) override;
   void cap_logits(Floats& logits, float scale, float cap) override;
   std::vector<Sample> sample(const Floats& logits, std::span<const SampleRequest> requests) override;

@@ -52,9 +52,9 @@ void HostTowerOps::layer_norm(const LayerNormOp& op) {
   });
 }
 
-void HostTowerOps::activate(const Floats& input, int rows, Activation activation, Operand& output) {
+void HostTowerOps::activate(const Floats& input, int rows, TowerActivation activation, Operand& output) {
   pool_.for_each(rows, [&](int row, int /*thread*/) {
-    if (activation == Activation::kNone) {
+    if (activation == TowerActivation::kNone) {
       std::copy_n(host(input).row(row), input.width, host(output).row(row));
     } else {
       gelu(host(input).row(row), input.width, activation, host(output).row(row));
@@ -62,9 +62,9 @@ void HostTowerOps::activate(const Floats& input, int rows, Activation activation
   });
 }
 
-void HostTowerOps::gelu(const float* values, int count, Activation activation, float* out) const {
+void HostTowerOps::gelu(const float* values, int count, TowerActivation activation, float* out) const {
   std::transform(values, values + count, out, [=](double x) {
-    const double sign = activation == Activation::kGelu
+    const double sign = activation == TowerActivation::kGelu
                             ? std::erf(x / std::numbers::sqrt2)
                             : std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x));
     return static_cast<float>(x * (1 + sign) / 2);

@@ -24,7 +24,7 @@ class HostTowerOps : public TowerOps {
   std::unique_ptr<PatchStore> make_store(const PatchShape& shape) override;
   void add(const Floats& delta, Floats& stream, RowRange rows) override;
   void layer_norm(const LayerNormOp& op) override;
-  void activate(const Floats& input, int rows, Activation activation, Operand& output) override;
+  void activate(const Floats& input, int rows, TowerActivation activation, Operand& output) override;
   void store(const StorePatchesOp& op) override;
   void attend(const AttendPatchesOp& op) override;
 
@@ -34,7 +34,7 @@ class HostTowerOps : public TowerOps {
 
   // One head of a row, rotated, with zeros behind it.
   static Head rotated_head(const Floats& rows, int row, int head, int size, const PatchRotation& rotation);
-  virtual void gelu(const float* values, int count, Activation activation, float* out) const;
+  virtual void gelu(const float* values, int count, TowerActivation activation, float* out) const;
   virtual void to_halves(const float* values, int count, uint16_t* out) const;
   ThreadPool& pool() { return pool_; }
 

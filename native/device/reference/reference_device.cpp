@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <numbers>
 #include <numeric>
 
 #include "device/host/host_tower_ops.h"
@@ -50,7 +51,13 @@ void round_to_8_bits(float* values, int count, int block, float top) {
 
 float sigmoid(float value) { return 1 / (1 + std::exp(-value)); }
 
-float gate_value(float gate, float up, const SwigluClamp& clamp) {
+float gelu(float x) {
+  return x * (1 + std::tanh(std::sqrt(2 / std::numbers::pi_v<float>) * (x + 0.044715F * x * x * x))) / 2;
+}
+
+float gate_value(float gate, float up, const Routing& routing) {
+  const SwigluClamp& clamp = routing.clamp;
+  if (routing.activation == Activation::kGelu) return gelu(gate) * up;
   if (clamp.limit == 0) return gate * sigmoid(gate) * up;
   gate = std::min(gate, clamp.limit);
   return gate * sigmoid(clamp.sharpness * gate) * (std::clamp(up, -clamp.limit, clamp.limit) + 1);
@@ -89,10 +96,12 @@ class ReferenceDevice final : public HostDevice {
     return std::make_unique<ExpertSpace>(shape);
   }
 
-  void embed(const Matrix& embedding, Floats& output) override {
+  void embed(const Matrix& embedding, float scale, Floats& output) override {
     for (int row = 0; row < count(RowSet::kAll); row++) {
       const std::byte* blocks = static_cast<const PlainMatrix&>(embedding).row(batch().tokens[row]);
-      dequantize(embedding.type, blocks, {host(output).row(row), static_cast<size_t>(embedding.columns)});
+      const std::span values(host(output).row(row), embedding.columns);
+      dequantize(embedding.type, blocks, values);
+      for (float& value : values) value *= scale;
     }
   }
 
@@ -101,7 +110,7 @@ class ReferenceDevice final : public HostDevice {
       const int row = source_row(op.rows, index);
       float* residual = host(op.residual).row(row);
       if (op.delta != nullptr) {
-        for (int i = 0; i < op.residual.width; i++) residual[i] += host(*op.delta).row(row)[i];
+        for (int i = 0; i < op.residual.width; i++) residual[i] += host(*op.delta).row(row)[i] * op.delta_scale;
       }
       rms_norm(residual, host(op.gain).row(0), op.residual.width, op.epsilon, host(op.output).row(index));
     }
@@ -145,11 +154,14 @@ class ReferenceDevice final : public HostDevice {
       pool().for_each(op.heads, [&](int head, int /*thread*/) { attend_head(op, segment, head); });
   }
 
-  void swiglu(const Floats& gate_up, Operand& output) override {
+  void glu(const Floats& gate_up, Activation activation, Operand& output) override {
     const int width = gate_up.width / 2;
     for (int row = 0; row < count(RowSet::kAll); row++) {
       const float* gate = host(gate_up).row(row);
-      for (int i = 0; i < width; i++) host(output).row(row)[i] = gate[i] / (1 + std::exp(-gate[i])) * gate[width + i];
+      for (int i = 0; i < width; i++) {
+        const float active = activation == Activation::kGelu ? gelu(gate[i]) : gate[i] / (1 + std::exp(-gate[i]));
+        host(output).row(row)[i] = active * gate[width + i];
+      }
     }
   }
 
@@ -167,7 +179,7 @@ class ReferenceDevice final : public HostDevice {
       for (const auto& [expert, share] : route(host(op.scores).row(row), shape.routing)) {
         std::vector<float> gated = project(op.gate, expert, shape.expert_width, input);
         const std::vector<float> up = project(op.up, expert, shape.expert_width, input);
-        for (int i = 0; i < shape.expert_width; i++) gated[i] = gate_value(gated[i], up[i], shape.routing.clamp);
+        for (int i = 0; i < shape.expert_width; i++) gated[i] = gate_value(gated[i], up[i], shape.routing);
         const std::vector<float> down = project(op.down, expert, shape.width, gated);
         for (int i = 0; i < shape.width; i++) output[i] += share * down[i];
       }

@@ -39,8 +39,14 @@ class Mixer : public Block {
   virtual void remember(Device& device) const = 0;
 };
 
+inline Activation read_activation(const Field& spec) {
+  return spec.present() && spec.choice({"silu", "gelu"}) == 1 ? Activation::kGelu : Activation::kSilu;
+}
+
 std::unique_ptr<Mixer> make_attention(const Field& spec, Parts& parts);
 std::unique_ptr<Block> make_dense(const Field& spec, Parts& parts);
 std::unique_ptr<Block> make_experts(const Field& spec, Parts& parts);
+// A block that adds the result of `inner` to its output, for all feed-forward blocks of a layer but the first.
+std::unique_ptr<Block> make_added(std::unique_ptr<Block> inner, const Field& spec, Parts& parts);
 
 }  // namespace rekindle

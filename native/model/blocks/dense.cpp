@@ -8,6 +8,7 @@ class Dense final : public Block {
  public:
   Dense(const Field& spec, Parts& parts)
       : normed_(parts.normed),
+        activation_(read_activation(spec["activation"])),
         gated_(parts.scratch.input("gated", spec["width"].integer(1, kMaxWidth))),
         gate_(parts.weights.linear(spec["gate"], gated_.width, parts.normed)),
         up_(parts.weights.linear(spec["up"], gated_.width, parts.normed)),
@@ -16,12 +17,13 @@ class Dense final : public Block {
 
   void run(Device& device, Floats& output) const override {
     device.matmul({std::array{gate_.get(), up_.get()}, *normed_.operand, *gate_up_});
-    device.swiglu(*gate_up_, *gated_.operand);
+    device.glu(*gate_up_, activation_, *gated_.operand);
     device.matmul({std::array{down_.get()}, *gated_.operand, output});
   }
 
  private:
   const Input& normed_;
+  const Activation activation_;
   Input& gated_;
   const Linear gate_, up_, down_;
   const Later<Floats> gate_up_;

@@ -9,6 +9,8 @@ ExpertShape read_shape(const Field& spec, int width) {
   spec["softmaxOverAll"].read(routing.softmax_over_all);
   if (const Field clamp = spec["clamp"]; clamp.present())
     routing.clamp = {clamp["limit"].as<float>(), clamp["sharpness"].as<float>()};
+  routing.activation = read_activation(spec["activation"]);
+  spec["activation"].require(routing.clamp.limit == 0 || routing.activation == Activation::kSilu, "silu with a clamp");
   const int expert_width = spec["width"].integer(1, kMaxWidth);
   spec["width"].require(width % 32 == 0 && expert_width % 32 == 0, "a multiple of 32, as must the model's");
   return {routing, width, expert_width};

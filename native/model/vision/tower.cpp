@@ -172,7 +172,7 @@ void Tower::normalize(const Norm& norm, RowRange rows, Operand* output) {
   ops_.layer_norm({*stream_, rows, *norm.gain, *norm.bias, spec_.norm_epsilon, output});
 }
 
-void Tower::multiply(Product& product, const Floats& input, int rows, Activation activation) {
+void Tower::multiply(Product& product, const Floats& input, int rows, TowerActivation activation) {
   ops_.activate(input, rows, activation, *product.input);
   device_.matmul({{&product.projection, 1}, *product.input, *product.output});
 }
@@ -190,7 +190,7 @@ void Tower::embed(RowRange rows) {
     grid_.add_position(patch, positions_, spec_.table_side(), spec_.positions_by_columns, row);
   });
   if (angles_) fill(*angles_, rows.first, [&](int patch, Row row) { grid_.write_angles(patch, spec_.rope_base, row); });
-  multiply(patch_, *patches_, rows.count, Activation::kNone);
+  multiply(patch_, *patches_, rows.count, TowerActivation::kNone);
   ops_.add(*patch_.output, *stream_, rows);
   if (spec_.input_norm) normalize(input_norm_, rows, nullptr);
 }
@@ -231,7 +231,7 @@ void Tower::project(RowRange rows) {
 
   const Floats* input = cells_.get();
   for (Product& product : projector_) {
-    multiply(product, *input, cells, input == cells_.get() ? Activation::kNone : spec_.activation);
+    multiply(product, *input, cells, input == cells_.get() ? TowerActivation::kNone : spec_.activation);
     input = product.output.get();
   }
   const size_t row_width = input->width;

@@ -67,7 +67,7 @@ class Tower {
   void transform(const Layer& layer, RowRange group, RowRange rows);
   void project(RowRange rows);
   void normalize(const Norm& norm, RowRange rows, Operand* output);
-  void multiply(Product& product, const Floats& input, int rows, Activation activation);
+  void multiply(Product& product, const Floats& input, int rows, TowerActivation activation);
   [[nodiscard]] PatchRotation rotation(RowRange rows) const {
     return {angles_.get(), rows.first, spec_.adjacent_pairs};
   }

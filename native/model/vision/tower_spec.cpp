@@ -68,18 +68,18 @@ void TowerSpec::validate(int output_width) const {
 }
 
 TowerSpec read_tower(const Field& field) {
-  TowerSpec spec{
-      .heads = field["heads"].as<int>(),
-      .patch_size = field["patchSize"].as<int>(),
-      .merge = field["merge"].as<int>(),
-      .most_rows = field["mostRows"].as<int>(),
-      .norm_epsilon = field["normEpsilon"].as<float>(),
-      .activation = field["activation"].as<std::string>() == "gelu" ? Activation::kGelu : Activation::kGeluTanh,
-      .patch = read_affine(field["patch"]),
-      .positions = field["positions"].tensor(),
-      .positions_by_columns = field["positionOrder"].as<std::string>() == "columns",
-      .final_norm = read_affine(field["finalNorm"]),
-      .merges_by_channel = field["mergeOrder"].as<std::string>() == "channels"};
+  TowerSpec spec{.heads = field["heads"].as<int>(),
+                 .patch_size = field["patchSize"].as<int>(),
+                 .merge = field["merge"].as<int>(),
+                 .most_rows = field["mostRows"].as<int>(),
+                 .norm_epsilon = field["normEpsilon"].as<float>(),
+                 .activation = field["activation"].as<std::string>() == "gelu" ? TowerActivation::kGelu
+                                                                               : TowerActivation::kGeluTanh,
+                 .patch = read_affine(field["patch"]),
+                 .positions = field["positions"].tensor(),
+                 .positions_by_columns = field["positionOrder"].as<std::string>() == "columns",
+                 .final_norm = read_affine(field["finalNorm"]),
+                 .merges_by_channel = field["mergeOrder"].as<std::string>() == "channels"};
   if (field["inputNorm"].present()) spec.input_norm = read_affine(field["inputNorm"]);
   if (const Field rope = field["rope"]; rope.present()) {
     spec.rope_base = rope["base"].as<double>();

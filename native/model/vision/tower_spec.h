@@ -26,7 +26,7 @@ struct TowerSpec {
   int merge = 0;
   int most_rows = 0;
   float norm_epsilon = 0;
-  Activation activation = Activation::kGelu;
+  TowerActivation activation = TowerActivation::kGelu;
   AffineSpec patch;
   MatrixSource positions;
   bool positions_by_columns = false;

@@ -79,7 +79,7 @@ TEST(cuda_uploads_a_matrix_in_pieces_on_several_threads) {
   std::vector<Token> tokens{kRows - 1};
   for (Token token = 0; token < kRows; token += 193) tokens.push_back(token);
   const auto output = device->make_floats(static_cast<int>(tokens.size()), kColumns);
-  run_once(*device, tokens, [&] { device->embed(*matrix, *output); });
+  run_once(*device, tokens, [&] { device->embed(*matrix, 1, *output); });
   for (int row = 0; row < output->rows; row++) {
     std::vector<std::byte> stored(row_bytes(source.type, kColumns));
     std::vector<float> expected(kColumns), actual(kColumns);

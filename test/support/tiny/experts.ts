@@ -13,6 +13,8 @@ export interface ExpertOptions {
   /** For a `qwen3_moe` folder: two tensors for all experts, or `norm_topk_prob` false. */
   fusedExperts?: boolean;
   softmaxOverAll?: boolean;
+  /** The layers that have no experts. */
+  denseLayers?: number[];
 }
 
 function pieces(data: Buffer, count: number) {

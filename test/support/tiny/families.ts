@@ -5,18 +5,21 @@ export const classNames = {
   llama: 'LlamaForCausalLM',
   qwen2: 'Qwen2ForCausalLM',
   qwen3: 'Qwen3ForCausalLM',
+  qwen2_moe: 'Qwen2MoeForCausalLM',
   qwen3_moe: 'Qwen3MoeForCausalLM',
   gpt_oss: 'GptOssForCausalLM',
   muse_glimmer: 'MuseGlimmerForConditionalGeneration',
 };
 
 export const ggufArchitectures: Record<string, string> = {
+  qwen2_moe: 'qwen2moe',
   qwen3_moe: 'qwen3moe',
   gpt_oss: 'gpt-oss',
   muse_glimmer: 'muse-glimmer',
 };
 
 export const tinyQueryGain = 1.75;
+export const sharedExpertWidth = 160;
 /** The cap is low enough to bend most logits. */
 const [logitScale, logitCap] = [1.25, 4.5];
 
@@ -44,13 +47,15 @@ export function ownConfig(model: Settled, slides: boolean[], theta: number): Rec
       ...(model.expertType === 'MXFP4' && { quantization_config: { quant_method: 'mxfp4' } }),
     };
   }
-  if (family !== 'qwen3_moe') return {};
+  if (!model.hasExperts) return {};
   return {
     num_experts: experts,
     num_experts_per_tok: usedExperts,
-    intermediate_size: 8,
+    intermediate_size: model.denseLayers ? model.ffnWidth : 8,
+    mlp_only_layers: model.denseLayers,
     moe_intermediate_size: model.ffnWidth,
-    norm_topk_prob: !model.softmaxOverAll,
+    norm_topk_prob: !model.softmaxOverAll && family !== 'qwen2_moe',
+    ...(family === 'qwen2_moe' && { shared_expert_intermediate_size: sharedExpertWidth }),
   };
 }
 
@@ -66,6 +71,7 @@ export function ownGgufKeys(model: Settled): Record<string, unknown> {
     expert_count: model.experts,
     expert_used_count: model.usedExperts,
     expert_feed_forward_length: model.ffnWidth,
+    expert_shared_feed_forward_length: family === 'qwen2_moe' ? sharedExpertWidth : undefined,
     'attention.sliding_window_pattern': undefined,
     'rope.scaling.yarn_truncate': undefined,
   };

@@ -3,13 +3,13 @@ import type { TensorType } from '../../../models/spec.js';
 import { isFloat } from '../../../models/tensor-table.js';
 import { encodeSafetensors, type GgufContents, type StoredTensor } from './encode.js';
 import { drawExperts, type ExpertOptions } from './experts.js';
-import { classNames, ggufArchitectures, ownConfig, ownGgufKeys, tinyQueryGain } from './families.js';
+import { classNames, ggufArchitectures, ownConfig, ownGgufKeys, sharedExpertWidth, tinyQueryGain } from './families.js';
 import { tinyChatTemplate, tinyIds, tinyTokenizerJson, tinyTokenizerKeys, tinyTokens } from './tokenizer.js';
 import { encodeFloats, type FloatType, type QuantizedType, randomBlocks, randomFloats } from './values.js';
 
 export interface TinyOptions extends ExpertOptions {
   /** Default: `qwen3` with a window, else `llama`. */
-  family?: 'llama' | 'qwen2' | 'qwen3' | 'qwen3_moe' | 'gpt_oss' | 'muse_glimmer';
+  family?: keyof typeof classNames;
   format?: 'folder' | 'gguf';
   seed?: number;
   /** Default: 2048. */
@@ -27,6 +27,8 @@ export interface TinyOptions extends ExpertOptions {
   tied?: boolean;
   /** On every matrix of a `llama` layer. */
   biases?: boolean;
+  /** Only a folder can name it. Default: silu. */
+  activation?: string;
   /** As in `config.json`. */
   ropeScaling?: Record<string, string | number | boolean>;
   /** Of the matrices. A quantised type needs GGUF. Default: BF16. */
@@ -46,7 +48,7 @@ function settle(options: TinyOptions) {
   const given = Object.fromEntries(Object.entries(options).filter(([, value]) => value !== undefined)) as TinyOptions;
   const family = given.family ?? (given.window ? 'qwen3' : 'llama');
   if (given.window && ['llama', 'qwen3_moe'].includes(family)) throw new Error(`${family} has no sliding windows`);
-  const hasExperts = family === 'qwen3_moe' || family === 'gpt_oss';
+  const hasExperts = family.endsWith('_moe') || family === 'gpt_oss';
   const sizes = { context: 2048, layers: 2, width: 128, ffnWidth: 256, heads: 4, kvHeads: 2, headSize: 64 };
   return {
     seed: 1,
@@ -98,7 +100,7 @@ function drawTensors(model: Settled, naming: 'folder' | 'gguf') {
   add(['model.embed_tokens', 'token_embd'], 'weight', [tinyRows, width], 2 / Math.sqrt(width));
   for (let layer = 0; layer < model.layers; layer++) {
     const names = (folder: string, gguf: string) => [`model.layers.${layer}.${folder}`, `blk.${layer}.${gguf}`];
-    const qkvBias = model.biases || family === 'qwen2' || family === 'gpt_oss';
+    const qkvBias = model.biases || family.startsWith('qwen2') || family === 'gpt_oss';
     layerGain(names('input_layernorm', 'attn_norm'));
     linear(names('self_attn.q_proj', 'attn_q'), model.heads * headSize, width, qkvBias);
     linear(names('self_attn.k_proj', 'attn_k'), model.kvHeads * headSize, width, qkvBias);
@@ -122,7 +124,14 @@ function drawTensors(model: Settled, naming: 'folder' | 'gguf') {
       add(names('', 'attn_q_norm'), 'weight', [headSize], 0, tinyQueryGain);
       add(names('', 'attn_k_norm'), 'weight', [headSize], 0, 1);
     }
-    if (model.hasExperts) {
+    const hasExperts = model.hasExperts && !model.denseLayers?.includes(layer);
+    if (hasExperts && family === 'qwen2_moe') {
+      linear(names('mlp.shared_expert.gate_proj', 'ffn_gate_shexp'), sharedExpertWidth, width);
+      linear(names('mlp.shared_expert.up_proj', 'ffn_up_shexp'), sharedExpertWidth, width);
+      linear(names('mlp.shared_expert.down_proj', 'ffn_down_shexp'), width, sharedExpertWidth);
+      linear(names('mlp.shared_expert_gate', 'ffn_gate_inp_shexp'), 1, width);
+    }
+    if (hasExperts) {
       tensors.push(...drawExperts(model, layer, naming));
       continue;
     }
@@ -163,7 +172,7 @@ export function tinyConfig(options: TinyOptions = {}): Record<string, unknown> {
     ...((!['llama', 'qwen2'].includes(family) || model.heads * model.headSize !== model.width) && {
       head_dim: model.headSize,
     }),
-    hidden_act: 'silu',
+    hidden_act: model.activation ?? 'silu',
     max_position_embeddings: model.context,
     rms_norm_eps: normEpsilon,
     rope_theta: ropeTheta,

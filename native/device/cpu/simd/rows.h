@@ -45,10 +45,12 @@ inline void normalize(const float* values, const float* gain, int count, float e
   }
 }
 
-inline void swiglu(const float* gate, const float* up, int count, float* out) {
+template <Activation kActivation>
+void glu(const float* gate, const float* up, int count, float* out) {
   for (int i = 0; i < count; i += kLanes) {
     const Reals x = load_up_to(gate + i, count - i);
-    const Reals exponent = -larger(x * 1.44269504F, splat(-100));
+    const Reals inside = kActivation == Activation::kGelu ? x * (kGeluLinear + kGeluCubic * x * x) : x;
+    const Reals exponent = -larger(inside * 1.44269504F, splat(-100));
     store_up_to(out + i, count - i, x / (1 + power_of_two(exponent)) * load_up_to(up + i, count - i));
   }
 }

@@ -87,7 +87,8 @@ __global__ void __launch_bounds__(kBlock) embed_kernel(EmbedArgs a) {
     constexpr int kValues = Tile::Input::kValues;
     const size_t first = static_cast<size_t>(token / kTileRows) * gridDim.x * (kBlock / kValues);
     const Tile& tile = static_cast<const Tile*>(a.tiles)[first + at / kValues];
-    a.output[static_cast<size_t>(blockIdx.y) * a.width + at] = value_at(tile, token % kTileRows, at % kValues);
+    a.output[static_cast<size_t>(blockIdx.y) * a.width + at] =
+        value_at(tile, token % kTileRows, at % kValues) * a.scale;
   });
 }
 

@@ -7,7 +7,7 @@ namespace rekindle::cuda {
 namespace {
 
 constexpr int kMaxNormThreads = 1024;
-constexpr int kSwigluThreads = 64;
+constexpr int kGluThreads = 64;
 constexpr int kCopyThreads = 256;
 
 DEVICE_INLINE void load8_or_zeros(float (&v)[8], const float* row, int at, int width) {
@@ -51,7 +51,7 @@ __global__ void __launch_bounds__(kMaxNormThreads) norm_kernel(NormArgs a) {
   __shared__ float warp_sums[kNormsDelta ? 2 : 1][32];
   let_next_kernel_start();
   const int first = 8 * threadIdx.x, stride = 8 * blockDim.x, padded_width = a.output.blocks * kBlock;
-  float gain[8], delta_gain[8], delta_scale = 1;
+  float gain[8], delta_gain[8], delta_norm = 1;
   load8_or_zeros(gain, a.gain, first, a.width);
   if constexpr (kNormsDelta) load8_or_zeros(delta_gain, a.delta_gain, first, a.width);
   wait_for_previous_kernel();
@@ -65,16 +65,17 @@ __global__ void __launch_bounds__(kMaxNormThreads) norm_kernel(NormArgs a) {
     load_delta(delta, at);
     if constexpr (kNormsDelta) load8_or_zeros(delta_gain, a.delta_gain, at, a.width);
 #pragma unroll
-    for (int i = 0; i < 8; i++) x[i] += kNormsDelta ? delta[i] * (delta_scale * delta_gain[i]) : delta[i];
+    for (int i = 0; i < 8; i++)
+      x[i] += (kNormsDelta ? delta[i] * (delta_norm * delta_gain[i]) : delta[i]) * a.delta_scale;
   };
 
   float x[8];
   if constexpr (kNormsDelta) {
     float delta[8];
     load8_or_zeros(x, a.residual + row, first, a.width), load_delta(delta, first);
-    delta_scale = inverse_rms(a, a.delta_epsilon, delta, load_delta, warp_sums[1]);
+    delta_norm = inverse_rms(a, a.delta_epsilon, delta, load_delta, warp_sums[1]);
 #pragma unroll
-    for (int i = 0; i < 8; i++) x[i] += delta[i] * (delta_scale * delta_gain[i]);
+    for (int i = 0; i < 8; i++) x[i] += delta[i] * (delta_norm * delta_gain[i]) * a.delta_scale;
   } else {
     load_sum(x, first);
   }
@@ -91,10 +92,10 @@ __global__ void __launch_bounds__(kMaxNormThreads) norm_kernel(NormArgs a) {
   }
 }
 
-__global__ void __launch_bounds__(kSwigluThreads) swiglu_kernel(SwigluArgs a) {
+__global__ void __launch_bounds__(kGluThreads) glu_kernel(GluArgs a) {
   let_next_kernel_start();
   wait_for_previous_kernel();
-  const int at = 8 * (blockIdx.y * kSwigluThreads + threadIdx.x);
+  const int at = 8 * (blockIdx.y * kGluThreads + threadIdx.x);
   const int token = a.picked_rows ? a.picked_rows[blockIdx.x] : static_cast<int>(blockIdx.x);
   if (token < 0 || at / kBlock >= a.output.blocks) return;
   const float* row = a.gate_up + static_cast<size_t>(token) * 2 * a.width;
@@ -106,7 +107,9 @@ __global__ void __launch_bounds__(kSwigluThreads) swiglu_kernel(SwigluArgs a) {
     if (const float limit = a.clamp.limit; limit > 0) {
       gate[i] = at_most(gate[i], limit), up[i] = 1 - at_most(-at_most(up[i], limit), limit);
     }
-    up[i] *= gate[i] / (1 + expf(-a.clamp.sharpness * gate[i]));
+    const float sharpness =
+        a.activation == Activation::kGelu ? kGeluLinear + kGeluCubic * gate[i] * gate[i] : a.clamp.sharpness;
+    up[i] *= gate[i] / (1 + expf(-sharpness * gate[i]));
   }
   store_block(up, a.output, token, at / kBlock);
 }
@@ -126,7 +129,8 @@ __global__ void __launch_bounds__(kCopyThreads) copy_rows_kernel(CopyRowsArgs a)
   const int column = blockIdx.x * kCopyThreads + threadIdx.x;
   if (column >= a.width) return;
   const size_t row = blockIdx.y, at = row * a.width + column;
-  a.to[row * a.to_stride + column] = a.added ? a.from[at] + a.added[at] : a.from[at];
+  const float scale = a.gates ? 1 / (1 + expf(-a.gates[row])) : a.added_scale;
+  a.to[row * a.to_stride + column] = a.added ? a.from[at] + a.added[at] * scale : a.from[at];
 }
 
 }  // namespace
@@ -137,8 +141,8 @@ void launch_norm(const Stream& stream, const NormArgs& args, int rows) {
 }
 
 // With experts there can be more rows than a grid is high.
-void launch_swiglu(const Stream& stream, const SwigluArgs& args, int rows) {
-  stream.launch(swiglu_kernel, dim3(rows, ceil_div(32 * args.output.blocks, kSwigluThreads)), kSwigluThreads, args);
+void launch_glu(const Stream& stream, const GluArgs& args, int rows) {
+  stream.launch(glu_kernel, dim3(rows, ceil_div(32 * args.output.blocks, kGluThreads)), kGluThreads, args);
 }
 
 void launch_cap_logits(const Stream& stream, const CapLogitsArgs& args) {
@@ -150,7 +154,7 @@ void launch_copy_rows(const Stream& stream, const CopyRowsArgs& args, int rows) 
 }
 
 cudaError_t get_kernel_attributes(cudaFuncAttributes& attributes) {
-  return cudaFuncGetAttributes(&attributes, swiglu_kernel);
+  return cudaFuncGetAttributes(&attributes, glu_kernel);
 }
 
 }  // namespace rekindle::cuda

@@ -13,6 +13,7 @@ struct EmbedArgs {
   int width;
   const StepRow* rows;
   float* output;
+  float scale;
 };
 void launch_embed(const Stream& stream, const EmbedArgs& args, int rows);
 
@@ -26,17 +27,19 @@ struct NormArgs {
   OperandView output;                 // with no form, the results replace the residual
   const float* delta_gain = nullptr;  // of a norm that the delta goes through first
   float delta_epsilon = 0;
+  float delta_scale = 1;
 };
 void launch_norm(const Stream& stream, const NormArgs& args, int rows);
 
-struct SwigluArgs {
+struct GluArgs {
   const float* gate_up;
   int width;  // of each half
   OperandView output;
+  Activation activation;
   const int* picked_rows = nullptr;  // of both; a negative one is skipped
   SwigluClamp clamp{};
 };
-void launch_swiglu(const Stream& stream, const SwigluArgs& args, int rows);
+void launch_glu(const Stream& stream, const GluArgs& args, int rows);
 
 struct CapLogitsArgs {
   float* logits;
@@ -52,6 +55,8 @@ struct CopyRowsArgs {
   float* to;
   int width;
   int to_stride;
+  float added_scale = 1;
+  const float* gates = nullptr;  // one for each row, whose sigmoid replaces that scale
 };
 void launch_copy_rows(const Stream& stream, const CopyRowsArgs& args, int rows);
 

@@ -28,10 +28,10 @@ __global__ void __launch_bounds__(32) layer_norm_kernel(LayerNormArgs a) {
   }
 }
 
-DEVICE_INLINE float activated(float x, Activation activation) {
-  if (activation == Activation::kNone) return x;
+DEVICE_INLINE float activated(float x, TowerActivation activation) {
+  if (activation == TowerActivation::kNone) return x;
   const float sign =
-      activation == Activation::kGelu ? erff(x * 0.70710678F) : tanhf(0.79788456F * (x + 0.044715F * x * x * x));
+      activation == TowerActivation::kGelu ? erff(x * 0.70710678F) : tanhf(0.79788456F * (x + 0.044715F * x * x * x));
   return x * (1 + sign) / 2;
 }
 

@@ -20,7 +20,7 @@ void launch_layer_norm(const Stream& stream, const LayerNormArgs& args, int rows
 struct ActivateArgs {
   const float* rows;
   int width;
-  Activation activation;
+  TowerActivation activation;
   OperandView output;
 };
 void launch_activate(const Stream& stream, const ActivateArgs& args, int rows);

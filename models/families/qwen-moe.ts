@@ -4,14 +4,14 @@ import {
   expertsBlock,
   ggufExperts,
   readExpertSizes,
+  sharedExpert,
   stack,
 } from '../blocks/experts.js';
 import { describeDecoder } from '../decoder.js';
-import type { Family } from '../family.js';
+import type { Family, ModelSource } from '../family.js';
 import type { LayerTensors } from '../layer-tensors.js';
-import type { Settings } from '../settings.js';
 import { readSizes } from '../sizes.js';
-import type { Linear } from '../spec.js';
+import type { ExpertsSpec, Linear } from '../spec.js';
 import { sliceRows } from '../tensor-table.js';
 import { chatMl } from './chat-profiles.js';
 
@@ -38,11 +38,21 @@ function folderExperts(
   return { router, gate: half(0), up: half(1), down };
 }
 
-function refuseVariants(config: Settings): void {
-  const dense = 'but dense layers among those with experts are not supported';
-  if (config.numbers('mlp_only_layers')?.length) config.refuse('mlp_only_layers', dense);
-  if ((config.integer('decoder_sparse_step') ?? 1) > 1) config.refuse('decoder_sparse_step', dense);
-  if (config.flag('use_sliding_window')) config.refuse('use_sliding_window', 'which this family does not support');
+/** Gives a layer's experts, or nothing for a dense layer among them. `ggufSoftmaxOverAll` has no key in the file. */
+function routedExperts(
+  source: ModelSource,
+  ggufSoftmaxOverAll: boolean,
+): (layer: LayerTensors) => ExpertsSpec | undefined {
+  const { settings } = source;
+  const isGguf = source.format === 'gguf';
+  if (settings.flag('use_sliding_window')) settings.refuse('use_sliding_window', 'which this family does not support');
+  const sizes = readExpertSizes(source, readSizes(source).width, 'moe_intermediate_size');
+  const softmaxOverAll = isGguf ? ggufSoftmaxOverAll : !settings.flag('norm_topk_prob');
+  return (layer) => {
+    if (layer.has('gate')) return undefined;
+    const weights = isGguf ? ggufExperts(layer, sizes, false) : folderExperts(layer, sizes);
+    return { ...expertsBlock(sizes, weights), softmaxOverAll };
+  };
 }
 
 /** Qwen3-30B-A3B, Qwen3-Coder and their like. */
@@ -50,17 +60,30 @@ export const qwen3Moe: Family = {
   architectures: ['qwen3_moe', 'qwen3moe'],
   chatProfiles: [chatMl],
   describe(source) {
-    const { settings } = source;
-    const isGguf = source.format === 'gguf';
-    refuseVariants(settings);
-    const sizes = readExpertSizes(source, readSizes(source).width, 'moe_intermediate_size');
-    const softmaxOverAll = !isGguf && !settings.flag('norm_topk_prob');
+    const expertsOf = routedExperts(source, false);
     return describeDecoder(source, {
       pairing: 'halves',
       hasHeadNorms: true,
       feedForward(layer) {
-        const weights = isGguf ? ggufExperts(layer, sizes, false) : folderExperts(layer, sizes);
-        return [{ ...expertsBlock(sizes, weights), softmaxOverAll }];
+        const experts = expertsOf(layer);
+        return experts && [experts];
+      },
+    });
+  },
+};
+
+/** Qwen1.5-MoE-A2.7B and Qwen2-57B-A14B. */
+export const qwen2Moe: Family = {
+  architectures: ['qwen2_moe', 'qwen2moe'],
+  chatProfiles: [chatMl],
+  describe(source) {
+    const expertsOf = routedExperts(source, true);
+    return describeDecoder(source, {
+      pairing: 'halves',
+      needsQkvBias: true,
+      feedForward(layer) {
+        const experts = expertsOf(layer);
+        return experts && [experts, sharedExpert(source, layer, readSizes(source).width)];
       },
     });
   },
