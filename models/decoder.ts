@@ -6,7 +6,7 @@ import { readRope } from './blocks/rope.js';
 import { readWindows } from './blocks/windows.js';
 import type { ModelSource } from './family.js';
 import { LayerTensors, type Names, namesByFormat } from './layer-tensors.js';
-import { readSizes, type Sizes } from './sizes.js';
+import { readSizes } from './sizes.js';
 import type { AttentionSpec, FeedForwardSpec, LayerSpec, ModelSpec, RopeSpec } from './spec.js';
 
 export interface DecoderTraits extends AttentionTraits {
@@ -20,12 +20,14 @@ export interface DecoderTraits extends AttentionTraits {
   feedForward?(layer: LayerTensors): FeedForwardSpec[] | undefined;
 }
 
-export function describeLayers(source: ModelSource, sizes: Sizes, traits: DecoderTraits): LayerSpec[] {
+export function describeLayers(source: ModelSource, traits: DecoderTraits): LayerSpec[] {
+  const { layers } = readSizes(source);
   const names = { ...namesByFormat[source.format], ...traits.names };
-  const rope = readRope(source, sizes, traits.pairing);
+  const rope = readRope(source, readSizes(source), traits.pairing);
   const activation = readActivation(source.settings);
-  const windows = traits.mayHaveWindows ? readWindows(source, sizes.layers) : [];
-  return Array.from({ length: sizes.layers }, (_, index) => {
+  const windows = traits.mayHaveWindows ? readWindows(source, layers) : [];
+  return Array.from({ length: layers }, (_, index) => {
+    const sizes = readSizes(source, index);
     const layer = new LayerTensors(source.tensors, names, index, sizes.normEpsilon);
     const mixerNorm = layer.norm('attentionNorm', sizes.width);
     const usual = { ...attentionBlock(layer, sizes, traits), rope, window: windows[index] };
@@ -46,7 +48,7 @@ export function describeDecoder(source: ModelSource, traits: DecoderTraits): Mod
   const spec: ModelSpec = {
     trainedContext: sizes.context,
     embedding,
-    layers: describeLayers(source, sizes, traits),
+    layers: describeLayers(source, traits),
     finalNorm: tensors.norm(names.finalNorm, sizes.width, sizes.normEpsilon),
     ...(!isTied && { head: tensors.matrix(headName, sizes.width, embedding.rows) }),
   };

@@ -1,5 +1,6 @@
 import { CheckpointError } from './error.js';
 import type { ModelSource } from './family.js';
+import type { Settings } from './settings.js';
 
 export interface Sizes {
   layers: number;
@@ -39,9 +40,22 @@ const keysByFormat: Record<ModelSource['format'], Record<keyof Sizes, string>> =
 const mostLayers = 1024;
 const largestHead = 1024;
 
-export function readSizes({ format, settings }: ModelSource): Sizes {
-  const keys = keysByFormat[format];
-  const required = (key: string, most?: number): number => settings.integer(key, 1, most) ?? settings.missing(key);
+/** A GGUF may have a list where a size differs by layer. */
+function forLayer(settings: Settings, keys: string[], layer: number, layers: number): Settings {
+  const own = keys.map((key) => {
+    const value = settings.value(key);
+    if (!Array.isArray(value)) return [key, value];
+    if (value.length !== layers) settings.refuse(key, `but there are ${layers} layers`);
+    return [key, value[layer]];
+  });
+  return settings.with(Object.fromEntries(own));
+}
+
+export function readSizes(source: ModelSource, layer: number = 0): Sizes {
+  const keys = keysByFormat[source.format];
+  const layers = source.settings.integer(keys.layers, 1, mostLayers) ?? source.settings.missing(keys.layers);
+  const settings = forLayer(source.settings, [keys.heads, keys.kvHeads, keys.ffnWidth], layer, layers);
+  const required = (key: string): number => settings.integer(key) ?? settings.missing(key);
   const width = required(keys.width);
   const heads = required(keys.heads);
   const kvHeads = settings.integer(keys.kvHeads) ?? heads;
@@ -51,7 +65,7 @@ export function readSizes({ format, settings }: ModelSource): Sizes {
     throw new CheckpointError(`the head size is ${headSize}, but must be an even number up to ${largestHead}`);
   }
   return {
-    layers: required(keys.layers, mostLayers),
+    layers,
     width,
     ffnWidth: required(keys.ffnWidth),
     heads,

@@ -55,7 +55,7 @@ export interface Norm {
 }
 
 export interface RopeSpec {
-  /** Radians for each position, one for each pair of a head, with any scaling applied. */
+  /** Radians for each position, one for each pair, with any scaling applied. The rest of a head is not rotated. */
   frequencies: number[];
   /** Multiplies cosine and sine. */
   scale: number;
@@ -80,6 +80,8 @@ export interface AttentionSpec {
   keyNorm?: Norm;
   /** Absent: the layer has no position encoding. */
   rope?: RopeSpec;
+  /** Queries are multiplied by 1 + rate * ln(1 + floor(position / period)). */
+  queryGrowth?: { rate: number; period: number };
   /** For each query head, a score that joins its softmax and has no value. */
   sinks?: Tensor;
   /** Its sigmoid multiplies the results of attention. */

@@ -14,13 +14,19 @@ interface Scaling {
 
 interface Yarn {
   theta: number;
-  headSize: number;
+  rotated: number;
   factor: number;
   originalContext: number;
   betaFast?: number;
   betaSlow?: number;
   truncate?: boolean;
   magnitude?: number;
+}
+
+interface Extent {
+  /** How many values of a head rotate. */
+  rotated: number;
+  context: number;
 }
 
 type Rotation = Omit<RopeSpec, 'pairing'>;
@@ -45,34 +51,34 @@ function yarnMagnitude(factor: number, weight: number = 1): number {
   return factor <= 1 ? 1 : 1 + 0.1 * weight * Math.log(factor);
 }
 
-function yarn({ theta, headSize, factor, originalContext, betaFast, betaSlow, truncate, magnitude }: Yarn): Scaling {
+function yarn({ theta, rotated, factor, originalContext, betaFast, betaSlow, truncate, magnitude }: Yarn): Scaling {
   const pairThatTurns = (turns: number, round: (value: number) => number): number => {
-    const pair = (headSize * Math.log(originalContext / (2 * Math.PI * turns))) / (2 * Math.log(theta));
+    const pair = (rotated * Math.log(originalContext / (2 * Math.PI * turns))) / (2 * Math.log(theta));
     return truncate === false ? pair : round(pair);
   };
   const low = Math.max(0, pairThatTurns(betaFast ?? 32, Math.floor));
-  const high = Math.min(headSize - 1, pairThatTurns(betaSlow ?? 1, Math.ceil));
+  const high = Math.min(rotated - 1, pairThatTurns(betaSlow ?? 1, Math.ceil));
   const span = high - low || 0.001;
   return { factor, kept: (pair) => 1 - (pair - low) / span, magnitude: magnitude ?? yarnMagnitude(factor) };
 }
 
-function rotation(theta: number, headSize: number, { factor, kept, magnitude }: Scaling): Rotation {
-  const frequencies = Array.from({ length: headSize / 2 }, (_, pair) => {
-    const frequency = theta ** ((-2 * pair) / headSize);
+function rotation(theta: number, rotated: number, { factor, kept, magnitude }: Scaling): Rotation {
+  const frequencies = Array.from({ length: rotated / 2 }, (_, pair) => {
+    const frequency = theta ** ((-2 * pair) / rotated);
     const share = Math.min(1, Math.max(0, kept(pair, frequency)));
     return frequency * (share + (1 - share) / factor);
   });
   return { frequencies, scale: magnitude };
 }
 
-function configYarn(rope: Settings, theta: number, { headSize, context }: Sizes): Scaling {
+function configYarn(rope: Settings, theta: number, { rotated, context }: Extent): Scaling {
   const originalContext = rope.positive('original_max_position_embeddings') ?? context;
   const factor = rope.positive('factor') ?? context / originalContext;
   const [over, under] = ['mscale', 'mscale_all_dim'].map((key) => (rope.value(key) ? rope.positive(key) : undefined));
   const weighted = over && under && yarnMagnitude(factor, over) / yarnMagnitude(factor, under);
   return yarn({
     theta,
-    headSize,
+    rotated,
     factor,
     originalContext,
     betaFast: rope.positive('beta_fast'),
@@ -82,13 +88,18 @@ function configYarn(rope: Settings, theta: number, { headSize, context }: Sizes)
   });
 }
 
+function extentOf(rotated: number, { headSize, context }: Sizes, settings: Settings, key: string): Extent {
+  if (rotated === 0 || rotated % 2 !== 0 || rotated > headSize) {
+    settings.refuse(key, `which is not whole pairs within a head of ${headSize}`);
+  }
+  return { rotated, context };
+}
+
 function configRotation(config: Settings, sizes: Sizes): Rotation {
   const rope = config.object('rope_scaling') ?? config.object('rope_parameters') ?? Settings.of('config.json', {});
-  for (const settings of [config, rope]) {
-    if ((settings.positive('partial_rotary_factor') ?? 1) !== 1) {
-      settings.refuse('partial_rotary_factor', 'but only whole heads can be rotated');
-    }
-  }
+  const key = 'partial_rotary_factor';
+  const owner = rope.value(key) === undefined ? config : rope;
+  const extent = extentOf(Math.floor(sizes.headSize * (owner.positive(key) ?? 1)), sizes, owner, key);
   if (rope.value('full_attention')) rope.refuse('full_attention', 'but all layers must share one rotation');
   const theta = rope.positive('rope_theta') ?? config.positive('rope_theta') ?? defaultTheta;
   const kindKey = rope.text('rope_type') === undefined ? 'type' : 'rope_type';
@@ -96,13 +107,13 @@ function configRotation(config: Settings, sizes: Sizes): Rotation {
     ['default', () => linear(1)],
     ['linear', () => linear(rope.positive('factor') ?? rope.missing('factor'))],
     ['llama3', () => llama3(rope)],
-    ['yarn', () => configYarn(rope, theta, sizes)],
+    ['yarn', () => configYarn(rope, theta, extent)],
   ]);
   const scaling = scalings.get(rope.text(kindKey) ?? 'default') ?? rope.refuse(kindKey, staleKinds);
-  return rotation(theta, sizes.headSize, scaling());
+  return rotation(theta, extent.rotated, scaling());
 }
 
-function ggufScaling(rope: Settings, theta: number, { headSize, context }: Sizes): Scaling {
+function ggufScaling(rope: Settings, theta: number, { rotated, context }: Extent): Scaling {
   const scaling = rope.under('scaling.');
   // A factor of 0 means none, and old files have `scale_linear` alone.
   const factor = (scaling.value('factor') ? scaling.positive('factor') : rope.positive('scale_linear')) ?? 1;
@@ -112,7 +123,7 @@ function ggufScaling(rope: Settings, theta: number, { headSize, context }: Sizes
   if (kind !== 'yarn') scaling.refuse('type', staleKinds);
   return yarn({
     theta,
-    headSize,
+    rotated,
     factor,
     originalContext: scaling.integer('original_context_length') ?? context,
     betaFast: scaling.positive('yarn_beta_fast'),
@@ -124,11 +135,9 @@ function ggufScaling(rope: Settings, theta: number, { headSize, context }: Sizes
 
 function ggufRotation({ settings, tensors, readFloats }: ModelSource, sizes: Sizes): Rotation {
   const rope = settings.under('rope.');
-  if ((rope.integer('dimension_count') ?? sizes.headSize) !== sizes.headSize) {
-    rope.refuse('dimension_count', `but only whole heads of ${sizes.headSize} can be rotated`);
-  }
+  const extent = extentOf(rope.integer('dimension_count') ?? sizes.headSize, sizes, rope, 'dimension_count');
   const theta = rope.positive('freq_base') ?? defaultTheta;
-  const { frequencies, scale } = rotation(theta, sizes.headSize, ggufScaling(rope, theta, sizes));
+  const { frequencies, scale } = rotation(theta, extent.rotated, ggufScaling(rope, theta, extent));
   // Llama 3's scaling has no keys in GGUF, only this tensor.
   const divisorsName = 'rope_freqs.weight';
   const divisors = tensors.has(divisorsName) ? readFloats(tensors.vector(divisorsName, frequencies.length)) : [];

@@ -125,7 +125,7 @@ export function describeDflash(source: ModelSource, target: ModelSpec): DflashCh
   const network: ModelSpec = {
     trainedContext: sizes.context,
     embedding: { ...target.embedding },
-    layers: describeLayers(source, sizes, {
+    layers: describeLayers(source, {
       // In GGUF too, whatever the target does.
       pairing: 'halves',
       hasHeadNorms: true,

@@ -46,6 +46,12 @@ struct HeadNorm {
   float epsilon = 0;
 };
 
+// Queries are multiplied by 1 + rate * ln(1 + floor(position / period)), which keeps attention sharp at great depth.
+struct QueryGrowth {
+  float rate = 0;
+  int period = 1;
+};
+
 // Norms and rotates queries and keys, and stores keys and values.
 struct StoreKvOp {
   Floats& qkv;  // a row has all query heads, then keys, then values; what is left in it is for `attend` alone
@@ -53,6 +59,7 @@ struct StoreKvOp {
   KvLayer kv;
   const Rope* rope;  // null for no rotation
   HeadNorm query_norm{}, key_norm{};
+  QueryGrowth query_growth{};
 };
 
 // Attends with the queries of the last `store_kv`, which must have had the same `qkv`.

@@ -45,9 +45,9 @@ class Floats : public Resource {
 class Operand : public Resource {};
 
 struct RopeSpec {
-  std::vector<double> frequencies;  // radians for each position, one for each pair of a head
+  std::vector<double> frequencies;  // radians for each position, one for each pair; the rest of a head is not rotated
   float scale = 1;                  // of cosine and sine
-  bool adjacent_pairs = false;      // (2j, 2j + 1), not (j, j + head_size / 2)
+  bool adjacent_pairs = false;      // (2j, 2j + 1), not (j, j + the number of pairs)
 
   bool operator==(const RopeSpec&) const = default;
 };

@@ -127,7 +127,7 @@ TEST(model_with_heads_that_cannot_be_kept_is_refused_before_its_weights_are_read
   CHECK(refusal(48, KvType::kQ8_0)
             .ends_with(is_gpu(*open_test_device()) ? "pass --device cpu"
                                                    : "a multiple of 32, and this one is 48: pass --kv-type f16"));
-  CHECK(refusal(40, KvType::kF16).starts_with("the model's attention cannot run: "));
+  CHECK(refusal(528, KvType::kF16).starts_with("the model's attention cannot run: "));
   CHECK(refusal(48, KvType::kF16).ends_with(is_gpu(*open_test_device()) ? "pass --device cpu" : "were read"));
 }
 

@@ -67,11 +67,22 @@ test.each([
   expect(openGguf(options, keys).stopTokenIds).toEqual([tinyIds.imEnd, 0, 1, ...others]);
 });
 
+test('a GGUF may list the sizes of each layer', () => {
+  const [narrow, wide] = [small, { ...small, kvHeads: 2, ffnWidth: 64 }].map((options) => tinyGguf(options));
+  const contents = {
+    metadata: { ...narrow.metadata, 'llama.attention.head_count_kv': [1, 2], 'llama.feed_forward_length': [32, 64] },
+    tensors: narrow.tensors.map((one, index) => (one.name.startsWith('blk.1.') ? wide.tensors[index] : one)),
+  };
+  const { layers } = openCheckpoint(join(scratch({ 'm.gguf': encodeGguf(contents) }), 'm.gguf')).spec;
+  expect(layers.map(({ mixer, feedForward }) => `${mixer.kvHeads} ${feedForward[0].width}`)).toEqual(['1 32', '2 64']);
+});
+
 const without = (end: string) => (tensors) => tensors.filter(({ name }) => !name.endsWith(end));
 const retyped = (end: string) => (tensors) =>
   tensors.map((one) => (one.name.endsWith(end) ? { ...one, type: 'F16' } : one));
 
 test.each([
+  ['head_count_kv = [1], but there are 2 layers', () => openGguf(small, { 'llama.attention.head_count_kv': [1] })],
   ['num_experts_per_tok = 7', () => openFolder(qwen, { num_experts_per_tok: 7 })],
   ['experts.5.up_proj.weight is missing', () => openFolder(qwen, {}, without('5.up_proj.weight'))],
   ['experts.2.up_proj.weight is F16', () => openFolder(qwen, {}, retyped('2.up_proj.weight'))],

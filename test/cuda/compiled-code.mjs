@@ -1,7 +1,7 @@
 /** Checks of what nvcc made of the kernels. Each returns a line for every fault that it finds. */
 
 /** Prompts and steps of more than 8 tokens run the kernels that this matches, and only those may spill. */
-const MANY_TOKENS = /matmul_kernel.*(Wide|NarrowILi[24]E)|attend_kernelILi4E/;
+const MANY_TOKENS = /matmul_kernel.*(Wide|NarrowILi[24]E)|attend_kernelILi[234]E/;
 
 /** `report` is the output of `ptxas -v`. */
 export function spills(report, allowedBytes) {

@@ -3,6 +3,7 @@ import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
 import { openCheckpoint } from '../../src/checkpoint/open.js';
 import { expertCases, formatsOf, networkCases, randomTokens, tinyProbe } from '../numerics/cases.js';
 import { errorAgainst, type Run, read, tolerances, withEngine } from '../numerics/engine.js';
+import { withUnlikeHeadSizes } from '../numerics/unlike-layers.js';
 import { launch, type Server, serve } from '../support/server/serve.js';
 import { type TinyOptions, tinyModel } from '../support/tiny-model.js';
 import { cudaAddon } from './addons.js';
@@ -45,7 +46,16 @@ describe.skipIf(!cudaAddon)('with CUDA', () => {
     );
   });
 
-  const cases = Object.entries({ 'muse glimmer': networkCases['muse glimmer'], ...expertCases });
+  test('layers of unlike head sizes agree with the CPU', async () => {
+    const [actual, expected] = ['cuda', 'cpu'].map(
+      (device) => () => read(withUnlikeHeadSizes(), tinyProbe, { device }),
+    );
+    expect(errorAgainst('unlike', await actual(), await expected())).toBeLessThan(tolerances.float);
+  });
+
+  // The op cases reach all that the other networks have.
+  const chosen = /^(muse glimmer$|smollm3|granite 4|ministral)|heads of 256/;
+  const cases = [...Object.entries(networkCases).filter(([name]) => chosen.test(name)), ...Object.entries(expertCases)];
   test.each(cases.flatMap(([name, options]) => formatsOf(options).map((format) => [name, format, options])))(
     '%s as a %s agrees with transformers',
     async (name, format, options) => {

@@ -4,6 +4,7 @@ import { realModel } from '../support/real-model.js';
 import { tinyModel } from '../support/tiny-model.js';
 import { expertCases, formatsOf, loadQuantizations, networkCases, realProbe, tinyProbe, typeCases } from './cases.js';
 import { errorAgainst, read, readExactly, readUnrounded, tolerances } from './engine.js';
+import { withUnlikeHeadSizes, withUnlikeKvHeads } from './unlike-layers.js';
 
 describe.each(Object.entries(networkCases))('%s agrees with transformers', (name, options) => {
   test.each(formatsOf(options))('as a %s', async (format) => {
@@ -84,4 +85,15 @@ describe.skipIf(!real)('SmolLM2-135M agrees with transformers', () => {
     const reading = await read(openCheckpoint(real as string, { quantize }), realProbe);
     expect(errorAgainst(name, reading)).toBeLessThan(tolerance);
   });
+});
+
+test('a layer may have more KV heads than the others', async () => {
+  const { unlike, alike } = withUnlikeKvHeads();
+  expect(await read(unlike, tinyProbe)).toEqual(await read(alike, tinyProbe));
+});
+
+test('layers of unlike head sizes agree with the plain kernels', async () => {
+  const checkpoint = withUnlikeHeadSizes();
+  const error = errorAgainst('unlike', await read(checkpoint, tinyProbe), await readUnrounded(checkpoint, tinyProbe));
+  expect(error).toBeLessThan(tolerances.float);
 });

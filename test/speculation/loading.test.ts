@@ -47,7 +47,7 @@ describe('a DFlash draft', () => {
     [{ layout: 'gguf', keys: { 'dflash.attention.causal': true } }, 'dflash.attention.causal'],
     [{ layout: 'gguf', keys: { 'dflash.embedding_scale': 2 } }, 'dflash.embedding_scale'],
     [{ layout: 'gguf', keys: { 'dflash.hidden_activation': 'gelu' } }, 'dflash.hidden_activation'],
-    [{ layout: 'gguf', keys: { 'dflash.rope.dimension_count': 32 } }, 'dflash.rope.dimension_count'],
+    [{ layout: 'gguf', keys: { 'dflash.rope.dimension_count': 33 } }, 'dflash.rope.dimension_count'],
     [{ layout: 'gguf', keys: { 'tokenizer.ggml.mask_token_id': undefined } }, 'no tokenizer.ggml.mask_token_id'],
   ])('that does not fit is refused: %# %1$s', (options, cause) => {
     expect(() => plan({ draftPath: pathOf(options) })).toThrow(cause);

@@ -16,6 +16,8 @@ struct AttentionShape {
   bool gated = false;  // and not rotated
   bool sinks = false;
   KvType kv_type = KvType::kF16;
+  int rotated = head_size;  // of a head's values
+  QueryGrowth growth{};
 };
 
 // Feeds two sequences through attention in steps of any size, on pages that were left full of NaN.
@@ -33,7 +35,7 @@ class AttentionRig {
         store_(device.make_kv_store({2, shape.kv_heads, shape.head_size, shape.kv_type}, 2 * pages_ + 1)),
         viewer_(device, rows_, shape.heads * shape.head_size, shape.reader) {
     RopeSpec rope{{}, 1.1F, shape.adjacent_pairs};
-    for (int j = 0; j < shape.head_size / 2; j++) rope.frequencies.push_back(std::pow(1e4, -2.0 * j / shape.head_size));
+    for (int j = 0; j < shape.rotated / 2; j++) rope.frequencies.push_back(std::pow(1e4, -2.0 * j / shape.rotated));
     rope_ = device.make_rope(rope, rows_);
     program_ = device.make_program({rows_, rows_, 2, rows_, 1, shape.heads, shape.head_size}, [this, &device] {
       const KvLayer kv{*store_, 0, 1};
@@ -42,7 +44,8 @@ class AttentionRig {
                        kv,
                        shape_.gated ? nullptr : rope_.get(),
                        {query_gain_.get(), 1e-5F},
-                       {key_gain_.get(), 1e-5F}});
+                       {key_gain_.get(), 1e-5F},
+                       shape_.growth});
       device.attend({*qkv_, shape_.heads, kv, viewer_.operand(), std::sqrt(static_cast<float>(shape_.head_size)),
                      shape_.window, !shape_.whole_segments, shape_.gated, sinks_.get()});
       viewer_.project();
@@ -134,12 +137,20 @@ void add_attention_cases(std::vector<OpCase>& cases, bool thorough) {
                                      {4, 1, 128, 0, 40, false, false, Q4_K},
                                      {2, 1, 64, 25, 45, true, false, Q8_0, true},
                                      {4, 2, 64, 9, 40, true, false, Q8_0, false, true, true}};
-  constexpr KvType kBytes = KvType::kQ8_0;
+  constexpr KvType kBytes = KvType::kQ8_0, kHalves = KvType::kF16;
   shapes.push_back({3, 1, 64, 0, 40, false, true, Q8_0, false, false, false, kBytes});
   shapes.push_back({2, 2, 128, 20, 45, true, false, Q8_0, false, false, false, kBytes});
   shapes.push_back({1, 1, 64, 0, 540, false, true, Q8_0, false, false, false, kBytes});
   shapes.push_back({1, 1, 128, 0, 540, true, false, Q8_0, false, false, false, kBytes});
+  shapes.push_back({1, 1, 256, 0, 540, true, false, Q8_0, false, false, false, kHalves, 64, {0.5F, 9}});
+  shapes.push_back({1, 1, 512, 0, 540, false, true, Q8_0, false, false, false, kHalves, 128});
+  shapes.push_back({2, 1, 256, 0, 40, false, true, Q8_0, false, false, false, kBytes});
+  shapes.push_back({1, 1, 512, 0, 40, true, false, Q8_0, false, false, false, kBytes});
   if (thorough) {
+    shapes.push_back({2, 1, 64, 0, 40, false, false, F16, false, false, false, kBytes, 24});
+    shapes.push_back({2, 1, 256, 0, 530, true, false, F16, false, false, false, kBytes});
+    shapes.push_back({2, 2, 256, 30, 270, false, true, F16, false, true});
+    shapes.push_back({2, 1, 512, 0, 270, true, false, F16, false, false, true, kBytes});
     shapes.push_back({4, 1, 128, 0, 270, false, true, F16, false, true, false, kBytes});
     shapes.push_back({3, 1, 64, 40, 275, true, false, F16, true, false, true, kBytes});
     shapes.push_back({4, 2, 64, 0, 264, true, false, F16});
@@ -152,6 +163,7 @@ void add_attention_cases(std::vector<OpCase>& cases, bool thorough) {
     const std::string name = "attention with heads of " + std::to_string(shape.head_size) + " over " +
                              std::to_string(shape.length) + " tokens" + (shape.whole_segments ? " in blocks" : "") +
                              (shape.gated ? ", gated" : "") + (shape.sinks ? ", with sinks" : "") +
+                             (shape.rotated < shape.head_size ? ", partly rotated" : "") +
                              (shape.kv_type == kBytes ? ", in q8_0" : "");
     cases.push_back({name, kRoundedTolerance, [shape](Device& device) { return attention_case(device, shape); }});
   }

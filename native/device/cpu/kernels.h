@@ -48,7 +48,7 @@ struct ProductKernel {
 // Keys are taken in fixed chunks of positions whose results merge in order, so a split over threads changes no bit.
 inline constexpr int kChunkTokens = 256;
 inline constexpr int kMaxQueryRows = 24;
-inline constexpr int kMaxHeadSize = 256;
+inline constexpr int kMaxHeadSize = 512;
 inline constexpr float kMaskedScore = -1e30F;
 
 // The softmax of one query over some keys, before the division. Scores are in powers of two.

@@ -69,6 +69,7 @@ void KvWriter::rotate_and_store(const StoreKvOp& op, const float* angles, const 
     };
     float* values = host(op.qkv).row(row);
     for (int query = 0; query < group; query++) place(values + queries + query * size, op.query_norm);
+    grow_queries(op.query_growth, position, std::span(values + queries, group * size));
     place(values + key, op.key_norm);
 
     const PageId page = segment.page_tables[op.kv.page_group][position / kPageTokens];

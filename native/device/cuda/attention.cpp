@@ -33,9 +33,9 @@ HeadArgs head_args(CudaProgram& program, const Floats& qkv, int heads, const KvL
 }  // namespace
 
 Support supports_heads(const KvShape& shape) {
-  if (shape.head_size == 64 || shape.head_size == 128) return {};
-  return {"the CUDA back end runs heads of size 64 and 128, and these are of size " + std::to_string(shape.head_size) +
-          ": pass --device cpu"};
+  if (std::ranges::count(kHeadSizes, shape.head_size) > 0) return {};
+  return {"the CUDA back end runs heads of size 64, 128, 256 and 512, and these are of size " +
+          std::to_string(shape.head_size) + ": pass --device cpu"};
 }
 
 void store_kv(const Stream& stream, CudaProgram& program, const StoreKvOp& op) {
@@ -45,10 +45,11 @@ void store_kv(const Stream& stream, CudaProgram& program, const StoreKvOp& op) {
     return HeadNormArgs{optional_rows_of(norm.weight, 1, args.head_size), norm.epsilon};
   };
   args.query_norm = norm_of(op.query_norm), args.key_norm = norm_of(op.key_norm);
+  args.query_growth = op.query_growth;
   if (const auto* rope = static_cast<const CudaRope*>(op.rope)) {
-    require(2 * rope->pairs == args.head_size, "a rotation does not fit its head");
+    require(2 * rope->pairs <= args.head_size, "a rotation does not fit its head");
     program.limit_positions(rope->positions);
-    args.rotation = rope->table(), args.adjacent_pairs = rope->adjacent_pairs;
+    args.rotation = rope->table(), args.pairs = rope->pairs, args.adjacent_pairs = rope->adjacent_pairs;
   }
   launch_rotate_store(stream, args, program.step().row_count);
 }

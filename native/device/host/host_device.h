@@ -1,5 +1,6 @@
 // What the two devices that compute in main memory share: the plain reference, and the tuned CPU back end.
 #pragma once
+#include <cmath>
 #include <vector>
 
 #include "device/device.h"
@@ -8,7 +9,7 @@
 
 namespace rekindle {
 
-inline constexpr int kLargestHostHead = 256;
+inline constexpr int kLargestHostHead = 512;
 
 class HostFloats final : public Floats {
  public:
@@ -92,6 +93,13 @@ struct HostRope final : Rope {
   void rotate(float* head, const float* angles) const;
   const RopeSpec spec;
 };
+
+inline void grow_queries(const QueryGrowth& growth, int position, std::span<float> queries) {
+  const int periods = position / growth.period;
+  if (growth.rate == 0 || periods == 0) return;
+  const float factor = 1 + growth.rate * std::log(static_cast<float>(1 + periods));
+  for (float& value : queries) value *= factor;
+}
 
 class HostDevice : public Device {
  public:

@@ -222,6 +222,7 @@ class ReferenceDevice final : public HostDevice {
       if (weight != nullptr) rms_norm(head_at(head), host(*weight).row(0), size, epsilon, head_at(head));
       if (rope != nullptr) rope->rotate(head_at(head), angles.data());
     }
+    grow_queries(op.query_growth, position, {head_at(0), head_at(op.heads)});
     const PageId page = segment.page_tables[op.kv.page_group][position / kPageTokens];
     const int slot = position % kPageTokens;
     for (int head = 0; head < kv_heads; head++) {

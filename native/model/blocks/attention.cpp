@@ -8,7 +8,8 @@ namespace {
 RopeSpec read_rope(const Field& spec, int head_size) {
   RopeSpec rope{spec["frequencies"].list<double>(), spec["scale"].as<float>(),
                 spec["pairing"].choice({"halves", "adjacent"}) == 1};
-  spec["frequencies"].require(2 * std::ssize(rope.frequencies) == head_size, "one for each pair of a head");
+  spec["frequencies"].require(!rope.frequencies.empty() && 2 * std::ssize(rope.frequencies) <= head_size,
+                              "one for each rotated pair of a head");
   return rope;
 }
 
@@ -36,6 +37,8 @@ class Attention final : public Mixer {
     key_norm_ = weights.norm(spec["keyNorm"], head_size_);
     sinks_ = weights.vector(spec["sinks"], heads_);
     if (spec["rope"].present()) rope_ = parts.kv.rope(read_rope(spec["rope"], head_size_));
+    if (const Field growth = spec["queryGrowth"]; growth.present())
+      query_growth_ = {growth["rate"].as<float>(), growth["period"].integer(1, kMaxPositions)};
     qkv_ = parts.scratch.floats("qkv", (gate_ ? 2 : 1) * queries + 2 * keys);
     kv_ = parts.scratch.floats("kv", 2 * keys);
   }
@@ -61,7 +64,8 @@ class Attention final : public Mixer {
                      parts_.kv.at(kv_layer_),
                      rope_.get(),
                      {query_norm_.weight.get(), query_norm_.epsilon},
-                     {key_norm_.weight.get(), key_norm_.epsilon}});
+                     {key_norm_.weight.get(), key_norm_.epsilon},
+                     query_growth_});
   }
 
   const Parts& parts_;
@@ -72,6 +76,7 @@ class Attention final : public Mixer {
   Input& attended_;
   Linear query_, key_, value_, gate_, output_;
   Norm query_norm_, key_norm_;
+  QueryGrowth query_growth_;
   Later<Floats> sinks_, qkv_, kv_;
   Later<Rope> rope_;
 };

@@ -27,8 +27,9 @@ export interface TinyOptions extends ExpertOptions {
   tied?: boolean;
   /** On every matrix of a `llama` layer. */
   biases?: boolean;
-  /** Only a folder can name it. Default: silu. */
+  /** Only a folder can name these. Default: silu, and whole heads. */
   activation?: string;
+  rotatedShare?: number;
   /** As in `config.json`. */
   ropeScaling?: Record<string, string | number | boolean>;
   /** Of the matrices. A quantised type needs GGUF. Default: BF16. */
@@ -176,6 +177,7 @@ export function tinyConfig(options: TinyOptions = {}): Record<string, unknown> {
     max_position_embeddings: model.context,
     rms_norm_eps: normEpsilon,
     rope_theta: ropeTheta,
+    partial_rotary_factor: model.rotatedShare,
     rope_scaling: model.ropeScaling ?? null,
     tie_word_embeddings: model.tied,
     bos_token_id: tinyIds.endOfText,

@@ -19,7 +19,8 @@ struct alignas(16) Partial {
   float weight;
 };
 
-constexpr size_t partial_bytes(int head_size) { return head_size == 64 ? sizeof(Partial<64>) : sizeof(Partial<128>); }
+constexpr size_t partial_bytes(int head_size) { return sizeof(float) * head_size + 16; }
+static_assert(partial_bytes(64) == sizeof(Partial<64>) && partial_bytes(512) == sizeof(Partial<512>));
 
 // What all kernels of attention need.
 struct HeadArgs {
@@ -32,7 +33,7 @@ struct HeadArgs {
   int page_groups;
   int heads;
   int kv_heads;
-  int head_size;  // 64 or 128
+  int head_size;  // one of kHeadSizes
   KvType kv_type;
 };
 
@@ -43,8 +44,10 @@ struct HeadNormArgs {
 
 struct StoreKvArgs : HeadArgs {
   HeadNormArgs query_norm, key_norm;
-  const float2* rotation;  // cosine and sine: [position][head_size / 2]; null for none
+  const float2* rotation;  // cosine and sine: [position][pairs]; null for none
+  int pairs;
   bool adjacent_pairs;
+  QueryGrowth query_growth;
 };
 void launch_rotate_store(const Stream& stream, const StoreKvArgs& args, int rows);
 

@@ -48,12 +48,16 @@ DEVICE_INLINE void merge_round(const AttentionArgs& a, const StepRow& row, const
   merge_by<1>(partials, left, column, softmax, total);
 }
 
+// The threads of a head must share a barrier.
+template <int kHead>
+constexpr int kCarryThreads = kHead > kBlock ? kHead : kBlock;
+
 // A thread for each value, as in the next kernel.
 template <int kHead>
-__global__ void __launch_bounds__(kBlock) carry_kernel(AttentionArgs a) {
+__global__ void __launch_bounds__(kCarryThreads<kHead>) carry_kernel(AttentionArgs a) {
   let_next_kernel_start();
   wait_for_previous_kernel();
-  const int at = blockIdx.x * kBlock + threadIdx.x, head = at / kHead, column = at % kHead;
+  const int at = blockIdx.x * kCarryThreads<kHead> + threadIdx.x, head = at / kHead, column = at % kHead;
   const StepRow row = a.rows[blockIdx.y];
   if (row.position < 0 || a.round >= last_round(a, row)) return;
   Softmax softmax;
@@ -93,13 +97,16 @@ __global__ void __launch_bounds__(kBlock) merge_kernel(AttentionArgs a) {
 }  // namespace
 
 void launch_carry(const Stream& stream, const AttentionArgs& args, int rows) {
-  const auto kernel = args.head_size == 64 ? carry_kernel<64> : carry_kernel<128>;
-  stream.launch(kernel, dim3(args.output.blocks, rows), kBlock, args);
+  for_head_size(args.head_size, [&]<int kHead>(std::integral_constant<int, kHead>) {
+    constexpr int kThreads = kCarryThreads<kHead>;
+    stream.launch(carry_kernel<kHead>, dim3(ceil_div(args.heads * kHead, kThreads), rows), kThreads, args);
+  });
 }
 
 void launch_merge(const Stream& stream, const AttentionArgs& args, int rows) {
-  const auto kernel = args.head_size == 64 ? merge_kernel<64> : merge_kernel<128>;
-  stream.launch(kernel, dim3(args.output.blocks, rows), kBlock, args);
+  for_head_size(args.head_size, [&]<int kHead>(std::integral_constant<int, kHead>) {
+    stream.launch(merge_kernel<kHead>, dim3(args.output.blocks, rows), kBlock, args);
+  });
 }
 
 }  // namespace rekindle::cuda

@@ -50,6 +50,8 @@ class PageReader<HalfPage<kHead>> : Lane {
     }
   }
 
+  template <class Load>
+  DEVICE_INLINE void load_value_scales(const HalfPage<kHead>& /*page*/, Load /*load*/) {}
   DEVICE_INLINE void post(Shared& /*shared*/, int /*chunk*/, int /*newest*/) const {}
 
   DEVICE_INLINE void clear_unwritten(int chunk, int newest) {
@@ -99,6 +101,11 @@ class PageReader<BytePage<kHead>> : Lane {
     for (int i = 0; i < kScaleWords; i++) {
       unpack_words(key_scales_, 4 * i, load(reinterpret_cast<const uint4*>(&page.key_scales[g()])[i]));
     }
+    load_value_scales(page, load);
+  }
+
+  template <class Load>
+  DEVICE_INLINE void load_value_scales(const Page& page, Load load) {
 #pragma unroll
     for (int i = 0; i < kScaleWords; i++) {
       value_scales_[i] = load(reinterpret_cast<const uint32_t*>(page.value_scales)[32 * i + lane()]);

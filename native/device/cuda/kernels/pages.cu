@@ -8,7 +8,7 @@ namespace {
 constexpr int kHeadsPerBlock = 4;
 constexpr int kCopyThreads = 256;
 
-// A warp's share of one head. A lane holds whole pairs of the rotation.
+// A warp's share of one head. A lane holds whole pairs, unless only some of the head's halves rotate.
 template <int kHead>
 struct Head {
   static constexpr int kHeld = kHead / 32;
@@ -18,27 +18,43 @@ struct Head {
     return adjacent_pairs ? 2 * pair_of(i) + i % 2 : pair_of(i) + i % 2 * kHead / 2;
   }
 
-  DEVICE_INLINE void normalize(const float* gain, float epsilon) {
+  // Returns 1 / rms.
+  DEVICE_INLINE float normalize(const float* gain, float epsilon) {
     float squares = 0;
 #pragma unroll
     for (const float value : v) squares = fmaf(value, value, squares);
     const float scale = 1 / sqrtf(warp_sum(squares) / kHead + epsilon);
 #pragma unroll
     for (int i = 0; i < kHeld; i++) v[i] *= scale * gain[index_of(i)];
+    return scale;
   }
 
-  DEVICE_INLINE void rotate(const float2* rotation, size_t position) {
+  DEVICE_INLINE void rotate(const float2* angles, int pairs) {
 #pragma unroll
     for (int i = 0; i < kHeld; i += 2) {
-      const float2 r = rotation ? rotation[position * (kHead / 2) + pair_of(i)] : float2{1, 0};
+      const float2 r = pair_of(i) < pairs ? angles[pair_of(i)] : float2{1, 0};
       const float x = v[i], y = v[i + 1];
       v[i] = x * r.x - y * r.y, v[i + 1] = x * r.y + y * r.x;
     }
   }
 
-  DEVICE_INLINE void store_halves(uint16_t* first, int stride) const {
+  // Rotates pairs (j, j + pairs), whose other halves lie in other lanes. `value_at` gives any value of the head.
+  template <class ValueAt>
+  DEVICE_INLINE void rotate_part(const float2* angles, int pairs, ValueAt value_at) {
 #pragma unroll
-    for (int i = 0; i < kHeld; i++) first[index_of(i) * stride] = to_half(v[i]);
+    for (int i = 0; i < kHeld; i++) {
+      const int index = index_of(i);
+      if (index >= 2 * pairs) continue;
+      const float2 r = angles[index < pairs ? index : index - pairs];
+      v[i] = v[i] * r.x + (index < pairs ? -value_at(index + pairs) : value_at(index - pairs)) * r.y;
+    }
+  }
+
+  // Calls `store(index, half)` for each value.
+  template <class Store>
+  DEVICE_INLINE void round_to_halves(Store store) const {
+#pragma unroll
+    for (int i = 0; i < kHeld; i++) store(index_of(i), to_half(v[i]));
   }
 
   // Calls `store(index, code, scale)` for each value. Bits are compared so that a NaN reaches the scale.
@@ -62,33 +78,50 @@ struct Head {
   float v[kHeld];
 };
 
-template <int kHead>
-DEVICE_INLINE void store_key(const Head<kHead>& head, HalfPage<kHead>& page, int slot) {
-  head.store_halves(page.keys[slot], 1);
+// The slice that has a head's value `index`, which becomes its index in there.
+template <class Page>
+DEVICE_INLINE typename Page::Slice& slice_of(Page& page, unsigned& index) {
+  if constexpr (Page::kSlices == 1) return page.slices[0];
+  const unsigned slice = index / Page::Slice::kSize;
+  index %= Page::Slice::kSize;
+  return page.slices[slice];
 }
 
 template <int kHead>
-DEVICE_INLINE void store_value(const Head<kHead>& head, HalfPage<kHead>& page, int slot) {
-  head.store_halves(&page.values[0][slot], kPageTokens);
-}
-
-template <int kHead>
-DEVICE_INLINE void store_key(const Head<kHead>& head, BytePage<kHead>& page, int slot) {
-  const int g = slot / 8 * 2 + slot % 2, n = slot % 8 / 2;
-  head.round_to_bytes([&](unsigned index, uint8_t code, uint16_t scale) {
-    const unsigned block = index / kKvBlock, t = index % kKvBlock / 8;
-    reinterpret_cast<uint8_t*>(&page.keys[n][block / 2][4 * g + t].runs[block % 2])[index % 8] = code;
-    if (index % kKvBlock == 0) reinterpret_cast<uint16_t*>(page.key_scales[g].pairs[n])[block] = scale;
+DEVICE_INLINE void store_key(const Head<kHead>& head, HeadPage<kHead, HalfPage>& page, int slot) {
+  head.round_to_halves([&](unsigned index, uint16_t half) {
+    auto& slice = slice_of(page, index);
+    slice.keys[slot][index] = half;
   });
 }
 
 template <int kHead>
-DEVICE_INLINE void store_value(const Head<kHead>& head, BytePage<kHead>& page, int slot) {
-  constexpr unsigned kColumns = kHead / kChunkPages;
+DEVICE_INLINE void store_value(const Head<kHead>& head, HeadPage<kHead, HalfPage>& page, int slot) {
+  head.round_to_halves([&](unsigned index, uint16_t half) {
+    auto& slice = slice_of(page, index);
+    slice.values[index][slot] = half;
+  });
+}
+
+template <int kHead>
+DEVICE_INLINE void store_key(const Head<kHead>& head, HeadPage<kHead, BytePage>& page, int slot) {
+  const int g = slot / 8 * 2 + slot % 2, n = slot % 8 / 2;
   head.round_to_bytes([&](unsigned index, uint8_t code, uint16_t scale) {
-    auto& codes = page.values[index / kColumns][4 * (index % 8) + slot / 8];
+    auto& slice = slice_of(page, index);
+    const unsigned block = index / kKvBlock, t = index % kKvBlock / 8;
+    reinterpret_cast<uint8_t*>(&slice.keys[n][block / 2][4 * g + t].runs[block % 2])[index % 8] = code;
+    if (index % kKvBlock == 0) reinterpret_cast<uint16_t*>(slice.key_scales[g].pairs[n])[block] = scale;
+  });
+}
+
+template <int kHead>
+DEVICE_INLINE void store_value(const Head<kHead>& head, HeadPage<kHead, BytePage>& page, int slot) {
+  constexpr unsigned kColumns = HeadPage<kHead, BytePage>::Slice::kSize / kChunkPages;
+  head.round_to_bytes([&](unsigned index, uint8_t code, uint16_t scale) {
+    auto& slice = slice_of(page, index);
+    auto& codes = slice.values[index / kColumns][4 * (index % 8) + slot / 8];
     reinterpret_cast<uint8_t*>(&codes.runs[index % kColumns / 8])[slot % 8] = code;
-    if (index % kKvBlock == 0) page.value_scales[index / kKvBlock][slot] = scale;
+    if (index % kKvBlock == 0) slice.value_scales[index / kKvBlock][slot] = scale;
   });
 }
 
@@ -101,9 +134,10 @@ __global__ void __launch_bounds__(32 * kHeadsPerBlock) rotate_store_kernel(Store
   const int index = blockIdx.x * kHeadsPerBlock + threadIdx.x / 32;
   if (index >= a.heads + 2 * a.kv_heads) return;
   const size_t token = blockIdx.y;
+  const float* values = a.qkv + token * a.qkv_stride + index * kHead;
   Head<kHead> head{a.adjacent_pairs};
 #pragma unroll
-  for (int i = 0; i < head.kHeld; i++) head.v[i] = a.qkv[token * a.qkv_stride + (index * kHead + head.index_of(i))];
+  for (int i = 0; i < head.kHeld; i++) head.v[i] = values[head.index_of(i)];
 
   const StepRow row = a.rows[token];
   if (row.position < 0) return;
@@ -112,10 +146,21 @@ __global__ void __launch_bounds__(32 * kHeadsPerBlock) rotate_store_kernel(Store
   Page* pages = static_cast<Page*>(a.pages) + page * a.kv_heads;
   if (index >= a.heads + a.kv_heads) return store_value(head, pages[index - a.heads - a.kv_heads], slot);
   const HeadNormArgs norm = index < a.heads ? a.query_norm : a.key_norm;
-  if (norm.weight) head.normalize(norm.weight, norm.epsilon);
-  head.rotate(a.rotation, row.position);
+  const float scale = norm.weight ? head.normalize(norm.weight, norm.epsilon) : 1;
+  const float2* angles = a.rotation + static_cast<size_t>(row.position) * a.pairs;
+  if (a.adjacent_pairs || 2 * a.pairs == kHead) {
+    head.rotate(angles, a.pairs);
+  } else {
+    head.rotate_part(angles, a.pairs,
+                     [&](int i) { return norm.weight ? values[i] * (scale * norm.weight[i]) : values[i]; });
+  }
   if (index >= a.heads) return store_key(head, pages[index - a.heads], slot);
-  head.store_halves(a.queries + (token * a.heads + index) * kHead, 1);
+  if (const auto [rate, period] = a.query_growth; rate != 0) {
+    const int periods = row.position / period;
+#pragma unroll
+    for (float& value : head.v) value *= 1 + rate * logf(static_cast<float>(1 + periods));
+  }
+  head.round_to_halves([&](int i, uint16_t half) { a.queries[(token * a.heads + index) * kHead + i] = half; });
 }
 
 __global__ void __launch_bounds__(kCopyThreads) copy_page_kernel(CopyPageArgs a) {

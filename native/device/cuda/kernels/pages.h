@@ -1,5 +1,8 @@
 // 32 positions of one KV head, laid out so that attention reads its operands straight from memory.
 #pragma once
+#include <array>
+#include <type_traits>
+
 #include "device/cuda/kernels/step.h"
 #include "device/cuda/kernels/tiles.h"
 #include "device/cuda/runtime.h"
@@ -39,11 +42,38 @@ struct alignas(16) BytePage {
 
 static_assert(sizeof(BytePage<64>) == 4352 && sizeof(BytePage<128>) == 8704, "as KvShape::page_bytes counts them");
 
+// A head that is wider than 128 lies in slices of 128, since a lane has registers for one at a time.
+template <int kHead, template <int> class Format>
+struct HeadPage {
+  static constexpr int kSize = kHead, kSlices = (kHead + 127) / 128;
+  using Slice = Format<kHead / kSlices>;
+
+  Slice slices[kSlices];
+};
+
+inline constexpr std::array kHeadSizes{64, 128, 256, 512};
+
+// Calls `pick` with the size as a constant.
+template <class Pick>
+auto for_head_size(int head_size, Pick pick) {
+  switch (head_size) {
+    case 64:
+      return pick(std::integral_constant<int, 64>{});
+    case 128:
+      return pick(std::integral_constant<int, 128>{});
+    case 256:
+      return pick(std::integral_constant<int, 256>{});
+    default:
+      return pick(std::integral_constant<int, 512>{});
+  }
+}
+
 // Calls `pick` with a tag for the kind of page.
 template <class Pick>
 auto for_page(KvType type, int head_size, Pick pick) {
-  if (type == KvType::kF16) return head_size == 64 ? pick(Tag<HalfPage<64>>{}) : pick(Tag<HalfPage<128>>{});
-  return head_size == 64 ? pick(Tag<BytePage<64>>{}) : pick(Tag<BytePage<128>>{});
+  return for_head_size(head_size, [&]<int kHead>(std::integral_constant<int, kHead>) {
+    return type == KvType::kF16 ? pick(Tag<HeadPage<kHead, HalfPage>>{}) : pick(Tag<HeadPage<kHead, BytePage>>{});
+  });
 }
 
 }  // namespace rekindle::cuda
