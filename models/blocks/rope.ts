@@ -121,6 +121,8 @@ function ggufScaling(rope: Settings, theta: number, { rotated, context }: Extent
   if (kind === 'none') return linear(1);
   if (kind === 'linear') return linear(factor);
   if (kind !== 'yarn') scaling.refuse('type', staleKinds);
+  // It is `mscale_all_dim`, and the converter drops `mscale`, which is 1 in the models that have them.
+  const under = scaling.value('yarn_log_multiplier') ? scaling.positive('yarn_log_multiplier') : undefined;
   return yarn({
     theta,
     rotated,
@@ -129,7 +131,7 @@ function ggufScaling(rope: Settings, theta: number, { rotated, context }: Extent
     betaFast: scaling.positive('yarn_beta_fast'),
     betaSlow: scaling.positive('yarn_beta_slow'),
     truncate: scaling.flag('yarn_truncate'),
-    magnitude: scaling.positive('yarn_attn_factor'),
+    magnitude: scaling.positive('yarn_attn_factor') ?? (under && yarnMagnitude(factor) / yarnMagnitude(factor, under)),
   });
 }
 

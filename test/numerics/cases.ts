@@ -64,6 +64,21 @@ export const networkCases: Record<string, TinyOptions> = {
   'llama with rows that are not whole blocks': { family: 'llama', width: 80, ffnWidth: 112 },
   'llama with GeGLU': { family: 'llama', activation: 'gelu_pytorch_tanh' },
   'llama with heads of 256, of which a quarter rotates': { headSize: 256, heads: 2, kvHeads: 1, rotatedShare: 0.25 },
+  smollm3: { family: 'smollm3', layers: 5 },
+  mistral: { family: 'mistral', tied: false },
+  'mistral with a window': { family: 'mistral', window: 20 },
+  'ministral 3': {
+    family: 'ministral3',
+    context: 256,
+    ropeScaling: {
+      rope_type: 'yarn',
+      factor: 8,
+      mscale: 1,
+      mscale_all_dim: 1,
+      llama_4_scaling_beta: 0.4,
+      original_max_position_embeddings: 32,
+    },
+  },
   qwen2: { family: 'qwen2', width: 192, heads: 3, kvHeads: 1, tied: false },
   'qwen2 with yarn rope': { family: 'qwen2', context: 256, ropeScaling: { rope_type: 'yarn', factor: 4, ...original } },
   'qwen2 with a window': { family: 'qwen2', window: 7 },
@@ -102,8 +117,8 @@ export const expertCases: Record<string, TinyOptions> = {
 };
 
 /** A GGUF has no key for these. */
-export const formatsOf = ({ softmaxOverAll, activation, rotatedShare }: TinyOptions) =>
-  softmaxOverAll || activation || rotatedShare ? ['folder'] : ['folder', 'gguf'];
+export const formatsOf = ({ softmaxOverAll, activation, rotatedShare, family, window }: TinyOptions) =>
+  softmaxOverAll || activation || rotatedShare || (family === 'mistral' && window) ? ['folder'] : ['folder', 'gguf'];
 
 /** Every matrix holds the type, the tied embedding too, and a row of `down` has three 256-value blocks. */
 export const typeCases: Record<string, TinyOptions> = Object.fromEntries(

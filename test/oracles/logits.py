@@ -19,6 +19,7 @@ from transformers.integrations.mxfp4 import convert_moe_packed_tensors
 
 # Between the scores of the last expert that a token uses and the first that it does not.
 LEAST_GAP = 0.004
+TOWER_NAMES = ("model.vision_", "model.multi_modal_projector.")
 
 
 def load_gguf_weights(model, path):
@@ -77,7 +78,7 @@ def load(folder):
         config.update({"out_hidden_size": 8, "projector_hidden_size": 8})
         kind = AutoModelForImageTextToText
     model, loading = kind.from_pretrained(folder, config=config, output_loading_info=True, **settings)
-    loading["missing_keys"] = [key for key in loading["missing_keys"] if not key.startswith("model.vision_")]
+    loading["missing_keys"] = [key for key in loading["missing_keys"] if not key.startswith(TOWER_NAMES)]
     assert not any(loading.values()), loading
     return model
 

@@ -3,6 +3,9 @@ import type { Settled } from './network.js';
 
 export const classNames = {
   llama: 'LlamaForCausalLM',
+  smollm3: 'SmolLM3ForCausalLM',
+  mistral: 'MistralForCausalLM',
+  ministral3: 'Mistral3ForConditionalGeneration',
   qwen2: 'Qwen2ForCausalLM',
   qwen3: 'Qwen3ForCausalLM',
   qwen2_moe: 'Qwen2MoeForCausalLM',
@@ -12,10 +15,21 @@ export const classNames = {
 };
 
 export const ggufArchitectures: Record<string, string> = {
+  mistral: 'llama',
+  ministral3: 'mistral3',
   qwen2_moe: 'qwen2moe',
   qwen3_moe: 'qwen3moe',
   gpt_oss: 'gpt-oss',
   muse_glimmer: 'muse-glimmer',
+};
+
+/** The converter puts each rotated pair of these side by side. */
+export const withAdjacentPairs = ['llama', 'smollm3', 'mistral', 'ministral3', 'muse_glimmer'];
+
+/** These have a vision tower, so the text model's tensors start with another name than `model.`. */
+export const textModelNames: Record<string, string> = {
+  muse_glimmer: 'model.language_model.',
+  ministral3: 'language_model.model.',
 };
 
 export const tinyQueryGain = 1.75;
@@ -37,6 +51,16 @@ export function ownConfig(model: Settled, slides: boolean[], theta: number): Rec
       qk_scale_factor: tinyQueryGain,
       output_multiplier: logitScale,
       final_logit_softcapping: logitCap,
+    };
+  }
+  if (family === 'smollm3') return { pad_token_id: null };
+  if (family === 'mistral') return { sliding_window: window ?? null, layer_types: undefined };
+  if (family === 'ministral3') {
+    return {
+      model_type: family,
+      rope_theta: undefined,
+      rope_scaling: undefined,
+      rope_parameters: { ...model.ropeScaling, rope_theta: theta },
     };
   }
   if (family === 'gpt_oss') {
@@ -65,6 +89,12 @@ export function ownGgufKeys(model: Settled): Record<string, unknown> {
   if (family === 'muse_glimmer') {
     const headSizes = { 'attention.key_length': headSize, 'attention.value_length': headSize };
     return { ...headSizes, logit_scale: logitScale, final_logit_softcapping: logitCap };
+  }
+  if (family === 'ministral3') {
+    return {
+      'rope.scaling.yarn_log_multiplier': model.ropeScaling.mscale_all_dim,
+      'attention.temperature_scale': model.ropeScaling.llama_4_scaling_beta,
+    };
   }
   if (!model.hasExperts) return {};
   return {

@@ -3,7 +3,16 @@ import type { TensorType } from '../../../models/spec.js';
 import { isFloat } from '../../../models/tensor-table.js';
 import { encodeSafetensors, type GgufContents, type StoredTensor } from './encode.js';
 import { drawExperts, type ExpertOptions } from './experts.js';
-import { classNames, ggufArchitectures, ownConfig, ownGgufKeys, sharedExpertWidth, tinyQueryGain } from './families.js';
+import {
+  classNames,
+  ggufArchitectures,
+  ownConfig,
+  ownGgufKeys,
+  sharedExpertWidth,
+  textModelNames,
+  tinyQueryGain,
+  withAdjacentPairs,
+} from './families.js';
 import { tinyChatTemplate, tinyIds, tinyTokenizerJson, tinyTokenizerKeys, tinyTokens } from './tokenizer.js';
 import { encodeFloats, type FloatType, type QuantizedType, randomBlocks, randomFloats } from './values.js';
 
@@ -87,7 +96,7 @@ function drawTensors(model: Settled, naming: 'folder' | 'gguf') {
           stored as FloatType,
         )
       : randomBlocks(key, count, deviation, stored as QuantizedType);
-    const inFolder = isMuse ? folder.replace(/^model\./, 'model.language_model.') : folder;
+    const inFolder = folder.replace(/^model\./, textModelNames[family] ?? 'model.');
     const name = naming === 'gguf' ? `${gguf}.${kind}` : `${inFolder}.${kind}`.replace('sinks.weight', 'sinks');
     tensors.push({ name, type: stored, shape, data });
   };
@@ -161,7 +170,7 @@ export function tinyFolderTensors(options: TinyOptions = {}) {
 export function tinyConfig(options: TinyOptions = {}): Record<string, unknown> {
   const model = settle(options);
   const { family, window } = model;
-  const kind = { architectures: [classNames[family]], model_type: family };
+  const kind = { architectures: [classNames[family]], model_type: family === 'ministral3' ? 'mistral3' : family };
   const isDenseQwen = family === 'qwen2' || family === 'qwen3';
   const config = {
     vocab_size: tinyRows,
@@ -189,7 +198,7 @@ export function tinyConfig(options: TinyOptions = {}): Record<string, unknown> {
     ...(window && { layer_types: slidingLayers(model).map((slides) => `${slides ? 'sliding' : 'full'}_attention`) }),
     ...ownConfig(model, slidingLayers(model), ropeTheta),
   };
-  return family === 'muse_glimmer' ? { ...kind, text_config: config } : { ...kind, ...config };
+  return family in textModelNames ? { ...kind, text_config: config } : { ...kind, ...config };
 }
 
 /** The files by name. An object stands for its JSON. */
@@ -274,9 +283,7 @@ export function tinyGguf(options: TinyOptions = {}): GgufContents {
     ...ownGgufKeys(model),
   };
   const tensors = makeTensors(model, 'gguf').map((tensor) =>
-    ['llama', 'muse_glimmer'].includes(family) && /attn_[qk]\./.test(tensor.name)
-      ? interleaveHalves(tensor, headSize)
-      : tensor,
+    withAdjacentPairs.includes(family) && /attn_[qk]\./.test(tensor.name) ? interleaveHalves(tensor, headSize) : tensor,
   );
   return {
     metadata: {
