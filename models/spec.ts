@@ -68,6 +68,8 @@ export interface AttentionSpec {
   heads: number;
   kvHeads: number;
   headSize: number;
+  /** Multiplies the scores. Absent: 1 / √headSize. */
+  scale?: number;
   /** A token sees this many positions, itself included. Absent: all of them. */
   window?: number;
   /** False: a row also sees the later rows of its pass. */

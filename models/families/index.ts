@@ -1,6 +1,7 @@
 import { CheckpointError, quote } from '../error.js';
 import type { Family } from '../family.js';
 import { gptOss } from './gpt-oss.js';
+import { granite } from './granite.js';
 import { idefics3 } from './idefics3.js';
 import { llama } from './llama.js';
 import { mistral } from './mistral.js';
@@ -10,7 +11,19 @@ import { qwen2 } from './qwen2.js';
 import { qwen3 } from './qwen3.js';
 import { smolLm3 } from './smollm3.js';
 
-const families: Family[] = [llama, mistral, smolLm3, qwen2, qwen3, qwen2Moe, qwen3Moe, gptOss, museGlimmer, idefics3];
+const families: Family[] = [
+  llama,
+  mistral,
+  smolLm3,
+  granite,
+  qwen2,
+  qwen3,
+  qwen2Moe,
+  qwen3Moe,
+  gptOss,
+  museGlimmer,
+  idefics3,
+];
 
 export function findFamily(architecture: string): Family {
   const family = families.find(({ architectures }) => architectures.includes(architecture));

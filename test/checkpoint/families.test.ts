@@ -11,6 +11,7 @@ const scratch = scratchFolders();
 const small = { width: 32, ffnWidth: 32, heads: 2, kvHeads: 1, headSize: 16 };
 const muse = { ...small, family: 'muse_glimmer', layers: 5 };
 const oss = { ...small, family: 'gpt_oss', expertType: 'MXFP4' };
+const granite = { ...small, family: 'granitemoehybrid' };
 const qwen = { ...small, family: 'qwen3_moe' };
 
 function openGguf(options: TinyOptions, keys: object, rename = (name: string) => name) {
@@ -83,6 +84,8 @@ const retyped = (end: string) => (tensors) =>
 
 test.each([
   ['head_count_kv = [1], but there are 2 layers', () => openGguf(small, { 'llama.attention.head_count_kv': [1] })],
+  ['no Mamba layers', () => openFolder(granite, { layer_types: ['attention', 'mamba'] })],
+  ['num_local_experts = 8, but only the dense', () => openFolder(granite, { num_local_experts: 8 })],
   ['num_experts_per_tok = 7', () => openFolder(qwen, { num_experts_per_tok: 7 })],
   ['experts.5.up_proj.weight is missing', () => openFolder(qwen, {}, without('5.up_proj.weight'))],
   ['experts.2.up_proj.weight is F16', () => openFolder(qwen, {}, retyped('2.up_proj.weight'))],

@@ -79,6 +79,8 @@ export const networkCases: Record<string, TinyOptions> = {
       original_max_position_embeddings: 32,
     },
   },
+  'granite 3': { family: 'granite', heads: 2, kvHeads: 1, tied: false },
+  'granite 4': { family: 'granitemoehybrid', heads: 2, kvHeads: 1 },
   qwen2: { family: 'qwen2', width: 192, heads: 3, kvHeads: 1, tied: false },
   'qwen2 with yarn rope': { family: 'qwen2', context: 256, ropeScaling: { rope_type: 'yarn', factor: 4, ...original } },
   'qwen2 with a window': { family: 'qwen2', window: 7 },

@@ -96,7 +96,7 @@ def run(job):
     if "quantize" in job:
         quantize_weights(model, job["quantize"])
     tokens = torch.tensor(job["tokens"])
-    if hasattr(model.config, "num_experts_per_tok"):
+    if getattr(model.config, "num_experts_per_tok", 0):
         assert least_gap(model, tokens) > LEAST_GAP, f"{job['name']}: two experts nearly tie, so take another seed"
     logits = model(tokens[None]).logits[0, :, : job["tokenCount"]]
     return {

@@ -22,7 +22,8 @@ class Attention final : public Mixer {
         head_size_(spec["headSize"].integer(1, 1024)),
         window_(spec["window"].present() ? spec["window"].integer(1, kMaxPositions) : 0),
         causal_(spec["causal"].value_or(true)),
-        score_divisor_(std::sqrt(static_cast<float>(head_size_))),
+        score_divisor_(spec["scale"].present() ? 1 / spec["scale"].as<float>()
+                                               : std::sqrt(static_cast<float>(head_size_))),
         kv_layer_(parts.kv.add({window_, kv_heads_, head_size_}, heads_)),
         attended_(parts.scratch.input("attended", heads_ * head_size_)) {
     spec["kvHeads"].require(heads_ % kv_heads_ == 0, "a divisor of the " + std::to_string(heads_) + " heads");

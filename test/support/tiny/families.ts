@@ -6,6 +6,8 @@ export const classNames = {
   smollm3: 'SmolLM3ForCausalLM',
   mistral: 'MistralForCausalLM',
   ministral3: 'Mistral3ForConditionalGeneration',
+  granite: 'GraniteForCausalLM',
+  granitemoehybrid: 'GraniteMoeHybridForCausalLM',
   qwen2: 'Qwen2ForCausalLM',
   qwen3: 'Qwen3ForCausalLM',
   qwen2_moe: 'Qwen2MoeForCausalLM',
@@ -15,6 +17,7 @@ export const classNames = {
 };
 
 export const ggufArchitectures: Record<string, string> = {
+  granitemoehybrid: 'granite',
   mistral: 'llama',
   ministral3: 'mistral3',
   qwen2_moe: 'qwen2moe',
@@ -24,7 +27,15 @@ export const ggufArchitectures: Record<string, string> = {
 };
 
 /** The converter puts each rotated pair of these side by side. */
-export const withAdjacentPairs = ['llama', 'smollm3', 'mistral', 'ministral3', 'muse_glimmer'];
+export const withAdjacentPairs = [
+  'llama',
+  'smollm3',
+  'mistral',
+  'ministral3',
+  'granite',
+  'granitemoehybrid',
+  'muse_glimmer',
+];
 
 /** These have a vision tower, so the text model's tensors start with another name than `model.`. */
 export const textModelNames: Record<string, string> = {
@@ -36,6 +47,8 @@ export const tinyQueryGain = 1.75;
 export const sharedExpertWidth = 160;
 /** The cap is low enough to bend most logits. */
 const [logitScale, logitCap] = [1.25, 4.5];
+
+const granite = { embedding: 6, attention: 0.2, residual: 0.6, logits: 1.5 };
 
 export function ownConfig(model: Settled, slides: boolean[], theta: number): Record<string, unknown> {
   const { family, window, experts, usedExperts } = model;
@@ -51,6 +64,22 @@ export function ownConfig(model: Settled, slides: boolean[], theta: number): Rec
       qk_scale_factor: tinyQueryGain,
       output_multiplier: logitScale,
       final_logit_softcapping: logitCap,
+    };
+  }
+  if (family.startsWith('granite')) {
+    return {
+      embedding_multiplier: granite.embedding,
+      attention_multiplier: granite.attention,
+      residual_multiplier: granite.residual,
+      logits_scaling: granite.logits,
+      ...(family === 'granitemoehybrid' && {
+        layer_types: slides.map(() => 'attention'),
+        position_embedding_type: 'rope',
+        shared_intermediate_size: model.ffnWidth,
+        num_local_experts: 0,
+        num_experts_per_tok: 0,
+        ...{ mamba_d_conv: 4, mamba_d_state: 16, mamba_expand: 2, mamba_n_groups: 1, mamba_n_heads: 4 },
+      }),
     };
   }
   if (family === 'smollm3') return { pad_token_id: null };
@@ -89,6 +118,15 @@ export function ownGgufKeys(model: Settled): Record<string, unknown> {
   if (family === 'muse_glimmer') {
     const headSizes = { 'attention.key_length': headSize, 'attention.value_length': headSize };
     return { ...headSizes, logit_scale: logitScale, final_logit_softcapping: logitCap };
+  }
+  if (family.startsWith('granite')) {
+    return {
+      embedding_scale: granite.embedding,
+      'attention.scale': granite.attention,
+      residual_scale: granite.residual,
+      logit_scale: granite.logits,
+      ...(family === 'granitemoehybrid' && { 'attention.head_count_kv': Array(model.layers).fill(model.kvHeads) }),
+    };
   }
   if (family === 'ministral3') {
     return {

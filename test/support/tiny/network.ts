@@ -147,7 +147,16 @@ function drawTensors(model: Settled, naming: 'folder' | 'gguf') {
     }
     linear(names('mlp.gate_proj', 'ffn_gate'), ffnWidth, width);
     linear(names('mlp.up_proj', 'ffn_up'), ffnWidth, width);
-    linear(names('mlp.down_proj', 'ffn_down'), width, ffnWidth);
+    if (family === 'granitemoehybrid' && naming === 'folder') {
+      const [gate, up] = tensors.splice(-2);
+      const name = `model.layers.${layer}.shared_mlp.input_linear.weight`;
+      tensors.push({ ...gate, name, shape: [2 * ffnWidth, width], data: Buffer.concat([gate.data, up.data]) });
+    }
+    linear(
+      names(family === 'granitemoehybrid' ? 'shared_mlp.output_linear' : 'mlp.down_proj', 'ffn_down'),
+      width,
+      ffnWidth,
+    );
   }
   gain(['model.norm', 'output_norm'], width);
   if (!model.tied) add(['lm_head', 'output'], 'weight', [tinyRows, width], 2 / Math.sqrt(width));
