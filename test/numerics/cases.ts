@@ -114,8 +114,13 @@ export const expertCases: Record<string, TinyOptions> = {
   'qwen3-moe': { family: 'qwen3_moe', seed: 15 },
   'qwen3-moe with fused experts': { family: 'qwen3_moe', fusedExperts: true, headSize: 128, seed: 3 },
   'qwen3-moe with a softmax over all experts': { family: 'qwen3_moe', softmaxOverAll: true, seed: 5 },
-  'qwen3-moe with GeGLU': { family: 'qwen3_moe', activation: 'gelu_pytorch_tanh', layers: 1, seed: 1 },
-  'qwen2-moe, with a shared expert and a dense layer': { family: 'qwen2_moe', denseLayers: [0], seed: 1 },
+  'qwen3-moe with GeGLU and a dense layer': {
+    family: 'qwen3_moe',
+    activation: 'gelu_pytorch_tanh',
+    denseLayers: [0],
+    seed: 2,
+  },
+  'qwen2-moe, with its shared expert': { family: 'qwen2_moe', layers: 1, seed: 4 },
 };
 
 /** A GGUF has no key for these. */

@@ -34,7 +34,7 @@ describe.skipIf(!peer)("llama.cpp's converter", () => {
     const [gguf, source] = [converted(name), tinyModel(cases[name])].map((path) => openCheckpoint(path));
     const { tokenCount, bosId, eosId, addBos, chatTemplate } = source;
     // A GGUF's other stop tokens are found by spelling, and the tiny vocabulary spells only ChatML's.
-    const stopTokenIds = /^(muse|gpt-oss)/.test(name) ? [eosId] : source.stopTokenIds;
+    const stopTokenIds = /^(muse|gpt-oss|granite)/.test(name) ? [eosId] : source.stopTokenIds;
     expect(gguf).toMatchObject({ tokenCount, bosId, eosId, addBos, stopTokenIds, chatTemplate });
     const [found, wanted] = [gguf, source].map(({ spec }) =>
       spec.layers.flatMap(({ mixer }) => mixer.rope?.frequencies ?? []),

@@ -8,7 +8,7 @@ import { withUnlikeHeadSizes, withUnlikeKvHeads } from './unlike-layers.js';
 
 describe.each(Object.entries(networkCases))('%s agrees with transformers', (name, options) => {
   test.each(formatsOf(options))('as a %s', async (format) => {
-    const reading = await read(openCheckpoint(tinyModel({ ...options, format }), { quantize: 'none' }), tinyProbe);
+    const reading = await readExactly(tinyModel({ ...options, format }), tinyProbe);
     expect(errorAgainst(name, reading)).toBeLessThan(tolerances.float);
   });
 
@@ -29,7 +29,7 @@ describe.each(Object.entries(expertCases))('%s', (name, options) => {
   test('changes little when it is quantised at load, and keeps its routers', async () => {
     const path = tinyModel({ ...options, experts: 3 });
     const checkpoint = openCheckpoint(path);
-    const [{ router, up }] = checkpoint.spec.layers[0].feedForward;
+    const [{ router, up }] = checkpoint.spec.layers.at(-1).feedForward;
     expect([router.weight.quantizeTo, up.weight.quantizeTo ?? up.weight.type]).toEqual([
       undefined,
       options.expertType ?? 'Q8_0',

@@ -69,7 +69,7 @@ def load(folder):
         model = AutoModelForCausalLM.from_config(config, **settings).eval()
         model.load_state_dict(unpacked(load_file(f"{folder}/model.safetensors")))
         return model
-    if getattr(config, "partial_rotary_factor", None):
+    if config.model_type == "llama" and "partial_rotary_factor" in config.rope_parameters:
         return as_phi3(config, load_file(f"{folder}/model.safetensors"), settings)
     kind = AutoModelForCausalLM
     if hasattr(config, "vision_config"):

@@ -267,6 +267,8 @@ export function tinyGguf(options: TinyOptions = {}): GgufContents {
   const model = settle(options);
   const { family, headSize, window } = model;
   const architecture = ggufArchitectures[family] ?? family;
+  const config = tinyConfig(options);
+  const statedHeadSize = (config.text_config ?? config).head_dim;
   const isLlama3 = model.ropeScaling?.rope_type === 'llama3';
   const scaling = isLlama3 ? undefined : model.ropeScaling;
   const keys = {
@@ -276,8 +278,8 @@ export function tinyGguf(options: TinyOptions = {}): GgufContents {
     feed_forward_length: model.ffnWidth,
     'attention.head_count': model.heads,
     'attention.head_count_kv': model.kvHeads,
-    'attention.key_length': tinyConfig(options).head_dim,
-    'attention.value_length': tinyConfig(options).head_dim,
+    'attention.key_length': statedHeadSize,
+    'attention.value_length': statedHeadSize,
     'attention.layer_norm_rms_epsilon': normEpsilon,
     'attention.sliding_window': window,
     'attention.sliding_window_pattern': window && slidingLayers(model),
