@@ -12,22 +12,34 @@ async function answer(device: string, env: object = {}) {
   expect(server.stdout.join('\n')).toMatch(new RegExp(`Device:? +${device}`));
   const messages = [user('What is the capital of France?')];
   const { choices } = await server
-    .chat({ messages, temperature: 0, max_tokens: 12, logprobs: true })
+    .chat({ messages, temperature: 0, max_tokens: 12, logprobs: true, top_logprobs: 5 })
     .finally(server.stop);
-  return { text: choices[0].message.content, logprobs: choices[0].logprobs.content.map(({ logprob }) => logprob) };
+  return { text: choices[0].message.content, steps: choices[0].logprobs.content };
 }
 
-const distance = (a: number[], b: number[]) => Math.max(...a.map((value, index) => Math.abs(value - b[index])));
+/** Two replies may part at a near tie, so they are compared up to that step, in the exact one's best two tokens. */
+function distance({ steps }, { steps: exact }) {
+  const parted = steps.findIndex(({ token }, index) => token !== exact[index]?.token);
+  const compared = parted < 0 ? steps : steps.slice(0, parted + 1);
+  const errors = compared.flatMap(({ top_logprobs: found }, index) =>
+    exact[index].top_logprobs
+      .slice(0, 2)
+      .map(({ token, logprob }) =>
+        Math.abs(logprob - (found.find((one) => one.token === token)?.logprob ?? -Infinity)),
+      ),
+  );
+  expect(compared.length).toBeGreaterThan(5);
+  return Math.max(...errors);
+}
 
 describe.skipIf(!model)('SmolLM2-135M with CUDA', () => {
   test("answers a question with the CPU's log-probabilities, to within rounding", { timeout: 900_000 }, async () => {
     const exact = await answer('cpu', { REKINDLE_CPU: 'portable' });
     const rounded = await answer('cpu', { REKINDLE_CPU: 'portable-rounded' });
     const actual = await answer('cuda');
-    const [error, rounding] = [actual, rounded].map(({ logprobs }) => distance(logprobs, exact.logprobs));
+    const [error, rounding] = [actual, rounded].map((reply) => distance(reply, exact));
     console.log(`"${actual.text}": off by at most ${error.toFixed(4)}, and the rounded CPU by ${rounding.toFixed(4)}`);
     expect(actual.text).toContain('Paris');
-    expect(actual.text).toBe(exact.text);
     // Any difference sends inputs to other 8-bit steps, so the GPU may stray about as far as the CPU does.
     expect(error).toBeLessThan(2 * rounding + 0.005);
   });
