@@ -1,4 +1,4 @@
-/** The agents' prompts are longer than our real models' context, so a scripted worker answers, under real templates. */
+/** Most agents' prompts would take a real model many minutes, so a scripted worker answers, under real templates. */
 import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, it, onTestFinished } from 'vitest';
@@ -6,11 +6,10 @@ import { peerFolder } from '../support/peer.js';
 import { checkStream } from '../support/response-stream.js';
 import { type ScriptedServer, serveScripted } from '../support/server/scripted-worker.js';
 import { startRecorder } from './recorder.js';
-import { CLIENTS, QUESTIONS } from './setups.js';
+import { CLIENTS, installedClients, QUESTIONS } from './setups.js';
 
 const peer = peerFolder('the real clients');
-const installed = process.env.REKINDLE_CLIENTS;
-if (!installed) process.stderr.write('\nSKIPPING the real clients: REKINDLE_CLIENTS is not set\n\n');
+const installed = installedClients('the real clients');
 
 const NOTE = 'The heron lands at noon.';
 const NEXT = '<|end|><|start|>assistant';
@@ -57,7 +56,7 @@ describe.runIf(peer && installed).each(Object.entries(MODELS))(
 
       const printed = await client.converse(place);
       expect(printed).toMatch(/First answer\..*Second answer\./s);
-      const turns = recorder.exchanges.filter(({ path }) => /^\/v1\/(responses|messages)/.test(path));
+      const turns = recorder.exchanges.filter(({ path }) => /^\/v1\/(responses|messages|chat)/.test(path));
       expect(turns.map(({ status }) => status)).toEqual([200, 200, 200]);
       for (const { path, isStream, text } of turns) if (isStream && path.includes('responses')) checkStream(text);
       expect(worker.addedBy(1)).toContain(NOTE);

@@ -6,12 +6,18 @@ import { promisify } from 'node:util';
 import { packageRoot } from '../../src/paths.js';
 
 export interface Place {
-  /** Has node_modules/ with the clients from npm, and a Python environment vibe/. */
+  /** Has node_modules/ with the clients from npm, a Python environment vibe/, and maybe a newer Node in node/. */
   installed: string;
   /** An empty folder. The client works in `project` inside it. */
   home: string;
   project: string;
   url: string;
+}
+
+/** Undefined after a warning. */
+export function installedClients(neededBy: string) {
+  if (!process.env.REKINDLE_CLIENTS) process.stderr.write(`\nSKIPPING ${neededBy}: REKINDLE_CLIENTS is not set\n\n`);
+  return process.env.REKINDLE_CLIENTS || undefined;
 }
 
 export const QUESTIONS = ['What does note.txt say?', 'Say it once more.'];
@@ -30,11 +36,11 @@ function write({ home }: Place, path: string, text: string): string {
 }
 
 /** It inherits no variable but PATH, so it finds no account. */
-async function run({ home, project }: Place, command: string[], env: object = {}): Promise<string> {
+async function run({ installed, home, project }: Place, command: string[], env: object = {}): Promise<string> {
   const options = {
     cwd: project,
-    timeout: 100_000,
-    env: { PATH: process.env.PATH, HOME: home, DO_NOT_TRACK: '1', ...env },
+    timeout: 800_000,
+    env: { PATH: `${join(installed, 'node/bin')}:${process.env.PATH}`, HOME: home, DO_NOT_TRACK: '1', ...env },
   };
   const running = promisify(execFile)(command[0], command.slice(1), options);
   running.child.stdin.end();
@@ -86,6 +92,20 @@ export const CLIENTS = {
         (await run(place, [...vibe, '-p', QUESTIONS[0]])) +
         (await run(place, [...vibe, '--continue', '-p', QUESTIONS[1]]))
       );
+    },
+  },
+  pi: {
+    call: () => ['read', { path: 'note.txt' }],
+    async converse(place: Place, questions = QUESTIONS) {
+      write(place, '.pi/agent/models.json', documented('pi', place));
+      // A real model drives it in one test, so it gets only the tools that change nothing.
+      const pi = [join(place.installed, 'node_modules/.bin/pi'), '--offline', '--tools', 'read,grep,find,ls'];
+      let printed = '';
+      for (const question of questions) {
+        const resume = printed ? ['--continue'] : [];
+        printed += await run(place, [...pi, '--model', 'rekindle/local', ...resume, '-p', question]);
+      }
+      return printed;
     },
   },
   'Agents SDK': {

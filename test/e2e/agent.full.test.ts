@@ -2,7 +2,7 @@ import { join } from 'node:path';
 import { Ajv } from 'ajv';
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
 import { peerFolder } from '../support/peer.js';
-import { bookTool, type Server, serve, user } from '../support/server/serve.js';
+import { bookTool, type Server, serve, user, weatherTool } from '../support/server/serve.js';
 
 const peer = peerFolder('the tests on SmolLM2-1.7B');
 
@@ -12,12 +12,6 @@ describe.skipIf(!peer)('SmolLM2-1.7B at Q4_K_M', { timeout: 600_000 }, () => {
     server = await serve([join(peer, 'gguf', 'SmolLM2-1.7B-Instruct-Q4_K_M.gguf'), '--max-context', '2048']);
   });
   afterAll(() => server.stop());
-
-  const parameters = { type: 'object', properties: { city: { type: 'string' } }, required: ['city'] };
-  const weatherTool = {
-    type: 'function',
-    function: { name: 'get_weather', description: 'Get the current weather in a city.', parameters },
-  };
 
   // Left to choose, this model often calls the tool again. It does so for the booking.
   it.each([

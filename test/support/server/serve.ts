@@ -98,6 +98,15 @@ export const bookTool = {
   },
 };
 
+export const weatherTool = {
+  type: 'function',
+  function: {
+    name: 'get_weather',
+    description: 'Get the current weather in a city.',
+    parameters: { type: 'object', properties: { city: { type: 'string' } }, required: ['city'] },
+  },
+};
+
 /** The data of each event of a stream. */
 export async function eventsOf(response: Response) {
   const frames = (await response.text()).split('\n\n').filter((frame) => frame.startsWith('data: '));

@@ -18,9 +18,10 @@ interface Agent {
 }
 
 const instructions = 'Be brief.';
+const temperature = 0;
 const headersOf = (session: boolean) => (session ? { 'x-session-affinity': randomUUID() } : {});
 
-function chatAgent({ client }: Server, session: boolean): Agent {
+function chatAgent({ client }: Server, session: boolean, tool = bookTool): Agent {
   const headers = headersOf(session);
   const messages: object[] = [{ role: 'system', content: instructions }];
   return {
@@ -28,7 +29,7 @@ function chatAgent({ client }: Server, session: boolean): Agent {
     answer: (results) =>
       messages.push(...results.map(({ id, text }) => ({ role: 'tool', tool_call_id: id, content: text }))),
     async step() {
-      const stream = client.chat.completions.stream({ messages, tools: [bookTool] }, { headers });
+      const stream = client.chat.completions.stream({ messages, tools: [tool], temperature }, { headers });
       // The SDK keeps only the last delta of a field that it does not know.
       let reasoning = '';
       for await (const chunk of stream) reasoning += chunk.choices[0]?.delta.reasoning_content ?? '';
@@ -45,8 +46,8 @@ function chatAgent({ client }: Server, session: boolean): Agent {
 }
 
 /** Responses keeps its replies, so it splices with no session. */
-function responsesAgent(server: Server): Agent {
-  const tools = [{ type: 'function', ...bookTool.function }];
+function responsesAgent(server: Server, _: boolean, tool = bookTool): Agent {
+  const tools = [{ type: 'function', ...tool.function }];
   const input: object[] = [];
   let previous: string | undefined;
   return {
@@ -54,7 +55,7 @@ function responsesAgent(server: Server): Agent {
     answer: (results) =>
       input.push(...results.map(({ id, text }) => ({ type: 'function_call_output', call_id: id, output: text }))),
     async step() {
-      const body = { instructions, tools, input: input.splice(0), previous_response_id: previous };
+      const body = { instructions, tools, temperature, input: input.splice(0), previous_response_id: previous };
       const { id, output } = await responsesOf(server).streamed(body);
       previous = id;
       const itemsOf = (type: string) => output.filter((item) => item.type === type);
@@ -72,9 +73,9 @@ function responsesAgent(server: Server): Agent {
   };
 }
 
-function messagesAgent({ url }: Server, session: boolean): Agent {
+function messagesAgent({ url }: Server, session: boolean, tool = bookTool): Agent {
   const client = new Anthropic({ baseURL: url, apiKey: 'unused', maxRetries: 0, defaultHeaders: headersOf(session) });
-  const { name, description, parameters } = bookTool.function;
+  const { name, description, parameters } = tool.function;
   const tools = [{ name, description, input_schema: parameters }];
   const thinking = { type: 'enabled', budget_tokens: 1024 };
   const messages: object[] = [];
@@ -83,7 +84,7 @@ function messagesAgent({ url }: Server, session: boolean): Agent {
     answer: (results) =>
       messages.push(user(results.map(({ id, text }) => ({ type: 'tool_result', tool_use_id: id, content: text })))),
     async step() {
-      const body = { model: 'any', max_tokens: 2000, system: instructions, messages, tools, thinking };
+      const body = { model: 'any', max_tokens: 2000, system: instructions, messages, tools, thinking, temperature };
       const { content } = await client.messages.stream(body).finalMessage();
       messages.push({ role: 'assistant', content });
       const textOf = (type: string) => content.map((block) => (block.type === type ? block[type] : '')).join('');
