@@ -18,6 +18,8 @@ const ALL_ARCHITECTURES = [80, 86, 89, 90, 100, 120, 121];
 const DEFAULT_ARCHITECTURE = 90;
 /** The CPU is only the oracle here, and its fast kernels would double the build time. */
 const QUICK_BUILD = ['-DREKINDLE_PORTABLE=ON', '-DCMAKE_CXX_FLAGS_RELEASE=-O1'];
+/** With the CPU's tuned kernels, since those are what users run. */
+const SANITIZED_BUILD = ['-DREKINDLE_SANITIZE=address,undefined', '-DCMAKE_CXX_FLAGS_RELEASE=-O1'];
 /** The tests whose names have these words use the device. */
 const DEVICE_TESTS = ['device_', 'model_', 'cuda_', 'emulator_'];
 const CUDA_ONLY = /^(cuda|emulator)_/;
@@ -194,8 +196,7 @@ function buildSanitized() {
   rmSync(join(root, FOLDER, 'sanitized'), { recursive: true, force: true });
   for (const path of ['native', 'CMakeLists.txt', 'package.json'])
     cpSync(join(root, path), join(root, source, path), { recursive: true });
-  const options = [...QUICK_BUILD, '-DREKINDLE_CUDA=EMULATED', '-DREKINDLE_SANITIZE=address,undefined'];
-  configureCMake(folder, ['--directory', source, ...options]);
+  configureCMake(folder, ['--directory', source, ...SANITIZED_BUILD, '-DREKINDLE_CUDA=EMULATED']);
   // The addon is for test/fuzz. It is linked here alone, so it never holds a planted fault.
   build(folder, 'rekindle_test', 'rekindle');
   return { source, folder };

@@ -21,7 +21,7 @@ function nativeTests() {
 function underThreadSanitizer(words) {
   say('the native tests under ThreadSanitizer');
   const folder = '.cache/thread';
-  const flags = ['-DREKINDLE_SANITIZE=thread', '-DCMAKE_CXX_FLAGS_RELEASE=-O1', '-DREKINDLE_PORTABLE=ON'];
+  const flags = ['-DREKINDLE_SANITIZE=thread', '-DCMAKE_CXX_FLAGS_RELEASE=-O1', '-DREKINDLE_PORTABLE=OFF'];
   run('cmake', ['-S', '.', '-B', folder, ...flags], { quiet: true });
   buildTargets(folder, 'rekindle_test');
   run(join(root, folder, 'rekindle_test'), words);
@@ -45,7 +45,7 @@ await main(() => {
   nativeTests();
   if (!full) return vitest([]);
   // The other tests have one thread, and would take many minutes.
-  underThreadSanitizer(['thread', 'engine_', 'with_dflash']);
+  underThreadSanitizer(['thread', 'engine_', 'with_dflash', 'cpu_']);
   builtWithoutCMake();
   run(process.execPath, ['scripts/test-cuda.mjs', '--full']);
   // That has run test/cuda, and left the emulator's addons for the other tests that can use them.
