@@ -50,10 +50,13 @@ const CHATML_TEMPLATE =
 
 async function openChat(options: ServiceOptions, facts: ModelFacts, notes: string[]): Promise<ChatProfile | undefined> {
   const { chatTemplate, toolChatTemplate } = options.templates ?? facts;
-  const template = chatTemplate ?? (options.allowChatmlFallback ? CHATML_TEMPLATE : undefined);
+  // Some Mistral files hold only the name of a template that is built into llama.cpp. It would render no message.
+  const isName = chatTemplate !== undefined && /^[\w.-]+$/.test(chatTemplate);
+  const template = (isName ? undefined : chatTemplate) ?? (options.allowChatmlFallback ? CHATML_TEMPLATE : undefined);
   if (template === undefined) {
     void options.templateThread.terminate();
-    notes.push('The model has no chat template, so chat needs --chat-template or --allow-chatml-fallback.');
+    const lack = isName ? `only the name of a chat template, ${chatTemplate}` : 'no chat template';
+    notes.push(`The model has ${lack}, so chat needs --chat-template or --allow-chatml-fallback.`);
     return undefined;
   }
   const { bosToken, eosToken, addedTokens } = facts;

@@ -36,6 +36,12 @@ describe('a template that ignores tools', () => {
   });
 });
 
+it("a template's name is not taken for a template", async () => {
+  const server = await serveScripted([], { chatTemplate: 'mistral-v7-tekken' });
+  onTestFinished(() => server.stop());
+  await expect(server.chat({ messages })).rejects.toMatchObject({ status: 400, code: 'no_chat_template' });
+});
+
 describe('a template that misbehaves', () => {
   const troubles = {
     throws: "{{ raise_exception('not like this') }}",
