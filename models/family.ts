@@ -26,5 +26,7 @@ export interface Family {
   /** Its `model_type` in `config.json` and its `general.architecture` in GGUF. */
   architectures: string[];
   chatProfiles: ChatProfile[];
+  /** Throws if `config.json` alone shows that a folder cannot run, which spares its download. */
+  checkConfig?(config: Settings): void;
   describe(source: ModelSource): ModelSpec;
 }

@@ -17,6 +17,7 @@ const keysByFormat: Record<ModelSource['format'], Record<'embedding' | 'scores' 
 };
 
 function refuseHybrids(config: Settings): void {
+  if (config.text('model_type') !== 'granitemoehybrid') return;
   const kinds = config.texts('layer_types') ?? config.missing('layer_types');
   if (kinds.some((kind) => kind !== 'attention' && kind !== 'full_attention')) {
     config.refuse('layer_types', 'but only the dense Granite models are supported, which have no Mamba layers');
@@ -44,11 +45,12 @@ function sharedMlp(config: Settings, { table, prefix }: LayerTensors): DenseSpec
 export const granite: Family = {
   architectures: ['granite', 'granitemoehybrid'],
   chatProfiles: [{ marker: '<|start_of_role|>', stopTokens: ['<|end_of_text|>'] }],
+  checkConfig: refuseHybrids,
   describe(source) {
     const { format, settings } = source;
     const keys = keysByFormat[format];
     const isHybridFolder = settings.text('model_type') === 'granitemoehybrid';
-    if (isHybridFolder) refuseHybrids(settings);
+    refuseHybrids(settings);
     // In a Granite GGUF, `finetuned` says whether there is a rope.
     const rotates = isHybridFolder
       ? settings.text('position_embedding_type') === 'rope'

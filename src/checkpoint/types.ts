@@ -67,6 +67,8 @@ export interface ResolveOptions {
   signal?: AbortSignal;
   /** Asks the hub for the latest revision, even if an earlier one is in the cache. */
   refresh?: boolean;
+  /** Refuses a repository that has no tokenizer, before its weights are fetched. */
+  needsTokenizer?: boolean;
   /** The source of `HF_ENDPOINT`, `HF_TOKEN`, `REKINDLE_CACHE` and the like. Default: `process.env`. */
   env?: NodeJS.ProcessEnv;
 }

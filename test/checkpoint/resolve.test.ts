@@ -118,9 +118,14 @@ describe('a hub name', () => {
     expect(hub.downloads()).toEqual(Object.keys(parts));
   });
 
-  test('of an unsupported architecture is refused before its weights are fetched', async () => {
-    const { hub, options } = await setUp({ ...tinyFolder(), 'config.json': { ...tinyConfig(), model_type: 'mamba' } });
-    await expect(resolveModel('acme/tiny', options)).rejects.toThrow('"mamba" is not supported');
+  test.each([
+    ['"mamba" is not supported', { 'config.json': { ...tinyConfig(), model_type: 'mamba' } }],
+    ['no Mamba layers', { 'config.json': { model_type: 'granitemoehybrid', layer_types: ['mamba'] } }],
+    ['no tokenizer.json', { 'tokenizer.json': undefined }],
+  ])('that cannot run is refused before its weights are fetched: %s', async (cause, files) => {
+    const listed = Object.entries({ ...tinyFolder(), ...files }).filter(([, content]) => content);
+    const { hub, options } = await setUp(Object.fromEntries(listed));
+    await expect(resolveModel('acme/tiny', { ...options, needsTokenizer: true })).rejects.toThrow(cause);
     expect(hub.downloads()).toEqual(['config.json']);
   });
 

@@ -4,6 +4,7 @@ import { CheckpointError, quote } from '../../../models/error.js';
 import { isDflash } from '../../../models/families/dflash.js';
 import { findFamily } from '../../../models/families/index.js';
 import { embeddingFilesOf } from '../embedding-model.js';
+import { readOptionalSettings } from '../files.js';
 import { folderReader } from '../folder/reader.js';
 import { readShardNames, shardIndex, singleShard } from '../folder/safetensors.js';
 import { templateFiles } from '../folder/templates.js';
@@ -73,7 +74,8 @@ async function pull(
   return cache.revisionPath(revision, entry);
 }
 
-async function fetchFolder({ paths, localPath, fetch, fetchIfListed }: Revision): Promise<string> {
+async function fetchFolder(revision: Revision, { needsTokenizer }: ResolveOptions): Promise<string> {
+  const { paths, localPath, fetch, fetchIfListed } = revision;
   const isSharded = !paths.includes(singleShard);
   if (isSharded && !paths.includes(shardIndex)) {
     throw new CheckpointError('the repository has neither a GGUF model nor safetensors weights');
@@ -81,7 +83,12 @@ async function fetchFolder({ paths, localPath, fetch, fetchIfListed }: Revision)
   await fetch(['config.json']);
   // Before gigabytes are spent on a network that cannot run.
   const architecture = folderReader(localPath('')).architecture();
-  if (!isDflash(architecture)) findFamily(architecture);
+  if (!isDflash(architecture)) findFamily(architecture).checkConfig?.(readOptionalSettings(localPath('config.json')));
+  if (needsTokenizer && !paths.includes('tokenizer.json')) {
+    throw new CheckpointError(
+      'the repository has no tokenizer.json: pass --tokenizer-path, or take a GGUF of the model',
+    );
+  }
   await fetchIfListed([...tokenizerFiles, ...preprocessorFiles]);
   if (isSharded) await fetch([shardIndex]);
   await fetch(isSharded ? readShardNames(localPath(shardIndex)) : [singleShard]);
@@ -92,7 +99,7 @@ async function fetchFolder({ paths, localPath, fetch, fetchIfListed }: Revision)
 export function pullModel({ repository, quant }: HubName, options: ResolveOptions): Promise<string> {
   return pull(repository, quant ? `model-${quant}` : 'model', options, async (revision) => {
     const parts = chooseGguf(revision.paths, quant);
-    if (!parts) return fetchFolder(revision);
+    if (!parts) return fetchFolder(revision, options);
     const companions = [draftsBeside, projectorsBeside].flatMap((find) => find(parts[0], revision.paths).slice(0, 1));
     await revision.fetch(parts);
     // The worker looks for them only beside the model.

@@ -34,7 +34,10 @@ async function launchWorker(modelName: string, flags: ServeSettings, signal: Abo
   const templates = await templatesOf(flags, signal);
   const download = { signal, onProgress: progressPrinter() };
   const embedding = flags.embeddingModel ? await resolveEmbeddingModel(flags.embeddingModel, download) : undefined;
-  const model = await resolveModel(modelName, download);
+  const model = await resolveModel(modelName, {
+    ...download,
+    needsTokenizer: !flags.tokenizerPath && !flags.workerBin,
+  });
   const draft = flags.draftPath ? await resolveModel(flags.draftPath, download) : undefined;
   signal.throwIfAborted();
   const supervisor = new Supervisor(
