@@ -15,7 +15,11 @@ export type ExpertWeights = Pick<ExpertsSpec, 'router' | 'gate' | 'up' | 'down'>
 const mostExperts = 1024;
 
 /** `configWidthKey` is the family's key for an expert's width in `config.json`. */
-export function readExpertSizes({ format, settings }: ModelSource, width: number, configWidthKey: string): ExpertSizes {
+export function readExpertSizes(
+  { format, settings, tensors }: ModelSource,
+  width: number,
+  configWidthKey: string,
+): ExpertSizes {
   const configCountKey = settings.value('num_local_experts') === undefined ? 'num_experts' : 'num_local_experts';
   const [countKey, usedKey, widthKey] =
     format === 'gguf'
@@ -23,7 +27,9 @@ export function readExpertSizes({ format, settings }: ModelSource, width: number
       : ([configCountKey, 'num_experts_per_tok', configWidthKey] as const);
   const required = (key: string, most?: number): number => settings.integer(key, 1, most) ?? settings.missing(key);
   const experts = required(countKey, mostExperts);
-  return { experts, used: required(usedKey, experts), width, expertWidth: required(widthKey) };
+  // Early GGUF files have no key for the width.
+  const expertWidth = settings.integer(widthKey) ?? tensors.columnsOf('blk.0.ffn_down_exps.weight');
+  return { experts, used: required(usedKey, experts), width, expertWidth: expertWidth ?? settings.missing(widthKey) };
 }
 
 /** Matrices of one shape as one, whose rows are those of each in turn. */
@@ -61,7 +67,10 @@ export function expertsBlock({ experts, used, expertWidth }: ExpertSizes, weight
 export function sharedExpert({ format, settings }: ModelSource, layer: LayerTensors, width: number): FeedForwardSpec {
   const isGguf = format === 'gguf';
   const widthKey = isGguf ? 'expert_shared_feed_forward_length' : 'shared_expert_intermediate_size';
-  const ownWidth = settings.integer(widthKey) ?? settings.missing(widthKey);
+  const ownWidth =
+    settings.integer(widthKey) ??
+    layer.table.columnsOf(`${layer.prefix}ffn_down_shexp.weight`) ??
+    settings.missing(widthKey);
   const linear = (part: string, inputs: number, outputs: number): Linear =>
     layer.table.linear(
       layer.prefix + (isGguf ? `ffn_${part}_shexp` : `mlp.shared_expert.${part}_proj`),

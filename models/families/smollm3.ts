@@ -20,9 +20,14 @@ export const smolLm3: Family = {
     // Despite its name, the list has a 1 for each layer that rotates.
     const rotates = settings.numbers('no_rope_layers');
     if (rotates && rotates.length < layers) settings.refuse('no_rope_layers', `but there are ${layers} layers`);
-    return describeDecoder(source, {
-      pairing: llamaPairing(source),
-      attention: ({ index }) => ((rotates?.[index] ?? (index + 1) % interval) ? {} : { rope: undefined }),
-    });
+    // Unlike in Llama, transformers ties the head unless the config says otherwise.
+    const withDefaults = settings.with({ tie_word_embeddings: settings.flag('tie_word_embeddings') ?? true });
+    return describeDecoder(
+      { ...source, settings: withDefaults },
+      {
+        pairing: llamaPairing(source),
+        attention: ({ index }) => ((rotates?.[index] ?? (index + 1) % interval) ? {} : { rope: undefined }),
+      },
+    );
   },
 };

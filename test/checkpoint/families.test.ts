@@ -36,6 +36,19 @@ function openFolder(options: TinyOptions, keys: object, alter = (tensors) => ten
   );
 }
 
+test('a SmolLM3 folder ties its head unless it says otherwise', () => {
+  expect(openFolder({ ...small, family: 'smollm3' }, { tie_word_embeddings: undefined }).spec.head).toBeUndefined();
+});
+
+test("an early Qwen-MoE GGUF gives its experts' widths only by its tensors", () => {
+  const keys = {
+    'qwen2moe.expert_feed_forward_length': undefined,
+    'qwen2moe.expert_shared_feed_forward_length': undefined,
+  };
+  const [{ feedForward }] = openGguf({ ...small, family: 'qwen2_moe' }, keys).spec.layers;
+  expect(feedForward.map(({ width }) => width)).toEqual([32, 160]);
+});
+
 const kindsOf = ({ spec }) =>
   spec.layers.map(({ mixer: { window, rope } }) => (window && rope ? 'L' : window || rope ? '?' : 'G')).join('');
 

@@ -23,7 +23,7 @@ async function encodeAll(json: string, texts: string[]) {
 }
 
 describe.skipIf(!peer)('a tokenizer built from GGUF keys', () => {
-  test.each(['gpt-2', 'llama-bpe', 'qwen2', 'qwen35', 'llama-spm', 'gemma-4'])(
+  test.each(['gpt-2', 'refact', 'llama-bpe', 'qwen2', 'qwen35', 'llama-spm', 'gemma-4'])(
     "gives llama.cpp's ids for %s",
     async (name) => {
       const { json } = ggufReader(vocabulary(name)).tokenizer();

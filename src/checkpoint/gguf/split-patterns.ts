@@ -26,6 +26,8 @@ function splitOn(...alternatives: string[]): object[] {
   return [{ type: 'Split', pattern, behavior: 'Isolated', invert: false }, byteLevel(false)];
 }
 
+const singleDigits: SplitRule = { preTokenizers: [{ type: 'Digits', individual_digits: true }, byteLevel(true)] };
+
 const dbrx: SplitRule = {
   preTokenizers: splitOn(contraction, raw`${prefix}\p{L}+`, raw`\p{N}{1,3}`, punctuation),
 };
@@ -68,7 +70,8 @@ const tekken: SplitRule = {
 
 export const splitRules: ReadonlyMap<string, SplitRule> = new Map([
   ['gpt-2', { preTokenizers: [byteLevel(true)] }],
-  ['smollm', { preTokenizers: [{ type: 'Digits', individual_digits: true }, byteLevel(true)] }],
+  ['smollm', singleDigits],
+  ['refact', singleDigits],
   ['llama-bpe', llama3],
   ['llama3', llama3],
   ['llama-v3', llama3],
