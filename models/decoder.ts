@@ -2,15 +2,14 @@
 
 import { type AttentionTraits, attentionBlock } from './blocks/attention.js';
 import { denseBlock, readActivation } from './blocks/dense.js';
-import { readRope } from './blocks/rope.js';
+import { type RopeTraits, readRope } from './blocks/rope.js';
 import { readWindows } from './blocks/windows.js';
 import type { ModelSource } from './family.js';
 import { LayerTensors, type Names, namesByFormat } from './layer-tensors.js';
 import { readSizes } from './sizes.js';
-import type { AttentionSpec, FeedForwardSpec, LayerSpec, ModelSpec, RopeSpec } from './spec.js';
+import type { AttentionSpec, FeedForwardSpec, LayerSpec, ModelSpec } from './spec.js';
 
-export interface DecoderTraits extends AttentionTraits {
-  pairing: RopeSpec['pairing'];
+export interface DecoderTraits extends AttentionTraits, RopeTraits {
   mayHaveWindows?: boolean;
   /** Replaces any of the usual names. */
   names?: Partial<Names>;
@@ -23,7 +22,7 @@ export interface DecoderTraits extends AttentionTraits {
 export function describeLayers(source: ModelSource, traits: DecoderTraits): LayerSpec[] {
   const { layers } = readSizes(source);
   const names = { ...namesByFormat[source.format], ...traits.names };
-  const rope = readRope(source, readSizes(source), traits.pairing);
+  const rope = readRope(source, readSizes(source), traits);
   const activation = readActivation(source.settings);
   const windows = traits.mayHaveWindows ? readWindows(source, layers) : [];
   return Array.from({ length: layers }, (_, index) => {

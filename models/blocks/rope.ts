@@ -95,11 +95,13 @@ function extentOf(rotated: number, { headSize, context }: Sizes, settings: Setti
   return { rotated, context };
 }
 
-function configRotation(config: Settings, sizes: Sizes): Rotation {
+function configRotation(config: Settings, sizes: Sizes, usualShare: number | undefined): Rotation {
   const rope = config.object('rope_scaling') ?? config.object('rope_parameters') ?? Settings.of('config.json', {});
   const key = 'partial_rotary_factor';
   const owner = rope.value(key) === undefined ? config : rope;
-  const extent = extentOf(Math.floor(sizes.headSize * (owner.positive(key) ?? 1)), sizes, owner, key);
+  const share = owner.positive(key) ?? usualShare ?? 1;
+  if (usualShare === undefined && share !== 1) owner.refuse(key, 'but this family rotates whole heads');
+  const extent = extentOf(Math.floor(sizes.headSize * share), sizes, owner, key);
   if (rope.value('full_attention')) rope.refuse('full_attention', 'but all layers must share one rotation');
   const theta = rope.positive('rope_theta') ?? config.positive('rope_theta') ?? defaultTheta;
   const kindKey = rope.text('rope_type') === undefined ? 'type' : 'rope_type';
@@ -121,7 +123,7 @@ function ggufScaling(rope: Settings, theta: number, { rotated, context }: Extent
   if (kind === 'none') return linear(1);
   if (kind === 'linear') return linear(factor);
   if (kind !== 'yarn') scaling.refuse('type', staleKinds);
-  // It is `mscale_all_dim`, and the converter drops `mscale`, which is 1 in the models that have them.
+  // `yarn_log_multiplier` holds the config's `mscale_all_dim`. The converter drops `mscale`, which such models set to 1.
   const under = scaling.value('yarn_log_multiplier') ? scaling.positive('yarn_log_multiplier') : undefined;
   return yarn({
     theta,
@@ -149,9 +151,14 @@ function ggufRotation({ settings, tensors, readFloats }: ModelSource, sizes: Siz
   };
 }
 
-export function readRope(source: ModelSource, sizes: Sizes, pairing: RopeSpec['pairing']): RopeSpec {
+export interface RopeTraits extends Pick<RopeSpec, 'pairing'> {
+  /** The default of `partial_rotary_factor`, in a family that has it. In the others transformers ignores that key. */
+  rotatedShare?: number;
+}
+
+export function readRope(source: ModelSource, sizes: Sizes, { pairing, rotatedShare }: RopeTraits): RopeSpec {
   const { frequencies, scale } =
-    source.format === 'gguf' ? ggufRotation(source, sizes) : configRotation(source.settings, sizes);
+    source.format === 'gguf' ? ggufRotation(source, sizes) : configRotation(source.settings, sizes, rotatedShare);
   if (![...frequencies, scale].every((value) => Number.isFinite(Math.fround(value)) && value > 0)) {
     throw new CheckpointError('the rope settings give frequencies that are not positive numbers');
   }

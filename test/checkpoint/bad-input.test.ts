@@ -83,7 +83,7 @@ const cases: Array<[string, () => string]> = [
   ['hidden_act = "gelu"', () => config({ hidden_act: 'gelu' })],
   ['hidden_size = "128", which is not a whole number', () => config({ hidden_size: '128' })],
   ['type = "dynamic", which is not supported', () => config({ rope_scaling: { type: 'dynamic', factor: 2 } })],
-  ['partial_rotary_factor = 0.3', () => config({ partial_rotary_factor: 0.3 })],
+  ['partial_rotary_factor = 0.5', () => config({ partial_rotary_factor: 0.5 })],
   ['tensor lm_head.weight is missing', () => config({ tie_word_embeddings: false })],
   ['q_proj.bias is missing', () => config({ model_type: 'qwen2' })],
   ['tokenizer.json is missing', () => folder({ 'tokenizer.json': undefined })],

@@ -63,7 +63,7 @@ export const networkCases: Record<string, TinyOptions> = {
   },
   'llama with rows that are not whole blocks': { family: 'llama', width: 80, ffnWidth: 112 },
   'llama with GeGLU': { family: 'llama', activation: 'gelu_pytorch_tanh' },
-  'llama with heads of 256, of which a quarter rotates': { headSize: 256, heads: 2, kvHeads: 1, rotatedShare: 0.25 },
+  'llama with heads of 256': { headSize: 256, heads: 2, kvHeads: 1 },
   smollm3: { family: 'smollm3', layers: 5 },
   mistral: { family: 'mistral', tied: false },
   'mistral with a window': { family: 'mistral', window: 20 },
@@ -124,8 +124,8 @@ export const expertCases: Record<string, TinyOptions> = {
 };
 
 /** A GGUF has no key for these. */
-export const formatsOf = ({ softmaxOverAll, activation, rotatedShare, family, window }: TinyOptions) =>
-  softmaxOverAll || activation || rotatedShare || (family === 'mistral' && window) ? ['folder'] : ['folder', 'gguf'];
+export const formatsOf = ({ softmaxOverAll, activation, family, window }: TinyOptions) =>
+  softmaxOverAll || activation || (family === 'mistral' && window) ? ['folder'] : ['folder', 'gguf'];
 
 /** Every matrix holds the type, the tied embedding too, and a row of `down` has three 256-value blocks. */
 export const typeCases: Record<string, TinyOptions> = Object.fromEntries(

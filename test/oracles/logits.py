@@ -14,7 +14,7 @@ import sys
 import gguf
 import torch
 from safetensors.torch import load_file
-from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageTextToText, Phi3Config
+from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageTextToText
 from transformers.integrations.mxfp4 import convert_moe_packed_tensors
 
 # Between the scores of the last expert that a token uses and the first that it does not.
@@ -49,18 +49,6 @@ def unpacked(tensors):
     return tensors
 
 
-def as_phi3(config, tensors, settings):
-    """Llama rotates only whole heads in transformers. Phi-3 is the same network with fused matrices, and need not."""
-    keys = {key: value for key, value in config.to_dict().items() if key not in ("model_type", "architectures")}
-    model = AutoModelForCausalLM.from_config(Phi3Config(**keys), **settings).eval()
-    for name, parameter in model.named_parameters():
-        fused = {"qkv_proj": ("q_proj", "k_proj", "v_proj"), "gate_up_proj": ("gate_proj", "up_proj")}
-        kind = name.split(".")[-2]
-        parameter.copy_(torch.cat([tensors.pop(name.replace(kind, part)) for part in fused.get(kind, (kind,))]))
-    assert not tensors, list(tensors)
-    return model
-
-
 def load(folder):
     settings = {"dtype": torch.float32, "attn_implementation": "eager"}
     config = AutoConfig.from_pretrained(folder)
@@ -69,8 +57,6 @@ def load(folder):
         model = AutoModelForCausalLM.from_config(config, **settings).eval()
         model.load_state_dict(unpacked(load_file(f"{folder}/model.safetensors")))
         return model
-    if config.model_type == "llama" and "partial_rotary_factor" in config.rope_parameters:
-        return as_phi3(config, load_file(f"{folder}/model.safetensors"), settings)
     kind = AutoModelForCausalLM
     if hasattr(config, "vision_config"):
         # The folder has no tower, and the default one is huge.

@@ -36,9 +36,8 @@ export interface TinyOptions extends ExpertOptions {
   tied?: boolean;
   /** On every matrix of a `llama` layer. */
   biases?: boolean;
-  /** Only a folder can name these. Default: silu, and whole heads. */
+  /** Only a folder can name it. Default: silu. */
   activation?: string;
-  rotatedShare?: number;
   /** As in `config.json`. */
   ropeScaling?: Record<string, string | number | boolean>;
   /** Of the matrices. A quantised type needs GGUF. Default: BF16. */
@@ -195,7 +194,6 @@ export function tinyConfig(options: TinyOptions = {}): Record<string, unknown> {
     max_position_embeddings: model.context,
     rms_norm_eps: normEpsilon,
     rope_theta: ropeTheta,
-    partial_rotary_factor: model.rotatedShare,
     rope_scaling: model.ropeScaling ?? null,
     tie_word_embeddings: model.tied,
     bos_token_id: tinyIds.endOfText,
