@@ -145,7 +145,7 @@ export interface LayerSpec {
 export interface ModelSpec {
   trainedContext: number;
   embedding: Tensor;
-  /** A DFlash draft reads the embedding without these two. */
+  /** A DFlash draft reads the target's embedding without this scale and this norm. */
   embeddingScale?: number;
   embeddingNorm?: Norm;
   layers: LayerSpec[];

@@ -38,7 +38,10 @@ function folderExperts(
   return { router, gate: half(0), up: half(1), down };
 }
 
-/** Gives a layer's experts, or nothing for a dense layer among them. `ggufSoftmaxOverAll` has no key in the file. */
+/**
+ * Gives a layer's experts, or nothing for a dense layer among them.
+ * A GGUF does not record `norm_topk_prob`, so the family says which softmax its GGUF files need.
+ */
 function routedExperts(
   source: ModelSource,
   ggufSoftmaxOverAll: boolean,

@@ -42,7 +42,8 @@ class Network {
   }
   virtual void forward(const Batch& batch) = 0;
   // After a `forward`, for each of its segments: these first rows of it stay, and the others never happened. Attention
-  // needs no notice, since later rows overwrite their KV, but a state that is updated in place does.
+  // needs no notice, since later rows overwrite their KV, but a state that is updated in place does. A pass whose rows
+  // all count for nothing, such as a draft's, needs no commit.
   virtual void commit(const Segment& /*kept*/) {}
   // Request i and row i are those of the batch's scored row i.
   virtual std::vector<Sample> sample(std::span<const SampleRequest> requests) = 0;

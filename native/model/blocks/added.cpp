@@ -3,7 +3,7 @@
 namespace rekindle {
 namespace {
 
-// As a shared expert beside the routed ones.
+// A feed-forward block whose result is added to that of an earlier one, such as a shared expert beside routed ones.
 class Added final : public Block {
  public:
   Added(std::unique_ptr<Block> inner, const Field& spec, Parts& parts)

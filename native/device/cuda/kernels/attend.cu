@@ -130,7 +130,7 @@ class Attender : Lane {
     }
   }
 
-  // Registers have no index, so the slices take turns at the front.
+  // A loop cannot index registers, so it works on the first slice, and this rotates the next one into that place.
   static DEVICE_INLINE void next_slice_first(float (&total)[kSlices][kColumnTiles][4]) {
 #pragma unroll
     for (int i = 0; i < 4 * kColumnTiles; i++) {
