@@ -1,5 +1,6 @@
 // The tokens of one step, from any number of sequences, packed into rows.
 #pragma once
+#include <array>
 #include <cstdint>
 #include <span>
 #include <vector>
@@ -19,6 +20,42 @@ constexpr int first_visible(int position, int window) {
   return window > 0 && position >= window ? position - window + 1 : 0;
 }
 
+// Names one state of all recurrent layers: a running sequence's, or a snapshot.
+using StateId = int32_t;
+inline constexpr StateId kNoState = -1;
+
+struct StateCounts {
+  int running = 0;    // their ids come first
+  int snapshots = 0;  // they lie in main memory
+
+  [[nodiscard]] int total() const { return running + snapshots; }
+};
+
+// What a segment does to its sequence's recurrent state.
+struct SegmentState {
+  struct Snapshot {
+    int row;  // a certain one, within the segment; the state after it is kept
+    StateId id;
+  };
+
+  StateId id = kNoState;
+  // The state is left as it is after these first rows. The later ones go to the journal, from which they can be
+  // replayed once it is known that they stay.
+  int certain_rows = 0;
+  int first_journal_row = 0;
+  std::vector<Snapshot> snapshots{};  // in order
+
+  [[nodiscard]] StateId snapshot_after(int row) const {
+    for (const Snapshot& snapshot : snapshots) {
+      if (snapshot.row == row) return snapshot.id;
+    }
+    return kNoState;
+  }
+};
+
+// Where a row lies for a rope: in time, and for an image's row also in height and width. None exceeds its position.
+using RopePosition = std::array<int, 3>;
+
 // Consecutive positions of one sequence.
 struct Segment {
   int first_row;
@@ -27,6 +64,12 @@ struct Segment {
   // For each page group, the page of each kPageTokens positions, up to the last row's at least.
   // Pages that lie wholly behind the first row's window may be kNoPage.
   std::vector<std::span<const PageId>> page_tables;
+  SegmentState state{};
+  std::vector<RopePosition> rope_positions{};  // of each row; empty if all three parts are its position
+
+  [[nodiscard]] RopePosition rope_position(int row) const {
+    return rope_positions.empty() ? RopePosition{position + row, position + row, position + row} : rope_positions[row];
+  }
 };
 
 struct Batch {

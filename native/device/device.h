@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "device/delta_net.h"
 #include "device/ops.h"
 #include "device/sampling.h"
 
@@ -59,6 +60,7 @@ class Device : public Resource {
   // A load asks before it reads any weight. What is not supported must not be made.
   [[nodiscard]] virtual Support supports(const MatrixSource& /*matrix*/) const { return {}; }
   [[nodiscard]] virtual Support supports(const KvShape& shape) const = 0;
+  [[nodiscard]] virtual Support supports(const DeltaShape& shape) const = 0;
 
   // For the memory plan.
   [[nodiscard]] virtual size_t matrix_bytes(const MatrixSource& source) const { return source.bytes(); }
@@ -81,6 +83,7 @@ class Device : public Resource {
   virtual std::unique_ptr<Operand> make_operand(int rows, int width, std::span<const WeightType> readers) = 0;
   virtual std::unique_ptr<Rope> make_rope(const RopeSpec& spec, int positions) = 0;
   virtual std::unique_ptr<KvStore> make_kv_store(const KvShape& shape, int pages) = 0;
+  virtual std::unique_ptr<StateStore> make_state_store(const StateShape& shape, StateCounts counts) = 0;
   // The readers are the types of all gate and up matrices, and of all down matrices.
   virtual std::unique_ptr<ExpertSpace> make_expert_space(const ExpertShape& shape, int rows,
                                                          std::span<const WeightType> input_readers,
@@ -94,6 +97,9 @@ class Device : public Resource {
   virtual void matmul(const MatmulOp& op) = 0;
   virtual void store_kv(const StoreKvOp& op) = 0;
   virtual void attend(const AttendOp& op) = 0;
+  virtual void delta_net(const DeltaNetOp& op) = 0;
+  // The rows of the two, side by side.
+  virtual void join(const Floats& left, const Floats& right, Operand& output) = 0;
   // output = activation(first half of a row) * second half.
   virtual void glu(const Floats& gate_up, Activation activation, Operand& output) = 0;
   virtual void add(const AddOp& op) = 0;

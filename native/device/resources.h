@@ -44,10 +44,22 @@ class Floats : public Resource {
 // The input of a matmul, in whatever form the device's kernels take it.
 class Operand : public Resource {};
 
+// The pairs of a rope take turns at the three parts of a RopePosition, until height and width have had this many.
+struct RopeSections {
+  int height = 0;
+  int width = 0;
+
+  [[nodiscard]] constexpr int part_of(int pair) const {
+    return pair / 3 < (pair % 3 == 1 ? height : width) ? pair % 3 : 0;
+  }
+  bool operator==(const RopeSections&) const = default;
+};
+
 struct RopeSpec {
   std::vector<double> frequencies;  // radians for each position, one for each pair; the rest of a head is not rotated
   float scale = 1;                  // of cosine and sine
   bool adjacent_pairs = false;      // (2j, 2j + 1), not (j, j + the number of pairs)
+  RopeSections sections{};
 
   bool operator==(const RopeSpec&) const = default;
 };

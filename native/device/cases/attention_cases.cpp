@@ -18,6 +18,7 @@ struct AttentionShape {
   KvType kv_type = KvType::kF16;
   int rotated = head_size;  // of a head's values
   QueryGrowth growth{};
+  RopeSections sections{};
 };
 
 // Feeds two sequences through attention in steps of any size, on pages that were left full of NaN.
@@ -34,7 +35,7 @@ class AttentionRig {
         sinks_(shape.sinks ? floats_of(device, 1, random_floats(shape.heads, 3)) : nullptr),
         store_(device.make_kv_store({2, shape.kv_heads, shape.head_size, shape.kv_type}, 2 * pages_ + 1)),
         viewer_(device, rows_, shape.heads * shape.head_size, shape.reader) {
-    RopeSpec rope{{}, 1.1F, shape.adjacent_pairs};
+    RopeSpec rope{{}, 1.1F, shape.adjacent_pairs, shape.sections};
     for (int j = 0; j < shape.rotated / 2; j++) rope.frequencies.push_back(std::pow(1e4, -2.0 * j / shape.rotated));
     rope_ = device.make_rope(rope, rows_);
     program_ = device.make_program({rows_, rows_, 2, rows_, 1, shape.heads, shape.head_size}, [this, &device] {
@@ -77,6 +78,8 @@ class AttentionRig {
             first_row,
             std::span(inputs_[s]).subspan(static_cast<size_t>(done[s]) * width_, static_cast<size_t>(rows) * width_));
         batch.segments.push_back({first_row, rows, done[s], {tables[s]}});
+        for (int at = done[s]; at < done[s] + rows && shape_.sections.height > 0; at++)
+          batch.segments.back().rope_positions.push_back({at / 2, at / 5, at % 7});
         batch.tokens.resize(first_row + rows);
         owners.push_back(s);
         done[s] += rows;
@@ -142,7 +145,7 @@ void add_attention_cases(std::vector<OpCase>& cases, bool thorough) {
   shapes.push_back({2, 2, 128, 20, 45, true, false, Q8_0, false, false, false, kBytes});
   shapes.push_back({1, 1, 64, 0, 540, false, true, Q8_0, false, false, false, kBytes});
   shapes.push_back({1, 1, 128, 0, 540, true, false, Q8_0, false, false, false, kBytes});
-  shapes.push_back({1, 1, 256, 0, 540, true, false, Q8_0, false, false, false, kHalves, 64, {0.5F, 9}});
+  shapes.push_back({1, 1, 256, 0, 540, true, false, Q8_0, false, false, false, kHalves, 64, {0.5F, 9}, {11, 10}});
   shapes.push_back({1, 1, 512, 0, 540, false, true, Q8_0, false, false, false, kHalves, 128});
   shapes.push_back({2, 1, 256, 0, 40, false, true, Q8_0, false, false, false, kBytes});
   shapes.push_back({1, 1, 512, 0, 40, true, false, Q8_0, false, false, false, kBytes});

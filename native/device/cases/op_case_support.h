@@ -43,6 +43,7 @@ class Viewer {
 };
 
 void add_attention_cases(std::vector<OpCase>& cases, bool thorough);
+void add_delta_net_cases(std::vector<OpCase>& cases, bool thorough);
 void add_expert_cases(std::vector<OpCase>& cases, bool thorough);
 
 }  // namespace rekindle::cases

@@ -127,6 +127,17 @@ Results glu_case(Device& device, Activation activation, WeightType type, int wid
   return viewer.read(0, 3);
 }
 
+Results join_case(Device& device) {
+  const auto left = floats_of(device, 3, random_floats(size_t{3} * 200, 1)),
+             right = floats_of(device, 3, random_floats(size_t{3} * 88, 2));
+  Viewer viewer(device, 3, 288, WeightType::F16);
+  run_rows(device, std::vector<Token>(3), {}, [&] {
+    device.join(*left, *right, viewer.operand());
+    viewer.project();
+  });
+  return viewer.read(0, 3);
+}
+
 Results add_case(Device& device) {
   constexpr int kRows = 5, kWidth = 352;
   const auto total = floats_of(device, kRows, random_floats(size_t{kRows} * kWidth, 1)),
@@ -255,6 +266,8 @@ std::vector<OpCase> op_cases(Coverage coverage) {
   cases.push_back({"geglu", 1e-3, [](Device& device) { return glu_case(device, Activation::kGelu, F16, 352); }});
   cases.push_back({"sum of blocks", 1e-6, add_case});
   add_attention_cases(cases, thorough);
+  add_delta_net_cases(cases, thorough);
+  cases.push_back({"join", 1e-3, join_case});
   add_tower_cases(cases, coverage);
   cases.push_back({"tap and copy", 0, tap_case});
   cases.push_back(

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "device/cpu/delta_net.h"
 #include "device/cpu/experts.h"
 #include "device/cpu/kv_writer.h"
 #include "device/cpu/paged_attention.h"
@@ -56,6 +57,10 @@ class CpuDevice final : public HostDevice {
                                                  std::span<const WeightType> /*input_readers*/,
                                                  std::span<const WeightType> /*gated_readers*/) override {
     return std::make_unique<Experts>(kernels_, pool(), shape, rows);
+  }
+
+  std::unique_ptr<StateStore> make_state_store(const StateShape& shape, StateCounts counts) override {
+    return make_states(kernels_, pool(), shape, counts);
   }
 
   void embed(const Matrix& embedding, float scale, Floats& output) override {
@@ -117,6 +122,7 @@ class CpuDevice final : public HostDevice {
 
   void store_kv(const StoreKvOp& op) override { writer_.run(op, batch()); }
   void attend(const AttendOp& op) override { attention_.run(op, batch()); }
+  void delta_net(const DeltaNetOp& op) override { static_cast<HostStateStore&>(op.store).run(op, batch()); }
 
   void glu(const Floats& gate_up, Activation activation, Operand& output) override {
     const auto kernel = activation == Activation::kGelu ? kernels_.geglu : kernels_.swiglu;

@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "device/resources.h"
+#include "device/delta_net.h"
 
 namespace rekindle::cpu {
 
@@ -74,6 +74,19 @@ struct ChunkAttention {
   bool eight_bits = false;
 };
 
+// Consecutive rows, on a block of 16 or 32 value columns of one head's matrix, which lies as [key][column].
+struct DeltaRows {
+  const float* from;
+  float* to;  // may be `from`
+  int key_size;
+  int columns;
+  int rows;
+  const float *queries, *keys, *values, *beta, *alpha;  // of the first row
+  size_t stride;
+  float* results;  // may be null
+  size_t result_stride;
+};
+
 struct Kernels {
   const char* name;
   int tile_rows;
@@ -89,6 +102,9 @@ struct Kernels {
   void (*to_bytes)(const float* values, int count, int8_t* codes, uint16_t* scales);
   // `angles` has the cosine of every pair, then the sines.
   void (*rotate)(float* head, const float* angles, int pairs, bool adjacent);
+  // out = silu(the sum of each row times its weights). `count` is a multiple of 16.
+  void (*convolve)(const float* const* rows, const float* const* weights, int count, float* out);
+  void (*delta_rule)(const DeltaRows& rows);
 };
 
 #if defined(__x86_64__)

@@ -30,7 +30,7 @@ const float* KvWriter::angles_for(const HostRope& rope, const Batch& batch) {
   angles.resize(batch.tokens.size() * size);
   for (const Segment& segment : batch.segments) {
     pool_.for_each(segment.rows, [&](int i, int /*thread*/) {
-      rope.angles(segment.position + i, &angles[(segment.first_row + i) * size]);
+      rope.angles(segment.rope_position(i), &angles[(segment.first_row + i) * size]);
     });
   }
   return angles.data();

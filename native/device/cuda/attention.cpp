@@ -34,8 +34,9 @@ HeadArgs head_args(CudaProgram& program, const Floats& qkv, int heads, const KvL
 
 Support supports_heads(const KvShape& shape) {
   if (std::ranges::count(kHeadSizes, shape.head_size) > 0) return {};
+  const bool suits_cpu = shape.head_size % 16 == 0 && shape.head_size <= 512;
   return {"the CUDA back end runs heads of size 64, 128, 256 and 512, and these are of size " +
-          std::to_string(shape.head_size) + ": pass --device cpu"};
+          std::to_string(shape.head_size) + (suits_cpu ? ": pass --device cpu" : "")};
 }
 
 void store_kv(const Stream& stream, CudaProgram& program, const StoreKvOp& op) {
@@ -50,6 +51,7 @@ void store_kv(const Stream& stream, CudaProgram& program, const StoreKvOp& op) {
     require(2 * rope->pairs <= args.head_size, "a rotation does not fit its head");
     program.limit_positions(rope->positions);
     args.rotation = rope->table(), args.pairs = rope->pairs, args.adjacent_pairs = rope->adjacent_pairs;
+    args.sections = rope->sections;
   }
   launch_rotate_store(stream, args, program.step().row_count);
 }

@@ -10,6 +10,7 @@
 #include "device/cuda/program.h"
 #include "device/cuda/resources.h"
 #include "device/cuda/sampler.h"
+#include "device/cuda/state_store.h"
 #include "device/cuda/tower_ops.h"
 #include "host/machine.h"
 
@@ -53,6 +54,7 @@ class CudaDevice final : public Device {
 
   [[nodiscard]] Support supports(const MatrixSource& matrix) const override { return CudaMatrix::supports(matrix); }
   [[nodiscard]] Support supports(const KvShape& shape) const override { return supports_heads(shape); }
+  [[nodiscard]] Support supports(const DeltaShape& shape) const override { return CudaStateStore::supports(shape); }
 
   [[nodiscard]] size_t matrix_bytes(const MatrixSource& source) const override {
     return CudaMatrix::device_bytes(source);
@@ -97,6 +99,9 @@ class CudaDevice final : public Device {
   std::unique_ptr<KvStore> make_kv_store(const KvShape& shape, int pages) override {
     return std::make_unique<CudaKvStore>(stream_, transfers_, shape, pages);
   }
+  std::unique_ptr<StateStore> make_state_store(const StateShape& shape, StateCounts counts) override {
+    return std::make_unique<CudaStateStore>(stream_, shape, counts);
+  }
   std::unique_ptr<ExpertSpace> make_expert_space(const ExpertShape& shape, int rows,
                                                  std::span<const WeightType> input_readers,
                                                  std::span<const WeightType> gated_readers) override {
@@ -127,6 +132,16 @@ class CudaDevice final : public Device {
 
   void store_kv(const StoreKvOp& op) override { cuda::store_kv(stream_, program(), op); }
   void attend(const AttendOp& op) override { cuda::attend(stream_, card_, program(), op); }
+  void delta_net(const DeltaNetOp& op) override { static_cast<const CudaStateStore&>(op.store).run(op, program()); }
+
+  void join(const Floats& left, const Floats& right, Operand& output) override {
+    const int rows = count(RowSet::kAll);
+    require(left.width % 8 == 0, "a width is not a multiple of 8");
+    launch_join(stream_,
+                {rows_of(left, rows, left.width), rows_of(right, rows, right.width), left.width, right.width,
+                 view_of(output, rows, left.width + right.width)},
+                rows);
+  }
 
   void glu(const Floats& gate_up, Activation activation, Operand& output) override {
     const int rows = count(RowSet::kAll), width = gate_up.width / 2;

@@ -1,6 +1,7 @@
 #include "device/cuda/program.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "device/cuda/kernels/attention.h"
 #include "device/cuda/resources.h"
@@ -14,6 +15,17 @@ size_t query_bytes(const BatchLimits& limits) {
 
 size_t all_partial_bytes(const BatchLimits& limits, int multiprocessors) {
   return partial_bytes(limits.head_size) * StepTable::part_capacity(limits, multiprocessors) * limits.heads;
+}
+
+void check_state(const Segment& segment, const StateStore& store) {
+  const auto& [id, certain_rows, first_journal_row, snapshots] = segment.state;
+  require(id >= 0 && id < store.counts.running, "a segment has no recurrent state");
+  require(certain_rows >= 0 && first_journal_row >= 0 &&
+              first_journal_row + segment.rows - certain_rows <= store.shape.journal_rows,
+          "a row is outside the journal");
+  for (const SegmentState::Snapshot& snapshot : snapshots)
+    require(snapshot.id >= store.counts.running && snapshot.id < store.counts.total(),
+            "a snapshot is outside the store");
 }
 
 }  // namespace
@@ -71,6 +83,10 @@ void CudaProgram::limit_tokens(int count) { tighten(token_limit_, count); }
 void CudaProgram::limit_positions(int count) { tighten(position_limit_, count); }
 void CudaProgram::limit_pages(int page_group, int count) { tighten(page_limits_.at(page_group), count); }
 
+void CudaProgram::limit_states(const StateStore& store) {
+  if (std::exchange(states_, &store) != &store) check_ids();
+}
+
 void CudaProgram::tighten(int& limit, int count) {
   if (count >= limit) return;
   limit = count;
@@ -82,6 +98,7 @@ void CudaProgram::check_ids() const {
   for (const Segment& segment : batch_->segments) {
     const int end = segment.position + segment.rows;
     require(end <= position_limit_, "a position has no rotation");
+    if (states_ != nullptr) check_state(segment, *states_);
     for (size_t group = 0; group < page_limits_.size(); group++) {
       const auto [least, most] = std::ranges::minmax(segment.page_tables[group].first(pages_for(end)));
       require(least >= kNoPage && most < page_limits_[group], "a page is outside the store");

@@ -29,6 +29,7 @@ class CudaProgram final : public Program {
   void limit_tokens(int count);
   void limit_positions(int count);
   void limit_pages(int page_group, int count);
+  void limit_states(const StateStore& store);
 
   struct AttentionScratch {
     uint16_t* queries;
@@ -53,6 +54,7 @@ class CudaProgram final : public Program {
   int token_limit_ = std::numeric_limits<int>::max();
   int position_limit_ = std::numeric_limits<int>::max();
   std::vector<int> page_limits_;
+  const StateStore* states_ = nullptr;
   DeviceMemory queries_;
   DeviceMemory partials_;
 };

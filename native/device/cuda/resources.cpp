@@ -85,6 +85,7 @@ CudaRope::CudaRope(const Stream& stream, ThreadPool& pool, const RopeSpec& spec,
     : positions(positions),
       pairs(static_cast<int>(spec.frequencies.size())),
       adjacent_pairs(spec.adjacent_pairs),
+      sections(spec.sections),
       table_(device_bytes(positions, pairs)) {
   std::vector<float2> table(static_cast<size_t>(positions) * pairs);
   pool.for_each(positions, [&](int position, int /*thread*/) {

@@ -59,6 +59,7 @@ class CudaRope final : public Rope {
   const int positions;
   const int pairs;
   const bool adjacent_pairs;
+  const RopeSections sections;
 
  private:
   DeviceMemory table_;

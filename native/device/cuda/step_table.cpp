@@ -42,6 +42,23 @@ StepShape::Segments bounds_of(const std::vector<StepSegment>& segments) {
   return bounds;
 }
 
+StepRow row_of(const Batch& batch, const Segment& segment, const StepSegment& placed, int i) {
+  const RopePosition rope = segment.rope_position(i);
+  const SegmentState& state = segment.state;
+  return {.token = batch.tokens[segment.first_row + i],
+          .position = segment.position + i,
+          .table = placed.table,
+          .segment_position = segment.position,
+          .segment_end = segment.position + segment.rows,
+          .first_part = placed.first_part + i * placed.parts,
+          .parts = placed.parts,
+          .rope_position = {rope[0], rope[1], rope[2]},
+          .state = state.id,
+          .snapshot = state.snapshot_after(i),
+          .journal_row = i < state.certain_rows ? -1 : state.first_journal_row + i - state.certain_rows,
+          .is_last_certain = i + 1 == state.certain_rows};
+}
+
 // Returns the number of bytes.
 template <class T>
 size_t write_padded(std::byte* to, const std::vector<T>& items, int count) {
@@ -89,6 +106,11 @@ void StepTable::check(const Batch& batch) const {
         require(table[index] != kNoPage, "a row has no page to be stored in");
       }
     }
+    require(segment.rope_positions.empty() || std::ssize(segment.rope_positions) == segment.rows,
+            "a row has no position for its rope");
+    for (const RopePosition& parts : segment.rope_positions)
+      require(std::ranges::min(parts) >= 0 && std::ranges::max(parts) < end,
+              "a rope's position is outside the segment");
     next_row += segment.rows;
   }
   require(next_row == rows, "the segments do not cover the rows in order");
@@ -178,11 +200,8 @@ StepView StepTable::send(const Stream& stream, const Batch& batch, const StepSha
   std::fill(rows + batch.tokens.size(), rows + shape.rows, StepRow{.token = 0, .position = -1});
   for (const std::vector<StepSegment>& list : segments_) {
     for (const StepSegment& s : list) {
-      for (int i = 0; i < s.rows; i++) {
-        rows[s.first_row + i] = {
-            batch.tokens[s.first_row + i], s.position + i, s.table, s.position, s.position + s.rows,
-            s.first_part + i * s.parts,    s.parts};
-      }
+      const Segment& segment = *std::ranges::lower_bound(batch.segments, s.first_row, {}, &Segment::first_row);
+      for (int i = 0; i < s.rows; i++) rows[s.first_row + i] = row_of(batch, segment, s, i);
     }
   }
 

@@ -71,11 +71,12 @@ void HostKvStore::write_page(PageId page, const std::byte* bytes) {
   std::memcpy(keys(page, 0, 0), bytes, page_bytes());
 }
 
-void HostRope::angles(int position, float* out) const {
-  const size_t pairs = spec.frequencies.size();
-  for (size_t j = 0; j < pairs; j++) {
-    out[j] = static_cast<float>(spec.scale * std::cos(position * spec.frequencies[j]));
-    out[pairs + j] = static_cast<float>(spec.scale * std::sin(position * spec.frequencies[j]));
+void HostRope::angles(const RopePosition& position, float* out) const {
+  const int pairs = static_cast<int>(spec.frequencies.size());
+  for (int j = 0; j < pairs; j++) {
+    const double angle = position[spec.sections.part_of(j)] * spec.frequencies[j];
+    out[j] = static_cast<float>(spec.scale * std::cos(angle));
+    out[pairs + j] = static_cast<float>(spec.scale * std::sin(angle));
   }
 }
 
@@ -110,6 +111,13 @@ class HostDevice::HostProgram final : public Program {
 
 size_t HostDevice::free_bytes() const { return available_memory(); }
 
+Support HostDevice::supports(const DeltaShape& shape) const {
+  const auto fits = [](int size) { return size % 16 == 0 && size <= kLargestHostHead; };
+  if (fits(shape.key_size) && fits(shape.value_size)) return {};
+  return {"its keys and values have " + std::to_string(shape.key_size) + " and " + std::to_string(shape.value_size) +
+          " values, not multiples of 16 up to " + std::to_string(kLargestHostHead)};
+}
+
 Support HostDevice::supports(const KvShape& shape) const {
   const std::string size = std::to_string(shape.head_size);
   if (shape.head_size % 16 != 0 || shape.head_size > kLargestHostHead)
@@ -137,6 +145,11 @@ std::unique_ptr<KvStore> HostDevice::make_kv_store(const KvShape& shape, int pag
 
 std::unique_ptr<Program> HostDevice::make_program(const BatchLimits& /*limits*/, std::function<void()> operations) {
   return std::make_unique<HostProgram>(*this, std::move(operations));
+}
+
+void HostDevice::join(const Floats& left, const Floats& right, Operand& output) {
+  for (int row = 0; row < count(RowSet::kAll); row++)
+    std::copy_n(host(right).row(row), right.width, std::copy_n(host(left).row(row), left.width, host(output).row(row)));
 }
 
 void HostDevice::add(const AddOp& op) {

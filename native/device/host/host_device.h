@@ -89,7 +89,7 @@ inline const HostKvStore& host(const KvLayer& kv) { return static_cast<const Hos
 struct HostRope final : Rope {
   explicit HostRope(RopeSpec spec) : spec(std::move(spec)) {}
   // Writes the cosine of every pair, then the sines.
-  void angles(int position, float* out) const;
+  void angles(const RopePosition& position, float* out) const;
   void rotate(float* head, const float* angles) const;
   const RopeSpec spec;
 };
@@ -112,11 +112,13 @@ class HostDevice : public Device {
   [[nodiscard]] size_t free_bytes() const override;
   using Device::supports;
   [[nodiscard]] Support supports(const KvShape& shape) const override;
+  [[nodiscard]] Support supports(const DeltaShape& shape) const override;
   std::unique_ptr<Floats> make_floats(int rows, int width) override;
   std::unique_ptr<Operand> make_operand(int rows, int width, std::span<const WeightType> readers) override;
   std::unique_ptr<Rope> make_rope(const RopeSpec& spec, int positions) override;
   std::unique_ptr<KvStore> make_kv_store(const KvShape& shape, int pages) override;
   std::unique_ptr<Program> make_program(const BatchLimits& limits, std::function<void()> operations) override;
+  void join(const Floats& left, const Floats& right, Operand& output) override;
   void add(const AddOp& op) override;
   void tap(const TapOp& op) override;
   void cap_logits(Floats& logits, float scale, float cap) override;

@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "device/host/host_tower_ops.h"
+#include "device/reference/reference_delta_net.h"
 
 namespace rekindle {
 namespace {
@@ -96,6 +97,10 @@ class ReferenceDevice final : public HostDevice {
     return std::make_unique<ExpertSpace>(shape);
   }
 
+  std::unique_ptr<StateStore> make_state_store(const StateShape& shape, StateCounts counts) override {
+    return make_reference_states(pool(), shape, counts);
+  }
+
   void embed(const Matrix& embedding, float scale, Floats& output) override {
     for (int row = 0; row < count(RowSet::kAll); row++) {
       const std::byte* blocks = static_cast<const PlainMatrix&>(embedding).row(batch().tokens[row]);
@@ -153,6 +158,8 @@ class ReferenceDevice final : public HostDevice {
     for (const Segment& segment : batch().segments)
       pool().for_each(op.heads, [&](int head, int /*thread*/) { attend_head(op, segment, head); });
   }
+
+  void delta_net(const DeltaNetOp& op) override { static_cast<HostStateStore&>(op.store).run(op, batch()); }
 
   void glu(const Floats& gate_up, Activation activation, Operand& output) override {
     const int width = gate_up.width / 2;
@@ -216,7 +223,7 @@ class ReferenceDevice final : public HostDevice {
     const int size = store.shape.head_size, kv_heads = store.shape.kv_heads, position = segment.position + index;
     const auto head_at = [&](int head) { return host(op.qkv).row(segment.first_row + index) + head * size; };
     std::vector<float> angles(size);
-    if (rope != nullptr) rope->angles(position, angles.data());
+    if (rope != nullptr) rope->angles(segment.rope_position(index), angles.data());
     for (int head = 0; head < op.heads + kv_heads; head++) {
       const auto [weight, epsilon] = head < op.heads ? op.query_norm : op.key_norm;
       if (weight != nullptr) rms_norm(head_at(head), host(*weight).row(0), size, epsilon, head_at(head));

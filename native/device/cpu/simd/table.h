@@ -4,6 +4,7 @@
 #include "device/cpu/simd/rows.h"
 
 #include "device/cpu/simd/attention.h"
+#include "device/cpu/simd/delta_rule.h"
 #include "device/cpu/simd/matmul.h"
 
 template <bool kPrefersPairs, size_t... kTypes>
@@ -14,6 +15,6 @@ constexpr auto product_kernels(std::index_sequence<kTypes...> /*types*/) {
 template <bool kPrefersPairs = false>
 constexpr Kernels kernel_table(const char* name) {
   constexpr auto kProducts = product_kernels<kPrefersPairs>(std::make_index_sequence<kWeightTypes.size()>());
-  return {name,      kTileRows, kProducts, attend, normalize, glu<Activation::kSilu>, glu<Activation::kGelu>,
-          to_halves, to_bytes,  rotate};
+  return {name,      kTileRows, kProducts, attend,   normalize, glu<Activation::kSilu>, glu<Activation::kGelu>,
+          to_halves, to_bytes,  rotate,    convolve, delta_rule};
 }

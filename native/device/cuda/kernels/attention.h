@@ -47,6 +47,7 @@ struct StoreKvArgs : HeadArgs {
   const float2* rotation;  // cosine and sine: [position][pairs]; null for none
   int pairs;
   bool adjacent_pairs;
+  RopeSections sections;
   QueryGrowth query_growth;
 };
 void launch_rotate_store(const Stream& stream, const StoreKvArgs& args, int rows);

@@ -8,7 +8,8 @@ namespace {
 constexpr int kHeadsPerBlock = 4;
 constexpr int kCopyThreads = 256;
 
-// A warp's share of one head. A lane holds whole pairs, unless only some of the head's halves rotate.
+// One head, spread over the lanes of a warp. Both values of a rotated pair lie in one lane, except under a partial
+// rotation by halves.
 template <int kHead>
 struct Head {
   static constexpr int kHeld = kHead / 32;
@@ -29,23 +30,25 @@ struct Head {
     return scale;
   }
 
-  DEVICE_INLINE void rotate(const float2* angles, int pairs) {
+  // `angle_of` gives a pair's cosine and sine.
+  template <class AngleOf>
+  DEVICE_INLINE void rotate(AngleOf angle_of, int pairs) {
 #pragma unroll
     for (int i = 0; i < kHeld; i += 2) {
-      const float2 r = pair_of(i) < pairs ? angles[pair_of(i)] : float2{1, 0};
+      const float2 r = pair_of(i) < pairs ? angle_of(pair_of(i)) : float2{1, 0};
       const float x = v[i], y = v[i + 1];
       v[i] = x * r.x - y * r.y, v[i + 1] = x * r.y + y * r.x;
     }
   }
 
   // Rotates pairs (j, j + pairs), whose other halves lie in other lanes. `value_at` gives any value of the head.
-  template <class ValueAt>
-  DEVICE_INLINE void rotate_part(const float2* angles, int pairs, ValueAt value_at) {
+  template <class AngleOf, class ValueAt>
+  DEVICE_INLINE void rotate_part(AngleOf angle_of, int pairs, ValueAt value_at) {
 #pragma unroll
     for (int i = 0; i < kHeld; i++) {
       const int index = index_of(i);
       if (index >= 2 * pairs) continue;
-      const float2 r = angles[index < pairs ? index : index - pairs];
+      const float2 r = angle_of(index < pairs ? index : index - pairs);
       v[i] = v[i] * r.x + (index < pairs ? -value_at(index + pairs) : value_at(index - pairs)) * r.y;
     }
   }
@@ -147,11 +150,15 @@ __global__ void __launch_bounds__(32 * kHeadsPerBlock) rotate_store_kernel(Store
   if (index >= a.heads + a.kv_heads) return store_value(head, pages[index - a.heads - a.kv_heads], slot);
   const HeadNormArgs norm = index < a.heads ? a.query_norm : a.key_norm;
   const float scale = norm.weight ? head.normalize(norm.weight, norm.epsilon) : 1;
-  const float2* angles = a.rotation + static_cast<size_t>(row.position) * a.pairs;
+  const auto angle_of = [&](int pair) {
+    const int part = a.sections.part_of(pair);
+    const size_t position = part == 0 ? row.rope_position[0] : part == 1 ? row.rope_position[1] : row.rope_position[2];
+    return a.rotation[position * a.pairs + pair];
+  };
   if (a.adjacent_pairs || 2 * a.pairs == kHead) {
-    head.rotate(angles, a.pairs);
+    head.rotate(angle_of, a.pairs);
   } else {
-    head.rotate_part(angles, a.pairs,
+    head.rotate_part(angle_of, a.pairs,
                      [&](int i) { return norm.weight ? values[i] * (scale * norm.weight[i]) : values[i]; });
   }
   if (index >= a.heads) return store_key(head, pages[index - a.heads], slot);

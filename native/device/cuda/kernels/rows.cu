@@ -114,6 +114,21 @@ __global__ void __launch_bounds__(kGluThreads) glu_kernel(GluArgs a) {
   store_block(up, a.output, token, at / kBlock);
 }
 
+// A warp for each block of the operand.
+__global__ void __launch_bounds__(32) join_kernel(JoinArgs a) {
+  let_next_kernel_start();
+  wait_for_previous_kernel();
+  const int at = blockIdx.x * kBlock + 8 * threadIdx.x;
+  const size_t row = blockIdx.y;
+  float v[8];
+  if (at < a.left_width) {
+    load8(v, a.left + row * a.left_width + at);
+  } else {
+    load8_or_zeros(v, a.right + row * a.right_width, at - a.left_width, a.right_width);
+  }
+  store_block(v, a.output, blockIdx.y, blockIdx.x);
+}
+
 __global__ void __launch_bounds__(kCopyThreads) cap_logits_kernel(CapLogitsArgs a) {
   let_next_kernel_start();
   wait_for_previous_kernel();
@@ -143,6 +158,10 @@ void launch_norm(const Stream& stream, const NormArgs& args, int rows) {
 // With experts there can be more rows than a grid is high.
 void launch_glu(const Stream& stream, const GluArgs& args, int rows) {
   stream.launch(glu_kernel, dim3(rows, ceil_div(32 * args.output.blocks, kGluThreads)), kGluThreads, args);
+}
+
+void launch_join(const Stream& stream, const JoinArgs& args, int rows) {
+  stream.launch(join_kernel, dim3(args.output.blocks, rows), 32, args);
 }
 
 void launch_cap_logits(const Stream& stream, const CapLogitsArgs& args) {

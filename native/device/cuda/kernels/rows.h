@@ -41,6 +41,15 @@ struct GluArgs {
 };
 void launch_glu(const Stream& stream, const GluArgs& args, int rows);
 
+struct JoinArgs {
+  const float* left;
+  const float* right;
+  int left_width;
+  int right_width;
+  OperandView output;
+};
+void launch_join(const Stream& stream, const JoinArgs& args, int rows);
+
 struct CapLogitsArgs {
   float* logits;
   int count;

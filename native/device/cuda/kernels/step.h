@@ -32,6 +32,11 @@ struct alignas(16) StepRow {
   int segment_end;
   int first_part;
   int parts;
+  int rope_position[3];
+  StateId state;
+  StateId snapshot;  // takes the state after this row
+  int journal_row;   // negative in a certain row
+  bool is_last_certain;
 };
 
 // Segments that one launch of attention takes, and bounds on their sizes.
