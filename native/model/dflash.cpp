@@ -6,8 +6,6 @@ namespace rekindle {
 
 namespace {
 
-// While nobody drafts, features wait until this many can share one reading of the weights.
-constexpr int kBacklogRows = 32;
 constexpr int kLongestBlock = 64;
 
 DflashSettings read_settings(const Field& spec, const Decoder& layers) {
@@ -22,13 +20,13 @@ DflashSettings read_settings(const Field& spec, const Decoder& layers) {
 }  // namespace
 
 Dflash::Dflash(const Field& spec, std::unique_ptr<Decoder> layers, Decoder& target)
-    : settings(read_settings(spec, *layers)), layers_(std::move(layers)) {
+    : FeatureDraft(std::move(layers)), settings(read_settings(spec, *layers_)) {
   Parts& parts = layers_->parts();
   const std::vector<Field> taps = spec["taps"].items();
   spec["taps"].require(!taps.empty() && taps.size() <= target.layers().size(), "some of the target's layers");
   const int width = static_cast<int>(taps.size()) * parts.width;
   features_ = parts.scratch.floats("features", width);
-  backlog_ = parts.scratch.floats("backlog", width);
+  backlog_features_ = parts.scratch.floats("backlog", width);
   context_ = parts.scratch.floats("context", parts.width);
   scaled_ = &parts.scratch.input("features", width);
   feature_norm_ = parts.weights.norm(spec["featureNorm"], width);
@@ -51,7 +49,7 @@ void Dflash::attach(Device& device) {
 
 // Every layer makes its keys and values from the same rows.
 void Dflash::store_context(Device& device) const {
-  device.norm({*backlog_, nullptr, *feature_norm_.weight, feature_norm_.epsilon, *scaled_->operand});
+  device.norm({*backlog_features_, nullptr, *feature_norm_.weight, feature_norm_.epsilon, *scaled_->operand});
   device.matmul({std::array{projection_.get()}, *scaled_->operand, *context_});
   device.norm({*context_, nullptr, *context_norm_.weight, context_norm_.epsilon, *layers_->parts().normed.operand});
   for (const Layer& layer : layers_->layers()) layer.mixer().remember(device);
@@ -59,49 +57,15 @@ void Dflash::store_context(Device& device) const {
 
 void Dflash::keep_features(const Segment& segment) {
   if (segment.rows == 0) return;
-  if (backlog_rows_ + segment.rows > backlog_->rows) store_backlog();
-  backlog_->copy_rows(backlog_rows_, *features_, segment.first_row, segment.rows);
-  const auto table = segment.page_tables[0].begin();
-  runs_.push_back({segment.position,
-                   segment.rows,
-                   {table + segment.position / kPageTokens, table + pages_for(segment.position + segment.rows)}});
-  backlog_rows_ += segment.rows;
-  if (backlog_rows_ >= kBacklogRows) store_backlog();
-}
-
-void Dflash::store_backlog() {
-  if (runs_.empty()) return;
-  Batch batch;
-  for (Run& run : runs_) {
-    run.pages.insert(run.pages.begin(), run.position / kPageTokens, kNoPage);
-    batch.segments.push_back({static_cast<int>(batch.tokens.size()), run.rows, run.position, {run.pages}});
-    batch.tokens.resize(batch.tokens.size() + run.rows);
-  }
-  context_program_->run(batch);
-  runs_.clear();
-  backlog_rows_ = 0;
-}
-
-// The backlog is stored first, or the next owner's rows and the old ones would go to one page in one batch.
-void Dflash::abandon_page(PageId page) {
-  if (std::ranges::any_of(runs_, [&](const Run& run) { return std::ranges::count(run.pages, page) > 0; }))
-    store_backlog();
+  const int row = add_to_backlog(segment, std::vector<Token>(segment.rows));
+  backlog_features_->copy_rows(row, *features_, segment.first_row, segment.rows);
+  store_long_backlog();
 }
 
 // A block's keys and values lie in the slots past the context, which later features overwrite.
 void Dflash::forward(const Batch& batch) {
   store_backlog();
   layers_->forward(batch);
-}
-
-void Dflash::copy_page(int group, PageId from, PageId to) {
-  store_backlog();
-  layers_->copy_page(group, from, to);
-}
-
-void Dflash::read_page(int group, PageId page, std::byte* out) {
-  abandon_page(page);
-  layers_->read_page(group, page, out);
 }
 
 }  // namespace rekindle
