@@ -38,6 +38,8 @@ RuntimeOptions to_runtime_options(const Napi::Value& value) {
   field["threads"].read(options.device.threads);
   field["cudaGraph"].read(options.device.cuda_graphs);
   if (field["kvBytes"].present()) options.load.kv_bytes = std::max<int64_t>(1, field["kvBytes"].as<int64_t>());
+  if (field["snapshotBytes"].present())
+    options.load.snapshot_bytes = std::max<int64_t>(1, field["snapshotBytes"].as<int64_t>());
   if (field["kvType"].present()) options.load.kv_type = kv_type_named(field["kvType"].as<std::string>());
   field["maxContext"].read_limit(options.load.max_context);
   field["chunkTokens"].read_limit(options.load.chunk_tokens);

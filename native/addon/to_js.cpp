@@ -73,7 +73,7 @@ void fill(Napi::Object& object, const PixelsEvent& event) {
 
 void fill(Napi::Object& object, const FinishEvent& event) {
   constexpr std::array kFinishes{"stop", "length", "cancelled", "failed"};
-  constexpr std::array kReasons{"new", "exact_prefix", "equal", "mismatch", "window_evicted"};
+  constexpr std::array kReasons{"new", "exact_prefix", "equal", "mismatch", "window_evicted", "snapshot"};
   object["kind"] = "finish";
   object["id"] = event.id;
   object["finish"] = kFinishes[static_cast<size_t>(event.finish)];
@@ -112,6 +112,8 @@ Napi::Object from_disk(Napi::Env env, const DiskStats& stats) {
   object["restoredPages"] = stats.restored_pages;
   object["setAsideFiles"] = stats.set_aside_files;
   object["skippedPages"] = stats.skipped_pages;
+  object["savedSnapshots"] = stats.saved_snapshots;
+  object["restoredSnapshots"] = stats.restored_snapshots;
   object["saving"] = stats.saving;
   return object;
 }
@@ -135,6 +137,13 @@ Napi::Value from_facts(Napi::Env env, const Runtime& runtime) {
   object["weightBytes"] = runtime.model.weight_bytes;
   object["towerBytes"] = runtime.model.tower_bytes;
   object["kvBytes"] = runtime.model.kv_bytes;
+  if (const StateCounts counts = runtime.model.network->shape().states; counts.running > 0) {
+    Napi::Object states = Napi::Object::New(env);
+    states["bytes"] = runtime.model.state_bytes;
+    states["running"] = counts.running;
+    states["snapshots"] = counts.snapshots;
+    object["states"] = states;
+  }
   object["notes"] = array_of(env, notes);
   return object;
 }
@@ -152,6 +161,7 @@ Napi::Value from_stats(Napi::Env env, const EngineStats& stats) {
   object["encodedPictures"] = stats.encoded_images;
   if (stats.disk) object["disk"] = from_disk(env, *stats.disk);
   object["heldPages"] = stats.held_pages;
+  object["snapshots"] = stats.snapshots.kept;
   object["heartbeats"] = heartbeats.load();
   return object;
 }

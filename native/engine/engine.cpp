@@ -135,29 +135,28 @@ void Engine::run(std::vector<Work>& plan, const std::function<void()>& on_mask_e
 }
 
 void Engine::supply_images(const Sequence& sequence, const Segment& segment) {
-  const std::vector<Image>& images = sequence.request.images;
-  for (size_t index = sequence.first_unread_image(); index < images.size(); index++) {
-    const Image& image = images[index];
-    const int begin = std::max(image.position, segment.position);
-    const int end = std::min(image.end(), segment.position + segment.rows);
-    if (begin >= end) return;
-    const std::span<const float> rows = *sequence.image_rows[index];
-    const size_t width = rows.size() / image.rows;
-    network_.supply(segment.first_row + begin - segment.position,
-                    rows.subspan((begin - image.position) * width, (end - begin) * width));
-  }
+  sequence.for_each_image_run(
+      segment, [&](int row, std::span<const float> values) { network_.supply(segment.first_row + row, values); });
 }
 
-Batch Engine::pack(const std::vector<Work>& plan) const {
+Batch Engine::pack(const std::vector<Work>& plan) {
   Batch batch;
+  int journal_rows = 0;
   for (const Work& work : plan) {
-    const KvLease& lease = work.sequence->lease;
+    KvLease& lease = work.sequence->lease;
     const int first_row = static_cast<int>(batch.tokens.size());
     for (int row = 0; row < work.rows - std::ssize(work.guesses); row++)
       batch.tokens.push_back(work.sequence->input_at(lease.computed + row));
     batch.tokens.insert(batch.tokens.end(), work.guesses.begin(), work.guesses.end());
     batch.segments.push_back({first_row, work.rows, lease.computed, {lease.tables.begin(), lease.tables.end()}});
     for (int row = work.rows - work.scored; row < work.rows; row++) batch.scored_rows.push_back(first_row + row);
+    Segment& segment = batch.segments.back();
+    if (network_.shape().has_rope_sections)
+      segment.rope_positions = work.sequence->rope_positions(lease.computed, work.rows);
+    // A draft token may be rejected, and a row whose mask comes too late runs again.
+    const int tentative = static_cast<int>(work.guesses.size()) + (needs_masks(work) ? 1 : 0);
+    segment.state = cache_.plan_state(lease, work.rows - tentative);
+    segment.state.first_journal_row = std::exchange(journal_rows, journal_rows + tentative);
   }
   return batch;
 }
@@ -257,6 +256,7 @@ void Engine::accept(const Work& work, Segment segment, std::span<Sample> samples
   }
   // Neither a rejected draft token's row stays, nor one whose mask was late.
   segment.rows -= work.scored - used;
+  if (!segment.rope_positions.empty()) segment.rope_positions.resize(segment.rows);
   network_.commit(segment);
   drafts_.settle(sequence, segment);
   cache_.advance(sequence.lease, sequence.first_tokens(segment.position + segment.rows));
@@ -265,6 +265,7 @@ void Engine::accept(const Work& work, Segment segment, std::span<Sample> samples
 }
 
 void Engine::finish(Sequence& sequence, Finish how, std::string error) {
+  sequence.lease.state.is_sound = how != Finish::kFailed;
   const std::unique_ptr<Sequence> owned = scheduler_.remove(sequence);
   masks_.close(sequence.request.id);
   drafts_.finish(sequence);
@@ -289,6 +290,7 @@ EngineStats Engine::stats() const {
     stats.cached_pages += pool.cached_pages();
     stats.held_pages += pool.held_pages();
   }
+  stats.snapshots = cache_.snapshots().stats();
   if (disk_) stats.disk = disk_->stats();
   return stats;
 }

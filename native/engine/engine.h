@@ -40,6 +40,10 @@ class Engine {
   [[nodiscard]] bool wants_to_save() const;
   // Takes a few milliseconds.
   void save_some() { disk_->saver.work(); }
+  // No more requests will come, so all that is worth saving may be saved.
+  void prepare_for_exit() {
+    if (disk_) disk_->saver.prepare_for_exit();
+  }
 
   void submit(Request request, Clock::time_point arrived = Clock::now());
   void cancel(RequestId id);
@@ -58,7 +62,7 @@ class Engine {
  private:
   void run(std::vector<Work>& plan, const std::function<void()>& on_mask_events);
   void supply_images(const Sequence& sequence, const Segment& segment);
-  [[nodiscard]] Batch pack(const std::vector<Work>& plan) const;
+  Batch pack(const std::vector<Work>& plan);
   bool ask_for_masks(const std::vector<Work>& plan);
   void collect_masks(const std::vector<Work>& plan);
   std::vector<Sample> sample(const std::vector<Work>& plan);

@@ -116,6 +116,7 @@ bool EngineThread::run_commands() {
 
 void EngineThread::save_at_exit() {
   runtime_->engine.fail_all("the engine is closing");
+  if (!failure_) runtime_->engine.prepare_for_exit();
   for (const Clock::time_point until = Clock::now() + kSavingAtExit; wants_to_save() && Clock::now() < until;)
     use_device([this] { runtime_->engine.save_some(); });
 }

@@ -56,7 +56,7 @@ struct Request {
   std::vector<Image> images;
 };
 
-enum class ReuseReason : uint8_t { kNew, kExactPrefix, kEqual, kMismatch, kWindowEvicted };
+enum class ReuseReason : uint8_t { kNew, kExactPrefix, kEqual, kMismatch, kWindowEvicted, kSnapshot };
 enum class Finish : uint8_t { kStop, kLength, kCancelled, kFailed };
 
 struct OutputToken {
@@ -125,6 +125,14 @@ struct DiskStats {
   int64_t set_aside_files = 0;
   int64_t skipped_pages = 0;
   bool saving = false;
+  int64_t saved_snapshots = 0;
+  int64_t restored_snapshots = 0;
+};
+
+struct SnapshotStats {
+  int kept = 0;
+  int free = 0;
+  int running_states = 0;  // that sequences hold
 };
 
 struct EngineStats {
@@ -139,6 +147,7 @@ struct EngineStats {
   int64_t preemptions = 0;
   int64_t encoded_images = 0;
   std::optional<DiskStats> disk{};
+  SnapshotStats snapshots{};
 };
 
 }  // namespace rekindle

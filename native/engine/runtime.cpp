@@ -5,6 +5,7 @@
 
 #include "engine/draft/block_drafter.h"
 #include "engine/draft/model_drafter.h"
+#include "engine/draft/mtp_drafter.h"
 
 namespace rekindle {
 namespace {
@@ -16,6 +17,7 @@ std::unique_ptr<Drafter> drafter_for(const LoadedModel& model, const RuntimeOpti
     throw std::invalid_argument("the tokenizer has more tokens than the draft has embeddings");
   if (auto* dflash = dynamic_cast<Dflash*>(model.draft.get()))
     return std::make_unique<BlockDrafter>(*dflash, token_count);
+  if (auto* mtp = dynamic_cast<Mtp*>(model.draft.get())) return std::make_unique<MtpDrafter>(*mtp, token_count);
   return std::make_unique<ModelDrafter>(*model.draft, token_count);
 }
 
@@ -24,6 +26,12 @@ EngineOptions for_device(EngineOptions options, const Device& device, int chunk_
   options.chunks = {chunk_tokens, std::min(chunk_tokens, traits.chunk_tokens_beside_streams), traits.tile_rows};
   options.drafts.graph_captures = [&device] { return device.graph_captures(); };
   return options;
+}
+
+LoadOptions load_options(const RuntimeOptions& options) {
+  LoadOptions load = options.load;
+  load.keeps_snapshots = options.engine.warm_resume;
+  return load;
 }
 
 std::optional<DiskOptions> on_device(const RuntimeOptions& options, const Device& device) {
@@ -38,7 +46,7 @@ std::optional<DiskOptions> on_device(const RuntimeOptions& options, const Device
 Runtime::Runtime(OpenedDevice device, const Value& spec, const RuntimeOptions& options)
     : disk(on_device(options, *device.device)),
       opened(std::move(device)),
-      model(load_model(*opened.device, spec, options.load)),
+      model(load_model(*opened.device, spec, load_options(options))),
       drafter(drafter_for(model, options)),
       engine(*model.network, for_device(options.engine, *opened.device, model.chunk_tokens), drafter.get(),
              model.tower.get()) {}

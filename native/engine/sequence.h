@@ -36,6 +36,8 @@ struct Sequence {
         next_scored(request.score_prompt ? 0 : prompt_length() - 1),
         times{arrived} {
     lease.resume_points.push_back(prompt_length());
+    lease.state.prompt_length = prompt_length();
+    if (!request.resume_points.empty()) lease.state.system_end = std::ranges::min(request.resume_points);
     report.id = request.id;
     image_rows.resize(request.images.size());
     // Negative, so that no token equals one. Each row that a cached prefix matches checks 31 more bits of the key.
@@ -69,6 +71,11 @@ struct Sequence {
     const size_t missing = first_missing_image();
     return missing < image_rows.size() ? std::max(0, request.images[missing].position - lease.computed) : pending();
   }
+
+  // Calls `visit` with each run of a segment's rows that an image fills: its first row in the segment, and its values.
+  void for_each_image_run(const Segment& segment, const std::function<void(int, std::span<const float>)>& visit) const;
+  // For a rope with sections. Empty while no image has moved them from the positions themselves.
+  [[nodiscard]] std::vector<RopePosition> rope_positions(int first, int count) const;
 
   // How the token after `position` is chosen. A drafter that draws its guess in the same way gets the same noise.
   [[nodiscard]] SampleRequest draw_after(int position, int token_count) const {

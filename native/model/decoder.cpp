@@ -31,7 +31,8 @@ Decoder::Decoder(const Field& spec, const Decoder* lender)
   embedding_norm_ = parts_.weights.norm(spec["embeddingNorm"], parts_.width);
   final_norm_ = required_norm(spec["finalNorm"], parts_);
   for (const Field& layer : spec["layers"].items()) layers_.emplace_back(layer, parts_);
-  spec["layers"].require(!layers_.empty(), "one or more");
+  spec["layers"].require(!parts_.kv.layers().empty(), "one or more, with attention in at least one");
+  shape_.has_rope_sections = parts_.kv.has_rope_sections();
   spec.require_all_read();
 }
 
@@ -42,7 +43,10 @@ void Decoder::load(Device& device, const BatchLimits& limits) {
   parts_.scratch.allocate(device, limits);
 }
 
-void Decoder::attach_kv(const KvPlan& plan, std::vector<PageGroup> groups, int context) {
+void Decoder::attach(const KvPlan& plan, std::vector<PageGroup> groups, int context, StateCounts states) {
+  shape_.states = states;
+  if (states.running > 0) shape_.limits.segments = states.running;
+  parts_.states.attach(*device_, shape_.limits, states);
   shape_.groups = std::move(groups);
   shape_.limits.context = context;
   shape_.limits.page_groups = static_cast<int>(shape_.groups.size());
@@ -59,12 +63,19 @@ void Decoder::forward(const Batch& batch) {
   });
 }
 
+void Decoder::commit(const Segment& kept) {
+  const SegmentState& state = kept.state;
+  if (state.id != kNoState && kept.rows > state.certain_rows)
+    parts_.states.store().replay(state.id, state.first_journal_row, kept.rows - state.certain_rows);
+}
+
 void Decoder::embed() {
   device_->embed(*embedding_, embedding_scale_, *residual_);
   if (embedding_norm_) device_->normalize(*residual_, *embedding_norm_.weight, embedding_norm_.epsilon);
 }
 
 void Decoder::run_layers(bool wants_logits) {
+  if (input_editor_) input_editor_(*residual_);
   ResidualStream stream(*device_, *residual_, *delta_);
   for (int index = 0; index < std::ssize(layers_); index++) {
     // Nothing would read the last layer's output.
@@ -73,6 +84,7 @@ void Decoder::run_layers(bool wants_logits) {
     layers_[index].run(*device_, stream);
     for (auto [reader, end] = readers_.equal_range(index); reader != end; ++reader) reader->second(stream);
   }
+  if (head_reader_) head_reader_(stream);
   stream.normalize(final_norm_, last_, RowSet::kScored);
   device_->matmul({std::array{Projection{head_.get(), nullptr}}, *last_.operand, *logits_, RowSet::kScored});
   if (logit_scale_ != 1 || logit_cap_ > 0) device_->cap_logits(*logits_, logit_scale_, logit_cap_);

@@ -7,7 +7,7 @@
 
 namespace rekindle {
 
-// It is built in three steps: from its spec with no device, then `load`, and then `attach_kv` with the memory that the
+// It is built in three steps: from its spec with no device, then `load`, and then `attach` with the memory that the
 // weights have left.
 class Decoder final : public Network {
  public:
@@ -18,17 +18,24 @@ class Decoder final : public Network {
   [[nodiscard]] const Parts& parts() const { return parts_; }
   [[nodiscard]] const std::vector<Layer>& layers() const { return layers_; }
   [[nodiscard]] int trained_context() const { return trained_context_; }
-  // Before `attach_kv`. Every pass calls `reader` after that layer, in which it makes the same calls for any batch.
+  [[nodiscard]] const Norm& final_norm() const { return final_norm_; }
+  // These three come before `attach`, and their functions make the same calls for any batch.
+  // Every pass calls `reader` after that layer.
   void read_after(int layer, std::function<void(ResidualStream&)> reader) {
     readers_.emplace(layer, std::move(reader));
   }
+  // A pass with scored rows calls `reader` after the last layer.
+  void read_before_head(std::function<void(ResidualStream&)> reader) { head_reader_ = std::move(reader); }
+  // Every pass lets `editor` change the first layer's input.
+  void edit_input(std::function<void(Floats&)> editor) { input_editor_ = std::move(editor); }
 
   void load(Device& device, const BatchLimits& limits);
-  void attach_kv(const KvPlan& plan, std::vector<PageGroup> groups, int context);
+  void attach(const KvPlan& plan, std::vector<PageGroup> groups, int context, StateCounts states = {});
 
   [[nodiscard]] const NetworkShape& shape() const override { return shape_; }
   void supply(int first_row, std::span<const float> values) override { supplied_.emplace_back(first_row, values); }
   void forward(const Batch& batch) override;
+  void commit(const Segment& kept) override;
   std::vector<Sample> sample(std::span<const SampleRequest> requests) override {
     return device_->sample(*logits_, requests);
   }
@@ -38,6 +45,9 @@ class Decoder final : public Network {
   void read_page(int group, PageId page, std::byte* out) override { parts_.kv.read_page(group, page, out); }
   void finish_page_reads() override { device_->finish_page_reads(); }
   void write_page(int group, PageId page, const std::byte* bytes) override { parts_.kv.write_page(group, page, bytes); }
+  void clear_state(StateId id) override { parts_.states.store().clear(id); }
+  void copy_state(StateId from, StateId to) override { parts_.states.store().copy(from, to); }
+  std::span<std::byte> snapshot_bytes(StateId id) override { return parts_.states.store().snapshot_bytes(id); }
 
  private:
   void embed();
@@ -52,6 +62,8 @@ class Decoder final : public Network {
   Norm embedding_norm_, final_norm_;
   std::vector<Layer> layers_;
   std::multimap<int, std::function<void(ResidualStream&)>> readers_;
+  std::function<void(ResidualStream&)> head_reader_;
+  std::function<void(Floats&)> input_editor_;
   const Later<Floats> residual_, delta_, logits_;
   Input& last_;
 

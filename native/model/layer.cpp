@@ -4,7 +4,7 @@ namespace rekindle {
 namespace {
 
 std::unique_ptr<Mixer> make_mixer(const Field& spec, Parts& parts) {
-  return std::array{make_attention}[spec["kind"].choice({"attention"})](spec, parts);
+  return std::array{make_attention, make_delta_net}[spec["kind"].choice({"attention", "deltaNet"})](spec, parts);
 }
 
 std::unique_ptr<Block> make_feed_forward(const Field& spec, Parts& parts) {

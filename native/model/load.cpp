@@ -6,12 +6,35 @@
 #include "host/machine.h"
 #include "model/dflash.h"
 #include "model/memory_plan.h"
+#include "model/mtp.h"
+#include "model/state_plan.h"
 
 namespace rekindle {
 namespace {
 
 // A shorter context is of no use, so a model that leaves less does not fit.
 constexpr int kLeastContext = 512;
+
+struct Draft {
+  std::unique_ptr<Network> network{};
+  Decoder* layers = nullptr;
+};
+
+Draft build_draft(const Value& value, Decoder& target) {
+  if (!value.present()) return {};
+  const Field spec(value, "draft"), dflash = spec["dflash"], mtp = spec["mtp"];
+  const bool borrows = dflash.present() || (mtp.present() && mtp["borrowsVocabulary"].as<bool>());
+  auto layers = std::make_unique<Decoder>(spec["network"], borrows ? &target : nullptr);
+  Draft draft{nullptr, layers.get()};
+  if (dflash.present()) {
+    draft.network = std::make_unique<Dflash>(dflash, std::move(layers), target);
+  } else if (mtp.present()) {
+    draft.network = std::make_unique<Mtp>(mtp, std::move(layers), target);
+  } else {
+    draft.network = std::move(layers);
+  }
+  return draft;
+}
 
 }  // namespace
 
@@ -24,19 +47,8 @@ KvType kv_type_named(const std::string& name) {
 LoadedModel load_model(Device& device, const Value& spec, const LoadOptions& options) {
   LoadedModel loaded;
   auto decoder = std::make_unique<Decoder>(Field(spec, "model"));
-  Decoder* draft = nullptr;
-  Dflash* dflash = nullptr;
-  if (options.draft.present()) {
-    const Field draft_spec(options.draft, "draft"), dflash_spec = draft_spec["dflash"];
-    auto layers = std::make_unique<Decoder>(draft_spec["network"], dflash_spec.present() ? decoder.get() : nullptr);
-    draft = layers.get();
-    if (dflash_spec.present()) {
-      auto whole = std::make_unique<Dflash>(dflash_spec, std::move(layers), *decoder);
-      dflash = whole.get(), loaded.draft = std::move(whole);
-    } else {
-      loaded.draft = std::move(layers);
-    }
-  }
+  auto [draft_network, draft] = build_draft(options.draft, *decoder);
+  loaded.draft = std::move(draft_network);
   if (options.tower) options.tower->validate(decoder->parts().width);
   const MemoryPlan memory(device, *decoder, draft, options);
   const KvPlan& plan = memory.kv;
@@ -44,13 +56,16 @@ LoadedModel load_model(Device& device, const Value& spec, const LoadOptions& opt
   const int trained = decoder->trained_context(), wanted = options.max_context > 0 ? options.max_context : trained;
   const int least =
       options.max_context > 0 ? wanted : std::min(wanted, options.kv_bytes > 0 ? kPageTokens : kLeastContext);
-  const size_t least_kv = plan.least_bytes(least);
+  const size_t state = memory.state_bytes(), least_kv = plan.least_bytes(least) + state;
   if (options.kv_bytes > 0 && options.kv_bytes < least_kv) {
     throw std::runtime_error("a context of " + std::to_string(least) + " tokens needs " + format_bytes(least_kv) +
-                             " of KV memory, and --kv-memory is " + format_bytes(options.kv_bytes));
+                             " of KV memory" +
+                             (state > 0 ? ", with " + std::to_string(state) + " bytes for one recurrent state" : "") +
+                             ", and --kv-memory is " + format_bytes(options.kv_bytes));
   }
   const size_t kv = std::max(options.kv_bytes, least_kv);
-  const size_t needed = memory.bytes_without_kv(plan.longest_context(kv, wanted)) + kv, free = device.free_bytes();
+  const size_t needed = memory.bytes_without_kv(plan.longest_context(kv - state, wanted)) + kv,
+               free = device.free_bytes();
   if (needed > free) {
     throw std::runtime_error("the model does not fit in memory on " + device.description() + ": it needs " +
                              format_bytes(needed) + " (" + format_bytes(memory.weight_bytes()) + " of weights, " +
@@ -63,7 +78,12 @@ LoadedModel load_model(Device& device, const Value& spec, const LoadOptions& opt
   decoder->load(device, memory.limits);
   if (draft != nullptr) draft->load(device, memory.limits);
   if (options.tower) loaded.tower = std::make_unique<Tower>(device, *options.tower);
-  const size_t budget = options.kv_bytes > 0 ? options.kv_bytes : std::max(least_kv, memory.default_kv_bytes(wanted));
+  size_t budget = options.kv_bytes > 0 ? options.kv_bytes : std::max(least_kv, memory.default_kv_bytes(wanted));
+  StateCounts states{0, memory.snapshots};
+  if (memory.states)
+    states.running = running_states(*memory.states, budget, budget - plan.least_bytes(least), memory.limits.segments);
+  loaded.state_bytes = state, loaded.kv_bytes = states.running * state;
+  budget -= loaded.kv_bytes;
   const int context = plan.longest_context(budget, wanted);
   if (context < wanted) {
     loaded.notes.push_back("the context is cut from " + std::to_string(wanted) + " to " + std::to_string(context) +
@@ -76,10 +96,10 @@ LoadedModel load_model(Device& device, const Value& spec, const LoadOptions& opt
   for (int group = 0; group < plan.group_count(); group++)
     loaded.kv_bytes += plan.page_bytes(group) * groups[group].pages;
   loaded.planned_bytes = memory.bytes_without_kv(context) + loaded.kv_bytes;
-  decoder->attach_kv(plan, groups, context);
+  decoder->attach(plan, groups, context, states);
   loaded.network = std::move(decoder);
-  if (draft != nullptr) draft->attach_kv(*memory.draft_kv, {groups.front()}, context);
-  if (dflash != nullptr) dflash->attach(device);
+  if (draft != nullptr) draft->attach(*memory.draft_kv, {groups.front()}, context);
+  if (auto* features = dynamic_cast<FeatureDraft*>(loaded.draft.get())) features->attach(device);
   return loaded;
 }
 

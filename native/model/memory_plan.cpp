@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "host/machine.h"
+#include "model/state_plan.h"
+
 namespace rekindle {
 namespace {
 
@@ -23,9 +26,16 @@ KvPlan checked(const Device& device, KvPlan plan, const std::string& owner) {
   return plan;
 }
 
+std::optional<StateShape> checked(const Device& device, std::optional<StateShape> shape) {
+  if (const Support support = shape ? device.supports(shape->layer) : Support{}; !support)
+    throw std::invalid_argument("the model's DeltaNet cannot run: " + support.lack);
+  return shape;
+}
+
 // A draft keeps every position, even in layers that slide, so that it never makes a prefix colder.
 std::optional<KvPlan> draft_kv_of(const Device& device, const Decoder* draft, int step_rows, KvType type) {
   if (draft == nullptr) return std::nullopt;
+  if (!draft->parts().states.empty()) throw std::invalid_argument("a model with recurrent layers cannot be a draft");
   std::vector<KvLayerSpec> layers = draft->parts().kv.layers();
   for (KvLayerSpec& layer : layers) layer.window = 0;
   return checked(device, {layers, step_rows, type}, "draft");
@@ -44,6 +54,8 @@ MemoryPlan::MemoryPlan(Device& device, const Decoder& target, const Decoder* dra
       kv(checked(device,
                  {target.parts().kv.layers(), limits.rows, options.kv_type, draft_kv ? draft_kv->page_bytes(0) : 0},
                  "model")),
+      states(checked(device, target.parts().states.shape(limits))),
+      snapshots(count_snapshots(options)),
       needs{weights.matrices, limits.scored_rows,
             std::max(target.shape().vocabulary, networks_.back()->shape().vocabulary), kv.all_page_bytes(),
             pages_for(limits.rows)} {}
@@ -61,6 +73,18 @@ int MemoryPlan::choose_chunk() const {
   int chunk = networks_.front()->parts().scratch.has_experts() ? traits.chunk_tokens_with_experts : traits.chunk_tokens;
   while (chunk > traits.chunk_tokens && weight_bytes() + 8 * activation_bytes(chunk) > device_.free_bytes()) chunk /= 2;
   return chunk;
+}
+
+int MemoryPlan::count_snapshots(const LoadOptions& options) const {
+  if (!states || !options.keeps_snapshots) return 0;
+  const size_t available = available_memory(), taken = device_.traits().shares_host_memory ? weight_bytes() : 0;
+  // Weights that do not fit get an error of their own.
+  return taken >= available ? 1 : snapshot_states(*states, options.snapshot_bytes, available - taken);
+}
+
+size_t MemoryPlan::late_bytes(int context) const {
+  const size_t own_snapshots = device_.traits().shares_host_memory ? snapshots * state_bytes() : 0;
+  return program_bytes(context) + (states ? states->journal_bytes() : 0) + own_snapshots;
 }
 
 size_t MemoryPlan::activation_bytes(int chunk) const {
@@ -83,7 +107,7 @@ size_t MemoryPlan::program_bytes(int context) const {
 
 size_t MemoryPlan::bytes_without_kv(int context) const {
   return weight_bytes() + tower_bytes + activation_bytes(chunk_tokens) + device_.scratch_bytes(needs) +
-         program_bytes(context);
+         late_bytes(context);
 }
 
 // Main memory is shared with the user's other programs, so the cache takes half of it, or more for one full context.
@@ -91,9 +115,9 @@ size_t MemoryPlan::default_kv_bytes(int wanted_context) const {
   const bool shared = device_.traits().shares_host_memory;
   const size_t now = device_.free_bytes();
   // Main memory that the tower has not touched yet still counts as free.
-  const size_t to_come = program_bytes(kv.longest_context(now, wanted_context)) + (shared ? tower_bytes : 0);
+  const size_t to_come = late_bytes(kv.longest_context(now, wanted_context)) + (shared ? tower_bytes : 0);
   const size_t free = std::max(now, to_come) - to_come, most = free / 10 * 9;
-  return shared ? std::clamp(kv.least_bytes(wanted_context), free / 2, most) : most;
+  return shared ? std::clamp(kv.least_bytes(wanted_context) + state_bytes(), free / 2, most) : most;
 }
 
 }  // namespace rekindle

@@ -12,14 +12,20 @@ class MemoryPlan {
 
   // On the device.
   [[nodiscard]] size_t weight_bytes() const { return weights.matrices + weights.vectors; }
-  // Everything but the KV pages, for a context of this length.
+  // Of one recurrent state, or 0.
+  [[nodiscard]] size_t state_bytes() const { return states ? states->state_bytes() : 0; }
+  // Everything but the KV pages and the running states, for a context of this length.
   [[nodiscard]] size_t bytes_without_kv(int context) const;
-  // The KV budget when the user gave none. It is for when the weights are loaded, and only programs are still to come.
+  // The KV budget when the user gave none. It is for when the weights are loaded, and only `late_bytes` are still to
+  // come.
   [[nodiscard]] size_t default_kv_bytes(int wanted_context) const;
 
  private:
   [[nodiscard]] WeightBytes count_weights(const std::optional<TowerSpec>& tower) const;
   [[nodiscard]] int choose_chunk() const;
+  [[nodiscard]] int count_snapshots(const LoadOptions& options) const;
+  // Of what is made together with the pages.
+  [[nodiscard]] size_t late_bytes(int context) const;
   [[nodiscard]] size_t activation_bytes(int chunk) const;
   [[nodiscard]] size_t program_bytes(int context) const;
 
@@ -33,6 +39,8 @@ class MemoryPlan {
   const BatchLimits limits;  // without a context
   const std::optional<KvPlan> draft_kv;
   const KvPlan kv;
+  const std::optional<StateShape> states;
+  const int snapshots;
   const ModelNeeds needs;
 };
 

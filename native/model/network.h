@@ -20,6 +20,8 @@ struct NetworkShape {
   BatchLimits limits;
   std::vector<PageGroup> groups;
   int vocabulary;
+  StateCounts states{};            // none without recurrent layers
+  bool has_rope_sections = false;  // so rows from the first image on need `Segment::rope_positions`
 };
 
 inline std::vector<Retention> retentions_of(const NetworkShape& shape) {
@@ -55,6 +57,11 @@ class Network {
   // Those of a draft on the same device end too.
   virtual void finish_page_reads() {}
   virtual void write_page(int group, PageId page, const std::byte* bytes) = 0;
+
+  // As those of a StateStore. Only a network whose shape has states gets these calls.
+  virtual void clear_state(StateId /*id*/) {}
+  virtual void copy_state(StateId /*from*/, StateId /*to*/) {}
+  virtual std::span<std::byte> snapshot_bytes(StateId /*id*/) { return {}; }
 };
 
 }  // namespace rekindle

@@ -103,6 +103,7 @@ FakeSetup setup_with_drafts(Dice& dice) {
   setup.warm_resume = true;
   setup.drafter = static_cast<FakeDrafter>(dice.below(4));
   setup.draft_length = dice.below(5);
+  if (dice.one_in(2)) setup.snapshots = 1 + dice.below(20);
   return setup;
 }
 

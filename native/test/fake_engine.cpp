@@ -11,7 +11,9 @@ namespace {
 FakeModel model_of(const FakeSetup& setup) {
   std::vector<FakeLayer> layers{{0, 0}};
   for (const int window : setup.windows) layers.push_back({window, static_cast<int>(layers.size())});
-  return FakeModel(layers);
+  FakeModel model(layers);
+  model.is_hybrid = setup.snapshots > 0;
+  return model;
 }
 
 // The real plan sizes the groups, so that the least budget that it accepts is under test too.
@@ -24,7 +26,8 @@ NetworkShape shape_of(const FakeSetup& setup) {
   for (PageGroup& group : groups) group.pages += setup.spare_pages;
   return {{rows, setup.sequences, setup.sequences, setup.context, static_cast<int>(groups.size())},
           groups,
-          kFakeVocabulary};
+          kFakeVocabulary,
+          {setup.snapshots > 0 ? setup.sequences : 0, setup.snapshots}};
 }
 
 FakeModel draft_model_of(const FakeSetup& setup) {
@@ -67,7 +70,8 @@ FakeEngine::FakeEngine(const FakeSetup& setup)
     : network(model_of(setup), shape_of(setup)),
       draft_network(draft_model_of(setup), shape_of(setup)),
       drafter(draft_network, kFakeVocabulary),
-      engine(network, options_of(setup, seconds), setup.drafter > FakeDrafter::kSuffix ? &drafter : nullptr) {
+      engine(network, options_of(setup, seconds), setup.drafter > FakeDrafter::kSuffix ? &drafter : nullptr),
+      warm_resume_(setup.warm_resume) {
   const auto timed = [this, machine = setup.machine](double scale) {
     return [this, machine, scale, steps = 0](int rows) mutable {
       const uint64_t bits = mix_bits(++steps);
@@ -177,6 +181,8 @@ void FakeEngine::check_idle() const {
   const EngineStats stats = engine.stats();
   CHECK(stats.waiting == 0 && stats.running == 0);
   CHECK(stats.free_pages + stats.cached_pages == stats.total_pages && stats.held_pages == 0);
+  const auto [kept, free, running_states] = stats.snapshots;
+  CHECK(running_states == 0 && kept + free == (warm_resume_ ? network.shape().states.snapshots : 0));
 }
 
 }  // namespace rekindle::test

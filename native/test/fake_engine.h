@@ -30,6 +30,7 @@ struct FakeSetup {
   int draft_length = 0;
   FakeMachine machine{};
   int tile_rows = 1;
+  int snapshots = 0;  // with any, the network is a hybrid
 };
 
 // What the fake grammar allows after a reply so far.
@@ -49,7 +50,7 @@ class FakeEngine {
   [[nodiscard]] bool has_ended(RequestId id) const;
   // Throws unless the request got the tokens and logits of a run without pages, batches or drafts.
   void check_outcome(RequestId id) const;
-  // Throws unless nothing runs, and every page is free or cached.
+  // Throws unless nothing runs, and every page and snapshot is free or cached.
   void check_idle() const;
 
   double seconds = 0;
@@ -64,6 +65,7 @@ class FakeEngine {
  private:
   void take_events();
 
+  bool warm_resume_;
   std::map<RequestId, std::vector<Token>> grammar_replies_;
 };
 

@@ -26,9 +26,13 @@ std::vector<float> FakeModel::logits(Token token, uint64_t state) const {
   return values;
 }
 
+uint64_t FakeModel::recur(uint64_t& memory, uint64_t state) const {
+  return is_hybrid ? memory = fold(memory, state) : state;
+}
+
 std::vector<float> FakeModel::Reader::read(Token token) {
   const int position = static_cast<int>(stored_[0].size());
-  uint64_t state = noise_key(token, position);
+  uint64_t state = model_.recur(memory_, noise_key(token, position));
   for (size_t layer = 0; layer < stored_.size(); layer++) {
     stored_[layer].push_back(state);
     for (int seen = first_visible(position, model_.layers[layer].window); seen <= position; seen++)
@@ -37,9 +41,38 @@ std::vector<float> FakeModel::Reader::read(Token token) {
   return model_.logits(token, state);
 }
 
-FakeNetwork::FakeNetwork(FakeModel model, NetworkShape shape) : model(std::move(model)), shape_(std::move(shape)) {
+FakeNetwork::FakeNetwork(FakeModel model, NetworkShape shape)
+    : model(std::move(model)), shape_(std::move(shape)), states_(shape_.states.total(), {kUncommitted, -1}) {
   for (const FakeLayer& layer : this->model.layers)
     stores_.emplace_back(static_cast<size_t>(shape_.groups[layer.group].pages) * kPageTokens);
+}
+
+FakeNetwork::State& FakeNetwork::running(StateId id) {
+  CHECK(id >= 0 && id < shape_.states.running);
+  return states_[id];
+}
+
+std::span<std::byte> FakeNetwork::snapshot_bytes(StateId id) {
+  CHECK(id >= shape_.states.running);
+  return std::as_writable_bytes(std::span(&states_.at(id), 1));
+}
+
+uint64_t FakeNetwork::recur(const Segment& segment, int row, State& state, uint64_t input) {
+  if (!model.is_hybrid) return input;
+  const SegmentState& plan = segment.state;
+  CHECK(state.position++ == segment.position + row);
+  const uint64_t output = model.recur(state.memory, input);
+  const int journal_row = plan.first_journal_row + row - plan.certain_rows;
+  if (row < plan.certain_rows) {
+    running(plan.id) = state;
+  } else {
+    CHECK(journal_row < shape_.limits.scored_rows && tentative_.emplace(journal_row, state).second);
+  }
+  if (const StateId id = plan.snapshot_after(row); id != kNoState) {
+    CHECK(row < plan.certain_rows && id >= shape_.states.running);
+    states_.at(id) = state;
+  }
+  return output;
 }
 
 uint64_t& FakeNetwork::slot(size_t layer, const Segment& segment, int position) {
@@ -54,11 +87,14 @@ void FakeNetwork::forward(const Batch& batch) {
   CHECK(!batch.segments.empty() && std::ssize(batch.segments) <= limits.segments);
   std::vector<uint64_t> states;
   std::vector<uint64_t*> written;
+  tentative_.clear();
   for (const Segment& segment : batch.segments) {
     CHECK(segment.rows > 0 && segment.first_row == std::ssize(states));
     CHECK(segment.position + segment.rows <= limits.context);
+    State recurrent = model.is_hybrid ? running(segment.state.id) : State{};
     for (int position = segment.position; position < segment.position + segment.rows; position++) {
-      uint64_t state = noise_key(batch.tokens.at(states.size()), position);
+      uint64_t state =
+          recur(segment, position - segment.position, recurrent, noise_key(batch.tokens.at(states.size()), position));
       for (size_t layer = 0; layer < stores_.size(); layer++) {
         written.push_back(&(slot(layer, segment, position) = state));
         for (int seen = first_visible(position, model.layers[layer].window); seen <= position;) {
@@ -83,6 +119,8 @@ void FakeNetwork::forward(const Batch& batch) {
 }
 
 void FakeNetwork::commit(const Segment& kept) {
+  if (const int replayed = kept.rows - kept.state.certain_rows; model.is_hybrid && replayed > 0)
+    running(kept.state.id) = tentative_.at(kept.state.first_journal_row + replayed - 1);
   for (int row = 0; row < kept.rows; row++) {
     for (size_t layer = 0; layer < stores_.size(); layer++) {
       uint64_t& stored = slot(layer, kept, kept.position + row);

@@ -1,6 +1,7 @@
 // A network without weights. Its logits depend on every slot of KV that it reads, so a wrong page changes them.
 #pragma once
 #include <functional>
+#include <map>
 #include <vector>
 
 #include "model/network.h"
@@ -22,6 +23,9 @@ class FakeModel {
 
   [[nodiscard]] std::vector<float> logits(Token token, uint64_t state) const;
 
+  // What a recurrent layer in front of the others makes of a position's state: a running hash of all tokens.
+  [[nodiscard]] uint64_t recur(uint64_t& memory, uint64_t state) const;
+
   // Runs one sequence with no pages at all.
   class Reader {
    public:
@@ -31,9 +35,11 @@ class FakeModel {
    private:
     const FakeModel& model_;
     std::vector<std::vector<uint64_t>> stored_;
+    uint64_t memory_ = 0;
   };
 
   const std::vector<FakeLayer> layers;
+  bool is_hybrid = false;
 
  private:
   uint64_t quirk_;
@@ -54,6 +60,9 @@ class FakeNetwork : public Network {
   [[nodiscard]] size_t page_bytes(int group) const override;
   void read_page(int group, PageId page, std::byte* out) override;
   void write_page(int group, PageId page, const std::byte* bytes) override;
+  void clear_state(StateId id) override { running(id) = {}; }
+  void copy_state(StateId from, StateId to) override { states_.at(to) = states_.at(from); }
+  std::span<std::byte> snapshot_bytes(StateId id) override;
 
   const FakeModel model;
   bool contrary = false;  // it names the token after the one that it drew
@@ -61,11 +70,21 @@ class FakeNetwork : public Network {
   std::function<void(int rows)> on_forward = [](int /*rows*/) {};
 
  private:
+  struct State {
+    uint64_t memory = 0;
+    int64_t position = 0;
+    std::array<uint64_t, 126> padding{};  // so that an allowance of a fifth of a state is many bytes
+  };
+
+  State& running(StateId id);
+  uint64_t recur(const Segment& segment, int row, State& state, uint64_t input);
   uint64_t& slot(size_t layer, const Segment& segment, int position);
 
   NetworkShape shape_;
   std::vector<std::vector<uint64_t>> stores_;  // for each layer
   std::vector<uint64_t> journal_;              // what each row of the last batch stores in each layer
+  std::vector<State> states_;
+  std::map<int, State> tentative_;  // after each row of the journal
   std::vector<std::vector<float>> logits_;
   HostSampler sampler_;
 };

@@ -156,7 +156,7 @@ TEST(model_whose_spec_is_wrong_is_refused_by_the_name_of_the_field) {
   CHECK(refusal([](Value& spec) { tensor_of(feed_forward_of(spec, 1)["up"]).rows--; }) ==
         "model.layers[1].feedForward[0].up.weight must be 512 by 256, and is 511 by 256");
   CHECK(refusal([](Value& spec) { layer_of(spec, 0)["mixer"]["kind"] = "mamba"; }) ==
-        "model.layers[0].mixer.kind must be attention, and not mamba");
+        "model.layers[0].mixer.kind must be attention or deltaNet, and not mamba");
   CHECK(refusal([](Value& spec) { layer_of(spec, 0)["mixer"]["softcap"] = 50; }) ==
         "the engine has no use for model.layers[0].mixer.softcap");
   CHECK(refusal([](Value& spec) { spec["finalNorm"] = Value(); }) == "model.finalNorm must be a norm");

@@ -74,8 +74,9 @@ class Drawer {
   Value norm(int width, double epsilon = kEpsilon) { return {{"weight", gain(width, ++seed_)}, {"epsilon", epsilon}}; }
 
   [[nodiscard]] Value rope() const {
-    Value::List frequencies(shape_.head_size / 2);
-    for (int j = 0; j < shape_.head_size / 2; j++) frequencies[j] = std::pow(5e5, -2.0 * j / shape_.head_size);
+    const int rotated = shape_.delta ? shape_.head_size / 4 : shape_.head_size;
+    Value::List frequencies(rotated / 2);
+    for (int j = 0; j < rotated / 2; j++) frequencies[j] = std::pow(5e5, -2.0 * j / rotated);
     return {{"frequencies", frequencies},
             {"scale", 1},
             {"pairing", shape_.biases || shape_.head_norms ? "halves" : "adjacent"}};
@@ -98,8 +99,26 @@ class Drawer {
             {"output", linear(usual_, width, queries)}};
   }
 
-  Value feed_forward(WeightType down_type) {
-    const std::optional<Routing>& routing = shape_.routing;
+  Value delta_net(const DeltaShape& delta, WeightType qkv_type) {
+    Value::List taps(kConvTaps);
+    for (Value& tap : taps) tap = random_matrix(WeightType::F32, 1, delta.channels(), ++seed_, 0.5F);
+    return {{"kind", "deltaNet"},
+            {"keyHeads", delta.key_heads},
+            {"valueHeads", delta.value_heads},
+            {"keySize", delta.key_size},
+            {"valueSize", delta.value_size},
+            {"qkv", linear(qkv_type, delta.channels(), shape_.width)},
+            {"gate", linear(usual_, delta.values(), shape_.width)},
+            {"beta", linear(usual_, delta.value_heads, shape_.width)},
+            {"alpha", linear(usual_, delta.value_heads, shape_.width)},
+            {"taps", taps},
+            {"decay", -0.05},
+            {"decayBias", gain(delta.value_heads, ++seed_)},
+            {"norm", norm(delta.value_size)},
+            {"output", linear(usual_, shape_.width, delta.values())}};
+  }
+
+  Value feed_forward(WeightType down_type, const std::optional<Routing>& routing) {
     const int experts = routing ? routing->experts : 1, width = shape_.width;
     const auto part = [&](WeightType type, int rows, int columns) {
       return linear(small_experts_ ? WeightType::MXFP4 : type, experts * rows, columns, routing && shape_.biases);
@@ -120,10 +139,19 @@ class Drawer {
     const int eighth = shape_.layers / 8;
     const bool is_finer = index < eighth || index >= 7 * shape_.layers / 8 || (index - eighth) % 3 == 2;
     const WeightType varied = is_finer ? finer_ : usual_;
+    const bool ends_period = (index + 1) % shape_.period == 0;
     Value spec{{"mixerNorm", norm(shape_.width)},
-               {"mixer", attention(varied, shape_.window > 0 && (index + 1) % shape_.period != 0)},
+               {"mixer", shape_.delta && !ends_period ? delta_net(*shape_.delta, varied)
+                                                      : attention(varied, shape_.window > 0 && !ends_period)},
                {"ffnNorm", norm(shape_.width)},
-               {"feedForward", Value::List{feed_forward(varied)}}};
+               {"feedForward", Value::List{feed_forward(varied, shape_.routing)}}};
+    if (shape_.delta && ends_period)
+      spec["mixer"]["gate"] = linear(usual_, shape_.heads * shape_.head_size, shape_.width);
+    if (shape_.delta && shape_.routing) {
+      Value shared = feed_forward(varied, std::nullopt);
+      shared["outputGate"] = linear(WeightType::F32, 1, shape_.width);
+      spec["feedForward"].get<Value::List>().push_back(std::move(shared));
+    }
     if (shape_.sinks) spec["mixer"]["sinks"] = gain(shape_.heads, ++seed_);
     if (!shape_.gated) return spec;
     spec["mixer"]["gate"] = linear(usual_, shape_.heads * shape_.head_size, shape_.width);
@@ -137,6 +165,11 @@ class Drawer {
   const bool small_experts_;
   uint64_t seed_ = 0;
 };
+
+ModelShape hybrid(ModelShape shape, int value_heads) {
+  shape.head_norms = true, shape.period = 4, shape.delta = {16, value_heads, 128, 128};
+  return shape;
+}
 
 }  // namespace
 
@@ -155,6 +188,12 @@ ModelShape shape_named(const std::string& name) {
     const bool large = name == "gpt-oss-120b";
     const Routing routing{large ? 128 : 32, 4, false, {7, 1.702F}};
     return {large ? 36 : 24, 2880, 2880, 64, 8, 64, 201088, 131072, 128, true, false, false, 2, false, true, routing};
+  }
+  if (name == "qwen3.5-4b") return hybrid({32, 2560, 9216, 16, 4, 256, 248320, 262144, 0, false, true, true}, 32);
+  if (name == "qwen3.5-27b") return hybrid({64, 5120, 17408, 24, 4, 256, 248320, 262144}, 48);
+  if (name == "qwen3.5-35b") {
+    return hybrid({40, 2048, 512, 16, 2, 256, 248320, 262144, 0, false, true, false, 4, false, false, Routing{256, 8}},
+                  32);
   }
   throw std::invalid_argument("unknown shape " + name);
 }
@@ -180,6 +219,23 @@ Value random_dflash(Value target, ModelShape shape, const std::string& weights, 
             {"maskToken", 0},
             {"blockLength", block_length},
             {"guesses", block_length - 1}}}};
+}
+
+Value random_mtp(Value target, ModelShape shape, const std::string& weights) {
+  shape.layers = 1, shape.period = 1, shape.tied = true;
+  Value network = random_model(shape, weights);
+  network["embedding"] = target["embedding"];
+  const WeightType type = tensor_of(layer_of(network, 0)["mixer"]["query"]).type;
+  const int inputs = 2 * shape.width;
+  const auto norm = [&](int seed) { return Value{{"weight", gain(shape.width, seed)}, {"epsilon", kEpsilon}}; };
+  const MatrixSource projection =
+      random_matrix(type, shape.width, inputs, 0, 1 / std::sqrt(static_cast<float>(inputs)));
+  return {{"network", network},
+          {"mtp",
+           {{"borrowsVocabulary", true},
+            {"embeddingNorm", norm(1)},
+            {"hiddenNorm", norm(2)},
+            {"projection", {{"weight", shape.hollow ? hollow(projection) : repeating(projection)}}}}}};
 }
 
 std::vector<Token> random_tokens(int count, int vocabulary, uint64_t seed) {

@@ -18,11 +18,14 @@ struct ModelShape {
   bool sinks = false;
   std::optional<Routing> routing{};  // `ffn` is then the width of one expert
   bool hollow = false;               // its matrices have no values, which is for dry runs
+  // The mixer of all layers but the last of each `period`, with the rest of what Qwen3.5 adds.
+  std::optional<DeltaShape> delta{};
 };
 
 inline constexpr ModelShape kTinyShape{2, 256, 512, 4, 2, 64, 320, 1024};
 
-// tiny, smol-135m, smol-360m, smol-1.7b, llama-8b, muse-glimmer-30b, qwen3-coder-30b, gpt-oss-20b or gpt-oss-120b.
+// tiny, smol-135m, smol-360m, smol-1.7b, llama-8b, muse-glimmer-30b, qwen3-coder-30b, gpt-oss-20b, gpt-oss-120b,
+// qwen3.5-4b, qwen3.5-27b or qwen3.5-35b.
 ModelShape shape_named(const std::string& name);
 
 // `weights` is a type's name, Q4_K_M for that mix of Q4_K and Q6_K, or MXFP4_MOE for MXFP4 experts and Q8_0.
@@ -31,6 +34,8 @@ Value random_model(const ModelShape& shape, const std::string& weights);
 // A DFlash draft whose layers have this shape, and which guesses all but one row of its block.
 Value random_dflash(Value target, ModelShape shape, const std::string& weights, const std::vector<int>& taps,
                     int block_length);
+// An MTP head for a hybrid of this shape.
+Value random_mtp(Value target, ModelShape shape, const std::string& weights);
 // A draft that is a language model of its own.
 inline Value as_draft(const Value& spec) { return {{"network", spec}}; }
 

@@ -1,5 +1,6 @@
 #include "device/cuda/state_store.h"
 
+#include <algorithm>
 #include <bit>
 
 #include "device/cuda/kernels/attention.h"
@@ -23,7 +24,7 @@ CudaStateStore::CudaStateStore(const Stream& stream, const StateShape& shape, St
     : StateStore(shape, counts),
       stream_(stream),
       memory_(shape.state_bytes() * counts.running + shape.journal_bytes()),
-      snapshots_(shape.state_bytes() * counts.snapshots) {
+      snapshots_(std::max<size_t>(shape.state_bytes() * counts.snapshots, 1)) {
   require(static_cast<bool>(supports(shape.layer)), "there is no kernel for a DeltaNet's heads");
 }
 

@@ -26,6 +26,16 @@ void move_to(KvLease& lease, PrefixNode* node) {
   if (node != nullptr) node->sequences++;
 }
 
+// For positions up to what the lease has published.
+SnapshotCache::PlaceOf places_in(const KvLease& lease, std::span<const Token> tokens) {
+  return [&lease, tokens](int position) {
+    const int page = (position - 1) / kPageTokens;
+    const PrefixNode* parent = lease.node;
+    for (int depth = lease.computed / kPageTokens; depth > page; depth--) parent = parent->parent;
+    return SnapshotPlace{parent->key, {tokens.begin() + page * kPageTokens, tokens.begin() + position}, position};
+  };
+}
+
 }  // namespace
 
 KvCache::KvCache(Network& network, PageFollower* follower, int max_sessions, bool warm_resume)
@@ -34,17 +44,31 @@ KvCache::KvCache(Network& network, PageFollower* follower, int max_sessions, boo
       retentions_(retentions_of(network.shape())),
       warm_resume_(warm_resume),
       pools_(pools_for(network.shape().groups)),
-      tree_(pools_, max_sessions) {}
+      tree_(pools_, max_sessions),
+      snapshots_(network, follower, warm_resume) {}
 
 CacheMatch KvCache::find(std::span<const Token> tokens, int limit) const {
   CacheMatch match{tree_.longest_match(tokens)};
   const int matched = match.path.matched, wanted = std::min(matched, limit);
   if (matched == 0 || (wanted == 0 && tokens.size() > 1)) return match;
 
-  match.resume = last_resume_position(
-      retentions_, wanted, 0, [&](int group, int page) { return match.path.nodes[page]->pages[group] != kNoPage; });
+  const auto with_windows = [&](int position) {
+    return last_resume_position(retentions_, position, 0,
+                                [&](int group, int page) { return match.path.nodes[page]->pages[group] != kNoPage; });
+  };
+  match.wanted = wanted;
+  if (snapshots_.has_states()) {
+    for (match.snapshots = snapshots_.along(match.path, wanted); !match.snapshots.empty(); match.snapshots.pop_back()) {
+      const int position = snapshots_.position_of(match.snapshots.back());
+      if (with_windows(position) < position) continue;
+      match.resume = position;
+      break;
+    }
+  } else {
+    match.resume = with_windows(wanted);
+  }
   if (match.resume < wanted) {
-    match.reason = ReuseReason::kWindowEvicted;
+    match.reason = snapshots_.has_states() ? ReuseReason::kSnapshot : ReuseReason::kWindowEvicted;
   } else if (matched == std::ssize(tokens)) {
     match.reason = ReuseReason::kEqual;
   } else {
@@ -109,7 +133,12 @@ bool KvCache::resume(KvLease& lease, const CacheMatch& match) {
       follower_->page_copied(lease.tables[0].back(), copy, match.resume % kPageTokens);
     pools_[group].release(std::exchange(lease.tables[group].back(), copy));
   }
+  if (snapshots_.has_states()) snapshots_.resume(lease.user(), match.snapshots, match.wanted);
   return true;
+}
+
+SegmentState KvCache::plan_state(KvLease& lease, int certain_rows) {
+  return snapshots_.has_states() ? snapshots_.plan(lease.user(), lease.computed, certain_rows) : SegmentState{};
 }
 
 bool KvCache::reserve(KvLease& lease, int length) {
@@ -141,6 +170,8 @@ void KvCache::advance(KvLease& lease, std::span<const Token> tokens) {
   for (int page = before / kPageTokens; warm_resume_ && page < pages_for(lease.computed); page++) {
     publish(lease, tokens, page, is_kept(lease, page));
   }
+  if (warm_resume_ && snapshots_.has_states())
+    snapshots_.advance(lease.user(), before, lease.computed, places_in(lease, tokens));
   for (size_t group = 0; group < retentions_.size(); group++) {
     for (int page = first_page(group, before); page < first_page(group, lease.computed); page++) {
       pools_[group].release(std::exchange(lease.tables[group][page], kNoPage));
@@ -159,6 +190,7 @@ void KvCache::release(KvLease& lease, std::span<const Token> tokens) {
         tree_.add_windows(node, pages_at(lease, page));
     }
     if (lease.session != kNoSession) tree_.pin(lease.session, tip);
+    snapshots_.keep_end(lease.user(), lease.computed, places_in(lease, tokens));
   }
   drop_pages(lease);
 }
@@ -232,6 +264,7 @@ void KvCache::drop_pages(KvLease& lease) {
       if (page != kNoPage) pools_[group].release(page);
     }
   }
+  snapshots_.release(lease.state);
   lease.tables.clear();
   lease.computed = 0;
   move_to(lease, nullptr);

@@ -2,9 +2,7 @@
 #pragma once
 #include <vector>
 
-#include "engine/cache/prefix_tree.h"
-#include "engine/request.h"
-#include "model/network.h"
+#include "engine/cache/snapshot_cache.h"
 
 namespace rekindle {
 
@@ -15,12 +13,17 @@ struct KvLease {
   std::vector<std::vector<PageId>> tables;  // for each group; empty while it holds nothing
   int computed = 0;                         // positions whose KV the pages hold
   PrefixNode* node = nullptr;               // of its last full page
+  StateLease state{};
+
+  [[nodiscard]] SnapshotCache::User user() { return {state, session, resume_points}; }
 };
 
 struct CacheMatch {
   PrefixTree::Path path;
   int resume = 0;
   ReuseReason reason = ReuseReason::kNew;
+  int wanted = 0;                   // where it would resume if every position were kept
+  std::vector<Digest> snapshots{};  // on the path up to `resume`
 };
 
 // A page that was not computed in this run.
@@ -33,13 +36,8 @@ struct ForeignPage {
 };
 
 // Keeps KV of its own under the page ids of group 0.
-class PageFollower {
+class PageFollower : public StateFollower {
  public:
-  PageFollower() = default;
-  PageFollower(const PageFollower&) = delete;
-  PageFollower& operator=(const PageFollower&) = delete;
-  virtual ~PageFollower() = default;
-
   // What the page held is of no use any more.
   virtual void page_taken(PageId /*page*/) {}
   virtual void page_copied(PageId /*from*/, PageId /*to*/, int /*slots*/) {}
@@ -56,7 +54,8 @@ class KvCache {
   // `follower` may be null.
   KvCache(Network& network, PageFollower* follower, int max_sessions, bool warm_resume);
 
-  // The last position up to `limit` at which every group is complete. It holds until the cache is next changed.
+  // The last position up to `limit` at which every group is complete, and which has a snapshot if the network needs
+  // one. It holds until the cache is next changed.
   [[nodiscard]] CacheMatch find(std::span<const Token> tokens, int limit) const;
   // Whether a sequence that resumes there could grow to `length` while `promised` pages go to others.
   [[nodiscard]] bool has_room(const CacheMatch& match, int length, int promised) const;
@@ -66,6 +65,8 @@ class KvCache {
   // These two fail when running sequences hold too much. A failed `resume` holds nothing.
   bool resume(KvLease& lease, const CacheMatch& match);
   bool reserve(KvLease& lease, int length);
+  // What the next step does to the sequence's recurrent state. An `advance` must follow.
+  SegmentState plan_state(KvLease& lease, int certain_rows);
   // Records that the pages now hold `tokens`, offers them to other sequences, and lets windows slide.
   void advance(KvLease& lease, std::span<const Token> tokens);
   // `tokens` are those of the last `advance`.
@@ -88,8 +89,10 @@ class KvCache {
   void finish_page_reads() { network_.finish_page_reads(); }
   [[nodiscard]] int draft_slots(const PrefixNode& node) const;
   [[nodiscard]] PrefixTree& tree() { return tree_; }
+  [[nodiscard]] SnapshotCache& snapshots() { return snapshots_; }
+  [[nodiscard]] const SnapshotCache& snapshots() const { return snapshots_; }
 
-  void forget(SessionId session) { tree_.forget(session); }
+  void forget(SessionId session) { tree_.forget(session), snapshots_.forget(session); }
   [[nodiscard]] bool warm_resume() const { return warm_resume_; }
   [[nodiscard]] int sessions() const { return tree_.sessions(); }
   [[nodiscard]] std::span<const PagePool> pools() const { return pools_; }
@@ -110,6 +113,7 @@ class KvCache {
   bool warm_resume_;
   std::vector<PagePool> pools_;
   PrefixTree tree_;
+  SnapshotCache snapshots_;
 };
 
 }  // namespace rekindle

@@ -12,6 +12,7 @@ Digest probe_arithmetic(Network& network, const std::string& recipe) {
   const std::array<PageId, 1> table{0};
   Batch batch{{}, {{0, rows, 0, std::vector<std::span<const PageId>>(shape.groups.size(), table)}}, {rows - 1}};
   for (int row = 1; row <= rows; row++) batch.tokens.push_back(shape.vocabulary / (rows + 1) * row);
+  if (shape.states.running > 0) network.clear_state(0), batch.segments[0].state = {0, rows};
   network.forward(batch);
   const std::vector<float> logits = network.logits(0);
   return digest_of(std::to_string(kArithmeticVersion) + " " + recipe + " " +
@@ -29,6 +30,7 @@ DiskLayout layout_of(const KvCache& cache, Network& network, const DiskOptions& 
         .append(":")
         .append(std::to_string(layout.page_bytes.back()));
   }
+  if (const size_t bytes = cache.snapshots().bytes(); bytes > 0) layout.page_bytes.push_back(bytes);
   layout.fingerprint = {digest_of(model), probe_arithmetic(network, options.recipe)};
   return layout;
 }
@@ -38,7 +40,8 @@ size_t context_bytes(const DiskLayout& layout, int context) {
   for (size_t group = 0; group < layout.retentions.size(); group++)
     bytes += DiskSpace::cost_of(PageFile::size_for(layout.page_bytes[group])) *
              layout.retentions[group].held_pages(context, 0);
-  return bytes;
+  // A conversation has its milestones, its system prompt and its two ends.
+  return bytes + (layout.has_snapshots() ? layout.page_bytes.back() * (context / kMilestoneTokens + 3) : 0);
 }
 
 }  // namespace
@@ -47,14 +50,16 @@ DiskCache::DiskCache(KvCache& cache, Network& network, const DiskOptions& option
     : folder(layout_of(cache, network, options)),
       writer(folder, {options.bytes, context_bytes(folder.layout, network.shape().limits.context)}),
       reader(folder),
-      saver(cache, writer),
-      restorer(cache, reader, writer) {}
+      snapshot_saver(cache.snapshots(), writer, folder.layout.snapshot_group(), options.snapshot_allowance),
+      saver(cache, writer, snapshot_saver),
+      restorer(cache, reader, writer, snapshot_saver) {}
 
 DiskStats DiskCache::stats() const {
   // First, so that the other figures are final if it is false.
   const bool saving = saver.has_work();
-  return {writer.space().used(),  writer.space().budget(),           writer.saved(), restorer.restored(),
-          folder.set_aside_files, writer.failed() + saver.skipped(), saving};
+  return {writer.space().used(),        writer.space().budget(),           writer.saved(), restorer.restored(),
+          folder.set_aside_files,       writer.failed() + saver.skipped(), saving,         writer.saved_snapshots(),
+          restorer.restored_snapshots()};
 }
 
 }  // namespace rekindle

@@ -15,6 +15,7 @@ struct DiskOptions {
   std::string identity;  // of the weights, which get a folder of their own
   std::optional<size_t> bytes{};
   std::string recipe{};  // of what is computed with them; pages of another are set aside
+  SnapshotAllowance snapshot_allowance{};
 };
 
 struct DiskCache {
@@ -26,6 +27,7 @@ struct DiskCache {
   PageFolder folder;
   PageWriter writer;
   PageReader reader;
+  SnapshotSaver snapshot_saver;
   Saver saver;
   Restorer restorer;
 };

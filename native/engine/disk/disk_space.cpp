@@ -71,7 +71,7 @@ size_t DiskSpace::budget_now() const {
 
 void DiskSpace::remove(const Entry& entry) {
   if (unlink(entry.path.c_str()) != 0 && errno != ENOENT) return;
-  used_ -= std::min<size_t>(used_, entry.cost);
+  give_back(entry.cost);
   fs::path folder = fs::path(entry.path).parent_path();
   while (folder != root_ && rmdir(folder.c_str()) == 0) folder = folder.parent_path();
 }

@@ -37,6 +37,8 @@ class DiskSpace {
   void take_stock();
   // Removes the least recently used files until one of this cost fits, and counts it. Throws if the disk is full.
   void claim(size_t cost);
+  // After a file of this cost was removed.
+  void give_back(size_t cost) { used_ -= std::min<size_t>(used_, cost); }
   // Removes the pages that only one of these sessions has used.
   void forget(const std::set<SessionId>& sessions);
 

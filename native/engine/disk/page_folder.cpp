@@ -105,6 +105,23 @@ std::optional<PageLabel> PageFolder::closest(const Digest& parent, std::span<con
   return best;
 }
 
+std::vector<PageLabel> PageFolder::snapshots_in(const Digest& parent, std::span<const Token> tokens) const {
+  std::vector<PageLabel> labels;
+  const std::string suffix = "." + std::to_string(layout.snapshot_group());
+  std::error_code error;
+  for (fs::directory_iterator entry(folder_of(parent), error), end; !error && entry != end; entry.increment(error)) {
+    const std::string name = entry->path().filename();
+    const size_t count = name.find('-') / 2;
+    if (!name.ends_with(suffix) || count == 0 || count > tokens.size()) continue;
+    const std::span own = tokens.first(count);
+    PageLabel label{parent, page_key(parent, own), {own.begin(), own.end()}, layout.snapshot_group()};
+    if (path_of(label).ends_with(name)) labels.push_back(std::move(label));
+  }
+  return labels;
+}
+
+bool PageFolder::remove(const PageLabel& label) const { return std::remove(path_of(label).c_str()) == 0; }
+
 void PageFolder::read_ahead(const PageLabel& label) const {
   try {
     if (const auto file = PageFile::open(path_of(label))) file->read_ahead();

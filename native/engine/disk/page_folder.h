@@ -16,6 +16,10 @@ struct DiskLayout {
   Fingerprint fingerprint;
   std::vector<Retention> retentions;  // of each group
   std::vector<size_t> page_bytes;     // likewise; those of group 0 include the draft's twin
+
+  // A snapshot is filed as the page of one more group, whose size ends `page_bytes`.
+  [[nodiscard]] int snapshot_group() const { return static_cast<int>(retentions.size()); }
+  [[nodiscard]] bool has_snapshots() const { return page_bytes.size() > retentions.size(); }
 };
 
 struct SavedPage {
@@ -33,12 +37,16 @@ class PageFolder {
   std::optional<SavedPage> read(const PageLabel& wanted);
   // The page behind `parent` that shares the most with `tokens`, if that is over `least`.
   std::optional<PageLabel> closest(const Digest& parent, std::span<const Token> tokens, int least);
+  // The snapshots behind `parent` whose tokens start `tokens`, by their names alone.
+  [[nodiscard]] std::vector<PageLabel> snapshots_in(const Digest& parent, std::span<const Token> tokens) const;
   void read_ahead(const PageLabel& label) const;
 
   // Marks a file as used by the label's owner. False if it has to be written.
   [[nodiscard]] bool refresh(const PageLabel& label, Stamp when) const;
   // Throws std::system_error.
   void write(const SavedPage& page, Stamp when) const;
+  // Returns whether there was such a file.
+  bool remove(const PageLabel& label) const;  // NOLINT(modernize-use-nodiscard)
 
   // A topic gets one line a minute.
   void warn(const std::string& topic, std::string line);

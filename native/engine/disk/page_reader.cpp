@@ -73,7 +73,7 @@ bool PageReader::is_stuck() const {
 }
 
 size_t PageReader::bytes_of(const RestoredPage& page) const {
-  size_t bytes = 0;
+  size_t bytes = page.snapshot ? folder_.layout.page_bytes.back() : 0;
   for (size_t group = 0; group < page.groups.size(); group++)
     bytes += page.groups[group] ? folder_.layout.page_bytes[group] : 0;
   return bytes;
@@ -93,11 +93,14 @@ void PageReader::run() {
     std::optional<RestoredPage> page = read_next(*fetch);
     lock.lock();
     busy_since_.reset();
+    // A snapshot comes behind the pages.
+    const bool is_last =
+        !page || (folder_.layout.has_snapshots() ? page->snapshot != nullptr : fetch->next >= pages_for(fetch->target));
     if (page && !fetch->done) {
       waiting_bytes_ += bytes_of(*page);
       fetch->pages.push_back(std::move(*page));
     }
-    fetch->done |= !page || fetch->next >= pages_for(fetch->target);
+    fetch->done |= is_last;
     if (fetch->done) fetches_.remove(fetch);
     changed_.notify_all();
   }
@@ -126,7 +129,8 @@ void PageReader::survey(Fetch& fetch) {
     label.group = group;
     return folder_.has(label);
   };
-  const int target = last_resume_position(folder_.layout.retentions, std::min(matched, order.limit), order.resume, has);
+  int target = last_resume_position(folder_.layout.retentions, std::min(matched, order.limit), order.resume, has);
+  if (folder_.layout.has_snapshots()) target = last_snapshot(fetch, target).value_or(Found{}).position;
   if (target <= order.resume) return;
   fetch.target = target;
   fetch.next = pages_for(target);
@@ -149,7 +153,44 @@ std::vector<PageLabel> PageReader::files_of(const Fetch& fetch, int index) const
   return files;
 }
 
+std::optional<PageReader::Found> PageReader::last_snapshot(const Fetch& fetch, int limit) const {
+  const Order& order = fetch.order;
+  for (int page = pages_for(limit) - 1; page >= order.resume / kPageTokens; page--) {
+    const int start = page * kPageTokens;
+    const Digest& parent = fetch.path[page].parent;
+    const std::span tokens = std::span(order.tokens).subspan(start, std::min(kPageTokens, limit - start));
+    Found best{order.resume};
+    for (const SnapshotPlace& place : order.snapshots) {
+      if (place.parent == parent && common_prefix(place.tokens, tokens) == std::ssize(place.tokens))
+        best.position = std::max(best.position, place.position);
+    }
+    for (PageLabel& label : folder_.snapshots_in(parent, tokens)) {
+      const int position = start + static_cast<int>(label.tokens.size());
+      if (position > best.position) best = {position, std::move(label)};
+    }
+    if (best.position > order.resume) return best;
+  }
+  return std::nullopt;
+}
+
+// A bad file is set aside, and an earlier one takes its place.
+std::optional<RestoredPage> PageReader::read_snapshot(const Fetch& fetch, int limit) {
+  for (auto found = last_snapshot(fetch, limit); found && found->file;
+       found = last_snapshot(fetch, found->position - 1)) {
+    std::optional<SavedPage> file = folder_.read(*found->file);
+    if (file && !fetch.order.forgotten.contains(file->label.owner))
+      return RestoredPage{(found->position - 1) / kPageTokens, std::move(file->label), {}, std::move(file->bytes)};
+  }
+  return std::nullopt;
+}
+
 std::optional<RestoredPage> PageReader::read_next(Fetch& fetch) {
+  const int reached = std::min(fetch.target, fetch.next * kPageTokens);
+  std::optional<RestoredPage> page = read_page(fetch);
+  return page || !folder_.layout.has_snapshots() ? std::move(page) : read_snapshot(fetch, reached);
+}
+
+std::optional<RestoredPage> PageReader::read_page(Fetch& fetch) {
   const int end = pages_for(fetch.target);
   if (fetch.next >= end) return std::nullopt;
   for (; fetch.announced < std::min(end, fetch.next + kPagesAhead); fetch.announced++) {

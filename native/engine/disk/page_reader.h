@@ -6,15 +6,17 @@
 #include <set>
 #include <thread>
 
+#include "engine/cache/snapshot_cache.h"
 #include "engine/disk/page_folder.h"
 
 namespace rekindle {
 
-// What is read of one page of a sequence.
+// What is read of one page of a sequence, or the snapshot that lies in it.
 struct RestoredPage {
   int index = 0;
-  PageLabel label;                // of group 0, if that was read
+  PageLabel label;                // of group 0 if that was read, or of the snapshot
   std::vector<PageBytes> groups;  // null for those that are not needed
+  PageBytes snapshot;
 };
 
 class PageReader {
@@ -27,6 +29,7 @@ class PageReader {
     int resume;                // where the sequence could go on without the disk
     std::vector<Digest> keys;  // of the full pages whose group 0 is in memory
     std::set<SessionId> forgotten;
+    std::vector<SnapshotPlace> snapshots{};  // those in memory, of any sequence
   };
   struct Fetch;
 
@@ -50,6 +53,14 @@ class PageReader {
   void survey(Fetch& fetch);
   [[nodiscard]] int first_to_read(const Fetch& fetch, int group) const;
   [[nodiscard]] std::vector<PageLabel> files_of(const Fetch& fetch, int index) const;
+  // The last one past the order's `resume`, up to `limit`.
+  struct Found {
+    int position;
+    std::optional<PageLabel> file;  // nothing if it is in memory
+  };
+  [[nodiscard]] std::optional<Found> last_snapshot(const Fetch& fetch, int limit) const;
+  std::optional<RestoredPage> read_page(Fetch& fetch);
+  std::optional<RestoredPage> read_snapshot(const Fetch& fetch, int limit);
   std::optional<RestoredPage> read_next(Fetch& fetch);
   [[nodiscard]] size_t bytes_of(const RestoredPage& page) const;
 

@@ -97,12 +97,16 @@ void PageWriter::carry_out(const std::shared_ptr<Offer>& offer) {
   offer->answered = true;
 }
 
+void PageWriter::carry_out(const PageLabel& unwanted) {
+  if (folder_.remove(unwanted)) space_.give_back(cost_of(unwanted));
+}
+
 void PageWriter::carry_out(const Write& write) {
   if ((write.was_saved && folder_.refresh(write.page.label, write.when)) || !write.page.bytes) return;
   try {
     space_.claim(cost_of(write.page.label));
     folder_.write(write.page, write.when);
-    saved_++;
+    (write.page.label.group == folder_.layout.snapshot_group() ? saved_snapshots_ : saved_)++;
   } catch (const std::runtime_error& error) {
     failed_++;
     folder_.warn("write",

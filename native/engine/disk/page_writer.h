@@ -34,6 +34,7 @@ class PageWriter {
   void offer(std::shared_ptr<Offer> offer) { post(std::move(offer)); }
   // If it `was_saved` and its file is still there, that is only marked as used. Such a page may come without bytes.
   void write(SavedPage page, Stamp when, bool was_saved) { post(Write{std::move(page), when, was_saved}); }
+  void remove(PageLabel label) { post(std::move(label)); }
   void forget(SessionId session);
 
   // The sessions whose files are yet to be removed.
@@ -46,6 +47,7 @@ class PageWriter {
 
   [[nodiscard]] const DiskSpace& space() const { return space_; }
   [[nodiscard]] int64_t saved() const { return saved_; }
+  [[nodiscard]] int64_t saved_snapshots() const { return saved_snapshots_; }
   [[nodiscard]] int64_t failed() const { return failed_; }
 
  private:
@@ -54,12 +56,13 @@ class PageWriter {
     Stamp when;
     bool was_saved;
   };
-  using Job = std::variant<std::shared_ptr<Offer>, Write, std::set<SessionId>>;
+  using Job = std::variant<std::shared_ptr<Offer>, Write, PageLabel, std::set<SessionId>>;
 
   void post(Job job);
   void run();
   void carry_out(const std::shared_ptr<Offer>& offer);
   void carry_out(const Write& write);
+  void carry_out(const PageLabel& unwanted);
   void carry_out(const std::set<SessionId>& sessions) { space_.forget(sessions); }
   [[nodiscard]] size_t memory_of(const Job& job) const;
   [[nodiscard]] size_t cost_of(const PageLabel& label) const;
@@ -67,6 +70,7 @@ class PageWriter {
   PageFolder& folder_;
   DiskSpace space_;
   std::atomic<int64_t> saved_ = 0;
+  std::atomic<int64_t> saved_snapshots_ = 0;
   std::atomic<int64_t> failed_ = 0;
 
   mutable std::mutex mutex_;

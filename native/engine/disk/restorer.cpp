@@ -15,13 +15,27 @@ bool Restorer::begin(Sequence& sequence, const CacheMatch& match) {
   Job job{nullptr, {first, first + std::min(match.path.matched, sequence.next_scored) / kPageTokens}};
   PageReader::Order order{sequence.tokens, sequence.next_scored, match.resume, {}, writer_.being_forgotten()};
   for (const PrefixNode* node : job.nodes) order.keys.push_back(node->key);
+  for (const auto& [key, snapshot] : cache_.snapshots().all()) order.snapshots.push_back(snapshot.place);
   cache_.anchor(sequence.lease, job.nodes);
   job.fetch = reader_.open(std::move(order));
   jobs_.emplace(&sequence, std::move(job));
   return true;
 }
 
+bool Restorer::adopt_snapshot(Sequence& sequence, const RestoredPage& page) {
+  const PageLabel& label = page.label;
+  const int position = page.index * kPageTokens + static_cast<int>(label.tokens.size());
+  const Snapshot* snapshot = cache_.snapshots().adopt(sequence.lease.user(), {label.parent, label.tokens, position},
+                                                      label.owner, page.snapshot.get());
+  if (snapshot == nullptr) return false;
+  snapshot_saver_.note_file(*snapshot);
+  sequence.reuse.got_saved_pages = true;
+  restored_snapshots_++;
+  return true;
+}
+
 bool Restorer::adopt(Sequence& sequence, const Job& job, const RestoredPage& page) {
+  if (page.snapshot) return adopt_snapshot(sequence, page);
   ForeignPage foreign{page.index, page.label.tokens, page.label.owner, page.label.draft_slots, {}};
   for (const PageBytes& bytes : page.groups) foreign.groups.push_back(bytes.get());
   if (!cache_.adopt(sequence.lease, page.index < std::ssize(job.nodes) ? job.nodes[page.index] : nullptr, foreign))

@@ -3,15 +3,15 @@
 #include <unordered_map>
 
 #include "engine/disk/page_reader.h"
-#include "engine/disk/page_writer.h"
+#include "engine/disk/snapshot_saver.h"
 #include "engine/sequence.h"
 
 namespace rekindle {
 
 class Restorer {
  public:
-  Restorer(KvCache& cache, PageReader& reader, const PageWriter& writer)
-      : cache_(cache), reader_(reader), writer_(writer) {}
+  Restorer(KvCache& cache, PageReader& reader, const PageWriter& writer, SnapshotSaver& snapshot_saver)
+      : cache_(cache), reader_(reader), writer_(writer), snapshot_saver_(snapshot_saver) {}
 
   // False if the disk cannot add to the match. Otherwise the sequence's lease holds pages until `end`.
   bool begin(Sequence& sequence, const CacheMatch& match);
@@ -22,6 +22,7 @@ class Restorer {
   void end(Sequence& sequence);
 
   [[nodiscard]] int64_t restored() const { return restored_; }
+  [[nodiscard]] int64_t restored_snapshots() const { return restored_snapshots_; }
 
  private:
   struct Job {
@@ -31,12 +32,14 @@ class Restorer {
   };
 
   bool adopt(Sequence& sequence, const Job& job, const RestoredPage& page);
+  bool adopt_snapshot(Sequence& sequence, const RestoredPage& page);
 
   KvCache& cache_;
   PageReader& reader_;
   const PageWriter& writer_;
+  SnapshotSaver& snapshot_saver_;
   std::unordered_map<const Sequence*, Job> jobs_;
-  int64_t restored_ = 0;
+  int64_t restored_ = 0, restored_snapshots_ = 0;
 };
 
 }  // namespace rekindle

@@ -16,11 +16,13 @@ constexpr std::chrono::milliseconds kSlice{2};
 
 }  // namespace
 
-Saver::Saver(KvCache& cache, PageWriter& writer)
+Saver::Saver(KvCache& cache, PageWriter& writer, SnapshotSaver& snapshots)
     : cache_(cache),
       writer_(writer),
+      snapshots_(snapshots),
       most_waiting_bytes_(
-          std::max({kMostWaitingBytes, kMostWaitingPages * cache.page_bytes(0), 2 * cache.step_bytes()})) {
+          std::max({kMostWaitingBytes, kMostWaitingPages * cache.page_bytes(0), 2 * cache.step_bytes()}) +
+          2 * cache.snapshots().bytes()) {
   cache.tree().on_evict = [this](PrefixNode& node, int group) { evicting(node, group); };
 }
 
@@ -30,6 +32,13 @@ Saver::~Saver() {
 }
 
 bool Saver::has_work() const { return saved_up_to_ != cache_.tree().clock() || !writer_.is_idle(); }
+
+void Saver::prepare_for_exit() {
+  if (!cache_.snapshots().has_states()) return;
+  snapshots_.prepare_for_exit();
+  saved_up_to_.reset();
+  begin_round();
+}
 
 PageLabel Saver::label_of(const PrefixNode& node, int group) const {
   return {node.parent->key, node.key, node.tokens, group, node.owner, group == 0 ? cache_.draft_slots(node) : 0};
@@ -64,6 +73,7 @@ void Saver::evicting(PrefixNode& node, int group) {
 void Saver::begin_round() {
   if (round_) round_->offer->withdrawn = true;
   Round& round = round_.emplace(Round{cache_.tree().clock(), writer_.failed(), std::make_shared<PageWriter::Offer>()});
+  std::multimap<Digest, PageLabel> snapshots = snapshots_.wanted();
   std::unordered_set<const PrefixNode*> listed{cache_.tree().root()};
   for (PrefixNode* node : cache_.tree().used_since(saved_up_to_.value_or(0))) {
     std::vector<PrefixNode*> line;
@@ -73,6 +83,16 @@ void Saver::begin_round() {
         if ((*next)->pages[group] == kNoPage) continue;
         round.offer->labels.push_back(label_of(**next, group));
         round.nodes.push_back(*next);
+      }
+      // A snapshot follows its last page, since it is of no use without the pages.
+      for (auto [entry, end] = snapshots.equal_range((*next)->parent->key); entry != end;) {
+        if (common_prefix(entry->second.tokens, (*next)->tokens) < std::ssize(entry->second.tokens)) {
+          ++entry;
+          continue;
+        }
+        round.offer->labels.push_back(std::move(entry->second));
+        round.nodes.push_back(nullptr);
+        entry = snapshots.erase(entry);
       }
     }
   }
@@ -89,6 +109,12 @@ void Saver::work() {
   const auto until = std::chrono::steady_clock::now() + kSlice;
   // After a failure the rest would fail too, and is of no use without the page before it.
   for (; round.next < offer.present.size() && writer_.failed() == round.failures; round.next++) {
+    if (round.nodes[round.next] == nullptr) {
+      if (offer.present[round.next]) continue;
+      if (writer_.waiting_bytes() >= kIdleWaitingBytes) return writer_.wait(kSlice);
+      if (!snapshots_.save_piece(offer.labels[round.next], offer.stamp_of(round.next))) return;
+      continue;
+    }
     PrefixNode& node = *round.nodes[round.next];
     const int group = offer.labels[round.next].group;
     // A page that had to be computed replaces its file, whose KV may be damaged behind a sound header.

@@ -1,13 +1,13 @@
 // Decides which cached pages go to the writer, and copies them. It runs on the engine's thread.
 #pragma once
 #include "engine/cache/kv_cache.h"
-#include "engine/disk/page_writer.h"
+#include "engine/disk/snapshot_saver.h"
 
 namespace rekindle {
 
 class Saver {
  public:
-  Saver(KvCache& cache, PageWriter& writer);
+  Saver(KvCache& cache, PageWriter& writer, SnapshotSaver& snapshots);
   Saver(const Saver&) = delete;
   Saver& operator=(const Saver&) = delete;
   ~Saver();
@@ -16,6 +16,8 @@ class Saver {
   [[nodiscard]] bool has_work() const;
   // Takes a few milliseconds. For when no sequence runs.
   void work();
+  // Starts over, for the snapshots that were held back.
+  void prepare_for_exit();
   // Hands the writer the pages that were evicted. After a forward pass is queued, this overlaps with it on a GPU.
   void flush();
 
@@ -28,7 +30,7 @@ class Saver {
     uint64_t clock;
     int64_t failures;  // the writer's, before it
     std::shared_ptr<PageWriter::Offer> offer;
-    std::vector<PrefixNode*> nodes{};  // for each label
+    std::vector<PrefixNode*> nodes{};  // for each label; null for a snapshot's
     size_t next = 0;
   };
 
@@ -47,6 +49,7 @@ class Saver {
 
   KvCache& cache_;
   PageWriter& writer_;
+  SnapshotSaver& snapshots_;
   size_t most_waiting_bytes_;
   std::vector<Leaving> leaving_;
   size_t leaving_bytes_ = 0;

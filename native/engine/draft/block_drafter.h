@@ -17,7 +17,7 @@ class BlockDrafter final : public Drafter {
 
   // Features cannot be had again from the target's KV, so they are kept in every step, whoever drafts.
   void settle(const Sequence& /*sequence*/, const Segment& kept, std::span<const Guess> /*guessed*/) override {
-    network_.keep_features(kept);
+    network_.keep_features({kept.first_row, kept.rows, kept.position, kept.page_tables});
   }
   void page_taken(PageId page) override { network_.abandon_page(page); }
   void page_copied(PageId from, PageId to, int /*slots*/) override { network_.copy_page(0, from, to); }

@@ -10,6 +10,8 @@ RopeSpec read_rope(const Field& spec, int head_size) {
                 spec["pairing"].choice({"halves", "adjacent"}) == 1};
   spec["frequencies"].require(!rope.frequencies.empty() && 2 * std::ssize(rope.frequencies) <= head_size,
                               "one for each rotated pair of a head");
+  if (const Field sections = spec["sections"]; sections.present())
+    rope.sections = {sections["height"].integer(0, head_size), sections["width"].integer(0, head_size)};
   return rope;
 }
 

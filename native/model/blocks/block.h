@@ -4,6 +4,7 @@
 // device and reads no weight, so a model can be planned, or refused, before it loads.
 #pragma once
 #include "model/parts/kv_layers.h"
+#include "model/parts/state_layers.h"
 #include "model/parts/weights.h"
 
 namespace rekindle {
@@ -18,6 +19,7 @@ struct Parts {
   Weights weights;
   Scratch scratch;
   KvLayers kv;
+  StateLayers states;
   Input& normed = scratch.input("normed", width);  // the stream, as each block reads it
 };
 
@@ -44,6 +46,7 @@ inline Activation read_activation(const Field& spec) {
 }
 
 std::unique_ptr<Mixer> make_attention(const Field& spec, Parts& parts);
+std::unique_ptr<Mixer> make_delta_net(const Field& spec, Parts& parts);
 std::unique_ptr<Block> make_dense(const Field& spec, Parts& parts);
 std::unique_ptr<Block> make_experts(const Field& spec, Parts& parts);
 // A block that adds the result of `inner` to its output, for all feed-forward blocks of a layer but the first.

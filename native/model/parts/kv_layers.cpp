@@ -15,6 +15,10 @@ Later<Rope> KvLayers::rope(const RopeSpec& spec) {
   return Later(found != ropes_.end() ? found->second : ropes_.emplace_back(spec, nullptr).second);
 }
 
+bool KvLayers::has_rope_sections() const {
+  return std::ranges::any_of(ropes_, [](const auto& rope) { return rope.first.sections != RopeSections{}; });
+}
+
 BatchLimits KvLayers::with_heads(BatchLimits limits) const {
   limits.heads = most_heads_, limits.head_size = std::ranges::max(layers_, {}, &KvLayerSpec::head_size).head_size;
   return limits;

@@ -16,6 +16,7 @@ class KvLayers {
   Later<Rope> rope(const RopeSpec& spec);
 
   [[nodiscard]] const std::vector<KvLayerSpec>& layers() const { return layers_; }
+  [[nodiscard]] bool has_rope_sections() const;
   // With room for the largest attention.
   [[nodiscard]] BatchLimits with_heads(BatchLimits limits) const;
   [[nodiscard]] size_t rope_bytes(const Device& device, int context) const;

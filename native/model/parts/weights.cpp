@@ -50,6 +50,15 @@ Later<Floats> Weights::vector(const Field& field, int length) {
   return Later(vectors_.emplace_back(Entry<Floats>{field.path(), std::move(source)}).loaded);
 }
 
+Later<Floats> Weights::mapped_vector(const Field& field, int length, float (*map)(float)) {
+  const auto read = [=, stored = checked_tensor(field, 1, length)](int /*first_row*/, int /*count*/, std::byte* out) {
+    std::vector<float> values = read_floats(stored, 0, 1);
+    std::ranges::transform(values, values.begin(), map);
+    std::memcpy(out, values.data(), sizeof(float) * length);
+  };
+  return Later(vectors_.emplace_back(Entry<Floats>{field.path(), {WeightType::F32, 1, length, read}}).loaded);
+}
+
 Norm Weights::norm(const Field& field, int width) {
   if (!field.present()) return {};
   field["weight"].require(field["weight"].present(), "a tensor or a number");

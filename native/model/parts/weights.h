@@ -42,6 +42,8 @@ class Weights {
   // These two are empty if the field is absent. A number stands for a vector that is full of it.
   Later<Floats> vector(const Field& field, int length);
   Norm norm(const Field& field, int width);
+  // Each value passes through `map` as it is loaded.
+  Later<Floats> mapped_vector(const Field& field, int length, float (*map)(float));
 
   void count(const Device& device, WeightBytes& bytes) const;
   void load(Device& device);

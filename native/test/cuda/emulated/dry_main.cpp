@@ -26,7 +26,7 @@ void print_row(const std::string& shape, const std::string& name) {
 
 int main(int count, char** arguments) {
   using namespace rekindle::test;
-  std::vector<std::string> shapes{"muse-glimmer-30b", "qwen3-coder-30b", "gpt-oss-20b"};
+  std::vector<std::string> shapes{"muse-glimmer-30b", "qwen3-coder-30b", "gpt-oss-20b", "qwen3.5-27b"};
   std::vector<std::string> cards(kDescribedCards.begin(), kDescribedCards.end());
   if (count > 1) shapes = {arguments[1]};
   if (count > 2) cards = {arguments[2]};

@@ -55,6 +55,7 @@ std::unique_ptr<Runtime> load_dry(const std::string& name, LoadOptions options) 
     sizes.draft.hollow = true;
     options.draft = random_dflash(spec, sizes.draft, sizes.weights, sizes.taps, 16);
   }
+  if (shape.delta) options.draft = random_mtp(spec, shape, "Q4_K_M");
   // The check at start-up would fail, since nothing is computed.
   return std::make_unique<Runtime>(
       OpenedDevice{open_cuda_device({})}, spec,

@@ -16,7 +16,8 @@ class DryCard : public ChangedCard {
   explicit DryCard(const std::string& name);
 };
 
-// A shape of random_model.h in the weight types of its usual file. Muse Glimmer has its DFlash draft.
+// A shape of random_model.h in the weight types of its usual file. Muse Glimmer has its DFlash draft, and a hybrid its
+// MTP head.
 std::unique_ptr<Runtime> load_dry(const std::string& shape, LoadOptions options = {});
 
 // The figures of one conversation, which begin once the model is loaded.
