@@ -1,5 +1,5 @@
 import type { Settings } from './settings.js';
-import type { ModelSpec, Tensor } from './spec.js';
+import type { ModelSpec, MtpCheckpoint, Tensor } from './spec.js';
 import type { TensorTable } from './tensor-table.js';
 
 /** A checkpoint as a family sees it: settings and tensors under the names that their format gives them. */
@@ -29,4 +29,6 @@ export interface Family {
   /** Throws if `config.json` alone shows that a folder cannot run, which spares its download. */
   checkConfig?(config: Settings): void;
   describe(source: ModelSource): ModelSpec;
+  /** Undefined if the source has no such head. It may have nothing else. */
+  describeMtp?(source: ModelSource, target: ModelSpec): MtpCheckpoint | undefined;
 }

@@ -56,7 +56,8 @@ export class LayerTensors {
     readonly table: TensorTable,
     private readonly names: Names,
     readonly index: number,
-    private readonly epsilon: number,
+    readonly epsilon: number,
+    private readonly hasCentredGains: boolean = false,
   ) {
     this.prefix = `${names.layers}.${index}.`;
   }
@@ -70,6 +71,6 @@ export class LayerTensors {
   }
 
   norm(part: Part, length: number): Norm {
-    return this.table.norm(this.prefix + this.names[part], length, this.epsilon);
+    return this.table.norm(this.prefix + this.names[part], length, this.epsilon, this.hasCentredGains);
   }
 }

@@ -61,6 +61,8 @@ export interface RopeSpec {
   scale: number;
   /** Pair j is (2j, 2j + 1), or (j, j + the number of pairs). */
   pairing: 'adjacent' | 'halves';
+  /** Pairs take turns at a row's time, and its height and width in an image, until those two have had this many. */
+  sections?: { height: number; width: number };
 }
 
 export interface AttentionSpec {
@@ -88,6 +90,32 @@ export interface AttentionSpec {
   sinks?: Tensor;
   /** Its sigmoid multiplies the results of attention. */
   gate?: Linear;
+  output: Linear;
+}
+
+/** A Gated DeltaNet, as native/device/delta_net.h states it. All of a network's have the same sizes. */
+export interface DeltaNetSpec {
+  kind: 'deltaNet';
+  keyHeads: number;
+  valueHeads: number;
+  keySize: number;
+  valueSize: number;
+  /** Value head h reads key head h mod keyHeads. Otherwise neighbours share one. */
+  keysTakeTurns?: boolean;
+  /** Its outputs are the channels: all queries, then keys, then values. */
+  qkv: Linear;
+  gate: Linear;
+  /** These two have an output for each value head. */
+  beta: Linear;
+  alpha: Linear;
+  /** Four vectors over the channels. The last is for a row itself. */
+  taps: Tensor[];
+  /** A state shrinks by exp(decay * softplus(alpha + decayBias)). A file has `decay`, or the logarithm of its negative. */
+  decay?: Tensor;
+  logDecay?: Tensor;
+  decayBias: Tensor;
+  /** Over each value head's result, before the gate. */
+  norm: Norm;
   output: Linear;
 }
 
@@ -132,7 +160,7 @@ export type FeedForwardSpec = (DenseSpec | ExpertsSpec) & {
 /** Each half of a layer reads the residual stream through a norm, and may add to it through a post-norm. */
 export interface LayerSpec {
   mixerNorm: Norm;
-  mixer: AttentionSpec;
+  mixer: AttentionSpec | DeltaNetSpec;
   mixerPostNorm?: Norm;
   ffnNorm: Norm;
   /** They read the same input, and their results are added. */
@@ -171,10 +199,22 @@ export interface DflashCheckpoint {
   trainedBlock: number;
 }
 
+/** A multi-token prediction head. Its network has one layer, whose input is the projection. */
+export interface MtpCheckpoint {
+  network: ModelSpec;
+  /** False: the network has an embedding or a head of its own, so it loads both. */
+  borrowsVocabulary: boolean;
+  embeddingNorm: Norm;
+  hiddenNorm: Norm;
+  /** Of a token's embedding and then the target's last hidden row, each behind its norm. */
+  projection: Linear;
+}
+
 /** A second network, which guesses the target's tokens. */
 export interface DraftSpec {
   network: ModelSpec;
-  /** Absent for a language model of its own. */
+  /** A language model of its own has neither of these. */
+  mtp?: Omit<MtpCheckpoint, 'network'>;
   dflash?: Omit<DflashCheckpoint, 'network' | 'trainedBlock'> & {
     /** The rows of a pass: the last token, then masks. */
     blockLength: number;

@@ -31,6 +31,19 @@ export function sliceRows(tensor: Tensor, first: number, rows: number): Tensor {
   return { ...tensor, offset: tensor.offset + byteSize({ ...tensor, rows: first }), rows };
 }
 
+/** Matrices of one shape as one, whose rows are those of each in turn. */
+export function stack(parts: Tensor[]): Tensor {
+  const [first, ...later] = parts as [Tensor, ...Tensor[]];
+  const other = later.find(({ type }) => type !== first.type);
+  if (other) throw new CheckpointError(`tensor ${other.name} is ${other.type}, but ${first.name} is ${first.type}`);
+  return { ...first, rows: first.rows * parts.length, laterRuns: later.map(({ file, offset }) => ({ file, offset })) };
+}
+
+/** Of a matrix in `groups` equal groups of rows: the same `count` rows of each group, from its row `first`. */
+export function rowsOfGroups(tensor: Tensor, groups: number, first: number, count: number): Tensor[] {
+  return Array.from({ length: groups }, (_, group) => sliceRows(tensor, (group * tensor.rows) / groups + first, count));
+}
+
 /** One of the projections that a fused tensor holds. */
 export function sliceOutputs({ weight, bias }: Linear, first: number, count: number): Linear {
   const part: Linear = { weight: sliceRows(weight, first, count) };
@@ -72,9 +85,9 @@ export class TensorTable {
     return needsBias || this.has(`${name}.bias`) ? { weight, bias: this.vector(`${name}.bias`, outputs) } : { weight };
   }
 
-  /** `NAME.weight`. */
-  norm(name: string, length: number, epsilon: number): Norm {
-    return { weight: this.vector(`${name}.weight`, length), epsilon };
+  /** `NAME.weight`. A centred one holds each gain less 1. */
+  norm(name: string, length: number, epsilon: number, isCentred: boolean = false): Norm {
+    return { weight: { ...this.vector(`${name}.weight`, length), ...(isCentred && { plus: 1 }) }, epsilon };
   }
 
   /** With `count`, that many vectors, joined into one. */

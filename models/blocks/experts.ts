@@ -1,8 +1,8 @@
 /** What the mixtures of experts share. */
-import { CheckpointError } from '../error.js';
 import type { ModelSource } from '../family.js';
 import type { LayerTensors } from '../layer-tensors.js';
 import type { ExpertsSpec, FeedForwardSpec, Linear, Tensor } from '../spec.js';
+import { rowsOfGroups, stack } from '../tensor-table.js';
 
 export interface ExpertSizes extends Pick<ExpertsSpec, 'experts' | 'used'> {
   width: number;
@@ -32,12 +32,10 @@ export function readExpertSizes(
   return { experts, used: required(usedKey, experts), width, expertWidth: expertWidth ?? settings.missing(widthKey) };
 }
 
-/** Matrices of one shape as one, whose rows are those of each in turn. */
-export function stack(parts: Tensor[]): Tensor {
-  const [first, ...later] = parts as [Tensor, ...Tensor[]];
-  const other = later.find(({ type }) => type !== first.type);
-  if (other) throw new CheckpointError(`tensor ${other.name} is ${other.type}, but ${first.name} is ${first.type}`);
-  return { ...first, rows: first.rows * parts.length, laterRuns: later.map(({ file, offset }) => ({ file, offset })) };
+/** Each expert has the rows of its gate, and then those of `up`. */
+export function splitGateUp(fused: Tensor, { experts, expertWidth }: ExpertSizes): Pick<ExpertWeights, 'gate' | 'up'> {
+  const half = (first: number): Linear => ({ weight: stack(rowsOfGroups(fused, experts, first, expertWidth)) });
+  return { gate: half(0), up: half(expertWidth) };
 }
 
 /** GGUF stacks the experts of every family in the same way. */
@@ -51,10 +49,12 @@ export function ggufExperts(
     weight: tensors.matrix(`${prefix}ffn_${part}_exps.weight`, inputs, experts * outputs),
     ...(hasBiases && { bias: tensors.vector(`${prefix}ffn_${part}_exps.bias`, outputs, experts) }),
   });
+  const isFused = !hasBiases && tensors.has(`${prefix}ffn_gate_up_exps.weight`);
   return {
     router: tensors.linear(`${prefix}ffn_gate_inp`, width, experts, hasBiases),
-    gate: stacked('gate', width, expertWidth),
-    up: stacked('up', width, expertWidth),
+    ...(isFused
+      ? splitGateUp(stacked('gate_up', width, 2 * expertWidth).weight, sizes)
+      : { gate: stacked('gate', width, expertWidth), up: stacked('up', width, expertWidth) }),
     down: stacked('down', expertWidth, width),
   };
 }

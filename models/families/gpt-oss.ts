@@ -1,18 +1,11 @@
-import {
-  type ExpertSizes,
-  type ExpertWeights,
-  expertsBlock,
-  ggufExperts,
-  readExpertSizes,
-  stack,
-} from '../blocks/experts.js';
+import { type ExpertSizes, type ExpertWeights, expertsBlock, ggufExperts, readExpertSizes } from '../blocks/experts.js';
 import { requireWindows, withPeriod } from '../blocks/windows.js';
 import { describeDecoder } from '../decoder.js';
 import type { Family } from '../family.js';
 import type { LayerTensors } from '../layer-tensors.js';
 import { readSizes } from '../sizes.js';
 import type { Linear, Tensor } from '../spec.js';
-import { blockSizes, type TensorTable } from '../tensor-table.js';
+import { blockSizes, stack, type TensorTable } from '../tensor-table.js';
 
 /**
  * The projections that one tensor holds for all experts. Their outputs take turns, in the bias too.

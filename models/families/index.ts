@@ -9,6 +9,7 @@ import { museGlimmer } from './muse-glimmer.js';
 import { qwen2Moe, qwen3Moe } from './qwen-moe.js';
 import { qwen2 } from './qwen2.js';
 import { qwen3 } from './qwen3.js';
+import { qwen3Next, qwen35, qwen35Moe } from './qwen3-5.js';
 import { smolLm3 } from './smollm3.js';
 
 const families: Family[] = [
@@ -20,6 +21,9 @@ const families: Family[] = [
   qwen3,
   qwen2Moe,
   qwen3Moe,
+  qwen35,
+  qwen35Moe,
+  qwen3Next,
   gptOss,
   museGlimmer,
   idefics3,

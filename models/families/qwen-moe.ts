@@ -5,21 +5,19 @@ import {
   ggufExperts,
   readExpertSizes,
   sharedExpert,
-  stack,
+  splitGateUp,
 } from '../blocks/experts.js';
 import { describeDecoder } from '../decoder.js';
 import type { Family, ModelSource } from '../family.js';
 import type { LayerTensors } from '../layer-tensors.js';
 import { readSizes } from '../sizes.js';
 import type { ExpertsSpec, Linear } from '../spec.js';
-import { sliceRows } from '../tensor-table.js';
+import { stack } from '../tensor-table.js';
 import { chatMl } from './chat-profiles.js';
 
 /** A folder has three tensors for each expert, or two for all of them. */
-function folderExperts(
-  { table: tensors, prefix }: LayerTensors,
-  { experts, width, expertWidth }: ExpertSizes,
-): ExpertWeights {
+function folderExperts({ table: tensors, prefix }: LayerTensors, sizes: ExpertSizes): ExpertWeights {
+  const { experts, width, expertWidth } = sizes;
   const router = tensors.linear(`${prefix}mlp.gate`, width, experts);
   const indices = Array.from({ length: experts }, (_, expert) => expert);
   const start = `${prefix}mlp.experts.`;
@@ -31,18 +29,15 @@ function folderExperts(
     return { router, gate, up, down: gathered('down', expertWidth, width) };
   }
   const fused = tensors.matrix(`${start}gate_up_proj`, width, experts * 2 * expertWidth);
-  const half = (which: number): Linear => ({
-    weight: stack(indices.map((expert) => sliceRows(fused, (2 * expert + which) * expertWidth, expertWidth))),
-  });
   const down = { weight: tensors.matrix(`${start}down_proj`, expertWidth, experts * width) };
-  return { router, gate: half(0), up: half(1), down };
+  return { router, ...splitGateUp(fused, sizes), down };
 }
 
 /**
  * Gives a layer's experts, or nothing for a dense layer among them.
  * A GGUF does not record `norm_topk_prob`, so the family says which softmax its GGUF files need.
  */
-function routedExperts(
+export function routedExperts(
   source: ModelSource,
   ggufSoftmaxOverAll: boolean,
 ): (layer: LayerTensors) => ExpertsSpec | undefined {

@@ -4,16 +4,19 @@ import { basename, dirname, join } from 'node:path';
 import { CheckpointError, quote } from '../../models/error.js';
 import { describeDflash, isDflash } from '../../models/families/dflash.js';
 import { findFamily } from '../../models/families/index.js';
-import type { DflashCheckpoint, ModelSpec } from '../../models/spec.js';
+import type { Family, ModelSource } from '../../models/family.js';
+import type { DflashCheckpoint, ModelSpec, MtpCheckpoint } from '../../models/spec.js';
 import { draftsBeside } from './gguf/choose.js';
 import { localModel, withReader } from './local.js';
+import { dataFolder } from './open.js';
 import type { TokenizerText } from './tokenizer-file.js';
-import type { Checkpoint, Quantize } from './types.js';
+import type { Checkpoint, OpenOptions, Quantize } from './types.js';
 import { quantizeAtLoad } from './weights.js';
 
 export type DraftCheckpoint = { name: string } & (
   | { kind: 'model'; network: ModelSpec }
   | ({ kind: 'dflash' } & DflashCheckpoint)
+  | ({ kind: 'mtp' } & MtpCheckpoint)
 );
 
 function checkVocabulary(draft: TokenizerText, { tokenizerJson, tokenCount }: Checkpoint): void {
@@ -32,6 +35,40 @@ function checkVocabulary(draft: TokenizerText, { tokenizerJson, tokenCount }: Ch
   }
 }
 
+const isHybrid = ({ layers }: ModelSpec): boolean => layers.some(({ mixer }) => mixer.kind === 'deltaNet');
+
+function readMtp(
+  name: string,
+  family: Family,
+  source: ModelSource,
+  target: Checkpoint,
+  quantize: Quantize,
+): DraftCheckpoint | undefined {
+  const head = isHybrid(target.spec) ? family.describeMtp?.(source, target.spec) : undefined;
+  if (head) quantizeAtLoad(head.network, quantize, [head.projection.weight]);
+  return head && { name, kind: 'mtp', ...head };
+}
+
+/** The MTP head inside the target's own files, if they have one. */
+export function openOwnMtp(
+  path: string,
+  target: Checkpoint,
+  { quantize = 'q8_0', dataPath }: OpenOptions,
+): DraftCheckpoint | undefined {
+  if (!isHybrid(target.spec)) return undefined;
+  const model = localModel(path);
+  return withReader(model, (reader) => {
+    const source = reader.source(dataPath ? dataFolder(dataPath) : undefined);
+    return readMtp(
+      model.name,
+      findFamily(reader.architecture()),
+      source,
+      target,
+      model.format === 'folder' ? quantize : 'none',
+    );
+  });
+}
+
 /** `quantize` applies if the draft is a folder. */
 export function openDraft(path: string, target: Checkpoint, quantize: Quantize = 'q8_0'): DraftCheckpoint {
   const model = localModel(path);
@@ -44,7 +81,15 @@ export function openDraft(path: string, target: Checkpoint, quantize: Quantize =
       quantizeAtLoad(dflash.network, wanted, [dflash.context.weight]);
       return { name: model.name, kind: 'dflash', ...dflash };
     }
-    const network = findFamily(architecture).describe(source);
+    const family = findFamily(architecture);
+    const head = readMtp(model.name, family, source, target, wanted);
+    if (head) {
+      checkVocabulary(reader.tokenizer(), target);
+      return head;
+    }
+    const network = family.describe(source);
+    if (isHybrid(network))
+      throw new CheckpointError('a model with recurrent layers cannot be a draft, but its MTP head can');
     source.tensors.checkAllTaken(architecture);
     checkVocabulary(reader.tokenizer(), target);
     quantizeAtLoad(network, wanted);
@@ -52,7 +97,7 @@ export function openDraft(path: string, target: Checkpoint, quantize: Quantize =
   });
 }
 
-/** The DFlash files in a GGUF model's folder, the best match first. */
+/** The DFlash files and MTP heads in a GGUF model's folder, the best match first. */
 export function findDrafts(modelPath: string): string[] {
   const { path, format } = localModel(modelPath);
   if (format !== 'gguf') return [];

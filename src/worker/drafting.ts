@@ -1,7 +1,7 @@
 /** Turns the draft flags into the draft that the engine loads. */
 import { CheckpointError } from '../../models/error.js';
 import type { DraftSpec } from '../../models/spec.js';
-import { type DraftCheckpoint, findDrafts, openDraft } from '../checkpoint/draft.js';
+import { type DraftCheckpoint, findDrafts, openDraft, openOwnMtp } from '../checkpoint/draft.js';
 import type { Checkpoint } from '../checkpoint/types.js';
 import type { WorkerSettings } from '../settings/types.js';
 
@@ -14,17 +14,25 @@ export interface Drafting {
   notes: string[];
 }
 
+type Candidate = [source: string, open: () => DraftCheckpoint | undefined];
+
+const KIND_NAMES = { dflash: 'DFlash draft', mtp: 'MTP head of', model: 'draft model' };
+
 /** A file that nobody named may be another model's, so it is passed over where a named one would be an error. */
 function chooseDraft(settings: DraftSettings, target: Checkpoint, notes: string[]): DraftCheckpoint | undefined {
   const { draftPath, artifactMode, quantize } = settings;
   if (draftPath !== undefined) return openDraft(draftPath, target, quantize);
   if (artifactMode === 'autoregressive') return undefined;
-  for (const path of findDrafts(settings.modelPath)) {
+  const candidates = findDrafts(settings.modelPath).map(
+    (path): Candidate => ['a draft beside the model', () => openDraft(path, target)],
+  );
+  candidates.push(["the model's MTP head", () => openOwnMtp(settings.modelPath, target, settings)]);
+  for (const [source, open] of candidates) {
     try {
-      return openDraft(path, target);
+      return open();
     } catch (error) {
       if (!(error instanceof CheckpointError)) throw error;
-      notes.push(`a draft beside the model is not used: ${error.message}`);
+      notes.push(`${source} is not used: ${error.message}`);
     }
   }
   return undefined;
@@ -41,7 +49,7 @@ function refuseDflashFlags(settings: DraftSettings, notes: string[]): void {
   if (flag) throw new Error([`${flag} needs a DFlash draft: name one with --draft-path`, ...notes].join('; '));
 }
 
-function withDflashFlags(found: DraftCheckpoint & { kind: 'dflash' }, settings: DraftSettings): Required<DraftSpec> {
+function withDflashFlags(found: DraftCheckpoint & { kind: 'dflash' }, settings: DraftSettings): DraftSpec {
   const { name, kind: _, network, trainedBlock, ...dflash } = found;
   if (settings.artifactMode === 'autoregressive') {
     throw new Error(`--artifact-mode is autoregressive, but ${name} is a DFlash draft`);
@@ -58,15 +66,22 @@ function withDflashFlags(found: DraftCheckpoint & { kind: 'dflash' }, settings: 
   return { network, dflash: { ...dflash, blockLength, guesses, argmax } };
 }
 
+function specOf(found: DraftCheckpoint, settings: DraftSettings): DraftSpec {
+  if (found.kind === 'dflash') return withDflashFlags(found, settings);
+  if (found.kind === 'model') return { network: found.network };
+  const { name: _name, kind: _kind, network, ...mtp } = found;
+  return { network, mtp };
+}
+
 /** A draft is checked even when speculation is off, but then it is not loaded. */
 export function planDrafting(settings: DraftSettings, target: Checkpoint): Drafting {
   const notes: string[] = [];
   const found = chooseDraft(settings, target, notes);
   if (found?.kind !== 'dflash') refuseDflashFlags(settings, notes);
-  const draft = found && (found.kind === 'dflash' ? withDflashFlags(found, settings) : { network: found.network });
+  const draft = found && specOf(found, settings);
   if (!settings.speculate) return { description: 'off', notes: [] };
 
-  const learned = found && `${found.kind === 'dflash' ? 'DFlash draft' : 'draft model'} ${found.name}`;
+  const learned = found && `${KIND_NAMES[found.kind]} ${found.name}`;
   const description = settings.draftLength
     ? `${learned ?? 'suffix matches'}, up to ${settings.draftLength} guesses in every step`
     : `suffix matches${learned ? ` and ${learned}` : ''}`;

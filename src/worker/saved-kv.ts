@@ -57,6 +57,6 @@ export function diskOptions(
   if (!kvDir || kvDisk === 0 || !warmResume) return undefined;
   // How a draft guesses, and how large an image may be, changes no page.
   const dflash = draft?.dflash && { ...draft.dflash, blockLength: 0, guesses: 0, argmax: true };
-  const fingerprint = fingerprintOf([spec, draft?.network, dflash, tower && { ...tower, mostRows: 0 }]);
+  const fingerprint = fingerprintOf([spec, draft?.network, dflash ?? draft?.mtp, tower && { ...tower, mostRows: 0 }]);
   return { folder: resolve(kvDir), ...fingerprint, bytes: kvDisk };
 }

@@ -12,6 +12,7 @@ const small = { width: 32, ffnWidth: 32, heads: 2, kvHeads: 1, headSize: 16 };
 const muse = { ...small, family: 'muse_glimmer', layers: 5 };
 const oss = { ...small, family: 'gpt_oss', expertType: 'MXFP4' };
 const granite = { ...small, family: 'granitemoehybrid' };
+const hybrid = { ...small, family: 'qwen3_5' };
 const qwen = { ...small, family: 'qwen3_moe' };
 
 function openGguf(options: TinyOptions, keys: object, rename = (name: string) => name) {
@@ -105,6 +106,10 @@ test.each([
   ['down_proj_blocks" lacks the matching half', () => openFolder(oss, {}, without('down_proj_scales'))],
   ['sinks is missing', () => openFolder(oss, {}, without('sinks'))],
   ['has no gpt-oss.attention.sliding_window', () => openGguf(oss, { 'gpt-oss.attention.sliding_window': undefined })],
+  ['prism.hadamard.block_size', () => openGguf(hybrid, { 'prism.hadamard.block_size': 128 })],
+  ['qwen35.ssm.conv_kernel = 3', () => openGguf(hybrid, { 'qwen35.ssm.conv_kernel': 3 })],
+  ['output_gate_type = "sigmoid"', () => openFolder(hybrid, { output_gate_type: 'sigmoid' })],
+  ['needs linear_attention or full_attention', () => openFolder(hybrid, { layer_types: ['mamba', 'full_attention'] })],
   ['layer_rope_theta = [1,0,1,0,1]', () => openFolder(muse, { layer_rope_theta: [1, 0, 1, 0, 1] })],
 ])('a refusal says: %s', (cause, open) => {
   expect(open).toThrow(cause);

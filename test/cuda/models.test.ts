@@ -13,6 +13,7 @@ const families: Record<string, TinyOptions> = {
   'qwen2 in BF16': { family: 'qwen2', format: 'gguf' },
   'qwen3 in Q4_K with a window': { format: 'gguf', type: 'Q4_K', width: 256, headSize: 128, window: 37 },
   'muse glimmer, quantised at load': { family: 'muse_glimmer' },
+  'qwen3.5, quantised at load': { family: 'qwen3_5' },
   'gpt-oss in BF16': { ...expertCases['gpt-oss'], format: 'gguf', experts: 3 },
 };
 
@@ -54,7 +55,7 @@ describe.skipIf(!cudaAddon)('with CUDA', () => {
   });
 
   // The op cases reach all that the other networks have.
-  const chosen = /^(muse glimmer$|smollm3|granite 4|ministral)|heads of 256/;
+  const chosen = /^(muse glimmer$|smollm3|granite 4|ministral|qwen3\.5)/;
   const cases = [...Object.entries(networkCases).filter(([name]) => chosen.test(name)), ...Object.entries(expertCases)];
   test.each(cases.flatMap(([name, options]) => formatsOf(options).map((format) => [name, format, options])))(
     '%s as a %s agrees with transformers',

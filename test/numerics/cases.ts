@@ -101,6 +101,15 @@ export const networkCases: Record<string, TinyOptions> = {
     },
   },
   'qwen3 with a window': { family: 'qwen3', layers: 3, window: 37 },
+  'qwen3.5': { family: 'qwen3_5', layers: 4, interval: 4, mtp: true },
+  'qwen3.5 with heads of 256, text only': {
+    family: 'qwen3_5',
+    textOnly: true,
+    headSize: 256,
+    heads: 2,
+    kvHeads: 1,
+    tied: false,
+  },
   'muse glimmer': { family: 'muse_glimmer' },
   'muse glimmer with large heads': { family: 'muse_glimmer', layers: 3, headSize: 128, window: 7, type: 'F16' },
 };
@@ -121,6 +130,8 @@ export const expertCases: Record<string, TinyOptions> = {
     seed: 2,
   },
   'qwen2-moe, with its shared expert': { family: 'qwen2_moe', layers: 1, seed: 4 },
+  'qwen3.5-moe': { family: 'qwen3_5_moe', fusedExperts: true, mtp: true, seed: 2 },
+  'qwen3-next': { family: 'qwen3_next', mtp: true, seed: 2 },
 };
 
 /** A GGUF has no key for these. */

@@ -1,13 +1,14 @@
 /** GGUF files that llama.cpp's own tools made, so that the conventions are not only our reading of them. */
 import { join } from 'node:path';
 import { beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
+import { llamaCpp } from '../../bench/peer/servers.js';
 import { openCheckpoint } from '../../src/checkpoint/open.js';
 import { scratchFolders } from '../checkpoint/scratch.js';
 import { cudaAddon } from '../cuda/addons.js';
 import { peerFolder, runOracle } from '../support/peer.js';
 import { tinyModel } from '../support/tiny-model.js';
 import { expertCases, formatsOf, networkCases, realProbe, tinyProbe } from './cases.js';
-import { errorAgainst, read, readExactly, tolerances } from './engine.js';
+import { errorAgainst, read, readExactly, tolerances, withEngine } from './engine.js';
 
 const peer = peerFolder("the files of llama.cpp's converter") ?? '';
 
@@ -24,7 +25,12 @@ describe.skipIf(!peer)("llama.cpp's converter", () => {
   beforeAll(async () => {
     folder = scratch();
     const jobs = [
-      ...names.map((name) => [tinyModel(cases[name]), '--outfile', converted(name)]),
+      ...names.map((name) => [
+        tinyModel(cases[name]),
+        '--outfile',
+        converted(name),
+        ...(cases[name].textOnly ? ['--no-mtp'] : []),
+      ]),
       [tinyModel(networkCases.qwen2), '--outfile', join(folder, 'parts.gguf'), '--split-max-tensors', '10'],
     ];
     await runOracle(peer, 'convert.py', [join(peer, 'source')], JSON.stringify(jobs));
@@ -53,6 +59,30 @@ describe.skipIf(!peer)("llama.cpp's converter", () => {
       onTestFinished(() => void vi.unstubAllEnvs());
       const error = errorAgainst(name, await read(openCheckpoint(converted(name)), tinyProbe, { device: 'cuda' }));
       expect(error).toBeLessThan(cases[name].expertType ? tolerances.roundedWeights : tolerances.float);
+    },
+  );
+
+  test.each(names.filter((name) => /^qwen3(\.5|-next)/.test(name)))(
+    '%s agrees with llama.cpp on the same file',
+    async (name) => {
+      const server = await llamaCpp(join(peer, 'bin'), ['-fa', 'off']).start({
+        model: converted(name),
+        threads: 1,
+        slots: 1,
+        context: 256,
+      });
+      onTestFinished(() => server.stop());
+      const body = JSON.stringify({ prompt: tinyProbe.tokens, n_predict: 1, n_probs: 20, temperature: 0 });
+      const reply = await (await fetch(`${server.url}/completion`, { method: 'POST', body })).json();
+      const theirs = reply.completion_probabilities[0].top_logprobs;
+      const { tokens } = await withEngine(openCheckpoint(converted(name)), {}, (generate) =>
+        generate(tinyProbe.tokens),
+      );
+      // llama.cpp's softmax also covers the embedding's spare rows.
+      const [{ logits }] = tokens;
+      const total = Math.log(logits.reduce((sum, logit) => sum + Math.exp(logit), 0));
+      expect(theirs).toHaveLength(20);
+      expect(Math.max(...theirs.map(({ id, logprob }) => Math.abs(logits[id] - total - logprob)))).toBeLessThan(0.01);
     },
   );
 

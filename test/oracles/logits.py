@@ -19,7 +19,7 @@ from transformers.integrations.mxfp4 import convert_moe_packed_tensors
 
 # Between the scores of the last expert that a token uses and the first that it does not.
 LEAST_GAP = 0.004
-TOWER_NAMES = ("model.vision_", "model.multi_modal_projector.")
+TOWER_NAMES = ("model.vision_", "model.visual.", "model.multi_modal_projector.")
 
 
 def load_gguf_weights(model, path):
@@ -60,7 +60,7 @@ def load(folder):
     kind = AutoModelForCausalLM
     if hasattr(config, "vision_config"):
         # The folder has no tower, and the default one is huge.
-        config.vision_config.update({"num_hidden_layers": 0, "layer_types": [], "hidden_size": 64})
+        config.vision_config.update({"num_hidden_layers": 0, "layer_types": [], "hidden_size": 64, "depth": 0})
         config.update({"out_hidden_size": 8, "projector_hidden_size": 8})
         kind = AutoModelForImageTextToText
     model, loading = kind.from_pretrained(folder, config=config, output_loading_info=True, **settings)

@@ -37,7 +37,7 @@ function companions(model: string, kind: RegExp, paths: string[]): string[] {
 }
 
 export function draftsBeside(model: string, paths: string[]): string[] {
-  return companions(model, /^dflash-[^/]*\.gguf$/i, paths);
+  return [/^dflash-[^/]*\.gguf$/i, /^mtp-[^/]*\.gguf$/i].flatMap((kind) => companions(model, kind, paths));
 }
 
 export function projectorsBeside(model: string, paths: string[]): string[] {

@@ -21,6 +21,7 @@ export interface GgufHeader {
   path: string;
   fileBytes: number;
   metadata: Settings;
+  keys: string[];
   tensors: TensorEntry[];
 }
 
@@ -173,7 +174,7 @@ function checkSignature(path: string, fileBytes: number): void {
   if (version !== 2 && version !== 3) throw new CheckpointError(`${name} has GGUF version ${version}, not 2 or 3`);
 }
 
-function readMetadata(cursor: Cursor, count: number): Settings {
+function readMetadata(cursor: Cursor, count: number): Pick<GgufHeader, 'metadata' | 'keys'> {
   const values = new Map<string, () => unknown>();
   for (let index = 0; index < count; index++) {
     const key = cursor.string(limits.nameBytes);
@@ -186,7 +187,7 @@ function readMetadata(cursor: Cursor, count: number): Settings {
       values.set(key, () => value);
     }
   }
-  return new Settings('the GGUF header', (key) => values.get(key)?.());
+  return { metadata: new Settings('the GGUF header', (key) => values.get(key)?.()), keys: [...values.keys()] };
 }
 
 function readTensorEntry(cursor: Cursor): TensorEntry {
@@ -203,7 +204,7 @@ export function readGgufHeader(path: string): GgufHeader {
   checkSignature(path, fileBytes);
   const cursor = new Cursor(path, fileBytes, 8);
   const tensorCount = cursor.count('the number of tensors', limits.entries);
-  const metadata = readMetadata(cursor, cursor.count('the number of keys', limits.entries));
+  const { metadata, keys } = readMetadata(cursor, cursor.count('the number of keys', limits.entries));
   const tensors = Array.from({ length: tensorCount }, () => readTensorEntry(cursor));
   const alignment = metadata.integer('general.alignment') ?? 32;
   if ((alignment & (alignment - 1)) !== 0) metadata.refuse('general.alignment', 'which is not a power of two');
@@ -212,5 +213,5 @@ export function readGgufHeader(path: string): GgufHeader {
     if (tensor.offset % alignment !== 0) cursor.damaged(`tensor ${quote(tensor.name)} is not aligned`);
     tensor.offset += dataStart;
   }
-  return { path, fileBytes, metadata, tensors };
+  return { path, fileBytes, metadata, keys, tensors };
 }

@@ -1,3 +1,4 @@
+import { CheckpointError } from '../../../models/error.js';
 import { TensorTable } from '../../../models/tensor-table.js';
 import { readFloats } from '../files.js';
 import { type CheckpointReader, distinctIds, normalTemplate, readSamplingDefaults } from '../reader.js';
@@ -25,13 +26,18 @@ export function ggufReader(path: string): CheckpointReader {
   return {
     architecture,
     specialIds,
-    source: () => ({
-      format: 'gguf',
-      settings: metadata.under(`${architecture()}.`),
-      tensors: new TensorTable(readGgufTensors(header)),
-      readFloats,
-      maskToken: () => tokenId('mask'),
-    }),
+    source() {
+      const rotated = header.keys.find((key) => key.startsWith('prism.hadamard.'));
+      if (rotated)
+        throw new CheckpointError(`it has ${rotated}, so its matrices expect rotated inputs, which is not supported`);
+      return {
+        format: 'gguf',
+        settings: metadata.under(`${architecture()}.`),
+        tensors: new TensorTable(readGgufTensors(header)),
+        readFloats,
+        maskToken: () => tokenId('mask'),
+      };
+    },
     tokenizer: () => buildTokenizer(tokenizerKeys),
     tokenRoles(tokenizer, family) {
       const profiles = family.chatProfiles.filter(({ marker }) => tokenizer.idOf(marker) !== undefined);

@@ -1,5 +1,5 @@
 import { readFileSync } from 'node:fs';
-import type { ModelSpec } from '../../../models/spec.js';
+import type { LayerSpec, ModelSpec } from '../../../models/spec.js';
 import { byteSize } from '../../../models/tensor-table.js';
 import { openCheckpoint } from '../../checkpoint/open.js';
 import { progressPrinter, resolveModel } from '../../checkpoint/resolve.js';
@@ -52,15 +52,15 @@ async function tokenSource({ tokenizerJson, tokenCount }: Checkpoint, file?: str
 
 const KV_VALUE_BYTES: Record<KvType, number> = { f16: 2, q8_0: 34 / 32 };
 
-/** The weights, less an embedding that is only looked up, and the keys and values in view. */
+/** The weights, less an embedding that is only looked up, and the keys, values and states in view. */
 function bytesForOneToken(spec: ModelSpec, weightBytes: number, kvType: KvType, depth: number): number {
   const { embedding, head, layers } = spec;
   const unread = head ? byteSize({ ...embedding, type: embedding.quantizeTo ?? embedding.type }) : 0;
-  const values = layers.reduce(
-    (sum, { mixer }) => sum + 2 * mixer.kvHeads * mixer.headSize * Math.min(depth, mixer.window ?? depth),
-    0,
-  );
-  return weightBytes - unread + KV_VALUE_BYTES[kvType] * values;
+  const remembered = ({ mixer }: LayerSpec): number =>
+    mixer.kind === 'deltaNet'
+      ? Float32Array.BYTES_PER_ELEMENT * mixer.valueHeads * mixer.keySize * mixer.valueSize
+      : KV_VALUE_BYTES[kvType] * 2 * mixer.kvHeads * mixer.headSize * Math.min(depth, mixer.window ?? depth);
+  return layers.reduce((sum, layer) => sum + remembered(layer), weightBytes - unread);
 }
 
 export async function runBench(name: string, flags: BenchFlags): Promise<void> {

@@ -12,6 +12,9 @@ export const classNames = {
   qwen3: 'Qwen3ForCausalLM',
   qwen2_moe: 'Qwen2MoeForCausalLM',
   qwen3_moe: 'Qwen3MoeForCausalLM',
+  qwen3_5: 'Qwen3_5ForConditionalGeneration',
+  qwen3_5_moe: 'Qwen3_5MoeForConditionalGeneration',
+  qwen3_next: 'Qwen3NextForCausalLM',
   gpt_oss: 'GptOssForCausalLM',
   muse_glimmer: 'MuseGlimmerForConditionalGeneration',
 };
@@ -22,6 +25,9 @@ export const ggufArchitectures: Record<string, string> = {
   ministral3: 'mistral3',
   qwen2_moe: 'qwen2moe',
   qwen3_moe: 'qwen3moe',
+  qwen3_5: 'qwen35',
+  qwen3_5_moe: 'qwen35moe',
+  qwen3_next: 'qwen3next',
   gpt_oss: 'gpt-oss',
   muse_glimmer: 'muse-glimmer',
 };

@@ -13,10 +13,11 @@ import {
   tinyQueryGain,
   withAdjacentPairs,
 } from './families.js';
+import { drawHybrid, type HybridOptions, hasTextConfig, hybridConfig, hybridGgufKeys, isHybrid } from './hybrid.js';
 import { tinyChatTemplate, tinyIds, tinyTokenizerJson, tinyTokenizerKeys, tinyTokens } from './tokenizer.js';
 import { encodeFloats, type FloatType, type QuantizedType, randomBlocks, randomFloats } from './values.js';
 
-export interface TinyOptions extends ExpertOptions {
+export interface TinyOptions extends ExpertOptions, HybridOptions {
   /** Default: `qwen3` with a window, else `llama`. */
   family?: keyof typeof classNames;
   format?: 'folder' | 'gguf';
@@ -57,7 +58,7 @@ function settle(options: TinyOptions) {
   const given = Object.fromEntries(Object.entries(options).filter(([, value]) => value !== undefined)) as TinyOptions;
   const family = given.family ?? (given.window ? 'qwen3' : 'llama');
   if (given.window && ['llama', 'qwen3_moe'].includes(family)) throw new Error(`${family} has no sliding windows`);
-  const hasExperts = family.endsWith('_moe') || family === 'gpt_oss';
+  const hasExperts = family.endsWith('_moe') || family === 'gpt_oss' || family === 'qwen3_next';
   const sizes = { context: 2048, layers: 2, width: 128, ffnWidth: 256, heads: 4, kvHeads: 2, headSize: 64 };
   return {
     seed: 1,
@@ -167,7 +168,8 @@ const drawn = new Map<string, StoredTensor[]>();
 /** Many tests ask for the same weights. */
 function makeTensors(model: Settled, naming: 'folder' | 'gguf') {
   const key = JSON.stringify([model, naming]);
-  if (!drawn.has(key)) drawn.set(key, drawTensors(model, naming));
+  if (!drawn.has(key))
+    drawn.set(key, isHybrid(model.family) ? drawHybrid(model, naming, tinyRows) : drawTensors(model, naming));
   return drawn.get(key) as StoredTensor[];
 }
 
@@ -204,7 +206,9 @@ export function tinyConfig(options: TinyOptions = {}): Record<string, unknown> {
     ...(isDenseQwen && { max_window_layers: 0 }),
     ...(window && { layer_types: slidingLayers(model).map((slides) => `${slides ? 'sliding' : 'full'}_attention`) }),
     ...ownConfig(model, slidingLayers(model), ropeTheta),
+    ...(isHybrid(family) && hybridConfig(model)),
   };
+  if (hasTextConfig(model)) return { ...kind, tie_word_embeddings: model.tied, text_config: config, vision_config: {} };
   return family in textModelNames ? { ...kind, text_config: config } : { ...kind, ...config };
 }
 
@@ -290,6 +294,7 @@ export function tinyGguf(options: TinyOptions = {}): GgufContents {
     'rope.scaling.yarn_truncate': scaling?.truncate,
     'rope.scaling.yarn_attn_factor': scaling?.attention_factor,
     ...ownGgufKeys(model),
+    ...(isHybrid(family) && hybridGgufKeys(model)),
   };
   const tensors = makeTensors(model, 'gguf').map((tensor) =>
     withAdjacentPairs.includes(family) && /attn_[qk]\./.test(tensor.name) ? interleaveHalves(tensor, headSize) : tensor,
