@@ -120,7 +120,7 @@ export const idefics3Vision: VisionFamily = {
         layers: describeLayers(tensors, sizes, layerNamesOf(source, width), () => false),
         finalNorm: layerNorm(tensors, names.finalNorm, width),
         mergeOrder: 'patches',
-        projector: [tensors.matrix(`${names.connector}.weight`, width * merge ** 2, source.text.width)],
+        projector: [{ weight: tensors.matrix(`${names.connector}.weight`, width * merge ** 2, source.text.width) }],
       },
       recipe: {
         placeholder: '<image>',

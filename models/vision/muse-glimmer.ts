@@ -103,7 +103,7 @@ export const museGlimmerVision: VisionFamily = {
         layers: describeLayers(tensors, sizes, names.layers, windowedLayers(settings, sizes.layers)),
         finalNorm: layerNorm(tensors, names.finalNorm, width),
         mergeOrder: 'channels',
-        projector: describeProjector(source, width * merge ** 2),
+        projector: describeProjector(source, width * merge ** 2).map((weight) => ({ weight })),
         outputEpsilon: source.text.normEpsilon,
       },
       recipe: {

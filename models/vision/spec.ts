@@ -28,21 +28,25 @@ export interface TowerSpec {
   mostRows: number;
   normEpsilon: number;
   activation: 'gelu' | 'gelu_tanh';
-  /** Its columns are ordered by frame, channel, y and x. */
-  patch: Linear;
+  /** Its columns are ordered by frame, channel, y and x. Each of `frames` has a row for each output and channel. */
+  patch: Linear | { frames: Tensor[]; bias: Tensor };
   /** A square table, row by row, which is stretched over the grid of patches. */
   positions: Tensor;
-  /** With `columns` it is stretched over the transposed grid, and still read in the patches' order. */
-  positionOrder: 'rows' | 'columns';
+  /**
+   * With `columns` it is stretched over the transposed grid, and still read in the patches' order.
+   * With `corners` its corner entries lie on the corner patches.
+   */
+  positionOrder: 'rows' | 'columns' | 'corners';
   inputNorm?: LayerNorm;
   /** Half of a head's pairs turn with the patch's column, and half with its row. */
-  rope?: { base: number; pairing: RopeSpec['pairing'] };
+  rope?: { base: number; pairing: RopeSpec['pairing']; rowsFirst?: boolean };
   layers: TowerLayer[];
   finalNorm: LayerNorm;
   /** Whether a cell's patches lie end to end, or interleaved channel by channel. */
   mergeOrder: 'patches' | 'channels';
-  /** With the activation between them. */
-  projector: Tensor[];
+  projector: Linear[];
+  /** Between them. Absent: that of the layers. */
+  projectorActivation?: TowerSpec['activation'];
   /** Of a last RMS norm without a gain. */
   outputEpsilon?: number;
 }
@@ -61,6 +65,8 @@ export interface View extends Size {
 export interface ImageLayout {
   /** Each starts from the result of the one before. */
   resizes: Size[];
+  /** Absent: Lanczos. */
+  filter?: 'bicubic';
   /** What stands in the prompt: template text, and the rows of each view. */
   pieces: Array<string | View>;
 }
@@ -70,6 +76,8 @@ export interface ImageRecipe {
   placeholder: string;
   /** Of one image, without the text around them. */
   mostTokens: number;
+  /** Of the long side to the short one. */
+  mostRatio?: number;
   layOut(size: Size): ImageLayout;
 }
 

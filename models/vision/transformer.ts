@@ -1,7 +1,7 @@
 /** The pre-norm vision transformer that the towers share. */
 import type { Settings } from '../settings.js';
 import type { Linear, Tensor } from '../spec.js';
-import type { TensorTable } from '../tensor-table.js';
+import { sliceOutputs, type TensorTable } from '../tensor-table.js';
 import type { LayerNorm, TowerLayer, VisionSource } from './spec.js';
 
 export interface TowerSizes {
@@ -73,6 +73,7 @@ export function describeLayers(
   { layers, width, ffnWidth }: TowerSizes,
   names: LayerNames,
   isWindowed: (index: number) => boolean,
+  fusedQkv?: string,
 ): TowerLayer[] {
   return Array.from({ length: layers }, (_, index) => {
     const nameOf = (part: keyof LayerNames): string => `${names.layers}.${index}.${names[part]}`;
@@ -80,12 +81,15 @@ export function describeLayers(
       weight: tensors.matrix(`${nameOf(part)}.weight`, inputs, outputs),
       bias: tensors.vector(`${nameOf(part)}.bias`, outputs),
     });
+    const fused = fusedQkv && tensors.linear(`${names.layers}.${index}.${fusedQkv}`, width, 3 * width, true);
+    const projection = (part: keyof LayerNames, place: number): Linear =>
+      fused ? sliceOutputs(fused, place * width, width) : linear(part, width, width);
     return {
       windowed: isWindowed(index),
       attentionNorm: layerNorm(tensors, nameOf('attentionNorm'), width),
-      query: linear('query', width, width),
-      key: linear('key', width, width),
-      value: linear('value', width, width),
+      query: projection('query', 0),
+      key: projection('key', 1),
+      value: projection('value', 2),
       output: linear('output', width, width),
       ffnNorm: layerNorm(tensors, nameOf('ffnNorm'), width),
       up: linear('up', width, ffnWidth),

@@ -57,7 +57,7 @@ ImageRows ImageQueue::find(const ImageKey& key) {
 // Rows that sequences hold are about to be read, so room that is lacking now will come.
 bool ImageQueue::make_room(const Image& image) {
   const TowerSpec& spec = tower_->spec();
-  const size_t most = Tower::row_budget(spec) - sizeof(float) * image.rows * spec.projector.back().rows;
+  const size_t most = Tower::row_budget(spec) - sizeof(float) * image.rows * spec.output_width();
   std::erase_if(kept_, [&](const Kept& kept) {
     const bool goes = kept_bytes_ > most && kept.rows.use_count() == 1;
     if (goes) kept_bytes_ -= sizeof(float) * kept.rows->size();

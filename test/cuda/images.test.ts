@@ -15,7 +15,11 @@ describe.skipIf(!cudaAddon)('with CUDA', () => {
     vi.unstubAllEnvs();
   });
 
-  describe.each(['smolvlm, enlarged into tiles', 'muse, windows with ragged edges'] as const)('%s', (name) => {
+  describe.each([
+    'smolvlm, enlarged into tiles',
+    'muse, windows with ragged edges',
+    'qwen, a wide image and a tall one that is enlarged',
+  ] as const)('%s', (name) => {
     const { kind, content } = cases[name];
 
     test('agrees with transformers, from a folder', () =>

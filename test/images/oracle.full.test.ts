@@ -42,13 +42,13 @@ describe.skipIf(!peer)('tiny models', () => {
     const fresh = await ask(jobs);
     const lines = Object.entries(fresh).map(([name, value]) => `${JSON.stringify(name)}: ${JSON.stringify(value)}`);
     if (process.env.REKINDLE_UPDATE) writeFileSync(expectedPath, `{\n${lines.join(',\n')}\n}\n`);
-    expect(expected().grids).toEqual(fresh.grids);
+    expect(expected()).toMatchObject({ grids: fresh.grids, qwenSizes: fresh.qwenSizes });
     for (const name of Object.keys(cases)) expectAgreement(expected()[name], fresh[name], 2e-4);
   });
 
   test("the model and projector files of llama.cpp's converter agree with them", async () => {
-    const converted = { smolvlm: scratch(), muse: scratch() };
-    const jobs = (['smolvlm', 'muse'] as const).flatMap((kind) => {
+    const converted = { smolvlm: scratch(), muse: scratch(), qwen: scratch() };
+    const jobs = (['smolvlm', 'muse', 'qwen'] as const).flatMap((kind) => {
       const folder = scratch(tinyVisionFolder(kind));
       return [
         [folder, '--outfile', join(converted[kind], 'model.gguf')],

@@ -44,6 +44,10 @@ export const cases = {
     kind: 'muse',
     content: async () => [await png(noisy(230, 280)), 'and', await png(noisy(24, 60))],
   },
+  'qwen, a wide image and a tall one that is enlarged': {
+    kind: 'qwen',
+    content: async () => ['Is ', await png(noisy(430, 176)), ' or ', await png(noisy(41, 97)), ' ripe?'],
+  },
 } as const;
 
 /** Square ones have ties between grids. */

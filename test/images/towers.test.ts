@@ -2,6 +2,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { nearestGrid } from '../../models/vision/nearest-grid.js';
+import { fitToCells } from '../../models/vision/qwen3-5.js';
 import { openCheckpoint } from '../../src/checkpoint/open.js';
 import { openVision } from '../../src/checkpoint/vision.js';
 import { scratchFolders } from '../checkpoint/scratch.js';
@@ -12,8 +13,9 @@ import { noisy, png } from './pictures.js';
 import { bitsOf, cases, expectAgreement, expected, gridSizes, read, withModel } from './reading.js';
 
 const scratch = scratchFolders();
-const folders = { smolvlm: scratch(tinyVisionFolder('smolvlm')), muse: scratch(tinyVisionFolder('muse')) };
-const ggufs = { smolvlm: scratch(tinyVisionGgufs('smolvlm')), muse: scratch(tinyVisionGgufs('muse')) };
+const kinds = ['smolvlm', 'muse', 'qwen'] as const;
+const folders = Object.fromEntries(kinds.map((kind) => [kind, scratch(tinyVisionFolder(kind))]));
+const ggufs = Object.fromEntries(kinds.map((kind) => [kind, scratch(tinyVisionGgufs(kind))]));
 
 describe.each(Object.entries(cases))('%s', (name, { kind, content }) => {
   test.each([
@@ -29,6 +31,29 @@ describe.each(Object.entries(cases))('%s', (name, { kind, content }) => {
 
 test('an image gets the grid that transformers gives it', () => {
   expect(gridSizes.map(([width, height]) => nearestGrid({ width, height }, 28, 4096))).toEqual(expected().grids);
+});
+
+test("an image gets the size that Qwen's processor gives it, or is refused with it", async () => {
+  const fitted = gridSizes.map(([width, height]) =>
+    Math.max(width / height, height / width) > 200 ? null : fitToCells({ width, height }, 32, 65_536, 4096 * 1024),
+  );
+  expect(fitted).toEqual(expected().qwenSizes);
+  await withModel(ggufs.qwen, {}, async ({ encode }) => {
+    await expect(encode([await png(noisy(402, 2))])).rejects.toThrow('one side is over 200 times the other');
+  });
+});
+
+test('a hybrid gives the same bits cold, from a snapshot inside an image, and with its MTP head', async () => {
+  const content = await cases['qwen, a wide image and a tall one that is enlarged'].content();
+  const reply = { maxTokens: 12, sampling: { temperature: 1, seed: 5n } };
+  const cold = await withModel(ggufs.qwen, {}, async ({ encode, generate }) => generate(await encode(content), reply));
+  await withModel(ggufs.qwen, { speculate: true, draftLength: 3, chunkTokens: 33 }, async ({ encode, generate }) => {
+    const prompt = await encode(content);
+    const inside = prompt.pictures[1].position + 9;
+    await generate(await encode([...content.slice(0, -1), '!']), { resumePoints: [inside] });
+    const warm = await generate(prompt, reply);
+    expect([warm.cachedTokens, warm.draftedTokens > 0, bitsOf(warm)]).toEqual([inside, true, bitsOf(cold)]);
+  });
 });
 
 describe('prompts with images', () => {
@@ -163,6 +188,7 @@ describe('loading', () => {
     [tinyProjector('muse', { 'clip.vision.projector_type': 'llava' }), 'the projector type "llava" is not supported'],
     [tinyProjector('muse', { 'clip.vision.image_mean': [0.4, 0.5, 0.5] }), 'only 0.5 is supported'],
     [tinyProjector('muse', {}, (all) => all.slice(0, -1)), 'tensor mm.2.weight is missing'],
+    [tinyProjector('qwen', { 'clip.vision.is_deepstack_layers': [true, false] }), 'belongs to Qwen3-VL'],
     [tinyProjector('muse').subarray(0, 99_999), 'is cut short'],
     [tinyVisionGgufs('muse')['tiny-F32.gguf'], 'it is not a vision projector'],
   ])('a bad projector is an error if it is named, and a note if it is found (%#)', (bytes, cause) => {

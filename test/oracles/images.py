@@ -22,6 +22,7 @@ import transformers
 from PIL import Image
 from transformers import AutoConfig, AutoModelForImageTextToText, AutoTokenizer, Idefics3Processor
 from transformers.models.idefics3.image_processing_pil_idefics3 import Idefics3ImageProcessorPil
+from transformers.models.qwen2_vl import image_processing_pil_qwen2_vl as qwen
 
 assert int(PIL.__version__.split(".")[0]) < 13, "Pillow 13 resizes some shapes down first, which rounds otherwise"
 
@@ -62,6 +63,25 @@ def smolvlm_inputs(job, config, tokenizer, text, images):
     return views, {name: inputs[name] for name in ("input_ids", "pixel_values", "pixel_attention_mask")}
 
 
+def qwen_inputs(job, config, tokenizer, text, images):
+    inputs = dict(qwen.Qwen2VLImageProcessorPil.from_pretrained(job["folder"])(images=images, return_tensors="pt"))
+    grids = inputs["image_grid_thw"][:, 1:].tolist()
+    views, pieces = [], text.split("<|image_pad|>")
+    for at, ((rows, columns), patches) in enumerate(zip(grids, inputs["pixel_values"].split([a * b for a, b in grids]))):
+        cells = patches.view(rows // 2, columns // 2, 2, 2, 3, 2, 16, 16)[:, :, :, :, :, 0]
+        views.append(((cells.permute(0, 2, 5, 1, 3, 6, 4) + 1) * 127.5).round().byte().numpy())
+        pieces[at] += "<|image_pad|>" * (rows * columns // 4)
+    ids = tokenizer("".join(pieces), return_tensors="pt").input_ids
+    return views, inputs | {"input_ids": ids, "mm_token_type_ids": (ids == config.image_token_id).int()}
+
+
+def qwen_size(width, height):
+    try:
+        return dict(zip(("height", "width"), qwen.smart_resize(height, width, 32, 65536, 4096 * 1024)))
+    except ValueError:
+        return None
+
+
 def run(job):
     config, tokenizer = AutoConfig.from_pretrained(job["folder"]), AutoTokenizer.from_pretrained(job["folder"])
     content = [{"type": "text", "text": part} if isinstance(part, str) else {"type": "image"} for part in job["content"]]
@@ -69,6 +89,8 @@ def run(job):
     images = [Image.open(io.BytesIO(base64.b64decode(part["file"]))) for part in job["content"] if isinstance(part, dict)]
     if config.model_type == "idefics3":
         views, inputs = smolvlm_inputs(job, config, tokenizer, text, images)
+    elif config.model_type == "qwen3_5":
+        views, inputs = qwen_inputs(job, config, tokenizer, text, images)
     else:
         views, inputs = muse_inputs(tokenizer, text, images)
     ids = inputs["input_ids"][0]
@@ -92,4 +114,5 @@ torch.set_num_threads(1)
 with torch.no_grad():
     results = {job["name"]: run(job) for job in order["jobs"]}
 results["grids"] = [[side // 28 for side in smart_resize(height, width, 28, 4096)] for width, height in order["sizes"]]
+results["qwenSizes"] = [qwen_size(*size) for size in order["sizes"]]
 json.dump(results, sys.stdout)

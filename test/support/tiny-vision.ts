@@ -4,13 +4,18 @@ import { tinyConfig, tinyFolder, tinyFolderTensors, tinyGguf } from './tiny/netw
 import { tinyTokenizerJson, tinyTokens } from './tiny/tokenizer.js';
 import { encodeFloats, randomFloats } from './tiny/values.js';
 
-export type VisionKind = 'smolvlm' | 'muse';
+export type VisionKind = 'smolvlm' | 'muse' | 'qwen';
 type Format = 'folder' | 'gguf';
 
 const textWidth = 128;
 const epsilon = 1e-3;
 const parts = (image: string) =>
   `{% for part in message.content %}{{ '${image}' if part.type == 'image' else part.text }}{% endfor %}`;
+
+const chatMlWith = (image: string) =>
+  "{% for message in messages %}{{ '<|im_start|>' + message.role + '\\n' }}{% if message.content is string %}" +
+  `{{ message.content }}{% else %}${parts(image)}{% endif %}{{ '<|im_end|>\\n' }}{% endfor %}` +
+  "{{ '<|im_start|>assistant\\n' if add_generation_prompt else '' }}";
 
 const kinds = {
   smolvlm: {
@@ -28,10 +33,14 @@ const kinds = {
     sizes: { layers: 5, width: 192, ffnWidth: 64, heads: 2, patch: 14, side: 4 },
     text: { family: 'muse_glimmer' },
     tokens: ['<|patch|>', '<|image_start|>', '<|image_end|>'],
-    template:
-      "{% for message in messages %}{{ '<|im_start|>' + message.role + '\\n' }}{% if message.content is string %}" +
-      `{{ message.content }}{% else %}${parts('<|patch|>')}{% endif %}{{ '<|im_end|>\\n' }}{% endfor %}` +
-      "{{ '<|im_start|>assistant\\n' if add_generation_prompt else '' }}",
+    template: chatMlWith('<|patch|>'),
+  },
+  qwen: {
+    // Heads of the real size, and a feed-forward width that is not whole blocks, as the real one is not.
+    sizes: { layers: 2, width: 288, ffnWidth: 80, heads: 4, patch: 16, side: 4 },
+    text: { family: 'qwen3_5', mtp: true },
+    tokens: ['<|image_pad|>', '<|vision_start|>', '<|vision_end|>'],
+    template: chatMlWith('<|vision_start|><|image_pad|><|vision_end|>'),
   },
 } as const;
 
@@ -45,7 +54,48 @@ function withAdjacentPairs(values: Float32Array, rows: number, headSize: number)
   });
 }
 
+function qwenTower(format: Format) {
+  const { layers, width, ffnWidth, patch, side } = kinds.qwen.sizes;
+  const tensors: StoredTensor[] = [];
+  const put = (name: string, shape: number[], values: Float32Array) =>
+    tensors.push({ name, type: 'F32', shape, data: encodeFloats(values, 'F32') });
+  const add = ([folder, gguf]: string[], suffix: string, shape: number[], deviation: number, mean = 0) => {
+    const values = randomFloats(
+      `qwen ${gguf}.${suffix}`,
+      shape.reduce((a, b) => a * b),
+      deviation,
+      mean,
+    );
+    put(`${format === 'gguf' ? gguf : `model.visual.${folder}`}.${suffix}`, shape, values);
+  };
+  const affine = (names: string[], outputs: number, inputs?: number) => {
+    if (inputs) add(names, 'weight', [outputs, inputs], 1.1 / Math.sqrt(inputs));
+    else add(names, 'weight', [outputs], 0.2, 1);
+    add(names, 'bias', [outputs], 0.3);
+  };
+  const frames = randomFloats('qwen frames', width * 6 * patch ** 2, 1 / patch / 2);
+  const frame = (which: number) => frames.filter((_, at) => Math.floor(at / patch ** 2) % 2 === which);
+  if (format === 'folder') put('model.visual.patch_embed.proj.weight', [width, 3, 2, patch, patch], frames);
+  else
+    for (const which of [0, 1]) put(`v.patch_embd.weight${which ? '.1' : ''}`, [width, 3, patch, patch], frame(which));
+  add(['patch_embed.proj', 'v.patch_embd'], 'bias', [width], 0.3);
+  add(['pos_embed', 'v.position_embd'], 'weight', [side ** 2, width], 0.7);
+  for (let layer = 0; layer < layers; layer++) {
+    const names = (folder: string, gguf: string) => [`blocks.${layer}.${folder}`, `v.blk.${layer}.${gguf}`];
+    for (const n of [1, 2]) affine(names(`norm${n}`, `ln${n}`), width);
+    affine(names('attn.qkv', 'attn_qkv'), 3 * width, width);
+    affine(names('attn.proj', 'attn_out'), width, width);
+    affine(names('mlp.linear_fc1', 'ffn_up'), ffnWidth, width);
+    affine(names('mlp.linear_fc2', 'ffn_down'), width, ffnWidth);
+  }
+  affine(['merger.norm', 'v.post_ln'], width);
+  affine(['merger.linear_fc1', 'mm.0'], 4 * width, 4 * width);
+  affine(['merger.linear_fc2', 'mm.2'], textWidth, 4 * width);
+  return tensors;
+}
+
 function towerTensors(kind: VisionKind, format: Format) {
+  if (kind === 'qwen') return qwenTower(format);
   const { layers, width, ffnWidth, heads, patch, side } = kinds[kind].sizes;
   const isMuse = kind === 'muse';
   const tensors: StoredTensor[] = [];
@@ -129,6 +179,31 @@ function folderConfig(kind: VisionKind) {
       vision_config: { ...vision, image_size: sizes.side * sizes.patch, hidden_act: 'gelu_pytorch_tanh' },
     };
   }
+  if (kind === 'qwen') {
+    const { layers: depth, heads: num_heads, side } = sizes;
+    const own = {
+      depth,
+      num_heads,
+      num_position_embeddings: side ** 2,
+      out_hidden_size: textWidth,
+      spatial_merge_size: 2,
+    };
+    const { hidden_size, intermediate_size, patch_size } = vision;
+    return {
+      ...tinyConfig(text),
+      image_token_id: tinyTokens.length,
+      vision_start_token_id: tinyTokens.length + 1,
+      vision_end_token_id: tinyTokens.length + 2,
+      vision_config: {
+        ...own,
+        hidden_size,
+        intermediate_size,
+        patch_size,
+        temporal_patch_size: 2,
+        deepstack_visual_indexes: [],
+      },
+    };
+  }
   const table = { pos_emb_height: sizes.side, pos_emb_width: sizes.side };
   const rope = { rope_type: 'axial', rope_theta: 10_000 };
   return {
@@ -157,6 +232,11 @@ export function tinyVisionFolder(kind: VisionKind) {
       image_mean: [0.5, 0.5, 0.5],
       image_std: [0.5, 0.5, 0.5],
       ...(kind === 'smolvlm' && { size: { longest_edge: 3 * tile }, max_image_size: { longest_edge: tile } }),
+      ...(kind === 'qwen' && {
+        size: { shortest_edge: 65_536, longest_edge: 16_777_216 },
+        patch_size: 16,
+        merge_size: 2,
+      }),
     },
     'model.safetensors': encodeSafetensors([...textTensors, ...towerTensors(kind, 'folder')]),
   };
@@ -173,13 +253,15 @@ export function tinyProjector(kind: VisionKind, keys: object = {}, alter = (tens
     'clip.vision.attention.layer_norm_epsilon': epsilon,
     'clip.vision.patch_size': patch,
     'clip.vision.image_size': side * patch,
-    ...(kind === 'muse'
-      ? { 'clip.vision.projector_type': 'muse-glimmer', 'clip.vision.spatial_merge_size': 2 }
-      : {
-          'clip.projector_type': 'idefics3',
-          'clip.vision.projector.scale_factor': 2,
-          'clip.vision.preproc_image_size': 3 * side * patch,
-        }),
+    ...{
+      muse: { 'clip.vision.projector_type': 'muse-glimmer', 'clip.vision.spatial_merge_size': 2 },
+      qwen: { 'clip.projector_type': 'qwen3vl_merger', 'clip.vision.attention.layer_norm_epsilon': 1e-6 },
+      smolvlm: {
+        'clip.projector_type': 'idefics3',
+        'clip.vision.projector.scale_factor': 2,
+        'clip.vision.preproc_image_size': 3 * side * patch,
+      },
+    }[kind],
     ...keys,
   };
   return encodeGguf({ metadata, tensors: alter(towerTensors(kind, 'gguf')) });

@@ -36,13 +36,18 @@ void PatchGrid::read_pixels(int patch, std::span<const uint8_t> pixels, int patc
   }
 }
 
-void PatchGrid::add_position(int patch, std::span<const float> table, int side, bool by_columns,
+void PatchGrid::add_position(int patch, std::span<const float> table, int side, PositionOrder order,
                              std::span<float> out) const {
   // By columns, the table is stretched to the transposed grid, and still read in the patches' flat order.
+  const bool by_columns = order == PositionOrder::kColumns;
   const int height = by_columns ? columns_ : rows_, length = by_columns ? rows_ : columns_;
   const int flat = places_[patch].row * columns_ + places_[patch].column;
   const int row = flat / length, column = flat % length;
-  const double y = (row + 0.5) * side / height - 0.5, x = (column + 0.5) * side / length - 0.5;
+  const auto in_table = [&](int index, int count) {
+    return order == PositionOrder::kCorners ? index * (side - 1.0) / std::max(1, count - 1)
+                                            : (index + 0.5) * side / count - 0.5;
+  };
+  const double y = in_table(row, height), x = in_table(column, length);
   const int top = static_cast<int>(std::floor(y)), left = static_cast<int>(std::floor(x));
   for (int m = std::max(0, top); m < std::min(side, top + 2); m++) {
     for (int n = std::max(0, left); n < std::min(side, left + 2); n++) {
@@ -53,10 +58,10 @@ void PatchGrid::add_position(int patch, std::span<const float> table, int side, 
   }
 }
 
-void PatchGrid::write_angles(int patch, double base, std::span<float> out) const {
+void PatchGrid::write_angles(int patch, double base, bool rows_first, std::span<float> out) const {
   const int pairs = static_cast<int>(out.size()) / 2, each = pairs / 2;
   for (int pair = 0; pair < pairs; pair++) {
-    const int steps = 1 + (pair < each ? places_[patch].column : places_[patch].row);
+    const int steps = 1 + ((pair < each) != rows_first ? places_[patch].column : places_[patch].row);
     const double angle = steps * std::pow(base, -static_cast<double>(pair % each) / each);
     out[pair] = static_cast<float>(std::cos(angle));
     out[pairs + pair] = static_cast<float>(std::sin(angle));

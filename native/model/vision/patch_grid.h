@@ -7,6 +7,9 @@
 
 namespace rekindle {
 
+// How a position table is stretched over the patches. models/vision/spec.ts explains each.
+enum class PositionOrder : uint8_t { kRows, kColumns, kCorners };
+
 // The tower keeps patches window by window, and within a window cell by cell. A cell becomes one row of the prompt.
 class PatchGrid {
  public:
@@ -26,9 +29,9 @@ class PatchGrid {
   // From RGB bytes to values between -1 and 1, ordered by channel, y and x.
   void read_pixels(int patch, std::span<const uint8_t> pixels, int patch_size, float* out) const;
   // Adds a bilinear sample of a square table, outside which lie zeros.
-  void add_position(int patch, std::span<const float> table, int side, bool by_columns, std::span<float> out) const;
-  // Cosines, then sines. The first half of the pairs turns with the column, and the second with the row.
-  void write_angles(int patch, double base, std::span<float> out) const;
+  void add_position(int patch, std::span<const float> table, int side, PositionOrder order, std::span<float> out) const;
+  // Cosines, then sines. Half of the pairs turn with the column, and half with the row.
+  void write_angles(int patch, double base, bool rows_first, std::span<float> out) const;
 
  private:
   int rows_ = 0;

@@ -55,14 +55,15 @@ size_t Tower::scratch_bytes(Device& device, const TowerSpec& spec) {
   const PatchShape shape = patch_shape(device, spec);
   const size_t width = spec.width();
   size_t chunk_values = 3 * (spec.patch_values() + spec.ffn_width()) + 8 * width;
-  for (const MatrixSource& matrix : spec.projector) chunk_values += (matrix.rows + matrix.columns) / cell_patches(spec);
+  for (const AffineSpec& part : spec.projector)
+    chunk_values += (part.weight.rows + part.weight.columns) / cell_patches(spec);
   return sizeof(float) * (shape.patches * (width + spec.head_size()) + shape.rows * chunk_values) +
          device.tower_ops().store_bytes(shape);
 }
 
 // The next image is encoded while the last one is read.
 size_t Tower::row_budget(const TowerSpec& spec) {
-  return std::max(size_t{64} << 20, 2 * sizeof(float) * spec.most_rows * spec.projector.back().rows);
+  return std::max(size_t{64} << 20, 2 * sizeof(float) * spec.most_rows * spec.output_width());
 }
 
 Tower::Tower(Device& device, const TowerSpec& spec)
@@ -89,7 +90,7 @@ Tower::Tower(Device& device, const TowerSpec& spec)
     wide_readers.push_back(layer.down.weight.type);
   }
   const int width = spec.width(), chunk_cells = chunk_rows_ / cell_patches(spec);
-  for (const MatrixSource& matrix : spec.projector) projector_.push_back(load_product({matrix, {}}, chunk_cells));
+  for (const AffineSpec& part : spec.projector) projector_.push_back(load_product(part, chunk_cells));
 
   const PatchShape shape = patch_shape(device, spec);
   stream_ = device.make_floats(shape.patches, width);
@@ -135,7 +136,7 @@ void Tower::begin(int width, int height, std::vector<uint8_t> pixels) {
     throw std::invalid_argument("an image's pixels do not fill its size");
   grid_ = {height / spec_.patch_size, width / spec_.patch_size, spec_.table_side(), spec_.merge};
   pixels_ = std::move(pixels);
-  rows_.assign(rows * spec_.projector.back().rows, 0);
+  rows_.assign(rows * spec_.output_width(), 0);
   steps_.clear();
 
   const RowRange all{0, grid_.patches()};
@@ -187,9 +188,11 @@ void Tower::embed(RowRange rows) {
   using Row = std::span<float>;
   fill(*patches_, 0, [&](int patch, Row row) { grid_.read_pixels(patch, pixels_, spec_.patch_size, row.data()); });
   fill(*stream_, rows.first, [&](int patch, Row row) {
-    grid_.add_position(patch, positions_, spec_.table_side(), spec_.positions_by_columns, row);
+    grid_.add_position(patch, positions_, spec_.table_side(), spec_.position_order, row);
   });
-  if (angles_) fill(*angles_, rows.first, [&](int patch, Row row) { grid_.write_angles(patch, spec_.rope_base, row); });
+  if (angles_)
+    fill(*angles_, rows.first,
+         [&](int patch, Row row) { grid_.write_angles(patch, spec_.rope_base, spec_.rope_rows_first, row); });
   multiply(patch_, *patches_, rows.count, TowerActivation::kNone);
   ops_.add(*patch_.output, *stream_, rows);
   if (spec_.input_norm) normalize(input_norm_, rows, nullptr);
@@ -231,7 +234,7 @@ void Tower::project(RowRange rows) {
 
   const Floats* input = cells_.get();
   for (Product& product : projector_) {
-    multiply(product, *input, cells, input == cells_.get() ? TowerActivation::kNone : spec_.activation);
+    multiply(product, *input, cells, input == cells_.get() ? TowerActivation::kNone : spec_.projector_activation);
     input = product.output.get();
   }
   const size_t row_width = input->width;

@@ -58,15 +58,19 @@ export class ImageReader {
     let pixels = this.latest?.digest === digest ? this.latest.pixels : undefined;
     if (!pixels) {
       pixels = await this.decode(file, signal);
-      for (const size of layout.resizes) pixels = await resize(pixels, size, signal);
+      for (const size of layout.resizes) pixels = await resize(pixels, size, layout.filter, signal);
       this.latest = { digest, pixels };
     }
     const { corner } = view;
-    return (corner ? crop(pixels, corner.left, corner.top, view) : await resize(pixels, view, signal)).data;
+    return (corner ? crop(pixels, corner.left, corner.top, view) : await resize(pixels, view, layout.filter, signal))
+      .data;
   }
 
   private layOut({ width, height }: Size): ImageLayout {
     const { tower, recipe } = this.vision;
+    if (recipe.mostRatio && Math.max(width / height, height / width) > recipe.mostRatio) {
+      throw new InvalidImage(`at ${width} by ${height} pixels, one side is over ${recipe.mostRatio} times the other`);
+    }
     const layout = recipe.layOut({ width, height });
     if (layout.pieces.every((piece) => typeof piece === 'string' || this.rowsOf(piece) <= tower.mostRows))
       return layout;

@@ -1,6 +1,6 @@
-/** Lanczos resampling of 8-bit RGB with the arithmetic of Pillow 12, which the models' own processors use. */
+/** Resampling of 8-bit RGB with the arithmetic of Pillow 12, which the models' own processors use. */
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import type { Size } from '../../../models/vision/spec.js';
+import type { ImageLayout, Size } from '../../../models/vision/spec.js';
 
 /** RGB bytes, row by row. */
 export interface Pixels extends Size {
@@ -13,22 +13,33 @@ interface Taps {
   weights: Int32Array;
 }
 
-const LOBES = 3;
 const FRACTION_BITS = 22;
 const HALF = 1 << (FRACTION_BITS - 1);
 /** The worker's thread also relays every other request's tokens. */
 const LONGEST_TURN_MS = 8;
 
 const sinc = (x: number): number => (x === 0 ? 1 : Math.sin(Math.PI * x) / (Math.PI * x));
-const lanczos = (x: number): number => (Math.abs(x) < LOBES ? sinc(x) * sinc(x / LOBES) : 0);
 
-function tapsAt(index: number, from: number, to: number): Taps {
+interface Filter {
+  radius: number;
+  /** Of a distance below the radius. */
+  weight(distance: number): number;
+}
+
+const LANCZOS: Filter = { radius: 3, weight: (x) => sinc(x) * sinc(x / 3) };
+const BICUBIC: Filter = {
+  radius: 2,
+  weight: (x) => (x < 1 ? (1.5 * x - 2.5) * x * x + 1 : (((x - 5) * x + 8) * x - 4) * -0.5),
+};
+
+function tapsAt(index: number, from: number, to: number, { radius, weight }: Filter): Taps {
+  const shareAt = (x: number): number => (Math.abs(x) < radius ? weight(Math.abs(x)) : 0);
   const scale = from / to;
   const stretch = Math.max(scale, 1);
   const centre = (index + 0.5) * scale;
-  const first = Math.max(0, Math.trunc(centre - LOBES * stretch + 0.5));
-  const end = Math.min(from, Math.trunc(centre + LOBES * stretch + 0.5));
-  const shares = new Float64Array(end - first).map((_, at) => lanczos((first + at - centre + 0.5) * (1 / stretch)));
+  const first = Math.max(0, Math.trunc(centre - radius * stretch + 0.5));
+  const end = Math.min(from, Math.trunc(centre + radius * stretch + 0.5));
+  const shares = new Float64Array(end - first).map((_, at) => shareAt((first + at - centre + 0.5) * (1 / stretch)));
   const total = shares.reduce((sum, share) => sum + share, 0);
   const toFixed = (share: number): number => Math.trunc((share / total) * 2 ** FRACTION_BITS + Math.sign(share) / 2);
   return { first, weights: new Int32Array(shares.map(toFixed)) };
@@ -79,26 +90,33 @@ const blank = (width: number, height: number): Pixels => ({ width, height, data:
 const clampedRow = ({ data, width }: Pixels, y: number): Uint8ClampedArray =>
   new Uint8ClampedArray(data.buffer, 3 * width * y, 3 * width);
 
-async function withWidth(source: Pixels, width: number, signal?: AbortSignal): Promise<Pixels> {
+async function withWidth(source: Pixels, width: number, kernel: Filter, signal?: AbortSignal): Promise<Pixels> {
   const [result, taps]: [Pixels, Taps[]] = [blank(width, source.height), []];
-  await inTurns(width, (x) => taps.push(tapsAt(x, source.width, width)), signal);
+  await inTurns(width, (x) => taps.push(tapsAt(x, source.width, width, kernel)), signal);
   const filter = (y: number): void =>
     filterRow(source.data.subarray(3 * source.width * y), taps, clampedRow(result, y));
   await inTurns(source.height, filter, signal);
   return result;
 }
 
-async function withHeight(source: Pixels, height: number, signal?: AbortSignal): Promise<Pixels> {
+async function withHeight(source: Pixels, height: number, kernel: Filter, signal?: AbortSignal): Promise<Pixels> {
   const result = blank(source.width, height);
-  const blend = (y: number): void => blendRows(source.data, tapsAt(y, source.height, height), clampedRow(result, y));
+  const blend = (y: number): void =>
+    blendRows(source.data, tapsAt(y, source.height, height, kernel), clampedRow(result, y));
   await inTurns(height, blend, signal);
   return result;
 }
 
 /** Across first, then down, with the result rounded to bytes after each. */
-export async function resize(source: Pixels, { width, height }: Size, signal?: AbortSignal): Promise<Pixels> {
-  const narrowed = width === source.width ? source : await withWidth(source, width, signal);
-  return height === source.height ? narrowed : withHeight(narrowed, height, signal);
+export async function resize(
+  source: Pixels,
+  { width, height }: Size,
+  filter?: ImageLayout['filter'],
+  signal?: AbortSignal,
+): Promise<Pixels> {
+  const kernel = filter === 'bicubic' ? BICUBIC : LANCZOS;
+  const narrowed = width === source.width ? source : await withWidth(source, width, kernel, signal);
+  return height === source.height ? narrowed : withHeight(narrowed, height, kernel, signal);
 }
 
 export function crop(source: Pixels, left: number, top: number, { width, height }: Size): Pixels {
