@@ -23,6 +23,19 @@ const [plain, think, recipient, channel, alternating, counting, callDropping] = 
 ].map((template) => promptsOf(template));
 const tools = [bookTool];
 
+it.each([
+  ['minimal', 'low'],
+  ['medium', 'medium'],
+  ['high', 'xhigh'],
+  ['max', 'xhigh'],
+  ['none', 'off'],
+])('the effort %s becomes %s for a template that throws on most', (reasoning_effort, taken) => {
+  const check =
+    "{% if reasoning_effort is defined and reasoning_effort not in ['low', 'medium', 'xhigh'] %}{{ raise_exception('No.') }}{% endif %}";
+  const build = promptsOf(`${check}[{{ reasoning_effort if enable_thinking else 'off' }}]${thinkTemplate}`);
+  expect(build({ messages: [user('Hi')], reasoning_effort }).text).toContain(`[${taken}]`);
+});
+
 describe('values print and test as in Python', () => {
   it.each([
     ["{{ [true, none, 'a', \"it's\", {'k': 1.0}] }}", `[True, None, 'a', "it's", {'k': 1.0}]`],

@@ -1,17 +1,18 @@
 import { randomUUID } from 'node:crypto';
-import type { Dialect, DialectSource, ToolParserName, ToolPrompt } from '../../dialects/contract.js';
+import type { Dialect, DialectSource, ReasoningEffort, ToolParserName, ToolPrompt } from '../../dialects/contract.js';
 import { pickDialect } from '../../dialects/index.js';
 import type { Conversation, Message, Splice } from '../conversation.js';
 import { type JsonObject, jsonObject } from '../json.js';
 import { ChatTemplate } from '../template/chat-template.js';
 import { generatedMark, hasMarks, type PromptPart, splitAtMarks } from '../template/marks.js';
 import { toolDeclarations } from '../tools.js';
+import { nearestEffort } from './effort.js';
 import type { Entry } from './entries.js';
 import { asParts, type ImagePlace, markImages, renderWithImages } from './images.js';
 import { coveredText, type Shaping, shapeMessages, templateFields } from './shape.js';
 import { frameMarkers, type SplicePoint } from './splice.js';
 import { withoutFillers } from './stand-ins.js';
-import { generationPromptOf, probeTemplate, type TemplateTraits } from './traits.js';
+import { generationPromptOf, probeTemplate, rendersWith, type TemplateTraits } from './traits.js';
 
 export interface TemplateSetup {
   template: string;
@@ -133,7 +134,7 @@ export class PromptBuilder {
     const lacksHeaderBehind = (entry: Entry | undefined): boolean =>
       entry?.role === 'tool' && !traits.promptsAfterResult;
 
-    const variables = this.variablesFor(conversation);
+    const variables = this.variablesFor(conversation, template);
     const fieldsOf = (entry: Entry, inParts: boolean): JsonObject => {
       const fields = templateFields(entry, shaping);
       return inParts && entry.role !== 'assistant' ? fields.set('content', asParts(entry.content)) : fields;
@@ -173,12 +174,11 @@ export class PromptBuilder {
     return markers === points.length ? { parts, preamble } : undefined;
   }
 
-  private variablesFor({ reasoningEffort, templateVariables }: Conversation): JsonObject {
-    const effort = reasoningEffort === 'max' ? 'xhigh' : reasoningEffort;
-    const defaults = jsonObject({
-      enable_thinking: this.setup.think ? undefined : false,
-      ...(effort && this.dialect.effortVariables(effort)),
-    });
-    return new Map([...defaults, ...templateVariables]);
+  private variablesFor({ reasoningEffort, templateVariables }: Conversation, template: ChatTemplate): JsonObject {
+    const wanted = reasoningEffort === 'max' ? 'xhigh' : reasoningEffort;
+    const variablesOf = (effort: ReasoningEffort): JsonObject => jsonObject(this.dialect.effortVariables(effort));
+    const effort = wanted && nearestEffort(wanted, (each) => rendersWith(template, variablesOf(each)));
+    const defaults = jsonObject({ enable_thinking: this.setup.think ? undefined : false });
+    return new Map([...defaults, ...(effort ? variablesOf(effort) : []), ...templateVariables]);
   }
 }

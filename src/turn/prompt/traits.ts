@@ -71,6 +71,15 @@ export function generationPromptOf(template: ChatTemplate, variables?: JsonObjec
   return open.slice(shared);
 }
 
+export function rendersWith(template: ChatTemplate, variables: JsonObject): boolean {
+  try {
+    render(template, [USER], { variables });
+    return true;
+  } catch {
+    return false;
+  }
+}
+
 export function probeTemplate(template: ChatTemplate): TemplateTraits {
   let lastError = '';
   const attempt = (messages: JsonObject[], options?: Partial<RenderInput>): string => {
