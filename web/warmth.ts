@@ -18,6 +18,8 @@ function causeOf(timings: Timings): string {
       return `It differs from the nearest cached prompt ${message === undefined ? `after ${tokens(cached)}` : `in message ${message + 1}`}, so it was read from there.`;
     case 'window_evicted':
       return 'It changes older text, where the sliding window was no longer kept, so it was read from an earlier point.';
+    case 'snapshot':
+      return `This model resumes only at snapshots of its state, so it was read from the last one${message === undefined ? '' : ` before a change in message ${message + 1}`}.`;
     default:
       return `The reason given is "${reason}".`;
   }

@@ -85,7 +85,20 @@ export interface ModelFacts {
   /** "f16" or "q8_0". Empty if the worker does not say. */
   kvType: string;
   /** Absent if the worker saves no KV. */
-  savedKv?: SavedKvFacts | undefined;
+  savedKv?:
+    | SavedKvFacts
+    | undefined;
+  /** Absent for a model without recurrent layers. */
+  states?: StateFacts | undefined;
+}
+
+export interface StateFacts {
+  /** Of one recurrent state. */
+  bytes: number;
+  /** How many requests can run at once. Their states count in kv_bytes. */
+  running: number;
+  /** How many main memory holds. */
+  snapshots: number;
 }
 
 export interface SavedKvFacts {
@@ -150,7 +163,11 @@ export interface Segment {
     { $case: "image"; value: Image }
     | undefined;
   /** Set on the segment with which a message starts: its index among the request's messages. */
-  messageIndex?: number | undefined;
+  messageIndex?:
+    | number
+    | undefined;
+  /** With a message_index: a later prompt is likely to differ from this message on, however far back it lies. */
+  resumePoint?: boolean | undefined;
 }
 
 export interface TokenIds {
@@ -341,9 +358,12 @@ export namespace Closing_Finish {
 }
 
 export interface Reuse {
-  /** "new", "exact_prefix", "equal", "mismatch" or "window_evicted". "restored" takes their place if the disk added tokens. */
+  /**
+   * "new", "exact_prefix", "equal", "mismatch", "window_evicted" or "snapshot". "restored" takes their place if the disk
+   * added tokens.
+   */
   reason: string;
-  /** For a mismatch, also in a restored prompt: the first token that differs, and the message in which it lies. */
+  /** For a mismatch or a snapshot, also in a restored prompt: the first token that differs, and the message in which it lies. */
   position?: number | undefined;
   messageIndex?: number | undefined;
 }
@@ -387,7 +407,11 @@ export interface Stats {
   /** Pages that requests use, cached or not. 0 when none runs. */
   heldPages: number;
   /** Absent if the worker saves no KV. */
-  disk?: DiskStats | undefined;
+  disk?:
+    | DiskStats
+    | undefined;
+  /** Of recurrent states, in memory. */
+  snapshots?: number | undefined;
 }
 
 export interface DiskStats {
@@ -402,6 +426,8 @@ export interface DiskStats {
   skippedPages: number;
   /** Some KV that was used has yet to reach the disk. */
   saving: boolean;
+  savedSnapshots?: number | undefined;
+  restoredSnapshots?: number | undefined;
 }
 
 function createBaseDone(): Done {
@@ -556,6 +582,7 @@ function createBaseModelFacts(): ModelFacts {
     vision: undefined,
     kvType: "",
     savedKv: undefined,
+    states: undefined,
   };
 }
 
@@ -627,6 +654,9 @@ export const ModelFacts: MessageFns<ModelFacts> = {
     }
     if (message.savedKv !== undefined) {
       SavedKvFacts.encode(message.savedKv, writer.uint32(170).fork()).join();
+    }
+    if (message.states !== undefined) {
+      StateFacts.encode(message.states, writer.uint32(178).fork()).join();
     }
     return writer;
   },
@@ -822,6 +852,14 @@ export const ModelFacts: MessageFns<ModelFacts> = {
             message.savedKv = SavedKvFacts.decode(reader, reader.uint32());
             continue;
           }
+          case 22: {
+            if (tag !== 178) {
+              break;
+            }
+
+            message.states = StateFacts.decode(reader, reader.uint32());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -868,6 +906,88 @@ export const ModelFacts: MessageFns<ModelFacts> = {
     message.savedKv = (object.savedKv !== undefined && object.savedKv !== null)
       ? SavedKvFacts.fromPartial(object.savedKv)
       : undefined;
+    message.states = (object.states !== undefined && object.states !== null)
+      ? StateFacts.fromPartial(object.states)
+      : undefined;
+    return message;
+  },
+};
+
+function createBaseStateFacts(): StateFacts {
+  return { bytes: 0, running: 0, snapshots: 0 };
+}
+
+export const StateFacts: MessageFns<StateFacts> = {
+  encode(message: StateFacts, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.bytes !== 0) {
+      writer.uint32(8).uint64(message.bytes);
+    }
+    if (message.running !== 0) {
+      writer.uint32(16).uint32(message.running);
+    }
+    if (message.snapshots !== 0) {
+      writer.uint32(24).uint32(message.snapshots);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): StateFacts {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseStateFacts();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 8) {
+              break;
+            }
+
+            message.bytes = longToNumber(reader.uint64());
+            continue;
+          }
+          case 2: {
+            if (tag !== 16) {
+              break;
+            }
+
+            message.running = reader.uint32();
+            continue;
+          }
+          case 3: {
+            if (tag !== 24) {
+              break;
+            }
+
+            message.snapshots = reader.uint32();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create<I extends Exact<DeepPartial<StateFacts>, I>>(base?: I): StateFacts {
+    return StateFacts.fromPartial(base ?? ({} as any));
+  },
+  fromPartial<I extends Exact<DeepPartial<StateFacts>, I>>(object: I): StateFacts {
+    const message = createBaseStateFacts();
+    message.bytes = object.bytes ?? 0;
+    message.running = object.running ?? 0;
+    message.snapshots = object.snapshots ?? 0;
     return message;
   },
 };
@@ -1359,7 +1479,7 @@ export const Prompt: MessageFns<Prompt> = {
 };
 
 function createBaseSegment(): Segment {
-  return { content: undefined, messageIndex: undefined };
+  return { content: undefined, messageIndex: undefined, resumePoint: undefined };
 }
 
 export const Segment: MessageFns<Segment> = {
@@ -1380,6 +1500,9 @@ export const Segment: MessageFns<Segment> = {
     }
     if (message.messageIndex !== undefined) {
       writer.uint32(32).uint32(message.messageIndex);
+    }
+    if (message.resumePoint !== undefined) {
+      writer.uint32(48).bool(message.resumePoint);
     }
     return writer;
   },
@@ -1437,6 +1560,14 @@ export const Segment: MessageFns<Segment> = {
             message.messageIndex = reader.uint32();
             continue;
           }
+          case 6: {
+            if (tag !== 48) {
+              break;
+            }
+
+            message.resumePoint = reader.bool();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1481,6 +1612,7 @@ export const Segment: MessageFns<Segment> = {
       }
     }
     message.messageIndex = object.messageIndex ?? undefined;
+    message.resumePoint = object.resumePoint ?? undefined;
     return message;
   },
 };
@@ -3277,6 +3409,7 @@ function createBaseStats(): Stats {
     heartbeats: 0,
     heldPages: 0,
     disk: undefined,
+    snapshots: undefined,
   };
 }
 
@@ -3317,6 +3450,9 @@ export const Stats: MessageFns<Stats> = {
     }
     if (message.disk !== undefined) {
       DiskStats.encode(message.disk, writer.uint32(98).fork()).join();
+    }
+    if (message.snapshots !== undefined) {
+      writer.uint32(104).uint32(message.snapshots);
     }
     return writer;
   },
@@ -3430,6 +3566,14 @@ export const Stats: MessageFns<Stats> = {
             message.disk = DiskStats.decode(reader, reader.uint32());
             continue;
           }
+          case 13: {
+            if (tag !== 104) {
+              break;
+            }
+
+            message.snapshots = reader.uint32();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -3459,6 +3603,7 @@ export const Stats: MessageFns<Stats> = {
     message.heartbeats = object.heartbeats ?? 0;
     message.heldPages = object.heldPages ?? 0;
     message.disk = (object.disk !== undefined && object.disk !== null) ? DiskStats.fromPartial(object.disk) : undefined;
+    message.snapshots = object.snapshots ?? undefined;
     return message;
   },
 };
@@ -3472,6 +3617,8 @@ function createBaseDiskStats(): DiskStats {
     setAsideFiles: 0,
     skippedPages: 0,
     saving: false,
+    savedSnapshots: undefined,
+    restoredSnapshots: undefined,
   };
 }
 
@@ -3497,6 +3644,12 @@ export const DiskStats: MessageFns<DiskStats> = {
     }
     if (message.saving !== false) {
       writer.uint32(56).bool(message.saving);
+    }
+    if (message.savedSnapshots !== undefined) {
+      writer.uint32(64).uint64(message.savedSnapshots);
+    }
+    if (message.restoredSnapshots !== undefined) {
+      writer.uint32(72).uint64(message.restoredSnapshots);
     }
     return writer;
   },
@@ -3570,6 +3723,22 @@ export const DiskStats: MessageFns<DiskStats> = {
             message.saving = reader.bool();
             continue;
           }
+          case 8: {
+            if (tag !== 64) {
+              break;
+            }
+
+            message.savedSnapshots = longToNumber(reader.uint64());
+            continue;
+          }
+          case 9: {
+            if (tag !== 72) {
+              break;
+            }
+
+            message.restoredSnapshots = longToNumber(reader.uint64());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -3594,6 +3763,8 @@ export const DiskStats: MessageFns<DiskStats> = {
     message.setAsideFiles = object.setAsideFiles ?? 0;
     message.skippedPages = object.skippedPages ?? 0;
     message.saving = object.saving ?? false;
+    message.savedSnapshots = object.savedSnapshots ?? undefined;
+    message.restoredSnapshots = object.restoredSnapshots ?? undefined;
     return message;
   },
 };

@@ -219,6 +219,13 @@ const Engine = {
     engine: 'kvBytes',
     bench: true,
   },
+  snapshotMemory: {
+    value: ['size', byteSize],
+    defaultHelp: '32 snapshots or 1 GiB, within a quarter of the free memory',
+    help: "the budget of a hybrid model's [snapshots](hybrids.md#memory), in main memory",
+    worker: { position: 33 },
+    engine: 'snapshotBytes',
+  },
   kvDir: {
     value: ['folder'],
     defaultHelp: 'none, so nothing is saved',

@@ -32,7 +32,11 @@ export function planRaw(raw: RawPrompt): Plan {
   const content: Segment['content'] = isText
     ? { $case: 'templateText', value: raw }
     : { $case: 'ids', value: { ids: raw } };
-  return { prompt: { segments: [{ content }], addBos: isText }, preamble: '', newParser: () => undefined };
+  return {
+    prompt: { segments: [{ content }], addBos: isText },
+    preamble: '',
+    newParser: () => undefined,
+  };
 }
 
 function segmentOf(part: PromptPart, splices: Map<number, Splice>, images: Image[]): Segment {
@@ -67,6 +71,15 @@ function splicesOf({ messages, tools }: Conversation, transcript: Transcript | u
   return splices;
 }
 
+/** The last user message may be edited. Templates drop the reasoning of the replies behind it once another follows. */
+function markResumePoints(segments: Segment[], { messages }: Conversation): void {
+  const lastOf = (...roles: string[]): number => messages.findLastIndex(({ role }) => roles.includes(role));
+  for (const index of [lastOf('user'), lastOf('user', 'system') + 1]) {
+    const start = segments.find(({ messageIndex = -1 }) => messageIndex >= index);
+    if (start && index > 0) start.resumePoint = true;
+  }
+}
+
 /** A parser that is already inside visible text, so that it trims no space from the start of what follows. */
 function continuing(parser: OutputParser): OutputParser {
   parser.text('.');
@@ -89,7 +102,11 @@ export async function planChat(
   const date = conversation.date ?? transcript?.dateFor(messages) ?? Date.now();
   const { parts, preamble } = await renderer.build({ conversation, date, splices: withoutIds, images: places }, signal);
   const constraints = constraintsOf(conversation, preamble);
-  const prompt = { segments: parts.map((part) => segmentOf(part, splices, images)), addBos: true };
+  const prompt = {
+    segments: parts.map((part) => segmentOf(part, splices, images)),
+    addBos: true,
+  };
+  markResumePoints(prompt.segments, conversation);
   if (conversation.replyStart !== undefined) {
     // A grammar describes a reply from its first token, so it cannot take over in the middle of one.
     return { prompt, preamble, newParser: () => continuing(dialect.parser(constraints)) };

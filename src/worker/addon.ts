@@ -4,7 +4,7 @@ import { createRequire } from 'node:module';
 import { join } from 'node:path';
 import type { DraftSpec, ModelSpec } from '../../models/spec.js';
 import type { TowerSpec } from '../../models/vision/spec.js';
-import type { DiskStats } from '../../proto/generated/worker.js';
+import type { DiskStats, StateFacts } from '../../proto/generated/worker.js';
 import { packageRoot } from '../paths.js';
 import type { EngineSettings, WorkerSettings } from '../settings/types.js';
 
@@ -37,6 +37,7 @@ export interface EngineFacts {
   maxContext: number;
   weightBytes: number;
   kvBytes: number;
+  states?: StateFacts;
   /** Set aside for the tower, beside its weights. */
   towerBytes: number;
   /** Why the device or the context is not what one might expect. */
@@ -84,7 +85,7 @@ export interface EngineRequest {
   /** Each token waits for a mask: see `MaskEvent`. */
   constrained?: boolean;
   session?: string;
-  /** Positions from which a later prompt may differ. Sliding windows are kept behind them. */
+  /** Positions from which a later prompt may differ. Windows and snapshots are kept there. The first ends the system prompt. */
   resumePoints?: number[];
   /** False: no guesses for this request. */
   speculate?: boolean;
@@ -127,7 +128,7 @@ export interface PixelsEvent {
   picture: number;
 }
 
-export type ReuseReason = 'new' | 'exact_prefix' | 'equal' | 'mismatch' | 'window_evicted';
+export type ReuseReason = 'new' | 'exact_prefix' | 'equal' | 'mismatch' | 'window_evicted' | 'snapshot';
 
 /** The last event of every request. Its pages have been released by then. */
 export interface FinishEvent {
@@ -179,6 +180,7 @@ export interface EngineStats {
   encodedPictures: number;
   disk?: DiskStats;
   heldPages: number;
+  snapshots: number;
   /** As of now. It changes all through a step. */
   heartbeats: number;
 }

@@ -1,5 +1,11 @@
 /** The checks that a request passes before it reaches the engine, and its translation for it. */
-import { type GenerateRequest, type Prompt, Refusal_Kind, type Sampling } from '../../proto/generated/worker.js';
+import {
+  type GenerateRequest,
+  type Prompt,
+  Refusal_Kind,
+  type Sampling,
+  type Segment,
+} from '../../proto/generated/worker.js';
 import type { EngineRequest, SamplingSettings } from './addon.js';
 import { InvalidImage, Malformed, Refused } from './errors.js';
 import { encodeWithImages, type IllustratedPrompt } from './images/prompt.js';
@@ -90,10 +96,15 @@ export function requestSettings({ facts }: Model, request: GenerateRequest): Req
 
 /**
  * Where a later prompt is likely to part from this one. The system prompt ends at the second message, or at the
- * first if the template wrote it. A retry computes the last token again.
+ * first if the template wrote it. A template may write the reply's header otherwise once the reply is past, and a
+ * retry computes the last token again.
  */
-export function resumePoints({ ids, messageStarts }: EncodedPrompt): number[] {
-  const starts = [...messageStarts.slice(0, 2), ...messageStarts.slice(-RESUMABLE_MESSAGES)];
-  const points = new Set([...starts.map((start) => start.position), ids.length - 1]);
+export function resumePoints({ ids, messageStarts }: EncodedPrompt, segments: Segment[] = []): number[] {
+  const marked = segments.filter(({ resumePoint }) => resumePoint).map(({ messageIndex }) => messageIndex);
+  const named = messageStarts.filter(({ messageIndex }) => marked.includes(messageIndex));
+  const starts = [...messageStarts.slice(0, 2), ...messageStarts.slice(-RESUMABLE_MESSAGES), ...named];
+  // The header starts with the token that opens every message, in the templates that have one.
+  const header = ids.lastIndexOf(ids[(messageStarts[1] ?? messageStarts[0])?.position ?? -1] ?? -1);
+  const points = new Set([...starts.map((start) => start.position), header, ids.length - 1]);
   return [...points].filter((point) => point > 0 && point < ids.length).sort((a, b) => a - b);
 }

@@ -154,7 +154,8 @@ export class Generation {
 
   private reuseOf({ reuse, restoredTokens, matchedTokens: position }: FinishEvent): Reuse {
     const reason = restoredTokens > 0 ? 'restored' : reuse;
-    if (reuse !== 'mismatch') return { reason };
+    const differs = reuse === 'mismatch' || (reuse === 'snapshot' && position < this.promptTokens);
+    if (!differs) return { reason };
     const message = this.messageStarts.findLast((start) => start.position <= position);
     return { reason, position, messageIndex: message?.messageIndex };
   }

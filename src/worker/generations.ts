@@ -91,7 +91,7 @@ export class Generations {
     const engineRequest = {
       ...settings,
       prompt: prompt.ids,
-      resumePoints: resumePoints(prompt),
+      resumePoints: resumePoints(prompt, request.prompt?.segments),
       pictures: prompt.pictures,
     };
     generation.submit(engineRequest, prompt.messageStarts, matcher);

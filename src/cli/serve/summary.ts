@@ -12,7 +12,7 @@ export function startUpSummary(
   embeddingModelId?: string,
 ): string {
   const { facts } = service;
-  const { embedding, vision } = facts;
+  const { embedding, vision, states } = facts;
   const trained = facts.trainedContext > facts.maxContext ? ` (trained for ${facts.trainedContext})` : '';
   const kvType = facts.kvType ? ` in ${facts.kvType}` : '';
   const rows = [
@@ -20,6 +20,9 @@ export function startUpSummary(
     ['Weights', `${facts.weights}; ${size(facts.weightBytes)}`],
     ['Device', facts.device],
     ['Context', `${facts.maxContext} tokens${trained}; KV budget ${size(facts.kvBytes)}${kvType}`],
+    ...(states
+      ? [['States', `${size(states.bytes)} each; ${states.running} running and ${states.snapshots} snapshots`]]
+      : []),
     ...(facts.savedKv ? [['Saves', `KV in ${facts.savedKv.folder}`]] : []),
     ...(facts.drafts ? [['Drafts', facts.drafts]] : []),
     ['Chat', service.chat?.dialect.description ?? 'no template'],

@@ -12,7 +12,7 @@ export interface AnsweredRequest {
 }
 
 /** Another program can take the worker's place, and its words must not become labels. */
-const REUSE_REASONS = ['new', 'exact_prefix', 'equal', 'mismatch', 'window_evicted', 'restored'];
+const REUSE_REASONS = ['new', 'exact_prefix', 'equal', 'mismatch', 'window_evicted', 'snapshot', 'restored'];
 const SECONDS = [0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 25, 60, 150, 400];
 const SPEEDS = [1, 2.5, 5, 10, 20, 40, 80, 160, 320, 640, 1280, 2560, 5120, 10_240];
 

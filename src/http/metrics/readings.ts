@@ -34,6 +34,14 @@ function ofDisk(disk: DiskStats): Reading[] {
   ];
 }
 
+function ofSnapshots({ snapshots = 0, disk }: Stats): Reading[] {
+  const files = { saved: disk?.savedSnapshots ?? 0, restored: disk?.restoredSnapshots ?? 0 };
+  return [
+    ['rekindle_snapshots', 'Snapshots of recurrent states in memory', snapshots],
+    ['rekindle_disk_snapshots_total', 'Snapshots that went to the disk, or came from it', ['event', files]],
+  ];
+}
+
 function ofEngine(stats: Stats, service: TurnService): Reading[] {
   const { totalPages, freePages: free, cachedPages: cached } = stats;
   return [
@@ -44,6 +52,7 @@ function ofEngine(stats: Stats, service: TurnService): Reading[] {
     ['rekindle_kv_budget_bytes', 'The size of all KV pages', service.facts.kvBytes],
     ['rekindle_engine_steps_total', 'Forward passes', stats.steps],
     ['rekindle_preemptions_total', 'Running requests that had to give up their pages', stats.preemptions],
+    ...(service.facts.states ? ofSnapshots(stats) : []),
     ...(stats.disk ? ofDisk(stats.disk) : []),
   ];
 }
