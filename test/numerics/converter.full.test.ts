@@ -72,7 +72,8 @@ describe.skipIf(!peer)("llama.cpp's converter", () => {
         context: 256,
       });
       onTestFinished(() => server.stop());
-      const body = JSON.stringify({ prompt: tinyProbe.tokens, n_predict: 1, n_probs: 20, temperature: 0 });
+      // The bias changes no reported value. It chooses a whole character, without which none are reported.
+      const body = JSON.stringify({ prompt: tinyProbe.tokens, n_predict: 1, n_probs: 20, logit_bias: [[97, 100]] });
       const reply = await (await fetch(`${server.url}/completion`, { method: 'POST', body })).json();
       const theirs = reply.completion_probabilities[0].top_logprobs;
       const { tokens } = await withEngine(openCheckpoint(converted(name)), {}, (generate) =>
