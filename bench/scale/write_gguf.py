@@ -1,6 +1,7 @@
 """Writes a GGUF with a large model's real shapes and Q4_K_M types, and random weights.
 
-write_gguf.py muse-glimmer-30b|qwen3-coder-30b FILE [LAYERS], with llama.cpp's gguf-py on PYTHONPATH.
+write_gguf.py MODEL FILE [LAYERS], with llama.cpp's gguf-py on PYTHONPATH.
+MODEL is muse-glimmer-30b, qwen3-coder-30b, qwen3.5-4b, qwen3.5-27b or qwen3.5-35b.
 """
 
 import itertools
@@ -34,7 +35,7 @@ def attention(width, kv_heads, varied):
     yield "ffn_norm", Type.F32, (width,)
 
 
-def muse_layer(varied):
+def muse_layer(_layer, varied):
     yield from attention(6656, 2, varied)
     yield "attn_gate", Type.Q4_K, (4096, 6656)
     yield "post_attention_norm", Type.F32, (6656,)
@@ -44,7 +45,7 @@ def muse_layer(varied):
     yield "ffn_down", varied, (6656, 19968)
 
 
-def qwen_layer(varied):
+def qwen_layer(_layer, varied):
     yield from attention(2048, 4, varied)
     yield "ffn_gate_inp", Type.F32, (128, 2048)
     yield "ffn_gate_exps", Type.Q4_K, (128, 768, 2048)
@@ -52,7 +53,72 @@ def qwen_layer(varied):
     yield "ffn_down_exps", varied, (128, 2048, 768)
 
 
+def hybrid(layers, width, ffn, heads, kv_heads, value_heads, experts=0, tied=False):
+    values, channels = 128 * value_heads, 128 * (32 + value_heads)
+
+    def tensors(layer, varied):
+        yield "attn_norm", Type.F32, (width,)
+        yield "post_attention_norm", Type.F32, (width,)
+        if layer % 4 == 3:
+            yield "attn_q", Type.Q4_K, (512 * heads, width)
+            yield "attn_k", Type.Q4_K, (256 * kv_heads, width)
+            yield "attn_v", varied, (256 * kv_heads, width)
+            yield "attn_q_norm", Type.F32, (256,)
+            yield "attn_k_norm", Type.F32, (256,)
+            yield "attn_output", Type.Q4_K, (width, 256 * heads)
+        else:
+            yield "attn_qkv", varied, (channels, width)
+            yield "attn_gate", Type.Q4_K, (values, width)
+            yield "ssm_alpha", Type.Q4_K, (value_heads, width)
+            yield "ssm_beta", Type.Q4_K, (value_heads, width)
+            yield "ssm_conv1d", Type.F32, (channels, 4)
+            yield "ssm_a", Type.F32, (value_heads,)
+            yield "ssm_dt.bias", Type.F32, (value_heads,)
+            yield "ssm_norm", Type.F32, (128,)
+            yield "ssm_out", Type.Q4_K, (width, values)
+        for suffix, count in {"_exps": (experts,), "_shexp": ()}.items() if experts else [("", ())]:
+            yield f"ffn_gate{suffix}", Type.Q4_K, (*count, ffn, width)
+            yield f"ffn_up{suffix}", Type.Q4_K, (*count, ffn, width)
+            yield f"ffn_down{suffix}", varied, (*count, width, ffn)
+        if experts:
+            yield "ffn_gate_inp", Type.F32, (experts, width)
+            yield "ffn_gate_inp_shexp", Type.F32, (width,)
+
+    keys = {
+        "block_count": layers,
+        "embedding_length": width,
+        "feed_forward_length": ffn,
+        "context_length": 262144,
+        "attention.head_count": heads,
+        "attention.head_count_kv": kv_heads,
+        "attention.key_length": 256,
+        "attention.value_length": 256,
+        "rope.freq_base": 1e7,
+        "rope.dimension_count": 64,
+        "rope.dimension_sections": [11, 11, 10, 0],
+        "ssm.conv_kernel": 4,
+        "ssm.state_size": 128,
+        "ssm.group_count": 16,
+        "ssm.time_step_rank": value_heads,
+        "ssm.inner_size": values,
+    }
+    if experts:
+        widths = {"expert_feed_forward_length": ffn, "expert_shared_feed_forward_length": ffn}
+        keys |= widths | {"expert_count": experts, "expert_used_count": 8}
+    return {
+        "architecture": "qwen35moe" if experts else "qwen35",
+        "layer": tensors,
+        "vocabulary": 248320,
+        "head": None if tied else Type.Q6_K,
+        "split": "qwen35",
+        "keys": keys,
+    }
+
+
 MODELS = {
+    "qwen3.5-4b": hybrid(32, 2560, 9216, 16, 4, 32, tied=True),
+    "qwen3.5-27b": hybrid(64, 5120, 17408, 24, 4, 48),
+    "qwen3.5-35b": hybrid(40, 2048, 512, 16, 2, 32, experts=256),
     "muse-glimmer-30b": {
         "architecture": "muse-glimmer",
         "layer": muse_layer,
@@ -121,7 +187,9 @@ def byte_count(kind, shape):
 
 def draw(name, kind, shape):
     # The embedding outweighs what the layers add, so that different tokens go to different experts.
-    deviation = 1 if name == "token_embd" else 0.5 / shape[-1] ** 0.5
+    deviation = 1 if name.startswith("token_embd") else 0.5 / shape[-1] ** 0.5
+    if name.endswith("ssm_a"):
+        return np.full(shape, -0.05, np.float32)
     if kind == Type.F32:
         return (np.ones(shape) if len(shape) == 1 else random.normal(0, deviation, shape)).astype(np.float32)
     at, spread, offset = SCALES[kind]
@@ -131,9 +199,9 @@ def draw(name, kind, shape):
     return np.resize(pool, byte_count(kind, shape))
 
 
-def finish(writer, tensors, suffix=""):
+def finish(writer, tensors):
     for name, kind, shape in tensors:
-        writer.add_tensor_info(name + suffix, shape, np.float32, byte_count(kind, shape), kind)
+        writer.add_tensor_info(name, shape, np.float32, byte_count(kind, shape), kind)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_ti_data_to_file()
@@ -146,16 +214,18 @@ def write(model, path, layers):
     architecture = model["architecture"]
     keys = SHARED_KEYS | model["keys"] | ({"block_count": layers} if layers else {})
     table = (model["vocabulary"], keys["embedding_length"])
-    tensors = [("token_embd", Type.Q4_K, table), ("output_norm", Type.F32, table[1:]), ("output", model["head"], table)]
+    tensors = [("token_embd", Type.Q4_K if model["head"] else Type.Q6_K, table), ("output_norm", Type.F32, table[1:])]
+    if model["head"]:
+        tensors.append(("output", model["head"], table))
     for layer in range(keys["block_count"]):
-        parts = model["layer"](finer_or_usual(layer, keys["block_count"]))
+        parts = model["layer"](layer, finer_or_usual(layer, keys["block_count"]))
         tensors += [(f"blk.{layer}.{name}", kind, shape) for name, kind, shape in parts]
 
     writer = gguf.GGUFWriter(path, architecture)
     for key, value in keys.items():
-        (writer.add_float32 if isinstance(value, float) else writer.add_uint32)(f"{architecture}.{key}", value)
+        {float: writer.add_float32, int: writer.add_uint32, list: writer.add_array}[type(value)](f"{architecture}.{key}", value)
     add_tokenizer(writer, model["vocabulary"], model["split"])
-    finish(writer, tensors, ".weight")
+    finish(writer, [(name + ("" if name.endswith(("ssm_a", ".bias")) else ".weight"), *rest) for name, *rest in tensors])
 
 
 if __name__ == "__main__":
