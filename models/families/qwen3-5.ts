@@ -135,13 +135,14 @@ function describeMtp(whole: ModelSource, target: ModelSpec, kind: Kind): MtpChec
   return {
     network: {
       trainedContext: target.trainedContext,
-      embedding: embedding ?? target.embedding,
+      // Copies, since a folder's head is marked for quantisation, which must not reach the target.
+      embedding: embedding ?? { ...target.embedding },
       layers:
         format === 'gguf'
           ? describeLayers(source, traits, [layers])
           : describeLayers(source, { ...traits, names: { layers: `${start}layers` } }, [0]),
       finalNorm: tensors.has(`${start}${names.final}.weight`) ? norm(names.final) : target.finalNorm,
-      ...(!borrowsVocabulary && { head: head ?? target.head ?? target.embedding }),
+      ...(!borrowsVocabulary && { head: head ?? { ...(target.head ?? target.embedding) } }),
     },
     borrowsVocabulary,
     embeddingNorm: norm(names.embedding),

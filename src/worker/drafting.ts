@@ -1,4 +1,5 @@
 /** Turns the draft flags into the draft that the engine loads. */
+import { basename } from 'node:path';
 import { CheckpointError } from '../../models/error.js';
 import type { DraftSpec } from '../../models/spec.js';
 import { type DraftCheckpoint, findDrafts, openDraft, openOwnMtp } from '../checkpoint/draft.js';
@@ -23,13 +24,15 @@ function chooseDraft(settings: DraftSettings, target: Checkpoint, notes: string[
   const { draftPath, artifactMode, quantize } = settings;
   if (draftPath !== undefined) return openDraft(draftPath, target, quantize);
   if (artifactMode === 'autoregressive') return undefined;
-  const candidates = findDrafts(settings.modelPath).map(
-    (path): Candidate => ['a draft beside the model', () => openDraft(path, target)],
-  );
-  candidates.push(["the model's MTP head", () => openOwnMtp(settings.modelPath, target, settings)]);
+  const beside = findDrafts(settings.modelPath);
+  const candidates = beside.map((path): Candidate => ['a draft beside the model', () => openDraft(path, target)]);
+  // A head beside the model may be that of another release with the same shapes, so the model's own comes before it.
+  const own: Candidate = ["the model's MTP head", () => openOwnMtp(settings.modelPath, target, settings)];
+  candidates.splice(beside.filter((path) => !/^mtp-/i.test(basename(path))).length, 0, own);
   for (const [source, open] of candidates) {
     try {
-      return open();
+      const found = open();
+      if (found) return found;
     } catch (error) {
       if (!(error instanceof CheckpointError)) throw error;
       notes.push(`${source} is not used: ${error.message}`);

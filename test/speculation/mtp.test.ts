@@ -73,10 +73,17 @@ test('a hybrid writes the same text with its head, with a DFlash draft and with 
 test('a head is left out on request, and one of another model costs only a note', () => {
   expect(open(tinyModel(mtpCases.dense), { artifactMode: 'autoregressive' }).draft).toBeUndefined();
   const other = encodeGguf(tinyGguf({ ...mtpCases.dense, width: 64 }));
-  const { description, notes } = open(
-    join(scratch({ 'm.gguf': encodeGguf(tinyGguf(mtpCases.dense)), 'mtp-m.gguf': other }), 'm.gguf'),
-  );
-  expect([description, notes]).toEqual(['suffix matches and MTP head of m', [expect.stringContaining('eh_proj')]]);
+  const beside = (mtp: boolean) =>
+    open(join(scratch({ 'm.gguf': encodeGguf(tinyGguf({ ...mtpCases.dense, mtp })), 'mtp-m.gguf': other }), 'm.gguf'));
+  expect(beside(false)).toMatchObject({ description: 'suffix matches', notes: [expect.stringContaining('eh_proj')] });
+  expect(beside(true)).toMatchObject({ description: 'suffix matches and MTP head of m', notes: [] });
+});
+
+test("a head from a folder leaves a GGUF target's weights as they are", () => {
+  const { checkpoint, draft } = open(tinyModel({ ...mtpCases.dense, format: 'gguf' }), {
+    draftPath: tinyModel(mtpCases.dense),
+  });
+  expect([draft.mtp.projection.weight.quantizeTo, checkpoint.spec.embedding.quantizeTo]).toEqual(['Q8_0', undefined]);
 });
 
 test('a hybrid is refused as a draft model, and a head as a model', () => {
