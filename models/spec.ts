@@ -61,7 +61,7 @@ export interface RopeSpec {
   scale: number;
   /** Pair j is (2j, 2j + 1), or (j, j + the number of pairs). */
   pairing: 'adjacent' | 'halves';
-  /** Pairs take turns at a row's time, and its height and width in an image, until those two have had this many. */
+  /** For images: how many pairs turn by a row's height, and by its width. The pairs of time, height and width alternate. */
   sections?: { height: number; width: number };
 }
 

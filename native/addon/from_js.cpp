@@ -74,6 +74,7 @@ Request to_request(const Napi::Value& value) {
   field["constrained"].read(request.constrained);
   field["session"].read(request.session);
   request.resume_points = field["resumePoints"].list<int>();
+  field["systemEnd"].read(request.system_end);
   field["speculate"].read(request.speculate);
   for (const Field& image : field["pictures"].items()) request.images.push_back(to_image(image));
   return request;

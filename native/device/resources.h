@@ -44,7 +44,8 @@ class Floats : public Resource {
 // The input of a matmul, in whatever form the device's kernels take it.
 class Operand : public Resource {};
 
-// The pairs of a rope take turns at the three parts of a RopePosition, until height and width have had this many.
+// Pair j of a rope turns by part j % 3 of a RopePosition. Only this many pairs take its height and its width, and the
+// later ones take its time instead.
 struct RopeSections {
   int height = 0;
   int width = 0;

@@ -54,6 +54,7 @@ struct Request {
   std::vector<int> resume_points;
   bool speculate = true;
   std::vector<Image> images;
+  int system_end = 0;
 };
 
 enum class ReuseReason : uint8_t { kNew, kExactPrefix, kEqual, kMismatch, kWindowEvicted, kSnapshot };

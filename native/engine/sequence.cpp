@@ -18,7 +18,8 @@ void Sequence::for_each_image_run(const Segment& segment,
   }
 }
 
-// An image's rows share one time, and text goes on as far behind that as the image's longer side has rows.
+// An image that starts at time p gives its cell (y, x) the position (p, p + y, p + x). The text behind it goes on at
+// p plus the number of cells on the image's longer side.
 std::vector<RopePosition> Sequence::rope_positions(int first, int count) const {
   const std::vector<Image>& images = request.images;
   if (images.empty() || images.front().position >= first + count) return {};

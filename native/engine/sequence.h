@@ -37,7 +37,7 @@ struct Sequence {
         times{arrived} {
     lease.resume_points.push_back(prompt_length());
     lease.state.prompt_length = prompt_length();
-    if (!request.resume_points.empty()) lease.state.system_end = std::ranges::min(request.resume_points);
+    lease.state.system_end = request.system_end;
     report.id = request.id;
     image_rows.resize(request.images.size());
     // Negative, so that no token equals one. Each row that a cached prefix matches checks 31 more bits of the key.

@@ -69,7 +69,11 @@ LoadedModel load_model(Device& device, const Value& spec, const LoadOptions& opt
   if (needed > free) {
     throw std::runtime_error("the model does not fit in memory on " + device.description() + ": it needs " +
                              format_bytes(needed) + " (" + format_bytes(memory.weight_bytes()) + " of weights, " +
-                             format_bytes(kv) + " of KV), and " + format_bytes(free) + " is free");
+                             format_bytes(kv) + " of KV" +
+                             (memory.shared_snapshot_bytes() > 0
+                                  ? ", " + format_bytes(memory.shared_snapshot_bytes()) + " for --snapshot-memory"
+                                  : "") +
+                             "), and " + format_bytes(free) + " is free");
   }
 
   loaded.chunk_tokens = memory.chunk_tokens, loaded.weight_bytes = memory.weights.in_file,

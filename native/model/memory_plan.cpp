@@ -83,8 +83,7 @@ int MemoryPlan::count_snapshots(const LoadOptions& options) const {
 }
 
 size_t MemoryPlan::late_bytes(int context) const {
-  const size_t own_snapshots = device_.traits().shares_host_memory ? snapshots * state_bytes() : 0;
-  return program_bytes(context) + (states ? states->journal_bytes() : 0) + own_snapshots;
+  return program_bytes(context) + (states ? states->journal_bytes() : 0) + shared_snapshot_bytes();
 }
 
 size_t MemoryPlan::activation_bytes(int chunk) const {

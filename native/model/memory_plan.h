@@ -14,6 +14,10 @@ class MemoryPlan {
   [[nodiscard]] size_t weight_bytes() const { return weights.matrices + weights.vectors; }
   // Of one recurrent state, or 0.
   [[nodiscard]] size_t state_bytes() const { return states ? states->state_bytes() : 0; }
+  // What snapshots take of the device's memory: nothing, unless that is main memory.
+  [[nodiscard]] size_t shared_snapshot_bytes() const {
+    return device_.traits().shares_host_memory ? snapshots * state_bytes() : 0;
+  }
   // Everything but the KV pages and the running states, for a context of this length.
   [[nodiscard]] size_t bytes_without_kv(int context) const;
   // The KV budget when the user gave none. It is for when the weights are loaded, and only `late_bytes` are still to

@@ -43,8 +43,10 @@ struct Agent {
     const int known = static_cast<int>(history.size());
     history = history + text(added, ++seed);
     const int length = static_cast<int>(history.size());
-    const RequestId id =
-        fake.submit({.prompt = history, .max_tokens = reply_tokens, .resume_points = {system, known, length - 3}});
+    const RequestId id = fake.submit({.prompt = history,
+                                      .max_tokens = reply_tokens,
+                                      .resume_points = {system, known, length - 3},
+                                      .system_end = system});
     fake.finish_all();
     history = history + fake.outcomes.at(id).ids();
     return known - fake.outcomes.at(id).end.cached_tokens;
@@ -136,12 +138,30 @@ TEST(hybrid_gives_up_the_ends_of_conversations_last) {
   for (const int at : {1000, 1800, 2600}) CHECK(at - fake.read(branch(busy.history, at)).cached_tokens < 900);
 }
 
+TEST(hybrid_whose_room_is_full_of_ends_still_keeps_resume_points) {
+  Hybrid fake;
+  for (int seed = 10; seed < 30; seed++) fake.read(text(50, seed));
+  fake.read(text(300, 1), {100, 200});
+  CHECK(fake.read(branch(text(300, 1), 250)).cached_tokens == 200);
+}
+
+TEST(hybrid_keeps_the_file_of_an_end_past_a_side_request) {
+  const SavedKv disk;
+  Agent agent{1000};
+  Hybrid first, after_a_crash;
+  first.engine.open_disk(disk.options());
+  agent.turn(first, 50), save_all(first.engine);
+  Agent{2000, agent.system, agent.history}.turn(first, 30), save_all(first.engine);
+  after_a_crash.engine.open_disk(disk.options());
+  CHECK(agent.turn(after_a_crash, 50) == 1);
+}
+
 TEST(hybrid_forgets_the_snapshots_of_a_session) {
   const SavedKv disk;
   Hybrid fake;
   fake.engine.open_disk(disk.options());
-  fake.run({.prompt = text(100, 1), .max_tokens = 5, .session = "a", .resume_points = {40}});
-  fake.run({.prompt = branch(text(100, 1), 40), .max_tokens = 5, .session = "b", .resume_points = {40}});
+  fake.run({.prompt = text(100, 1), .max_tokens = 5, .session = "a", .system_end = 40});
+  fake.run({.prompt = branch(text(100, 1), 40), .max_tokens = 5, .session = "b", .system_end = 40});
   save_all(fake.engine);
   CHECK(fake.engine.stats().snapshots.kept == 5 && snapshot_files(disk).size() == 5);
   fake.engine.forget_session("a");
@@ -159,8 +179,8 @@ TEST(hybrid_resumes_to_the_token_after_a_restart_and_keeps_only_the_newest_ends)
       CHECK(agent.turn(fake, 50) == (start + turn == 0 ? 100 : 1));
       save_all(fake.engine);
     }
-    // The system prompt's and two ends. Of the first run's, the prompt's end was never restored, and so is not known.
-    CHECK(std::ssize(snapshot_files(disk)) == 3 + start && disk_stats(fake.engine).restored_snapshots == start);
+    // The system prompt's, two ends and an old one. Two of the first run's were never restored, and so are not known.
+    CHECK(std::ssize(snapshot_files(disk)) == 4 + 2 * start && disk_stats(fake.engine).restored_snapshots == start);
   }
 }
 

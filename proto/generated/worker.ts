@@ -147,6 +147,8 @@ export interface Prompt {
   segments: Segment[];
   /** Starts the ids with BOS if the model wants one and the prompt does not start with it. */
   addBos: boolean;
+  /** The index of the first message behind the system prompt, which other conversations are likely to share. */
+  firstTurn?: number | undefined;
 }
 
 export interface Segment {
@@ -1412,7 +1414,7 @@ export const SamplingDefaults: MessageFns<SamplingDefaults> = {
 };
 
 function createBasePrompt(): Prompt {
-  return { segments: [], addBos: false };
+  return { segments: [], addBos: false, firstTurn: undefined };
 }
 
 export const Prompt: MessageFns<Prompt> = {
@@ -1422,6 +1424,9 @@ export const Prompt: MessageFns<Prompt> = {
     }
     if (message.addBos !== false) {
       writer.uint32(16).bool(message.addBos);
+    }
+    if (message.firstTurn !== undefined) {
+      writer.uint32(24).uint32(message.firstTurn);
     }
     return writer;
   },
@@ -1455,6 +1460,14 @@ export const Prompt: MessageFns<Prompt> = {
             message.addBos = reader.bool();
             continue;
           }
+          case 3: {
+            if (tag !== 24) {
+              break;
+            }
+
+            message.firstTurn = reader.uint32();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1474,6 +1487,7 @@ export const Prompt: MessageFns<Prompt> = {
     const message = createBasePrompt();
     message.segments = object.segments?.map((e) => Segment.fromPartial(e)) || [];
     message.addBos = object.addBos ?? false;
+    message.firstTurn = object.firstTurn ?? undefined;
     return message;
   },
 };

@@ -72,10 +72,12 @@ function splicesOf({ messages, tools }: Conversation, transcript: Transcript | u
 }
 
 /** The last user message may be edited. Templates drop the reasoning of the replies behind it once another follows. */
-function markResumePoints(segments: Segment[], { messages }: Conversation): void {
+function markResumePoints(prompt: Prompt, { messages }: Conversation): void {
+  const firstTurn = messages.findIndex(({ role }) => role !== 'system');
+  if (firstTurn >= 0) prompt.firstTurn = firstTurn;
   const lastOf = (...roles: string[]): number => messages.findLastIndex(({ role }) => roles.includes(role));
   for (const index of [lastOf('user'), lastOf('user', 'system') + 1]) {
-    const start = segments.find(({ messageIndex = -1 }) => messageIndex >= index);
+    const start = prompt.segments.find(({ messageIndex = -1 }) => messageIndex >= index);
     if (start && index > 0) start.resumePoint = true;
   }
 }
@@ -106,7 +108,7 @@ export async function planChat(
     segments: parts.map((part) => segmentOf(part, splices, images)),
     addBos: true,
   };
-  markResumePoints(prompt.segments, conversation);
+  markResumePoints(prompt, conversation);
   if (conversation.replyStart !== undefined) {
     // A grammar describes a reply from its first token, so it cannot take over in the middle of one.
     return { prompt, preamble, newParser: () => continuing(dialect.parser(constraints)) };

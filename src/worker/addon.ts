@@ -85,8 +85,10 @@ export interface EngineRequest {
   /** Each token waits for a mask: see `MaskEvent`. */
   constrained?: boolean;
   session?: string;
-  /** Positions from which a later prompt may differ. Windows and snapshots are kept there. The first ends the system prompt. */
+  /** Positions from which a later prompt may differ. Windows and snapshots are kept there. */
   resumePoints?: number[];
+  /** Where the system prompt ends. Its snapshot is the last to give way. */
+  systemEnd?: number;
   /** False: no guesses for this request. */
   speculate?: boolean;
   /** In the prompt's order. Their pixels are asked for when they are needed: see `PixelsEvent`. */

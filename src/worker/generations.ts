@@ -92,6 +92,8 @@ export class Generations {
       ...settings,
       prompt: prompt.ids,
       resumePoints: resumePoints(prompt, request.prompt?.segments),
+      systemEnd: prompt.messageStarts.findLast(({ messageIndex }) => messageIndex === request.prompt?.firstTurn)
+        ?.position,
       pictures: prompt.pictures,
     };
     generation.submit(engineRequest, prompt.messageStarts, matcher);

@@ -11,6 +11,8 @@ namespace {
 
 constexpr int kPeriodTokens = 256;
 constexpr size_t kKeptPeriodic = 2;
+// A small budget goes to a system prompt and the ends of a conversation or two.
+constexpr int kLeastProtected = 5;
 // The header of a reply is no longer than this.
 constexpr int kFramingTokens = 16;
 // A step can pass a milestone by this many.
@@ -60,7 +62,8 @@ void SnapshotCache::copy(StateId from, StateId to) {
   if (follower_ != nullptr) follower_->state_copied(from, to);
 }
 
-// Ends lose their rank in two steps, since a side request can branch off between two turns.
+// A new turn demotes its conversation's snapshots. The last turn's ends keep some rank for one more turn, because this
+// request may be a side request, after which the conversation goes on from them.
 void SnapshotCache::begin_turn(StateLease& lease, const Snapshot* resumed) {
   requests_++;
   if (lease.conversation == 0) {
@@ -116,7 +119,7 @@ void SnapshotCache::advance(const User& user, int before, int position, const Pl
   for (const auto [after, id, kind] : std::exchange(lease.planned, {}))
     after <= position ? static_cast<void>(insert(user, place_of(after), id, kind)) : free_snapshots_.push_back(id);
 
-  // These two can fall among tentative rows, so they are copied once the step is settled.
+  // A milestone or a periodic snapshot can fall among draft tokens, so it is copied once the step is settled.
   const auto passed = [&](int start, int period) {
     return position > start && (position - start) / period > (std::max(before, lease.last_position) - start) / period;
   };
@@ -182,8 +185,9 @@ SnapshotCache::Entry SnapshotCache::victim_for(SnapshotKind kind) {
       cheapest = entry;
     }
   }
-  const bool is_crowded = 2 * protected_count >= counts_.snapshots || cheapest == snapshots_.end();
-  return is_protected(kind) && is_crowded ? oldest : cheapest;
+  const int share = std::max(counts_.snapshots / 2, kLeastProtected);
+  if (is_protected(kind)) return protected_count >= share || cheapest == snapshots_.end() ? oldest : cheapest;
+  return protected_count > share ? oldest : cheapest;
 }
 
 StateId SnapshotCache::allocate(SnapshotKind kind) {

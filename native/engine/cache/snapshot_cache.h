@@ -70,7 +70,7 @@ struct StateLease {
   std::deque<Digest> periodic{};
 };
 
-// Keeps a row of its own under the id of each state.
+// A drafter that keeps one row of floats with each recurrent state, as an MTP head keeps the target's last hidden row.
 class StateFollower {
  public:
   StateFollower() = default;
@@ -135,7 +135,7 @@ class SnapshotCache {
   Snapshot& insert(const User& user, SnapshotPlace place, StateId id, SnapshotKind kind);
   void touch(const User& user, const Digest& key, SnapshotKind kind);
   void begin_turn(StateLease& lease, const Snapshot* resumed);
-  // kNoState if all that are kept are worth more than one of this kind.
+  // kNoState if none may give way to one of this kind.
   StateId allocate(SnapshotKind kind);
   Entry victim_for(SnapshotKind kind);
   Entry remove(Entry entry);

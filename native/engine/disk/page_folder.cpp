@@ -130,6 +130,14 @@ void PageFolder::read_ahead(const PageLabel& label) const {
   }
 }
 
+void PageFolder::stamp(const PageLabel& label, Stamp when) const {
+  try {
+    if (const auto file = PageFile::open(path_of(label), true)) file->stamp(when);
+  } catch (const std::runtime_error&) {
+    return;  // the file merely gives way sooner
+  }
+}
+
 bool PageFolder::refresh(const PageLabel& label, Stamp when) const {
   const std::string path = path_of(label);
   try {

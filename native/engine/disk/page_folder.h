@@ -41,6 +41,8 @@ class PageFolder {
   [[nodiscard]] std::vector<PageLabel> snapshots_in(const Digest& parent, std::span<const Token> tokens) const;
   void read_ahead(const PageLabel& label) const;
 
+  // Marks a file as used, whoever owns it.
+  void stamp(const PageLabel& label, Stamp when) const;
   // Marks a file as used by the label's owner. False if it has to be written.
   [[nodiscard]] bool refresh(const PageLabel& label, Stamp when) const;
   // Throws std::system_error.

@@ -205,6 +205,12 @@ std::optional<RestoredPage> PageReader::read_page(Fetch& fetch) {
     page.groups[label.group] = std::move(file->bytes);
     if (label.group == 0) page.label = std::move(file->label);
   }
+  // Only the last snapshot is read, but the system prompt's and the milestones must not age while their pages are in
+  // use.
+  if (const PageLabel& label = fetch.path[page.index]; folder_.layout.has_snapshots()) {
+    for (const PageLabel& passed : folder_.snapshots_in(label.parent, label.tokens))
+      folder_.stamp(passed, std::chrono::system_clock::now());
+  }
   return page;
 }
 

@@ -125,6 +125,7 @@ void Saver::work() {
     write(node, group, offer.stamp_of(round.next));
     flush();
   }
+  if (snapshots_.want_more()) return begin_round();
   saved_up_to_ = clock;
   round_.reset();
 }

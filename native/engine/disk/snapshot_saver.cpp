@@ -25,7 +25,7 @@ PageLabel SnapshotSaver::label_of(const Snapshot& snapshot) const {
 }
 
 std::multimap<Digest, PageLabel> SnapshotSaver::wanted() const {
-  const SnapshotKind least = is_exiting_ ? SnapshotKind::kResumePoint : SnapshotKind::kPromptEnd;
+  const SnapshotKind least = wants_resume_points_ ? SnapshotKind::kResumePoint : SnapshotKind::kPromptEnd;
   std::vector<const Snapshot*> chosen;
   for (const auto& [key, snapshot] : snapshots_.all()) {
     if (snapshot.kind >= least || is_lasting(snapshot)) chosen.push_back(&snapshot);
@@ -69,16 +69,23 @@ void SnapshotSaver::hand_over(const Snapshot& snapshot, PageBytes bytes, Stamp w
   balance_ -= std::min(balance_, snapshots_.bytes());
   writer_.write({label_of(snapshot), std::move(bytes)}, when, false);
   if (is_lasting(snapshot)) return;
-  std::erase_if(replaceable_, [&](const File& file) {
-    if (file.conversation != snapshot.conversation) return false;
+  const auto is_replaced = [&](const File& file) {
     const auto kept = snapshots_.all().find(file.label.key);
-    if (kept != snapshots_.all().end()) {
-      if (kept->second.kind >= SnapshotKind::kResumePoint) return false;
-      kept->second.is_saved = false;
+    return file.conversation == snapshot.conversation &&
+           (kept == snapshots_.all().end() || kept->second.kind < SnapshotKind::kResumePoint);
+  };
+  // The newest of the old files stays, in case this request was a side request, or its file cannot be written.
+  auto older = std::ranges::count_if(replaceable_, is_replaced) - 1;
+  for (auto file = replaceable_.begin(); older > 0;) {
+    if (!is_replaced(*file)) {
+      ++file;
+      continue;
     }
-    writer_.remove(file.label);
-    return true;
-  });
+    if (const auto kept = snapshots_.all().find(file->label.key); kept != snapshots_.all().end())
+      kept->second.is_saved = false;
+    writer_.remove(file->label);
+    file = replaceable_.erase(file), older--;
+  }
   note_file(snapshot);
 }
 

@@ -26,8 +26,10 @@ class SnapshotSaver {
   bool save_piece(const PageLabel& label, Stamp when);
   // The snapshot has a file, which a later end may replace.
   void note_file(const Snapshot& snapshot);
-  // From now on resume points are saved too, and the allowance does not count.
+  // From now on the allowance does not count.
   void prepare_for_exit() { is_exiting_ = true; }
+  // Once all else is saved at an exit, resume points are wanted too. True if that has changed now.
+  bool want_more() { return is_exiting_ && !std::exchange(wants_resume_points_, true); }
 
  private:
   struct File {
@@ -51,7 +53,7 @@ class SnapshotSaver {
   const SnapshotAllowance allowance_;
   size_t balance_;
   uint64_t counted_requests_ = 0;
-  bool is_exiting_ = false;
+  bool is_exiting_ = false, wants_resume_points_ = false;
   Copy copy_;
   std::deque<File> replaceable_;  // the oldest first
 };

@@ -38,6 +38,15 @@ TEST(cuda_dry_run_of_muse_glimmer_stays_within_its_plan) { check_on_every_card("
 TEST(cuda_dry_run_of_qwen3_coder_stays_within_its_plan) { check_on_every_card("qwen3-coder-30b"); }
 TEST(cuda_dry_run_of_gpt_oss_stays_within_its_plan) { check_on_every_card("gpt-oss-20b"); }
 
+TEST(cuda_dry_run_of_a_hybrid_stays_within_its_plan) {
+  const DryCard card("rtx-3090");
+  const auto runtime = load_dry("qwen3.5-27b");
+  const DryReport report = converse(*runtime, 131072);
+  CHECK(context_of(*runtime) > 65536 && report.depth > context_of(*runtime) - 7000 && report.accepted_tokens > 100);
+  CHECK(report.allocations == 0 && report.graphs_built > 8 && report.graphs_refused == 0);
+  CHECK(report.loaded_bytes <= runtime->model.planned_bytes);
+}
+
 TEST(cuda_largest_kv_memory_that_is_accepted_also_runs) {
   for (const char* shape : {"muse-glimmer-30b", "qwen3-coder-30b", "gpt-oss-20b"}) {
     const DryCard card("rtx-3090");
