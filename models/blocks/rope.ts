@@ -115,6 +115,16 @@ function configRotation(config: Settings, sizes: Sizes, usualShare: number | und
   return rotation(theta, extent.rotated, scaling());
 }
 
+/**
+ * The converter writes two keys of a config to `yarn_attn_factor`. transformers obeys `attention_factor` as the
+ * magnitude, and ignores `attn_factor`, which is a multiplier for other engines. Configs set the latter to the inverse
+ * of YaRN's own magnitude, so such a value is ignored here too, as it is in llama.cpp.
+ */
+function statedMagnitude(scaling: Settings, factor: number): number | undefined {
+  const stated = scaling.positive('yarn_attn_factor');
+  return stated && Math.abs(stated * yarnMagnitude(factor) - 1) < 0.005 ? undefined : stated;
+}
+
 function ggufScaling(rope: Settings, theta: number, { rotated, context }: Extent): Scaling {
   const scaling = rope.under('scaling.');
   // A factor of 0 means none, and old files have `scale_linear` alone.
@@ -133,7 +143,7 @@ function ggufScaling(rope: Settings, theta: number, { rotated, context }: Extent
     betaFast: scaling.positive('yarn_beta_fast'),
     betaSlow: scaling.positive('yarn_beta_slow'),
     truncate: scaling.flag('yarn_truncate'),
-    magnitude: scaling.positive('yarn_attn_factor') ?? (under && yarnMagnitude(factor) / yarnMagnitude(factor, under)),
+    magnitude: statedMagnitude(scaling, factor) ?? (under && yarnMagnitude(factor) / yarnMagnitude(factor, under)),
   });
 }
 

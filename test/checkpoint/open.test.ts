@@ -122,6 +122,19 @@ describe('GGUF', () => {
   });
 });
 
+test.each([
+  [4, 'attn_factor', 0.878, 1.1386],
+  [4, 'attn_factor', 0.8782488562869419, 1.1386],
+  [8, 'attn_factor', 0.8279, 1.2079],
+  [4, 'attention_factor', 0.9, 0.9],
+])('YaRN by %d with %s = %d has the scale %d in a folder and in its GGUF', (factor, key, value, scale) => {
+  const ropeScaling = { rope_type: 'yarn', factor, original_max_position_embeddings: 64, [key]: value };
+  const options = { family: 'qwen3', ropeScaling };
+  for (const path of [folder({}, options), gguf({ 'qwen3.rope.scaling.yarn_attn_factor': value }, options)]) {
+    expect(openCheckpoint(path).spec.layers[0].mixer.rope.scale).toBeCloseTo(scale, 4);
+  }
+});
+
 describe('a folder', () => {
   const whole = network(openCheckpoint(tinyModel()));
 
