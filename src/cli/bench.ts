@@ -1,6 +1,6 @@
 import { Command } from 'commander';
 import { BENCH_FLAGS } from '../settings/flags.js';
-import { integer } from '../settings/values.js';
+import { integer, tokenCount } from '../settings/values.js';
 import type { BenchFlags } from './bench/run.js';
 import { optionsOf } from './options.js';
 
@@ -12,10 +12,10 @@ export function benchCommand(): Command {
   const command = new Command('bench')
     .description("measure a model's speed in the engine, with no server")
     .argument('<model>', 'a .gguf file, a Hugging Face folder, or a hub name with an optional :QUANT')
-    .option('--depths <tokens,...>', 'how much context lies before each test', listOf(integer(0)), [0])
+    .option('--depths <tokens,...>', 'how much context lies before each test', listOf(tokenCount(0)), [0])
     .option('--widths <requests,...>', 'how many requests decode at once', listOf(integer(1, 64)), [1, 4, 8])
-    .option('--prefill <tokens>', 'the length of the prompt that is timed; 0 for none', integer(0), 512)
-    .option('--decode <tokens>', 'how many tokens each request generates', integer(2), 32)
+    .option('--prefill <tokens>', 'the length of the prompt that is timed; 0 for none', tokenCount(0), 512)
+    .option('--decode <tokens>', 'how many tokens each request generates', tokenCount(2), 32)
     .option('--runs <count>', 'each figure is the median of this many runs', integer(1), 3)
     .option('--text <file>', 'take the prompts from this text (default: random tokens)')
     .option('--speculate', 'decode with drafts, and count them', false)

@@ -4,11 +4,17 @@ import type { Flag } from '../settings/flags.js';
 
 const plain = (markdown: string): string => markdown.replace(/\[(.*?)\]\(.*?\)/g, '$1').replaceAll('`', '');
 
+/** A choice is taken in any case, since a quant is spelled `Q8_0` in the names of files. */
+function takeChoices(option: Option, choices: readonly string[]): void {
+  const check = option.choices(choices).parseArg;
+  option.argParser((text, earlier) => check?.(text.toLowerCase(), earlier));
+}
+
 function mainOption(flag: Flag, help: string): Option {
   const [valueName, syntax] = flag.value ?? [];
   const option = new Option(valueName ? `${flag.long} <${valueName}>` : flag.long, plain(help));
   if (typeof syntax === 'function') option.argParser(syntax);
-  else if (syntax) option.choices(syntax);
+  else if (syntax) takeChoices(option, syntax);
   // `serve` leaves some defaults to the worker, and only shows them.
   const shown = [flag.default ?? (flag.defaultHelp ? undefined : flag.worker?.default), flag.defaultHelp];
   const defaultHelp = plain(shown.filter((part) => part !== undefined).join(', '));

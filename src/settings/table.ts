@@ -13,6 +13,7 @@ import {
   listOf,
   nonEmpty,
   oneRunner,
+  tokenCount,
   webOrigin,
 } from './values.js';
 
@@ -253,7 +254,7 @@ const Engine = {
     bench: true,
   },
   maxContext: {
-    value: ['tokens', integer(2)],
+    value: ['tokens', tokenCount(2)],
     defaultHelp: "the model's, cut to the budget",
     help: 'the longest sequence',
     docs: 'A value that the budget of KV cannot hold is an error',
@@ -261,7 +262,7 @@ const Engine = {
     engine: 'maxContext',
   },
   chunkTokens: {
-    value: ['count', integer(1, 8192)],
+    value: ['count', tokenCount(1, 8192)],
     defaultHelp: '[from the device and the model](architecture.md#a-step)',
     help: 'prompt tokens in one step, up to 8,192',
     docs: 'More take more memory, and delay a cancel. No value changes a reply',
@@ -380,7 +381,7 @@ const Images = {
   },
   imagePolicy: { value: ['policy', ['openai', 'strict']], default: 'openai', help: 'which forms of image are taken' },
   maxImageTokens: {
-    value: ['count', integer(1)],
+    value: ['count', tokenCount(1)],
     defaultHelp: "the model's",
     help: 'shrink large images further',
     docs: 'For Muse Glimmer and Qwen it also shrinks the memory that is set aside',

@@ -8,6 +8,16 @@ export function integer(least: number, most = 2 ** 31 - 1): (text: string) => nu
   };
 }
 
+/** `32k` is 32,768, as model cards count a context. */
+export function tokenCount(least: number, most = 2 ** 31 - 1): (text: string) => number {
+  return (text) => {
+    const [, digits, suffix = ''] = /^(\d+)([km]?)$/i.exec(text) ?? [];
+    const count = Number(digits) * 1024 ** ['', 'k', 'm'].indexOf(suffix.toLowerCase());
+    if (count >= least && count <= most) return count;
+    throw new InvalidArgumentError(`It must be an integer from ${least} to ${most}, such as 4096 or 4k.`);
+  };
+}
+
 export function decimal(least: number, most: number): (text: string) => number {
   return (text) => {
     if (/^\d*\.?\d+$/.test(text) && Number(text) >= least && Number(text) <= most) return Number(text);

@@ -1,0 +1,27 @@
+import { expect, it } from 'vitest';
+import { serveCommand } from '../../src/cli/serve.js';
+
+function parsed(line: string) {
+  const command = serveCommand()
+    .exitOverride()
+    .configureOutput({ outputError: () => {} });
+  command.parseOptions(line.split(' '));
+  return command.opts();
+}
+
+it.each([
+  ['--quantize Q8_0 --kv-type F16 --device CPU', { quantize: 'q8_0', kvType: 'f16', device: 'cpu' }],
+  ['--max-context 32k --chunk-tokens 2K', { maxContext: 32_768, chunkTokens: 2048 }],
+  ['--max-context 1M --max-image-tokens 99', { maxContext: 1_048_576, maxImageTokens: 99 }],
+])('%s is taken', (line, settings) => {
+  expect(parsed(line)).toMatchObject(settings);
+});
+
+it.each([
+  ['--quantize Q5_0', 'q8_0, q4_0, none'],
+  ['--max-context k', 'such as 4096 or 4k'],
+  ['--max-context 32kb', 'such as 4096 or 4k'],
+  ['--chunk-tokens 9k', 'from 1 to 8192'],
+])('%s is refused', (line, cause) => {
+  expect(() => parsed(line)).toThrow(cause);
+});
