@@ -43,6 +43,12 @@ export function localModel(typedPath: string): ResolvedModel {
   throw new CheckpointError(`${typedPath} holds several models; name one of ${[first, ...others].join(', ')}`);
 }
 
+/** A GGUF is served as it is, so `--quantize` needs a folder to act on: the model or its draft. */
+export function checkQuantizeApplies(model: ResolvedModel, draftPath: string | undefined): void {
+  if (model.format === 'folder' || (draftPath !== undefined && localModel(draftPath).format === 'folder')) return;
+  throw new CheckpointError('--quantize does not apply to a GGUF file, only to a model or a draft that is a folder');
+}
+
 /** Runs `read` on a model's reader, and puts the model's path before the cause of a failure. */
 export function withReader<T>({ path, format }: ResolvedModel, read: (reader: CheckpointReader) => T): T {
   try {

@@ -8,7 +8,7 @@ import type { Settings } from '../../models/settings.js';
 import type { ModelSpec } from '../../models/spec.js';
 import { statIfPresent } from './files.js';
 import { ggufReader } from './gguf/reader.js';
-import { localModel, withReader } from './local.js';
+import { checkQuantizeApplies, localModel, withReader } from './local.js';
 import type { CheckpointReader } from './reader.js';
 import { readTokenizerFile, type TokenizerText } from './tokenizer-file.js';
 import type { Checkpoint, OpenOptions, ResolvedModel, Vocabulary } from './types.js';
@@ -54,10 +54,11 @@ function refuseDraft(architecture: string, settings?: Settings): void {
 }
 
 /** Throws a `CheckpointError` for anything that is missing, damaged or unsupported. */
-export function openCheckpoint(path: string, { quantize, dataPath, tokenizerPath }: OpenOptions = {}): Checkpoint {
+export function openCheckpoint(path: string, options: OpenOptions = {}): Checkpoint {
+  const { quantize, dataPath, tokenizerPath, draftPath } = options;
   const model = localModel(path);
   return withReader(model, (reader) => {
-    if (model.format === 'gguf' && quantize) throw new CheckpointError('--quantize does not apply to a GGUF file');
+    if (quantize) checkQuantizeApplies(model, draftPath);
     const architecture = reader.architecture();
     refuseDraft(architecture);
     const family = findFamily(architecture);

@@ -4,8 +4,9 @@ import type { TokenizerParts } from './tokenizer-parts.js';
 export type Quantize = 'q8_0' | 'q4_0' | 'none';
 
 export interface OpenOptions {
-  /** For a folder's float matrices; the default is `q8_0`. Giving it with a GGUF is an error. */
+  /** For a folder's float matrices; the default is `q8_0`. With a GGUF it is an error, unless the draft is a folder. */
   quantize?: Quantize;
+  draftPath?: string;
   /** The folder of the weight shards, or a file in it. */
   dataPath?: string;
   /** A `tokenizer.json`, or a folder that holds one. The model's own path means its own tokenizer. */

@@ -47,7 +47,7 @@ const Model = {
     value: ['type', ['q8_0', 'q4_0', 'none']],
     defaultHelp: '`q8_0`',
     help: "the type for a folder's float matrices",
-    docs: 'An error with a GGUF',
+    docs: 'With a GGUF model it applies to a draft that is a folder, and is otherwise an error',
     worker: { position: 18 },
     bench: true,
   },

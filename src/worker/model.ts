@@ -52,8 +52,8 @@ async function buildImageReader(
 }
 
 export async function loadModel(settings: WorkerSettings, onEvents: (events: EngineEvent[]) => void): Promise<Model> {
-  const { tokenizerPath, dataPath, quantize } = settings;
-  const checkpoint = openCheckpoint(settings.modelPath, { tokenizerPath, dataPath, quantize });
+  const { tokenizerPath, dataPath, quantize, draftPath } = settings;
+  const checkpoint = openCheckpoint(settings.modelPath, { tokenizerPath, dataPath, quantize, draftPath });
   const { tokenCount } = checkpoint;
   const bosId = givenId('--bos-id', settings.bosId, tokenCount) ?? checkpoint.bosId;
   const eosId = givenId('--eos-id', settings.eosId, tokenCount);

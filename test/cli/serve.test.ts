@@ -5,7 +5,7 @@ import { dirname, join } from 'node:path';
 import { afterAll, describe, expect, it, onTestFinished } from 'vitest';
 import { byteSize } from '../../src/settings/values.js';
 import { gate, serveScripted } from '../support/server/scripted-worker.js';
-import { eventsOf, eventually, launch, scratchFolder, user } from '../support/server/serve.js';
+import { eventsOf, eventually, launch, scratchFolder, serve, user } from '../support/server/serve.js';
 import { tinyIds, tinyModel } from '../support/tiny-model.js';
 
 const folder = scratchFolder();
@@ -53,6 +53,15 @@ describe("the worker's arguments", () => {
   });
 });
 
+it('--quantize applies to the folder draft of a GGUF model', async () => {
+  const weightsWith = async (type: string) => {
+    const server = await serve([tinyModel({ format: 'gguf' }), '--draft-path', tinyModel(), '--quantize', type]);
+    await server.stop();
+    return Number(/([\d.]+) MiB/.exec(server.stdout.find((line) => line.startsWith('Weights')))[1]);
+  };
+  expect(await weightsWith('none')).toBeGreaterThan(await weightsWith('Q4_0'));
+});
+
 describe('a launch that cannot work ends with one line', () => {
   const spawned = join(folder.path, 'spawned');
   const tripwire = folder.file('tripwire', `#!/bin/sh\ntouch ${spawned}\n`, 0o755);
@@ -80,6 +89,8 @@ describe('a launch that cannot work ends with one line', () => {
   it('for a format that does not load, and for --quantize with a GGUF', async () => {
     expect(await failure(folder.file('model.pte', ''))).toMatch(/gguf/i);
     expect(await failure(tinyModel({ format: 'gguf' }), '--quantize', 'q4_0')).toContain('--quantize');
+    const gguf = tinyModel({ format: 'gguf' });
+    expect(await failure(gguf, '--draft-path', gguf, '--quantize', 'none')).toContain('--quantize');
   });
 
   it('for a port in use, before the model is looked at', async () => {

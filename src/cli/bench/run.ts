@@ -66,10 +66,10 @@ function bytesForOneToken(spec: ModelSpec, weightBytes: number, kvType: KvType, 
 export async function runBench(name: string, flags: BenchFlags): Promise<void> {
   const { quantize, kvType, speculate } = flags;
   const { path } = await resolveModel(name, { onProgress: progressPrinter() });
-  const checkpoint = openCheckpoint(path, { quantize });
   const draftModel = flags.draftPath
     ? await resolveModel(flags.draftPath, { onProgress: progressPrinter() })
     : undefined;
+  const checkpoint = openCheckpoint(path, { quantize, draftPath: draftModel?.path });
   const { draft } = planDrafting({ ...flags, modelPath: path, draftPath: draftModel?.path }, checkpoint);
   const draw = await tokenSource(checkpoint, flags.text);
   const columns = speculate ? [...COLUMNS.slice(0, -1), ...DRAFT_COLUMNS] : COLUMNS;

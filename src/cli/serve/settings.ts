@@ -1,6 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { decodeText } from '../../checkpoint/files.js';
+import { checkQuantizeApplies } from '../../checkpoint/local.js';
 import { normalTemplate } from '../../checkpoint/reader.js';
 import {
   type ChatTemplates,
@@ -58,9 +59,7 @@ function savedKvOf({ kvDisk, workerBin, stateDir }: ServeSettings): Pick<WorkerS
 }
 
 export function workerSettingsOf(model: ResolvedModel, flags: ServeSettings): Partial<WorkerSettings> {
-  if (flags.quantize && model.format === 'gguf') {
-    throw new Error('--quantize is for Hugging Face folders: a GGUF is served as it is');
-  }
+  if (flags.quantize) checkQuantizeApplies(model, flags.draftPath);
   // Our worker reads the ids itself. Another one may count on being told.
   const needsIds = flags.workerBin !== undefined && (flags.bosId === undefined || flags.eosId === undefined);
   const ids = needsIds ? readSpecialIds(model.path) : {};
