@@ -22,10 +22,20 @@ export interface ChatProfile {
   neverStop?: string[];
 }
 
+export interface SamplingDefaults {
+  temperature?: number;
+  topP?: number;
+  topK?: number;
+  minP?: number;
+  repetitionPenalty?: number;
+}
+
 export interface Family {
   /** Its `model_type` in `config.json` and its `general.architecture` in GGUF. */
   architectures: string[];
   chatProfiles: ChatProfile[];
+  /** What the publisher advises. It holds for a checkpoint that has no sampling keys of its own. */
+  samplingAdvice?: SamplingDefaults;
   /** Throws if `config.json` alone shows that a folder cannot run, which spares its download. */
   checkConfig?(config: Settings): void;
   describe(source: ModelSource): ModelSpec;

@@ -68,6 +68,8 @@ export const gptOss: Family = {
   chatProfiles: [
     { marker: '<|return|>', stopTokens: ['<|return|>', '<|call|>', '<|endoftext|>'], neverStop: ['<|end|>'] },
   ],
+  // The README of openai/gpt-oss advises these.
+  samplingAdvice: { temperature: 1, topP: 1 },
   describe(source) {
     const { tensors } = source;
     const isGguf = source.format === 'gguf';

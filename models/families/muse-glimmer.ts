@@ -112,6 +112,7 @@ function fromFolder(whole: ModelSource): ModelSpec {
 export const museGlimmer: Family = {
   architectures: ['muse_glimmer', 'muse-glimmer'],
   chatProfiles: [{ marker: '<|eot|>', stopTokens: ['<|eot|>', '<|end_of_text|>'], neverStop: ['<|eom|>'] }],
+  samplingAdvice: { temperature: 1, topP: 0.95, topK: 64 },
   describe(source) {
     const spec = source.format === 'gguf' ? fromGguf(source) : fromFolder(source);
     return { ...spec, embeddingNorm: { weight: 1, epsilon: spec.finalNorm.epsilon } };

@@ -14,6 +14,7 @@ import { readSizes } from '../sizes.js';
 import type { ExpertsSpec, Linear } from '../spec.js';
 import { stack } from '../tensor-table.js';
 import { chatMl } from './chat-profiles.js';
+import { qwen3 } from './qwen3.js';
 
 /** A folder has three tensors for each expert, or two for all of them. */
 function folderExperts({ table: tensors, prefix }: LayerTensors, sizes: ExpertSizes): ExpertWeights {
@@ -57,6 +58,7 @@ export function routedExperts(
 export const qwen3Moe: Family = {
   architectures: ['qwen3_moe', 'qwen3moe'],
   chatProfiles: [chatMl],
+  samplingAdvice: qwen3.samplingAdvice,
   describe(source) {
     const expertsOf = routedExperts(source, false);
     return describeDecoder(source, {

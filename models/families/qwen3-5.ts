@@ -3,7 +3,7 @@ import { deltaNetBlock, readDeltaSizes } from '../blocks/delta-net.js';
 import { sharedExpert } from '../blocks/experts.js';
 import { type DecoderTraits, describeDecoder, describeLayers } from '../decoder.js';
 import { CheckpointError } from '../error.js';
-import type { Family, ModelSource } from '../family.js';
+import type { Family, ModelSource, SamplingDefaults } from '../family.js';
 import type { Settings } from '../settings.js';
 import { readSizes } from '../sizes.js';
 import type { ModelSpec, MtpCheckpoint, Norm, RopeSpec } from '../spec.js';
@@ -151,18 +151,30 @@ function describeMtp(whole: ModelSource, target: ModelSpec, kind: Kind): MtpChec
   };
 }
 
-function family(architectures: string[], kind: Kind): Family {
+/** Qwen3.5's model card advises these for coding. Its general advice needs a presence penalty as well. */
+const codingAdvice: SamplingDefaults = { temperature: 0.6, topP: 0.95, topK: 20 };
+
+function family(architectures: string[], kind: Kind, samplingAdvice?: SamplingDefaults): Family {
   return {
     architectures,
     chatProfiles: [chatMl],
+    samplingAdvice,
     describe: (source) => describe(source, kind),
     describeMtp: (source, target) => describeMtp(source, target, kind),
   };
 }
 
-export const qwen35 = family(['qwen3_5', 'qwen3_5_text', 'qwen35'], { hasExperts: false, seesImages: true });
-export const qwen35Moe = family(['qwen3_5_moe', 'qwen3_5_moe_text', 'qwen35moe'], {
-  hasExperts: true,
-  seesImages: true,
-});
+export const qwen35 = family(
+  ['qwen3_5', 'qwen3_5_text', 'qwen35'],
+  { hasExperts: false, seesImages: true },
+  codingAdvice,
+);
+export const qwen35Moe = family(
+  ['qwen3_5_moe', 'qwen3_5_moe_text', 'qwen35moe'],
+  {
+    hasExperts: true,
+    seesImages: true,
+  },
+  codingAdvice,
+);
 export const qwen3Next = family(['qwen3_next', 'qwen3next'], { hasExperts: true, seesImages: false });

@@ -6,5 +6,7 @@ import { chatMl } from './chat-profiles.js';
 export const qwen3: Family = {
   architectures: ['qwen3'],
   chatProfiles: [chatMl],
+  // The model cards advise these for thinking, which is on by default.
+  samplingAdvice: { temperature: 0.6, topP: 0.95, topK: 20 },
   describe: (source) => describeDecoder(source, { pairing: 'halves', hasHeadNorms: true, mayHaveWindows: true }),
 };

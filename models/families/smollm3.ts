@@ -11,6 +11,8 @@ const defaultInterval = 4;
 export const smolLm3: Family = {
   architectures: ['smollm3'],
   chatProfiles: [chatMl],
+  // The model card advises these.
+  samplingAdvice: { temperature: 0.6, topP: 0.95 },
   describe(source) {
     const { settings } = source;
     if (settings.flag('use_sliding_window'))

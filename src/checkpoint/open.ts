@@ -3,7 +3,7 @@ import { dirname, join, resolve } from 'node:path';
 import { CheckpointError } from '../../models/error.js';
 import { isDflash } from '../../models/families/dflash.js';
 import { findFamily } from '../../models/families/index.js';
-import type { Family } from '../../models/family.js';
+import type { Family, SamplingDefaults } from '../../models/family.js';
 import type { Settings } from '../../models/settings.js';
 import type { ModelSpec } from '../../models/spec.js';
 import { statIfPresent } from './files.js';
@@ -47,6 +47,12 @@ function readVocabulary(
   return { ...roles, tokenizerJson: json, tokenizerParts: parts, tokenCount };
 }
 
+/** The two are never mixed, because a checkpoint that sets a temperature may mean top-k to be off. */
+function samplingOf(reader: CheckpointReader, { samplingAdvice }: Family): SamplingDefaults {
+  const own = reader.samplingDefaults();
+  return Object.keys(own).length > 0 ? own : { ...samplingAdvice };
+}
+
 function refuseDraft(architecture: string, settings?: Settings): void {
   if (isDflash(architecture, settings)) {
     throw new CheckpointError('it is a DFlash draft: give it with --draft-path, beside its target');
@@ -73,7 +79,7 @@ export function openCheckpoint(path: string, options: OpenOptions = {}): Checkpo
       weights: describeWeights(spec),
       ...readVocabulary(reader, readTokenizer(model, reader, tokenizerPath), family, spec),
       ...reader.chatTemplates(),
-      samplingDefaults: reader.samplingDefaults(),
+      samplingDefaults: samplingOf(reader, family),
     };
   });
 }

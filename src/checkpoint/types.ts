@@ -1,6 +1,8 @@
+import type { SamplingDefaults } from '../../models/family.js';
 import type { ModelSpec } from '../../models/spec.js';
 import type { TokenizerParts } from './tokenizer-parts.js';
 
+export type { SamplingDefaults };
 export type Quantize = 'q8_0' | 'q4_0' | 'none';
 
 export interface OpenOptions {
@@ -22,14 +24,6 @@ export interface ChatTemplates {
 export interface SpecialIds {
   bosId?: number;
   eosId?: number;
-}
-
-export interface SamplingDefaults {
-  temperature?: number;
-  topP?: number;
-  topK?: number;
-  minP?: number;
-  repetitionPenalty?: number;
 }
 
 export interface Vocabulary extends SpecialIds {

@@ -135,6 +135,21 @@ test.each([
   }
 });
 
+test.each([
+  ['muse_glimmer', { temperature: 1, topP: 0.95, topK: 64 }],
+  ['gpt_oss', { temperature: 1, topP: 1 }],
+  ['smollm3', { temperature: 0.6, topP: 0.95 }],
+  ['qwen3', { temperature: 0.6, topP: 0.95, topK: 20 }],
+  ['qwen3_moe', { temperature: 0.6, topP: 0.95, topK: 20 }],
+  ['qwen3_5', { temperature: 0.6, topP: 0.95, topK: 20 }],
+  ['llama', {}],
+])("%s gets its publisher's sampling only where the checkpoint has none", (family, advice) => {
+  const samplingOf = (path: string) => openCheckpoint(path).samplingDefaults;
+  expect(samplingOf(gguf({}, { family }))).toEqual(advice);
+  expect(samplingOf(folder({}, { family }))).toEqual(advice);
+  expect(samplingOf(gguf({ 'general.sampling.temp': 0.5 }, { family }))).toEqual({ temperature: 0.5 });
+});
+
 describe('a folder', () => {
   const whole = network(openCheckpoint(tinyModel()));
 
