@@ -13,6 +13,7 @@ import {
   listOf,
   nonEmpty,
   oneRunner,
+  templateArguments,
   tokenCount,
   webOrigin,
 } from './values.js';
@@ -92,6 +93,43 @@ const Chat = {
   },
   toolParser: { value: ['name', toolParserNames], defaultHelp: 'from the template', help: 'the syntax of calls' },
   think: { default: true, off: 'make `enable_thinking` false unless a request sets it' },
+  chatTemplateKwargs: {
+    value: ['json', templateArguments],
+    help: 'variables for the template, as a JSON object',
+    docs: "A request's `chat_template_kwargs` and `reasoning_effort` win over them",
+  },
+} as const satisfies Group;
+
+const Sampling = {
+  temperature: {
+    value: ['number', decimal(0, 2)],
+    defaultHelp: "the model's, else 0.8",
+    help: 'the temperature of a request that sets none; 0 picks the most likely token',
+  },
+  topP: {
+    value: ['share', decimal(0, 1)],
+    defaultHelp: "the model's, else 0.95",
+    help: 'the default `top_p`; 1 is off',
+  },
+  topK: { value: ['count', integer(-1)], defaultHelp: "the model's, else off", help: 'the default `top_k`; 0 is off' },
+  minP: {
+    value: ['share', decimal(0, 1)],
+    defaultHelp: "the model's, else off",
+    help: 'the default `min_p`; 0 is off',
+  },
+  repetitionPenalty: {
+    value: ['number', decimal(0.01, 100)],
+    defaultHelp: "the model's, else off",
+    help: 'the default `repetition_penalty`; 1 is off',
+  },
+  frequencyPenalty: { value: ['number', decimal(-2, 2)], defaultHelp: '0', help: 'the default `frequency_penalty`' },
+  presencePenalty: { value: ['number', decimal(-2, 2)], defaultHelp: '0', help: 'the default `presence_penalty`' },
+  maxTokens: {
+    value: ['tokens', tokenCount(1)],
+    defaultHelp: 'the room in the context',
+    help: 'the longest reply, also for a request that asks for more',
+    docs: 'It counts reasoning too, and each pass of a tool loop by itself. A reply that reaches it ends as at its own limit',
+  },
 } as const satisfies Group;
 
 const Server = {
@@ -410,4 +448,4 @@ const Images = {
 } as const satisfies Group;
 
 /** A group is a heading in `serve --help`, and a page of the docs names the groups that its table shows. */
-export const GROUPS = { Model, Chat, Server, Limits, Engine, Supervision, Speculation, Images };
+export const GROUPS = { Model, Chat, Sampling, Server, Limits, Engine, Supervision, Speculation, Images };

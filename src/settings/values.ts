@@ -1,5 +1,6 @@
 /** Parsers of the values of flags. */
 import { InvalidArgumentError } from 'commander';
+import { isRecord } from '../../models/settings.js';
 
 export function integer(least: number, most = 2 ** 31 - 1): (text: string) => number {
   return (text) => {
@@ -20,7 +21,7 @@ export function tokenCount(least: number, most = 2 ** 31 - 1): (text: string) =>
 
 export function decimal(least: number, most: number): (text: string) => number {
   return (text) => {
-    if (/^\d*\.?\d+$/.test(text) && Number(text) >= least && Number(text) <= most) return Number(text);
+    if (/^-?\d*\.?\d+$/.test(text) && Number(text) >= least && Number(text) <= most) return Number(text);
     throw new InvalidArgumentError(`It must be a number from ${least} to ${most}.`);
   };
 }
@@ -41,6 +42,23 @@ export function byteSizeOrZero(text: string): number {
   } catch {
     throw new InvalidArgumentError('It must be 0, or a size such as 512MiB or 20GB.');
   }
+}
+
+/** The server sets these for a template, and the last is a field of a request that no template reads. */
+const RESERVED_VARIABLES = ['messages', 'tools', 'add_generation_prompt', 'bos_token', 'eos_token', 'return_reasoning'];
+
+/** Gives the text itself, since a template sees the order of keys and the spelling of numbers. */
+export function templateArguments(text: string): string {
+  let value: unknown;
+  try {
+    value = JSON.parse(text);
+  } catch {
+    value = undefined;
+  }
+  if (!isRecord(value)) throw new InvalidArgumentError('It must be a JSON object, such as {"enable_thinking":false}.');
+  const reserved = Object.keys(value).find((name) => RESERVED_VARIABLES.includes(name));
+  if (reserved) throw new InvalidArgumentError(`It cannot set ${reserved}.`);
+  return text;
 }
 
 export function nonEmpty(text: string): string {

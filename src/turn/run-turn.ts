@@ -3,6 +3,7 @@ import { Closing_Finish } from '../../proto/generated/worker.js';
 import type { TurnWatch } from './activity.js';
 import { asRequestError, failureOf, generateChoice } from './choice.js';
 import type { Conversation } from './conversation.js';
+import { withDefaults, withDefaultVariables } from './defaults.js';
 import { limitExceeded, queueFull, RequestError } from './errors.js';
 import { EventQueue, type ReplyEvent, type TurnEvents } from './events.js';
 import { type Plan, planChat, planRaw } from './plan.js';
@@ -32,7 +33,8 @@ export interface Turn {
 export function runTurn(service: TurnService, request: TurnRequest, signal: AbortSignal): Promise<Turn> {
   return new Promise((resolve, reject) => {
     const queue = new EventQueue<TurnEvents>();
-    const run = new TurnRun(service, request, queue, (admitted) => resolve({ ...admitted, events: queue }));
+    const filled = withDefaults(request, service.defaults);
+    const run = new TurnRun(service, filled, queue, (admitted) => resolve({ ...admitted, events: queue }));
     run.toTheEnd(signal).then(
       () => queue.end(),
       (cause) => {
@@ -133,7 +135,9 @@ class TurnRun {
   }
 
   private plan(conversation: Conversation): Promise<Plan> {
-    return planChat(chatOf(this.service), conversation, this.transcript, this.abort.signal);
+    const chat = chatOf(this.service);
+    const filled = withDefaultVariables(conversation, this.service.defaults, chat.dialect);
+    return planChat(chat, filled, this.transcript, this.abort.signal);
   }
 
   private async runChoices(plans: Plan[]): Promise<void> {

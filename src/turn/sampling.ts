@@ -1,8 +1,12 @@
 import { randomBytes } from 'node:crypto';
 import type { Sampling, SamplingDefaults } from '../../proto/generated/worker.js';
 
-/** What a request asks for. The checkpoint's defaults fill in the rest. */
+/** What a request asks for. The server's flags and then the checkpoint's defaults fill in the rest. */
 export type SamplingChoices = Partial<Omit<Sampling, 'seed'>> & { seed?: bigint };
+
+export function fillSampling(asked: SamplingChoices, defaults: SamplingChoices): SamplingChoices {
+  return { ...defaults, ...Object.fromEntries(Object.entries(asked).filter(([, value]) => value !== undefined)) };
+}
 
 /** Each of a request's `n` replies gets a seed of its own, and the first gets the request's. */
 export function resolveSampling(asked: SamplingChoices, defaults: SamplingDefaults | undefined, nth: number): Sampling {

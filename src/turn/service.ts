@@ -7,6 +7,7 @@ import type { Supervisor } from '../supervisor/supervisor.js';
 import { Activity } from './activity.js';
 import { asRequestError } from './choice.js';
 import type { Conversation } from './conversation.js';
+import { type TurnDefaults, withDefaultVariables } from './defaults.js';
 import { messageOf, RequestError } from './errors.js';
 import { GrammarWriter } from './grammar/writer.js';
 import type { ImagePolicy } from './images/data-url.js';
@@ -27,6 +28,7 @@ export interface TurnService {
   readonly sessions: Sessions;
   readonly activity: Activity;
   readonly limits: Limits;
+  readonly defaults: TurnDefaults;
   readonly log: Logger;
   /** Lines for the start-up summary. */
   readonly notes: string[];
@@ -34,7 +36,7 @@ export interface TurnService {
   waiting: number;
 }
 
-export interface ServiceOptions extends Pick<TurnService, 'modelId' | 'supervisor' | 'limits' | 'log'> {
+export interface ServiceOptions extends Pick<TurnService, 'modelId' | 'supervisor' | 'limits' | 'defaults' | 'log'> {
   /** In place of the model's own. */
   templates?: Pick<ModelFacts, 'chatTemplate' | 'toolChatTemplate'>;
   templateThread: Worker;
@@ -95,12 +97,24 @@ function transcriptFilesOf({ templates, log }: ServiceOptions, facts: ModelFacts
 
 /** The supervisor's worker must be ready. */
 export async function openTurnService(options: ServiceOptions): Promise<TurnService> {
-  const { modelId, supervisor, limits, log } = options;
+  const { modelId, supervisor, limits, defaults, log } = options;
   const { facts } = supervisor.link;
   const notes = [...facts.notes];
   const chat = await openChat(options, facts, notes);
   const sessions = new Sessions(limits.transcriptBytes, transcriptFilesOf(options, facts));
-  return { modelId, facts, supervisor, chat, sessions, activity: new Activity(), limits, log, notes, waiting: 0 };
+  return {
+    modelId,
+    facts,
+    supervisor,
+    chat,
+    sessions,
+    activity: new Activity(),
+    limits,
+    defaults,
+    log,
+    notes,
+    waiting: 0,
+  };
 }
 
 export function chatOf({ chat }: TurnService): ChatProfile {
@@ -119,7 +133,9 @@ export async function countPromptTokens(
   if (sessionId !== undefined) await service.sessions.recall(sessionId);
   const transcript = sessionId === undefined ? undefined : service.sessions.transcriptOf(sessionId).copy();
   try {
-    const { prompt } = await planChat(chatOf(service), conversation, transcript, signal);
+    const chat = chatOf(service);
+    const filled = withDefaultVariables(conversation, service.defaults, chat.dialect);
+    const { prompt } = await planChat(chat, filled, transcript, signal);
     return await service.supervisor.link.countTokens(prompt);
   } catch (error) {
     throw asRequestError(error);

@@ -21,6 +21,11 @@ it.each([
   ['--quantize Q5_0', 'q8_0, q4_0, none'],
   ['--max-context k', 'such as 4096 or 4k'],
   ['--max-context 32kb', 'such as 4096 or 4k'],
+  ['--temperature -1', 'from 0 to 2'],
+  ['--max-tokens 0', 'from 1 to'],
+  ['--chat-template-kwargs {a:1}', 'a JSON object'],
+  ['--chat-template-kwargs [1]', 'a JSON object'],
+  ['--chat-template-kwargs {"tools":[]}', 'cannot set tools'],
   ['--chunk-tokens 9k', 'from 1 to 8192'],
 ])('%s is refused', (line, cause) => {
   expect(() => parsed(line)).toThrow(cause);

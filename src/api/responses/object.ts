@@ -1,4 +1,4 @@
-import { resolveSampling } from '../../turn/sampling.js';
+import { samplingInForce } from '../../turn/defaults.js';
 import type { TurnService } from '../../turn/service.js';
 import type { Timings, TurnStats } from '../../turn/stats.js';
 import { newId, nowInSeconds } from '../ids.js';
@@ -52,12 +52,9 @@ function echoTool({ authorization: _token, headers: _headers, ...tool }: GivenTo
   return { ...tool, server_url: bareUrl(tool.server_url), tools: members };
 }
 
-/** The checkpoint's defaults arrive as 32-bit floats, in which 0.6 is 0.6000000238418579. */
-const tidy = (value: number): number => Number(value.toPrecision(7));
-
 export function newResponse(service: TurnService, fields: ResponseFields): ResponseObject {
   const { reasoning, conversation } = fields;
-  const defaults = resolveSampling({}, service.facts.samplingDefaults, 0);
+  const defaults = samplingInForce(service.defaults, service.facts.samplingDefaults);
   const echo = {
     model: service.modelId,
     instructions: fields.instructions ?? null,
@@ -69,10 +66,10 @@ export function newResponse(service: TurnService, fields: ResponseFields): Respo
     truncation: fields.truncation ?? 'disabled',
     text: { format: fields.text?.format ?? { type: 'text' }, verbosity: fields.text?.verbosity ?? undefined },
     reasoning: reasoning ? { effort: reasoning.effort ?? null, summary: reasoning.summary ?? null } : null,
-    temperature: fields.temperature ?? tidy(defaults.temperature),
-    top_p: fields.top_p ?? tidy(defaults.topP),
-    presence_penalty: fields.presence_penalty ?? 0,
-    frequency_penalty: fields.frequency_penalty ?? 0,
+    temperature: fields.temperature ?? defaults.temperature,
+    top_p: fields.top_p ?? defaults.topP,
+    presence_penalty: fields.presence_penalty ?? defaults.presencePenalty,
+    frequency_penalty: fields.frequency_penalty ?? defaults.frequencyPenalty,
     top_logprobs: fields.top_logprobs ?? 0,
     service_tier: fields.service_tier ?? 'default',
     metadata: fields.metadata ?? {},

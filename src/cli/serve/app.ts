@@ -15,6 +15,7 @@ import { EMPTY_CONFIG, readMcpConfig } from '../../tools/config.js';
 import { McpHub } from '../../tools/hub.js';
 import { bootTemplateThread } from '../../turn/prompt/renderer.js';
 import { openTurnService, type TurnService } from '../../turn/service.js';
+import { defaultsOf, notesOnVariables } from './defaults.js';
 import { limitsOf } from './settings.js';
 
 /** A worker that has been spawned, and what was found on the way. */
@@ -42,6 +43,7 @@ export async function openControlPlane(
 ): Promise<ControlPlane> {
   const log = createLog(flags.logLevel);
   const limits = limitsOf(flags);
+  const defaults = defaultsOf(flags);
   const notes: string[] = [];
   const mcpConfig = flags.mcpConfigPath ? await readMcpConfig(flags.mcpConfigPath, notes) : EMPTY_CONFIG;
   const mcp = new McpHub(mcpConfig, limits, log);
@@ -65,6 +67,7 @@ export async function openControlPlane(
       modelId,
       supervisor,
       limits,
+      defaults,
       log,
       templates,
       templateThread,
@@ -81,7 +84,7 @@ export async function openControlPlane(
       signal.throwIfAborted();
       const [service, toolNotes] = await Promise.all([launching.then(openService), mcp.start()]);
       service.activity.onEnd = (turn) => meter.countTurn(turn);
-      service.notes.push(...notes, ...toolNotes);
+      service.notes.push(...notes, ...toolNotes, ...(await notesOnVariables(service, signal)));
       backend = { service, store, running, recent, mcp, embeddingModelId: (await launching).embeddingModelId };
       log.info({ worker_pid: service.supervisor.workerPid }, 'server_ready');
       if (flags.keepResponses) expireResponses(store, flags.keepResponses, log, signal);
