@@ -6,7 +6,7 @@
 import { basename } from 'node:path';
 import { CheckpointError, quote } from '../../../models/error.js';
 import { Settings } from '../../../models/settings.js';
-import { fileSize, readBytes, readInto, refuseLfsPointer } from '../files.js';
+import { fileSize, readInto, refuseLfsPointer } from '../files.js';
 
 export interface TensorEntry {
   name: string;
@@ -23,6 +23,14 @@ export interface GgufHeader {
   metadata: Settings;
   keys: string[];
   tensors: TensorEntry[];
+}
+
+/** A file on disk, or as much of one on the hub as has been fetched. */
+export interface ByteSource {
+  path: string;
+  fileBytes: number;
+  /** Fills `bytes`, starting at `offset`. */
+  readInto(offset: number, bytes: Buffer): Buffer;
 }
 
 // Far above any real file. They keep a damaged count from sizing an allocation.
@@ -82,18 +90,17 @@ class Cursor {
   private windowEnd = 0;
 
   constructor(
-    private readonly path: string,
-    private readonly fileBytes: number,
+    private readonly file: ByteSource,
     public position: number,
   ) {}
 
   damaged(cause: string): never {
-    throw new CheckpointError(`${basename(this.path)} is damaged at byte ${this.position}: ${cause}`);
+    throw new CheckpointError(`${basename(this.file.path)} is damaged at byte ${this.position}: ${cause}`);
   }
 
   skip(length: number): void {
-    if (this.position + length > this.fileBytes) {
-      throw new CheckpointError(`${basename(this.path)} is cut short: it ends inside its header`);
+    if (this.position + length > this.file.fileBytes) {
+      throw new CheckpointError(`${basename(this.file.path)} is cut short: it ends inside its header`);
     }
     this.position += length;
     if (this.position > limits.header) this.damaged('the header does not end');
@@ -117,7 +124,7 @@ class Cursor {
     const length = this.count('the length of a string', mostBytes);
     if (length > windowBytes) {
       this.skip(length);
-      return readBytes(this.path, this.position - length, length).toString();
+      return this.file.readInto(this.position - length, Buffer.allocUnsafe(length)).toString();
     }
     const at = this.take(length);
     return this.window.toString('utf8', at, at + length);
@@ -131,14 +138,15 @@ class Cursor {
 
   /** Steps over values, and returns a function that decodes them. */
   defer(type: number, count: number): () => unknown[] {
-    const { path, fileBytes, position } = this;
+    const { file, position } = this;
     if (type !== stringType) this.skip(count * this.scalar(type).bytes);
     else for (let left = count; left > 0; left--) this.skip(this.count('the length of a string', limits.stringBytes));
     const length = this.position - position;
     return () => {
-      const strings = type === stringType ? splitStrings(readBytes(path, position, length)) : undefined;
+      const strings =
+        type === stringType ? splitStrings(file.readInto(position, Buffer.allocUnsafe(length))) : undefined;
       if (strings?.length === count) return strings;
-      const cursor = new Cursor(path, fileBytes, position);
+      const cursor = new Cursor(file, position);
       return Array.from({ length: count }, () => cursor.value(type));
     };
   }
@@ -153,15 +161,15 @@ class Cursor {
     this.skip(length);
     if (this.position > this.windowEnd) {
       this.windowStart = start;
-      this.windowEnd = Math.min(start + windowBytes, this.fileBytes);
-      readInto(this.path, start, this.window.subarray(0, this.windowEnd - start));
+      this.windowEnd = Math.min(start + windowBytes, this.file.fileBytes);
+      this.file.readInto(start, this.window.subarray(0, this.windowEnd - start));
     }
     return start - this.windowStart;
   }
 }
 
-function checkSignature(path: string, fileBytes: number): void {
-  const start = readBytes(path, 0, Math.min(fileBytes, 8));
+function checkSignature({ path, fileBytes, readInto }: ByteSource): void {
+  const start = readInto(0, Buffer.alloc(Math.min(fileBytes, 8)));
   refuseLfsPointer(path, start);
   const name = basename(path);
   if (fileBytes === 0) throw new CheckpointError(`${name} is empty`);
@@ -199,10 +207,10 @@ function readTensorEntry(cursor: Cursor): TensorEntry {
   return { name, dimensions, typeId: cursor.uint32(), offset: cursor.uint64() };
 }
 
-export function readGgufHeader(path: string): GgufHeader {
-  const fileBytes = fileSize(path);
-  checkSignature(path, fileBytes);
-  const cursor = new Cursor(path, fileBytes, 8);
+export function parseGgufHeader(file: ByteSource): GgufHeader {
+  const { path, fileBytes } = file;
+  checkSignature(file);
+  const cursor = new Cursor(file, 8);
   const tensorCount = cursor.count('the number of tensors', limits.entries);
   const { metadata, keys } = readMetadata(cursor, cursor.count('the number of keys', limits.entries));
   const tensors = Array.from({ length: tensorCount }, () => readTensorEntry(cursor));
@@ -214,4 +222,12 @@ export function readGgufHeader(path: string): GgufHeader {
     tensor.offset += dataStart;
   }
   return { path, fileBytes, metadata, keys, tensors };
+}
+
+export function readGgufHeader(path: string): GgufHeader {
+  return parseGgufHeader({
+    path,
+    fileBytes: fileSize(path),
+    readInto: (offset, bytes) => readInto(path, offset, bytes),
+  });
 }

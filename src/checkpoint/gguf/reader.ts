@@ -1,9 +1,10 @@
 import { CheckpointError } from '../../../models/error.js';
+import type { Tensor } from '../../../models/spec.js';
 import { TensorTable } from '../../../models/tensor-table.js';
 import { readFloats } from '../files.js';
 import { type CheckpointReader, distinctIds, normalTemplate, readSamplingDefaults } from '../reader.js';
 import type { SpecialIds } from '../types.js';
-import { readGgufHeader } from './header.js';
+import { type GgufHeader, readGgufHeader } from './header.js';
 import { partPaths } from './split.js';
 import { readGgufTensors } from './tensors.js';
 import { addsBos, buildTokenizer } from './tokenizer.js';
@@ -14,6 +15,11 @@ const noToken = 2 ** 32 - 1;
 /** `path` may be any part of a split model. */
 export function ggufReader(path: string): CheckpointReader {
   const header = readGgufHeader(partPaths(path)[0]);
+  return headerReader(header, () => readGgufTensors(header));
+}
+
+/** `header` is that of the first part, and `readTensors` gives the tensors of all parts. */
+export function headerReader(header: GgufHeader, readTensors: () => Tensor[]): CheckpointReader {
   const { metadata } = header;
   const tokenizerKeys = metadata.under('tokenizer.ggml.');
   const architecture = (): string => metadata.text('general.architecture') ?? metadata.missing('general.architecture');
@@ -33,7 +39,7 @@ export function ggufReader(path: string): CheckpointReader {
       return {
         format: 'gguf',
         settings: metadata.under(`${architecture()}.`),
-        tensors: new TensorTable(readGgufTensors(header)),
+        tensors: new TensorTable(readTensors()),
         readFloats,
         maskToken: () => tokenId('mask'),
       };
