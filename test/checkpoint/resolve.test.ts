@@ -58,7 +58,23 @@ describe('among GGUF files', () => {
     expect(() => chooseGguf(['config.json'], 'Q8_0')).toThrow('has no GGUF model');
   });
 
-  test('the default is Q4_K_M, then Q8_0, then the first', () => {
+  test.each([
+    ['Q8_0', 'model_q8_0.gguf'],
+    ['f16', 'model_f16.gguf'],
+    ['Q4_0', 'model_Q4_0_v2.gguf'],
+    ['Q4_K_M', 'X-MTP-Q4_K_M.gguf'],
+    ['UD-Q4_K_M', 'X-UD-Q4_K_M.gguf'],
+  ])('%s is %s', (quant, file) => {
+    const others = ['mtp-X-Q4_K_M.gguf', 'X-UD-Q4_K_M.gguf', 'model_bf16.gguf', 'X-F16-Q2_K.gguf', 'X-Q4_0_4_4.gguf'];
+    expect(chooseGguf([...others, file], quant)).toEqual([file]);
+  });
+
+  test.each(['UD-Q4_K_XL', 'q4_k_s', 'IQ4_XS', 'MXFP4_MOE', 'Q4_0', 'Q4_1'])('the default may be %s', (quant) => {
+    const files = ['BF16', 'Q2_K', 'Q8_0', 'Q5_K_M', 'Q4_0_4_4', quant].map((each) => `m-${each}.gguf`);
+    expect(chooseGguf(files, undefined)).toEqual([`m-${quant}.gguf`]);
+  });
+
+  test('the default is Q4_K_M, then a wider quant, then the first', () => {
     expect(chooseGguf([...paths, parts[0]], undefined)).toEqual(parts);
     expect(chooseGguf(paths, undefined)).toEqual(['m.q8_0.gguf']);
     expect(chooseGguf(paths.slice(0, 3), undefined)).toEqual(['m-BF16.gguf']);
