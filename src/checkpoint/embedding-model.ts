@@ -28,6 +28,17 @@ const ONNX_FILES = ['model.onnx', 'onnx/model.onnx'];
 const SETTINGS_FILES = ['config.json', 'tokenizer_config.json', 'modules.json', 'sentence_bert_config.json'];
 const USUAL_MAX_TOKENS = 512;
 
+/** A repository was asked for as a language model, and holds an embedding model. */
+export class OnlyEmbedsError extends CheckpointError {
+  constructor() {
+    super('it is an embedding model: give it with --embedding-model');
+  }
+}
+
+export function hasOnnxModel(paths: string[]): boolean {
+  return ONNX_FILES.some((file) => paths.includes(file));
+}
+
 /** Those of a repository's files that make up the model. */
 export function embeddingFilesOf(paths: string[]): string[] {
   const onnx = ONNX_FILES.find((file) => paths.includes(file));

@@ -1,4 +1,5 @@
-import type { DownloadProgress } from './types.js';
+import { printable } from '../printable.js';
+import type { DownloadProgress, ResolveOptions } from './types.js';
 
 export interface ProgressStream {
   write(text: string): unknown;
@@ -42,4 +43,10 @@ export function progressPrinter(stream: ProgressStream = process.stderr): (progr
     // The cursor goes back to the line's start, and a line never wraps, so the next one replaces it.
     else stream.write(`\x1b[K${line.slice(1 - (stream.columns || 80))}${phase === 'done' ? '\n' : '\r'}`);
   };
+}
+
+/** The options with which a command shows its downloads. */
+export function downloadPrinters(stream: ProgressStream = process.stderr): ResolveOptions {
+  const clear = stream.isTTY ? '\x1b[K' : '';
+  return { onProgress: progressPrinter(stream), onNotice: (line) => stream.write(`${clear}${printable(line)}\n`) };
 }

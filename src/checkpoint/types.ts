@@ -59,11 +59,19 @@ export interface DownloadProgress {
 
 export interface ResolveOptions {
   onProgress?: (progress: DownloadProgress) => void;
+  /** A line for people, such as why a download waits. */
+  onNotice?: (line: string) => void;
   signal?: AbortSignal;
   /** Asks the hub for the latest revision, even if an earlier one is in the cache. */
   refresh?: boolean;
-  /** Refuses a repository that has no tokenizer, before its weights are fetched. */
+  /** True refuses a folder that has no tokenizer before its weights are fetched. False takes a GGUF with any. */
   needsTokenizer?: boolean;
+  /** A draft need not be a whole model. */
+  isDraft?: boolean;
+  /** Takes any GGUF, for a worker that is not ours and may run more. */
+  unchecked?: boolean;
+  /** Leaves the projector out. */
+  textOnly?: boolean;
   /** The source of `HF_ENDPOINT`, `HF_TOKEN`, `REKINDLE_CACHE` and the like. Default: `process.env`. */
   env?: NodeJS.ProcessEnv;
 }
@@ -71,7 +79,7 @@ export interface ResolveOptions {
 export interface ResolvedModel {
   /** Absolute: a GGUF file (the first part of a split one) or a folder. */
   path: string;
-  /** A hub name as typed, or the name of the file or folder. */
+  /** A hub name as typed, the short form of a URL, or the name of the file or folder. */
   name: string;
   format: 'gguf' | 'folder';
 }

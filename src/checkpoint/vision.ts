@@ -14,6 +14,7 @@ import { dataFolder } from './open.js';
 import type { Checkpoint, OpenOptions } from './types.js';
 
 export interface VisionOptions extends Pick<OpenOptions, 'quantize' | 'dataPath'> {
+  textOnly?: boolean;
   mmprojPath?: string;
   posEmbedPath?: string;
   maxImageTokens?: number;
@@ -107,6 +108,10 @@ export function openVision(
   options: VisionOptions = {},
   notes: string[] = [],
 ): VisionCheckpoint | undefined {
+  if (options.textOnly) {
+    if (options.mmprojPath === undefined && options.posEmbedPath === undefined) return undefined;
+    throw new CheckpointError('--text-only cannot be used with --mmproj-path or --pos-embed-path');
+  }
   const { path, format } = localModel(modelPath);
   const reading = {
     text: { width: embedding.columns, normEpsilon: finalNorm.epsilon },

@@ -1,12 +1,29 @@
 import { Command } from 'commander';
 
+interface PullFlags {
+  embedding?: boolean;
+  textOnly?: boolean;
+}
+
+async function pull(model: string, { embedding, textOnly }: PullFlags): Promise<string> {
+  const { downloadPrinters, resolveEmbeddingModel, resolveModel } = await import('../checkpoint/resolve.js');
+  const { OnlyEmbedsError } = await import('../checkpoint/embedding-model.js');
+  const options = { ...downloadPrinters(), refresh: true, textOnly };
+  try {
+    if (!embedding) return (await resolveModel(model, options)).path;
+  } catch (error) {
+    if (!((error as Error).cause instanceof OnlyEmbedsError)) throw error;
+  }
+  return (await resolveEmbeddingModel(model, options)).path;
+}
+
 export function pullCommand(): Command {
   return new Command('pull')
     .description('download a model, or update and verify one in the cache, and print its path')
-    .argument('<model>', 'a hub name: owner/repo or owner/repo:QUANT')
-    .action(async (model: string): Promise<void> => {
-      const { progressPrinter, resolveModel } = await import('../checkpoint/resolve.js');
-      const { path } = await resolveModel(model, { refresh: true, onProgress: progressPrinter() });
-      process.stdout.write(`${path}\n`);
+    .argument('<model>', 'owner/repo[@REVISION][:QUANT or :FILE.gguf], or a URL on the hub')
+    .option('--text-only', "leave out a GGUF model's vision projector")
+    .option('--embedding', 'take the ONNX embedding model of a repository that also holds a language model')
+    .action(async (model: string, flags: PullFlags): Promise<void> => {
+      process.stdout.write(`${await pull(model, flags)}\n`);
     });
 }

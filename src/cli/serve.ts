@@ -7,7 +7,10 @@ import { STARTER_MODEL } from './serve/starter.js';
 export function serveCommand(): Command {
   const command = new Command('serve')
     .description('serve a model to OpenAI clients')
-    .argument('[MODEL]', `a .gguf file, a Hugging Face folder or owner/repo[:QUANT] (default: ${STARTER_MODEL})`)
+    .argument(
+      '[MODEL]',
+      `a .gguf file, a Hugging Face folder, owner/repo[:QUANT] or a URL on the hub (default: ${STARTER_MODEL})`,
+    )
     .configureOutput({ outputError: writeOneLine })
     .action(async (model: string | undefined, flags: ServeSettings): Promise<void> => {
       if (model !== undefined && flags.modelPath !== undefined && model !== flags.modelPath) {

@@ -417,6 +417,11 @@ const Images = {
     help: 'the vision projector, as a GGUF file',
     worker: { position: 28 },
   },
+  textOnly: {
+    help: "leave out the model's vision: no projector is downloaded, and no tower is loaded",
+    conflicts: ['mmprojPath', 'posEmbedPath'],
+    worker: { position: 34, help: 'load no vision tower' },
+  },
   imagePolicy: { value: ['policy', ['openai', 'strict']], default: 'openai', help: 'which forms of image are taken' },
   maxImageTokens: {
     value: ['count', tokenCount(1)],

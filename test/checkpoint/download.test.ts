@@ -1,7 +1,7 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { readdirSync, readFileSync, statSync, truncateSync, writeFileSync } from 'node:fs';
-import type { ServerResponse } from 'node:http';
+import { createServer, type ServerResponse } from 'node:http';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { expect, onTestFinished, test, vi } from 'vitest';
@@ -17,7 +17,7 @@ const half = 300_000;
 
 async function setUp(extraEnv = {}) {
   const hub = await startMockHub({ 'tiny.gguf': model });
-  const env = { HF_ENDPOINT: hub.url, REKINDLE_CACHE: scratch(), ...extraEnv };
+  const env = { HF_ENDPOINT: hub.url, REKINDLE_CACHE: scratch(), HOME: scratch(), ...extraEnv };
   const blobs = join(env.REKINDLE_CACHE, 'hub/v1/acme/tiny/blobs');
   const blobSizes = () => readdirSync(blobs).map((name) => statSync(join(blobs, name)).size);
   return {
@@ -29,8 +29,8 @@ async function setUp(extraEnv = {}) {
       expect(readFileSync(path).equals(model)).toBe(true);
       return path;
     },
-    spawnPull(name = 'acme/tiny') {
-      const child = spawn(process.execPath, [compiledPath('cli/main.js'), 'pull', name], { env });
+    spawnPull(name = 'acme/tiny', ...flags: string[]) {
+      const child = spawn(process.execPath, [compiledPath('cli/main.js'), 'pull', name, ...flags], { env });
       onTestFinished(() => void child.kill('SIGKILL'));
       return { child, result: Promise.all([text(child.stdout), text(child.stderr), once(child, 'exit')]) };
     },
@@ -77,7 +77,7 @@ test('a server that ignores the range starts the file again', async () => {
 });
 
 test('a silent server is given up on', async () => {
-  const { hub, pull } = await setUp({ HF_HUB_DOWNLOAD_TIMEOUT: '0.05' });
+  const { hub, pull } = await setUp({ HF_HUB_DOWNLOAD_TIMEOUT: '0.05', REKINDLE_RETRY_SECONDS: '0.1' });
   hub.intercept = () => true;
   await expect(pull()).rejects.toThrow(/tiny\.gguf did not download: .*no data for 0\.05 s/);
 });
@@ -151,4 +151,84 @@ test('rekindle pull fails with one line', async () => {
   const [output, errors, [status]] = await (await setUp()).spawnPull('acme/tiny:Q9').result;
   expect([output, status]).toEqual(['', 1]);
   expect(errors).toMatch(/^.*no GGUF file matches "Q9".*\n$/);
+});
+
+const embedder = { 'onnx/model.onnx': Buffer.alloc(9), 'tokenizer.json': {} };
+
+test.each([
+  ['ONNX alone', { ...embedder, 'config.json': { architectures: ['BertModel'] } }, []],
+  ['safetensors too', { ...embedder, 'model.safetensors': model, 'config.json': { model_type: 'bert' } }, []],
+  ['a language model too', { ...embedder, 'tiny.gguf': model }, ['--embedding']],
+])('rekindle pull gets an embedding model from a repository with %s', async (_, files, flags) => {
+  const { hub, spawnPull } = await setUp();
+  hub.files = files;
+  const [output, errors] = await spawnPull('acme/tiny', ...flags).result;
+  expect([errors, statSync(join(output.trim(), 'onnx/model.onnx')).size]).toEqual(['', 9]);
+  expect(hub.downloads().filter((path) => /safetensors|gguf/.test(path))).toEqual([]);
+});
+
+test('a language model in ONNX is not taken for an embedding model', async () => {
+  const { hub, pull } = await setUp();
+  hub.files = { ...embedder, 'config.json': { architectures: ['GPT2LMHeadModel'] } };
+  await expect(pull()).rejects.toThrow('neither a GGUF model nor safetensors');
+});
+
+test.each([true, false])('a gated GGUF says how to log in (announced: %s)', async (isAnnounced) => {
+  const HF_HOME = scratch();
+  const { hub, pull } = await setUp({ HF_HOME });
+  hub.gate = { token: 'made-up', isAnnounced };
+  await expect(pull()).rejects.toThrow(
+    `cannot get acme/tiny: the model is gated: accept its terms at ${hub.url}/acme/tiny, and set HF_TOKEN or run "hf auth login"`,
+  );
+  writeFileSync(join(HF_HOME, 'token'), 'wrong');
+  await expect(pull()).rejects.toThrow(/gated.*check HF_TOKEN/);
+  writeFileSync(join(HF_HOME, 'token'), 'made-up\n');
+  await pull();
+});
+
+test.each([
+  [{}, 'Bearer stored'],
+  [{ HF_TOKEN: 'given' }, 'Bearer given'],
+  [{ HF_TOKEN_PATH: '~/other' }, 'Bearer other'],
+  [{ HF_HUB_DISABLE_IMPLICIT_TOKEN: '1' }, undefined],
+])('with %j the token is %s', async (env, authorization) => {
+  const { hub, pull } = await setUp({
+    HOME: scratch({ '.cache/huggingface/token': 'stored', other: 'other' }),
+    ...env,
+  });
+  await pull();
+  expect(hub.requests[0].authorization).toBe(authorization);
+});
+
+test.each(['HTTP_PROXY', 'all_proxy'])('%s is obeyed, unless NO_PROXY names the hub', async (variable) => {
+  // The mock reads only the path of a request, so a second one can answer as a caching proxy would.
+  const proxy = await startMockHub({ 'tiny.gguf': model });
+  const through = await setUp({ [variable]: proxy.url.replace('http://', '') });
+  await through.pull();
+  expect([through.hub.requests, proxy.downloads()]).toEqual([[], ['tiny.gguf']]);
+  const past = await setUp({ [variable]: proxy.url, NO_PROXY: '127.0.0.1' });
+  await past.pull();
+  expect([past.hub.downloads(), proxy.downloads()]).toEqual([['tiny.gguf'], ['tiny.gguf']]);
+});
+
+test('HTTPS_PROXY is asked for a tunnel, and its refusal is reported', async () => {
+  const tunnels: string[] = [];
+  const proxy = createServer().on('connect', ({ url }, socket) => {
+    tunnels.push(url);
+    socket.end('HTTP/1.1 403 Forbidden\r\n\r\n');
+  });
+  await once(proxy.listen(0, '127.0.0.1'), 'listening');
+  onTestFinished(() => void proxy.close());
+  const { host } = new URL((await startMockHub({})).url);
+  const { pull } = await setUp({
+    HF_ENDPOINT: `https://${host}`,
+    HTTPS_PROXY: `http://127.0.0.1:${proxy.address().port}`,
+  });
+  await expect(pull()).rejects.toThrow(/Proxy response \(403\)/);
+  expect(tunnels).toEqual([host]);
+});
+
+test('a proxy that is no URL is named, without its password', async () => {
+  const { pull } = await setUp({ HTTPS_PROXY: 'ftp://me:secret@127.0.0.1' });
+  await expect(pull()).rejects.toThrow(/: HTTPS_PROXY must be an http, https or socks5 URL$/);
 });

@@ -1,4 +1,4 @@
-import { readdirSync } from 'node:fs';
+import { readdirSync, readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { findDrafts } from '../../src/checkpoint/draft.js';
@@ -8,7 +8,7 @@ import { openCheckpoint } from '../../src/checkpoint/open.js';
 import { progressPrinter, resolveChatTemplates, resolveModel } from '../../src/checkpoint/resolve.js';
 import { openVision } from '../../src/checkpoint/vision.js';
 import { tinyConfig, tinyFolder } from '../support/tiny/network.js';
-import { tinyChatTemplate, tinyModel } from '../support/tiny-model.js';
+import { tinyChatTemplate, tinyModel, writeFiles } from '../support/tiny-model.js';
 import { tinyVisionGgufs } from '../support/tiny-vision.js';
 import { type MockHub, startMockHub } from './mock-hub.js';
 import { scratchFolders, splitGguf } from './scratch.js';
@@ -17,7 +17,12 @@ const scratch = scratchFolders();
 
 async function setUp(files: MockHub['files']) {
   const hub = await startMockHub(files);
-  return { hub, options: { env: { HF_ENDPOINT: `${hub.url}/`, REKINDLE_CACHE: scratch() } } };
+  return {
+    hub,
+    options: {
+      env: { HF_ENDPOINT: `${hub.url}/`, REKINDLE_CACHE: scratch(), HOME: scratch(), REKINDLE_RETRY_SECONDS: '0' },
+    },
+  };
 }
 
 describe('a local path', () => {
@@ -37,6 +42,11 @@ describe('a local path', () => {
     ['weights/tiny.gguf', /^weights\/tiny\.gguf: no such file or folder$/],
     ['tiny', /no such file or folder, and a hub name looks like owner\/repo/],
     ['acme/../tiny', /no such file or folder/],
+    ['test/checkpoint/tiny.gguf', /^test\/checkpoint\/tiny\.gguf: no such file or folder$/],
+    ['acme/tiny@../up', /no such file or folder/],
+    ['acme/tiny:../up.gguf', /no such file or folder/],
+    ['https://example.org/acme/tiny', /is not on the hub/],
+    ['https://huggingface.co/acme/tiny/blob/main/README.md', /names neither a repository nor a model's file/],
     ['acme/model.pte', /\.pte files do not load; give a GGUF file, a Hugging Face folder/],
     ['model.ONNX', /\.ONNX files do not load/],
     ['', /empty/],
@@ -82,6 +92,72 @@ describe('among GGUF files', () => {
 });
 
 describe('a hub name', () => {
+  const [plain, named] = ['m-Q4_0.gguf', 'Q8_0/m Q8_0.gguf'];
+
+  test.each([
+    ['hf.co/acme/tiny', 'main', plain, undefined],
+    ['huggingface.co/acme/tiny:q8_0', 'main', named, undefined],
+    ['acme/tiny@v1.5', 'v1.5', plain, undefined],
+    ['acme/tiny@refs/pr/7:Q8_0', 'refs/pr/7', named, undefined],
+    ['acme/tiny:m q8_0.gguf', 'main', named, undefined],
+    [`acme/tiny/${named}`, 'main', named, undefined],
+    [`hf://acme/tiny@v2/${named}`, 'v2', named, `acme/tiny@v2:${named}`],
+    ['https://huggingface.co/acme/tiny/', 'main', plain, 'acme/tiny'],
+    ['https://huggingface.co/acme/tiny/tree/refs%2Fpr%2F7/Q8_0', 'refs/pr/7', named, 'acme/tiny@refs/pr/7:Q8_0'],
+    ['https://hf.co/acme/tiny/resolve/main/Q8_0/m%20Q8_0.gguf?download=true', 'main', named, `acme/tiny:${named}`],
+    ['https://huggingface.co/acme/tiny?show_file_info=Q8_0%2Fm+Q8_0.gguf', 'main', named, `acme/tiny:${named}`],
+    ['MIRROR/acme/tiny/blob/v2/Q8_0/m%20Q8_0.gguf', 'v2', named, `acme/tiny@v2:${named}`],
+  ])('may be %s', async (typed, revision, file, name) => {
+    const model = readFileSync(tinyModel({ format: 'gguf' }));
+    const { hub, options } = await setUp({ [plain]: model, [named]: model });
+    hub.revision = revision;
+    const found = await resolveModel(typed.replace('MIRROR', hub.url), options);
+    expect([found.path.split(`${hub.commit}/tiny/`)[1], found.name]).toEqual([file, name ?? typed]);
+    hub.close();
+    expect(await resolveModel(found.name, options)).toEqual(found);
+  });
+
+  test('with a revision or a file is cached apart from the plain name', async () => {
+    const { hub, options } = await setUp({ ...tinyFolder(), [plain]: readFileSync(tinyModel({ format: 'gguf' })) });
+    await resolveModel('acme/tiny', options);
+    await expect(resolveModel('acme/tiny@v2', options)).rejects.toThrow('404');
+    await expect(resolveModel('acme/tiny:x.gguf', options)).rejects.toThrow(
+      `no file "x.gguf"; the choices are ${plain}`,
+    );
+    expect(hub.downloads()).toEqual([plain]);
+    expect((await resolveModel('acme/tiny:model.safetensors', options)).format).toBe('folder');
+  });
+
+  test('opens what the first release left in the cache', async () => {
+    const { hub, options } = await setUp({});
+    const pick = { revision: 'abc/tiny', entry: 'm.gguf', files: [{ path: 'm.gguf', size: 4, checksum: 'c' }] };
+    const files = { 'picks/model-q8_0.json': pick, 'revisions/abc/tiny/m.gguf': 'GGUF' };
+    const folder = writeFiles(join(options.env.REKINDLE_CACHE, 'hub/v1/acme/tiny'), files);
+    expect((await resolveModel('Acme/Tiny:Q8_0', options)).path).toBe(join(folder, 'revisions/abc/tiny/m.gguf'));
+    expect(hub.requests).toEqual([]);
+  });
+
+  test('leaves the projector out on request, and fetches it when it is wanted', async () => {
+    const { hub, options } = await setUp(tinyVisionGgufs('muse'));
+    const { path } = await resolveModel('acme/tiny', { ...options, textOnly: true });
+    expect(hub.downloads()).toEqual(['tiny-F32.gguf']);
+    await resolveModel('acme/tiny', options);
+    expect(hub.downloads()).toEqual(['tiny-F32.gguf', 'mmproj-tiny-F32.gguf']);
+    expect(openVision(path, openCheckpoint(path))).toBeDefined();
+    expect(openVision(path, openCheckpoint(path), { textOnly: true })).toBeUndefined();
+  });
+
+  test.each([
+    [{ family: 'qwen3_5', mtp: false }, ['mtp-X-Q4_K_M.gguf']],
+    [{ family: 'qwen3_5', mtp: true }, []],
+    [{ family: 'llama' }, []],
+  ])('for %j brings the MTP files %j', async (network, heads) => {
+    const model = readFileSync(tinyModel({ ...network, format: 'gguf' }));
+    const { hub, options } = await setUp({ 'mtp-X-Q4_K_M.gguf': Buffer.alloc(9), 'X-MTP-Q4_K_M.gguf': model });
+    await resolveModel('acme/tiny', options);
+    expect(hub.downloads()).toEqual(['X-MTP-Q4_K_M.gguf', ...heads]);
+  });
+
   test('fetches what a folder needs, and then needs no network', async () => {
     const { hub, options } = await setUp({ ...tinyFolder(), 'README.md': 'a', 'onnx/model.onnx': Buffer.alloc(9) });
     const model = await resolveModel('acme/tiny', options);

@@ -1,7 +1,7 @@
 /**
  * One repository's part of the cache:
  *   blobs/CHECKSUM           a file that was complete and verified when it got this name
- *   revisions/COMMIT/NAME/   links to the blobs, under the repository's own names
+ *   revisions/COMMIT/NAME/   links to the blobs, or into the Hugging Face cache, under the repository's own names
  *   picks/CHOICE.json        the files that a name came to, written once they were all there
  */
 import { randomUUID } from 'node:crypto';
@@ -19,6 +19,8 @@ export interface Pick {
   /** The model's path in the revision; empty for the whole folder. */
   entry: string;
   files: HubFile[];
+  /** The repository has a projector for the model, and it was left out. */
+  lacksProjector?: boolean;
 }
 
 export function cacheRoot(env: NodeJS.ProcessEnv): string {
@@ -51,9 +53,11 @@ export class RepositoryCache {
     return join(this.folder, 'revisions', revision, path);
   }
 
-  link(revision: string, file: HubFile): void {
+  /** `outside` is the absolute path of a file that is used in place of a blob. */
+  link(revision: string, file: HubFile, outside?: string): void {
     const path = this.revisionPath(revision, file.path);
-    replaceAtomically(path, (temporary) => symlinkSync(relative(dirname(path), this.blobPath(file)), temporary));
+    const target = outside ?? relative(dirname(path), this.blobPath(file));
+    replaceAtomically(path, (temporary) => symlinkSync(target, temporary));
   }
 
   savePick(choice: string, pick: Pick): void {

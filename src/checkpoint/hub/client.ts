@@ -2,39 +2,36 @@
 import { CheckpointError, quote } from '../../../models/error.js';
 import { isRecord } from '../../../models/settings.js';
 import { isPlainRelativePath } from '../files.js';
+import type { ResolveOptions } from '../types.js';
+import { GatedError, HubError, networkCause, PassingError } from './error.js';
+import { findToken } from './hf-home.js';
+import { type Fetch, fetchFor } from './proxy.js';
+import { patiently, retryAfterMs } from './retry.js';
 
 export interface HubFile {
   path: string;
   size: number;
-  /** Hex. 64 digits are the SHA-256 of the content; 40 are the SHA-1 of it as a Git blob. */
+  /** Hex. 64 digits are the SHA-256 of the content; 40 are the SHA-1 of it as a Git blob. Empty if the hub hides it. */
   checksum: string;
 }
 
 export interface Listing {
   commit: string;
   files: HubFile[];
+  isGated: boolean;
 }
 
-export class HubError extends CheckpointError {
-  constructor(
-    message: string,
-    /** Absent if there was no answer. */
-    readonly status?: number,
-  ) {
-    super(message);
-  }
+interface JsonAnswer {
+  body: unknown;
+  link: string;
 }
 
+/** No wait mends a certificate, a proxy that refuses, or a loop of redirects. */
+const lastingCause = /certificate|proxy (response \(4|authentication)|redirect count|bad port/i;
 const listingTimeoutMs = 30_000;
 const mostPages = 200;
 const mostPageBytes = 32 << 20;
 const hexDigest = /^([0-9a-f]{40}|[0-9a-f]{64})$/;
-
-/** `fetch` says only "fetch failed", and keeps the reason in its cause. */
-export function networkCause(error: unknown): string {
-  const { message, cause } = error as Error & { cause?: NodeJS.ErrnoException };
-  return cause?.message || cause?.code || message;
-}
 
 async function readUpTo(response: Response, mostBytes: number): Promise<string> {
   const chunks: Uint8Array[] = [];
@@ -60,73 +57,103 @@ function toFile(entry: unknown): HubFile[] {
 export class HubClient {
   private readonly endpoint: string;
   private readonly headers: Record<string, string> = { 'user-agent': 'rekindle' };
+  private readonly env: NodeJS.ProcessEnv;
+  private fetch: Fetch | undefined;
 
   constructor(
     private readonly repository: string,
-    env: NodeJS.ProcessEnv,
-    private readonly signal?: AbortSignal,
+    private readonly options: ResolveOptions,
   ) {
-    this.endpoint = (env.HF_ENDPOINT || 'https://huggingface.co').replace(/\/+$/, '');
+    this.env = options.env ?? process.env;
+    this.endpoint = (this.env.HF_ENDPOINT || 'https://huggingface.co').replace(/\/+$/, '');
     if (!/^https?:\/\/[^/@]+(\/|$)/.test(this.endpoint) || !URL.canParse(this.endpoint)) {
       throw new CheckpointError('HF_ENDPOINT must be an http or https URL without a user name');
     }
-    const token = env.HF_TOKEN?.trim();
-    // Checked here, because fetch would print a bad header's value.
-    if (token && !/^[!-~]+$/.test(token)) throw new CheckpointError('HF_TOKEN holds characters that no token has');
+    const token = findToken(this.env);
     if (token) this.headers.authorization = `Bearer ${token}`;
   }
 
-  async list(): Promise<Listing> {
-    const { body: revision } = await this.getJson('revision/main');
-    const commit = isRecord(revision) ? revision.sha : undefined;
+  /** Without `retries`, the first failure is final. */
+  async list(revision: string, retries: boolean): Promise<Listing> {
+    const getJson = (route: string): Promise<JsonAnswer> =>
+      retries ? patiently(this.options, () => this.getJson(route)) : this.getJson(route);
+    const { body: about } = await getJson(`revision/${encodeURIComponent(revision)}`);
+    const { sha: commit, gated } = isRecord(about) ? about : { sha: undefined, gated: false };
     if (typeof commit !== 'string' || !hexDigest.test(commit)) throw this.badAnswer('names no commit');
     const pages: HubFile[][] = [];
     for (let query: string | undefined = '?recursive=true'; query !== undefined; ) {
-      const { body, link } = await this.getJson(`tree/${commit}${query}`);
+      const { body, link }: JsonAnswer = await getJson(`tree/${commit}${query}`);
       if (!Array.isArray(body)) throw this.badAnswer('is not a list of files');
       if (pages.push(body.flatMap(toFile)) > mostPages) throw this.badAnswer('has no last page');
       // Only the cursor is taken from the link, so the token never goes to another host.
       query = /<[^>?]*(\?[^>]*)>\s*;\s*rel="?next"?/.exec(link)?.[1];
     }
-    return { commit, files: pages.flat() };
+    return { commit, files: pages.flat(), isGated: Boolean(gated) };
   }
 
-  /** A server may ignore the range and answer 200 with the whole file. */
-  content(commit: string, path: string, from: number, signal: AbortSignal): Promise<Response> {
+  /** The bytes from `from` on, up to but not including `to`. A server may ignore that and answer 200 with all of them. */
+  content(commit: string, path: string, signal: AbortSignal, from: number, to?: number): Promise<Response> {
     const route = `${this.repository}/resolve/${commit}/${path.split('/').map(encodeURIComponent).join('/')}`;
-    return this.get(route, { 'accept-encoding': 'identity', ...(from > 0 && { range: `bytes=${from}-` }) }, signal);
+    const range = `bytes=${from}-${to === undefined ? '' : to - 1}`;
+    return this.get(route, { 'accept-encoding': 'identity', ...(range !== 'bytes=0-' && { range }) }, signal);
   }
 
-  private badAnswer(fault: string): HubError {
-    return new HubError(`the answer from ${this.endpoint} ${fault}`);
+  gated(): GatedError {
+    const terms = `accept its terms at ${this.endpoint}/${this.repository}`;
+    return new GatedError(`the model is gated: ${terms}, and ${this.loginAdvice()}`);
   }
 
-  private async getJson(route: string): Promise<{ body: unknown; link: string }> {
+  private loginAdvice(): string {
+    return this.headers.authorization
+      ? 'check HF_TOKEN or the account of "hf auth login"'
+      : 'set HF_TOKEN or run "hf auth login"';
+  }
+
+  private badAnswer(fault: string, Kind: new (message: string) => HubError = HubError): HubError {
+    return new Kind(`the answer from ${this.endpoint} ${fault}`);
+  }
+
+  private async getJson(route: string): Promise<JsonAnswer> {
     const timeout = AbortSignal.timeout(listingTimeoutMs);
     const response = await this.get(`api/models/${this.repository}/${route}`, {}, timeout);
+    const text = await readUpTo(response, mostPageBytes).catch(() => {
+      this.options.signal?.throwIfAborted();
+      throw this.badAnswer(timeout.aborted ? 'did not arrive in time' : 'broke off', PassingError);
+    });
     try {
-      return { body: JSON.parse(await readUpTo(response, mostPageBytes)), link: response.headers.get('link') ?? '' };
+      return { body: JSON.parse(text), link: response.headers.get('link') ?? '' };
     } catch {
-      this.signal?.throwIfAborted();
-      throw this.badAnswer(timeout.aborted ? 'did not arrive in time' : 'is not JSON');
+      throw this.badAnswer('is not JSON');
     }
   }
 
   private async get(route: string, headers: Record<string, string>, limit: AbortSignal): Promise<Response> {
-    const signal = this.signal ? AbortSignal.any([this.signal, limit]) : limit;
+    const { signal: cancel } = this.options;
+    const signal = cancel ? AbortSignal.any([cancel, limit]) : limit;
+    this.fetch ??= await fetchFor(this.env);
     let response: Response;
     try {
       // fetch drops the token when a redirect leaves the origin.
-      response = await fetch(`${this.endpoint}/${route}`, { headers: { ...this.headers, ...headers }, signal });
+      response = await this.fetch(`${this.endpoint}/${route}`, { headers: { ...this.headers, ...headers }, signal });
     } catch (error) {
-      this.signal?.throwIfAborted();
-      throw new HubError(`the hub at ${this.endpoint} is out of reach (${networkCause(error)})`);
+      cancel?.throwIfAborted();
+      const cause = networkCause(error);
+      const Kind = lastingCause.test(cause) ? HubError : PassingError;
+      throw new Kind(`the hub at ${this.endpoint} is out of reach (${cause})`);
     }
     if (response.ok) return response;
-    const { status } = response;
-    const said = response.headers.get('x-error-message') ?? (await readUpTo(response, 1024).catch(() => '')).trim();
-    const advice = this.headers.authorization ? 'check HF_TOKEN' : 'set HF_TOKEN';
-    const hint = status === 401 || status === 403 ? `; if the model is private or gated, ${advice}` : '';
-    throw new HubError(`the hub answered ${status}${said && ` ${quote(said)}`}${hint}`, status);
+    throw await this.refusal(response);
+  }
+
+  private async refusal(response: Response): Promise<HubError> {
+    const { status, headers } = response;
+    const body = (await readUpTo(response, 1024).catch(() => '')).trim();
+    if (headers.get('x-error-code') === 'GatedRepo') return this.gated();
+    const said = headers.get('x-error-message') ?? body;
+    const message = `the hub answered ${status}${said && ` ${quote(said)}`}`;
+    if (status === 408 || status === 429 || status >= 500)
+      return new PassingError(message, retryAfterMs(status, headers));
+    const hint = status === 401 || status === 403 ? `; if the model is private or gated, ${this.loginAdvice()}` : '';
+    return new HubError(message + hint);
   }
 }

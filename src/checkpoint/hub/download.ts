@@ -6,25 +6,20 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { CheckpointError } from '../../../models/error.js';
 import { statIfPresent } from '../files.js';
 import { formatBytes } from '../progress.js';
-import type { DownloadProgress } from '../types.js';
-import { HubError, type HubFile, networkCause } from './client.js';
+import type { DownloadProgress, ResolveOptions } from '../types.js';
+import type { HubFile } from './client.js';
+import { HubError, PassingError } from './error.js';
 import { claimPartial } from './partial.js';
+import { BackOff } from './retry.js';
+import { type Content, receive } from './stream.js';
 
-export interface Download {
+/** With `refresh`, a blob that is already there is checked against its checksum, and not only its size. */
+export interface Download extends ResolveOptions {
   file: HubFile;
   blob: string;
-  request(from: number, signal: AbortSignal): Promise<Response>;
-  /** How long the server may stay silent. */
-  stallMs: number;
-  /** Checks a blob that is already there against its checksum, and not only its size. */
-  verifyCached: boolean;
-  onProgress?: (progress: DownloadProgress) => void;
-  signal?: AbortSignal;
+  content: Content;
 }
 
-/** In a row, without a new byte. */
-const mostFailures = 3;
-const retryDelayMs = 250;
 const pollMs = 150;
 
 function startHash({ checksum, size }: HubFile): Hash {
@@ -37,21 +32,12 @@ async function hashFile(path: string, file: HubFile, signal: AbortSignal | undef
   return hash;
 }
 
+export async function hasChecksum(path: string, file: HubFile, signal: AbortSignal | undefined): Promise<boolean> {
+  return (await hashFile(path, file, signal)).digest('hex') === file.checksum;
+}
+
 function report({ file, onProgress }: Download, phase: DownloadProgress['phase'], receivedBytes: number): void {
   onProgress?.({ file: file.path, receivedBytes, totalBytes: file.size, phase });
-}
-
-function isWorthRetrying(error: unknown): boolean {
-  return error instanceof HubError && (error.status === undefined || error.status === 429 || error.status >= 500);
-}
-
-/** Marks a failure of the connection as the hub's, so that it is not taken for one of the disk. */
-async function* chunksOf(response: Response): AsyncGenerator<Uint8Array> {
-  try {
-    yield* response.body ?? [];
-  } catch (error) {
-    throw new HubError(`the connection broke (${networkCause(error)})`);
-  }
 }
 
 /** A partial file, and the hash of what it holds. */
@@ -71,42 +57,31 @@ class Transfer {
 
   /** Whether the finished file has the right checksum. */
   async complete(): Promise<boolean> {
-    const { file, signal } = this.download;
-    let furthest = this.received;
-    for (let failures = 0; this.received < file.size; ) {
+    const { file } = this.download;
+    const backOff = new BackOff(this.download);
+    for (let furthest = this.received; this.received < file.size; ) {
       try {
         await this.fetchRest();
       } catch (error) {
-        signal?.throwIfAborted();
-        failures = this.received > furthest ? 0 : failures + 1;
+        if (this.received > furthest) backOff.reset();
         furthest = Math.max(furthest, this.received);
-        if (!isWorthRetrying(error) || failures >= mostFailures) throw error;
-        await sleep(retryDelayMs * failures ** 2, undefined, { signal });
+        await backOff.after(error);
       }
     }
     return this.hash.digest('hex') === file.checksum;
   }
 
   private async fetchRest(): Promise<void> {
-    const { file, request, stallMs } = this.download;
-    const connection = new AbortController();
-    const stall = setTimeout(() => connection.abort(new Error(`no data for ${stallMs / 1000} s`)), stallMs);
-    try {
-      const response = await request(this.received, connection.signal);
-      if (response.status !== 206) await this.restart();
-      for await (const chunk of chunksOf(response)) {
-        stall.refresh();
-        if (this.received + chunk.length > file.size) {
-          await this.restart();
-          throw new HubError(`the hub sent more than the ${file.size} bytes that it listed`);
-        }
-        await this.append(chunk);
+    const { file, content } = this.download;
+    for await (const { offset, bytes } of receive(content, this.download, this.received)) {
+      if (offset !== this.received) await this.restart();
+      if (this.received + bytes.length > file.size) {
+        await this.restart();
+        throw new HubError(`the hub sent more than the ${file.size} bytes that it listed`);
       }
-      if (this.received < file.size) throw new HubError(`the hub sent ${this.received} of ${file.size} bytes`);
-    } finally {
-      clearTimeout(stall);
-      connection.abort();
+      await this.append(bytes);
     }
+    if (this.received < file.size) throw new PassingError(`the hub sent ${this.received} of ${file.size} bytes`);
   }
 
   private async append(chunk: Uint8Array): Promise<void> {
@@ -155,7 +130,7 @@ async function fill(download: Download, path: string): Promise<void> {
 export async function downloadBlob(download: Download): Promise<void> {
   const { file, blob, signal } = download;
   const isPresent = (): boolean => statIfPresent(blob)?.size === file.size;
-  if (download.verifyCached && isPresent() && (await hashFile(blob, file, signal)).digest('hex') !== file.checksum) {
+  if (download.refresh && isPresent() && !(await hasChecksum(blob, file, signal))) {
     await rm(blob, { force: true });
   }
   while (!isPresent()) {

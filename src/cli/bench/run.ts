@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import type { LayerSpec, ModelSpec } from '../../../models/spec.js';
 import { byteSize } from '../../../models/tensor-table.js';
 import { openCheckpoint } from '../../checkpoint/open.js';
-import { progressPrinter, resolveModel } from '../../checkpoint/resolve.js';
+import { downloadPrinters, resolveModel } from '../../checkpoint/resolve.js';
 import type { Checkpoint } from '../../checkpoint/types.js';
 import { engineSettings } from '../../settings/flags.js';
 import type { BenchSettings } from '../../settings/types.js';
@@ -65,10 +65,9 @@ function bytesForOneToken(spec: ModelSpec, weightBytes: number, kvType: KvType, 
 
 export async function runBench(name: string, flags: BenchFlags): Promise<void> {
   const { quantize, kvType, speculate } = flags;
-  const { path } = await resolveModel(name, { onProgress: progressPrinter() });
-  const draftModel = flags.draftPath
-    ? await resolveModel(flags.draftPath, { onProgress: progressPrinter() })
-    : undefined;
+  const download = { ...downloadPrinters(), textOnly: true };
+  const { path } = await resolveModel(name, download);
+  const draftModel = flags.draftPath ? await resolveModel(flags.draftPath, { ...download, isDraft: true }) : undefined;
   const checkpoint = openCheckpoint(path, { quantize, draftPath: draftModel?.path });
   const { draft } = planDrafting({ ...flags, modelPath: path, draftPath: draftModel?.path }, checkpoint);
   const draw = await tokenSource(checkpoint, flags.text);

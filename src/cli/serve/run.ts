@@ -1,6 +1,6 @@
 /** The order of start-up and shutdown. It imports little, because the worker is not spawned until this has loaded. */
 import { once } from 'node:events';
-import { progressPrinter, resolveEmbeddingModel, resolveModel } from '../../checkpoint/resolve.js';
+import { downloadPrinters, resolveEmbeddingModel, resolveModel } from '../../checkpoint/resolve.js';
 import { Listener } from '../../http/listener.js';
 import type { ServeSettings } from '../../settings/types.js';
 import { Supervisor } from '../../supervisor/supervisor.js';
@@ -32,13 +32,16 @@ function watchSignals(): AbortController {
 /** Downloads what is missing, and spawns the worker. */
 async function launchWorker(modelName: string, flags: ServeSettings, signal: AbortSignal): Promise<Launched> {
   const templates = await templatesOf(flags, signal);
-  const download = { signal, onProgress: progressPrinter() };
+  const download = { ...downloadPrinters(), signal, unchecked: flags.workerBin !== undefined };
   const embedding = flags.embeddingModel ? await resolveEmbeddingModel(flags.embeddingModel, download) : undefined;
   const model = await resolveModel(modelName, {
     ...download,
     needsTokenizer: !flags.tokenizerPath && !flags.workerBin,
+    textOnly: flags.textOnly || flags.mmprojPath !== undefined,
   });
-  const draft = flags.draftPath ? await resolveModel(flags.draftPath, download) : undefined;
+  const draft = flags.draftPath
+    ? await resolveModel(flags.draftPath, { ...download, isDraft: true, textOnly: true })
+    : undefined;
   signal.throwIfAborted();
   const supervisor = new Supervisor(
     workerSettingsOf(model, { ...flags, embeddingModel: embedding?.path, draftPath: draft?.path }),

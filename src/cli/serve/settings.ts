@@ -6,7 +6,7 @@ import { normalTemplate } from '../../checkpoint/reader.js';
 import {
   type ChatTemplates,
   defaultTokenizerPath,
-  progressPrinter,
+  downloadPrinters,
   type ResolvedModel,
   readSpecialIds,
   resolveChatTemplates,
@@ -43,7 +43,7 @@ export async function templatesOf(flags: ServeSettings, signal: AbortSignal): Pr
     }
   }
   if (flags.hfTokenizer === undefined) return undefined;
-  return resolveChatTemplates(flags.hfTokenizer, { signal, onProgress: progressPrinter() });
+  return resolveChatTemplates(flags.hfTokenizer, { ...downloadPrinters(), signal });
 }
 
 /** Another worker may not know the flags of saved KV, so it gets them only if the user gave a budget. */

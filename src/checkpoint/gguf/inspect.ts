@@ -1,0 +1,56 @@
+/** Judges a GGUF model by its headers alone, so that one that cannot run is refused before it is downloaded. */
+import { CheckpointError } from '../../../models/error.js';
+import { isDflash } from '../../../models/families/dflash.js';
+import { findFamily } from '../../../models/families/index.js';
+import type { ModelSource } from '../../../models/family.js';
+import type { Tensor } from '../../../models/spec.js';
+import type { ResolveOptions } from '../types.js';
+import { isCompanion } from './choose.js';
+import type { GgufHeader } from './header.js';
+import { headerReader } from './reader.js';
+import { readGgufTensors } from './tensors.js';
+
+/** A part is read as a model of one file, because its siblings are not on disk. */
+function tensorsOfPart(header: GgufHeader): Tensor[] {
+  const metadata = header.metadata.with({ 'split.no': 0, 'split.count': 1, 'split.tensors.count': undefined });
+  return readGgufTensors({ ...header, path: header.path.replace(/\.gguf$/i, ''), metadata });
+}
+
+/** The worker passes over a head that it cannot use, so such a head counts as none. */
+function hasUsable(describeHead: () => unknown): boolean {
+  try {
+    return describeHead() !== undefined;
+  } catch (error) {
+    if (error instanceof CheckpointError) return false;
+    throw error;
+  }
+}
+
+/** Throws what the worker would throw. `takesMtp` says whether an MTP head in a file of its own would be of use. */
+export async function inspectGguf(
+  [firstPath, ...otherPaths]: [string, ...string[]],
+  headerOf: (path: string) => Promise<GgufHeader>,
+  { isDraft, needsTokenizer = true }: ResolveOptions,
+): Promise<{ takesMtp: boolean }> {
+  const first = await headerOf(firstPath);
+  const headers = [first];
+  const reader = headerReader(first, () =>
+    otherPaths.length === 0 ? readGgufTensors(first) : headers.flatMap(tensorsOfPart),
+  );
+  const architecture = reader.architecture();
+  const family = isDflash(architecture) ? undefined : findFamily(architecture);
+  for (const path of otherPaths) headers.push(await headerOf(path));
+  // The only weights that a family reads are divisors of the rope's frequencies, so ones can stand in for them.
+  const newSource = (): ModelSource => ({
+    ...reader.source(undefined),
+    readFloats: ({ rows, columns }) => Array(rows * columns).fill(1),
+  });
+  const source = newSource();
+  // The rest of a draft can only be judged beside its target.
+  if (!family || isDraft || isCompanion(firstPath) || isDflash(architecture, source.settings))
+    return { takesMtp: false };
+  const spec = family.describe(source);
+  source.tensors.checkAllTaken(architecture);
+  if (needsTokenizer) reader.tokenizer();
+  return { takesMtp: family.describeMtp !== undefined && !hasUsable(() => family.describeMtp?.(newSource(), spec)) };
+}
