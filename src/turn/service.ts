@@ -52,7 +52,7 @@ const CHATML_TEMPLATE =
 
 async function openChat(options: ServiceOptions, facts: ModelFacts, notes: string[]): Promise<ChatProfile | undefined> {
   const { chatTemplate, toolChatTemplate } = options.templates ?? facts;
-  // Some Mistral files hold only the name of a template that is built into llama.cpp. It would render no message.
+  // Some files hold only the name of a template that is built into llama.cpp. It would render no message.
   const isName = chatTemplate !== undefined && /^[\w.-]+$/.test(chatTemplate);
   const template = (isName ? undefined : chatTemplate) ?? (options.allowChatmlFallback ? CHATML_TEMPLATE : undefined);
   if (template === undefined) {
