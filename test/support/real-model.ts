@@ -1,4 +1,4 @@
-import { HubError } from '../../src/checkpoint/hub/client.js';
+import { HubError } from '../../src/checkpoint/hub/error.js';
 import { progressPrinter, resolveModel } from '../../src/checkpoint/resolve.js';
 
 /**
@@ -9,8 +9,10 @@ export async function realModel(
   name = 'HuggingFaceTB/SmolLM2-135M-Instruct',
   resolve = resolveModel,
 ): Promise<string | undefined> {
+  // Outside CI, a machine without a network should skip at once, and not after a minute for each file.
+  const env = process.env.CI ? process.env : { REKINDLE_RETRY_SECONDS: '1', ...process.env };
   try {
-    return (await resolve(name, { onProgress: progressPrinter() })).path;
+    return (await resolve(name, { env, onProgress: progressPrinter() })).path;
   } catch (error) {
     if (process.env.CI || !((error as Error).cause instanceof HubError)) throw error;
     process.stderr.write(`\nSKIPPING the tests that need ${name}: ${(error as Error).message}\n\n`);

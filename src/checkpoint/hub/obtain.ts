@@ -1,6 +1,5 @@
 /** Decides where a name's files come from: Rekindle's cache, the hub, or the Hugging Face cache alone. */
 import { createHash } from 'node:crypto';
-import { CheckpointError } from '../../../models/error.js';
 import type { ResolveOptions } from '../types.js';
 import { type Pick, RepositoryCache } from './cache.js';
 import { HubClient } from './client.js';
@@ -63,7 +62,7 @@ export async function obtain(kind: string, name: HubName, options: ResolveOption
       throw error;
     });
     if (path) return path;
-    throw new CheckpointError("HF_HUB_OFFLINE is set, and it is neither in Rekindle's cache nor in Hugging Face's");
+    throw new HubError("HF_HUB_OFFLINE is set, and it is neither in Rekindle's cache nor in Hugging Face's");
   }
   if (refresh || !(picked || snapshot)) return fromHub(true);
   try {
