@@ -1,8 +1,9 @@
-import { Environment, Template } from '@huggingface/jinja';
+import { Environment } from '@huggingface/jinja';
 import type { JsonObject } from '../json.js';
 import { ChatInterpreter } from './interpreter.js';
 import { controlEscaper, messageMark } from './marks.js';
-import { toValue, type Value } from './values.js';
+import { parseTemplate } from './syntax.js';
+import { itemsOf, mappingOf, ObjectValue, pythonFunction, toValue, type Value } from './values.js';
 
 export interface TemplateTokens {
   bos: string;
@@ -58,6 +59,12 @@ function strftime(date: Date, format: string): string {
   });
 }
 
+const dict = pythonFunction(({ args: [source], named }) => {
+  const pairs = (items: Value[]): [unknown, Value][] =>
+    items.map(itemsOf).map(([key, member]) => [key?.value, member as Value]);
+  return new ObjectValue(new Map([...(source ? (mappingOf(source) ?? pairs(itemsOf(source))) : []), ...named]));
+});
+
 /** Renders as transformers does, but for the marks of `marks.ts`. Only the thread around it bounds time and memory. */
 export class ChatTemplate {
   private readonly program: unknown;
@@ -66,8 +73,10 @@ export class ChatTemplate {
   constructor(
     source: string,
     private readonly tokens: TemplateTokens,
+    /** The value of `tools` in a request that has none. */
+    private readonly noTools: null | [] = null,
   ) {
-    this.program = new Template(source.replace(/^\uFEFF/, '').replace(/\r\n?/g, '\n')).parsed;
+    this.program = parseTemplate(source);
     this.escapeText = controlEscaper(tokens.control);
   }
 
@@ -106,10 +115,11 @@ export class ChatTemplate {
       this.escapeText,
     );
     variables.set('messages', messages);
-    variables.set('tools', toValue(input.tools ?? null, this.escapeText));
+    variables.set('tools', toValue(input.tools ?? this.noTools, this.escapeText));
     for (const [name, value] of input.variables ?? []) {
       if (!variables.has(name)) variables.set(name, toValue(value, this.escapeText));
     }
+    if (!variables.has('dict')) variables.set('dict', dict);
 
     const marks = new Map<Value, string>();
     for (const [place, message] of (messages.value as Value[]).entries()) {

@@ -1,34 +1,27 @@
-import { type Environment, Interpreter } from '@huggingface/jinja';
+import { Environment, Interpreter } from '@huggingface/jinja';
+import { FILTERS } from './filters.js';
+import { LoopMembers } from './loop.js';
+import { memberOf } from './members.js';
+import { COMPARISONS, TESTS } from './operators.js';
+import type { SyntaxNode } from './syntax.js';
 import {
   ArrayValue,
   BooleanValue,
-  FunctionValue,
-  pythonJson,
+  checkLength,
+  htmlEscaped,
+  isTrue,
+  itemsOf,
+  mappingOf,
+  markup,
+  ObjectValue,
+  pythonFormat,
   pythonString,
-  pythonStrip,
   StringValue,
+  UNDEFINED,
   type Value,
 } from './values.js';
 
-/** The fields of the library's syntax nodes that are read here. */
-export interface SyntaxNode {
-  type: string;
-  value?: unknown;
-  operator?: { value: string };
-  left?: SyntaxNode;
-  right?: SyntaxNode;
-  object?: SyntaxNode;
-  property?: SyntaxNode;
-  computed?: boolean;
-  callee?: SyntaxNode;
-  args?: SyntaxNode[];
-  operand?: SyntaxNode;
-  test?: SyntaxNode;
-  negate?: boolean;
-  iterable?: SyntaxNode;
-}
-
-/** The library calls most of these private. The template tests fail if a new version changes them. */
+/** The library calls most of these private, so package.json pins its version. */
 declare class OpenInterpreter {
   constructor(environment: Environment);
   run(program: unknown): Value;
@@ -36,43 +29,38 @@ declare class OpenInterpreter {
   evaluateArguments(args: SyntaxNode[], scope: Environment): [Value[], Map<string, Value>];
   evaluateBlock(nodes: SyntaxNode[], scope: Environment): Value;
   renderBlock(nodes: SyntaxNode[], scope: Environment): string;
+  renderIf(node: SyntaxNode, scope: Environment): string;
   renderFor(node: SyntaxNode, scope: Environment): string;
   bindLoopVariable(variable: SyntaxNode, item: Value, scope: Environment): void;
   applyFilter(operand: Value, filter: SyntaxNode, scope: Environment): Value;
 }
 
-const STATEMENTS = new Set(['StringLiteral', 'If', 'For', 'Set', 'Comment', 'Macro', 'Break', 'Continue']);
-const STRIP_METHODS = new Set(['strip', 'lstrip', 'rstrip']);
-const MAPPING_METHODS = new Set(['items', 'keys', 'values', 'get']);
-const TEXT_FILTERS = new Set(['trim', 'upper', 'lower', 'replace']);
-const SEQUENCE_FILTERS = new Set(['length', 'items', 'list', 'dictsort']);
-/** Twice the default limit on a request's body. It stops a doubling loop before one allocation can kill the process. */
-const MAX_VALUE_LENGTH = 2 ** 27;
-
-const printedBlocks = new WeakMap<SyntaxNode[], SyntaxNode[]>();
-
-function withPrintNodes(nodes: SyntaxNode[]): SyntaxNode[] {
-  let printed = printedBlocks.get(nodes);
-  if (!printed) {
-    printed = nodes.map((node) => (STATEMENTS.has(node.type) ? node : { type: 'Print', operand: node }));
-    printedBlocks.set(nodes, printed);
-  }
-  return printed;
-}
+const SILENT_STATEMENTS = new Set(['Set', 'Comment', 'Macro']);
+/** The library applies these to strings alone, and Jinja2 to the text of any value. */
+const TEXT_FILTERS = new Set(['upper', 'lower', 'replace', 'capitalize', 'title']);
 
 const constant = (value: Value): SyntaxNode => ({ type: 'Constant', value });
+const isContainer = (value: Value): boolean => Array.isArray(value.value) || mappingOf(value) !== undefined;
 
-function checkLength(length: number): void {
-  if (length > MAX_VALUE_LENGTH) throw new Error(`it builds a value longer than ${MAX_VALUE_LENGTH} characters`);
+function repeated({ value }: Value, times: number): Value {
+  const count = Math.max(0, times);
+  if (typeof value === 'string') {
+    checkLength(value.length * count);
+    return new StringValue(value.repeat(count));
+  }
+  const items = value as Value[];
+  checkLength(32 * items.length * count);
+  return new ArrayValue(Array.from({ length: items.length * count }, (_, at) => items[at % items.length] as Value));
 }
 
 /**
- * Makes the library print and test values as Python's Jinja does, bounds its work, and marks the place in the
- * output at which a loop comes to each message.
+ * Makes the library run a template as Python's Jinja does, bounds its work, and marks the place in the output at
+ * which a loop comes to each message.
  */
 export class ChatInterpreter extends (Interpreter as unknown as typeof OpenInterpreter) {
   private blockDepth = 0;
-  private pendingMark: string | undefined;
+  /** Set from a `break` or `continue` up to its loop. The library throws there, and loses the text of that pass. */
+  private jump: string | undefined;
 
   constructor(
     environment: Environment,
@@ -86,16 +74,21 @@ export class ChatInterpreter extends (Interpreter as unknown as typeof OpenInter
     switch (node?.type) {
       case 'Constant':
         return node.value as Value;
-      case 'Print':
-        return new StringValue(pythonString(this.evaluate(node.operand, scope)));
       case 'BinaryExpression':
         return this.binary(node, scope);
       case 'MemberExpression':
         return this.member(node, scope);
-      case 'CallExpression':
-        return super.evaluate({ ...node, callee: this.callee(node.callee as SyntaxNode, scope) }, scope);
-      case 'TestExpression':
-        return node.test?.value === 'iterable' ? this.isIterable(node, scope) : super.evaluate(node, scope);
+      case 'TestExpression': {
+        const passes = this.test(node.test?.value as string, this.evaluate(node.operand, scope), [], scope);
+        return new BooleanValue(passes !== node.negate);
+      }
+      case 'ObjectLiteral': {
+        // The library takes only strings for keys.
+        const pairs = [...(node.value as Map<SyntaxNode, SyntaxNode>)];
+        return new ObjectValue(
+          new Map(pairs.map(([k, v]) => [this.evaluate(k, scope).value, this.evaluate(v, scope)])),
+        );
+      }
       default:
         return super.evaluate(node, scope);
     }
@@ -110,70 +103,106 @@ export class ChatInterpreter extends (Interpreter as unknown as typeof OpenInter
     }
   }
 
-  override bindLoopVariable(variable: SyntaxNode, item: Value, scope: Environment): void {
-    // The output of a macro or a set block is a value that the template may test or trim, so it gets no marks.
-    this.pendingMark = this.blockDepth === 1 ? this.marks.get(item) : undefined;
-    super.bindLoopVariable(variable, item, scope);
-  }
-
   override renderBlock(nodes: SyntaxNode[], scope: Environment): string {
     this.spend(1);
-    const mark = this.pendingMark;
-    this.pendingMark = undefined;
-    const text = super.renderBlock(withPrintNodes(nodes), scope);
+    let text = '';
+    for (const node of nodes) {
+      if (node.type === 'If') text += this.renderIf(node, scope);
+      else if (node.type === 'Break' || node.type === 'Continue') this.jump = node.type;
+      else if (SILENT_STATEMENTS.has(node.type)) this.evaluate(node, scope);
+      else text += pythonString(this.evaluate(node, scope));
+      if (this.jump) break;
+    }
     checkLength(text.length);
-    return mark && text ? mark + text : text;
+    return text;
   }
 
+  /** Each pass starts with an empty scope. In the library, what one pass sets is still there in the next. */
   override renderFor(node: SyntaxNode, scope: Environment): string {
-    if (node.iterable?.type === 'SelectExpression') return super.renderFor(node, scope);
-    const items = this.evaluate(node.iterable, scope);
-    const iterable = constant(items.type === 'UndefinedValue' ? new ArrayValue([]) : items);
-    return super.renderFor({ ...node, iterable }, scope);
+    const { iterable, loopvar, body, defaultBlock } = node as Required<SyntaxNode>;
+    const inner = new Environment(scope);
+    const variables = inner.variables as Map<string, Value>;
+    const scopeOf = (item: Value): Environment => {
+      const parts = loopvar.type === 'TupleLiteral' ? itemsOf(item) : undefined;
+      if (parts && parts.length !== (loopvar.value as SyntaxNode[]).length) {
+        throw new Error('it unpacks an item into the wrong number of names');
+      }
+      variables.clear();
+      this.bindLoopVariable(loopvar, parts ? new ArrayValue(parts) : item, inner);
+      return inner;
+    };
+    const condition = iterable.type === 'SelectExpression' ? iterable.test : undefined;
+    const candidates = itemsOf(this.evaluate(condition ? iterable.lhs : iterable, scope));
+    const items = candidates.filter((item) => !condition || isTrue(this.evaluate(condition, scopeOf(item))));
+    if (items.length === 0) return this.renderBlock(defaultBlock, new Environment(scope));
+    let text = '';
+    const members = new LoopMembers(items);
+    const loop = new ObjectValue(members);
+    for (const item of items) {
+      members.at++;
+      scopeOf(item);
+      variables.set('loop', loop);
+      const pass = this.renderBlock(body, inner);
+      // The output of a macro or a set block is a value that the template may test or trim, so it gets no marks.
+      text += pass && this.blockDepth === 1 ? (this.marks.get(item) ?? '') + pass : pass;
+      const { jump } = this;
+      this.jump = undefined;
+      if (jump === 'Break') break;
+    }
+    return text;
   }
 
   override applyFilter(operand: Value, filter: SyntaxNode, scope: Environment): Value {
     const name = (filter.callee ?? filter).value as string;
-    if (name === 'tojson') return this.toJson(operand, filter.args ?? [], scope);
-    if (name === 'string') return new StringValue(pythonString(operand));
-    if (TEXT_FILTERS.has(name)) return super.applyFilter(new StringValue(pythonString(operand)), filter, scope);
-    if (operand.type === 'UndefinedValue' && SEQUENCE_FILTERS.has(name)) {
-      return name === 'length' ? super.applyFilter(new ArrayValue([]), filter, scope) : new ArrayValue([]);
+    const own = FILTERS.get(name);
+    if (!own && !name.startsWith('is ')) {
+      return super.applyFilter(
+        TEXT_FILTERS.has(name) ? new StringValue(pythonString(operand)) : operand,
+        filter,
+        scope,
+      );
     }
-    if (name === 'join' && Array.isArray(operand.value)) {
-      const texts = operand.value.map((item) => new StringValue(pythonString(item)));
-      return super.applyFilter(new ArrayValue(texts), filter, scope);
-    }
-    return super.applyFilter(operand, filter, scope);
+    const [args, named] = this.evaluateArguments(filter.args ?? [], scope);
+    const test = (which: string, value: Value, rest: Value[]): boolean => this.test(which, value, rest, scope);
+    if (!own) return new BooleanValue(test(name.replace(/.* /, ''), operand, args) !== name.startsWith('is not '));
+    const applyNamed = (which: string, value: Value, rest: Value[]): Value => {
+      const callee = { type: 'Identifier', value: which };
+      const call = { type: 'CallExpression', callee, args: rest.map(constant) };
+      return this.applyFilter(value, rest.length > 0 ? call : callee, scope);
+    };
+    return own(operand, { args, named, test, filter: applyNamed });
   }
 
-  private toJson(operand: Value, args: SyntaxNode[], scope: Environment): Value {
-    const [, named] = this.evaluateArguments(args, scope);
-    const indent = named.get('indent')?.value;
-    const separators = named.get('separators')?.value;
-    const text = pythonJson(operand, {
-      indent: typeof indent === 'number' ? indent : undefined,
-      separators: Array.isArray(separators) ? [separators[0].value, separators[1].value] : undefined,
-      sortKeys: named.get('sort_keys')?.value === true,
-      ensureAscii: named.get('ensure_ascii')?.value === true,
-    });
-    return new StringValue(text);
+  private test(name: string, operand: Value, [argument = UNDEFINED]: Value[], scope: Environment): boolean {
+    const test = TESTS.get(name) ?? (scope.tests.get(name) as ((operand: unknown) => boolean) | undefined);
+    if (!test) throw new Error(`Unknown test: ${name}`);
+    return test(operand, argument);
   }
 
   private binary(node: SyntaxNode, scope: Environment): Value {
-    const operator = node.operator?.value;
+    const operator = node.operator?.value ?? '';
     if (operator === 'and' || operator === 'or') return super.evaluate(node, scope);
     const [left, right] = [this.evaluate(node.left, scope), this.evaluate(node.right, scope)];
-    if (operator === '~' || (operator === '+' && typeof left.value === 'string' && typeof right.value === 'string')) {
-      const text = pythonString(left) + pythonString(right);
+    const [a, b] = [left.value, right.value];
+    const comparison = COMPARISONS.get(operator);
+    if (comparison) return new BooleanValue(comparison(left, right));
+    if (operator === '~' || (operator === '+' && typeof a === 'string' && typeof b === 'string')) {
+      const isMarkup = operator === '+' && (left.isMarkup || right.isMarkup);
+      const text = isMarkup ? htmlEscaped(left) + htmlEscaped(right) : pythonString(left) + pythonString(right);
       checkLength(text.length);
-      return new StringValue(text);
+      return isMarkup ? markup(text) : new StringValue(text);
     }
-    if (Array.isArray(left.value) && Array.isArray(right.value)) {
-      if (operator === '==' || operator === '!=') {
-        return new BooleanValue((pythonString(left) === pythonString(right)) === (operator === '=='));
-      }
-      checkLength(32 * (left.value.length + right.value.length));
+    if (operator === '+' && Array.isArray(a) && Array.isArray(b)) checkLength(32 * (a.length + b.length));
+    // The library would write "[object Map]" into the prompt.
+    else if (operator === '+' && (isContainer(left) || isContainer(right))) {
+      throw new Error(`it adds ${right.type} to ${left.type}`);
+    }
+    if (operator === '*' && typeof b === 'number' && (typeof a === 'string' || Array.isArray(a)))
+      return repeated(left, b);
+    if (operator === '*' && typeof a === 'number' && (typeof b === 'string' || Array.isArray(b)))
+      return repeated(right, a);
+    if (operator === '%' && typeof a === 'string') {
+      return new StringValue(pythonFormat(a, right.type === 'TupleValue' ? itemsOf(right) : [right]));
     }
     return super.evaluate(
       { type: node.type, operator: node.operator, left: constant(left), right: constant(right) },
@@ -181,34 +210,12 @@ export class ChatInterpreter extends (Interpreter as unknown as typeof OpenInter
     );
   }
 
-  /** In Python a mapping's method beats its key, so `properties.items()` works on a schema that has an "items". */
-  private callee(node: SyntaxNode, scope: Environment): SyntaxNode {
-    const name = node.property?.value as string;
-    if (node.type !== 'MemberExpression' || node.computed || !MAPPING_METHODS.has(name)) return node;
-    const object: Value & { builtins?: Map<string, Value> } = this.evaluate(node.object, scope);
-    const method = object.value instanceof Map ? object.builtins?.get(name) : undefined;
-    return method ? constant(method) : { ...node, object: constant(object) };
-  }
-
-  /** The library's `strip` methods ignore their argument. */
   private member(node: SyntaxNode, scope: Environment): Value {
-    const method = node.property?.value as string;
-    if (node.computed || !STRIP_METHODS.has(method)) return super.evaluate(node, scope);
+    const property = node.property as SyntaxNode;
+    if (property.type === 'SliceExpression') return super.evaluate(node, scope);
     const object = this.evaluate(node.object, scope);
-    const builtIn = super.evaluate({ ...node, object: constant(object) }, scope);
-    const text = object.value;
-    if (typeof text !== 'string') return builtIn;
-    return new FunctionValue(([characters]) =>
-      typeof characters?.value === 'string'
-        ? new StringValue(pythonStrip(method, text, characters.value))
-        : (builtIn.value as () => Value)(),
-    );
-  }
-
-  private isIterable(node: SyntaxNode, scope: Environment): Value {
-    const { type, value } = this.evaluate(node.operand, scope);
-    const iterable =
-      type === 'UndefinedValue' || typeof value === 'string' || Array.isArray(value) || value instanceof Map;
-    return new BooleanValue(iterable !== node.negate);
+    const isName = !node.computed && property.type === 'Identifier';
+    const key = isName ? new StringValue(property.value as string) : this.evaluate(property, scope);
+    return memberOf(object, key, !isName);
   }
 }
