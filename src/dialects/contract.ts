@@ -10,7 +10,7 @@ export interface DialectSource {
   /** The text of the chat template, with its variant for tools appended if it has one. */
   template: string;
   addedTokens: ReadonlyArray<{ text: string; control: boolean }>;
-  /** True if a probe tool's name does not come out of the template. */
+  /** True if the template renders a probe tool, and its name does not come out. */
   ignoresTools: boolean;
   /** True if the space with which a reply starts belongs to the template. */
   spacesReplies?: boolean;
@@ -65,6 +65,9 @@ export interface ParserOptions {
   tools: readonly ToolDeclaration[];
   /** What the prompt has after its last assistant header. */
   preamble: string;
+  /** Absent means true. */
+  parallelToolCalls?: boolean;
+  responseFormat?: ResponseFormat | undefined;
 }
 
 export type ToolChoice = 'auto' | 'none' | 'required' | { name: string };
@@ -74,7 +77,6 @@ export type ResponseFormat = { type: 'text' } | { type: 'json_object' } | { type
 export interface ConstraintRequest extends ParserOptions {
   toolChoice: ToolChoice;
   parallelToolCalls: boolean;
-  responseFormat?: ResponseFormat | undefined;
   /** The prompt shows calls that were made earlier. */
   hasPastCalls?: boolean;
 }
@@ -138,6 +140,6 @@ export interface Dialect {
    * where the template cannot render their results without them.
    */
   spliceStandIn(marker: string, calls: readonly PastCall[]): Record<string, unknown>;
-  /** What the template writes right after that marker although the generated ids cover it. To be removed. */
-  spliceRemnant(calls: readonly PastCall[]): string;
+  /** What a template may write right after that marker although the generated ids cover it. The first that fits is cut. */
+  spliceRemnants(calls: readonly PastCall[]): string[];
 }

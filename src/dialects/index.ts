@@ -30,11 +30,12 @@ function openParser(
   framing: Framing,
   syntax: CallSyntax | undefined,
   markerOf: MarkerOf,
-  { tools, preamble }: ParserOptions,
+  options: ParserOptions,
 ): OutputParser {
+  const { tools, preamble } = options;
   const declared = new Map(tools.map((tool) => [tool.name, tool]));
-  const calls = syntax && tools.length > 0 ? syntax.reader(declared, markerOf) : noCalls;
-  const addressable = syntax === harmonyCalls ? declared : new Map();
+  const calls = syntax && tools.length > 0 ? syntax.reader(declared, markerOf, options) : noCalls;
+  const addressable = syntax === harmonyCalls ? declared : undefined;
   // Space at the end of the text is trimmed if a call follows.
   const content = calls === noCalls ? framing.style.content : { hold: /\s/, ...framing.style.content };
   const reply = new Reply({ ...framing.style, content });
@@ -96,6 +97,6 @@ export function pickDialect(source: DialectSource): Dialect {
       return { header: generationPrompt.slice(0, end), preamble: generationPrompt.slice(end) };
     },
     spliceStandIn: framing.spliceStandIn ?? ((marker) => ({ role: 'assistant', content: marker })),
-    spliceRemnant: framing.spliceRemnant ?? (() => ''),
+    spliceRemnants: framing.spliceRemnants ?? (() => ['']),
   };
 }

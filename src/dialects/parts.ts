@@ -2,7 +2,7 @@
 
 import type { Notation } from './constraint/notation.js';
 import type { Exit, Rules } from './constraint/rules.js';
-import type { Dialect, ToolDeclaration } from './contract.js';
+import type { Dialect, ParserOptions, ToolDeclaration } from './contract.js';
 import type { CallReader } from './parse/bodies.js';
 import type { Input, MarkerOf, Reading } from './parse/input.js';
 import type { Reply, ReplyStyle } from './parse/reply.js';
@@ -32,7 +32,7 @@ export interface CallRules {
 }
 
 export interface CallSyntax {
-  reader(tools: Tools, markerOf: MarkerOf): CallReader;
+  reader(tools: Tools, markerOf: MarkerOf, options: ParserOptions): CallReader;
   grammar(plan: CallPlan): CallRules;
 }
 
@@ -41,8 +41,8 @@ export interface ReadContext {
   markerOf: MarkerOf;
   preamble: string;
   calls: CallReader;
-  /** The tools that a message's header can call. */
-  addressable: Tools;
+  /** The tools that a message's header can call. Undefined if calls have another syntax, or stay text. */
+  addressable: Tools | undefined;
 }
 
 export interface TurnPlan {
@@ -58,7 +58,7 @@ export interface TurnPlan {
 }
 
 type TemplateHabits = Pick<Dialect, 'effortVariables'> &
-  Partial<Pick<Dialect, 'reasoningFields' | 'spliceStandIn' | 'spliceRemnant'>>;
+  Partial<Pick<Dialect, 'reasoningFields' | 'spliceStandIn' | 'spliceRemnants'>>;
 
 export interface Framing extends TemplateHabits {
   name: string;

@@ -15,6 +15,12 @@ test('--tool-parser changes the calls and leaves the reasoning', () => {
   expect(parse({ dialect, controls: [] }, [`<think>A</think>${call}`])).toEqual({ reasoning: 'A', content: call });
 });
 
+test('--tool-parser none leaves a Harmony call as text', () => {
+  const dialect = pick({ template: '<|channel|> <|message|>', toolParser: 'none' });
+  const call = '<|channel|>commentary to=functions.book<|message|>{}';
+  expect(parse({ dialect, controls: [] }, [call])).toEqual({ content: '{}' });
+});
+
 test('--tool-parser mistral reads calls whatever the template writes', () => {
   const dialect = pick({ template: '<tool_call> "arguments"', toolParser: 'mistral' });
   expect(parse({ dialect, controls: [] }, ['[TOOL_CALLS]book[ARGS]{}'])).toEqual({ calls: [['book', '{}']] });

@@ -83,12 +83,24 @@ const harmony: Example[] = [
     { content: 'Booking now.', ...calls('{}') },
   ],
   ['‹channel›commentary to=functions.book‹message›{"nights":', cut('{"nights":')],
-  ['‹channel›commentary to=functions.fly‹message›{"to":"Rome"}', { content: '{"to":"Rome"}' }],
-  ['‹channel›analysis to=python code‹message›print(1)', { content: 'print(1)' }],
+  ['‹channel›commentary to=functions.fly‹message›{"to":"Rome"}', { reasoning: 'to=functions.fly {"to":"Rome"}' }],
+  ['‹channel›analysis to=python code‹message›print(1)', { reasoning: 'to=python print(1)' }],
+  ['‹channel›commentary to=book ‹constrain›json‹message›{"nights":2}', calls('{"nights":2}')],
+  [' to=book‹channel›commentary json‹message›{"nights":2}', calls('{"nights":2}')],
+  [
+    '‹channel›analysis‹message›Hm.‹end›NEXT‹channel›commentary to=container.exec‹message›{"cmd":["ls"]}',
+    { reasoning: 'Hm.\nto=container.exec {"cmd":["ls"]}' },
+  ],
+  [
+    '‹channel›analysis to=container.exec code‹message›{}',
+    { calls: [['container.exec', '{}']] },
+    { tools: [{ name: 'container.exec' }] },
+  ],
+  ['‹channel›final to=user‹message›Nine.', { content: 'Nine.' }],
   ['‹channel›analysis‹message›Half a thou', { reasoning: 'Half a thou' }],
   ['‹channel›final‹message›My analysis: set to=functions.book.', { content: 'My analysis: set to=functions.book.' }],
   ['‹channel›commentary‹message›A. ‹end›NEXT‹channel›final‹message› B.‹return›', { content: 'A.\n\nB.' }],
-  ['‹channel›commentary to=functions.book‹message›{}', { content: '{}' }, noTools],
+  ['‹channel›commentary to=functions.book‹message›{}', { reasoning: 'to=functions.book {}' }, noTools],
   ['‹channel›analysis‹message›Hm.‹end›NEXT‹channel›fin', { reasoning: 'Hm.' }],
   ['No header at all.', 'unchanged'],
 ];
@@ -108,11 +120,31 @@ const think: Example[] = [
   [`Go.\n${hermesCall}\n${hermesCall}\n`, { reasoning: 'Go.', ...calls('{}', '{}') }, opened],
   [`Try ${hermesCall} or not`, { reasoning: `Try ${hermesCall} or not` }, opened],
   ['<tool_call>{"name":"book","arguments":{"a', { reasoning: '<tool_call>{"name":"book","arguments":{"a' }, opened],
+  ['<think>Go.</think>\n\n{"name":"book","arguments":{}}', { reasoning: 'Go.', ...calls('{}') }],
   [`<think>Go.</think>\n\n${hermesCall}`, { reasoning: 'Go.', ...calls('{}') }],
 ];
 
 const fly = '<tool_call>{"name":"fly","arguments":{}}</tool_call>';
+const bare = '{"name": "book", "arguments": {"nights": 2.0}}';
+const fenced = (text: string, language = 'json') => `\`\`\`${language}\n${text}\n\`\`\``;
+const bareCalls = (count: number) => calls(...Array(count).fill('{"nights": 2.0}'));
 const hermes: Example[] = [
+  [bare, bareCalls(1)],
+  [`\n${fenced(bare)}\n`, bareCalls(1)],
+  [fenced('{\n  "arguments": {"room": "```"},\n  "name": "book"\n}', ''), calls('{"room": "```"}')],
+  [`${bare}\n${bare}`, bareCalls(2)],
+  [`${fenced(`[${bare}, ${bare}]`)}\n\n${fenced(bare, 'xml')}`, bareCalls(3)],
+  [`${fenced(bare)}\nThat is how a call looks.`, 'unchanged'],
+  [`${bare} ${hermesCall}`, { content: bare, ...calls('{}') }],
+  [`${bare}\n${bare.replace('book', 'fly')}`, 'unchanged'],
+  ['{"name": "book"}', 'unchanged'],
+  ['{"name": "book", "arguments": {}, "pages": 9}', 'unchanged'],
+  [bare.slice(0, -2), 'unchanged'],
+  [bare, 'unchanged', noTools],
+  [bare, 'unchanged', { tools: [{ name: 'book', strict: true }] }],
+  [bare, 'unchanged', { responseFormat: { type: 'json_object' } }],
+  [bare, bareCalls(1), { parallelToolCalls: false }],
+  [bare + bare, 'unchanged', { parallelToolCalls: false }],
   [
     'On it. <tool_call>\n{"name":"book","arguments":{"nights":"2"}}\n</tool_call>',
     { content: 'On it.', ...calls('{"nights":"2"}') },

@@ -135,6 +135,11 @@ describe('streaming', () => {
     expect(eventsOf(families.mistral, byCharacter(piecesOf(families.mistral, raw))).writtenIds).toEqual(ids);
   });
 
+  test.each(['```python\nprint(1', '```json\n{"title": "A', '{"name": "Ada', '[1, 2'])(
+    'hermes sends %j before the end, since it can be no call',
+    (text) => expect(collect(eventsOf(families.hermes, [...text]).streamed)).toEqual({ content: text }),
+  );
+
   test('Harmony marks its phases and the gap between them', () => {
     const raw = '‹channel›commentary‹message›A‹end›NEXT‹channel›final‹message›B';
     expect(eventsOf(families.harmony, piecesOf(families.harmony, raw)).streamed).toEqual([
@@ -159,6 +164,7 @@ describe('streaming', () => {
     ['hermes', '<tool_call>{"arguments":{"room":"', '<tool_call>{'],
     ['hermes', '<tool_call>{"name":"book","arguments":', '[{'],
     ['hermes', 'a', ' \n'],
+    ['hermes', '```json\n', '{"name":"book","arguments":{}}'],
     ['think', '<think>', '<tool_call>{"name":"book"}</tool_call>'],
     ['qwen', '<function=book><parameter=x>[', '</parameter> x'],
     ['muse', '', 'to=a.'],

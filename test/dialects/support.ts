@@ -1,4 +1,4 @@
-import type { Dialect, OutputEvent, ToolDeclaration } from '../../src/dialects/contract.js';
+import type { Dialect, OutputEvent, ParserOptions, ToolDeclaration } from '../../src/dialects/contract.js';
 import { pickDialect } from '../../src/dialects/index.js';
 
 export interface Family {
@@ -48,13 +48,10 @@ export function piecesOf({ controls }: Family, raw: string): Piece[] {
   return text.split(spellings).map((part, index) => (index % 2 === 1 ? { control: part } : part));
 }
 
-export interface Options {
-  tools?: ToolDeclaration[];
-  preamble?: string;
-}
+export type Options = Partial<ParserOptions>;
 
-export function eventsOf({ dialect }: Family, pieces: Piece[], { tools = [book], preamble = '' }: Options = {}) {
-  const parser = dialect.parser({ tools, preamble });
+export function eventsOf({ dialect }: Family, pieces: Piece[], options: Options = {}) {
+  const parser = dialect.parser({ tools: [book], preamble: '', ...options });
   const streamed = pieces.flatMap((piece) =>
     typeof piece === 'string' ? parser.text(piece) : parser.control(piece.control),
   );

@@ -77,7 +77,7 @@ describe.skipIf(!peer)('real templates', () => {
       const calls = [{ id: 'call_1', name: 'book', arguments: '{}' }];
       const parts = render([user, dialect.spliceStandIn('MARKER', calls), result], true).split('MARKER');
       expect(parts).toHaveLength(2);
-      const closing = dialect.spliceRemnant(calls) + stop;
+      const closing = dialect.spliceRemnants(calls)[0] + stop;
       expect(parts[1].slice(0, closing.length)).toBe(closing);
       expect(parts[1]).toContain('Booked.');
     });

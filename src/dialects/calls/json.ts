@@ -2,6 +2,7 @@
 import { literal, token } from '../constraint/rules.js';
 import type { CallSyntax } from '../parts.js';
 import { callRule, readObjects } from './call-object.js';
+import { readUntagged } from './untagged.js';
 
 const openTag = '<tool_call>';
 const closeTag = '</tool_call>';
@@ -10,8 +11,12 @@ const pythonTag = '<|python_tag|>';
 /** `listed`: the form of the server's own tool prompt, one list of calls, where an empty list means none. */
 export function hermesCalls(listed: boolean): CallSyntax {
   return {
-    reader: (tools, markerOf) => ({
+    reader: (tools, markerOf, { responseFormat, parallelToolCalls = true }) => ({
       markers: [markerOf(openTag)],
+      *readStart(input, output) {
+        // Under a response format, JSON without tags is the answer.
+        if ((responseFormat?.type ?? 'text') === 'text') yield* readUntagged(input, tools, output, parallelToolCalls);
+      },
       *readBlock(input, marker, output) {
         const start = input.mark();
         yield* input.takeSpace();

@@ -57,5 +57,5 @@ export const gemmaFraming: Framing = {
             function: { name, arguments: index === calls.length - 1 ? marker : '' },
           })),
         },
-  spliceRemnant: (calls) => (calls.length === 0 ? '' : '}<tool_call|>'),
+  spliceRemnants: (calls) => [calls.length === 0 ? '' : '}<tool_call|>'],
 };

@@ -10,6 +10,8 @@ import { type CallSyntax, type Framing, type ReadContext, visibleRule } from '..
 import { messageStyle } from './muse.js';
 
 const functionPrefix = 'functions.';
+/** The recipients that are no tools. */
+const readers = ['user', 'assistant', 'all'];
 
 interface Header {
   channel?: string;
@@ -72,9 +74,18 @@ function callBody(name: string, reply: Reply): Stage {
 }
 
 function openBody({ channel, recipient }: Header, { calls, reply, addressable }: ReadContext) {
-  const name = recipient?.startsWith(functionPrefix) ? recipient.slice(functionPrefix.length) : undefined;
-  if (name !== undefined && addressable.has(name)) return callBody(name, reply);
-  if (channel === 'analysis' && recipient === undefined) return reasoningBody(calls, reply);
+  const names = recipient?.startsWith(functionPrefix)
+    ? [recipient.slice(functionPrefix.length), recipient]
+    : [recipient];
+  const name = names.find((each) => each !== undefined && addressable?.has(each));
+  if (name !== undefined) return callBody(name, reply);
+  const isForTool = !!recipient && !readers.includes(recipient);
+  if (isForTool && addressable) {
+    // The client cannot run this tool, and its input is no answer.
+    reply.reasoning.write(`to=${recipient} `);
+    return reasoningBody(calls, reply);
+  }
+  if (channel === 'analysis' && !isForTool) return reasoningBody(calls, reply);
   reply.phase = channel === 'final' || channel === 'commentary' ? channel : undefined;
   return visibleBody(calls, reply);
 }
@@ -141,9 +152,10 @@ export const harmonyFraming: Framing = {
     ],
   }),
 
-  // The template raises an error on a call that has both, and renders the content as its analysis.
+  // The templates show only the reasoning of a call, and throw if it has content too. Unsloth's moves an answer that
+  // has reasoning to the analysis channel.
   reasoningFields: ({ reasoning, content, hasCalls }): Record<string, string> =>
-    hasCalls && content !== '' ? {} : { thinking: reasoning },
+    hasCalls && content === '' ? { thinking: reasoning } : {},
 
   // The template takes a result's name from the call before it, and closes only calls with <|call|>.
   spliceStandIn(marker, calls) {
@@ -152,5 +164,6 @@ export const harmonyFraming: Framing = {
     const standIn = { id: call.id, type: 'function', function: { name: call.name, arguments: marker } };
     return { role: 'assistant', content: '', tool_calls: [standIn] };
   },
-  spliceRemnant: (calls) => (calls.length === 0 ? '' : '"'),
+  // OpenAI's template writes a string of arguments as JSON, in quotes, and Unsloth's as it is.
+  spliceRemnants: (calls) => (calls.length === 0 ? [''] : ['"', '']),
 };

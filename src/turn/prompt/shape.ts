@@ -4,7 +4,8 @@ import { type JsonObject, jsonObject, readValidJson, tryReadJson, writeJson } fr
 import { alternate } from './alternation.js';
 import { type Entry, joinTexts, resultsFrom } from './entries.js';
 import { shortenIds } from './shorten-ids.js';
-import { callStandIn, type Frame } from './stand-ins.js';
+import type { SplicePoint } from './splice.js';
+import { callStandIn } from './stand-ins.js';
 import type { TemplateTraits } from './traits.js';
 
 export interface Shaping {
@@ -142,9 +143,10 @@ export function shapeMessages(entries: Entry[], shaping: Shaping): Entry[] {
 const asJson = (fields: Record<string, unknown>): JsonObject => readValidJson(JSON.stringify(fields)) as JsonObject;
 
 /** What the template writes around the marker of a spliced message, although the generated ids cover it. */
-export function coveredText(message: AssistantMessage, { traits, dialect }: Shaping): Frame {
-  if (traits.standInFrames && message.calls.length > 0) return traits.standInFrames.call;
-  return { before: '', after: dialect.spliceRemnant(standInCalls(message)) };
+export function coveredText(message: AssistantMessage, { traits, dialect }: Shaping): SplicePoint['covered'] {
+  const frame = message.calls.length > 0 ? traits.standInFrames?.call : undefined;
+  if (frame) return { before: frame.before, after: [frame.after] };
+  return { before: '', after: dialect.spliceRemnants(standInCalls(message)) };
 }
 
 export function templateFields(entry: Entry, { traits, dialect }: Shaping): JsonObject {

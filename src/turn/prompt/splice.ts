@@ -1,13 +1,12 @@
 import { messageMark } from '../template/marks.js';
-import type { Frame } from './stand-ins.js';
 
 export interface SplicePoint {
   marker: string;
   messageIndex: number;
   /** What stood between the header and the generated ids when the turn was made. */
   preamble: string;
-  /** Template text before and behind the marker that the generated ids cover. */
-  covered: Frame;
+  /** Template text before and behind the marker that the generated ids cover. One of `after` must fit. */
+  covered: { before: string; after: string[] };
   /** The template writes no header here, but the turn's own prompt had one appended. */
   addsHeader: boolean;
 }
@@ -35,13 +34,14 @@ export function frameMarkers(rendered: string, header: string, points: SplicePoi
   let framed = '';
   let done = 0;
   for (const point of points) {
-    const standIn = point.covered.before + point.marker + point.covered.after;
+    const standIn = point.covered.before + point.marker;
     const start = rendered.indexOf(standIn, done);
-    if (start < 0) return undefined;
+    const remnant = point.covered.after.find((text) => rendered.startsWith(text, start + standIn.length));
+    if (start < 0 || remnant === undefined) return undefined;
     const opening = cutAtHeader(rendered.slice(done, start), header, point);
     if (opening === undefined) return undefined;
     framed += opening + point.preamble + point.marker;
-    done = start + standIn.length;
+    done = start + standIn.length + remnant.length;
   }
   return framed + rendered.slice(done);
 }
