@@ -3,16 +3,17 @@ import type { Dialect, DialectSource, ReasoningEffort, ToolParserName, ToolPromp
 import { pickDialect } from '../../dialects/index.js';
 import type { Conversation, Message, Splice } from '../conversation.js';
 import { type JsonObject, jsonObject } from '../json.js';
-import { ChatTemplate } from '../template/chat-template.js';
+import type { ChatTemplate, RenderInput } from '../template/chat-template.js';
 import { generatedMark, hasMarks, type PromptPart, splitAtMarks } from '../template/marks.js';
 import { toolDeclarations } from '../tools.js';
 import { nearestEffort } from './effort.js';
 import type { Entry } from './entries.js';
 import { asParts, type ImagePlace, markImages, renderWithImages } from './images.js';
+import { mendTools } from './mend-tools.js';
 import { coveredText, type Shaping, shapeMessages, templateFields } from './shape.js';
 import { frameMarkers, type SplicePoint } from './splice.js';
 import { withoutFillers } from './stand-ins.js';
-import { generationPromptOf, probeTemplate, rendersWith, type TemplateTraits } from './traits.js';
+import { generationPromptOf, openTemplate, probeTemplate, rendersWith, type TemplateTraits } from './traits.js';
 
 export interface TemplateSetup {
   template: string;
@@ -34,6 +35,7 @@ export interface PromptOrder {
   /** The assistant turns, counted from 0, whose generated ids are on record. The ids themselves are not needed here. */
   splices: Map<number, Omit<Splice, 'ids'>>;
   images?: ImagePlace[];
+  maxSteps?: number;
 }
 
 export interface BuiltPrompt {
@@ -54,6 +56,19 @@ function textBehindHeader(rendered: string, header: string): string | undefined 
   return start < 0 || hasMarks(text) ? undefined : text;
 }
 
+/** Schemas are mended only where the template throws on them, so all others reach the model as they were sent. */
+function renderMending(template: ChatTemplate, input: RenderInput): string {
+  try {
+    return template.render(input);
+  } catch (error) {
+    const { variables, maxSteps } = input;
+    const mended =
+      input.tools && mendTools(input.tools, (tools) => rendersWith(template, { tools, variables, maxSteps }));
+    if (!mended) throw error;
+    return template.render({ ...input, tools: mended });
+  }
+}
+
 /** Turns a conversation into the parts of a prompt. The result depends on the order alone. */
 export class PromptBuilder {
   readonly dialectSource: DialectSource;
@@ -67,7 +82,7 @@ export class PromptBuilder {
   constructor(private readonly setup: TemplateSetup) {
     const control = setup.addedTokens.filter((token) => token.control).map((token) => token.text);
     const load = (source: string): Omit<Variant, 'header'> => {
-      const template = new ChatTemplate(source, { bos: setup.bosToken, eos: setup.eosToken, control });
+      const template = openTemplate(source, { bos: setup.bosToken, eos: setup.eosToken, control });
       return { template, traits: probeTemplate(template) };
     };
     const plain = load(setup.template);
@@ -112,7 +127,7 @@ export class PromptBuilder {
   }
 
   /** Undefined if the template does not let the splices through. */
-  private render({ conversation, date, splices, images = [] }: PromptOrder): BuiltPrompt | undefined {
+  private render({ conversation, date, splices, images = [], maxSteps }: PromptOrder): BuiltPrompt | undefined {
     const { toolChoice } = conversation;
     const tools = conversation.tools.filter((tool) => !tool.hidden);
     const { template, traits, header } = tools.length > 0 ? this.forTools : this.plain;
@@ -140,12 +155,13 @@ export class PromptBuilder {
       return inParts && entry.role !== 'assistant' ? fields.set('content', asParts(entry.content)) : fields;
     };
     const write = (inParts: boolean): string =>
-      template.render({
+      renderMending(template, {
         messages: entries.map((entry) => ({ fields: fieldsOf(entry, inParts), index: entry.index })),
         tools: tools.length > 0 && !traits.ignoresTools ? tools.map((tool) => tool.declaration) : undefined,
         variables,
         generationPrompt: true,
         date,
+        maxSteps,
       });
     const { imagePlaceholder } = this.setup;
     let rendered =
@@ -177,7 +193,7 @@ export class PromptBuilder {
   private variablesFor({ reasoningEffort, templateVariables }: Conversation, template: ChatTemplate): JsonObject {
     const wanted = reasoningEffort === 'max' ? 'xhigh' : reasoningEffort;
     const variablesOf = (effort: ReasoningEffort): JsonObject => jsonObject(this.dialect.effortVariables(effort));
-    const effort = wanted && nearestEffort(wanted, (each) => rendersWith(template, variablesOf(each)));
+    const effort = wanted && nearestEffort(wanted, (each) => rendersWith(template, { variables: variablesOf(each) }));
     const defaults = jsonObject({ enable_thinking: this.setup.think ? undefined : false });
     return new Map([...defaults, ...(effort ? variablesOf(effort) : []), ...templateVariables]);
   }

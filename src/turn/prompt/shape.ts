@@ -130,7 +130,7 @@ function isEmptyReply(entry: Entry): boolean {
 export function shapeMessages(entries: Entry[], shaping: Shaping): Entry[] {
   const { traits, dialect } = shaping;
   let shaped = writeToolsAsText(placeSystemText(nameResults(entries), shaping), shaping);
-  if (dialect.oneCallPerMessage) shaped = separateCalls(shaped);
+  if (dialect.oneCallPerMessage || traits.showsOneCall) shaped = separateCalls(shaped);
   if (dialect.resultsInCallOrder) shaped = orderResults(shaped);
   if (traits.needsShortIds) shaped = shortenIds(shaped);
   if (!traits.takesEmptyReply) shaped = shaped.filter((entry) => !isEmptyReply(entry));
@@ -160,7 +160,10 @@ export function templateFields(entry: Entry, { traits, dialect }: Shaping): Json
     jsonObject({
       id: call.id,
       type: 'function',
-      function: jsonObject({ name: call.name, arguments: argumentsOf(call) }),
+      function: jsonObject({
+        name: call.name,
+        arguments: traits.needsTextArguments ? writeJson(argumentsOf(call)) : argumentsOf(call),
+      }),
     }),
   );
   const reasoning = entry.reasoning ? dialect.reasoningFields({ reasoning: entry.reasoning, content, hasCalls }) : {};

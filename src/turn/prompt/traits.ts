@@ -1,14 +1,19 @@
 import { type Json, type JsonObject, jsonObject } from '../json.js';
-import type { ChatTemplate, RenderInput } from '../template/chat-template.js';
+import { ChatTemplate, type RenderInput, type TemplateTokens } from '../template/chat-template.js';
 import { probeFrames, type StandInFrames } from './stand-ins.js';
 
 /** What a template does with unusual input. Few of them say so, so it is found by rendering marked text. */
 export interface TemplateTraits {
   /** Why the plainest conversation does not render. */
   failure?: string;
+  /** It renders a request with tools, and shows none. One that throws on them does not ignore them. */
   ignoresTools: boolean;
+  /** It throws on a call's arguments unless they are JSON text. */
+  needsTextArguments: boolean;
   /** It lists the tools, but leaves the calls out of past messages. */
   dropsCalls: boolean;
+  /** It shows only the first call of a message. */
+  showsOneCall: boolean;
   /** It shows the system text, also when the last message is not the user's. */
   takesSystem: boolean;
   takesLateSystem: boolean;
@@ -28,8 +33,8 @@ export interface TemplateTraits {
   spacesReplies: boolean;
 }
 
-const PROBE_STEPS = 200_000;
-const TOOL_NAME = 'probe_tool_name';
+export const PROBE_STEPS = 200_000;
+export const TOOL_NAME = 'probe_tool_name';
 const SHORT_ID = 'probecall';
 const LONG_ID = 'call_with_a_long_id';
 
@@ -38,24 +43,24 @@ const say = (role: string, content: string, more: Record<string, Json> = {}): Js
 const SYSTEM = say('system', 'probe-system');
 const USER = say('user', 'probe-user');
 const ASSISTANT = say('assistant', 'probe-assistant');
-const callWith = (id: string): JsonObject =>
+const callWith = (id: string, args: Json, names = [TOOL_NAME]): JsonObject =>
   say('assistant', '', {
-    tool_calls: [jsonObject({ id, type: 'function', function: jsonObject({ name: TOOL_NAME, arguments: new Map() }) })],
+    tool_calls: names.map((name) =>
+      jsonObject({ id, type: 'function', function: jsonObject({ name, arguments: args }) }),
+    ),
   });
 const resultFor = (id: string): JsonObject => say('tool', 'probe-result', { tool_call_id: id, name: TOOL_NAME });
-const CALL = callWith(SHORT_ID);
 const RESULT = resultFor(SHORT_ID);
 const PARAMETERS = jsonObject({
   type: 'object',
   properties: jsonObject({ text: jsonObject({ type: 'string', description: 'Some text.' }) }),
   required: ['text'],
 });
-const TOOLS = [
-  jsonObject({
-    type: 'function',
-    function: jsonObject({ name: TOOL_NAME, description: 'A tool.', parameters: PARAMETERS }),
-  }),
-];
+export const PROBE_TOOL = jsonObject({
+  type: 'function',
+  function: jsonObject({ name: TOOL_NAME, description: 'A tool.', parameters: PARAMETERS }),
+});
+const TOOLS = [PROBE_TOOL];
 
 function render(template: ChatTemplate, messages: JsonObject[], options: Partial<RenderInput> = {}): string {
   const input = { messages: messages.map((fields) => ({ fields })), generationPrompt: true, maxSteps: PROBE_STEPS };
@@ -71,13 +76,20 @@ export function generationPromptOf(template: ChatTemplate, variables?: JsonObjec
   return open.slice(shared);
 }
 
-export function rendersWith(template: ChatTemplate, variables: JsonObject): boolean {
+export function rendersWith(template: ChatTemplate, options: Partial<RenderInput>): boolean {
   try {
-    render(template, [USER], { variables });
+    render(template, [USER], options);
     return true;
   } catch {
     return false;
   }
+}
+
+/** transformers passes none for no tools. A template that was written for tools alone needs an empty list instead. */
+export function openTemplate(source: string, tokens: TemplateTokens): ChatTemplate {
+  const template = new ChatTemplate(source, tokens);
+  const needsList = !rendersWith(template, {}) && rendersWith(template, { tools: [] });
+  return needsList ? new ChatTemplate(source, tokens, []) : template;
 }
 
 export function probeTemplate(template: ChatTemplate): TemplateTraits {
@@ -92,15 +104,19 @@ export function probeTemplate(template: ChatTemplate): TemplateTraits {
   };
   const failure = attempt([USER]) === '' ? lastError || 'it writes nothing' : undefined;
   const withTools = attempt([USER], { tools: TOOLS });
-  const ignoresTools = !withTools.includes(TOOL_NAME);
+  const ignoresTools = withTools !== '' && !withTools.includes(TOOL_NAME);
   const tools = ignoresTools ? undefined : TOOLS;
 
   const late = attempt([SYSTEM, USER, ASSISTANT, say('system', 'probe-late'), USER], { tools });
   const repeatsTools = late.split(TOOL_NAME).length > withTools.split(TOOL_NAME).length;
-  const exchange = [USER, CALL, RESULT];
-  const afterResult = attempt(exchange, { tools });
   const throwsOn = (...messages: JsonObject[]): boolean => attempt(messages, { tools }) === '';
+  const exchangeWith = (args: Json): JsonObject[] => [USER, callWith(SHORT_ID, args), RESULT];
+  const needsTextArguments = throwsOn(...exchangeWith(new Map())) && !throwsOn(...exchangeWith('{}'));
+  const noArguments = needsTextArguments ? '{}' : new Map();
+  const exchange = exchangeWith(noArguments);
+  const afterResult = attempt(exchange, { tools });
   const takesExchange = !ignoresTools && afterResult !== '';
+  const twoCalls = attempt([USER, callWith(SHORT_ID, noArguments, [TOOL_NAME, 'probe_second']), RESULT], { tools });
   const alternates = attempt([USER, USER]) === '' || attempt([ASSISTANT, USER]) === '';
   const skipsCalls = alternates && takesExchange && throwsOn(...exchange, USER) && !throwsOn(...exchange, ASSISTANT);
   const closed = (...messages: JsonObject[]): string => attempt(messages, { generationPrompt: false });
@@ -109,14 +125,16 @@ export function probeTemplate(template: ChatTemplate): TemplateTraits {
   return {
     failure,
     ignoresTools,
+    needsTextArguments,
     dropsCalls: takesExchange && afterResult === attempt([USER, say('assistant', ''), RESULT], { tools }),
+    showsOneCall: takesExchange && twoCalls === afterResult,
     spacesReplies: !failure && attempt([USER, ASSISTANT]).startsWith(`${attempt([USER])} probe-assistant`),
     takesSystem: attempt([SYSTEM, USER]).includes('probe-system') && !losesSystem,
     takesLateSystem: late.indexOf('probe-late') > late.indexOf('probe-assistant') && !repeatsTools,
     alternates,
     standInFrames: skipsCalls ? probeFrames((message) => closed(USER, message).slice(closed(USER).length)) : undefined,
     needsUser: attempt([SYSTEM], { tools }) === '',
-    needsShortIds: takesExchange && throwsOn(USER, callWith(LONG_ID), resultFor(LONG_ID)),
+    needsShortIds: takesExchange && throwsOn(USER, callWith(LONG_ID, noArguments), resultFor(LONG_ID)),
     takesEmptyReply: throwsOn(USER, ASSISTANT, USER) || !throwsOn(USER, say('assistant', ''), USER),
     takesLoneResult:
       attempt([USER, ASSISTANT, RESULT], { tools }).includes('probe-result') &&
