@@ -75,10 +75,9 @@ async function openChat(options: ServiceOptions, facts: ModelFacts, notes: strin
   };
   const renderer = new PromptRenderer(setup, options.limits.templateTimeoutMs);
   try {
-    const { dialectSource, failure } = await renderer.start(options.templateThread);
+    const { dialectSource, notes: templateNotes } = await renderer.start(options.templateThread);
     const dialect = pickDialect(dialectSource);
-    if (failure) notes.push(`The chat template fails on a plain conversation: ${failure}`);
-    notes.push(...dialect.notes);
+    notes.push(...templateNotes, ...dialect.notes);
     const images = new ImageGate(options.supervisor, facts.vision !== undefined, options.imagePolicy, options.limits);
     return { renderer, grammars: new GrammarWriter(dialectSource, options.limits.grammarTimeoutMs), dialect, images };
   } catch (error) {

@@ -36,6 +36,14 @@ describe('a template that ignores tools', () => {
   });
 });
 
+it('the summary names a template that throws on tools, which then gets no tool prompt', async () => {
+  const chatTemplate = `{% if tools %}{{ tools | unheard_of }}{% endif %}${plainTemplate}`;
+  const server = await serveScripted([], { chatTemplate });
+  onTestFinished(() => server.stop());
+  expect(server.stdout.join(' ')).toMatch(/fails on a conversation with tools: .*unheard_of/);
+  await expect(server.chat({ messages, tools: [bookTool] })).rejects.toThrow(/400 .*unheard_of/);
+});
+
 it("a template's name is not taken for a template", async () => {
   const server = await serveScripted([], { chatTemplate: 'mistral-v7-tekken' });
   onTestFinished(() => server.stop());

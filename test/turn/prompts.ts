@@ -4,6 +4,7 @@ import { conversationOf } from '../../src/api/chat/conversation.js';
 import { chatSchema } from '../../src/api/chat/schema.js';
 import { DEFAULT_LIMITS } from '../../src/turn/limits.js';
 import { PromptBuilder } from '../../src/turn/prompt/builder.js';
+import { rehearse } from '../../src/turn/prompt/rehearsal.js';
 import { controlTokens } from '../support/server/templates.js';
 
 export const promptDate = new Date(2026, 0, 5).getTime();
@@ -19,7 +20,7 @@ export function promptsOf(template: string, control = controlTokens) {
     const built = builder.build({ conversation, date: promptDate, splices: turns });
     return { ...built, text: built.parts.map((part) => part.text ?? `⟦${part.turn}⟧`).join('') };
   };
-  return Object.assign(build, { builder });
+  return Object.assign(build, { builder, notes: () => rehearse(builder) });
 }
 
 export const system = (content: string) => ({ role: 'system', content });

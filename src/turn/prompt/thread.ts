@@ -1,14 +1,16 @@
 import type { DialectSource } from '../../dialects/contract.js';
 import { serveJobs } from '../job-thread.js';
 import { type BuiltPrompt, PromptBuilder, type PromptOrder, type TemplateSetup } from './builder.js';
+import { rehearse } from './rehearsal.js';
 
 export interface TemplateFacts {
   dialectSource: DialectSource;
-  failure: string | undefined;
+  /** Lines for the start-up summary. */
+  notes: string[];
 }
 
 serveJobs<TemplateSetup, PromptOrder, BuiltPrompt, TemplateFacts>((setup) => {
   const builder = new PromptBuilder(setup);
-  const { dialectSource, failure } = builder;
-  return { greeting: { dialectSource, failure }, run: (order) => builder.build(order) };
+  const greeting = { dialectSource: builder.dialectSource, notes: rehearse(builder) };
+  return { greeting, run: (order) => builder.build(order) };
 });
