@@ -11,6 +11,13 @@ export function peerFolder(neededBy: string) {
   return process.env.REKINDLE_PEER || undefined;
 }
 
+/** A folder with more `*.jinja` files than llama.cpp has. Undefined after a warning. */
+export function furtherTemplates(neededBy: string) {
+  const folder = process.env.REKINDLE_TEMPLATES;
+  if (!folder) process.stderr.write(`\nSKIPPING ${neededBy}: REKINDLE_TEMPLATES is not set\n\n`);
+  return folder || undefined;
+}
+
 /** The template in a file of gguf/, or one of llama.cpp's by its name. */
 export function peerTemplate(peer: string, name: string): string {
   if (name.endsWith('.gguf')) return ggufReader(join(peer, 'gguf', name)).chatTemplates().chatTemplate as string;
