@@ -146,7 +146,7 @@ TEST(model_with_recurrent_layers_gives_the_same_bits_in_any_traffic) {
 
 TEST(model_with_an_mtp_head_drafts_the_same_cold_warm_batched_and_restored) {
   Request first = request_for(random_tokens(50, kTokens, 1), 6);
-  first.resume_points = {20};
+  first.resume_points = {20}, first.system_end = 20;
   Request branched = request_for(random_tokens(21, kTokens, 1), 6), continued = request_for(first.prompt, 6);
   branched.prompt.back() = (branched.prompt.back() + 1) % kTokens;
   const SavedKv disk;
