@@ -14,24 +14,74 @@ export type TensorType =
   | 'Q4_K'
   | 'Q5_K'
   | 'Q6_K'
-  | 'IQ4_XS';
+  | 'IQ4_XS'
+  | 'Q2_K'
+  | 'Q3_K'
+  | 'IQ3_S'
+  | 'IQ3_XXS'
+  | 'IQ2_S'
+  | 'IQ2_XS'
+  | 'IQ2_XXS'
+  | 'IQ1_S'
+  | 'IQ1_M'
+  | 'TQ1_0'
+  | 'TQ2_0'
+  | 'Q2_0'
+  | 'Q1_0'
+  | 'NVFP4';
 
 export interface FilePlace {
   file: string;
   offset: number;
 }
 
+export interface Floats extends FilePlace {
+  type: 'F32' | 'F16' | 'BF16' | 'F8_E4M3';
+}
+
+/** A matrix whose codes and scales lie apart. A weight is `factor * scale * (code - zero point)`. */
+export interface Packing {
+  rows: number;
+  columns: number;
+  /** With `awq` and `gptq`, the codes, scales and zero points are transposed, as those libraries save them. */
+  layout: 'rows' | 'awq' | 'gptq';
+  /** `nvfp4` stands for ggml's blocks, which hold scales of their own. */
+  element: 'uint4' | 'uint8' | 'int8' | 'e4m3' | 'e2m1' | 'nvfp4';
+  codes: FilePlace;
+  /** The weights that share a scale. */
+  blockRows: number;
+  blockColumns: number;
+  scales?: Floats;
+  /** Packed like the codes, along the rows. Absent: the middle of the codes' range. */
+  zeros?: FilePlace;
+  /** Added to each stored zero point. */
+  zeroShift?: number;
+  /** False: a zero point may differ from the middle of the range. */
+  symmetric?: boolean;
+  /** Each column's group, as 32-bit integers. Absent: a group's columns are neighbours. */
+  groups?: FilePlace;
+  /** One value. */
+  factor?: Floats;
+  /** The factor is a divisor. */
+  divides?: boolean;
+}
+
+export interface Run extends FilePlace {
+  /** The rows are unpacked from this as they are loaded, and `offset` counts bytes of the unpacked rows. */
+  packing?: Packing;
+}
+
 /** Rows in ggml's block layout, one after another unless a field below says otherwise. A vector is one row. */
-export interface Tensor extends FilePlace {
+export interface Tensor extends Run {
   /** For error messages. */
   name: string;
   type: TensorType;
   rows: number;
   columns: number;
-  /** Quantises a float matrix as it is loaded. Its columns must be a multiple of 32. */
-  quantizeTo?: 'Q8_0' | 'Q4_0';
+  /** Quantises a float or packed matrix as it is loaded. Its columns must be a multiple of 32. */
+  quantizeTo?: 'Q8_0' | 'Q4_0' | 'Q4_1';
   /** The rows come in runs of equal length. The first starts at the tensor's own place. */
-  laterRuns?: FilePlace[];
+  laterRuns?: Run[];
   /** Takes every nth of the stored rows, or of a vector's values. */
   step?: number;
   /** A run's rows are the columns of a stored matrix of this width. */

@@ -17,6 +17,20 @@ export const blockSizes: Record<TensorType, { values: number; bytes: number }> =
   Q5_K: { values: 256, bytes: 176 },
   Q6_K: { values: 256, bytes: 210 },
   IQ4_XS: { values: 256, bytes: 136 },
+  Q2_K: { values: 256, bytes: 84 },
+  Q3_K: { values: 256, bytes: 110 },
+  IQ3_S: { values: 256, bytes: 110 },
+  IQ3_XXS: { values: 256, bytes: 98 },
+  IQ2_S: { values: 256, bytes: 82 },
+  IQ2_XS: { values: 256, bytes: 74 },
+  IQ2_XXS: { values: 256, bytes: 66 },
+  IQ1_S: { values: 256, bytes: 50 },
+  IQ1_M: { values: 256, bytes: 56 },
+  TQ1_0: { values: 256, bytes: 54 },
+  TQ2_0: { values: 256, bytes: 66 },
+  Q2_0: { values: 64, bytes: 18 },
+  Q1_0: { values: 128, bytes: 18 },
+  NVFP4: { values: 64, bytes: 36 },
 };
 
 export function isFloat(type: TensorType): boolean {
@@ -36,7 +50,10 @@ export function stack(parts: Tensor[]): Tensor {
   const [first, ...later] = parts as [Tensor, ...Tensor[]];
   const other = later.find(({ type }) => type !== first.type);
   if (other) throw new CheckpointError(`tensor ${other.name} is ${other.type}, but ${first.name} is ${first.type}`);
-  return { ...first, rows: first.rows * parts.length, laterRuns: later.map(({ file, offset }) => ({ file, offset })) };
+  const unlike = later.find(({ packing }) => !packing !== !first.packing);
+  if (unlike) throw new CheckpointError(`only one of the tensors ${first.name} and ${unlike.name} is quantised`);
+  const laterRuns = later.map(({ file, offset, packing }) => ({ file, offset, ...(packing && { packing }) }));
+  return { ...first, rows: first.rows * parts.length, laterRuns };
 }
 
 /** Of a matrix in `groups` equal groups of rows: the same `count` rows of each group, from its row `first`. */

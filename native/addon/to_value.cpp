@@ -9,13 +9,38 @@ constexpr int kMaxDepth = 32;
 
 FilePlace file_place(const Field& field) { return {field["file"].as<std::string>(), field["offset"].as<int64_t>()}; }
 
+Packing::Floats floats_at(const Field& field) {
+  return {file_place(field), weight_type_named(field["type"].as<std::string>())};
+}
+
+TensorRun tensor_run(const Field& run) {
+  const Field field = run["packing"];
+  if (!field.present()) return {file_place(run)};
+  Packing packing{
+      field["rows"].as<int>(),
+      field["columns"].as<int>(),
+      static_cast<Packing::Layout>(field["layout"].choice({"rows", "awq", "gptq"})),
+      static_cast<Packing::Element>(field["element"].choice({"uint4", "uint8", "int8", "e4m3", "e2m1", "nvfp4"})),
+      file_place(field["codes"]),
+      field["blockRows"].as<int>(),
+      field["blockColumns"].as<int>()};
+  if (field["scales"].present()) packing.scales = floats_at(field["scales"]);
+  if (field["factor"].present()) packing.factor = floats_at(field["factor"]);
+  if (field["zeros"].present()) packing.zeros = file_place(field["zeros"]);
+  if (field["groups"].present()) packing.groups = file_place(field["groups"]);
+  field["zeroShift"].read(packing.zero_shift);
+  field["divides"].read(packing.divides);
+  field["symmetric"].read(packing.symmetric);
+  return {file_place(run), packing};
+}
+
 TensorPlace tensor_place(const Field& field) {
   TensorPlace place{field["name"].as<std::string>(),
-                    {file_place(field)},
+                    {tensor_run(field)},
                     weight_type_named(field["type"].as<std::string>()),
                     field["rows"].as<int>(),
                     field["columns"].as<int>()};
-  for (const Field& run : field["laterRuns"].items()) place.runs.push_back(file_place(run));
+  for (const Field& run : field["laterRuns"].items()) place.runs.push_back(tensor_run(run));
   field["step"].read(place.step);
   field["transposedWidth"].read(place.transposed_width);
   field["plus"].read(place.plus);

@@ -62,8 +62,14 @@ class Device : public Resource {
   [[nodiscard]] virtual Support supports(const KvShape& shape) const = 0;
   [[nodiscard]] virtual Support supports(const DeltaShape& shape) const = 0;
 
+  // What `load_matrix` converts a type to, with every value unchanged.
+  [[nodiscard]] virtual WeightType stored_type(WeightType type) const { return type; }
+  [[nodiscard]] size_t stored_bytes(const MatrixSource& source) const {
+    return row_bytes(stored_type(source.type), source.columns) * source.rows;
+  }
+
   // For the memory plan.
-  [[nodiscard]] virtual size_t matrix_bytes(const MatrixSource& source) const { return source.bytes(); }
+  [[nodiscard]] virtual size_t matrix_bytes(const MatrixSource& source) const { return stored_bytes(source); }
   [[nodiscard]] virtual size_t rope_bytes(const RopeSpec& /*spec*/, int /*positions*/) const { return 0; }
   [[nodiscard]] virtual size_t program_bytes(const BatchLimits& /*limits*/) const { return 0; }
   [[nodiscard]] virtual size_t scratch_bytes(const ModelNeeds& /*needs*/) const { return 0; }

@@ -17,7 +17,7 @@ TEST(tensor_drops_only_its_own_pages_from_the_page_cache) {
   const int file = mkstemp(path.data());
   const std::vector<char> bytes(2 * kHalf, 1);
   CHECK(write(file, bytes.data(), bytes.size()) == std::ssize(bytes) && fsync(file) == 0);
-  const MatrixSource source = TensorFiles().source({"t", {{path, kHalf}}, WeightType::F32, 1024, 1024});
+  const MatrixSource source = TensorFiles().source({"t", {{{path, kHalf}}}, WeightType::F32, 1024, 1024});
   unlink(path.c_str());
   auto* mapped = static_cast<std::byte*>(mmap(nullptr, 2 * kHalf, PROT_READ, MAP_SHARED, file, 0));
   const auto is_cached = [&](size_t offset) {

@@ -21,6 +21,8 @@ export function quantizeAtLoad(spec: ModelSpec, quantize: Quantize, others: Tens
   const mark = (tensors: Tensor[], type: 'Q8_0' | 'Q4_0'): void => {
     for (const tensor of tensors) {
       if (isFloat(tensor.type) && tensor.columns % blockSizes[type].values === 0) tensor.quantizeTo = type;
+      // Codes of 4 bits with zero points are exact only in Q5_0. Q4_1 is smaller, and rounds just the zero point.
+      if (tensor.packing && tensor.type === 'Q5_0') tensor.quantizeTo = 'Q4_1';
     }
   };
   mark([...matricesIn(spec.layers), ...others], quantize === 'q4_0' ? 'Q4_0' : 'Q8_0');
@@ -37,5 +39,10 @@ export function describeWeights(spec: ModelSpec): string {
     bytes.set(type, (bytes.get(type) ?? 0) + byteSize({ ...tensor, type }));
   }
   const types = [...bytes].sort((a, b) => b[1] - a[1]).map(([type]) => type);
-  return [...types, ...(matrices.some(({ quantizeTo }) => quantizeTo) ? ['quantised at load'] : [])].join(', ');
+  const notes = [
+    matrices.some(({ quantizeTo }) => quantizeTo) && 'quantised at load',
+    matrices.some(({ packing }) => packing?.groups) &&
+      'not kept in their own bits, as their groups are in activation order',
+  ];
+  return [...types, ...notes.filter(Boolean)].join(', ');
 }

@@ -15,6 +15,9 @@ import { alteredModels, splitGguf } from './scratch.js';
 const { scratch, folder, file, gguf, config } = alteredModels();
 const soundGguf = readFileSync(tinyModel({ format: 'gguf' }));
 const soundShard = readFileSync(join(tinyModel(), 'model.safetensors'));
+const firstName = tinyGguf().tensors[0].name;
+/** Behind a matrix's name are its count of dimensions, those two, and its type. */
+const firstTypeAt = soundGguf.indexOf(firstName) + firstName.length + 4 + 2 * 8;
 const lfsPointer = 'version https://git-lfs.github.com/spec/v1\n';
 
 /** The message of the refusal, or undefined if the checkpoint opens with all of its tensors inside their files. */
@@ -40,6 +43,7 @@ function patched(bytes: Buffer, at: number, ...values: number[]) {
 
 const firstPart = (files: Record<string, Buffer | undefined>) => join(scratch(files), 'm-00001-of-00002.gguf');
 const retyped = (type: string) => gguf({}, {}, (tensors) => tensors.with(0, { ...tensors[0], type }));
+const quantized = (settings: object) => config({ quantization_config: settings });
 const indexed = (shard: string) =>
   folder({ 'model.safetensors': undefined, 'model.safetensors.index.json': { weight_map: { a: shard } } });
 
@@ -56,7 +60,8 @@ const cases: Array<[string, () => string]> = [
   ['is cut short: tensor "output_norm.weight"', () => file(soundGguf.subarray(0, -1))],
   ['the architecture "mamba" is not supported; these are: llama', () => gguf({ 'general.architecture': 'mamba' })],
   ['Mixtral', () => gguf({ 'llama.expert_count': 8 })],
-  ['has type Q3_K, which is not supported', () => retyped('Q3_K')],
+  ['has type Q8_K, which is not supported', () => retyped('Q8_K')],
+  ['it belongs to a fork such as ik_llama.cpp', () => file(patched(soundGguf, firstTypeAt, 137))],
   ['not whole Q4_K blocks', () => retyped('Q4_K')],
   ['overlap', () => retyped('F32')],
   ['tensor output_norm.weight is missing', () => gguf({}, {}, (tensors) => tensors.slice(0, -1))],
@@ -79,7 +84,18 @@ const cases: Array<[string, () => string]> = [
   ['the folder has no config.json', () => scratch()],
   ['config.json is not valid JSON', () => folder({ 'config.json': '{\n"a": \n}' })],
   ['the architecture "gemma3"', () => config({ model_type: 'gemma3' })],
-  ['quantization_config = {"quant_method":"awq"}', () => config({ quantization_config: { quant_method: 'awq' } })],
+  ['quant_method = "bitsandbytes", which is not supported', () => quantized({ quant_method: 'bitsandbytes' })],
+  ['quant_method = "exl3", which is not supported', () => quantized({ quant_method: 'exl3' })],
+  ["as in MLX's folders", () => quantized({ group_size: 64, bits: 4 })],
+  ['version = "gemv", which is not supported', () => quantized({ quant_method: 'awq', version: 'gemv' })],
+  ['bits = 3, which is not supported', () => quantized({ quant_method: 'gptq', bits: 3 })],
+  ['checkpoint_format = "marlin"', () => quantized({ quant_method: 'gptq', checkpoint_format: 'marlin' })],
+  ['rotated inputs', () => quantized({ quant_method: 'compressed-tensors', transform_config: { config_groups: {} } })],
+  [
+    'sparse matrices',
+    () => quantized({ quant_method: 'compressed-tensors', sparsity_config: { format: 'sparse-24' } }),
+  ],
+  ['quant_algo = "INT4_AWQ"', () => folder({ 'hf_quant_config.json': { quantization: { quant_algo: 'INT4_AWQ' } } })],
   ['hidden_act = "gelu"', () => config({ hidden_act: 'gelu' })],
   ['hidden_size = "128", which is not a whole number', () => config({ hidden_size: '128' })],
   ['type = "dynamic", which is not supported', () => config({ rope_scaling: { type: 'dynamic', factor: 2 } })],
@@ -100,8 +116,8 @@ const cases: Array<[string, () => string]> = [
   ['is not a safetensors file', () => folder({ 'model.safetensors': patched(soundShard, 6, 1) })],
   ['is cut short: tensor "model.norm.weight"', () => folder({ 'model.safetensors': soundShard.subarray(0, -1) })],
   [
-    'has type "F8_E4M3"',
-    () => folder({ 'model.safetensors': encodeSafetensors([{ ...tinyFolderTensors()[0], type: 'F8_E4M3' }]) }),
+    'has type "F8_E5M2"',
+    () => folder({ 'model.safetensors': encodeSafetensors([{ ...tinyFolderTensors()[0], type: 'F8_E5M2' }]) }),
   ],
   ['b.safetensors is missing', () => indexed('b.safetensors')],
   ['not a path inside the folder', () => indexed('../b.safetensors')],

@@ -78,6 +78,7 @@ void add_expert_cases(std::vector<OpCase>& cases, bool thorough) {
   if (thorough) {
     table.push_back({"in K-quants", {{4, 2}, 512, 256}, Q4_K, Q4_K, Q6_K, {20, 1, 7}});
     table.push_back({"of a prompt in K-quants and F16", {{4, 2}, 256, 256}, Q4_K, F16, Q6_K, {66, 20}});
+    table.push_back({"in small types", {{4, 2}, 256, 256}, IQ2_XXS, IQ3_XXS, Q2_K, {66, 1, 7}});
     table.push_back({"with GeGLU", {{4, 2, false, {}, Activation::kGelu}, 96, 64}, Q8_0, Q8_0, F16, {9, 1}});
     table.push_back({"of many", {{40, 5, true}, 32, 96}, Q8_0, Q4_0, Q8_0, {70, 1, 8, 13}});
   }

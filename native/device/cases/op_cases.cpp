@@ -9,6 +9,7 @@
 #include "device/cases/op_case_support.h"
 #include "device/cases/tower_cases.h"
 #include "device/reference/reference_device.h"
+#include "device/weights/convert.h"
 
 namespace rekindle {
 namespace {
@@ -230,15 +231,18 @@ void add_weight_cases(std::vector<OpCase>& cases, bool thorough) {
     cases.push_back({"matmul " + name + " of " + std::to_string(columns) + " columns", tolerance,
                      [=](Device& device) { return matmul_case(device, types, columns, counts, first_rows); }});
   };
-  for (const WeightTypeInfo& known : kWeightTypes) {
+  for (const WeightTypeInfo& known : kFileTypes) {
+    // A quick check needs only one of the types that are converted to the same one.
+    const WeightType stored = stored_with_grids(known.type);
+    if (!thorough && stored != known.type && known.type != WeightType::IQ1_S && known.type != WeightType::NVFP4)
+      continue;
     const std::string name(known.name);
-    const int columns = known.block_values == 256 ? 512 : 288;
+    const int columns = known.block_values == 256 ? 512 : 256 + std::max(32, known.block_values);
     cases.push_back({"embed " + name, 1e-6, [=](Device& device) { return embed_case(device, known.type, columns); }});
     add_matmul(name, {known.type}, columns,
                thorough ? std::vector{67, 1, 2, 3, 4, 5, 8, 13, 37} : std::vector{67, 1, 13, 19});
     // A warp of a GPU takes several tiles of so long a row.
-    if (thorough || known.type == WeightType::Q4_K)
-      add_matmul(name, {known.type}, known.block_values == 256 ? 2816 : 2848, {3, 1});
+    if (thorough || known.type == WeightType::Q4_K) add_matmul(name, {known.type}, 2816 + columns % 256, {3, 1});
   }
   using enum WeightType;
   add_matmul("Q4_K, Q4_K and Q6_K", {Q4_K, Q4_K, Q6_K}, 256, {9, 1});

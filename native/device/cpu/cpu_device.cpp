@@ -32,9 +32,11 @@ class CpuDevice final : public HostDevice {
       : HostDevice(kernels.name, threads), kernels_(kernels), writer_(kernels, pool()), attention_(kernels, pool()) {}
 
   [[nodiscard]] int rounding_block(WeightType type) const override { return cpu::rounding_block(type); }
-  [[nodiscard]] int rounding_peak(WeightType type) const override { return input_peak(type); }
+  [[nodiscard]] int rounding_peak(WeightType type) const override { return input_peak(stored_type(type)); }
+  [[nodiscard]] WeightType stored_type(WeightType type) const override { return stored_with_tables(type); }
 
-  std::unique_ptr<Matrix> load_matrix(const MatrixSource& source) override {
+  std::unique_ptr<Matrix> load_matrix(const MatrixSource& file) override {
+    const MatrixSource source = converted(file, stored_type(file.type));
     auto matrix = std::make_unique<TiledMatrix>(source, kernels_.tile_rows);
     place(*matrix);
     constexpr int kPieceBytes = 128 << 10;

@@ -5,6 +5,7 @@
 
 #include "device/cpu/kernels.h"
 #include "device/device.h"
+#include "device/weights/convert.h"
 
 namespace rekindle::cpu {
 
@@ -14,6 +15,8 @@ std::vector<const Kernels*> supported_kernels();
 std::unique_ptr<Device> open_cpu_device(const Kernels& kernels, int threads);
 
 // As llama.cpp rounds: a scale for as many inputs as a block has weights.
-constexpr int rounding_block(WeightType type) { return is_float(type) ? 0 : info(type).block_values; }
+constexpr int rounding_block(WeightType type) {
+  return is_float(type) ? 0 : info(stored_with_tables(type)).block_values;
+}
 
 }  // namespace rekindle::cpu

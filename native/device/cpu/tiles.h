@@ -24,6 +24,8 @@ constexpr BlockParts parts_of(WeightType type) {
   if (type == F32) return {0, 1, 0, 0, 2};
   if (type == MXFP4) return {1, 4, 0, 1, 1};
   if (type == Q6_K) return {0, 52, 208, 1, 2};
+  if (type == Q2_K) return {0, 20, 80, 2, 2};
+  if (type == Q3_K || type == IQ2_TABLE || type == IQ1_TABLE) return {0, 27, 108, 1, 2};
   const int scalars = bytes % 4 == 0 ? 2 : 1;
   return {2 * scalars, (bytes - 2 * scalars) / 4, 0, scalars, 2};
 }

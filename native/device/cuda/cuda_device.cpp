@@ -49,8 +49,9 @@ class CudaDevice final : public Device {
     return std::max(card_.integrated ? available_memory() : free_device_bytes(), reserved) - reserved;
   }
   [[nodiscard]] int rounding_block(WeightType type) const override {
-    return is_float(type) ? 0 : info(type).block_values;
+    return is_float(type) ? 0 : info(stored_type(type)).block_values;
   }
+  [[nodiscard]] WeightType stored_type(WeightType type) const override { return stored_with_grids(type); }
 
   [[nodiscard]] Support supports(const MatrixSource& matrix) const override { return CudaMatrix::supports(matrix); }
   [[nodiscard]] Support supports(const KvShape& shape) const override { return supports_heads(shape); }
@@ -82,7 +83,7 @@ class CudaDevice final : public Device {
   void finish_page_reads() override { transfers_.finish_downloads(); }
 
   std::unique_ptr<Matrix> load_matrix(const MatrixSource& source) override {
-    std::unique_ptr<Matrix> matrix = uploader_.load(source);
+    std::unique_ptr<Matrix> matrix = uploader_.load(converted(source, stored_type(source.type)));
     // The file's pages would be a second copy in the same memory.
     if (card_.integrated && source.drop_cache) source.drop_cache();
     return matrix;

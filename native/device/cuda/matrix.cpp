@@ -23,7 +23,7 @@ Support CudaMatrix::supports(const MatrixSource& source) {
 }
 
 size_t CudaMatrix::device_bytes(const MatrixSource& source) {
-  const size_t bytes = ceil_div(source.rows, kTileRows) * strip_bytes(source.type, source.columns);
+  const size_t bytes = ceil_div(source.rows, kTileRows) * strip_bytes(stored_with_grids(source.type), source.columns);
   return (bytes + kAlignment - 1) / kAlignment * kAlignment;
 }
 

@@ -4,6 +4,7 @@
 
 #include "device/cuda/runtime.h"
 #include "device/device.h"
+#include "device/weights/convert.h"
 #include "host/thread_pool.h"
 
 namespace rekindle::cuda {

@@ -5,7 +5,6 @@
 #include <bit>
 #include <cstdint>
 #include <string_view>
-#include <tuple>
 
 #include "device/half.h"
 
@@ -25,7 +24,29 @@ enum class WeightType : uint8_t {
   Q4_K,
   Q5_K,
   Q6_K,
-  IQ4_XS
+  IQ4_XS,
+  Q2_K,
+  Q3_K,
+  IQ3_S,
+  IQ3_XXS,
+  IQ2_S,
+  IQ2_XS,
+  IQ2_XXS,
+  IQ1_S,
+  IQ1_M,
+  TQ1_0,
+  TQ2_0,
+  Q2_0,
+  Q1_0,
+  NVFP4,
+  // No device gets this type. It is read as floats.
+  F8_E4M3,
+  // No file has these types. They are what weights/convert.h makes of others.
+  IQ3_S_TABLE,
+  IQ3_XXS_TABLE,
+  IQ2_TABLE,
+  IQ1_TABLE,
+  FP4
 };
 
 struct WeightTypeInfo {
@@ -180,15 +201,5 @@ struct BlockBF16 {
   uint16_t bits;
   [[nodiscard]] float value(int /*i*/) const { return bfloat_to_float(bits); }
 };
-
-// In the order of WeightType.
-using AllBlocks = std::tuple<BlockF32, BlockF16, BlockBF16, BlockQ8_0, BlockQ4_0, BlockQ4_1, BlockQ5_0, BlockQ5_1,
-                             BlockIQ4_NL, BlockMXFP4, BlockQ4_K, BlockQ5_K, BlockQ6_K, BlockIQ4_XS>;
-
-// Calls `visit` with an empty block of the type.
-template <class Visit>
-void with_block(WeightType type, Visit&& visit) {
-  std::apply([&](auto... blocks) { ((blocks.kInfo.type == type ? visit(blocks) : void()), ...); }, AllBlocks{});
-}
 
 }  // namespace rekindle

@@ -38,6 +38,28 @@ void set_scale(BlockQ5_1& block, float spread) { set_pair(block.d, block.m, spre
 void set_scale(BlockQ4_K& block, float spread) { set_pair(block.header.d, block.header.dmin, spread / 260, 7.5F); }
 void set_scale(BlockQ5_K& block, float spread) { set_pair(block.header.d, block.header.dmin, spread / 530, 15.5F); }
 
+void set_scale(BlockQ2_K& block, float spread) { set_pair(block.d, block.dmin, spread / 14, 1.5F); }
+void set_scale(BlockIQ1_M& block, float spread) {
+  for (int i = 0; i < 4; i++)
+    block.scales[i] = (block.scales[i] & 0xfff) | (float_to_half(spread / 7) >> 4 * i & 15) << 12;
+}
+void set_scale(BlockNVFP4& block, float spread) {
+  for (uint8_t& scale : block.scales) scale = (scale & 15) + 8 * std::clamp(std::ilogb(spread) + 4, 0, 13);
+}
+// The other types have one scale, or are never drawn.
+template <class Block>
+void set_scale(Block& block, float spread) {
+  using enum WeightType;
+  constexpr WeightType kType = Block::kInfo.type;
+  constexpr bool kHasGrid = requires { Block::kGroup; };
+  const float codes = kType == Q3_K                        ? 43
+                      : kType == IQ1_S                     ? 7
+                      : kType == IQ3_S || kType == IQ3_XXS ? 140
+                      : kHasGrid                           ? 55
+                                                           : 1;
+  if constexpr (kType < F8_E4M3) block.d = float_to_half(spread / codes);
+}
+
 template <class Block>
 void randomize(Block& block, Bits& bits, float spread) {
   std::array<uint64_t, (sizeof(Block) + 7) / 8> words{};

@@ -46,9 +46,15 @@ void quantize_block(const float* values, BlockQ4_0& block) {
   for (int i = 0; i < 16; i++) block.qs[i] = code(i) | code(i + 16) << 4;
 }
 
+// To nearest, and ties to even.
+void quantize_block(const float* values, BlockBF16& block) {
+  const auto bits = std::bit_cast<uint32_t>(*values);
+  block.bits = std::isnan(*values) ? 0x7fc0 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+}
+
 template <class Block>
 void quantize_as(std::span<const float> values, std::byte* blocks) {
-  for (size_t at = 0; at < values.size(); at += 32, blocks += sizeof(Block)) {
+  for (size_t at = 0; at < values.size(); at += Block::kInfo.block_values, blocks += sizeof(Block)) {
     Block block{};
     quantize_block(&values[at], block);
     std::memcpy(blocks, &block, sizeof block);
@@ -79,6 +85,8 @@ void quantize(WeightType type, std::span<const float> values, std::byte* blocks)
     quantize_as<BlockQ8_0>(values, blocks);
   } else if (type == WeightType::Q4_0) {
     quantize_as<BlockQ4_0>(values, blocks);
+  } else if (type == WeightType::BF16) {
+    quantize_as<BlockBF16>(values, blocks);
   } else {
     throw std::invalid_argument("cannot quantise to " + std::string(info(type).name));
   }

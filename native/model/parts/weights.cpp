@@ -27,7 +27,7 @@ MatrixSource constant_vector(float value, int length) {
 void WeightBytes::add_matrix(const Device& device, const MatrixSource& source, const std::string& name) {
   if (const Support support = device.supports(source); !support)
     throw std::invalid_argument(name + " cannot run: " + support.lack);
-  in_file += source.bytes(), matrices += device.matrix_bytes(source);
+  in_file += device.stored_bytes(source), matrices += device.matrix_bytes(source);
 }
 
 void WeightBytes::add_vector(const MatrixSource& source) {

@@ -25,7 +25,7 @@ struct Norm {
 
 // The bytes of some weights.
 struct WeightBytes {
-  size_t in_file = 0;
+  size_t in_file = 0;   // or after a conversion
   size_t matrices = 0;  // on the device, with their padding
   size_t vectors = 0;
 

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstring>
+#include <functional>
 #include <mutex>
 #include <stdexcept>
 #include <system_error>
@@ -13,6 +14,14 @@
 #include <utility>
 
 namespace rekindle {
+namespace {
+
+// A packed matrix goes straight to the type that it is to have, so that it is rounded once at most.
+WeightType unpacked_type(const TensorPlace& place) {
+  return place.type == WeightType::NVFP4 ? WeightType::FP4 : place.quantize_to.value_or(place.type);
+}
+
+}  // namespace
 
 class TensorFiles::File {
  public:
@@ -62,6 +71,32 @@ class TensorFiles::Bands {
  private:
   std::mutex mutex_;
   std::map<std::thread::id, Band> bands_;
+};
+
+// The parts of the packed matrices that are being read. Threads share them, and each holds on to the last that it used.
+class TensorFiles::Unpacked {
+ public:
+  const PackedParts& parts(const FilePlace& codes, const std::function<PackedParts()>& load) {
+    std::unique_lock lock(mutex_);
+    std::weak_ptr<Entry>& known = entries_[{codes.file, codes.offset}];
+    std::shared_ptr<Entry> entry = known.lock();
+    if (!entry) known = entry = std::make_shared<Entry>();
+    in_use_[std::this_thread::get_id()] = entry;
+    lock.unlock();
+    const std::scoped_lock loading(entry->mutex);
+    if (!entry->parts) entry->parts = load();
+    return *entry->parts;
+  }
+
+ private:
+  struct Entry {
+    std::mutex mutex;
+    std::optional<PackedParts> parts;
+  };
+
+  std::mutex mutex_;
+  std::map<std::pair<std::string, int64_t>, std::weak_ptr<Entry>> entries_;
+  std::map<std::thread::id, std::shared_ptr<Entry>> in_use_;
 };
 
 std::shared_ptr<TensorFiles::File> TensorFiles::open(const std::string& name, const FilePlace& place, size_t count,
@@ -132,7 +167,57 @@ TensorFiles::Read TensorFiles::joined_with_scales(const TensorPlace& place) {
   };
 }
 
-TensorFiles::Read TensorFiles::run_of_rows(const TensorPlace& place, const FilePlace& run, int rows) {
+TensorFiles::Read TensorFiles::unpacked(const TensorPlace& place, const TensorRun& run, int rows, WeightType type) {
+  const Packing& packing = run.packing.value();
+  packing.validate(place.name, type);
+  const int64_t first = run.offset / static_cast<int64_t>(row_bytes(place.type, place.columns));
+  if (packing.columns != place.columns || first < 0 || first + int64_t{rows - 1} * place.step >= packing.rows)
+    throw std::invalid_argument("tensor " + place.name + " reaches past the end of its packed matrix");
+  const auto items = [&]<class Item>(Item /*kind*/, const std::optional<FilePlace>& at, size_t bytes) {
+    const Read read = at ? strided(place.name, *at, 1, bytes, 1) : Read();
+    return [=] {
+      std::vector<Item> all(read ? bytes / sizeof(Item) : 0);
+      if (read) read(0, 1, reinterpret_cast<std::byte*>(all.data()));
+      return all;
+    };
+  };
+  const auto floats = [&](const std::optional<Packing::Floats>& at, size_t count) {
+    const WeightType stored = at ? at->type : WeightType::F32;
+    if (!is_float(stored)) throw std::invalid_argument("tensor " + place.name + " has scales that are not floats");
+    return [=, bytes =
+                   items(std::byte{}, at ? std::optional(at->place) : std::nullopt, count * info(stored).block_bytes)] {
+      std::vector<float> values(at ? count : 0);
+      dequantize(stored, bytes().data(), values);
+      return values;
+    };
+  };
+  const bool in_rows = packing.layout == Packing::Layout::kRows;
+  const size_t code_bytes = packing.code_bytes();
+  const std::function load =
+      [codes = items(std::byte{}, in_rows ? std::nullopt : std::optional(packing.codes), code_bytes * packing.rows),
+       scales = floats(packing.scales, packing.scale_count()),
+       zeros = items(uint32_t{}, packing.zeros, packing.zero_bytes()),
+       groups = items(int32_t{}, packing.groups, sizeof(int32_t) * packing.columns), factor = floats(packing.factor, 1),
+       divides = packing.divides] {
+        PackedParts parts{codes(), scales(), zeros(), groups()};
+        for (const float value : factor()) parts.factor = divides ? 1 / value : value;
+        return parts;
+      };
+  const Read read_codes = in_rows ? strided(place.name, packing.codes, packing.rows, code_bytes, 1) : Read();
+  if (!unpacked_) unpacked_ = std::make_shared<Unpacked>();
+  return [=, cache = unpacked_, step = place.step](int first_row, int count, std::byte* out) {
+    const PackedParts& parts = cache->parts(packing.codes, load);
+    std::vector<std::byte> codes(code_bytes);
+    for (int i = first_row; i < first_row + count; i++, out += row_bytes(type, packing.columns)) {
+      const auto row = static_cast<int>(first + int64_t{i} * step);
+      if (read_codes) read_codes(row, 1, codes.data());
+      unpack_row(packing, parts, row, codes.data(), type, out);
+    }
+  };
+}
+
+TensorFiles::Read TensorFiles::run_of_rows(const TensorPlace& place, const TensorRun& run, int rows) {
+  if (run.packing) return unpacked(place, run, rows, unpacked_type(place));
   if (place.scales) return joined_with_scales(place);
   if (place.transposed_width > 0) return transposed(place, run, rows);
   if (place.rows > 1 || place.step == 1)
@@ -143,18 +228,23 @@ TensorFiles::Read TensorFiles::run_of_rows(const TensorPlace& place, const FileP
 }
 
 MatrixSource TensorFiles::source(const TensorPlace& place) {
-  const WeightType stored = place.type, type = place.plus != 0 ? WeightType::F32 : place.quantize_to.value_or(stored);
+  const auto is_packed = [](const TensorRun& run) { return run.packing.has_value(); };
+  const bool packed = std::ranges::any_of(place.runs, is_packed);
+  const WeightType stored = packed ? unpacked_type(place) : place.type;
+  const WeightType type = place.plus != 0 ? WeightType::F32 : place.quantize_to.value_or(stored);
   const int columns = place.columns, run_count = static_cast<int>(place.runs.size());
   const bool by_value = place.transposed_width > 0 || (place.rows == 1 && place.step > 1);
   if (place.rows <= 0 || columns <= 0 || columns % info(stored).block_values != 0 ||
       columns % info(type).block_values != 0 || run_count == 0 || place.rows % run_count != 0 || place.step <= 0 ||
-      (by_value && !is_float(stored)) || (place.scales && (stored != WeightType::MXFP4 || run_count > 1))) {
+      columns % info(place.type).block_values != 0 || type == WeightType::F8_E4M3 ||
+      (packed && (by_value || !std::ranges::all_of(place.runs, is_packed))) || (by_value && !is_float(stored)) ||
+      (place.scales && (stored != WeightType::MXFP4 || run_count > 1))) {
     throw std::invalid_argument("tensor " + place.name + " has a shape that its type cannot hold");
   }
   const int run_rows = place.rows / run_count;
   const size_t stride = row_bytes(stored, columns);
   const auto runs = std::make_shared<std::vector<Read>>();
-  for (const FilePlace& run : place.runs) runs->push_back(run_of_rows(place, run, run_rows));
+  for (const TensorRun& run : place.runs) runs->push_back(run_of_rows(place, run, run_rows));
   const auto read_stored = [=](int first_row, int count, std::byte* out) {
     for (int row = first_row, some = 0; row < first_row + count; row += some) {
       some = std::min(first_row + count - row, run_rows - row % run_rows);

@@ -6,19 +6,19 @@
 #include <string>
 #include <vector>
 
-#include "device/weights/weight_type.h"
+#include "model/spec/packing.h"
 
 namespace rekindle {
 
-struct FilePlace {
-  std::string file;
-  int64_t offset;
+// With a packing, the offset counts in the rows that it unpacks to.
+struct TensorRun : FilePlace {
+  std::optional<Packing> packing{};
 };
 
 // models/spec.ts explains the fields.
 struct TensorPlace {
   std::string name;
-  std::vector<FilePlace> runs;
+  std::vector<TensorRun> runs;
   WeightType type;
   int rows;
   int columns;
@@ -39,6 +39,7 @@ class TensorFiles {
   using Read = decltype(MatrixSource::read);
   class File;
   class Bands;
+  class Unpacked;
   struct Range {
     std::shared_ptr<File> file;
     size_t offset, bytes;
@@ -49,10 +50,12 @@ class TensorFiles {
   Read strided(const std::string& name, const FilePlace& place, int count, size_t size, int step);
   Read transposed(const TensorPlace& place, const FilePlace& run, int rows);
   Read joined_with_scales(const TensorPlace& place);
-  Read run_of_rows(const TensorPlace& place, const FilePlace& run, int rows);
+  Read unpacked(const TensorPlace& place, const TensorRun& run, int rows, WeightType type);
+  Read run_of_rows(const TensorPlace& place, const TensorRun& run, int rows);
 
   std::map<std::string, std::shared_ptr<File>> files_;
   std::shared_ptr<Bands> bands_;
+  std::shared_ptr<Unpacked> unpacked_;
   std::vector<Range> ranges_;  // of the source that is being made
 };
 

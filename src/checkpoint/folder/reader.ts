@@ -5,6 +5,8 @@ import { TensorTable } from '../../../models/tensor-table.js';
 import { readFloats, readOptionalSettings, statIfPresent } from '../files.js';
 import { type CheckpointReader, distinctIds, readSamplingDefaults } from '../reader.js';
 import { readTokenizerFile } from '../tokenizer-file.js';
+import { modelOptFile, type Quantization, readQuantization } from './quantization.js';
+import { joinQuantized } from './quantized-tensors.js';
 import { readSafetensors } from './safetensors.js';
 import { readFolderTemplates } from './templates.js';
 
@@ -45,24 +47,17 @@ export function folderReader(folder: string): CheckpointReader {
     const id = tokens.find(([key, token]) => /^\d+$/.test(key) && token?.content === spelling)?.[0];
     return id === undefined ? undefined : Number(id);
   };
+  const quantization = (): Quantization | undefined => readQuantization(config, read(modelOptFile));
 
   return {
     architecture() {
-      if (
-        config.value('quantization_config') &&
-        config.object('quantization_config')?.value('quant_method') !== 'mxfp4'
-      ) {
-        config.refuse(
-          'quantization_config',
-          'but a folder must hold float or MXFP4 weights; use the original or a GGUF',
-        );
-      }
+      quantization();
       return config.text('model_type') ?? config.missing('model_type');
     },
     source: (dataFolder) => ({
       format: 'safetensors',
       settings: config,
-      tensors: new TensorTable(readSafetensors(folder, dataFolder ?? folder)),
+      tensors: new TensorTable(joinQuantized(readSafetensors(folder, dataFolder ?? folder), quantization())),
       readFloats,
     }),
     tokenizer: () => readTokenizerFile(join(folder, 'tokenizer.json')),

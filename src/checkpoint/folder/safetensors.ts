@@ -2,8 +2,7 @@ import { readdirSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { CheckpointError, quote } from '../../../models/error.js';
 import { isRecord } from '../../../models/settings.js';
-import type { Tensor, TensorType } from '../../../models/spec.js';
-import { byteSize } from '../../../models/tensor-table.js';
+import type { FilePlace } from '../../../models/spec.js';
 import {
   checkExtents,
   fileSize,
@@ -21,27 +20,19 @@ export const shardIndex = 'model.safetensors.index.json';
 /** The format's own limit. */
 const mostHeaderBytes = 100_000_000;
 
-/** Bytes are half of an MXFP4 tensor: its codes or its scales. */
-type Stored = Omit<Tensor, 'type'> & { type: TensorType | 'U8' };
+const elementBytes = { F32: 4, F16: 2, BF16: 2, F8_E4M3: 1, U8: 1, I8: 1, I32: 4, I64: 8 };
 
-function bytesOf({ type, rows, columns }: Stored): number {
-  return type === 'U8' ? rows * columns : byteSize({ type, rows, columns });
+/** A tensor as the file has it. `rows` is the product of all dimensions but the last. */
+export interface Stored extends FilePlace {
+  name: string;
+  type: keyof typeof elementBytes;
+  shape: number[];
+  rows: number;
+  columns: number;
 }
 
-/** `NAME_blocks` and `NAME_scales` become `NAME`. They may lie in different shards. */
-function joinPairs(tensors: Stored[]): Tensor[] {
-  const halves = new Map(tensors.filter(({ type }) => type === 'U8').map((tensor) => [tensor.name, tensor]));
-  return tensors.flatMap(({ type, ...tensor }): Tensor[] => {
-    if (type !== 'U8') return [{ ...tensor, type }];
-    const name = tensor.name.replace(/_(blocks|scales)$/, '');
-    const [codes, scales] = [halves.get(`${name}_blocks`), halves.get(`${name}_scales`)];
-    if (!codes || !scales || codes.columns !== 16 || codes.rows !== scales.rows * scales.columns) {
-      throw new CheckpointError(`tensor ${quote(tensor.name)} lacks the matching half of its MXFP4 blocks and scales`);
-    }
-    if (tensor.name === scales.name) return [];
-    const { file, offset, rows, columns } = scales;
-    return [{ ...tensor, name, type: 'MXFP4', rows, columns: 32 * columns, scales: { file, offset } }];
-  });
+export function bytesOf({ type, rows, columns }: Stored): number {
+  return rows * columns * elementBytes[type];
 }
 
 function isCountList(value: unknown): value is number[] {
@@ -55,8 +46,11 @@ function toTensor(file: string, dataStart: number, name: string, entry: unknown)
     throw damaged('has no valid shape and offsets');
   }
   const type = entry.dtype;
-  if (type !== 'F32' && type !== 'F16' && type !== 'BF16' && !(type === 'U8' && /_(blocks|scales)$/.test(name))) {
-    throw new CheckpointError(`tensor ${quote(name)} has type ${quote(type)}, but a folder must hold F32, F16 or BF16`);
+  if (typeof type !== 'string' || !Object.hasOwn(elementBytes, type)) {
+    const supported = Object.keys(elementBytes).join(', ');
+    throw new CheckpointError(
+      `tensor ${quote(name)} has type ${quote(type)}, which is not supported; these are: ${supported}`,
+    );
   }
   const [start = 0, end = 0] = entry.data_offsets;
   const rows = entry.shape.slice(0, -1).reduce((a, b) => a * b, 1);
@@ -65,6 +59,7 @@ function toTensor(file: string, dataStart: number, name: string, entry: unknown)
     file,
     offset: dataStart + start,
     type: type as Stored['type'],
+    shape: entry.shape,
     rows,
     columns: entry.shape.at(-1) ?? 1,
   };
@@ -102,10 +97,10 @@ export function readShardNames(indexPath: string): string[] {
 }
 
 /** The index may lie with the shards or with the model's config. */
-export function readSafetensors(modelFolder: string, dataFolder: string): Tensor[] {
-  if (statIfPresent(join(dataFolder, singleShard))) return joinPairs(readShard(join(dataFolder, singleShard)));
+export function readSafetensors(modelFolder: string, dataFolder: string): Stored[] {
+  if (statIfPresent(join(dataFolder, singleShard))) return readShard(join(dataFolder, singleShard));
   const indexPath = [dataFolder, modelFolder].map((folder) => join(folder, shardIndex)).find(statIfPresent);
-  if (indexPath) return joinPairs(readShardNames(indexPath).flatMap((name) => readShard(join(dataFolder, name))));
+  if (indexPath) return readShardNames(indexPath).flatMap((name) => readShard(join(dataFolder, name)));
   const otherFormat = readdirSync(dataFolder).find((name) => /^pytorch_model.*\.bin$|\.(pth?|pte|onnx)$/.test(name));
   const hint = otherFormat ? `; ${quote(otherFormat)} is in a format that does not load` : '';
   throw new CheckpointError(`${dataFolder} has neither ${singleShard} nor ${shardIndex}${hint}`);

@@ -6,7 +6,7 @@ import { type CheckpointReader, distinctIds, normalTemplate, readSamplingDefault
 import type { SpecialIds } from '../types.js';
 import { type GgufHeader, readGgufHeader } from './header.js';
 import { partPaths } from './split.js';
-import { readGgufTensors } from './tensors.js';
+import { joinScales, readGgufTensors } from './tensors.js';
 import { addsBos, buildTokenizer } from './tokenizer.js';
 
 /** How a file says that it has no such token. */
@@ -39,7 +39,7 @@ export function headerReader(header: GgufHeader, readTensors: () => Tensor[]): C
       return {
         format: 'gguf',
         settings: metadata.under(`${architecture()}.`),
-        tensors: new TensorTable(readTensors()),
+        tensors: new TensorTable(joinScales(readTensors())),
         readFloats,
         maskToken: () => tokenId('mask'),
       };

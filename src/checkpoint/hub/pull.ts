@@ -5,6 +5,7 @@ import { isDflash } from '../../../models/families/dflash.js';
 import { findFamily } from '../../../models/families/index.js';
 import { embeddingFilesOf, hasOnnxModel, OnlyEmbedsError } from '../embedding-model.js';
 import { readOptionalSettings } from '../files.js';
+import { modelOptFile } from '../folder/quantization.js';
 import { folderReader } from '../folder/reader.js';
 import { readShardNames, shardIndex, singleShard } from '../folder/safetensors.js';
 import { templateFiles } from '../folder/templates.js';
@@ -38,7 +39,7 @@ function isEmbeddingModel(revision: Revision): boolean {
 }
 
 async function fetchFolder(revision: Revision, { needsTokenizer }: ResolveOptions): Promise<Chosen> {
-  await revision.fetchIfListed(['config.json']);
+  await revision.fetchIfListed(['config.json', modelOptFile]);
   try {
     checkFolder(revision);
   } catch (error) {

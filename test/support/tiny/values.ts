@@ -50,6 +50,20 @@ const scaleFields: Record<QuantizedType, { at: number; spread: number; second?: 
   Q5_K: { at: 0, spread: 530, second: 15.5 },
   Q6_K: { at: 208, spread: 1370 },
   IQ4_XS: { at: 0, spread: 1260 },
+  Q2_K: { at: 80, spread: 14, second: 1.5 },
+  Q3_K: { at: 108, spread: 43 },
+  IQ3_S: { at: 0, spread: 140 },
+  IQ3_XXS: { at: 0, spread: 140 },
+  IQ2_S: { at: 0, spread: 55 },
+  IQ2_XS: { at: 0, spread: 55 },
+  IQ2_XXS: { at: 0, spread: 55 },
+  IQ1_S: { at: 0, spread: 7.3 },
+  IQ1_M: { at: 48, spread: 7.3 },
+  TQ1_0: { at: 52, spread: 0.82 },
+  TQ2_0: { at: 64, spread: 1.2 },
+  Q2_0: { at: 0, spread: 1.2 },
+  Q1_0: { at: 0, spread: 1 },
+  NVFP4: { at: 0, spread: 2.9 },
 };
 
 export const quantizedTypes = Object.keys(scaleFields) as QuantizedType[];
@@ -67,7 +81,15 @@ export function randomBlocks(seed: string, count: number, deviation: number, typ
     const size = (deviation / spread) * (0.5 + random());
     const d = second === undefined && random() < 0.5 ? -size : size;
     if (type === 'MXFP4') data[block] = 128 + Math.round(Math.log2(size));
-    else data.writeUInt16LE(half(d), block + at);
+    else if (type === 'NVFP4') {
+      for (let part = 0; part < 4; part++) data[block + part] = Math.max(2, 8 * (Math.log2(size) + 7)) + part;
+    } else if (type === 'IQ1_M') {
+      // Each of four words holds a nibble of d.
+      for (let word = 0; word < 4; word++) {
+        const place = block + at + 2 * word + 1;
+        data[place] = (data[place] & 15) | (((half(d) >> (4 * word)) & 15) << 4);
+      }
+    } else data.writeUInt16LE(half(d), block + at);
     if (second !== undefined) data.writeUInt16LE(half(d * second), block + at + 2);
   }
   return data;

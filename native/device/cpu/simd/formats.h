@@ -22,12 +22,16 @@ struct Scheme {
   int run = 0;
   // kPer32: the weights have a minimum to add. kPer256: they have integer offsets to take away.
   bool offset = false;
-  int scale_span = 32;
+  int scale_span = 32;  // with kPer32, 16 means that `offset_scale` is the scale of a sub-block's second half
   // kPer256: the codes' bias comes off at the start of each dot product, and not through offsets.
   bool starts_biased = false;
 };
 
-constexpr int run_for(int largest_code) { return kHasByteDot ? 8 : largest_code < 16 ? 8 : largest_code < 32 ? 4 : 2; }
+// A run does not cross from one scale to the next.
+constexpr int run_for(int largest_code, int scale_span = 32) {
+  const int fits = largest_code < 16 ? 8 : largest_code < 32 ? 4 : largest_code < 64 ? 2 : 1;
+  return kHasByteDot ? 8 : std::min(fits, scale_span / 4);
+}
 inline constexpr int kFullRangeRun = kHasByteDot ? 8 : 0;
 inline constexpr int kFullRangeBias = kHasByteDot ? 128 : 0;
 

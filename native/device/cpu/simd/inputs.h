@@ -53,12 +53,14 @@ void prepare(const float* values, int columns, std::byte* out, size_t stride) {
       }
     } else {
       for (int s = 0; s < count / 32; s++) {
-        int sum[1];
-        input.scales[s] = round_values<32, 32, input_peak(kType)>(values + first + 32 * s, input.codes + 32 * s, sum);
+        int sum[32 / kScheme.scale_span];
+        input.scales[s] =
+            round_values<32, kScheme.scale_span, input_peak(kType)>(values + first + 32 * s, input.codes + 32 * s, sum);
         if constexpr (kScheme.offset) {
           input.totals[s] = input.scales[s] * static_cast<float>(sum[0]);
         } else {
-          input.starts[s] = -Format<kType>::kBias * sum[0];
+          for (int i = 0; i < std::ssize(sum); i++)
+            input.starts[s * std::ssize(sum) + i] = -Format<kType>::kBias * sum[i];
         }
       }
     }

@@ -2,7 +2,7 @@
 // alone. Two additions then replace a multiplication, which pays on cores whose adders would otherwise stand idle.
 // All of it is in integers, so the bits are those of the plain products.
 #pragma once
-#include "device/cpu/simd/formats.h"
+#include "device/cpu/simd/small_formats.h"
 
 // In a sub-block, value i goes with value i + 16. The first factor must be an unsigned byte, and the second a signed
 // one.

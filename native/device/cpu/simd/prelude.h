@@ -16,7 +16,7 @@
 
 #include "device/cpu/kernels.h"
 #include "device/cpu/tiles.h"
-#include "device/weights/blocks.h"
+#include "device/weights/convert.h"
 
 #define REKINDLE_PRAGMA(text) _Pragma(#text)
 #if defined(__clang__)

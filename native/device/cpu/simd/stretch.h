@@ -128,6 +128,20 @@ SIMD_INLINE void add_block_of_32(Reals (*totals)[2], const Weights& w, const Inp
 }
 
 template <int kTokens, class Weights>
+SIMD_INLINE void add_two_blocks_of_16(Reals (*totals)[2], const Weights& w, const Input<Weights::kScheme>* x, int s,
+                                      Prefetcher& ahead) {
+  UNROLLED for (int part = 0; part < 2; part++) {
+    Ints dots[kTokens][2] = {};
+    add_dots<4>(dots, w, x, s, 4 * part, ahead);
+    EACH_OUTPUT {
+      const Ints dot = kHasByteDot ? dots[t][h] : multiply_shorts(dots[t][h], Ints{} + 0x00010001);
+      const Reals scale = part == 0 ? w.scale(s, h) : w.offset_scale(s, h);
+      totals[t][h] = fma(to_reals(dot + splat_word(&x[t].starts[2 * s + part])), scale * x[t].scales[s], totals[t][h]);
+    }
+  }
+}
+
+template <int kTokens, class Weights>
 SIMD_INLINE void add_block_of_256(Reals (*totals)[2], const Weights& w, const Input<Weights::kScheme>* x,
                                   Prefetcher& ahead) {
   Ints sums[kTokens][2] = {}, offsets[kTokens][2] = {};
@@ -160,6 +174,8 @@ SIMD_INLINE void add_sub_blocks(Reals (*totals)[2], const Weights& w, const Inpu
   for (int s = 0; s < sub_blocks; s++) {
     if constexpr (Weights::kScheme.scaling == Scaling::kNone) {
       add_floats<kTokens>(totals, w, x, s, ahead);
+    } else if constexpr (Weights::kScheme.scale_span == 16) {
+      add_two_blocks_of_16<kTokens>(totals, w, x, s, ahead);
     } else {
       add_block_of_32<kTokens>(totals, w, x, s, ahead);
     }

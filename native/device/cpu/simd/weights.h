@@ -116,7 +116,8 @@ class Unpacked {
   SIMD_INLINE void fill_scales(Packed<kType> from, int s) {
     UNROLLED for (int half = 0; half < 2; half++) {
       scales_[s][half] = from.scale(s, half);
-      if constexpr (kScheme.offset) offset_scales_[s][half] = from.offset_scale(s, half);
+      if constexpr (kScheme.offset || (kScheme.scaling == Scaling::kPer32 && kScheme.scale_span == 16))
+        offset_scales_[s][half] = from.offset_scale(s, half);
     }
   }
 

@@ -60,8 +60,9 @@ struct LaneCodes<Codes8> {
 // The signed bytes that the eight nibbles of a word stand for.
 template <WeightType kType>
 DEVICE_INLINE RowWords look_up(uint32_t nibbles) {
-  constexpr uint4 kTable = kType == WeightType::MXFP4 ? uint4{0x03020100, 0x0c080604, 0xfdfeff00, 0xf4f8fafc}
-                                                      : uint4{0xbfad9881, 0xf6eaddcf, 0x26190d01, 0x71594535};
+  constexpr uint4 kTable = kType == WeightType::MXFP4 || kType == WeightType::FP4
+                               ? uint4{0x03020100, 0x0c080604, 0xfdfeff00, 0xf4f8fafc}
+                               : uint4{0xbfad9881, 0xf6eaddcf, 0x26190d01, 0x71594535};
   // A permutation picks among 8 bytes, so each nibble's top bit then chooses between two of them.
   const uint32_t within = nibbles & 0x77777777, between = 0x32103210 | (nibbles >> 1 & 0x44444444);
   uint32_t pairs[2];

@@ -1,6 +1,6 @@
 // Reads single rows out of weight tiles, so that a tied embedding and head are one matrix.
-#include "device/cuda/kernels/codes.h"
 #include "device/cuda/kernels/rows.h"
+#include "device/cuda/kernels/small_codes.h"
 
 namespace rekindle::cuda {
 namespace {
@@ -51,10 +51,64 @@ DEVICE_INLINE float value_at(const IQ4XSTile& tile, int row, int i) {
   return d * table_value_at<WeightType::IQ4_XS>(tile.codes, row, i);
 }
 
+DEVICE_INLINE float value_at(const Q2KTile& tile, int row, int i) {
+  const int code = pick(q2k_codes(word_at(tile.codes, i / 32, row, i), i / 16), row, i);
+  const int scales = reinterpret_cast<const uint8_t*>(&tile.scales[row])[i / 16];
+  return from_half(tile.d[row] & 0xffff) * static_cast<float>((scales & 15) * code) -
+         from_half(tile.d[row] >> 16) * static_cast<float>(scales >> 4);
+}
+
+// `d` has that of rows g and g + 8, and `operand` holds value i among four.
+template <WeightType kType>
+DEVICE_INLINE float scaled_value(uint32_t d, int scale, uint32_t operand, int row, int i) {
+  constexpr float kUnit = table_of(kType).unit;
+  return kUnit * from_half(d >> row / 8 * 16 & 0xffff) *
+         static_cast<float>(scale * static_cast<int8_t>(operand >> i % 4 * 8));
+}
+
+template <WeightType kType>
+DEVICE_INLINE float value_at(const ThreeBitTile<kType>& tile, int row, int i) {
+  const RowWords w = three_bit_operands<kType>([&](int j) { return word_at(tile.codes, j, row, i); }, i / 16);
+  const int8_t scale = reinterpret_cast<const int8_t*>(&tile.scales[row])[i / 16];
+  return scaled_value<kType>(tile.d[row % 8], scale, row < 8 ? w.upper : w.lower, row, i);
+}
+
+template <WeightType kType>
+DEVICE_INLINE float value_at(const Iq3Tile<kType>& tile, int row, int i) {
+  using Tile = Iq3Tile<kType>;
+  uint32_t ninth_bits = 0;
+  if constexpr (Tile::kHasNinthBit) ninth_bits = tile.rest[Tile::kNinthBits + row % 8 * 4 + i / 4 % 4];
+  const uint32_t operand =
+      iq3_operand<kType>([&](int j) { return word_at(tile.codes, j, row, i); }, ninth_bits, i / 16 * 2 + row / 8);
+  return scaled_value<kType>(tile.rest[Tile::kD + row % 8], odd_scale(tile.rest[Tile::kScales + row], i / 32), operand,
+                             row, i);
+}
+
+template <WeightType kType>
+DEVICE_INLINE float value_at(const Iq2Tile<kType>& tile, int row, int i) {
+  using Tile = Iq2Tile<kType>;
+  const int pair = row % 8 * 2 + i / 8 % 2, shift = row / 8 * 16, j = i / 16;
+  const auto word = [&](int of_pair, int at) {
+    return reinterpret_cast<const uint32_t*>(&tile.codes[at / 4][of_pair])[at % 4];
+  };
+  uint2 high_bits = {};
+  if constexpr (kType == WeightType::IQ2_S)
+    high_bits = {tile.rest[Tile::kHighBits + 2 * pair] >> (shift + j),
+                 tile.rest[Tile::kHighBits + 2 * pair + 1] >> (shift + j)};
+  int scale;
+  if constexpr (kType == WeightType::IQ2_XXS) {
+    scale = odd_scale(gather_scales([&](int at) { return word(row % 8 * 2 + i / 128, at); }) >> shift, i / 32 % 4);
+  } else {
+    scale = odd_scale(tile.rest[Tile::kScales + 2 * row + j / 8], j % 8);
+  }
+  return scaled_value<kType>(tile.rest[Tile::kD + row % 8], scale,
+                             iq2_operand<kType>(word(pair, j) >> shift, high_bits, i / 4 % 2), row, i);
+}
+
 template <WeightType kType>
 DEVICE_INLINE float value_at(const FineTile<kType>& tile, int row, int i) {
   using Tile = FineTile<kType>;
-  const float d = fine_scale(tile.scales[0][row], i / 32);
+  const float d = fine_scale(tile.scales[kType == WeightType::FP4 ? i / 16 % 2 : 0][row], i / 32);
   if constexpr (Tile::kHasTable) {
     return d * table_value_at<kType>(tile.codes, row, i);
   } else if constexpr (Tile::kHasMinimum) {

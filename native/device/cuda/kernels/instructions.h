@@ -72,6 +72,13 @@ DEVICE_INLINE uint4 load_streaming(const uint4* address) {
   return v;
 }
 
+// For tables that never change. A plain load would become `ld.global.nc`, which the check of the compiled code forbids.
+DEVICE_INLINE uint32_t load_cached(const uint32_t* address) {
+  uint32_t word;
+  asm("ld.global.ca.u32 %0, [%1];" : "=r"(word) : "l"(__cvta_generic_to_global(address)));
+  return word;
+}
+
 // Global to shared memory, in the background. Other threads see the bytes after the wait and a barrier.
 template <class T>
 DEVICE_INLINE void copy_async(T* to, const T* from) {

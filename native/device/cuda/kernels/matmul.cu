@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "device/cuda/kernels/matmul.h"
-#include "device/cuda/kernels/weights.h"
+#include "device/cuda/kernels/small_weights.h"
 
 namespace rekindle::cuda {
 namespace {

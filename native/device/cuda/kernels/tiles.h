@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "device/weights/weight_type.h"
+#include "device/weights/convert.h"
 
 namespace rekindle::cuda {
 
@@ -58,7 +58,7 @@ struct Codes8 {
   uint4 words[8][32];  // row g, then row g + 8
 };
 
-// A weight tile takes the same bytes as its values do in the file.
+// A weight tile takes the same bytes as its values do in the file, unless it says otherwise.
 template <WeightType kType>
 struct KTile {
   using Input = CoarseInput;
@@ -82,18 +82,62 @@ struct IQ4XSTile {
   uint2 header[kTileRows];  // d, scales_h and scales_l, as in the file
 };
 
+struct Q2KTile {
+  using Input = CoarseInput;
+  uint4 codes[2][32];  // a byte of word j / 2 has 2 bits each of row g and row g + 8, for an even j and then an odd one
+  uint4 scales[kTileRows];
+  uint32_t d[kTileRows];  // with dmin
+};
+
+// Q3_K and IQ1_TABLE. Its scales are bytes, which makes it 3.6% larger.
+template <WeightType kType>
+struct ThreeBitTile {
+  using Input = CoarseInput;
+  // A word of selectors has a nibble for each of four codes of row g, then of row g + 8. Three words hold four of them:
+  // three in the low 3 bits of their nibbles, and the fourth in the top bits.
+  uint4 codes[3][32];
+  uint4 scales[kTileRows];
+  uint32_t d[8];  // rows g and g + 8
+};
+
+// IQ3_XXS stores its eighth sign, which makes it 4.1% larger.
+template <WeightType kType>
+struct Iq3Tile {
+  using Input = CoarseInput;
+  static constexpr bool kHasNinthBit = kType == WeightType::IQ3_S;
+  // A lane has 32 entries: 2j is for its word j of row g, and 2j + 1 for row g + 8. Its first 8 words have a byte of
+  // each entry's index into the grid, and its last 4 a nibble of signs.
+  uint4 codes[3][32];
+  static constexpr int kScales = 0, kD = 16, kNinthBits = 24;  // a word for each row, for each g, and for each lane
+  uint32_t rest[kHasNinthBit ? 56 : 24];
+};
+
+// Two neighbouring lanes share each row of a grid, and so their codes.
+template <WeightType kType>
+struct Iq2Tile {
+  using Input = CoarseInput;
+  // Word j of a pair of lanes has an entry for row g, then one for row g + 8: 9 bits of an index and 7 signs.
+  // IQ2_XXS needs only 8, and the ninth is bit j of the scales of half of the row: the first half in the first pair.
+  uint4 codes[4][16];
+  // A word for each g, two of scales for each row, and two for each pair. Those have the tenth bit of each entry's
+  // index and its eighth sign: bit j for row g, and bit 16 + j for row g + 8.
+  static constexpr int kD = 0, kScales = 8, kHighBits = 40;
+  uint32_t rest[kType == WeightType::IQ2_XXS ? 8 : kType == WeightType::IQ2_XS ? 40 : 72];
+};
+
 template <WeightType kType>
 struct FineTile {
   using enum WeightType;
   using Input = FineInput;
   static constexpr bool kHasMinimum = kType == Q4_1 || kType == Q5_1;
-  static constexpr bool kHasTable = kType == IQ4_NL || kType == MXFP4;
+  static constexpr bool kHasTable = kType == IQ4_NL || kType == MXFP4 || kType == FP4;
+  static constexpr bool kHasTwoScales = kHasMinimum || kType == FP4;
   static constexpr int kOffset = kType == Q4_0 ? 8 : (kType == Q5_0 ? 16 : 0);  // comes off every code
   using Codes =
       std::conditional_t<kType == Q8_0, Codes8, std::conditional_t<kType == Q5_0 || kType == Q5_1, Codes5, Codes4>>;
   using Scales = std::conditional_t<kType == MXFP4, uint2, uint4>;  // 8 exponents or 8 halves
   Codes codes;
-  Scales scales[kHasMinimum ? 2 : 1][kTileRows];  // d, then m
+  Scales scales[kHasTwoScales ? 2 : 1][kTileRows];  // d, then m or the d of the second 16 values
 };
 
 template <WeightType kType>
@@ -122,6 +166,14 @@ __host__ __device__ __forceinline__ void visit_tile(Tag<CoarseInput>, WeightType
   if (type == Q6_K) return visit(Tag<Q6KTile>{});
   if (type == Q5_K) return visit(Tag<KTile<Q5_K>>{});
   if (type == IQ4_XS) return visit(Tag<IQ4XSTile>{});
+  if (type == Q2_K) return visit(Tag<Q2KTile>{});
+  if (type == Q3_K) return visit(Tag<ThreeBitTile<Q3_K>>{});
+  if (type == IQ1_TABLE) return visit(Tag<ThreeBitTile<IQ1_TABLE>>{});
+  if (type == IQ3_S) return visit(Tag<Iq3Tile<IQ3_S>>{});
+  if (type == IQ3_XXS) return visit(Tag<Iq3Tile<IQ3_XXS>>{});
+  if (type == IQ2_S) return visit(Tag<Iq2Tile<IQ2_S>>{});
+  if (type == IQ2_XS) return visit(Tag<Iq2Tile<IQ2_XS>>{});
+  if (type == IQ2_XXS) return visit(Tag<Iq2Tile<IQ2_XXS>>{});
 }
 
 VISITS_ON_EITHER_SIDE
@@ -135,6 +187,7 @@ __host__ __device__ __forceinline__ void visit_tile(Tag<FineInput>, WeightType t
   if (type == Q5_1) return visit(Tag<FineTile<Q5_1>>{});
   if (type == IQ4_NL) return visit(Tag<FineTile<IQ4_NL>>{});
   if (type == MXFP4) return visit(Tag<FineTile<MXFP4>>{});
+  if (type == FP4) return visit(Tag<FineTile<FP4>>{});
 }
 
 VISITS_ON_EITHER_SIDE
@@ -158,7 +211,7 @@ enum class InputForm : uint8_t { kCoarse, kFine, kHalf };
 
 constexpr InputForm input_form(WeightType type) {
   if (is_float(type)) return InputForm::kHalf;
-  return info(type).block_values == kBlock ? InputForm::kCoarse : InputForm::kFine;
+  return info(stored_with_grids(type)).block_values == kBlock ? InputForm::kCoarse : InputForm::kFine;
 }
 
 }  // namespace rekindle::cuda

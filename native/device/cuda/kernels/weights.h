@@ -169,7 +169,7 @@ struct Weights<IQ4XSTile> {
 template <WeightType kType>
 struct Weights<FineTile<kType>> {
   using Tile = FineTile<kType>;
-  static constexpr bool kRoomForTwo = kType != WeightType::Q8_0 && !Tile::kHasMinimum;
+  static constexpr bool kRoomForTwo = kType != WeightType::Q8_0 && !Tile::kHasTwoScales;
   LaneCodes<typename Tile::Codes> codes;
   typename Tile::Scales d[2], m[2];
 
@@ -178,7 +178,7 @@ struct Weights<FineTile<kType>> {
 #pragma unroll
     for (int h = 0; h < 2; h++) {
       d[h] = tile.scales[0][lane / 4 + 8 * h];
-      if constexpr (Tile::kHasMinimum) m[h] = tile.scales[1][lane / 4 + 8 * h];
+      if constexpr (Tile::kHasTwoScales) m[h] = tile.scales[1][lane / 4 + 8 * h];
     }
   }
 
@@ -197,8 +197,14 @@ struct Weights<FineTile<kType>> {
 
   // Summed onto the bits of 1.5 * 2^23, an integer below 2^22 becomes a float by one subtraction. Converting it
   // would run at a quarter of that rate on compute 8.0.
+  static constexpr int kBase = 0x4b400000;
+  static DEVICE_INLINE void dot_products(float (&dots)[4], RowWords weights, uint32_t b0) {
+    int bits[4] = {kBase, kBase, kBase, kBase};
+    mma_s8_k16(bits, weights.upper, weights.lower, b0);
+#pragma unroll
+    for (int i = 0; i < 4; i++) dots[i] = __uint_as_float(bits[i]) - __uint_as_float(kBase);
+  }
   static DEVICE_INLINE void dot_products(float (&dots)[4], RowWords first, RowWords second, uint32_t b0, uint32_t b1) {
-    constexpr int kBase = 0x4b400000;
     int bits[4] = {kBase, kBase, kBase, kBase};
     mma_s8_k32(bits, first.upper, first.lower, second.upper, second.lower, b0, b1);
 #pragma unroll
@@ -210,13 +216,18 @@ struct Weights<FineTile<kType>> {
     for (int s = 0; s < 8; s++) {
       constexpr RowWords kOnes{0x01010101, 0x01010101};
       const float2 scale = x.scales[4 * s];
-      float dots[4], sums[4];
-      dot_products(dots, operands(2 * s), operands(2 * s + 1), x.codes[2 * s], x.codes[2 * s + 1]);
+      float dots[4], sums[4];  // with FP4, those of the first 16 values and of the second
+      if constexpr (kType == WeightType::FP4) {
+        dot_products(dots, operands(2 * s), x.codes[2 * s]),
+            dot_products(sums, operands(2 * s + 1), x.codes[2 * s + 1]);
+      } else {
+        dot_products(dots, operands(2 * s), operands(2 * s + 1), x.codes[2 * s], x.codes[2 * s + 1]);
+      }
       if constexpr (Tile::kHasMinimum) dot_products(sums, kOnes, kOnes, x.codes[2 * s], x.codes[2 * s + 1]);
 #pragma unroll
       for (int i = 0; i < 4; i++) {
         float scaled = fine_scale(d[i / 2], s) * dots[i];
-        if constexpr (Tile::kHasMinimum) scaled = fmaf(fine_scale(m[i / 2], s), sums[i], scaled);
+        if constexpr (Tile::kHasTwoScales) scaled = fmaf(fine_scale(m[i / 2], s), sums[i], scaled);
         total[i] = fmaf(scaled, of_token(scale, i), total[i]);
       }
     }

@@ -34,6 +34,7 @@ inline uint32_t __byte_perm(uint32_t low, uint32_t high, uint32_t selectors) {
   for (int i = 0; i < 4; i++) picked |= static_cast<uint32_t>(bytes >> (selectors >> 4 * i & 7) * 8 & 255) << 8 * i;
   return picked;
 }
+inline int __popc(uint32_t bits) { return std::popcount(bits); }
 inline int atomicAdd(int* counter, int step) { return std::exchange(*counter, *counter + step); }
 // NOLINTEND
 
@@ -66,6 +67,7 @@ inline uint32_t multiply_halves(uint32_t a, uint32_t b) {
 }
 
 inline uint4 load_streaming(const uint4* address) { return *address; }
+inline uint32_t load_cached(const uint32_t* address) { return *address; }
 template <class T>
 void copy_async(T* to, const T* from) {
   static_assert(alignof(T) == sizeof(T) && (sizeof(T) == 4 || sizeof(T) == 8 || sizeof(T) == 16));
