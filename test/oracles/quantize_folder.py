@@ -22,7 +22,7 @@ GROUP = 64
 
 def skip_package_init(*names):
     """These packages import classes that transformers has dropped, but the modules that are used here do not."""
-    for name in names:
+    for name in (name for name in names if name not in sys.modules):
         package = types.ModuleType(name)
         package.__path__ = importlib.util.find_spec(name).submodule_search_locations
         sys.modules[name] = package
