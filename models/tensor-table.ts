@@ -47,6 +47,13 @@ export function sliceRows(tensor: Tensor, first: number, rows: number): Tensor {
 
 /** Matrices of one shape as one, whose rows are those of each in turn. */
 export function stack(parts: Tensor[]): Tensor {
+  // Packed experts can differ, as when only some have their groups in activation order. Floats can hold them all.
+  if (
+    parts.every(({ packing, offset }) => packing && offset === 0) &&
+    new Set(parts.map(({ type }) => type)).size > 1
+  ) {
+    return stack(parts.map((part) => ({ ...part, type: 'BF16' })));
+  }
   const [first, ...later] = parts as [Tensor, ...Tensor[]];
   const other = later.find(({ type }) => type !== first.type);
   if (other) throw new CheckpointError(`tensor ${other.name} is ${other.type}, but ${first.name} is ${first.type}`);

@@ -71,6 +71,20 @@ describe('a folder of 4-bit codes', () => {
     expect(await errorBetween(...packedFolder({ family, ...sizes }))).toBeLessThan(tolerances.float);
   });
 
+  test('loads where only one expert has its groups in activation order', async () => {
+    const options = { family: 'qwen3_moe', ...sizes };
+    const stem = 'model.layers.0.mlp.experts.1.down_proj';
+    // With the two groups and their scales swapped, the weights are the same.
+    const groups = Int32Array.from({ length: sizes.ffnWidth }, (_, column) => 1 - (column >> 5));
+    const swap = (tensors: StoredTensor[]) => [
+      ...tensors.map((each) =>
+        each.name === `${stem}.weight_scale` ? { ...each, data: Buffer.from(each.data).swap64().swap32() } : each,
+      ),
+      { name: `${stem}.weight_g_idx`, type: 'I32', shape: [groups.length], data: Buffer.from(groups.buffer) },
+    ];
+    expect(await errorBetween(...packedFolder(options, swap))).toBeLessThan(tolerances.float);
+  });
+
   test('is refused by name where a part is missing, or does not fit', () => {
     const scales = 'model.layers.0.self_attn.q_proj.weight_scale';
     const open = (change) => () =>

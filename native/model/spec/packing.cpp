@@ -20,16 +20,16 @@ class Row {
  public:
   Row(const Packing& packing, const PackedParts& parts, int row, const std::byte* stored)
       : p_(packing), parts_(parts), row_(row), per_word_(32 / packing.bits()), codes_(packing.columns) {
-    const auto* bytes = reinterpret_cast<const uint8_t*>(p_.layout == kRows ? stored : parts.codes.data());
-    const size_t rows = p_.rows, per_byte = 8 / p_.bits();
+    const auto* bytes = p_.layout == kRows ? reinterpret_cast<const uint8_t*>(stored)
+                                           : reinterpret_cast<const uint8_t*>(parts.codes.data());
+    const size_t columns = p_.columns;
     const auto fill = [&](auto place_of) {
       for (size_t i = 0; i < codes_.size(); i++)
         codes_[i] = p_.bits() == 8 ? bytes[place_of(i)] : nibble(bytes + place_of(i) / 2, place_of(i) % 2);
     };
     if (p_.layout == kRows) fill([](size_t i) { return i; });
-    if (p_.layout == kAwq) fill([&](size_t i) { return i * rows + row / 8 * 8 + kAwqOrder[row % 8]; });
-    if (p_.layout == kGptq && per_byte == 2) fill([&](size_t i) { return (i / 8 * rows + row) * 8 + i % 8; });
-    if (p_.layout == kGptq && per_byte == 1) fill([&](size_t i) { return (i / 4 * rows + row) * 4 + i % 4; });
+    if (p_.layout == kAwq) fill([&](size_t i) { return (row / 8 * columns + i) * 8 + kAwqOrder[row % 8]; });
+    if (p_.layout == kGptq) fill([&](size_t i) { return row * columns + i; });
     if (p_.element == kInt8) {
       for (uint8_t& code : codes_) code ^= 128;
     }
@@ -150,6 +150,19 @@ void Packing::validate(const std::string& name, WeightType type) const {
       (layout != kRows && !is_transposable) || (zeros && block_rows != 1)) {
     throw std::invalid_argument("tensor " + name + " is packed in a way that cannot be read");
   }
+}
+
+std::vector<uint32_t> words_by_row(const Packing& packing, const std::vector<uint32_t>& stored) {
+  constexpr size_t kWordsOfLine = 16;
+  const size_t width = packing.layout == kAwq ? packing.rows / 8 : packing.rows, height = stored.size() / width;
+  std::vector<uint32_t> words(stored.size());
+  for (size_t first = 0; first < height; first += kWordsOfLine) {
+    for (size_t x = 0; x < width; x++) {
+      for (size_t y = first; y < std::min(height, first + kWordsOfLine); y++)
+        words[x * height + y] = stored[y * width + x];
+    }
+  }
+  return words;
 }
 
 void unpack_row(const Packing& packing, const PackedParts& parts, int row, const std::byte* codes, WeightType type,

@@ -194,13 +194,14 @@ TensorFiles::Read TensorFiles::unpacked(const TensorPlace& place, const TensorRu
   const bool in_rows = packing.layout == Packing::Layout::kRows;
   const size_t code_bytes = packing.code_bytes();
   const std::function load =
-      [codes = items(std::byte{}, in_rows ? std::nullopt : std::optional(packing.codes), code_bytes * packing.rows),
+      [codes = items(uint32_t{}, in_rows ? std::nullopt : std::optional(packing.codes), code_bytes * packing.rows),
        scales = floats(packing.scales, packing.scale_count()),
        zeros = items(uint32_t{}, packing.zeros, packing.zero_bytes()),
        groups = items(int32_t{}, packing.groups, sizeof(int32_t) * packing.columns), factor = floats(packing.factor, 1),
-       divides = packing.divides] {
-        PackedParts parts{codes(), scales(), zeros(), groups()};
-        for (const float value : factor()) parts.factor = divides ? 1 / value : value;
+       packing] {
+        PackedParts parts{packing.layout == Packing::Layout::kRows ? codes() : words_by_row(packing, codes()), scales(),
+                          zeros(), groups()};
+        for (const float value : factor()) parts.factor = packing.divides ? 1 / value : value;
         return parts;
       };
   const Read read_codes = in_rows ? strided(place.name, packing.codes, packing.rows, code_bytes, 1) : Read();

@@ -8,6 +8,8 @@ export interface Quantization {
   method: 'mxfp4' | 'fp8' | 'compressed-tensors' | 'awq' | 'gptq' | 'modelopt';
   /** Every zero point is the middle of the codes' range. */
   symmetric: boolean;
+  /** No matrix is symmetric. */
+  needsZeros?: boolean;
   /** The sizes, as rows and columns, of the blocks of weights that may share a scale. */
   blocks: [number, number][];
   /** Added to each stored zero point. */
@@ -49,6 +51,7 @@ function compressedTensors(config: Settings): Quantization {
   return {
     method: 'compressed-tensors',
     symmetric: schemes.every((scheme) => scheme.flag('symmetric') ?? true),
+    needsZeros: schemes.length > 0 && schemes.every((scheme) => scheme.flag('symmetric') === false),
     blocks: schemes.flatMap((scheme) => blocksIn(scheme, 'block_structure')),
   };
 }
@@ -75,7 +78,7 @@ function gptq(config: Settings): Quantization {
 
 function modelOpt(config: Settings): Quantization {
   const algorithms = ['NVFP4', 'W4A16_NVFP4', 'FP8', 'FP8_PER_CHANNEL_PER_TOKEN', 'FP8_PB_WO', 'MIXED_PRECISION'];
-  oneOf(config, 'quant_algo', algorithms);
+  for (const part of [config, ...membersOf(config, 'quantized_layers')]) oneOf(part, 'quant_algo', algorithms);
   return { method: 'modelopt', symmetric: true, blocks: [[128, 128]] };
 }
 

@@ -3,7 +3,7 @@ import { CheckpointError, quote } from '../../../models/error.js';
 import type { FilePlace, Floats, Packing, Tensor } from '../../../models/spec.js';
 import { readBytes } from '../files.js';
 import { packedTensor } from '../packed.js';
-import type { Quantization } from './quantization.js';
+import { modelOptFile, type Quantization } from './quantization.js';
 import { bytesOf, type Stored } from './safetensors.js';
 
 /** Inputs and the KV cache have roundings of their own here. */
@@ -124,10 +124,12 @@ class Parts {
     const bits = (32 * codes.columns) / columns;
     if (bits !== 4 && bits !== 8) unfit(codes);
     const packing = this.inRows(codes, `uint${bits}`, columns);
-    const zeros = this.take('weight_zero_point');
-    if (!zeros || this.quantization.symmetric) return packing;
+    const { symmetric, needsZeros } = this.quantization;
+    const zeros = needsZeros ? this.need('weight_zero_point') : this.take('weight_zero_point');
+    // Older releases of the library save unpacked zeros for a symmetric matrix.
+    if (!zeros || (symmetric && zeros.type === 'I8')) return packing;
     const groups = Math.ceil(columns / packing.blockColumns);
-    return { ...packing, symmetric: false, zeros: checked(zeros, 'I32', Math.ceil((codes.rows * bits) / 32), groups) };
+    return { ...packing, symmetric, zeros: checked(zeros, 'I32', Math.ceil((codes.rows * bits) / 32), groups) };
   }
 
   private nvfp4(codes: Stored): Packing {
@@ -144,6 +146,11 @@ class Parts {
   private transposed(codes: Stored, layout: 'awq' | 'gptq'): Packing {
     const [scales, zeros] = [this.need('scales'), this.need('qzeros')];
     const rows = scales.columns;
+    // AutoGPTQ gives every matrix a bias, even an expert's.
+    const bias = this.untaken.get(`${this.stem}.bias`);
+    const isExpert = this.stem.includes('.experts.');
+    if (bias && isExpert && readBytes(bias.file, bias.offset, bytesOf(bias)).every((byte) => byte === 0))
+      this.take('bias');
     const bits = (32 * zeros.columns) / rows;
     if (bits !== 4 && (bits !== 8 || layout === 'awq')) unfit(zeros);
     const columns = layout === 'awq' ? codes.rows : (32 * codes.rows) / bits;
@@ -216,7 +223,7 @@ export function joinQuantized(stored: Stored[], quantization: Quantization | und
     if (type === 'F32' || type === 'F16' || type === 'BF16') return { name, file, offset, type, rows, columns };
     const cause = quantization
       ? `it is not part of a matrix as ${quantization.method} saves one`
-      : 'config.json has no quantization_config';
+      : `neither config.json nor ${modelOptFile} names a method of quantisation ("rekindle pull" fetches the second)`;
     throw new CheckpointError(`tensor ${quote(name)} has type ${quote(type)}, but ${cause}`);
   });
   return [...floats, ...joined];

@@ -22,5 +22,10 @@ export async function fetchFor(env: NodeJS.ProcessEnv): Promise<Fetch> {
   const noProxy = env.no_proxy || env.NO_PROXY || '';
   // Many proxies allow a tunnel only to port 443, so plain HTTP goes without one.
   const dispatcher = new undici.EnvHttpProxyAgent({ httpProxy, httpsProxy, noProxy, proxyTunnel: false });
-  return (url, init) => undici.fetch(url, { ...init, dispatcher }) as Promise<unknown> as Promise<Response>;
+  // undici would send HTTPS through `http_proxy`, which may be a cache that cannot tunnel.
+  const isDirect = (url: string): boolean => !httpsProxy && url.startsWith('https:');
+  return (url, init) =>
+    isDirect(url)
+      ? fetch(url, init)
+      : (undici.fetch(url, { ...init, dispatcher }) as Promise<unknown> as Promise<Response>);
 }
