@@ -180,14 +180,12 @@ class Attender : Lane {
 #pragma unroll
     for (int h = 0; h < 2; h++) {
       float best = kMasked;
-      const int last = a_.whole_segments ? newest_ : position_[m][h];
-      const unsigned ages = static_cast<unsigned>(a_.window) + (last - position_[m][h]);
 #pragma unroll
       for (int i = 0; i < 8; i++) {
-        // A later position wraps around to a huge age.
-        const unsigned age = last - (chunk * kChunk + warp() * kPageTokens + 8 * t() + i);
+        const int position = chunk * kChunk + warp() * kPageTokens + 8 * t() + i, age = position_[m][h] - position;
+        const bool is_seen = age < 0 ? a_.whole_segments && position <= newest_ : age < a_.window;
         float& value = scores[i / 2][2 * h + i % 2];
-        value = age < ages ? value * a_.score_scale : -INFINITY;
+        value = is_seen ? value * a_.score_scale : -INFINITY;
         best = fmaxf(best, value);
       }
       best = fmaxf(best, shuffle_xor(best, 1)), best = fmaxf(best, shuffle_xor(best, 2));

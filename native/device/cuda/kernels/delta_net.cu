@@ -186,7 +186,7 @@ __global__ void __launch_bounds__(kThreads) recur_kernel(RecurArgs a) {
   }
 }
 
-__global__ void __launch_bounds__(kThreads) replay_kernel(ReplayArgs a) {
+__global__ void __launch_bounds__(kThreads, 1) replay_kernel(ReplayArgs a) {
   let_next_kernel_start();
   wait_for_previous_kernel();
   const DeltaShape& s = a.states.shape;

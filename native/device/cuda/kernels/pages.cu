@@ -130,7 +130,7 @@ DEVICE_INLINE void store_value(const Head<kHead>& head, HeadPage<kHead, BytePage
 
 // A warp for each head of the queries, keys and values.
 template <class Page>
-__global__ void __launch_bounds__(32 * kHeadsPerBlock) rotate_store_kernel(StoreKvArgs a) {
+__global__ void __launch_bounds__(32 * kHeadsPerBlock, 1) rotate_store_kernel(StoreKvArgs a) {
   constexpr int kHead = Page::kSize;
   let_next_kernel_start();
   wait_for_previous_kernel();
