@@ -7,7 +7,7 @@ import { cudaAddon } from './addons.js';
 
 const model = () => tinyModel({ format: 'gguf', headSize: 64, window: 37 });
 const [prompt, other] = [70, 9].map((length) => randomTokens(`prompt ${length}`, length));
-const reply = { max_tokens: 8, temperature: 0.9, seed: 3, logprobs: 3 };
+const reply = { max_tokens: 8, temperature: 0.9, top_p: 1, top_k: 0, seed: 3, logprobs: 3 };
 
 async function served<T>(flags: string[], use: (server: Server) => Promise<T>) {
   const server = await serve([model(), '--threads', '1', '--kv-memory', '32MiB', ...flags]);

@@ -1,20 +1,25 @@
 /** A tiny model of each family on the CUDA back end. `npm run test:cuda` runs these. */
 import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
 import { openCheckpoint } from '../../src/checkpoint/open.js';
-import { expertCases, formatsOf, networkCases, randomTokens, tinyProbe } from '../numerics/cases.js';
+import { expertCases, formatsOf, networkCases, randomTokens, tinyProbe, typeCases } from '../numerics/cases.js';
 import { errorAgainst, type Run, read, tolerances, withEngine } from '../numerics/engine.js';
 import { withUnlikeHeadSizes } from '../numerics/unlike-layers.js';
 import { launch, type Server, serve } from '../support/server/serve.js';
 import { type TinyOptions, tinyModel } from '../support/tiny-model.js';
 import { cudaAddon } from './addons.js';
 
+/** Each start takes the emulator several seconds, so the quick tests have only the networks that differ most. */
+const isFull = Boolean(process.env.REKINDLE_FULL);
+
 const families: Record<string, TinyOptions> = {
-  'llama, quantised at load': { family: 'llama' },
-  'qwen2 in BF16': { family: 'qwen2', format: 'gguf' },
   'qwen3 in Q4_K with a window': { format: 'gguf', type: 'Q4_K', width: 256, headSize: 128, window: 37 },
-  'muse glimmer, quantised at load': { family: 'muse_glimmer' },
   'qwen3.5, quantised at load': { family: 'qwen3_5' },
-  'gpt-oss in BF16': { ...expertCases['gpt-oss'], format: 'gguf', experts: 3 },
+  ...(isFull && {
+    'llama, quantised at load': { family: 'llama' },
+    'qwen2 in BF16': { family: 'qwen2', format: 'gguf' },
+    'muse glimmer, quantised at load': { family: 'muse_glimmer' },
+    'gpt-oss in BF16': { ...expertCases['gpt-oss'], format: 'gguf', experts: 3 },
+  }),
 };
 
 /** What f16 inputs to attention and to float weights may add to the error. */
@@ -55,9 +60,12 @@ describe.skipIf(!cudaAddon)('with CUDA', () => {
   });
 
   // The op cases reach all that the other networks have.
-  const chosen = /^(muse glimmer$|smollm3|granite 4|ministral|qwen3\.5)/;
-  const cases = [...Object.entries(networkCases).filter(([name]) => chosen.test(name)), ...Object.entries(expertCases)];
-  test.each(cases.flatMap(([name, options]) => formatsOf(options).map((format) => [name, format, options])))(
+  const chosen = isFull
+    ? /^(muse glimmer$|smollm3|granite 4|ministral|qwen3\.5|gpt-oss|.*-(moe|next))/
+    : /^(muse glimmer$|ministral|gpt-oss in|qwen3\.5-moe)/;
+  const cases = Object.entries({ ...networkCases, ...expertCases }).filter(([name]) => chosen.test(name));
+  const formats = (options: TinyOptions) => formatsOf(options).slice(isFull ? 0 : -1);
+  test.each(cases.flatMap(([name, options]) => formats(options).map((format) => [name, format, options])))(
     '%s as a %s agrees with transformers',
     async (name, format, options) => {
       const checkpoint = openCheckpoint(
@@ -66,6 +74,14 @@ describe.skipIf(!cudaAddon)('with CUDA', () => {
       );
       const error = errorAgainst(name, await read(checkpoint, tinyProbe, { device: 'cuda' }));
       expect(error).toBeLessThan(options.expertType ? tolerances.roundedWeights : tolerances.float);
+    },
+  );
+
+  test.each(isFull ? ['Q2_K', 'Q3_K', 'IQ3_S', 'IQ2_XS', 'IQ1_M', 'NVFP4'] : ['IQ2_XS'])(
+    '%s agrees with transformers',
+    async (type) => {
+      const reading = await read(openCheckpoint(tinyModel(typeCases[type])), tinyProbe, { device: 'cuda' });
+      expect(errorAgainst(type, reading)).toBeLessThan(tolerances.roundedInputs);
     },
   );
 
