@@ -20,7 +20,8 @@ export async function complete(
 ): Promise<Timed> {
   const body = JSON.stringify({ temperature: 0, stream: true, stream_options: { include_usage: true }, ...request });
   const timed: Timed = { text: '', tokens: 0, sentAt: performance.now(), arrivals };
-  const headers = { 'content-type': 'application/json' };
+  const headers = { 'content-type': 'application/json', connection: 'close' };
+  // A server may close an idle connection just as its next round begins, so none is kept.
   const response = await fetch(`${server.url}/v1/completions`, { method: 'POST', headers, body, signal });
   if (!response.ok || !response.body) throw new Error(`${response.status}: ${await response.text()}`);
   for await (const line of createInterface({ input: Readable.fromWeb(response.body as ReadableStream) })) {
