@@ -105,6 +105,7 @@ export function resumePoints({ ids, messageStarts }: EncodedPrompt, segments: Se
   const starts = [...messageStarts.slice(0, 2), ...messageStarts.slice(-RESUMABLE_MESSAGES), ...named];
   // The header starts with the token that opens every message, in the templates that have one.
   const header = ids.lastIndexOf(ids[(messageStarts[1] ?? messageStarts[0])?.position ?? -1] ?? -1);
-  const points = new Set([...starts.map((start) => start.position), header, ids.length - 1]);
+  const headers = header > (messageStarts.at(-1)?.position ?? 0) ? [header] : [];
+  const points = new Set([...starts.map((start) => start.position), ...headers, ids.length - 1]);
   return [...points].filter((point) => point > 0 && point < ids.length).sort((a, b) => a - b);
 }

@@ -77,7 +77,9 @@ describe('GGUF', () => {
         Number(shape[0]),
       ]),
     );
-    expect(ggmlTypeNames).toEqual(ggmlTypeNames.map((_, id) => GGMLQuantizationType[id] ?? '-'));
+    // That package does not know the newest type yet.
+    const known = { 43: 'F8_E4M3', ...GGMLQuantizationType };
+    expect(ggmlTypeNames).toEqual(ggmlTypeNames.map((_, id) => known[id] ?? '-'));
   });
 
   test('any part of a split model opens all of it', () => {

@@ -16,7 +16,9 @@ async function replies(name: string, request: Partial<ConstraintRequest>): Promi
   for (let seed = 0; finished.length < walksPerCase && seed < 4 * walksPerCase; seed++) {
     const pieces = await walk(await grammars.open(grammar), seed);
     if (pieces)
-      finished.push(parse(families[name], pieces, { tools: [...(request.tools ?? [])], preamble: request.preamble }));
+      finished.push(
+        parse(families[name], pieces, { tools: [...(request.tools ?? [])], preamble: request.preamble ?? '' }),
+      );
   }
   expect(finished).toHaveLength(walksPerCase);
   return finished;
