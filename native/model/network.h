@@ -26,6 +26,7 @@ struct NetworkShape {
 
 inline std::vector<Retention> retentions_of(const NetworkShape& shape) {
   std::vector<Retention> retentions;
+  retentions.reserve(shape.groups.size());
   for (const PageGroup& group : shape.groups) retentions.push_back(group.retention);
   return retentions;
 }

@@ -85,6 +85,7 @@ void PageReader::run() {
     changed_.wait(lock, [&] { return stopping_ || std::ranges::any_of(fetches_, may_read); });
     if (stopping_) return;
     const auto turn = std::ranges::find_if(fetches_, may_read);
+    // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): the entry may be erased while the lock is open
     const std::shared_ptr<Fetch> fetch = *turn;
     fetches_.splice(fetches_.end(), fetches_, turn);
     busy_since_ = Clock::now();

@@ -49,7 +49,8 @@ bool SnapshotSaver::save_piece(const PageLabel& label, Stamp when) {
   if (!copy_.bytes || copy_.key != label.key) copy_ = {label.key, make_page_bytes(size)};
   const size_t count = std::min(kPieceBytes, size - copy_.done);
   snapshots_.read(found->second, copy_.done, {copy_.bytes.get() + copy_.done, count});
-  if ((copy_.done += count) < size) return false;
+  copy_.done += count;
+  if (copy_.done < size) return false;
   found->second.is_saved = true;
   hand_over(found->second, std::exchange(copy_, {}).bytes, when);
   return true;

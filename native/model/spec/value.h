@@ -10,9 +10,16 @@
 
 namespace rekindle {
 
+// A template, so that Value's inline functions find its members complete, as Clang requires.
+template <class T>
+struct Named {
+  std::string name;
+  T value;
+};
+
 class Value {
  public:
-  struct Member;
+  using Member = Named<Value>;
   using List = std::vector<Value>;
   using Object = std::vector<Member>;
   using Words = std::vector<uint32_t>;
@@ -50,11 +57,6 @@ class Value {
 
  private:
   std::variant<std::monostate, bool, double, uint64_t, std::string, Words, MatrixSource, List, Object> content_;
-};
-
-struct Value::Member {
-  std::string name;
-  Value value;
 };
 
 }  // namespace rekindle
