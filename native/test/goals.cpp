@@ -44,7 +44,7 @@ class Shortcut final : public Network {
 // One model on the device, with room for one request that decodes from `depth`.
 class Trial {
  public:
-  Trial(Device& device, const Value& spec, int depth, int steps, LoadOptions options = {})
+  Trial(Device& device, const Value& spec, int depth, int steps, const LoadOptions& options = {})
       : steps_(steps),
         model_(load(device, spec, depth + most_tokens() + kBlockLength, options)),
         network_(*model_.network) {

@@ -53,6 +53,7 @@ Request request_for(std::vector<Token> prompt, int max_tokens) {
 template <class Item>
 std::vector<std::vector<float>> logits_of(const std::vector<Item>& items) {
   std::vector<std::vector<float>> rows;
+  rows.reserve(items.size());
   for (const Item& item : items) rows.push_back(item.logits);
   return rows;
 }
