@@ -5,7 +5,18 @@ import type { TurnStats } from './stats.js';
 
 export type FinishReason = 'stop' | 'length' | 'tool_calls';
 
+/** How far a prompt has been read. `processed` counts the cached tokens too. */
+export interface PrefillProgress {
+  total: number;
+  cached: number;
+  processed: number;
+  /** Since the prefill began. */
+  ms: number;
+}
+
 export type ReplyEvent =
+  /** Only if the request asks for it, and before any other event. */
+  | ({ kind: 'progress' } & PrefillProgress)
   | { kind: 'reasoning'; text: string }
   | { kind: 'content'; text: string; phase?: Phase; separator?: true }
   | { kind: 'call'; index: number; id: string; name: string }

@@ -15,6 +15,12 @@ export interface TurnRequest {
   maxTokens?: number;
   ignoreEos: boolean;
   noDrafts?: boolean;
+  /** The whole prompt is computed, whatever is cached. */
+  noCache?: boolean;
+  /** Reasoning is closed after this many generated tokens, and the answer follows. */
+  thinkingBudget?: number;
+  /** Asks for `progress` events. */
+  reportsProgress?: boolean;
   stop: string[];
   /** Present: tokens are scored, each with this many alternatives. */
   topLogprobs?: number;
