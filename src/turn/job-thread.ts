@@ -1,5 +1,6 @@
 import { parentPort, Worker } from 'node:worker_threads';
 import { compiledPath } from '../paths.js';
+import { Thread } from '../thread.js';
 import { messageOf } from './errors.js';
 import { Lock } from './lock.js';
 
@@ -19,6 +20,7 @@ export interface TimeLimit {
 }
 
 type Answer<T> = { value: T } | { error: string };
+type AnyThread = Thread<unknown, Answer<unknown>>;
 
 /** `program` is a file under `src/` that calls `serveJobs`. It loads now, and then waits for its setup. */
 export function bootThread(program: string): Worker {
@@ -26,9 +28,20 @@ export function bootThread(program: string): Worker {
   return new Worker(compiledPath(program), { resourceLimits });
 }
 
+async function ask<T>(thread: AnyThread, message: unknown, { ms, flag }: TimeLimit): Promise<T> {
+  const reason = (): Error =>
+    new Overrun(`did not finish within the limit of ${ms / 1000} s${flag ? ` (${flag})` : ''}`);
+  const answer = await thread.ask(message, { ms, reason }).catch((error: NodeJS.ErrnoException) => {
+    const isMemory = error.code === 'ERR_WORKER_OUT_OF_MEMORY';
+    throw isMemory ? new Overrun(`needed more than ${HEAP_MEGABYTES} MiB of memory`) : error;
+  });
+  if ('error' in answer) throw new JobFailure(answer.error);
+  return answer.value as T;
+}
+
 /** Runs jobs one at a time on a thread that can be killed, so that none stalls the streams or ends the server. */
 export class JobThread<Order, Result, Greeting = undefined> {
-  private thread: Worker | undefined;
+  private thread: AnyThread | undefined;
   private readonly oneAtATime = new Lock();
 
   constructor(
@@ -38,54 +51,24 @@ export class JobThread<Order, Result, Greeting = undefined> {
   ) {}
 
   /** The first job does this by itself, as does the one after an overrun. */
-  start(thread = bootThread(this.program)): Promise<Greeting> {
-    thread.postMessage(this.setup);
-    thread.on('error', () => this.discard(thread));
-    this.thread = thread;
-    return this.nextAnswer(thread, { ms: START_MS });
+  start(worker = bootThread(this.program)): Promise<Greeting> {
+    this.thread = new Thread(worker);
+    return ask(this.thread, this.setup, { ms: START_MS });
   }
 
   /** `signal` ends only the wait for the jobs ahead. */
   async run(order: Order, signal: AbortSignal): Promise<Result> {
     const release = await this.oneAtATime.acquire(signal);
     try {
-      if (!this.thread) await this.start();
-      const thread = this.thread as Worker;
-      thread.postMessage(order);
-      return await this.nextAnswer(thread, this.limit);
+      if (!this.thread?.alive) await this.start();
+      return await ask(this.thread as AnyThread, order, this.limit);
     } finally {
       release();
     }
   }
 
   close(): void {
-    if (this.thread) this.discard(this.thread);
-  }
-
-  private discard(thread: Worker): void {
-    if (this.thread === thread) this.thread = undefined;
-    void thread.terminate();
-  }
-
-  private nextAnswer<T>(thread: Worker, { ms, flag }: TimeLimit): Promise<T> {
-    return new Promise((resolve, reject) => {
-      const settle = (answer: Answer<T> | Error): void => {
-        clearTimeout(timer);
-        thread.off('message', settle).off('error', onError).unref();
-        if (answer instanceof Error) reject(answer);
-        else if ('error' in answer) reject(new JobFailure(answer.error));
-        else resolve(answer.value);
-      };
-      const onError = (error: NodeJS.ErrnoException): void => {
-        const isMemory = error.code === 'ERR_WORKER_OUT_OF_MEMORY';
-        settle(isMemory ? new Overrun(`needed more than ${HEAP_MEGABYTES} MiB of memory`) : error);
-      };
-      const timer = setTimeout(() => {
-        this.discard(thread);
-        settle(new Overrun(`did not finish within the limit of ${ms / 1000} s${flag ? ` (${flag})` : ''}`));
-      }, ms);
-      thread.on('message', settle).on('error', onError);
-    });
+    void this.thread?.stop();
   }
 }
 

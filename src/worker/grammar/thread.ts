@@ -1,6 +1,7 @@
 /** One grammar thread, as the pool sees it. */
 import { Worker } from 'node:worker_threads';
 import { compiledPath } from '../../paths.js';
+import { Thread } from '../../thread.js';
 import { GrammarError, GrammarOverdue, type Matcher } from './contract.js';
 import type { Answer, Command, PackedVocabulary } from './protocol.js';
 
@@ -9,14 +10,11 @@ const program = compiledPath('worker/grammar/thread-main.js');
 /** A compiled grammar takes 32 KiB for each state that allows many tokens, so a few MiB in all. */
 const cachedGrammars = 32;
 
-export class GrammarThread {
+export class GrammarThread extends Thread<Command, Answer> {
   compiling: string | undefined;
-  alive = true;
   private matchers = 0;
   private nextId = 0;
-  private readonly worker: Worker;
-  private readonly ready: Promise<unknown>;
-  private readonly waiting: Array<{ resolve(answer: Answer): void; reject(error: Error): void }> = [];
+  private readonly ready = this.nextAnswer();
   /** By structural tag, the least recently used first. */
   private readonly grammars = new Map<string, number>();
 
@@ -25,14 +23,7 @@ export class GrammarThread {
     vocabulary: PackedVocabulary,
     private readonly onChange: () => void,
   ) {
-    this.worker = new Worker(program, { workerData: vocabulary, execArgv: [] });
-    this.ready = this.answer();
-    this.worker.on('message', (answer: Answer) => {
-      this.waiting.shift()?.resolve(answer);
-      if (this.waiting.length === 0) this.worker.unref();
-    });
-    this.worker.on('error', (error) => void this.stop(error));
-    this.worker.on('exit', () => void this.stop());
+    super(new Worker(program, { workerData: vocabulary, execArgv: [] }), onChange);
   }
 
   get idle(): boolean {
@@ -46,15 +37,12 @@ export class GrammarThread {
   /** Only for an idle thread: it is stopped if this fails, since a throw leaves XGrammar's stack damaged. */
   async compile(structuralTag: string, limitMs: number): Promise<void> {
     this.compiling = structuralTag;
-    let timer: NodeJS.Timeout | undefined;
     try {
       await this.ready;
-      const overdue = new GrammarOverdue(
-        `the grammar took more than ${limitMs / 1000} s to compile; simplify the schema`,
-      );
-      timer = setTimeout(() => void this.stop(overdue), limitMs);
+      const reason = (): Error =>
+        new GrammarOverdue(`the grammar took more than ${limitMs / 1000} s to compile; simplify the schema`);
       const grammar = this.nextId++;
-      const { error } = await this.ask({ kind: 'compile', grammar, structuralTag });
+      const { error } = await this.ask({ kind: 'compile', grammar, structuralTag }, { ms: limitMs, reason });
       if (error !== undefined) throw new GrammarError(`the grammar is invalid: ${error}`);
       this.grammars.set(structuralTag, grammar);
       this.evict();
@@ -62,7 +50,6 @@ export class GrammarThread {
       void this.stop();
       throw error;
     } finally {
-      clearTimeout(timer);
       this.compiling = undefined;
     }
   }
@@ -94,34 +81,11 @@ export class GrammarThread {
     };
   }
 
-  async stop(reason = new Error('the grammar thread has stopped')): Promise<void> {
-    if (!this.alive) return;
-    this.alive = false;
-    for (const { reject } of this.waiting.splice(0)) reject(reason);
-    this.onChange();
-    await this.worker.terminate();
-  }
-
   private evict(): void {
     for (const [structuralTag, grammar] of this.grammars) {
       if (this.grammars.size <= cachedGrammars) return;
       this.grammars.delete(structuralTag);
       this.tell({ kind: 'forget', grammar });
     }
-  }
-
-  private tell(command: Command): void {
-    this.worker.postMessage(command);
-  }
-
-  private ask(command: Command): Promise<Answer> {
-    if (!this.alive) return Promise.reject(new Error('the grammar thread has stopped'));
-    this.tell(command);
-    return this.answer();
-  }
-
-  private answer(): Promise<Answer> {
-    this.worker.ref();
-    return new Promise((resolve, reject) => this.waiting.push({ resolve, reject }));
   }
 }
