@@ -107,9 +107,8 @@ describe('imports', () => {
     expect(links.filter(({ target }) => target.startsWith('native/test/'))).toEqual([]);
   });
 
-  // No circle can leave src/api and come back, because imports run down the layers.
-  it('form no circle outside src/api', () => {
-    const files = filesIn('src', 'models').filter((file) => !file.startsWith('src/api/'));
+  it('form no circle, not even of types', () => {
+    const files = filesIn('src', 'models');
     expect(circlesAmong(files).map((circle) => circle.join(' > '))).toEqual([]);
   });
 

@@ -1,12 +1,12 @@
 import type { Store } from '../store/store.js';
 import type { McpHub } from '../tools/hub.js';
-import type { RequestError } from '../turn/errors.js';
 import type { TurnService } from '../turn/service.js';
 import type { JsonBody } from './body.js';
-import type { Entry } from './responses/items.js';
-import type { ResponseObject } from './responses/object.js';
-import type { RecentOutput } from './responses/recent.js';
-import type { RunningResponses } from './responses/running.js';
+import type { EventStream } from './event-stream.js';
+import type { Entry } from './responses/items/schema.js';
+import type { ResponseObject } from './responses/output/object.js';
+import type { RecentOutput } from './responses/state/recent.js';
+import type { RunningResponses } from './responses/state/running.js';
 
 /** What all requests of one server share. */
 export interface Backend {
@@ -27,15 +27,6 @@ export interface Call extends Backend {
   body(whenEmpty?: string): Promise<JsonBody>;
   /** Fires when the client leaves. */
   signal: AbortSignal;
-}
-
-/** Server-sent events, as whole frames. */
-export interface EventStream {
-  frames: AsyncIterable<string>;
-  /** The frame that breaks a silence, or a function that makes `frames` give one. */
-  heartbeat: string | (() => void);
-  /** The last frames of a stream that fails. Absent if `frames` tells of its own failures. */
-  failure?(error: RequestError): string;
 }
 
 export type Reply = { json: object; status?: 400 } | { jsonText: string } | { stream: EventStream };

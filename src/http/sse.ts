@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import type { ServerResponse } from 'node:http';
 import type { Logger } from 'pino';
 import { toRequestError } from '../api/errors.js';
-import type { EventStream } from '../api/route.js';
+import type { EventStream } from '../api/event-stream.js';
 
 export interface StreamOptions {
   heartbeatMs: number;

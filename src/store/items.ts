@@ -5,7 +5,7 @@ export interface StoredEntry {
   item: { id: string };
 }
 
-export interface PageOrder {
+export interface PageQuery {
   limit: number;
   order: 'asc' | 'desc';
   /** An item's id. */
@@ -30,7 +30,7 @@ export class ItemLists<Entry extends StoredEntry> {
   }
 
   /** Undefined if `after` is not in the list. */
-  page(list: string, { limit, order, after }: PageOrder): { entries: Entry[]; hasMore: boolean } | undefined {
+  page(list: string, { limit, order, after }: PageQuery): { entries: Entry[]; hasMore: boolean } | undefined {
     const [beyond, end] = order === 'asc' ? ['>', 0] : ['<', Number.MAX_SAFE_INTEGER];
     const start = after === undefined ? end : this.placeOf(list, after);
     if (start === undefined) return undefined;

@@ -1,5 +1,5 @@
 import { expect, it } from 'vitest';
-import { RecentOutput } from '../../src/api/responses/recent.js';
+import { RecentOutput } from '../../src/api/responses/state/recent.js';
 
 it('drops the least recently used output past its budget', () => {
   const recent = new RecentOutput(25_000);

@@ -3,7 +3,7 @@ import type { ReplyEvent } from '../../turn/events.js';
 import { tryReadJson } from '../../turn/json.js';
 import type { Turn } from '../../turn/run-turn.js';
 import type { TurnStats } from '../../turn/stats.js';
-import type { EventStream } from '../route.js';
+import type { EventStream } from '../event-stream.js';
 import { messagesError } from './errors.js';
 
 export interface Envelope {

@@ -3,7 +3,7 @@ import type { RequestError } from '../../turn/errors.js';
 import type { ReplyEvent } from '../../turn/events.js';
 import type { Turn } from '../../turn/run-turn.js';
 import type { TurnStats } from '../../turn/stats.js';
-import type { EventStream } from '../route.js';
+import type { EventStream } from '../event-stream.js';
 
 const DONE = 'data: [DONE]\n\n';
 const ERROR_TYPES: Record<number, string> = { 429: 'rate_limit_error', 500: 'server_error', 503: 'server_error' };

@@ -1,7 +1,7 @@
 /** Puts the server's parts together. This module and all that it imports load while the worker starts. */
-import { RecentOutput } from '../../api/responses/recent.js';
-import { expireResponses } from '../../api/responses/retention.js';
-import { RunningResponses } from '../../api/responses/running.js';
+import { RecentOutput } from '../../api/responses/state/recent.js';
+import { expireResponses } from '../../api/responses/state/retention.js';
+import { RunningResponses } from '../../api/responses/state/running.js';
 import type { Backend } from '../../api/route.js';
 import type { ChatTemplates } from '../../checkpoint/resolve.js';
 import { type App, createApp } from '../../http/app.js';

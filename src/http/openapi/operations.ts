@@ -3,8 +3,12 @@ import { chatSchema } from '../../api/chat/schema.js';
 import { completionSchema } from '../../api/completions/route.js';
 import { embeddingsSchema } from '../../api/embeddings/route.js';
 import { messageSchema, promptSchema } from '../../api/messages/schema.js';
-import { conversationChangeSchema, newConversationSchema, newItemsSchema } from '../../api/responses/conversations.js';
-import { responseSchema } from '../../api/responses/schema.js';
+import { responseSchema } from '../../api/responses/request/schema.js';
+import {
+  conversationChangeSchema,
+  newConversationSchema,
+  newItemsSchema,
+} from '../../api/responses/routes/conversations.js';
 import * as messages from './message-replies.js';
 import * as replies from './replies.js';
 import { sessionEventsSchema, withSessionId } from './requests.js';

@@ -10,10 +10,9 @@ import {
   thinkingBlock,
 } from '../../api/messages/blocks.js';
 import { contentSchema } from '../../api/messages/schema.js';
-import { itemSchema, typedItem } from '../../api/responses/items.js';
-import { responseSchema, toolSchema } from '../../api/responses/schema.js';
-import { mcpSchema } from '../../api/responses/server-tools.js';
-import { customSchema, functionSchema, namespaceSchema } from '../../api/responses/toolbox.js';
+import { itemSchema, typedItem } from '../../api/responses/items/schema.js';
+import { responseSchema, toolSchema } from '../../api/responses/request/schema.js';
+import { customSchema, functionSchema, mcpSchema, namespaceSchema } from '../../api/responses/request/toolbox.js';
 import { SESSION_ID } from '../../api/sessions.js';
 
 const typed = (type: string, schema: z.ZodObject): z.ZodObject => z.object({ type: z.literal(type), ...schema.shape });

@@ -1,6 +1,6 @@
 import { z } from 'zod';
-import { typedItem } from '../../api/responses/items.js';
-import { metadataSchema, responseSchema } from '../../api/responses/schema.js';
+import { typedItem } from '../../api/responses/items/schema.js';
+import { metadataSchema, responseSchema } from '../../api/responses/request/schema.js';
 import { count, error, scoredToken, timings } from './replies.js';
 
 const text = z.string();

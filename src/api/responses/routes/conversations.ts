@@ -1,35 +1,19 @@
 import { z } from 'zod';
-import type { StoredConversation } from '../../store/conversations.js';
-import { RequestError } from '../../turn/errors.js';
-import { newId, nowInSeconds } from '../ids.js';
-import type { Backend, Call, Route } from '../route.js';
-import { entriesOf, withUniqueIds } from './entries.js';
-import { type Entry, itemSchema } from './items.js';
+import type { StoredConversation } from '../../../store/conversations.js';
+import { RequestError } from '../../../turn/errors.js';
+import { newId, nowInSeconds } from '../../ids.js';
+import type { Call, Route } from '../../route.js';
+import { entriesOf } from '../items/entries.js';
+import { itemSchema } from '../items/schema.js';
+import { metadataSchema } from '../request/schema.js';
+import { appendTo, conversationOf } from '../state/conversations.js';
 import { listOf, pageOf } from './lists.js';
-import { metadataSchema } from './schema.js';
 
 const items = z.array(itemSchema).max(20);
 
 export const newConversationSchema = z.object({ items: items.nullish(), metadata: metadataSchema.nullish() });
 export const conversationChangeSchema = z.object({ metadata: metadataSchema.nullable() });
 export const newItemsSchema = z.object({ items });
-
-export function conversationOf(store: Backend['store'], id: string, param: string): StoredConversation {
-  if (!/^conv_[\w-]+$/.test(id)) {
-    const rule = 'A conversation id is "conv_" followed by letters, digits, "_" or "-".';
-    throw new RequestError(400, 'invalid_conversation_id', rule, param);
-  }
-  const conversation = store.conversations.get(id);
-  if (conversation) return conversation;
-  throw new RequestError(404, 'conversation_not_found', `There is no conversation "${id}".`, param);
-}
-
-/** Returns the entries as they were stored. */
-export function appendTo(store: Backend['store'], id: string, entries: Entry[]): Entry[] {
-  const unique = withUniqueIds(entries, (itemId) => store.items.has(id, itemId));
-  store.items.append(id, unique);
-  return unique;
-}
 
 const named = ({ store, params }: Call): StoredConversation =>
   conversationOf(store, params.id ?? '', 'conversation_id');

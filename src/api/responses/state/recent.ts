@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
-import { isFromModel } from './history.js';
-import type { Entry, GivenItem, Item } from './items.js';
+import type { Entry, GivenItem, Item } from '../items/schema.js';
+import { isFromModel } from '../prompt/history.js';
 
 /** Roughly what an entry's objects and keys take beyond their text. */
 const OVERHEAD_BYTES = 512;

@@ -1,6 +1,6 @@
 /** How a prompt shows a call that a server ran, when nothing was kept beside its item. */
-import { HOSTED_ITEMS, type HostedItem } from '../../tools/hosted.js';
-import type { Item, ItemOf } from './items.js';
+import { HOSTED_ITEMS, type HostedItem } from '../../../tools/hosted.js';
+import type { Item, ItemOf } from './schema.js';
 
 export type ServerCall = ItemOf<'mcp_call' | HostedItem>;
 

@@ -1,14 +1,14 @@
 /** Runs the calls that are the server's, and writes their items. */
 import type { CallToolResult } from '@modelcontextprotocol/sdk/types.js';
-import { mapped, objectIn, type Values, withCallersSettings } from '../../tools/arguments.js';
-import type { HostedItem } from '../../tools/hosted.js';
-import { codeRunOf, fileSearchOf, imageOf, outputOf, textForModel, webSearchOf } from '../../tools/results.js';
-import { type CallOptions, McpFailure } from '../../tools/server.js';
+import { mapped, type Values } from '../../../tools/arguments.js';
+import { type Answer, argumentsFor, CUT_OFF, callTool, complaintOf } from '../../../tools/call.js';
+import type { HostedItem } from '../../../tools/hosted.js';
+import { codeRunOf, fileSearchOf, imageOf, outputOf, textForModel, webSearchOf } from '../../../tools/results.js';
+import type { Listing, ServerTool } from '../../../tools/server-tools.js';
+import type { Entry, ItemOf } from '../items/schema.js';
+import { errorText, imageNote } from '../items/server-calls.js';
+import type { ResponseFields } from '../request/schema.js';
 import { Arguments } from './call-items.js';
-import type { Entry, ItemOf } from './items.js';
-import type { ResponseFields } from './schema.js';
-import { errorText, imageNote } from './server-calls.js';
-import type { Listing, ServerTool } from './server-tools.js';
 import type { OpenItem } from './text-items.js';
 import type { ResponseWriter } from './writer.js';
 
@@ -51,28 +51,8 @@ const HOSTED: Record<HostedItem, HostedKind> = {
 };
 
 const NOTHING: CallToolResult = { content: [] };
-const CUT_OFF = 'The call was cut off before it ended.';
 /** A background response holds them all in memory. */
 const MOST_PARTIAL_IMAGES = 16;
-
-type Answer = { result: CallToolResult } | { error: string; status: 'failed' | 'incomplete' };
-
-function argumentsFor({ hosted }: ServerTool, text: string, { user }: ResponseFields): Values | undefined {
-  return hosted ? withCallersSettings(objectIn(text) ?? {}, hosted.declaration, user) : objectIn(text);
-}
-
-/** Only a fault of the server's own is thrown. */
-async function ask(tool: ServerTool, values: Values, options: CallOptions): Promise<Answer> {
-  try {
-    return { result: await tool.server.callTool(tool.listed.name, mapped(values, tool.settings.arg_mapping), options) };
-  } catch (error) {
-    if (options.signal.aborted) return { error: CUT_OFF, status: 'incomplete' };
-    if (error instanceof McpFailure) return { error: error.message, status: 'failed' };
-    throw error;
-  }
-}
-
-const complaintOf = ({ server }: ServerTool, result: CallToolResult): string => server.redact(textForModel(result));
 
 export function writeListing(writer: ResponseWriter, { label, tools, error }: Listing): void {
   const { item } = writer.add('mcp_list_tools', { server_label: label, tools: [], error: null });
@@ -100,12 +80,12 @@ export function openMcpCall(
   const written = new Arguments(writer, item);
   writer.event('mcp_call.in_progress');
   const answerOf = async (isCut: boolean): Promise<Answer> => {
-    if (isCut) return { error: CUT_OFF, status: 'incomplete' };
+    if (isCut) return CUT_OFF;
     if (!tool)
       return { error: `The MCP server "${head.server_label}" does not offer "${head.name}" now.`, status: 'failed' };
-    const values = argumentsFor(tool, written.text, fields);
+    const values = argumentsFor(tool, written.text, fields.user);
     if (!values) return { error: 'The arguments are not a JSON object.', status: 'failed' };
-    const answer = await ask(tool, values, { signal });
+    const answer = await callTool(tool, values, { signal });
     return 'result' in answer && answer.result.isError
       ? { error: complaintOf(tool, answer.result), status: 'failed' }
       : answer;
@@ -179,11 +159,9 @@ export function openHostedCall(
     append: (text) => written.append(text),
     async close({ isCut }) {
       entry.call = { name: modelsName, arguments: written.text };
-      const values = argumentsFor(tool, written.text, fields) ?? {};
+      const values = argumentsFor(tool, written.text, fields.user) ?? {};
       if (!isCut) writer.event(`${type}.${working}`);
-      const answer: Answer = isCut
-        ? { error: CUT_OFF, status: 'incomplete' }
-        : await ask(tool, values, { signal, onPartialImage });
+      const answer: Answer = isCut ? CUT_OFF : await callTool(tool, values, { signal, onPartialImage });
       const found = 'result' in answer && !answer.result.isError ? answer.result : NOTHING;
       Object.assign(entry.item, payload(found, { ...values, ...mapped(values, tool.settings.arg_mapping) }, includes));
       const { status, result } = hostedOutcome(entry, tool, answer);

@@ -1,12 +1,22 @@
-import { RequestError } from '../../turn/errors.js';
-import type { ResponseRun } from './run.js';
+import { RequestError } from '../../../turn/errors.js';
+import type { ResponseObject } from '../output/object.js';
+import type { Outcome, ResponseWriter } from '../output/writer.js';
 
 /** A background response's images and events exist only in memory, so pollers get this long to collect them. */
 const LINGER_MS = 10 * 60_000;
 const FIRST_RETRY_MS = 1000;
 const LAST_RETRY_MS = 60_000;
 
-export type HeldResponse = Pick<ResponseRun, 'response' | 'writer' | 'stop'>;
+export interface HeldResponse {
+  readonly response: ResponseObject;
+  readonly writer: ResponseWriter;
+  stop(error?: RequestError): Promise<Outcome>;
+}
+
+export interface RunningResponse extends HeldResponse {
+  readonly accepted: Promise<void>;
+  readonly ended: Promise<Outcome>;
+}
 
 interface Ended extends HeldResponse {
   bytes: number;
@@ -15,7 +25,7 @@ interface Ended extends HeldResponse {
 
 /** The responses that are being made, and those that have just ended in the background. */
 export class RunningResponses {
-  private readonly runs = new Map<string, ResponseRun>();
+  private readonly runs = new Map<string, RunningResponse>();
   /** The oldest first. They hold nothing of their requests' input. */
   private readonly ended = new Map<string, Ended>();
   private endedBytes = 0;
@@ -24,7 +34,7 @@ export class RunningResponses {
 
   constructor(private readonly mostEndedBytes: number) {}
 
-  add(run: ResponseRun): void {
+  add(run: RunningResponse): void {
     const { id, background } = run.response;
     this.runs.set(id, run);
     run.accepted.then(
@@ -38,7 +48,7 @@ export class RunningResponses {
   }
 
   /** Answers for the response until `write` succeeds, which is tried ever more rarely. */
-  holdUnstored(run: ResponseRun, write: () => void, delayMs = FIRST_RETRY_MS): void {
+  holdUnstored(run: RunningResponse, write: () => void, delayMs = FIRST_RETRY_MS): void {
     const { id } = run.response;
     this.unstored.set(id, run);
     setTimeout(() => {
@@ -69,7 +79,7 @@ export class RunningResponses {
   }
 
   /** The newest stays whatever its size, so that its own poller gets it. */
-  private hold({ response, writer, ended }: ResponseRun): void {
+  private hold({ response, writer, ended }: RunningResponse): void {
     const { id } = response;
     const bytes = writer.size();
     const timer = setTimeout(() => this.release(id), LINGER_MS).unref();

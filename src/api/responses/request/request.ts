@@ -1,19 +1,19 @@
 /** Checks a request, and gathers all that its response is made from. */
 import { createHash } from 'node:crypto';
-import { invalidValue, RequestError } from '../../turn/errors.js';
-import type { TurnService } from '../../turn/service.js';
-import type { JsonBody } from '../body.js';
-import { checkModel } from '../models.js';
-import type { Call } from '../route.js';
-import { conversationOf } from './conversations.js';
-import { checkAnswers, entriesOf } from './entries.js';
-import type { Reading } from './history.js';
-import type { Entry, GivenItem } from './items.js';
-import { newResponse, type ResponseObject } from './object.js';
+import { invalidValue, RequestError } from '../../../turn/errors.js';
+import type { TurnService } from '../../../turn/service.js';
+import type { JsonBody } from '../../body.js';
+import { checkModel } from '../../models.js';
+import type { Call } from '../../route.js';
+import { checkAnswers, entriesOf } from '../items/entries.js';
+import type { Entry, GivenItem } from '../items/schema.js';
+import { newResponse, type ResponseObject } from '../output/object.js';
+import type { Reading } from '../prompt/history.js';
+import { conversationOf } from '../state/conversations.js';
 import type { ResponseFields } from './schema.js';
 import { Toolbox } from './toolbox.js';
 
-export interface Order {
+export interface ResponseRequest {
   fields: ResponseFields;
   response: ResponseObject;
   history: Entry[];
@@ -32,7 +32,7 @@ function vocabularyOf({ facts, chat }: TurnService): string {
   return createHash('sha256').update(JSON.stringify(traits)).digest('base64url').slice(0, 22);
 }
 
-function historyOf({ store }: Call, response: ResponseObject): Pick<Order, 'history' | 'thread'> {
+function historyOf({ store }: Call, response: ResponseObject): Pick<ResponseRequest, 'history' | 'thread'> {
   const { previous_response_id: previousId, conversation } = response;
   if (conversation && previousId !== null) {
     const message = 'Give previous_response_id or conversation, not both.';
@@ -57,7 +57,12 @@ function historyOf({ store }: Call, response: ResponseObject): Pick<Order, 'hist
   return { history: entries, thread: root };
 }
 
-export function orderOf(call: Call, body: JsonBody, fields: ResponseFields, sessionId: string | undefined): Order {
+export function requestOf(
+  call: Call,
+  body: JsonBody,
+  fields: ResponseFields,
+  sessionId: string | undefined,
+): ResponseRequest {
   const { service, store } = call;
   checkModel(service, fields.model);
   const response = newResponse(service, fields);

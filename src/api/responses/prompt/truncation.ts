@@ -1,4 +1,4 @@
-import type { Message } from '../../turn/conversation.js';
+import type { Message } from '../../../turn/conversation.js';
 
 /** For each message, how many droppable ones start before it. A reply and the results of its calls count as one. */
 function ranksOf(messages: Message[]): number[] {

@@ -1,7 +1,7 @@
 import { z } from 'zod';
-import { REASONING_EFFORTS } from '../../turn/conversation.js';
-import { between } from '../openai/request.js';
-import { itemSchema } from './items.js';
+import { REASONING_EFFORTS } from '../../../turn/conversation.js';
+import { between } from '../../openai/request.js';
+import { itemSchema } from '../items/schema.js';
 
 const text = z.string().nullish();
 const flag = z.boolean().nullish();

@@ -1,6 +1,6 @@
 import { z } from 'zod';
-import type { ToolCall } from '../../turn/conversation.js';
-import type { ReplyDigest } from '../../turn/sessions/reply-digest.js';
+import type { ToolCall } from '../../../turn/conversation.js';
+import type { ReplyDigest } from '../../../turn/sessions/reply-digest.js';
 
 const text = z.string().nullish();
 const anything = z.unknown().optional();

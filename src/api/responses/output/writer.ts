@@ -1,9 +1,9 @@
-import type { RequestError } from '../../turn/errors.js';
-import { newId, nowInSeconds } from '../ids.js';
-import { errorType } from '../openai/response.js';
-import type { EventStream } from '../route.js';
+import type { RequestError } from '../../../turn/errors.js';
+import type { EventStream } from '../../event-stream.js';
+import { newId, nowInSeconds } from '../../ids.js';
+import { errorType } from '../../openai/response.js';
+import { type Entry, ID_PREFIXES, type Item, type ItemOf, type OutputType } from '../items/schema.js';
 import { EventLog } from './event-log.js';
-import { type Entry, ID_PREFIXES, type Item, type ItemOf, type OutputType } from './items.js';
 import type { ResponseObject } from './object.js';
 
 /** The session route's streams differ in how they end. */

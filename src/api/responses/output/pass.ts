@@ -1,10 +1,10 @@
-import type { Token } from '../../../proto/generated/worker.js';
-import { EndedWithoutClosing } from '../../supervisor/generation.js';
-import type { Splice } from '../../turn/conversation.js';
-import type { ReplyEvent } from '../../turn/events.js';
-import { tryReadJson } from '../../turn/json.js';
-import type { Turn } from '../../turn/run-turn.js';
-import type { Timings } from '../../turn/stats.js';
+import type { Token } from '../../../../proto/generated/worker.js';
+import { EndedWithoutClosing } from '../../../supervisor/generation.js';
+import type { Splice } from '../../../turn/conversation.js';
+import type { ReplyEvent } from '../../../turn/events.js';
+import { tryReadJson } from '../../../turn/json.js';
+import type { Turn } from '../../../turn/run-turn.js';
+import type { Timings } from '../../../turn/stats.js';
 import type { PassCounts } from './object.js';
 import { type OpenItem, openMessage, openReasoning, type WirePhase } from './text-items.js';
 import type { ResponseWriter } from './writer.js';

@@ -1,15 +1,16 @@
-import { cancelled, RequestError } from '../../turn/errors.js';
-import { toRequestError } from '../errors.js';
-import type { Backend } from '../route.js';
-import { appendTo } from './conversations.js';
-import { storable } from './entries.js';
-import { ToolLoop } from './loop.js';
-import type { ResponseObject } from './object.js';
-import type { Order } from './order.js';
-import { type Outcome, ResponseWriter, type StreamStyle } from './writer.js';
+import { cancelled, RequestError } from '../../../turn/errors.js';
+import { toRequestError } from '../../errors.js';
+import type { Backend } from '../../route.js';
+import { storable } from '../items/entries.js';
+import type { ResponseObject } from '../output/object.js';
+import { type Outcome, ResponseWriter, type StreamStyle } from '../output/writer.js';
+import type { ResponseRequest } from '../request/request.js';
+import { appendTo } from '../state/conversations.js';
+import type { RunningResponse } from '../state/running.js';
+import { ResponsePasses } from './passes.js';
 
 /** The life of one response. Once it is accepted it reaches exactly one end, whether or not anyone listens. */
-export class ResponseRun {
+export class ResponseRun implements RunningResponse {
   readonly writer: ResponseWriter;
   /** Rejects with the request's refusal, of which nothing is kept. */
   readonly accepted: Promise<void>;
@@ -20,16 +21,16 @@ export class ResponseRun {
 
   constructor(
     private readonly backend: Backend,
-    private readonly order: Order,
+    private readonly request: ResponseRequest,
     style: StreamStyle | undefined,
   ) {
     // In the same tick as the history was read, so that the parent cannot be deleted from under it.
     try {
-      if (order.response.store) backend.store.responses.begin(order.response, order.input);
+      if (request.response.store) backend.store.responses.begin(request.response, request.input);
     } catch (cause) {
       throw this.storeFailure(cause);
     }
-    this.writer = new ResponseWriter(order.response, style);
+    this.writer = new ResponseWriter(request.response, style);
     let ended: Promise<Outcome> | undefined;
     this.accepted = new Promise((accept, refuse) => {
       ended = this.run(accept, refuse);
@@ -39,7 +40,7 @@ export class ResponseRun {
   }
 
   get response(): ResponseObject {
-    return this.order.response;
+    return this.request.response;
   }
 
   /** Stops generation and tool calls. With an error the response ends as failed, and else as cancelled. */
@@ -49,7 +50,7 @@ export class ResponseRun {
   }
 
   private async run(onAccepted: () => void, onRefused: (error: RequestError) => void): Promise<Outcome> {
-    const { writer, order, backend } = this;
+    const { writer, request, backend } = this;
     const { signal } = this.abort;
     const accept = (): void => {
       this.isAccepted = true;
@@ -58,7 +59,7 @@ export class ResponseRun {
     let outcome: Outcome;
     let failure: RequestError | undefined;
     try {
-      outcome = await new ToolLoop(backend.service, order, writer, signal).run(accept);
+      outcome = await new ResponsePasses(backend.service, request, writer, accept, signal).run();
     } catch (cause) {
       failure = signal.aborted ? (signal.reason as RequestError) : toRequestError(cause, backend.service.log);
       outcome = failure.code === 'cancelled' ? { status: 'cancelled' } : { status: 'failed', error: failure };
@@ -75,7 +76,7 @@ export class ResponseRun {
   private keep(outcome: Outcome): Outcome {
     this.writer.settle(outcome);
     try {
-      const { input, affinity } = this.order;
+      const { input, affinity } = this.request;
       if (this.response.store) this.write();
       else if (this.isAccepted) this.backend.recent.remember(input, this.writer.entries.map(storable), affinity);
       return outcome;
@@ -102,7 +103,7 @@ export class ResponseRun {
       store.responses.end(response, output);
       const joins = response.status === 'completed' || response.status === 'incomplete';
       const conversation = joins && response.conversation && store.conversations.get(response.conversation.id);
-      if (conversation) appendTo(store, conversation.id, [...this.order.input, ...output]);
+      if (conversation) appendTo(store, conversation.id, [...this.request.input, ...output]);
     });
   }
 }

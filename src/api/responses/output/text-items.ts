@@ -1,7 +1,7 @@
 /** Writes the items that are text: messages and reasoning. */
-import type { Token } from '../../../proto/generated/worker.js';
-import { scoresOf } from '../openai/response.js';
-import type { Part } from './items.js';
+import type { Token } from '../../../../proto/generated/worker.js';
+import { scoresOf } from '../../openai/response.js';
+import type { Part } from '../items/schema.js';
 import type { ResponseWriter } from './writer.js';
 
 export type WirePhase = 'commentary' | 'final_answer';

@@ -1,9 +1,9 @@
 /** Between the items that clients send, and the entries that are kept. */
-import type { ItemLists } from '../../store/items.js';
-import { withoutBinary } from '../../tools/binary.js';
-import { invalidValue, RequestError, unsupportedParameter } from '../../turn/errors.js';
-import { newId } from '../ids.js';
-import { type Entry, type GivenItem, ID_PREFIXES, type Item, type Part } from './items.js';
+import type { ItemLists } from '../../../store/items.js';
+import { withoutBinary } from '../../../tools/binary.js';
+import { invalidValue, RequestError, unsupportedParameter } from '../../../turn/errors.js';
+import { newId } from '../../ids.js';
+import { type Entry, type GivenItem, ID_PREFIXES, type Item, type Part } from './schema.js';
 import { isServerCall } from './server-calls.js';
 
 /** Base64 from a tool that the server ran reaches the live reply, and nothing else. */

@@ -1,33 +1,25 @@
 /** The tools of one request that the server runs itself: plain MCP tools, and the hosted ones. */
 import type { Tool as McpTool } from '@modelcontextprotocol/sdk/types.js';
-import { z } from 'zod';
-import type { Values } from '../../tools/arguments.js';
-import { headersSchema, labelSchema, type ToolSettings, tokenSchema, urlSchema } from '../../tools/config.js';
-import { HOSTED_ITEMS, type HostedItem, type HostedType, hostedTypeOf, standardSchemaOf } from '../../tools/hosted.js';
-import type { McpHub } from '../../tools/hub.js';
-import { McpFailure, type McpServer } from '../../tools/server.js';
-import { invalidValue } from '../../turn/errors.js';
-import type { JsonBody } from '../body.js';
-import type { ChosenTool, GivenTool } from './schema.js';
+import { invalidValue } from '../turn/errors.js';
+import type { Values } from './arguments.js';
+import type { ToolSettings } from './config.js';
+import { HOSTED_ITEMS, type HostedItem, type HostedType, hostedTypeOf, standardSchemaOf } from './hosted.js';
+import type { McpHub, ServerWish } from './hub.js';
+import { McpFailure, type McpServer } from './server.js';
 
 /** Agents declare hosted tools on every turn, so a stuck server must not hold each one up for long. */
 const REFRESH_MS = 2000;
 
-const filter = z.object({ tool_names: z.array(z.string()).nullish(), read_only: z.boolean().nullish() });
-export const mcpSchema = z.object({
-  server_label: labelSchema,
-  server_url: urlSchema.nullish(),
-  authorization: tokenSchema.nullish(),
-  headers: headersSchema.nullish(),
-  allowed_tools: z.union([z.array(z.string()), filter], 'Expected a list of names, or a filter').nullish(),
-  require_approval: z
-    .union(
-      [z.enum(['always', 'never']), z.object({ always: filter.nullish(), never: filter.nullish() })],
-      'Expected "always", "never" or filters',
-    )
-    .nullish(),
-});
-type McpDeclaration = z.infer<typeof mcpSchema>;
+export interface ToolFilter {
+  tool_names?: string[] | null;
+  read_only?: boolean | null;
+}
+
+/** An MCP server, as a request names it. */
+export interface McpDeclaration extends ServerWish {
+  allowed: ToolFilter;
+  approval: 'always' | 'never' | { always?: ToolFilter | null; never?: ToolFilter | null };
+}
 
 export interface ServerTool {
   server: McpServer;
@@ -49,14 +41,14 @@ export interface Listing {
 
 const settingsOf = ({ settings }: McpServer, name: string): ToolSettings => settings.tools?.[name] ?? {};
 
-function matches(given: z.infer<typeof filter>, tool: McpTool, server: McpServer): boolean {
+function matches(given: ToolFilter, tool: McpTool, server: McpServer): boolean {
   const { alias } = settingsOf(server, tool.name);
   const isNamed = given.tool_names?.some((name) => name === tool.name || name === alias) ?? true;
   return isNamed && (given.read_only == null || given.read_only === (tool.annotations?.readOnlyHint ?? false));
 }
 
-function needsApproval(rule: McpDeclaration['require_approval'], tool: McpTool, server: McpServer): boolean {
-  if (rule == null || typeof rule === 'string') return rule === 'always';
+function needsApproval(rule: McpDeclaration['approval'], tool: McpTool, server: McpServer): boolean {
+  if (typeof rule === 'string') return rule === 'always';
   if (rule.always) return matches(rule.always, tool, server);
   // A list of exceptions alone can only mean that the others do need it.
   return rule.never != null && !matches(rule.never, tool, server);
@@ -83,20 +75,20 @@ export class ServerTools {
   private readonly hosted = new Map<HostedType, { server: McpServer; declaration: Values }>();
   private readonly labelled = new Map<string, { server: McpServer; isShared: boolean; declaration: McpDeclaration }>();
 
-  /** Checks the declarations. Nothing is reached yet. */
-  constructor(given: GivenTool[], body: JsonBody, hub: McpHub) {
-    for (const [at, tool] of given.entries()) {
-      const type = hostedTypeOf(tool.type);
-      const server = type && hub.boundTo(type);
-      if (type && server && !this.hosted.has(type)) this.hosted.set(type, { server, declaration: tool });
-      if (tool.type !== 'mcp') continue;
-      const declaration = body.parse(mcpSchema, 'tools', at);
-      const { server_label: label, server_url: url, authorization: token, headers } = declaration;
-      if (this.declares(label))
-        throw invalidValue(`tools[${at}].server_label`, `Two MCP servers have the label "${label}".`);
-      const wish = { label, url: url ?? undefined, token: token ?? undefined, headers: headers ?? undefined };
-      this.labelled.set(label.toLowerCase(), { ...hub.serverFor(wish, `tools[${at}]`), declaration });
-    }
+  constructor(private readonly hub: McpHub) {}
+
+  /** Does nothing for a type that no server is bound to, or that is declared already. */
+  declareHosted(name: string, declaration: Values): void {
+    const type = hostedTypeOf(name);
+    const server = type && this.hub.boundTo(type);
+    if (type && server && !this.hosted.has(type)) this.hosted.set(type, { server, declaration });
+  }
+
+  /** Checks the declaration, which `param` names. The server is not reached yet. */
+  declareMcp(declaration: McpDeclaration, param: string): void {
+    const { label } = declaration;
+    if (this.declares(label)) throw invalidValue(`${param}.server_label`, `Two MCP servers have the label "${label}".`);
+    this.labelled.set(label.toLowerCase(), { ...this.hub.serverFor(declaration, param), declaration });
   }
 
   runs(type: string): boolean {
@@ -114,7 +106,7 @@ export class ServerTools {
   }
 
   /** The tools that a `tool_choice`, or a past call, can mean. */
-  matching({ type, server_label: label, name }: ChosenTool): ServerTool[] {
+  matching(type: string, label?: string | null, name?: string | null): ServerTool[] {
     if (type !== 'mcp') return this.tools.filter((tool) => tool.hosted && tool.hosted.type === hostedTypeOf(type));
     const isNamed = (tool: ServerTool): boolean =>
       name == null || name === tool.listed.name || name === tool.settings.alias;
@@ -177,12 +169,10 @@ async function listLabelled(
   declaration: McpDeclaration,
   signal: AbortSignal,
 ): Promise<{ listing: Listing; tools: ServerTool[] }> {
-  const { server_label: label, allowed_tools: given, require_approval: rule } = declaration;
+  const { label, allowed: filter, approval: rule } = declaration;
   const answer = await server.listTools(signal).catch(failureOf);
   if (answer instanceof McpFailure) return { listing: { label, tools: [], error: answer.message }, tools: [] };
-  const allowed = answer.filter((tool) =>
-    matches(Array.isArray(given) ? { tool_names: given } : (given ?? {}), tool, server),
-  );
+  const allowed = answer.filter((tool) => matches(filter, tool, server));
   const tools = allowed.map((tool) => ({
     ...toolOf(server, label, tool),
     needsApproval: needsApproval(rule, tool, server),

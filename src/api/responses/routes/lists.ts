@@ -1,6 +1,6 @@
-import { invalidValue, RequestError } from '../../turn/errors.js';
-import type { Call } from '../route.js';
-import type { Entry } from './items.js';
+import { invalidValue, RequestError } from '../../../turn/errors.js';
+import type { Call } from '../../route.js';
+import type { Entry } from '../items/schema.js';
 
 export function listOf(entries: Entry[], hasMore: boolean): object {
   const data = entries.map((entry) => entry.item);

@@ -1,7 +1,7 @@
 import { setImmediate } from 'node:timers/promises';
 import type { Logger } from 'pino';
-import { nowInSeconds } from '../ids.js';
-import type { Backend } from '../route.js';
+import { nowInSeconds } from '../../ids.js';
+import type { Backend } from '../../route.js';
 
 const SWEEP_MS = 60 * 60_000;
 const DAY_SECONDS = 86_400;

@@ -1,10 +1,17 @@
 /** Turns items into the messages of the turn core. */
-import type { AssistantMessage, GivenImage, Message, Splice, ToolCall, ToolResult } from '../../turn/conversation.js';
-import { digestReply, isSameReply } from '../../turn/sessions/reply-digest.js';
-import { type ContentPart, joinParts, textOfParts } from '../images.js';
-import type { Entry, Generated, GivenItem, Item, ItemOf, Part } from './items.js';
-import { openReasoning } from './reasoning-token.js';
-import { argumentsOf, isServerCall, resultOf } from './server-calls.js';
+import type {
+  AssistantMessage,
+  GivenImage,
+  Message,
+  Splice,
+  ToolCall,
+  ToolResult,
+} from '../../../turn/conversation.js';
+import { digestReply, isSameReply } from '../../../turn/sessions/reply-digest.js';
+import { type ContentPart, joinParts, textOfParts } from '../../images.js';
+import { openReasoning } from '../items/reasoning-token.js';
+import type { Entry, Generated, GivenItem, Item, ItemOf, Part } from '../items/schema.js';
+import { argumentsOf, isServerCall, resultOf } from '../items/server-calls.js';
 
 export interface Reading {
   /** Names the served model's vocabulary and template. */

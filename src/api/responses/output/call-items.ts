@@ -1,8 +1,9 @@
 /** Writes the calls that the client runs, and the argument events of every call. */
+
+import type { Item, OutputType } from '../items/schema.js';
+import type { ClientTool } from '../request/toolbox.js';
 import { CustomInput } from './custom-input.js';
-import type { Item, OutputType } from './items.js';
 import { type OpenItem, statusOf } from './text-items.js';
-import type { ClientTool } from './toolbox.js';
 import type { ResponseWriter } from './writer.js';
 
 /** Every kind of item is listed, so a new one cannot start or stop streaming its arguments by accident. */

@@ -1,16 +1,17 @@
 /** Omnigent's route: one turn, always streamed, whose later failures all arrive inside the stream. */
 import { z } from 'zod';
-import { RequestError } from '../../turn/errors.js';
-import type { JsonBody } from '../body.js';
-import { toRequestError } from '../errors.js';
-import type { Call, EventStream, Reply, Route } from '../route.js';
-import { isSessionId } from '../sessions.js';
-import { itemSchema } from './items.js';
-import { newResponse } from './object.js';
-import { orderOf } from './order.js';
-import { startResponse } from './routes.js';
-import { responseSchema } from './schema.js';
-import { ResponseWriter } from './writer.js';
+import { RequestError } from '../../../turn/errors.js';
+import type { JsonBody } from '../../body.js';
+import { toRequestError } from '../../errors.js';
+import type { EventStream } from '../../event-stream.js';
+import type { Call, Reply, Route } from '../../route.js';
+import { isSessionId } from '../../sessions.js';
+import { itemSchema } from '../items/schema.js';
+import { newResponse } from '../output/object.js';
+import { ResponseWriter } from '../output/writer.js';
+import { requestOf } from '../request/request.js';
+import { responseSchema } from '../request/schema.js';
+import { startResponse } from './responses.js';
 
 const list = z.array(z.unknown());
 
@@ -36,8 +37,8 @@ async function start(call: Call, body: JsonBody, field: string): Promise<Respons
     conversation: joins ? id : undefined,
     store: joins,
   };
-  const order = orderOf(call, body, fields, !joins && isSessionId(id) ? id : undefined);
-  return (await startResponse(call, order, 'session')).writer;
+  const request = requestOf(call, body, fields, !joins && isSessionId(id) ? id : undefined);
+  return (await startResponse(call, request, 'session')).writer;
 }
 
 function failed({ service }: Call, cause: unknown): ResponseWriter {

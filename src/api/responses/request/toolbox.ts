@@ -1,13 +1,14 @@
 import { z } from 'zod';
-import type { McpHub } from '../../tools/hub.js';
-import type { Tool, ToolChoice } from '../../turn/conversation.js';
-import { invalidValue, limitExceeded, RequestError } from '../../turn/errors.js';
-import { type Json, type JsonObject, jsonObject, readValidJson } from '../../turn/json.js';
-import { declareFunction } from '../../turn/tools.js';
-import { type JsonBody, type Path, pathOf } from '../body.js';
-import type { Item } from './items.js';
+import { headersSchema, labelSchema, tokenSchema, urlSchema } from '../../../tools/config.js';
+import type { McpHub } from '../../../tools/hub.js';
+import { type McpDeclaration, type ServerTool, ServerTools } from '../../../tools/server-tools.js';
+import type { Tool, ToolChoice } from '../../../turn/conversation.js';
+import { invalidValue, limitExceeded, RequestError } from '../../../turn/errors.js';
+import { type Json, type JsonObject, jsonObject, readValidJson } from '../../../turn/json.js';
+import { declareFunction } from '../../../turn/tools.js';
+import { type JsonBody, type Path, pathOf } from '../../body.js';
+import type { Item } from '../items/schema.js';
 import type { ChosenTool, GivenTool, ResponseFields } from './schema.js';
-import { type ServerTool, ServerTools } from './server-tools.js';
 
 export interface ClientTool extends Tool {
   kind: 'function' | 'custom';
@@ -16,7 +17,7 @@ export interface ClientTool extends Tool {
   namespace?: string;
 }
 
-export type OfferedTool = ClientTool | (Tool & { kind: 'server'; tool: ServerTool });
+export type OfferedTool = ClientTool | (Tool & { kind: 'server'; server: ServerTool });
 
 const text = z.string().nullish();
 const named = z.object({ name: z.string().min(1), description: text });
@@ -26,6 +27,33 @@ export const functionSchema = named.extend({
 });
 export const customSchema = named.extend({ format: z.object({ syntax: text, definition: text }).nullish() });
 export const namespaceSchema = named.extend({ tools: z.array(z.looseObject({ type: z.string() })) });
+
+const filter = z.object({ tool_names: z.array(z.string()).nullish(), read_only: z.boolean().nullish() });
+export const mcpSchema = z.object({
+  server_label: labelSchema,
+  server_url: urlSchema.nullish(),
+  authorization: tokenSchema.nullish(),
+  headers: headersSchema.nullish(),
+  allowed_tools: z.union([z.array(z.string()), filter], 'Expected a list of names, or a filter').nullish(),
+  require_approval: z
+    .union(
+      [z.enum(['always', 'never']), z.object({ always: filter.nullish(), never: filter.nullish() })],
+      'Expected "always", "never" or filters',
+    )
+    .nullish(),
+});
+
+function mcpDeclarationOf(tool: z.infer<typeof mcpSchema>): McpDeclaration {
+  const { allowed_tools: allowed } = tool;
+  return {
+    label: tool.server_label,
+    url: tool.server_url ?? undefined,
+    token: tool.authorization ?? undefined,
+    headers: tool.headers ?? undefined,
+    allowed: Array.isArray(allowed) ? { tool_names: allowed } : (allowed ?? {}),
+    approval: tool.require_approval ?? 'never',
+  };
+}
 
 const FREE_TEXT = jsonObject({
   type: 'object',
@@ -71,7 +99,11 @@ export class Toolbox {
     hub: McpHub,
     private readonly options: ToolboxOptions,
   ) {
-    this.served = new ServerTools(given, body, hub);
+    this.served = new ServerTools(hub);
+    for (const [at, tool] of given.entries()) {
+      if (tool.type !== 'mcp') this.served.declareHosted(tool.type, tool);
+      else this.served.declareMcp(mcpDeclarationOf(body.parse(mcpSchema, 'tools', at)), `tools[${at}]`);
+    }
     // Tools outside a namespace keep their names, so they choose first.
     for (const [at, tool] of given.entries()) {
       if (tool.type !== 'namespace' && !this.served.runs(tool.type)) this.declare(tool, ['tools', at]);
@@ -102,7 +134,7 @@ export class Toolbox {
       this.add({
         kind: 'server',
         name,
-        tool,
+        server: tool,
         strict: false,
         declaration: declaration(name, listed.description ?? '', parameters),
       });
@@ -136,8 +168,8 @@ export class Toolbox {
   }
 
   private serverNames(chosen: ChosenTool): string[] {
-    const matching = this.served.matching(chosen);
-    return this.all.flatMap((each) => (each.kind === 'server' && matching.includes(each.tool) ? [each.name] : []));
+    const matching = this.served.matching(chosen.type, chosen.server_label, chosen.name);
+    return this.all.flatMap((each) => (each.kind === 'server' && matching.includes(each.server) ? [each.name] : []));
   }
 
   private clientNames({ type, name, namespace }: ChosenTool): string[] {

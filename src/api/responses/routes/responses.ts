@@ -1,23 +1,27 @@
-import { inputList } from '../../store/responses.js';
-import { invalidValue, RequestError } from '../../turn/errors.js';
-import type { Call, Reply, Route } from '../route.js';
-import { sessionIdOf } from '../sessions.js';
+import { inputList } from '../../../store/responses.js';
+import { TOO_MANY_CALLS } from '../../../tools/loop.js';
+import { invalidValue, RequestError } from '../../../turn/errors.js';
+import type { Call, Reply, Route } from '../../route.js';
+import { sessionIdOf } from '../../sessions.js';
+import type { ResponseObject } from '../output/object.js';
+import type { StreamStyle } from '../output/writer.js';
+import { type ResponseRequest, requestOf } from '../request/request.js';
+import { responseSchema } from '../request/schema.js';
+import { ResponseRun } from '../run/run.js';
 import { integerQuery, pageOf } from './lists.js';
-import { TOO_MANY_CALLS } from './loop.js';
-import type { ResponseObject } from './object.js';
-import { type Order, orderOf } from './order.js';
-import { ResponseRun } from './run.js';
-import { responseSchema } from './schema.js';
-import type { StreamStyle } from './writer.js';
 
 /** Resolves once the request is known to be valid. Only a background response outlives its connection after that. */
-export async function startResponse(call: Call, order: Order, style: StreamStyle | undefined): Promise<ResponseRun> {
-  const run = new ResponseRun(call, order, style);
+export async function startResponse(
+  call: Call,
+  request: ResponseRequest,
+  style: StreamStyle | undefined,
+): Promise<ResponseRun> {
+  const run = new ResponseRun(call, request, style);
   const stop = (): void => void run.stop();
   if (call.signal.aborted) stop();
   call.signal.addEventListener('abort', stop, { once: true });
   await run.accepted;
-  if (order.response.background) call.signal.removeEventListener('abort', stop);
+  if (request.response.background) call.signal.removeEventListener('abort', stop);
   return run;
 }
 
@@ -26,9 +30,9 @@ async function create(call: Call): Promise<Reply> {
   body.limitLength('input', call.service.limits.messages, '--max-messages');
   body.limitLength('tools', call.service.limits.tools, '--max-tools');
   const fields = body.parse(responseSchema);
-  const order = orderOf(call, body, fields, sessionIdOf(call, body));
-  const queued = { ...order.response, output: [] };
-  const run = await startResponse(call, order, fields.stream ? 'responses' : undefined);
+  const request = requestOf(call, body, fields, sessionIdOf(call, body));
+  const queued = { ...request.response, output: [] };
+  const run = await startResponse(call, request, fields.stream ? 'responses' : undefined);
   const stream = run.writer.stream();
   if (stream) return { stream };
   if (queued.background) return { json: queued };

@@ -1,4 +1,4 @@
-import type { Entry, ItemOf } from './items.js';
+import type { Entry, ItemOf } from './schema.js';
 
 /** The requests that have been approved and not run yet. The first answer to a request stands. */
 export function approvedRequests(entries: Entry[]): ItemOf<'mcp_approval_request'>[] {

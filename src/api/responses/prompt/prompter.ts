@@ -1,21 +1,15 @@
-import type { Conversation, Message, Tool, ToolChoice } from '../../turn/conversation.js';
-import { ContextExceeded, RequestError } from '../../turn/errors.js';
-import type { TurnRequest } from '../../turn/request.js';
-import { runTurn, type Turn } from '../../turn/run-turn.js';
-import { countPromptTokens, type TurnService } from '../../turn/service.js';
-import { samplingOf, tokenLimitOf } from '../openai/request.js';
+import type { PassRequest } from '../../../tools/loop.js';
+import type { Conversation, Message } from '../../../turn/conversation.js';
+import { ContextExceeded, RequestError } from '../../../turn/errors.js';
+import type { TurnRequest } from '../../../turn/request.js';
+import { runTurn, type Turn } from '../../../turn/run-turn.js';
+import { countPromptTokens, type TurnService } from '../../../turn/service.js';
+import { samplingOf, tokenLimitOf } from '../../openai/request.js';
+import { storable } from '../items/entries.js';
+import type { Entry } from '../items/schema.js';
+import type { ResponseRequest } from '../request/request.js';
 import { messagesOf } from './history.js';
-import type { Entry } from './items.js';
-import type { Order } from './order.js';
 import { countToDrop, withoutOldest } from './truncation.js';
-
-export interface PassOrder {
-  /** Of the earlier passes. */
-  output: Entry[];
-  tools: Tool[];
-  toolChoice: ToolChoice;
-  maxTokens: number | undefined;
-}
 
 /** The core names the fields of Chat Completions. */
 const PARAMS: Record<string, string> = { messages: 'input', response_format: 'text.format' };
@@ -32,14 +26,16 @@ export class Prompter {
 
   constructor(
     private readonly service: TurnService,
-    private readonly order: Order,
+    private readonly request: ResponseRequest,
+    /** Of the passes so far. */
+    private readonly output: Entry[],
     private readonly signal: AbortSignal,
   ) {}
 
-  async start(pass: PassOrder): Promise<Turn> {
-    const messages = this.messagesOf(pass);
+  async start(pass: PassRequest): Promise<Turn> {
+    const messages = this.messages();
     const attempt = (): Promise<Turn> =>
-      runTurn(this.service, this.requestOf(withoutOldest(messages, this.dropped), pass), this.signal);
+      runTurn(this.service, this.turnOf(withoutOldest(messages, this.dropped), pass), this.signal);
     try {
       return await attempt().catch(async (error) => {
         if (!(error instanceof ContextExceeded) || !(await this.truncate(messages, pass))) throw error;
@@ -51,8 +47,8 @@ export class Prompter {
   }
 
   /** Throws what `start` would about the prompt, and starts nothing. */
-  async check(pass: PassOrder): Promise<void> {
-    const messages = this.messagesOf(pass);
+  async check(pass: PassRequest): Promise<void> {
+    const messages = this.messages();
     const { maxContext } = this.service.facts;
     const tokens = await this.count(messages, pass);
     if (tokens < maxContext || (await this.truncate(messages, pass))) return;
@@ -63,7 +59,7 @@ export class Prompter {
     );
   }
 
-  private count(messages: Message[], pass: PassOrder): Promise<number> {
+  private count(messages: Message[], pass: PassRequest): Promise<number> {
     return countPromptTokens(this.service, this.conversationOf(messages, pass), undefined, this.signal).catch(
       (error) => {
         throw inOurWords(error);
@@ -71,8 +67,8 @@ export class Prompter {
     );
   }
 
-  private async truncate(messages: Message[], pass: PassOrder): Promise<boolean> {
-    if (this.order.fields.truncation !== 'auto') return false;
+  private async truncate(messages: Message[], pass: PassRequest): Promise<boolean> {
+    if (this.request.fields.truncation !== 'auto') return false;
     const fits = async (rest: Message[]): Promise<boolean> =>
       (await this.count(rest, pass)) < this.service.facts.maxContext;
     const count = await countToDrop(messages, this.dropped, fits);
@@ -80,15 +76,15 @@ export class Prompter {
     return count !== undefined;
   }
 
-  private messagesOf({ output }: PassOrder): Message[] {
-    const { history, input, fields, reading } = this.order;
+  private messages(): Message[] {
+    const { history, input, fields, reading } = this.request;
     const paramOf = (index: number): string => history[index]?.item.id ?? `input[${index - history.length}]`;
     const system: Message[] = fields.instructions ? [{ role: 'system', content: fields.instructions }] : [];
-    return [...system, ...messagesOf([...history, ...input, ...output], reading, paramOf)];
+    return [...system, ...messagesOf([...history, ...input, ...this.output.map(storable)], reading, paramOf)];
   }
 
-  private conversationOf(messages: Message[], { tools, toolChoice }: PassOrder): Conversation {
-    const { fields, thread, sessionId, response } = this.order;
+  private conversationOf(messages: Message[], { tools, toolChoice }: PassRequest): Conversation {
+    const { fields, thread, sessionId, response } = this.request;
     const format = fields.text?.format;
     const createdAt = thread?.created_at ?? (sessionId === undefined ? response.created_at : undefined);
     return {
@@ -104,8 +100,8 @@ export class Prompter {
     };
   }
 
-  private requestOf(messages: Message[], pass: PassOrder): TurnRequest {
-    const { fields, response, thread, sessionId } = this.order;
+  private turnOf(messages: Message[], pass: PassRequest): TurnRequest {
+    const { fields, response, thread, sessionId } = this.request;
     // A transcript counts replies from the start, and a background response must not wait for a lock.
     const usesSession = this.dropped === 0 && !response.background;
     return {

@@ -1,9 +1,9 @@
-import { samplingInForce } from '../../turn/defaults.js';
-import type { TurnService } from '../../turn/service.js';
-import type { Timings, TurnStats } from '../../turn/stats.js';
-import { newId, nowInSeconds } from '../ids.js';
-import type { Item } from './items.js';
-import type { GivenTool, ResponseFields } from './schema.js';
+import { samplingInForce } from '../../../turn/defaults.js';
+import type { TurnService } from '../../../turn/service.js';
+import type { Timings, TurnStats } from '../../../turn/stats.js';
+import { newId, nowInSeconds } from '../../ids.js';
+import type { Item } from '../items/schema.js';
+import type { GivenTool, ResponseFields } from '../request/schema.js';
 
 export type Status = 'queued' | 'in_progress' | 'completed' | 'incomplete' | 'failed' | 'cancelled';
 
