@@ -1,4 +1,5 @@
 /** The generations that are under way, and the order in which calls about them take effect. */
+import { LRUCache } from 'lru-cache';
 import { type GenerateRequest, Refusal_Kind } from '../../proto/generated/worker.js';
 import type { EngineEvent, FatalEvent, WarningEvent } from './addon.js';
 import { encodeWithinContext, requestSettings, resumePoints } from './admission.js';
@@ -27,7 +28,7 @@ export class Generations {
   private readonly byId = new Map<number, Generation>();
   private readonly byRequestId = new Map<string, Generation>();
   /** A small Cancel can overtake a large Generate. Knowing what has closed tells that from a Cancel that is late. */
-  private readonly notRunning = new Map<string, 'cancelled' | 'closed'>();
+  private readonly notRunning = new LRUCache<string, 'cancelled' | 'closed'>({ max: REMEMBERED_REQUESTS });
   private readonly forgetting = new Map<string, Promise<void>>();
   private grammars?: Promise<Grammars>;
   private nextId = 1;
@@ -46,7 +47,7 @@ export class Generations {
   cancel(requestId: string): void {
     const generation = this.byRequestId.get(requestId);
     if (generation) generation.cancel();
-    else if (requestId !== '' && !this.notRunning.has(requestId)) this.remember(requestId, 'cancelled');
+    else if (requestId !== '' && !this.notRunning.has(requestId)) this.notRunning.set(requestId, 'cancelled');
   }
 
   /** Runs after the session's earlier generations, which would pin it again, and before its later ones. */
@@ -110,13 +111,8 @@ export class Generations {
     if (requestId !== '') this.byRequestId.set(requestId, generation);
     void generation.closed.then(() => {
       this.byId.delete(generation.id);
-      if (this.byRequestId.delete(requestId)) this.remember(requestId, 'closed');
+      if (this.byRequestId.delete(requestId)) this.notRunning.set(requestId, 'closed');
     });
-  }
-
-  private remember(requestId: string, fate: 'cancelled' | 'closed'): void {
-    this.notRunning.set(requestId, fate);
-    if (this.notRunning.size > REMEMBERED_REQUESTS) this.notRunning.delete(this.notRunning.keys().next().value ?? '');
   }
 
   private async compile({ grammar, grammarMs }: GenerateRequest, signal: AbortSignal): Promise<Matcher> {

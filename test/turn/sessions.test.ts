@@ -2,7 +2,7 @@ import { expect, it } from 'vitest';
 import { Sessions } from '../../src/turn/sessions/sessions.js';
 
 it('serves a lock first come, lets a waiter leave, and removes a lock that nobody wants', async () => {
-  const sessions = new Sessions(0);
+  const sessions = new Sessions(1);
   const served: string[] = [];
   const leave = new AbortController();
   const visit = async (name: string, signal?: AbortSignal) => {

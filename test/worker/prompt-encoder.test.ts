@@ -3,7 +3,6 @@ import { Tokenizer } from 'tokenizers';
 import { afterEach, describe, expect, it, vi } from 'vitest';
 import type { Segment } from '../../proto/generated/worker.js';
 import { resumePoints } from '../../src/worker/admission.js';
-import { IdCache } from '../../src/worker/tokenizer/id-cache.js';
 import { InvalidPrompt, PromptEncoder, PromptTooLong } from '../../src/worker/tokenizer/prompt-encoder.js';
 import { literal, promptOf, template, tokenIds } from './segments.js';
 import { CONTROL_SPELLINGS, STYLES, type Style, toyTokenizer, USER_SPELLINGS } from './toy-tokenizers.js';
@@ -210,15 +209,6 @@ describe('the cache of ids', () => {
     const seen = watchLibrary();
     await Promise.all([idsOf(encoder, ...turns(3)), idsOf(encoder, ...turns(3))]);
     expect(seen()).toHaveLength(3);
-  });
-
-  it('drops the least recently used entry to stay within its budget', () => {
-    const cache = new IdCache(10_000);
-    cache.add('a', new Uint32Array(1000));
-    cache.add('b', new Uint32Array(1000));
-    cache.get('a');
-    cache.add('c', new Uint32Array(1000));
-    expect(['a', 'b', 'c'].filter((key) => cache.get(key))).toEqual(['a', 'c']);
   });
 });
 

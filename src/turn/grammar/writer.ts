@@ -1,4 +1,5 @@
 import { hash } from 'node:crypto';
+import { LRUCache } from 'lru-cache';
 import type { ConstraintRequest, DialectSource } from '../../dialects/contract.js';
 import { invalidValue, limitExceeded, type RequestError } from '../errors.js';
 import { JobThread, Overrun } from '../job-thread.js';
@@ -29,8 +30,7 @@ function overrun({ responseFormat }: ConstraintRequest, clause: string): Request
  */
 export class GrammarWriter {
   private readonly thread: JobThread<ConstraintRequest, Written>;
-  /** The least recently used first. */
-  private readonly cache = new Map<string, string>();
+  private readonly cache = new LRUCache<string, string>({ max: CACHED_GRAMMARS });
 
   constructor(
     source: DialectSource,
@@ -45,9 +45,7 @@ export class GrammarWriter {
     const key = hash('sha256', JSON.stringify(order));
     const cached = this.cache.get(key);
     const { grammar, ms } = cached === undefined ? await this.writeAnew(order, signal) : { grammar: cached, ms: 0 };
-    this.cache.delete(key);
     this.cache.set(key, grammar);
-    if (this.cache.size > CACHED_GRAMMARS) this.cache.delete(this.cache.keys().next().value as string);
     return {
       text: grammar,
       compileMs: Math.max(1, Math.round(this.limitMs - ms)),

@@ -1,5 +1,6 @@
 /** Decides which of a conversation's images reach the model, which become a note, and which fail the request. */
 import { createHash } from 'node:crypto';
+import { LRUCache } from 'lru-cache';
 import type { Image } from '../../../proto/generated/worker.js';
 import type { Supervisor } from '../../supervisor/supervisor.js';
 import type { GivenImage, Message } from '../conversation.js';
@@ -25,7 +26,7 @@ function refusal({ param }: GivenImage, cause: string): RequestError {
 
 export class ImageGate {
   /** By digest: why the worker refuses an image, or nothing. */
-  private readonly verdicts = new Map<string, string>();
+  private readonly verdicts = new LRUCache<string, string>({ max: REMEMBERED_VERDICTS });
 
   constructor(
     private readonly supervisor: Supervisor,
@@ -93,9 +94,7 @@ export class ImageGate {
     const digest = createHash('sha256').update(image.data, 'latin1').digest('base64');
     // The worker decodes it, so that a crash in a decoder costs only a restart.
     const verdict = this.verdicts.get(digest) ?? (await this.supervisor.link.checkImage(image));
-    this.verdicts.delete(digest);
     this.verdicts.set(digest, verdict);
-    if (this.verdicts.size > REMEMBERED_VERDICTS) this.verdicts.delete(this.verdicts.keys().next().value ?? '');
     if (verdict) throw new RefusedImage(verdict);
     return image;
   }

@@ -1,5 +1,6 @@
 /** One grammar thread, as the pool sees it. */
 import { Worker } from 'node:worker_threads';
+import { LRUCache } from 'lru-cache';
 import { compiledPath } from '../../paths.js';
 import { Thread } from '../../thread.js';
 import { GrammarError, GrammarOverdue, type Matcher } from './contract.js';
@@ -15,8 +16,11 @@ export class GrammarThread extends Thread<Command, Answer> {
   private matchers = 0;
   private nextId = 0;
   private readonly ready = this.nextAnswer();
-  /** By structural tag, the least recently used first. */
-  private readonly grammars = new Map<string, number>();
+  /** By structural tag. */
+  private readonly grammars = new LRUCache<string, number>({
+    max: cachedGrammars,
+    dispose: (grammar) => this.tell({ kind: 'forget', grammar }),
+  });
 
   /** `onChange` is called when the thread may have become idle, or has ended. */
   constructor(
@@ -45,7 +49,6 @@ export class GrammarThread extends Thread<Command, Answer> {
       const { error } = await this.ask({ kind: 'compile', grammar, structuralTag }, { ms: limitMs, reason });
       if (error !== undefined) throw new GrammarError(`the grammar is invalid: ${error}`);
       this.grammars.set(structuralTag, grammar);
-      this.evict();
     } catch (error) {
       void this.stop();
       throw error;
@@ -56,8 +59,6 @@ export class GrammarThread extends Thread<Command, Answer> {
 
   open(structuralTag: string): Matcher {
     const grammar = this.grammars.get(structuralTag) as number;
-    this.grammars.delete(structuralTag);
-    this.grammars.set(structuralTag, grammar);
     const matcher = this.nextId++;
     this.matchers++;
     this.tell({ kind: 'open', grammar, matcher });
@@ -79,13 +80,5 @@ export class GrammarThread extends Thread<Command, Answer> {
         this.onChange();
       },
     };
-  }
-
-  private evict(): void {
-    for (const [structuralTag, grammar] of this.grammars) {
-      if (this.grammars.size <= cachedGrammars) return;
-      this.grammars.delete(structuralTag);
-      this.tell({ kind: 'forget', grammar });
-    }
   }
 }

@@ -1,5 +1,6 @@
 /** Checks images, and prepares their pixels for the tower when the engine asks. */
 import { createHash } from 'node:crypto';
+import { LRUCache } from 'lru-cache';
 import type { ImageLayout, Size, View, Vision } from '../../../models/vision/spec.js';
 import type { Image } from '../../../proto/generated/worker.js';
 import { InvalidImage } from '../errors.js';
@@ -20,7 +21,7 @@ const REMEMBERED_LAYOUTS = 4096;
 
 export class ImageReader {
   /** Clients resend their history, whose images then cost a hash and no more. */
-  private readonly layouts = new Map<string, ImageLayout>();
+  private readonly layouts = new LRUCache<string, ImageLayout>({ max: REMEMBERED_LAYOUTS });
   private lastDecoding: Promise<unknown> = Promise.resolve();
   /** The tiles of one image are asked for one after another. */
   private latest?: { digest: string; pixels: Pixels };
@@ -48,9 +49,7 @@ export class ImageReader {
     if (file.length > maxImageBytes) throw new InvalidImage(`it is over the ${maxImageBytes}-byte limit`);
     const digest = createHash('sha256').update(file).digest('hex');
     const layout = this.layouts.get(digest) ?? this.layOut(await this.decode(file, signal));
-    this.layouts.delete(digest);
     this.layouts.set(digest, layout);
-    if (this.layouts.size > REMEMBERED_LAYOUTS) this.layouts.delete(this.layouts.keys().next().value ?? '');
     return { file, digest, layout };
   }
 

@@ -1,9 +1,9 @@
 /** Encodes the text between two cuts of a prompt. No text can spell a control token here. */
 import { hash, randomUUID } from 'node:crypto';
+import { LRUCache } from 'lru-cache';
 import { Tokenizer } from 'tokenizers';
 import { joinTokenizer, type TokenizerParts } from '../../checkpoint/tokenizer-parts.js';
 import type { AddedTokenDefinition, TokenizerDefinition } from './definition.js';
-import { IdCache } from './id-cache.js';
 
 /**
  * What lies beside a text: nothing, a control token, or more text. SentencePiece tokenizers decide by it whether
@@ -13,6 +13,8 @@ export type Neighbour = 'none' | 'control' | 'text';
 
 /** About three million tokens of chat. */
 const CACHE_BYTES = 16 * 2 ** 20;
+/** What a cache entry, its key and a typed array cost beside the ids themselves. */
+const ENTRY_BYTES = 320;
 /** From this length V8 makes a slice a view, and such a key would keep its whole prompt alive. */
 const SHORTEST_VIEW = 13;
 
@@ -38,7 +40,10 @@ export class PlainEncoder {
   private readonly library: Tokenizer;
   /** Unguessable tokens that take a neighbour's place, so that the library applies its own prefix rules. */
   private readonly standIns: Record<Neighbour, string>;
-  private readonly cache = new IdCache(CACHE_BYTES);
+  private readonly cache = new LRUCache<string, Uint32Array>({
+    maxSize: CACHE_BYTES,
+    sizeCalculation: (ids) => ids.byteLength + ENTRY_BYTES,
+  });
   private readonly inFlight = new Map<string, Promise<Uint32Array>>();
 
   constructor(definition: TokenizerDefinition, parts: TokenizerParts, tokenCount: number) {
@@ -94,7 +99,7 @@ export class PlainEncoder {
     const framed = this.standIns[before] + text + this.standIns[after];
     const encoding = await this.library.encode(framed, null, { addSpecialTokens: false });
     const ids = Uint32Array.from(encoding.getIds().slice(before === 'none' ? 0 : 1, after === 'none' ? undefined : -1));
-    this.cache.add(key, ids);
+    this.cache.set(key, ids);
     return ids;
   }
 }
