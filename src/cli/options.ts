@@ -1,6 +1,6 @@
 /** Makes commander's options from the table of settings. */
 import { Option } from 'commander';
-import type { Flag } from '../settings/flags.js';
+import { defaultOf, type Flag } from '../settings/flags.js';
 
 const plain = (markdown: string): string => markdown.replace(/\[(.*?)\]\(.*?\)/g, '$1').replaceAll('`', '');
 
@@ -18,9 +18,8 @@ function mainOption(flag: Flag, help: string): Option {
   // `serve` leaves some defaults to the worker, and only shows them.
   const shown = [flag.default ?? (flag.defaultHelp ? undefined : flag.worker?.default), flag.defaultHelp];
   const defaultHelp = plain(shown.filter((part) => part !== undefined).join(', '));
-  if (flag.default !== undefined) {
-    option.default(typeof syntax === 'function' ? syntax(String(flag.default)) : flag.default, defaultHelp);
-  } else if (defaultHelp) option.description += ` (default: ${defaultHelp})`;
+  if (flag.default !== undefined) option.default(defaultOf(flag), defaultHelp);
+  else if (defaultHelp) option.description += ` (default: ${defaultHelp})`;
   return option.makeOptionMandatory(flag.required ?? false).conflicts([...(flag.conflicts ?? [])]);
 }
 

@@ -1,7 +1,7 @@
 /** The table as each command sees it, and the way from a command's settings to those of the next. */
 import type { Setting } from './setting.js';
 import { GROUPS } from './table.js';
-import type { EngineSettings, WorkerSettings } from './types.js';
+import type { EngineSettings, ServeSettings, WorkerSettings } from './types.js';
 import { boolean } from './values.js';
 
 export interface Flag extends Setting {
@@ -21,6 +21,16 @@ const rows: Flag[] = Object.entries<Record<string, Setting>>(GROUPS).flatMap(([g
 );
 
 export const SERVE_FLAGS: Flag[] = rows.filter((row) => row.serve !== false);
+
+/** Parsed, as the command's readers get it. */
+export function defaultOf({ value, default: typed }: Setting): unknown {
+  const syntax = value?.[1];
+  return typeof syntax === 'function' && typed !== undefined ? syntax(String(typed)) : typed;
+}
+
+export const SERVE_DEFAULTS = Object.fromEntries(
+  SERVE_FLAGS.map((flag) => [flag.name, defaultOf(flag)]),
+) as ServeSettings;
 
 /** The worker's switches take a value, as in `--speculate=false`. */
 function forWorker(row: Flag): Flag {

@@ -1,3 +1,6 @@
+import { SERVE_DEFAULTS } from '../settings/flags.js';
+import type { ServeSettings } from '../settings/types.js';
+
 export interface Limits {
   bodyBytes: number;
   jsonDepth: number;
@@ -18,19 +21,21 @@ export interface Limits {
   backgroundBytes: number;
 }
 
-const MiB = 2 ** 20;
+export function limitsOf(flags: ServeSettings): Limits {
+  return {
+    bodyBytes: flags.maxBodyBytes,
+    jsonDepth: flags.maxJsonDepth,
+    messages: flags.maxMessages,
+    tools: flags.maxTools,
+    images: flags.maxImages,
+    imageBytes: flags.maxImageBytes,
+    maxWaiting: flags.maxWaiting,
+    templateTimeoutMs: flags.templateTimeout * 1000,
+    grammarTimeoutMs: flags.grammarTimeout * 1000,
+    unreadBytes: flags.maxUnreadBytes,
+    transcriptBytes: flags.transcriptMemory,
+    backgroundBytes: flags.backgroundMemory,
+  };
+}
 
-export const DEFAULT_LIMITS: Limits = {
-  bodyBytes: 64 * MiB,
-  jsonDepth: 128,
-  messages: 20_000,
-  tools: 512,
-  images: 256,
-  imageBytes: 20 * MiB,
-  maxWaiting: 256,
-  templateTimeoutMs: 5000,
-  grammarTimeoutMs: 10_000,
-  unreadBytes: 8 * MiB,
-  transcriptBytes: 64 * MiB,
-  backgroundBytes: 64 * MiB,
-};
+export const DEFAULT_LIMITS: Limits = limitsOf(SERVE_DEFAULTS);

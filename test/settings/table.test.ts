@@ -1,13 +1,10 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, it } from 'vitest';
-import { limitsOf } from '../../src/cli/serve/settings.js';
 import { serveCommand } from '../../src/cli/serve.js';
 import { packageRoot } from '../../src/paths.js';
 import { engineSettings, WORKER_FLAGS } from '../../src/settings/flags.js';
-import { GROUPS } from '../../src/settings/table.js';
-import { IMAGE_POLICIES } from '../../src/turn/images/data-url.js';
-import { DEFAULT_LIMITS } from '../../src/turn/limits.js';
+import { DEFAULT_LIMITS, limitsOf } from '../../src/turn/limits.js';
 
 it("keeps the released order of the worker's arguments, and puts new ones behind them", () => {
   const released = `model_path tokenizer_path max_sessions warm_resume bos_id eos_id artifact_mode dflash_block_length
@@ -27,7 +24,7 @@ it('gives the engine only options that the addon reads, since it would ignore a 
   expect(Object.keys(options).filter((name) => !addon.includes(`["${name}"]`))).toEqual([]);
 });
 
-it('has the limits and image policies that src/turn assumes', () => {
+it('gives the same default limits with and without a command line', () => {
   expect(limitsOf(serveCommand().opts())).toEqual(DEFAULT_LIMITS);
-  expect(GROUPS.Images.imagePolicy.value[1]).toEqual(IMAGE_POLICIES);
+  expect(DEFAULT_LIMITS).toMatchObject({ bodyBytes: 2 ** 26, templateTimeoutMs: 5000 });
 });

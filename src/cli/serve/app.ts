@@ -13,10 +13,10 @@ import { openStore } from '../../store/store.js';
 import type { Supervisor } from '../../supervisor/supervisor.js';
 import { EMPTY_CONFIG, readMcpConfig } from '../../tools/config.js';
 import { McpHub } from '../../tools/hub.js';
+import { limitsOf } from '../../turn/limits.js';
 import { bootTemplateThread } from '../../turn/prompt/renderer.js';
 import { openTurnService, type TurnService } from '../../turn/service.js';
 import { defaultsOf, notesOnVariables } from './defaults.js';
-import { limitsOf } from './settings.js';
 
 /** A worker that has been spawned, and what was found on the way. */
 export interface Launched {

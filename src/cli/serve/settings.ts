@@ -14,24 +14,6 @@ import {
 import type { ServeSettings, WorkerSettings } from '../../settings/types.js';
 import { defaultStateFolder } from '../../store/state-folder.js';
 import { messageOf } from '../../turn/errors.js';
-import type { Limits } from '../../turn/limits.js';
-
-export function limitsOf(flags: ServeSettings): Limits {
-  return {
-    bodyBytes: flags.maxBodyBytes,
-    jsonDepth: flags.maxJsonDepth,
-    messages: flags.maxMessages,
-    tools: flags.maxTools,
-    images: flags.maxImages,
-    imageBytes: flags.maxImageBytes,
-    maxWaiting: flags.maxWaiting,
-    templateTimeoutMs: flags.templateTimeout * 1000,
-    grammarTimeoutMs: flags.grammarTimeout * 1000,
-    unreadBytes: flags.maxUnreadBytes,
-    transcriptBytes: flags.transcriptMemory,
-    backgroundBytes: flags.backgroundMemory,
-  };
-}
 
 /** Undefined means the model's own. */
 export async function templatesOf(flags: ServeSettings, signal: AbortSignal): Promise<ChatTemplates | undefined> {

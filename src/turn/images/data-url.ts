@@ -1,8 +1,8 @@
 /** Reads an image out of a data URL. Nothing here or elsewhere opens any other kind of URL. */
 import type { Image } from '../../../proto/generated/worker.js';
+import type { ServeSettings } from '../../settings/types.js';
 
-export const IMAGE_POLICIES = ['openai', 'strict'] as const;
-export type ImagePolicy = (typeof IMAGE_POLICIES)[number];
+export type ImagePolicy = ServeSettings['imagePolicy'];
 
 /** Its message is a clause that says why, such as "it is empty". */
 export class RefusedImage extends Error {}
