@@ -1,12 +1,24 @@
-import { tryReadJson } from '../turn/json.js';
+import { type Json, type JsonObject, tryReadJson } from '../turn/json.js';
 import type { ToolSettings } from './config.js';
+import { numberOf } from './exact-numbers.js';
 
 export type Values = Record<string, unknown>;
 
+function plainValue(json: Json): unknown {
+  if (json === null || typeof json !== 'object') return json;
+  if (Array.isArray(json)) return json.map(plainValue);
+  return json instanceof Map ? valuesOf(json) : numberOf(json.spelling);
+}
+
+/** Long numbers keep all their digits. */
+export function valuesOf(object: JsonObject): Values {
+  return Object.fromEntries([...object].map(([name, member]) => [name, plainValue(member)]));
+}
+
 /** Undefined unless the text is a JSON object. No text at all is an empty one. */
-export function objectIn(text: string): Values | undefined {
-  if (text.trim() === '') return {};
-  return tryReadJson(text) instanceof Map ? JSON.parse(text) : undefined;
+export function argumentsIn(text: string): Values | undefined {
+  const json = tryReadJson(text.trim() || '{}');
+  return json instanceof Map ? valuesOf(json) : undefined;
 }
 
 /** The caller's settings on a hosted tool beat what the model wrote. */

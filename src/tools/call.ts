@@ -1,5 +1,5 @@
 import type { CallToolResult } from '@modelcontextprotocol/sdk/types.js';
-import { mapped, objectIn, type Values, withCallersSettings } from './arguments.js';
+import { argumentsIn, mapped, type Values, withCallersSettings } from './arguments.js';
 import { textForModel } from './results.js';
 import { type CallOptions, McpFailure } from './server.js';
 import type { ServerTool } from './server-tools.js';
@@ -14,7 +14,7 @@ export function argumentsFor(
   text: string,
   user: string | null | undefined,
 ): Values | undefined {
-  return hosted ? withCallersSettings(objectIn(text) ?? {}, hosted.declaration, user) : objectIn(text);
+  return hosted ? withCallersSettings(argumentsIn(text) ?? {}, hosted.declaration, user) : argumentsIn(text);
 }
 
 /** Only a fault of the server's own is thrown. */

@@ -3,9 +3,10 @@ import { readFileSync } from 'node:fs';
 import { z } from 'zod';
 import { decodeText } from '../checkpoint/files.js';
 import { messageOf } from '../turn/errors.js';
+import { numberOf } from './exact-numbers.js';
 import { HOSTED_ITEMS, hostedTypeOf } from './hosted.js';
 
-const strings = z.record(z.string(), z.union([z.string(), z.number(), z.boolean()]).transform(String));
+const strings = z.record(z.string(), z.string());
 const values = z.record(z.string(), z.unknown());
 
 export const labelSchema = z.string().regex(/^[A-Za-z][\w-]*$/, 'Expected a letter, then letters, digits, "-" or "_"');
@@ -26,7 +27,11 @@ const toolSettings = z.strictObject({
   alias: z.string().min(1).optional(),
   response_format: z.enum(['passthrough', ...Object.values(HOSTED_ITEMS)]).optional(),
   arg_mapping: z
-    .strictObject({ renames: strings.optional(), defaults: values.optional(), overrides: values.optional() })
+    .strictObject({
+      renames: z.record(z.string(), z.union([z.string(), z.number(), z.boolean()]).transform(String)).optional(),
+      defaults: values.optional(),
+      overrides: values.optional(),
+    })
     .optional(),
 });
 
@@ -49,7 +54,7 @@ const server = z
       ...common,
       protocol: z.literal('stdio'),
       command: z.string().min(1),
-      args: z.array(strings.valueType).optional(),
+      args: z.array(z.string()).optional(),
       envs: strings.optional(),
     }),
     z.strictObject({
@@ -57,7 +62,7 @@ const server = z
       protocol: z.enum(['streamable', 'sse']),
       url: urlSchema,
       token: tokenSchema.optional(),
-      headers: strings.pipe(headersSchema).optional(),
+      headers: headersSchema.optional(),
     }),
   ])
   .refine(
@@ -94,14 +99,23 @@ function repeated(names: (string | undefined)[]): string | undefined {
   return names.find((name, at) => name !== undefined && names.indexOf(name) < at);
 }
 
+/** A server's members that hold only text. YAML would read `3.10` as 3.1 and `0042` as 42. */
+const TEXT_MEMBERS = ['command', 'args', 'envs', 'token', 'headers'];
+
 async function parseYaml(text: string): Promise<unknown> {
   const { LineCounter, parseDocument } = await import('yaml');
   const lineCounter = new LineCounter();
-  const document = parseDocument(text, { lineCounter });
+  const document = parseDocument(text, { lineCounter, intAsBigInt: true });
   const [error] = document.errors;
   // The parser's own message quotes the file, which may hold a token.
   if (error) throw new Error(`line ${lineCounter.linePos(error.pos[0]).line} is not valid YAML (${error.code})`);
-  return document.toJS() ?? {};
+  const config = document.toJS({ reviver: (_, value) => (typeof value === 'bigint' ? numberOf(`${value}`) : value) });
+  // In the failsafe schema, every scalar is the text that was typed.
+  const typed = parseDocument(text, { schema: 'failsafe' }).toJS();
+  for (const [at, server] of Array.isArray(config?.servers) ? config.servers.entries() : []) {
+    for (const name of TEXT_MEMBERS) if (server?.[name] != null) server[name] = typed.servers[at][name];
+  }
+  return config ?? {};
 }
 
 function checked(value: unknown): McpConfig {

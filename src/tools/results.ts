@@ -1,6 +1,7 @@
 /** Reads an MCP tool's result, for the caller and for the model. No member is trusted to have its proper type. */
 import type { CallToolResult } from '@modelcontextprotocol/sdk/types.js';
-import { objectIn, type Values } from './arguments.js';
+import { tryReadJson } from '../turn/json.js';
+import type { Values } from './arguments.js';
 import { BINARY_NOTE, withoutBinary } from './binary.js';
 
 const isText = (value: unknown): value is string => typeof value === 'string';
@@ -32,7 +33,9 @@ class Members {
   private readonly places: Values[];
 
   constructor(result: CallToolResult) {
-    const parsed = textsOf(result).map(objectIn).filter(isObject);
+    const parsed = textsOf(result).flatMap((text): Values[] =>
+      tryReadJson(text) instanceof Map ? [JSON.parse(text)] : [],
+    );
     const structured = result.structuredContent;
     const places = [structured?.openai_response, structured, ...parsed.map((each) => each.openai_response), ...parsed];
     this.places = places.filter(isObject);

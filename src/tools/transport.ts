@@ -5,8 +5,10 @@ import { SSEClientTransport } from '@modelcontextprotocol/sdk/client/sse.js';
 import { StdioClientTransport } from '@modelcontextprotocol/sdk/client/stdio.js';
 import { StreamableHTTPClientTransport, StreamableHTTPError } from '@modelcontextprotocol/sdk/client/streamableHttp.js';
 import type { FetchLike, Transport } from '@modelcontextprotocol/sdk/shared/transport.js';
+import type { JSONRPCMessage } from '@modelcontextprotocol/sdk/types.js';
 import { tether } from '../supervisor/tether.js';
 import type { ServerSettings } from './config.js';
+import { withExactNumbers } from './exact-numbers.js';
 
 export interface TransportOptions {
   /** Of one message from the server. */
@@ -20,13 +22,25 @@ export interface TransportOptions {
 /** From SIGTERM to SIGKILL, as in the SDK's own `close`. */
 const ORPHAN_GRACE_MS = 2000;
 
-/** Not every stdio server exits when its input ends. */
-class TetheredTransport extends StdioClientTransport {
+/** For a POST the SDK follows only the redirects on the right, so it gets these in place of their older forms. */
+const METHOD_KEEPING_REDIRECTS: Record<number, number> = { 301: 308, 302: 307 };
+
+class ChildTransport extends StdioClientTransport {
+  /** The SDK shows only the pid, which may be another process's by the time it reports the close. */
+  private get child(): ChildProcess | undefined {
+    return Reflect.get(this, '_process') as ChildProcess | undefined;
+  }
+
   override async start(): Promise<void> {
     await super.start();
-    // The SDK shows only the pid, which may be another process's by the time it reports the close.
-    const child = Reflect.get(this, '_process') as ChildProcess | undefined;
-    if (child) tether(child, ORPHAN_GRACE_MS);
+    // Not every stdio server exits when its input ends.
+    if (this.child) tether(this.child, ORPHAN_GRACE_MS);
+  }
+
+  override async send(message: JSONRPCMessage): Promise<void> {
+    const input = this.child?.stdin;
+    if (!input) throw new Error('the connection was closed');
+    await new Promise((resolve) => input.write(`${withExactNumbers(JSON.stringify(message))}\n`, resolve));
   }
 }
 
@@ -52,10 +66,14 @@ function bounded(
 function confinedFetch(origin: string, options: TransportOptions): FetchLike {
   return async (url, init) => {
     if (new URL(url).origin !== origin) throw new Error('it pointed to another origin');
-    const response = await fetch(url, { ...init, redirect: 'error' });
-    const isEventStream = response.headers.get('content-type')?.startsWith('text/event-stream') ?? false;
+    const body = typeof init?.body === 'string' ? withExactNumbers(init.body) : init?.body;
+    // The SDK follows a redirect within the origin by calling this function again.
+    const response = await fetch(url, { ...init, body, redirect: 'manual' });
+    const { statusText, headers } = response;
+    const status = METHOD_KEEPING_REDIRECTS[response.status] ?? response.status;
+    const isEventStream = headers.get('content-type')?.startsWith('text/event-stream') ?? false;
     return response.body
-      ? new Response(response.body.pipeThrough(bounded(isEventStream, options)), response)
+      ? new Response(response.body.pipeThrough(bounded(isEventStream, options)), { status, statusText, headers })
       : response;
   };
 }
@@ -63,7 +81,7 @@ function confinedFetch(origin: string, options: TransportOptions): FetchLike {
 export function transportOf(settings: ServerSettings, options: TransportOptions): Transport {
   if (settings.protocol === 'stdio') {
     const { command, args, envs: env } = settings;
-    const transport = new TetheredTransport({
+    const transport = new ChildTransport({
       command,
       args,
       env,

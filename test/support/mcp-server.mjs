@@ -74,20 +74,16 @@ function mcpServer(log) {
   return server;
 }
 
-async function bodyOf(request) {
-  const chunks = await request.toArray();
-  return chunks.length > 0 ? JSON.parse(Buffer.concat(chunks).toString()) : undefined;
-}
-
 /** Streamable HTTP at /mcp, and SSE at /sse. Where `intercept` returns anything, it has answered in the server's place. */
 export async function startMcpServer(port = 0) {
   const sessions = new Map();
   const state = { calls: [], cancelled: [], requests: [], intercept: undefined };
   const http = createServer(async (request, response) => {
     const { pathname, searchParams } = new URL(request.url, 'http://localhost');
-    const body = await bodyOf(request);
-    state.requests.push({ method: request.method, pathname, headers: request.headers });
-    if (state.intercept?.(body, response)) return;
+    const sent = Buffer.concat(await request.toArray()).toString();
+    const body = sent ? JSON.parse(sent) : undefined;
+    state.requests.push({ method: request.method, pathname, headers: request.headers, sent });
+    if (state.intercept?.(body, response, pathname)) return;
     const session = sessions.get(searchParams.get('sessionId') ?? request.headers['mcp-session-id']);
     if (pathname === '/sse' && request.method === 'GET') {
       const transport = new SSEServerTransport('/messages', response);
@@ -118,4 +114,7 @@ export async function startMcpServer(port = 0) {
   });
 }
 
-if (process.argv[1] === program) await mcpServer({ calls: [], cancelled: [] }).connect(new StdioServerTransport());
+if (process.argv[1] === program) {
+  await mcpServer({ calls: [], cancelled: [] }).connect(new StdioServerTransport());
+  if (process.env.SHOWS_INPUT) process.stdin.pipe(process.stderr);
+}

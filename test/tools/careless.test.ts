@@ -125,7 +125,7 @@ it.each([
 ])('does not follow an SSE server that %s', async (_, write) => {
   mcp.intercept = (body, response) => !body && write(response);
   const { output } = await api.whole({ input, tools: [{ ...fixed, server_url: `${mcp.origin}/sse` }] });
-  expect(output[0]).toMatchObject({ tools: [], error: expect.stringMatching(/redirect|origin/) });
+  expect(output[0]).toMatchObject({ tools: [], error: expect.stringMatching(/redirect|origin/i) });
   expect(stranger.requests).toEqual([]);
 });
 

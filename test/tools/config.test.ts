@@ -34,6 +34,20 @@ describe('the MCP file', () => {
     [{ call_timout: 5 }, /call_timout/],
   ])('%j is refused', (config, cause) => expect(read(config)).rejects.toThrow(cause));
 
+  it('keeps arguments, variables, headers and tokens as they were typed', async () => {
+    const { servers, call_timeout } = await read(`
+call_timeout: 5
+servers:
+  - { name: a, protocol: stdio, command: uvx, args: [--python, 3.10, 0042, 1234567890123456789, 1e3, True, ~], envs: &all { A: 0x10, B: 1.0 } }
+  - { name: b, protocol: sse, url: 'http://127.0.0.1/', token: 007, headers: *all, required: false }`);
+    const all = { A: '0x10', B: '1.0' };
+    expect(servers).toMatchObject([
+      { args: ['--python', '3.10', '0042', '1234567890123456789', '1e3', 'True', '~'], envs: all },
+      { token: '007', headers: all, required: false },
+    ]);
+    expect(call_timeout).toBe(5);
+  });
+
   it('makes a server that cannot be used a note, or a failure if it is required', async () => {
     const mcp = await startMcpServer();
     onTestFinished(mcp.stop);

@@ -18,7 +18,7 @@ call_timeout: 3
 allowed_server_urls: [${mcp.origin}]
 pool: { max_connections: 4 }
 servers:
-  - { name: piped, protocol: stdio, command: ${process.execPath}, args: [${program}], envs: { ECHO_PREFIX: Piped } }
+  - { name: piped, protocol: stdio, command: ${process.execPath}, args: [${program}], envs: { ECHO_PREFIX: Piped, SHOWS_INPUT: 1 } }
   - { name: old, protocol: sse, url: ${mcp.origin}/sse }
   - { name: mortal, protocol: streamable, url: ${mortal.origin}/mcp, builtin_type: web_search, builtin_tool_name: search }
   - name: web
@@ -28,6 +28,7 @@ servers:
     builtin_type: image_generation
     builtin_tool_name: render
     tools:
+      find: { arg_mapping: { overrides: { team: 9007199254740993 } } }
       render:
         alias: draw
         response_format: passthrough
@@ -87,6 +88,32 @@ describe('an MCP tool', () => {
       { type: 'message' },
     ]);
     expect(server.worker.addedBy(1)).toBe(framed(output));
+  });
+
+  it('gets long numbers with all their digits', async () => {
+    const values = '{"text":"a","id":1234567890123456789,"in":[{"x":-0.12345678901234567891}],"n":2}';
+    const call = (name: string) => `<tool_call>{"name":"${name}","arguments":${values}}</tool_call>`;
+    const sent = () => mcp.requests.findLast((each) => each.sent.includes('tools/call')).sent;
+    for (const label of ['web', 'old']) {
+      mcp.clear();
+      await callItem(labelled(label), call('echo'));
+      expect(sent()).toContain(values);
+    }
+    await callItem(labelled('piped'), call('echo'));
+    await eventually(() => expect(server.log('mcp_output').at(-1).line).toContain(values));
+    await callItem({ ...web, allowed_tools: ['find'] }, call('find'));
+    expect(sent()).toContain('"team":9007199254740993');
+    server.worker.say(call('draw'));
+    await server.post('/v1/responses', '{"input":"Go","tools":[{"type":"image_generation","seed":9007199254740995}]}');
+    expect(sent()).toContain('"seed":9007199254740995');
+  });
+
+  it.each([301, 302, 307, 308])('is reached through a %i within its origin', async (status) => {
+    mcp.intercept = (_, out, path) =>
+      path === '/moved' ? out.writeHead(status, { location: '/mcp' }).end() : undefined;
+    const item = await callItem(labelled('own', { server_url: `${mcp.origin}/moved` }), echo('a'));
+    expect(item).toMatchObject({ status: 'completed', output: 'Echo: a' });
+    expect(mcp.calls).toHaveLength(1);
   });
 
   it('is listed once in a chain, and its results come back as they were', async () => {
@@ -192,7 +219,7 @@ describe('a bad MCP server fails its call, and the turn goes on', () => {
     ['sends no JSON', (out) => json(out, '<html>'), /JSON/],
     ['floods', (out) => json(out, ' '.repeat(2 ** 21)), /limit of 1048576 bytes/],
     ['quotes its token', (out) => out.writeHead(401).end('operators-secret is wrong'), /\[hidden\] is wrong/],
-    ['redirects', (out) => out.writeHead(307, { location: `${stranger.origin}/mcp` }).end(), /redirect/],
+    ['redirects', (out) => out.writeHead(307, { location: `${stranger.origin}/mcp` }).end(), /[Rr]edirect/],
   ])('when it %s', async (_, write, cause) => {
     answerCalls(write);
     const item = await callItem(web, echo('a'));

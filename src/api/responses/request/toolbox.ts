@@ -1,5 +1,7 @@
 import { z } from 'zod';
+import { valuesOf } from '../../../tools/arguments.js';
 import { headersSchema, labelSchema, tokenSchema, urlSchema } from '../../../tools/config.js';
+import { hostedTypeOf } from '../../../tools/hosted.js';
 import type { McpHub } from '../../../tools/hub.js';
 import { type McpDeclaration, type ServerTool, ServerTools } from '../../../tools/server-tools.js';
 import type { Tool, ToolChoice } from '../../../turn/conversation.js';
@@ -101,8 +103,10 @@ export class Toolbox {
   ) {
     this.served = new ServerTools(hub);
     for (const [at, tool] of given.entries()) {
-      if (tool.type !== 'mcp') this.served.declareHosted(tool.type, tool);
-      else this.served.declareMcp(mcpDeclarationOf(body.parse(mcpSchema, 'tools', at)), `tools[${at}]`);
+      if (tool.type === 'mcp')
+        this.served.declareMcp(mcpDeclarationOf(body.parse(mcpSchema, 'tools', at)), `tools[${at}]`);
+      else if (hostedTypeOf(tool.type))
+        this.served.declareHosted(tool.type, valuesOf(body.exact('tools', at) as JsonObject));
     }
     // Tools outside a namespace keep their names, so they choose first.
     for (const [at, tool] of given.entries()) {
