@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, it } from 'vitest';
-import { CustomInput } from '../../src/api/responses/output/custom-input.js';
+import { CustomInput } from '../../src/api/openai/custom-tools.js';
 
 function read(pieces: string[]): string[] {
   const input = new CustomInput();

@@ -2,7 +2,7 @@ import type { GivenImage, Message, ToolCall } from '../../turn/conversation.js';
 import { invalidValue, unsupportedParameter } from '../../turn/errors.js';
 import { writeJson } from '../../turn/json.js';
 import type { JsonBody } from '../body.js';
-import { type ContentPart, joinParts, textOfParts } from '../images.js';
+import { type ContentPart, joinParts, textOfParts } from '../parts.js';
 import type { WireMessage, WirePart } from './schema.js';
 
 const TEXT_PARTS = new Set(['text', 'input_text', 'output_text', 'refusal']);

@@ -4,7 +4,7 @@ import type { AssistantMessage, Message, Tool } from '../../turn/conversation.js
 import { invalidValue, RequestError } from '../../turn/errors.js';
 import { writeJson } from '../../turn/json.js';
 import { type JsonBody, type Path, pathOf } from '../body.js';
-import { type ContentPart, joinParts, textOfParts } from '../images.js';
+import { type ContentPart, joinParts, textOfParts } from '../parts.js';
 import { type Content, contentSchema, type PromptFields } from './schema.js';
 
 export const textBlock = z.object({ text: z.string() });

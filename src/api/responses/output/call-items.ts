@@ -1,8 +1,8 @@
 /** Writes the calls that the client runs, and the argument events of every call. */
 
+import { CustomInput } from '../../openai/custom-tools.js';
 import type { Item, OutputType } from '../items/schema.js';
 import type { ClientTool } from '../request/toolbox.js';
-import { CustomInput } from './custom-input.js';
 import { type OpenItem, statusOf } from './text-items.js';
 import type { ResponseWriter } from './writer.js';
 

@@ -8,7 +8,8 @@ import type {
   ToolResult,
 } from '../../../turn/conversation.js';
 import { digestReply, isSameReply } from '../../../turn/sessions/reply-digest.js';
-import { type ContentPart, joinParts, textOfParts } from '../../images.js';
+import { customArguments } from '../../openai/custom-tools.js';
+import { type ContentPart, joinParts, textOfParts } from '../../parts.js';
 import { openReasoning } from '../items/reasoning-token.js';
 import type { Entry, Generated, GivenItem, Item, ItemOf, Part } from '../items/schema.js';
 import { argumentsOf, isServerCall, resultOf } from '../items/server-calls.js';
@@ -60,7 +61,7 @@ function reasoningOf(item: ItemOf<'reasoning'>, secret: Buffer): string {
 function callOf({ item, call }: Entry, reading: Reading): ToolCall | undefined {
   const named = (id: string, text: string): ToolCall => ({ id, name: reading.nameOf(item), arguments: text, ...call });
   if (item.type === 'function_call') return named(item.call_id, item.arguments);
-  if (item.type === 'custom_tool_call') return named(item.call_id, JSON.stringify({ input: item.input }));
+  if (item.type === 'custom_tool_call') return named(item.call_id, customArguments(item.input));
   if (item.type === 'mcp_approval_request') return named(item.id, item.arguments);
   return isServerCall(item) ? named(item.id, argumentsOf(item)) : undefined;
 }

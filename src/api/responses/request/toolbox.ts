@@ -9,6 +9,7 @@ import { invalidValue, limitExceeded, RequestError } from '../../../turn/errors.
 import { type Json, type JsonObject, jsonObject, readValidJson } from '../../../turn/json.js';
 import { declareFunction } from '../../../turn/tools.js';
 import { type JsonBody, type Path, pathOf } from '../../body.js';
+import { CUSTOM_PARAMETERS, describeTool } from '../../openai/custom-tools.js';
 import type { Item } from '../items/schema.js';
 import type { ChosenTool, GivenTool, ResponseFields } from './schema.js';
 
@@ -56,14 +57,6 @@ function mcpDeclarationOf(tool: z.infer<typeof mcpSchema>): McpDeclaration {
     approval: tool.require_approval ?? 'never',
   };
 }
-
-const FREE_TEXT = jsonObject({
-  type: 'object',
-  properties: jsonObject({ input: jsonObject({ type: 'string', description: 'The whole input, as free text.' }) }),
-  required: ['input'],
-});
-
-const paragraphs = (...texts: (string | null | undefined)[]): string => texts.filter(Boolean).join('\n\n');
 
 /** Codex's own namespaces already end in their separator. */
 const flatName = (namespace: string | null | undefined, name: string): string =>
@@ -220,10 +213,7 @@ export class Toolbox {
       throw invalidValue(`${pathOf(path)}.name`, `Two tools are named "${tool.name}".`);
     }
     const name = this.freeName(flatName(group?.name, tool.name));
-    const grammar =
-      tool.format?.definition &&
-      `The input follows this ${tool.format.syntax ?? ''} grammar:\n${tool.format.definition}`;
-    const schema = type === 'function' ? this.body.exact(...path, 'parameters') : FREE_TEXT;
+    const schema = type === 'function' ? this.body.exact(...path, 'parameters') : CUSTOM_PARAMETERS;
     const parameters = schema && this.options.sortsSchemas ? withSortedKeys(schema) : schema;
     const offered: ClientTool = {
       kind: type,
@@ -231,7 +221,7 @@ export class Toolbox {
       bareName: tool.name,
       namespace: group?.name,
       strict: tool.strict ?? false,
-      declaration: declaration(name, paragraphs(group?.description, tool.description, grammar), parameters),
+      declaration: declaration(name, describeTool([group?.description, tool.description], tool.format), parameters),
     };
     this.clientTools.set(keyOf(tool.name, group?.name), offered);
     this.add(offered);

@@ -1,3 +1,25 @@
+/** OpenAI's custom tools take free text. The model knows each as a function with one string parameter. */
+import { type JsonObject, jsonObject } from '../../turn/json.js';
+
+export const CUSTOM_PARAMETERS: JsonObject = jsonObject({
+  type: 'object',
+  properties: jsonObject({ input: jsonObject({ type: 'string', description: 'The whole input, as free text.' }) }),
+  required: ['input'],
+});
+
+interface CustomGrammar {
+  syntax?: string | null;
+  definition?: string | null;
+}
+
+/** A tool's description, from its paragraphs. A custom tool's grammar is shown to the model, and not enforced. */
+export function describeTool(paragraphs: (string | null | undefined)[], grammar?: CustomGrammar | null): string {
+  const rule = grammar?.definition && `The input follows this ${grammar.syntax ?? ''} grammar:\n${grammar.definition}`;
+  return [...paragraphs, rule].filter(Boolean).join('\n\n');
+}
+
+export const customArguments = (input: string): string => JSON.stringify({ input });
+
 const OPENING = /^\s*\{\s*"input"\s*:\s*"/;
 /** Far more than any opening. Text that is longer and has none is not streamed. */
 const LONGEST_OPENING = 256;
