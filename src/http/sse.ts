@@ -27,7 +27,10 @@ export async function sendEvents(outgoing: ServerResponse, stream: EventStream, 
   });
   outgoing.flushHeaders();
   const { heartbeat: beat } = stream;
-  const heartbeat = setInterval(typeof beat === 'string' ? () => outgoing.write(beat) : beat, options.heartbeatMs);
+  const heartbeat = setInterval(() => {
+    const frame = typeof beat === 'string' ? beat : beat();
+    if (frame) outgoing.write(frame);
+  }, options.heartbeatMs);
   try {
     for await (const frames of stream.frames) {
       if (outgoing.destroyed) return;

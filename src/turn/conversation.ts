@@ -14,6 +14,8 @@ export interface Conversation {
   templateVariables: JsonObject;
   /** The start of the reply, which the model continues. It is not returned. */
   replyStart?: string;
+  /** The reasoning that came before `replyStart`. */
+  replyReasoning?: string;
   /** For templates that print the date. Absent means the session's, or today. */
   date?: number;
 }

@@ -35,7 +35,7 @@ describe('a bad request gets a plain error, even if it asks for a stream', () =>
     [{ tool_choice: 'required' }, 'invalid_value', 'tool_choice'],
     [{ tools: [bookTool], tool_choice: forced }, 'invalid_value', 'tool_choice'],
     [{ response_format: { type: 'yaml' } }, 'invalid_value', 'response_format.type'],
-    [{ tools: [{ type: 'custom', custom: {} }] }, 'unsupported_parameter', 'tools[0].type'],
+    [{ tools: [{ type: 'web_search' }] }, 'unsupported_parameter', 'tools[0].type'],
     [{ functions: [{ name: 'f' }] }, 'unsupported_parameter', 'functions'],
     [{ modalities: ['audio'] }, 'unsupported_parameter', 'modalities'],
     [{ session_id: '' }, 'invalid_session_id', 'session_id'],

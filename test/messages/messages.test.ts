@@ -50,13 +50,14 @@ describe('a message, whole and streamed', () => {
       stop_reason: 'tool_use',
       stop_sequence: null,
     });
+    const made = { type: 'tool_use', id: expect.stringMatching(/^toolu_/), name: 'book', caller: { type: 'direct' } };
     expect(message.content).toEqual([
       { type: 'thinking', thinking: 'Hm 😀.', signature: expect.stringMatching(/./) },
-      text('On it.'),
-      { type: 'tool_use', id: expect.stringMatching(/^toolu_/), name: 'book', input: { nights: 2 } },
-      { type: 'tool_use', id: expect.stringMatching(/^toolu_/), name: 'book', input: {} },
+      { ...text('On it.'), citations: null },
+      { ...made, input: { nights: 2 } },
+      { ...made, input: {} },
     ]);
-    expect(message.usage).toEqual({
+    expect(message.usage).toMatchObject({
       input_tokens: idsOf(server.worker.last).length - 2,
       cache_read_input_tokens: 2,
       cache_creation_input_tokens: 0,
@@ -81,7 +82,7 @@ describe('a message, whole and streamed', () => {
 
   it('continues a final assistant text, with the space that follows it', async () => {
     const message = await both({ messages: [user('Hi'), { role: 'assistant', content: 'Well<|im_end|>,' }] }, ' hello');
-    expect(message.content).toEqual([text(' hello')]);
+    expect(message.content).toMatchObject([text(' hello')]);
     expect(server.worker.prompt).toMatch(/assistant\n$|Hi<\|im_end\|>\n<\|im_start\|>assistant\nWell<\|im_end\|>,$/);
     expect(server.worker.last.prompt.segments.at(-1).content).toEqual({
       $case: 'literalText',

@@ -1,37 +1,58 @@
 import type { ResponseFormat } from '../../dialects/contract.js';
 import type { Conversation, Tool, ToolChoice } from '../../turn/conversation.js';
 import { invalidValue, unsupportedParameter } from '../../turn/errors.js';
-import type { JsonObject } from '../../turn/json.js';
+import { type JsonObject, jsonObject } from '../../turn/json.js';
 import { declareFunction } from '../../turn/tools.js';
 import type { JsonBody } from '../body.js';
+import { CUSTOM_PARAMETERS, describeTool } from '../openai/custom-tools.js';
+import { N_PROBS } from '../openai/foreign-fields.js';
+import { withReplyStart } from '../reply-start.js';
+import { ONLY_EMPTY, onlyValues, refuseUnsupported, type UnsupportedFields } from '../unsupported.js';
 import { messagesOf } from './messages.js';
-import type { ChatFields } from './schema.js';
+import type { ChatFields, ChosenTool } from './schema.js';
 
-const UNSUPPORTED_FIELDS = {
-  functions: 'Use tools in place of functions.',
-  function_call: 'Use tool_choice in place of function_call.',
-  audio: 'The model cannot produce audio.',
-  web_search_options: 'This server does not search the web.',
+const UNSUPPORTED: UnsupportedFields = {
+  ...N_PROBS,
+  functions: { advice: 'Use tools.' },
+  function_call: { advice: 'Use tool_choice.' },
+  audio: { isNeutral: () => false, advice: 'The model produces text only.' },
+  modalities: {
+    isNeutral: (value) => (value as string[]).every((modality) => modality === 'text'),
+    advice: 'The model produces text only.',
+  },
+  web_search_options: { isNeutral: () => false, advice: 'It does not search the web.' },
+  moderation: ONLY_EMPTY,
+  documents: { advice: 'Put them in a message, or in chat_template_kwargs.' },
+  chat_template: { advice: 'Start it with --chat-template.' },
+  add_special_tokens: onlyValues(false),
+  reasoning_format: {
+    isNeutral: (value) => !/^(none|raw|hidden)$|-legacy$/.test(String(value)),
+    advice: 'Reasoning comes as reasoning_content, which include_reasoning: false leaves out.',
+  },
+  add_generation_prompt: {
+    isNeutral: (value, body) => value === !body.field('continue_final_message'),
+    advice: 'It must be false with continue_final_message, and true without.',
+  },
+  echo: {
+    isNeutral: (value, body) => value === false || !body.field('continue_final_message'),
+    advice: 'A reply has only the new text.',
+  },
 };
-
-function refuseUnsupported(fields: ChatFields, body: JsonBody): void {
-  for (const [name, message] of Object.entries(UNSUPPORTED_FIELDS)) {
-    const value = body.field(name);
-    const isEmpty = value === undefined || (Array.isArray(value) && value.length === 0);
-    if (!isEmpty) throw unsupportedParameter(name, message);
-  }
-  if (fields.modalities?.some((modality) => modality !== 'text')) {
-    throw unsupportedParameter('modalities', 'The model produces text only.');
-  }
-}
 
 function toolsOf(fields: ChatFields, body: JsonBody): Tool[] {
   return (fields.tools ?? []).map((tool, index) => {
     const param = `tools[${index}]`;
+    if (tool.type === 'custom') {
+      if (!tool.custom) throw invalidValue(`${param}.custom`, `${param}.custom is missing.`);
+      const { name, format } = tool.custom;
+      const description = describeTool([tool.custom.description], format?.grammar);
+      const declaration = declareFunction(jsonObject({ name, description, parameters: CUSTOM_PARAMETERS }));
+      return { name, strict: false, declaration };
+    }
     if ((tool.type ?? 'function') !== 'function') {
       throw unsupportedParameter(
         `${param}.type`,
-        `${param} has the type "${tool.type}"; only "function" is supported.`,
+        `${param} has the type "${tool.type}"; only "function" and "custom" are supported.`,
       );
     }
     if (!tool.function) throw invalidValue(`${param}.function`, `${param} has no function.`);
@@ -41,11 +62,13 @@ function toolsOf(fields: ChatFields, body: JsonBody): Tool[] {
   });
 }
 
+const nameOf = (tool: ChosenTool): string => (tool.type === 'custom' ? tool.custom : tool.function).name;
+
 function toolChoiceOf(given: ChatFields['tool_choice'], tools: Tool[]): ToolChoice {
   let choice: ToolChoice;
   if (given == null || typeof given === 'string') choice = { mode: given ?? 'auto' };
-  else if (given.type === 'function') choice = { mode: 'required', only: [given.function.name] };
-  else choice = { mode: given.allowed_tools.mode, only: given.allowed_tools.tools.map((tool) => tool.function.name) };
+  else if (given.type !== 'allowed_tools') choice = { mode: 'required', only: [nameOf(given)] };
+  else choice = { mode: given.allowed_tools.mode, only: given.allowed_tools.tools.map(nameOf) };
 
   const unknown = choice.only?.find((name) => !tools.some((tool) => tool.name === name));
   if (unknown) throw invalidValue('tool_choice', `tool_choice names "${unknown}", which is not among the tools.`);
@@ -61,23 +84,44 @@ function responseFormatOf(format: ChatFields['response_format']): ResponseFormat
   return schema == null ? { type: 'json_object' } : { type: 'json_schema', schema };
 }
 
+/** Servers and providers each have their own switch. */
+function thinksOf({ thinking, reasoning, enable_thinking: flag }: ChatFields): boolean | undefined {
+  const byType = typeof thinking === 'boolean' ? thinking : thinking?.type ? thinking.type !== 'disabled' : undefined;
+  return byType ?? reasoning?.enabled ?? flag ?? undefined;
+}
+
 function templateVariablesOf(fields: ChatFields, body: JsonBody): JsonObject {
-  if (!fields.chat_template_kwargs) return new Map();
-  const given = body.exact('chat_template_kwargs') as JsonObject;
-  return new Map([...given].filter(([name, value]) => name !== 'return_reasoning' && value !== null));
+  const given = fields.chat_template_kwargs ? (body.exact('chat_template_kwargs') as JsonObject) : [];
+  const kept = [...given].filter(([name, value]) => name !== 'return_reasoning' && value !== null);
+  return new Map([...jsonObject({ enable_thinking: thinksOf(fields) }), ...kept]);
+}
+
+function continued(conversation: Conversation, part: ChatFields['continue_final_message']): Conversation {
+  const param = 'continue_final_message';
+  const last = conversation.messages.at(-1);
+  if (last?.role !== 'assistant' || last.calls.length > 0) {
+    throw invalidValue(param, `${param} needs a final assistant message without tool calls.`);
+  }
+  if (part === 'reasoning_content' || (last.content === '' && last.reasoning !== '')) {
+    throw unsupportedParameter(param, `${param} can continue a message's content, but not its reasoning.`);
+  }
+  return withReplyStart(conversation, last, param);
 }
 
 export function conversationOf(fields: ChatFields, body: JsonBody): Conversation {
-  refuseUnsupported(fields, body);
+  refuseUnsupported(body, UNSUPPORTED);
   const tools = toolsOf(fields, body);
-  return {
+  const conversation: Conversation = {
     messages: messagesOf(fields.messages, body),
     tools,
     toolChoice: toolChoiceOf(fields.tool_choice, tools),
     parallelCalls: fields.parallel_tool_calls ?? true,
     responseFormat: responseFormatOf(fields.response_format),
-    reasoningEffort: fields.reasoning_effort ?? undefined,
-    returnReasoning: fields.chat_template_kwargs?.return_reasoning ?? true,
+    reasoningEffort:
+      fields.reasoning_effort ?? fields.reasoning?.effort ?? (thinksOf(fields) === false ? 'none' : undefined),
+    returnReasoning:
+      fields.chat_template_kwargs?.return_reasoning ?? fields.include_reasoning ?? !fields.reasoning?.exclude,
     templateVariables: templateVariablesOf(fields, body),
   };
+  return fields.continue_final_message ? continued(conversation, fields.continue_final_message) : conversation;
 }

@@ -2,6 +2,7 @@ import type { GivenImage, Message, ToolCall } from '../../turn/conversation.js';
 import { invalidValue, unsupportedParameter } from '../../turn/errors.js';
 import { writeJson } from '../../turn/json.js';
 import type { JsonBody } from '../body.js';
+import { customArguments } from '../openai/custom-tools.js';
 import { type ContentPart, joinParts, textOfParts } from '../parts.js';
 import type { WireMessage, WirePart } from './schema.js';
 
@@ -57,8 +58,10 @@ function callsOf(message: WireMessage, index: number, body: JsonBody): ToolCall[
   }
   return (message.tool_calls ?? []).map((call, place) => ({
     id: call.id ?? undefined,
-    name: call.function?.name ?? '',
-    arguments: argumentsOf(call.function?.arguments, 'tool_calls', place, 'function'),
+    name: call.custom?.name ?? call.function?.name ?? '',
+    arguments: call.custom
+      ? customArguments(call.custom.input ?? '')
+      : argumentsOf(call.function?.arguments, 'tool_calls', place, 'function'),
   }));
 }
 

@@ -1,7 +1,8 @@
 import { z } from 'zod';
 import { REASONING_EFFORTS } from '../../turn/conversation.js';
-import { generationSchema } from '../openai/request.js';
+import { generationSchema, tokenLimit } from '../openai/request.js';
 
+const flag = z.boolean().nullish();
 const jsonObject = z.record(z.string(), z.unknown());
 const text = z.string().nullish();
 const named = z.object({ name: z.string().min(1) });
@@ -16,7 +17,11 @@ const part = z.looseObject({
 
 // A client that was interrupted in the middle of a call may send it back without its name.
 const calledFunction = z.object({ name: text, arguments: z.unknown().optional() });
-const toolCall = z.object({ id: text, function: calledFunction.nullish() });
+const toolCall = z.object({
+  id: text,
+  function: calledFunction.nullish(),
+  custom: z.object({ name: text, input: text }).nullish(),
+});
 
 const message = z.object({
   role: z.enum(['system', 'developer', 'user', 'assistant', 'tool', 'function']),
@@ -35,18 +40,27 @@ const tool = z.object({
   function: named
     .extend({ description: text, parameters: jsonObject.nullish(), strict: z.boolean().nullish() })
     .nullish(),
+  custom: named
+    .extend({
+      description: text,
+      format: z.object({ grammar: z.object({ syntax: text, definition: text }).nullish() }).nullish(),
+    })
+    .nullish(),
 });
 
-const chosenFunction = z.object({ type: z.literal('function'), function: named });
+const chosenTool = z.discriminatedUnion('type', [
+  z.object({ type: z.literal('function'), function: named }),
+  z.object({ type: z.literal('custom'), custom: named }),
+]);
 
 const toolChoice = z.union(
   [
     z.enum(['none', 'auto', 'required']),
     z.discriminatedUnion('type', [
-      chosenFunction,
+      ...chosenTool.options,
       z.object({
         type: z.literal('allowed_tools'),
-        allowed_tools: z.object({ mode: z.enum(['auto', 'required']), tools: z.array(chosenFunction) }),
+        allowed_tools: z.object({ mode: z.enum(['auto', 'required']), tools: z.array(chosenTool) }),
       }),
     ]),
   ],
@@ -64,8 +78,8 @@ const responseFormat = z.discriminatedUnion('type', [
 
 export const chatSchema = generationSchema.extend({
   messages: z.array(message).min(1),
-  max_tokens: z.int().min(1).nullish(),
-  max_completion_tokens: z.int().min(1).nullish(),
+  max_tokens: tokenLimit(1),
+  max_completion_tokens: tokenLimit(1),
   logprobs: z.boolean().nullish(),
   top_logprobs: z.int().min(0).max(20).nullish(),
   tools: z.array(tool).nullish(),
@@ -74,9 +88,18 @@ export const chatSchema = generationSchema.extend({
   response_format: responseFormat.nullish(),
   reasoning_effort: z.enum(REASONING_EFFORTS).nullish(),
   chat_template_kwargs: z.looseObject({ return_reasoning: z.boolean().nullish() }).nullish(),
+  thinking: z.union([z.boolean(), z.object({ type: text, budget_tokens: tokenLimit(0) })]).nullish(),
+  reasoning: z
+    .object({ effort: z.enum(REASONING_EFFORTS).nullish(), enabled: flag, exclude: flag, max_tokens: tokenLimit(0) })
+    .nullish(),
+  enable_thinking: flag,
+  include_reasoning: flag,
+  continue_final_message: z.union([z.boolean(), z.enum(['content', 'reasoning_content'])]).nullish(),
+  add_generation_prompt: flag,
   modalities: z.array(z.string()).nullish(),
 });
 
 export type ChatFields = z.infer<typeof chatSchema>;
+export type ChosenTool = z.infer<typeof chosenTool>;
 export type WireMessage = z.infer<typeof message>;
 export type WirePart = z.infer<typeof part>;

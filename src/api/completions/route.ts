@@ -5,14 +5,25 @@ import type { RawPrompt } from '../../turn/plan.js';
 import type { TurnRequest } from '../../turn/request.js';
 import { runTurn } from '../../turn/run-turn.js';
 import { checkModel } from '../models.js';
-import { generationOf, generationSchema } from '../openai/request.js';
+import { N_PROBS } from '../openai/foreign-fields.js';
+import { decodingOf, generationOf, generationSchema, tokenLimit } from '../openai/request.js';
 import { streamedReply, wholeReply } from '../openai/response.js';
 import type { Call, Reply, Route } from '../route.js';
 import { sessionIdOf } from '../sessions.js';
+import { refuseUnsupported, type UnsupportedFields } from '../unsupported.js';
 import { ChoiceWriter } from './response.js';
 
 /** As at OpenAI. */
 const DEFAULT_MAX_TOKENS = 16;
+
+const UNSUPPORTED: UnsupportedFields = {
+  ...N_PROBS,
+  add_special_tokens: {
+    isNeutral: (value, body) =>
+      value === true || [body.field('prompt')].flat().every((each) => typeof each !== 'string'),
+    advice: 'Send token ids, which are used as they are.',
+  },
+};
 
 // One check of the whole list: a schema for each id would cost more than reading a cached prompt.
 export const tokenIds = z.custom<number[]>(
@@ -24,7 +35,8 @@ export const completionSchema = generationSchema.extend({
     [z.string(), tokenIds, z.array(z.union([z.string(), tokenIds])).min(1)],
     'Expected text, a list of token ids, or a list of either',
   ),
-  max_tokens: z.int().min(0).nullish(),
+  max_tokens: tokenLimit(0),
+  max_completion_tokens: tokenLimit(0),
   echo: z.boolean().nullish(),
   logprobs: z.int().min(0).max(20).nullish(),
   suffix: z.string().nullish(),
@@ -36,12 +48,15 @@ async function handle(call: Call): Promise<Reply> {
   const body = await call.body();
   const fields = body.parse(completionSchema);
   checkModel(service, fields.model);
+  refuseUnsupported(body, UNSUPPORTED);
   if (fields.suffix) throw unsupportedParameter('suffix', 'suffix is not supported.');
   if ((fields.best_of ?? 1) > (fields.n ?? 1)) throw unsupportedParameter('best_of', 'best_of cannot be more than n.');
   const isOne = typeof fields.prompt === 'string' || typeof fields.prompt[0] === 'number';
   const prompts = (isOne ? [fields.prompt] : fields.prompt) as RawPrompt[];
+  const maxTokens = fields.max_completion_tokens ?? fields.max_tokens ?? fields.n_predict ?? DEFAULT_MAX_TOKENS;
   const request: TurnRequest = {
-    ...generationOf(fields, body, 'cmpl', fields.max_tokens ?? DEFAULT_MAX_TOKENS),
+    ...generationOf(fields, 'cmpl', maxTokens),
+    ...decodingOf(fields, body, service.facts),
     api: 'completions',
     input: { kind: 'raw', prompts, echo: fields.echo ?? false },
     topLogprobs: fields.logprobs ?? undefined,
@@ -57,7 +72,7 @@ async function handle(call: Call): Promise<Reply> {
     (writers[choice] as ChoiceWriter).write(events),
   ];
   const includeUsage = fields.stream_options?.include_usage ?? false;
-  return { stream: streamedReply(turn, envelope, { chunksOf, includeUsage }) };
+  return { stream: streamedReply(turn, envelope, { blank: newWriter().write([]), chunksOf, includeUsage }) };
 }
 
 export const completionRoute: Route = { method: 'POST', path: '/v1/completions', handle };

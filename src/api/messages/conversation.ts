@@ -1,22 +1,36 @@
 import type { Logger } from 'pino';
 import type { Conversation, Tool, ToolChoice } from '../../turn/conversation.js';
-import { invalidValue, unsupportedParameter } from '../../turn/errors.js';
-import { jsonObject } from '../../turn/json.js';
+import { invalidValue } from '../../turn/errors.js';
+import { jsonObject, writeJson } from '../../turn/json.js';
 import { declareFunction } from '../../turn/tools.js';
 import type { JsonBody } from '../body.js';
+import { describeTool } from '../openai/custom-tools.js';
+import { withReplyStart } from '../reply-start.js';
+import { ONLY_EMPTY, refuseUnsupported, type UnsupportedFields } from '../unsupported.js';
 import { BlockReader } from './blocks.js';
 import type { PromptFields } from './schema.js';
+
+const UNSUPPORTED: UnsupportedFields = {
+  mcp_servers: { advice: 'MCP tools run on /v1/responses.' },
+  container: ONLY_EMPTY,
+  compaction: ONLY_EMPTY,
+  thread: { advice: 'Send the whole history.' },
+};
 
 function toolsOf(fields: PromptFields, body: JsonBody, log: Logger): Tool[] {
   const leftOut: string[] = [];
   const tools = (fields.tools ?? []).flatMap((tool, at): Tool[] => {
-    const { type, name, description } = tool;
+    const { type, name, input_examples: examples } = tool;
     if (type != null && type !== 'custom') {
       leftOut.push(type);
       return [];
     }
     if (!name) throw invalidValue(`tools[${at}].name`, `tools[${at}] has no name.`);
     const parameters = body.exact('tools', at, 'input_schema');
+    const shown = examples?.length
+      ? `Example inputs: ${writeJson(body.exact('tools', at, 'input_examples') ?? null)}`
+      : '';
+    const description = describeTool([tool.description, shown]);
     const declaration = declareFunction(jsonObject({ name, description, parameters }));
     return [{ name, declaration, strict: tool.strict ?? false, hidden: tool.defer_loading ?? false }];
   });
@@ -37,21 +51,11 @@ function toolChoiceOf(given: PromptFields['tool_choice'], tools: Tool[]): ToolCh
   throw invalidValue('tool_choice', 'tool_choice requires a call, but there is no tool to call.');
 }
 
-function withReplyStart(conversation: Conversation): Conversation {
-  const last = conversation.messages.at(-1);
-  if (last?.role !== 'assistant' || last.calls.length > 0) return conversation;
-  const replyStart = last.content || undefined;
-  if (replyStart && (conversation.responseFormat || conversation.toolChoice.mode === 'required')) {
-    const message = 'A final assistant message cannot be continued under a forced call or an output format.';
-    throw unsupportedParameter('messages', message);
-  }
-  return { ...conversation, messages: conversation.messages.slice(0, -1), replyStart };
-}
-
 export function conversationOf(fields: PromptFields, body: JsonBody, log: Logger): Conversation {
+  refuseUnsupported(body, UNSUPPORTED);
   const tools = toolsOf(fields, body, log);
   const thinks = (fields.thinking?.type ?? 'disabled') !== 'disabled';
-  return withReplyStart({
+  const conversation: Conversation = {
     messages: new BlockReader(body, tools).messagesOf(fields),
     tools,
     toolChoice: toolChoiceOf(fields.tool_choice, tools),
@@ -60,5 +64,8 @@ export function conversationOf(fields: PromptFields, body: JsonBody, log: Logger
     reasoningEffort: fields.output_config?.effort ?? (thinks ? undefined : 'none'),
     returnReasoning: thinks,
     templateVariables: jsonObject({ enable_thinking: thinks }),
-  });
+  };
+  const last = conversation.messages.at(-1);
+  const isOpen = last?.role === 'assistant' && last.calls.length === 0;
+  return isOpen ? withReplyStart(conversation, last, 'messages') : conversation;
 }

@@ -4,6 +4,7 @@ import { tryReadJson } from '../../turn/json.js';
 import type { Turn } from '../../turn/run-turn.js';
 import type { TurnStats } from '../../turn/stats.js';
 import type { EventStream } from '../event-stream.js';
+import { KEEP_ALIVE } from '../openai/response.js';
 import { messagesError } from './errors.js';
 
 export interface Envelope {
@@ -20,7 +21,7 @@ type Block = { text: string } & ({ type: 'text' | 'thinking' } | { type: 'tool_u
 
 const DELTAS = {
   text: (text: string) => ({ type: 'text_delta', text }),
-  thinking: (thinking: string) => ({ type: 'thinking_delta', thinking }),
+  thinking: (thinking: string) => ({ type: 'thinking_delta', thinking, estimated_tokens: null }),
   tool_use: (json: string) => ({ type: 'input_json_delta', partial_json: json }),
 };
 
@@ -31,19 +32,34 @@ const signatureOf = (thinking: string): string => thinking && createHash('sha256
 function jsonOf(block: Block): string {
   const { type, text } = block;
   if (block.type !== 'tool_use') {
-    return JSON.stringify(type === 'text' ? { type, text } : { type, thinking: text, signature: signatureOf(text) });
+    const members = type === 'text' ? { text, citations: null } : { thinking: text, signature: signatureOf(text) };
+    return JSON.stringify({ type, ...members });
   }
-  const head = JSON.stringify({ type, id: block.id, name: block.name }).slice(0, -1);
+  const head = JSON.stringify({ type, id: block.id, name: block.name, caller: { type: 'direct' } }).slice(0, -1);
   return `${head},"input":${tryReadJson(text) instanceof Map ? text : '{}'}}`;
 }
 
+/** Anthropic's SDK types, the beta ones included, require these members. This server has nothing to put in them. */
+const NO_USAGE = {
+  cache_creation: null,
+  server_tool_use: null,
+  service_tier: null,
+  inference_geo: null,
+  speed: null,
+  iterations: null,
+  fallback_credit: null,
+};
+const NO_STOP = { stop_reason: null, stop_sequence: null, stop_details: null, container: null };
+
 /** Unlike OpenAI's count, `input_tokens` leaves out what was reused. */
-function usageOf(stats: Pick<TurnStats, 'promptTokens' | 'cachedTokens' | 'completionTokens'>): object {
+function usageOf(stats: Omit<TurnStats, 'timings'>): object {
   return {
     input_tokens: stats.promptTokens - stats.cachedTokens,
     cache_read_input_tokens: stats.cachedTokens,
     cache_creation_input_tokens: 0,
     output_tokens: stats.completionTokens,
+    output_tokens_details: { thinking_tokens: stats.reasoningTokens },
+    ...NO_USAGE,
   };
 }
 
@@ -55,12 +71,20 @@ function stopOf({ reason, stopString, stats }: Finish, { maxTokens, maxContext }
     length: isFull ? 'model_context_window_exceeded' : 'max_tokens',
   };
   return {
+    ...NO_STOP,
     stop_reason: stopString === undefined ? reasons[reason] : 'stop_sequence',
     stop_sequence: stopString ?? null,
   };
 }
 
-const headOf = ({ id, model }: Envelope): object => ({ id, type: 'message', role: 'assistant', model });
+const headOf = ({ id, model }: Envelope): object => ({
+  id,
+  type: 'message',
+  role: 'assistant',
+  model,
+  diagnostics: null,
+  context_management: null,
+});
 const frame = (event: { type: string; [member: string]: unknown }): string =>
   `event: ${event.type}\ndata: ${JSON.stringify(event)}\n\n`;
 
@@ -72,6 +96,10 @@ class Blocks {
   private stopped = 0;
   /** Of each block. */
   private readonly unsent: string[] = [];
+
+  get hasBegun(): boolean {
+    return this.all.length > 0 || this.finish !== undefined;
+  }
 
   add(events: ReplyEvent[]): void {
     for (const event of events) {
@@ -128,16 +156,17 @@ export async function wholeMessage(turn: Turn, envelope: Envelope): Promise<stri
   return `${JSON.stringify(rest).slice(0, -1)},"content":[${blocks.all.map(jsonOf).join()}]}`;
 }
 
-async function* frames(turn: Turn, envelope: Envelope): AsyncIterable<string> {
-  const usage = usageOf({ promptTokens: turn.promptTokens, cachedTokens: 0, completionTokens: 0 });
-  yield frame({
-    type: 'message_start',
-    message: { ...headOf(envelope), content: [], stop_reason: null, stop_sequence: null, usage },
-  });
-  const blocks = new Blocks();
+function startFrame({ promptTokens }: Turn, envelope: Envelope): string {
+  const usage = usageOf({ promptTokens, cachedTokens: 0, completionTokens: 0, reasoningTokens: 0 });
+  return frame({ type: 'message_start', message: { ...headOf(envelope), content: [], ...NO_STOP, usage } });
+}
+
+/** `message_start` waits for the first token, because clients time the prefill by it. */
+async function* frames(turn: Turn, envelope: Envelope, blocks: Blocks): AsyncIterable<string> {
   for await (const { events } of turn.events) {
+    const hadBegun = blocks.hasBegun;
     blocks.add(events);
-    yield blocks.takeFrames();
+    yield (blocks.hasBegun && !hadBegun ? startFrame(turn, envelope) : '') + blocks.takeFrames();
   }
   const finish = blocks.finish as Finish;
   const { stats } = finish;
@@ -145,14 +174,17 @@ async function* frames(turn: Turn, envelope: Envelope): AsyncIterable<string> {
     type: 'message_delta',
     delta: stopOf(finish, envelope),
     usage: usageOf(stats),
+    context_management: null,
     timings: stats.timings,
   }) + frame({ type: 'message_stop' });
 }
 
 export function streamedMessage(turn: Turn, envelope: Envelope): EventStream {
+  const blocks = new Blocks();
   return {
-    frames: frames(turn, envelope),
-    heartbeat: frame({ type: 'ping' }),
+    frames: frames(turn, envelope, blocks),
+    // No event may come before `message_start`.
+    heartbeat: () => (blocks.hasBegun ? frame({ type: 'ping' }) : KEEP_ALIVE),
     failure: (error) => frame(messagesError(error).body),
   };
 }

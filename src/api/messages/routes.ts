@@ -6,7 +6,7 @@ import { runTurn } from '../../turn/run-turn.js';
 import { countPromptTokens } from '../../turn/service.js';
 import type { JsonBody } from '../body.js';
 import { newId } from '../ids.js';
-import { samplingOf, tokenLimitOf } from '../openai/request.js';
+import { decodingOf, tokenLimitOf } from '../openai/request.js';
 import type { Call, Reply, Route } from '../route.js';
 import { isSessionId, sessionIdOf } from '../sessions.js';
 import { conversationOf } from './conversation.js';
@@ -41,9 +41,9 @@ async function create(call: Call): Promise<Reply> {
     api: 'messages',
     input: { kind: 'chat', conversation },
     n: 1,
-    sampling: samplingOf(fields),
+    ...decodingOf(fields, body, service.facts, fields.thinking?.budget_tokens),
     maxTokens: tokenLimitOf(fields.max_tokens),
-    ignoreEos: false,
+    countsReasoning: true,
     stop: (fields.stop_sequences ?? []).filter(Boolean),
     sessionId: sessionIdOf(call, body) ?? claudeCodeSession(call, conversation),
   };
@@ -56,7 +56,7 @@ async function create(call: Call): Promise<Reply> {
       `prompt is too long: ${error.promptTokens} tokens > ${maxContext - 1} maximum`,
     );
   });
-  const envelope = { id: request.id, model: service.modelId, maxTokens: fields.max_tokens, maxContext };
+  const envelope = { id: request.id, model: service.modelId, maxTokens: request.maxTokens ?? maxContext, maxContext };
   return fields.stream ? { stream: streamedMessage(turn, envelope) } : { jsonText: await wholeMessage(turn, envelope) };
 }
 

@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { REASONING_EFFORTS } from '../../turn/conversation.js';
-import { generationSchema } from '../openai/request.js';
+import { samplingSchema, tokenLimit } from '../openai/request.js';
 
 const text = z.string().nullish();
 const jsonObject = z.record(z.string(), z.unknown());
@@ -16,6 +16,7 @@ const tool = z.object({
   name: text,
   description: text,
   input_schema: jsonObject.nullish(),
+  input_examples: z.array(z.unknown()).nullish(),
   strict: z.boolean().nullish(),
   defer_loading: z.boolean().nullish(),
 });
@@ -31,7 +32,7 @@ export const promptSchema = z.object({
   messages: z.array(z.object({ role: z.enum(['user', 'assistant', 'system']), content: contentSchema })).min(1),
   tools: z.array(tool).nullish(),
   tool_choice: toolChoice.nullish(),
-  thinking: z.object({ type: z.string() }).nullish(),
+  thinking: z.object({ type: z.string(), budget_tokens: tokenLimit(0) }).nullish(),
   output_config: z
     .object({
       effort: z.enum(REASONING_EFFORTS).nullish(),
@@ -41,8 +42,9 @@ export const promptSchema = z.object({
 });
 
 export const messageSchema = promptSchema.extend({
-  ...generationSchema.pick({ stream: true, temperature: true, top_p: true, top_k: true }).shape,
-  max_tokens: z.int().min(0),
+  ...samplingSchema.shape,
+  stream: z.boolean().nullish(),
+  max_tokens: z.int().min(-1),
   stop_sequences: z.array(z.string().max(1024)).max(64).nullish(),
 });
 

@@ -1,10 +1,11 @@
 import type { Candidate, Token } from '../../../proto/generated/worker.js';
 import type { RequestError } from '../../turn/errors.js';
-import type { ReplyEvent } from '../../turn/events.js';
+import type { PrefillProgress, ReplyEvent } from '../../turn/events.js';
 import type { Turn } from '../../turn/run-turn.js';
 import type { TurnStats } from '../../turn/stats.js';
 import type { EventStream } from '../event-stream.js';
 
+export const KEEP_ALIVE = ': keep-alive\n\n';
 const DONE = 'data: [DONE]\n\n';
 const ERROR_TYPES: Record<number, string> = { 429: 'rate_limit_error', 500: 'server_error', 503: 'server_error' };
 
@@ -53,6 +54,7 @@ function usageOf(stats: TurnStats[], n: number): object {
     completion_tokens: completion,
     total_tokens: prompt + completion,
     prompt_tokens_details: { cached_tokens: sum(firsts, 'cachedTokens') },
+    completion_tokens_details: { reasoning_tokens: sum(stats, 'reasoningTokens') },
   };
 }
 
@@ -75,11 +77,18 @@ export async function wholeReply(
 }
 
 export interface ChunkFormat {
-  /** The chunk with which every choice starts. */
+  /** The chunk with which every choice starts. It waits for the first token, because clients time the prefill by it. */
   opening?: object;
+  /** The chunk that carries a report of the prefill's progress. */
+  blank: object;
   /** The members of `choices[0]`, for each chunk that these events make. A `finish` makes the last one. */
   chunksOf(events: ReplyEvent[], choice: number): object[];
   includeUsage: boolean;
+}
+
+/** In the shape of llama.cpp's server. */
+export function promptProgressOf({ total, cached, processed, ms }: PrefillProgress): object {
+  return { total, cache: cached, processed, time_ms: Math.round(ms) };
 }
 
 async function* frames(turn: Turn, envelope: Envelope, format: ChunkFormat): AsyncIterable<string> {
@@ -90,13 +99,21 @@ async function* frames(turn: Turn, envelope: Envelope, format: ChunkFormat): Asy
     `${head}{"index":${index},${JSON.stringify(chunk).slice(1)}]${noUsage}${more}}\n\n`;
   const timings = (stats: TurnStats | undefined): string => `,"timings":${JSON.stringify(stats?.timings)}`;
 
-  const { opening } = format;
-  if (opening) yield Array.from({ length: turn.choices }, (_, index) => frame(index, opening)).join('');
+  const opened = new Set<number>();
   const stats: TurnStats[] = [];
-  for await (const { choice, events } of turn.events) {
-    const last = events.at(-1);
-    const chunks = format.chunksOf(events, choice);
+  for await (const { choice, events: all } of turn.events) {
     let text = '';
+    for (const event of all) {
+      if (event.kind !== 'progress') continue;
+      text += frame(choice, format.blank, `,"prompt_progress":${JSON.stringify(promptProgressOf(event))}`);
+    }
+    const events = all.filter((event) => event.kind !== 'progress');
+    const last = events.at(-1);
+    const chunks = last ? format.chunksOf(events, choice) : [];
+    if (last && format.opening && !opened.has(choice)) {
+      opened.add(choice);
+      text += frame(choice, format.opening);
+    }
     for (const chunk of chunks) {
       const isFinish = last?.kind === 'finish' && chunk === chunks.at(-1);
       text += frame(choice, chunk, isFinish ? timings(last.stats) : '');
@@ -111,7 +128,7 @@ async function* frames(turn: Turn, envelope: Envelope, format: ChunkFormat): Asy
 export function streamedReply(turn: Turn, envelope: Envelope, format: ChunkFormat): EventStream {
   return {
     frames: frames(turn, envelope, format),
-    heartbeat: ': keep-alive\n\n',
+    heartbeat: KEEP_ALIVE,
     failure: (error) => `data: ${JSON.stringify(errorBody(error))}\n\n${DONE}`,
   };
 }

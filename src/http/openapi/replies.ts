@@ -36,6 +36,7 @@ export const usage = z.object({
   completion_tokens: count,
   total_tokens: count,
   prompt_tokens_details: z.object({ cached_tokens: count }),
+  completion_tokens_details: z.object({ reasoning_tokens: count }),
 });
 
 function wholeOf(object: string, choice: z.ZodRawShape): z.ZodObject {
@@ -47,11 +48,18 @@ const chunkOf = (object: string, choice: z.ZodRawShape): z.ZodObject =>
   wholeOf(object, { ...choice, finish_reason: finishReason.nullable() }).extend({
     usage: usage.nullish(),
     timings: timings.optional(),
+    prompt_progress: z.object({ total: count, cache: count, processed: count, time_ms: count }).optional(),
   });
 
 const calledFunction = z.object({ name: text, arguments: text });
-const call = z.object({ index: count, id: text, type: z.literal('function'), function: calledFunction });
-const callDelta = call.partial({ id: true, type: true }).extend({ function: calledFunction.partial({ name: true }) });
+const calledCustom = z.object({ name: text, input: text });
+const functionCall = z.object({ index: count, id: text, type: z.literal('function'), function: calledFunction });
+const customCall = z.object({ index: count, id: text, type: z.literal('custom'), custom: calledCustom });
+const call = z.union([functionCall, customCall]);
+const callDelta = z.union([
+  functionCall.partial({ id: true, type: true }).extend({ function: calledFunction.partial({ name: true }) }),
+  customCall.partial({ id: true, type: true }).extend({ custom: calledCustom.partial({ name: true }) }),
+]);
 const role = z.literal('assistant');
 
 export const chatCompletion = wholeOf('chat.completion', {
@@ -67,7 +75,9 @@ export const chatCompletion = wholeOf('chat.completion', {
 });
 
 export const chatChunk = chunkOf('chat.completion.chunk', {
-  delta: z.object({ role, content: text, reasoning_content: text, tool_calls: z.array(callDelta) }).partial(),
+  delta: z
+    .object({ role, content: text.nullable(), reasoning_content: text, tool_calls: z.array(callDelta) })
+    .partial(),
   logprobs: chatLogprobs,
 });
 

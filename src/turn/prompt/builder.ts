@@ -112,7 +112,8 @@ export class PromptBuilder {
   /** Renders one more reply, so that the template frames it as visible text, and ends the prompt inside it. */
   private continueReply(order: PromptOrder, replyStart: string): BuiltPrompt {
     const placeholder = randomUUID();
-    const reply: Message = { role: 'assistant', content: placeholder, reasoning: '', calls: [] };
+    const reasoning = order.conversation.replyReasoning ?? '';
+    const reply: Message = { role: 'assistant', content: placeholder, reasoning, calls: [] };
     const messages = [...order.conversation.messages, reply];
     const { parts } = this.build({
       ...order,

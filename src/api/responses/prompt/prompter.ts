@@ -4,7 +4,7 @@ import { ContextExceeded, RequestError } from '../../../turn/errors.js';
 import type { TurnRequest } from '../../../turn/request.js';
 import { runTurn, type Turn } from '../../../turn/run-turn.js';
 import { countPromptTokens, type TurnService } from '../../../turn/service.js';
-import { samplingOf, tokenLimitOf } from '../../openai/request.js';
+import { tokenLimitOf } from '../../openai/request.js';
 import { storable } from '../items/entries.js';
 import type { Entry } from '../items/schema.js';
 import type { ResponseRequest } from '../request/request.js';
@@ -109,9 +109,8 @@ export class Prompter {
       api: 'responses',
       input: { kind: 'chat', conversation: this.conversationOf(messages, pass) },
       n: 1,
-      sampling: samplingOf(fields),
+      ...this.request.decoding,
       maxTokens: tokenLimitOf(pass.maxTokens),
-      ignoreEos: false,
       stop: [],
       topLogprobs: fields.include?.includes('message.output_text.logprobs') ? (fields.top_logprobs ?? 0) : undefined,
       sessionId: usesSession ? sessionId : undefined,

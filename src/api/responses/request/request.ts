@@ -4,6 +4,7 @@ import { invalidValue, RequestError } from '../../../turn/errors.js';
 import type { TurnService } from '../../../turn/service.js';
 import type { JsonBody } from '../../body.js';
 import { checkModel } from '../../models.js';
+import { type Decoding, decodingOf } from '../../openai/request.js';
 import type { Call } from '../../route.js';
 import { checkAnswers, entriesOf } from '../items/entries.js';
 import type { Entry, GivenItem } from '../items/schema.js';
@@ -15,6 +16,7 @@ import { Toolbox } from './toolbox.js';
 
 export interface ResponseRequest {
   fields: ResponseFields;
+  decoding: Decoding;
   response: ResponseObject;
   history: Entry[];
   input: Entry[];
@@ -65,6 +67,7 @@ export function requestOf(
 ): ResponseRequest {
   const { service, store } = call;
   checkModel(service, fields.model);
+  const decoding = decodingOf(fields, body, service.facts);
   const response = newResponse(service, fields);
   if (response.background && !response.store) throw invalidValue('background', 'background needs store: true.');
   const { history, thread } = historyOf(call, response);
@@ -89,5 +92,5 @@ export function requestOf(
     secret: store.secret,
     nameOf: (item) => toolbox.nameOf(item),
   };
-  return { fields, response, history, input, thread, sessionId, affinity, toolbox, reading };
+  return { fields, decoding, response, history, input, thread, sessionId, affinity, toolbox, reading };
 }

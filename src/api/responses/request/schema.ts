@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { REASONING_EFFORTS } from '../../../turn/conversation.js';
-import { between } from '../../openai/request.js';
+import { samplingSchema } from '../../openai/request.js';
 import { itemSchema } from '../items/schema.js';
 
 const text = z.string().nullish();
@@ -35,15 +35,11 @@ const format = z.discriminatedUnion('type', [
   }),
 ]);
 
-export const responseSchema = z.object({
+export const responseSchema = samplingSchema.extend({
   model: text,
   input: z.union([z.string(), z.array(itemSchema)], 'Expected a string or a list of items').nullish(),
   instructions: text,
   max_output_tokens: z.int().min(1).nullish(),
-  temperature: between(0, 2).nullish(),
-  top_p: between(0, 1).nullish(),
-  presence_penalty: between(-2, 2).nullish(),
-  frequency_penalty: between(-2, 2).nullish(),
   top_logprobs: z.int().min(0).max(20).nullish(),
   text: z.object({ format: format.nullish(), verbosity: text }).nullish(),
   reasoning: z.object({ effort: z.enum(REASONING_EFFORTS).nullish(), summary: text }).nullish(),
