@@ -63,6 +63,9 @@ class Bridge : public std::enable_shared_from_this<Bridge> {
     add("stats", [](EngineThread& thread, Arguments arguments) { return from_stats(arguments.Env(), thread.stats()); });
     add("submit", [](EngineThread& thread, Arguments arguments) { thread.submit(to_request(arguments[0])); });
     add("cancel", [id](EngineThread& thread, Arguments arguments) { thread.cancel(id(arguments)); });
+    add("setPaused", [id](EngineThread& thread, Arguments arguments) {
+      thread.set_paused(id(arguments), arguments[1].As<Napi::Boolean>());
+    });
     add("provideMasks", [id](EngineThread& thread, Arguments arguments) {
       thread.provide_masks(id(arguments), to_masks(arguments[1]));
     });

@@ -48,6 +48,7 @@ RuntimeOptions to_runtime_options(const Napi::Value& value) {
   field["warmResume"].read(options.engine.warm_resume);
   field["speculate"].read(options.engine.drafts.enabled);
   field["draftLength"].read_limit(options.engine.drafts.fixed_length);
+  field["saveAtExitMs"].read_limit(options.save_at_exit_ms);
   if (const Value* draft = all.find("draft")) options.load.draft = *draft;
   if (field["tower"].present()) options.load.tower = read_tower(field["tower"]);
   if (const Field disk = field["disk"]; disk.present()) {
@@ -76,6 +77,8 @@ Request to_request(const Napi::Value& value) {
   request.resume_points = field["resumePoints"].list<int>();
   field["systemEnd"].read(request.system_end);
   field["speculate"].read(request.speculate);
+  field["usesCache"].read(request.uses_cache);
+  field["reportsProgress"].read(request.reports_progress);
   for (const Field& image : field["pictures"].items()) request.images.push_back(to_image(image));
   return request;
 }

@@ -58,6 +58,14 @@ void fill(Napi::Object& object, const TokensEvent& event) {
       array_of(object.Env(), event.tokens, [&](const OutputToken& token) { return from_token(object.Env(), token); });
 }
 
+void fill(Napi::Object& object, const ProgressEvent& event) {
+  object["kind"] = "progress";
+  object["id"] = event.id;
+  object["cachedTokens"] = event.cached_tokens;
+  object["processedTokens"] = event.processed_tokens;
+  object["prefillMs"] = event.prefill_ms;
+}
+
 void fill(Napi::Object& object, const MaskEvent& event) {
   object["kind"] = "mask";
   object["id"] = event.id;
@@ -81,7 +89,9 @@ void fill(Napi::Object& object, const FinishEvent& event) {
   if (event.stop_token >= 0) object["stopToken"] = event.stop_token;
   object["cachedTokens"] = event.cached_tokens;
   object["restoredTokens"] = event.restored_tokens;
+  object["processedTokens"] = event.processed_tokens;
   object["matchedTokens"] = event.matched_tokens;
+  object["diverged"] = event.diverged;
   object["reuse"] = kReasons[static_cast<size_t>(event.reuse)];
   object["queueMs"] = event.queue_ms;
   object["prefillMs"] = event.prefill_ms;

@@ -85,6 +85,12 @@ void Engine::cancel(RequestId id) {
   }
 }
 
+void Engine::set_paused(RequestId id, bool is_paused) {
+  for (Sequence* sequence : scheduler_.sequences()) {
+    if (sequence->request.id == id) sequence->is_paused = is_paused;
+  }
+}
+
 void Engine::forget_session(const std::string& name) {
   if (name.empty()) return;
   cache_.forget(session_id(name));
@@ -106,13 +112,26 @@ bool Engine::step(const std::function<void()>& on_mask_events) {
   for (const Sequence* sequence : resumer_.restore(scheduler_.sequences())) scheduler_.requeue(*sequence);
   std::vector<Work> plan = scheduler_.plan();
   const Clock::time_point start = Clock::now();
+  const std::vector<Sequence*> queueing = passed_over(plan);
   if (!plan.empty()) run(plan, on_mask_events);
+  for (Sequence* sequence : queueing) sequence->times.passed_over += Clock::now() - start;
   if (disk_) disk_->saver.flush();
   // The tower gets as much time as the others took.
   const bool busy =
       images_.advance(scheduler_.sequences(), Clock::now() - start, events_) || !plan.empty() || resumer_.used_disk();
   if (busy) steps_++;
   return busy;
+}
+
+// The prompts that have been started and could go on, but get no row. Such a step is waiting time, and not prefill.
+std::vector<Sequence*> Engine::passed_over(const std::vector<Work>& plan) const {
+  std::vector<Sequence*> sequences = scheduler_.sequences();
+  std::erase_if(sequences, [&](const Sequence* sequence) {
+    const bool could_run = sequence->state == SequenceState::kWaiting || sequence->ready() > 0;
+    return !sequence->times.started || sequence->times.first_token || !could_run ||
+           std::ranges::count(plan, sequence, &Work::sequence) > 0;
+  });
+  return sequences;
 }
 
 void Engine::run(std::vector<Work>& plan, const std::function<void()>& on_mask_events) {
@@ -260,8 +279,19 @@ void Engine::accept(const Work& work, Segment segment, std::span<Sample> samples
   network_.commit(segment);
   drafts_.settle(sequence, segment);
   cache_.advance(sequence.lease, sequence.first_tokens(segment.position + segment.rows));
+  note_progress(sequence);
   if (!event.tokens.empty()) events_.emplace_back(std::move(event));
   if (end) finish(sequence, *end, std::move(error));
+}
+
+void Engine::note_progress(Sequence& sequence) {
+  FinishEvent& report = sequence.report;
+  const int processed = std::min(sequence.lease.computed, sequence.prompt_length());
+  if (processed <= report.processed_tokens) return;
+  report.processed_tokens = processed;
+  if (!sequence.request.reports_progress) return;
+  const double time = milliseconds(sequence.times.prefill_until(Clock::now()));
+  events_.emplace_back(ProgressEvent{sequence.request.id, report.cached_tokens, processed, time});
 }
 
 void Engine::finish(Sequence& sequence, Finish how, std::string error) {
@@ -275,8 +305,8 @@ void Engine::finish(Sequence& sequence, Finish how, std::string error) {
   FinishEvent& report = sequence.report;
   report.finish = how;
   report.error = std::move(error);
-  report.queue_ms = milliseconds(started - sequence.times.arrived);
-  report.prefill_ms = milliseconds(first - started);
+  report.queue_ms = milliseconds(started - sequence.times.arrived + sequence.times.passed_over);
+  report.prefill_ms = milliseconds(sequence.times.prefill_until(now));
   report.decode_ms = milliseconds(now - first);
   events_.emplace_back(std::move(report));
 }

@@ -47,6 +47,8 @@ class Engine {
 
   void submit(Request request, Clock::time_point arrived = Clock::now());
   void cancel(RequestId id);
+  // A paused request keeps its pages and gets no rows.
+  void set_paused(RequestId id, bool is_paused);
   void provide_pixels(RequestId id, int image, std::vector<uint8_t> pixels) {
     images_.provide(id, image, std::move(pixels));
   }
@@ -61,6 +63,8 @@ class Engine {
 
  private:
   void run(std::vector<Work>& plan, const std::function<void()>& on_mask_events);
+  [[nodiscard]] std::vector<Sequence*> passed_over(const std::vector<Work>& plan) const;
+  void note_progress(Sequence& sequence);
   void supply_images(const Sequence& sequence, const Segment& segment);
   Batch pack(const std::vector<Work>& plan);
   bool ask_for_masks(const std::vector<Work>& plan);

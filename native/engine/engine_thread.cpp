@@ -8,8 +8,6 @@ namespace {
 
 // An agent's next request often follows at once, and should have the machine to itself.
 constexpr std::chrono::milliseconds kIdleBeforeSaving{500};
-// Within the supervisor's default for the time to stop.
-constexpr std::chrono::seconds kSavingAtExit{20};
 
 // A delivery costs the two Node processes over a millisecond. If they have no CPU of their own, the engine waits.
 std::chrono::milliseconds bundle_time(const OpenedDevice& opened) {
@@ -36,6 +34,10 @@ void EngineThread::submit(Request request) {
 
 void EngineThread::cancel(RequestId id) {
   post([id](Engine& engine) { engine.cancel(id); });
+}
+
+void EngineThread::set_paused(RequestId id, bool is_paused) {
+  post([id, is_paused](Engine& engine) { engine.set_paused(id, is_paused); });
 }
 
 void EngineThread::provide_masks(RequestId id, std::vector<Mask> masks) {
@@ -117,7 +119,7 @@ bool EngineThread::run_commands() {
 void EngineThread::save_at_exit() {
   runtime_->engine.fail_all("the engine is closing");
   if (!failure_) runtime_->engine.prepare_for_exit();
-  for (const Clock::time_point until = Clock::now() + kSavingAtExit; wants_to_save() && Clock::now() < until;)
+  for (const Clock::time_point until = Clock::now() + runtime_->save_at_exit; wants_to_save() && Clock::now() < until;)
     use_device([this] { runtime_->engine.save_some(); });
 }
 
@@ -150,7 +152,7 @@ void EngineThread::report(bool everything) {
   }
   for (Event& event : runtime_->take_events()) {
     auto* tokens = std::get_if<TokensEvent>(&event);
-    everything |= tokens == nullptr || tokens->first;
+    everything |= tokens != nullptr ? tokens->first : !std::holds_alternative<ProgressEvent>(event);
     const auto earlier = std::find_if(held_.begin(), held_.end(), [&](const Event& held) {
       return tokens != nullptr && std::holds_alternative<TokensEvent>(held) &&
              std::get<TokensEvent>(held).id == tokens->id;

@@ -30,6 +30,7 @@ class EngineThread {
 
   void submit(Request request);
   void cancel(RequestId id);
+  void set_paused(RequestId id, bool is_paused);
   void provide_masks(RequestId id, std::vector<Mask> masks);
   void provide_pixels(RequestId id, int image, std::vector<uint8_t> pixels);
   void forget_session(std::string name);

@@ -55,6 +55,8 @@ struct Request {
   bool speculate = true;
   std::vector<Image> images;
   int system_end = 0;
+  bool uses_cache = true;
+  bool reports_progress = false;
 };
 
 enum class ReuseReason : uint8_t { kNew, kExactPrefix, kEqual, kMismatch, kWindowEvicted, kSnapshot };
@@ -71,6 +73,13 @@ struct TokensEvent {
   RequestId id;
   std::vector<OutputToken> tokens;
   bool first = false;  // it has the first generated token
+};
+
+struct ProgressEvent {
+  RequestId id;
+  int cached_tokens;
+  int processed_tokens;  // with the cached ones
+  double prefill_ms;
 };
 
 struct MaskEvent {
@@ -97,7 +106,9 @@ struct FinishEvent {
   Token stop_token = -1;
   int cached_tokens = 0;
   int restored_tokens = 0;
+  int processed_tokens = 0;
   int matched_tokens = 0;
+  bool diverged = false;
   ReuseReason reuse = ReuseReason::kNew;
   double queue_ms = 0;
   double prefill_ms = 0;
@@ -116,7 +127,7 @@ struct WarningEvent {
   std::string warning;
 };
 
-using Event = std::variant<TokensEvent, MaskEvent, PixelsEvent, FinishEvent, FatalEvent, WarningEvent>;
+using Event = std::variant<TokensEvent, ProgressEvent, MaskEvent, PixelsEvent, FinishEvent, FatalEvent, WarningEvent>;
 
 struct DiskStats {
   size_t bytes = 0;

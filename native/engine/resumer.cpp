@@ -25,7 +25,9 @@ bool Resumer::resume(Sequence& sequence, const CacheMatch& match) {
     FinishEvent& report = sequence.report;
     report.cached_tokens = match.resume;
     report.restored_tokens = sequence.reuse.got_saved_pages ? std::max(0, match.resume - *in_memory) : 0;
+    report.processed_tokens = match.resume;
     report.matched_tokens = match.path.matched;
+    report.diverged = match.path.continues && match.path.matched < sequence.length();
     report.reuse = match.reason;
   }
   return true;
@@ -46,7 +48,7 @@ std::vector<Sequence*> Resumer::restore(std::span<Sequence* const> sequences) {
     cache_.drop_pages(sequence->lease);
     sequence->state = SequenceState::kWaiting;
     sequence->reuse.has_tried_disk = true;
-    if (!resume(*sequence, cache_.find(sequence->tokens, sequence->next_scored))) without_room.push_back(sequence);
+    if (!resume(*sequence, cache_.find(sequence->tokens, sequence->reusable()))) without_room.push_back(sequence);
   }
   return without_room;
 }

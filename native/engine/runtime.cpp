@@ -45,6 +45,7 @@ std::optional<DiskOptions> on_device(const RuntimeOptions& options, const Device
 
 Runtime::Runtime(OpenedDevice device, const Value& spec, const RuntimeOptions& options)
     : disk(on_device(options, *device.device)),
+      save_at_exit(options.save_at_exit_ms),
       opened(std::move(device)),
       model(load_model(*opened.device, spec, load_options(options))),
       drafter(drafter_for(model, options)),

@@ -11,6 +11,7 @@ struct RuntimeOptions {
   LoadOptions load;
   EngineOptions engine;  // its chunks follow from the device and `load`
   std::optional<DiskOptions> disk{};
+  int save_at_exit_ms = 20'000;
 };
 
 struct Runtime {
@@ -23,6 +24,7 @@ struct Runtime {
   std::vector<Event> take_events();
 
   std::optional<DiskOptions> disk;
+  std::chrono::milliseconds save_at_exit;
   OpenedDevice opened;
   LoadedModel model;
   std::unique_ptr<Drafter> drafter;  // may be null

@@ -35,8 +35,8 @@ std::unique_ptr<Sequence> Scheduler::remove(const Sequence& sequence) {
 bool Scheduler::should_wait_for_prefix(const Sequence& sequence, int resume) {
   if (!cache_.warm_resume()) return false;
   for (const auto& other : running_) {
-    if (other->pending() <= 1) continue;
-    const int shared = common_prefix(other->tokens, sequence.first_tokens(sequence.next_scored));
+    if (other->pending() <= 1 || other->is_paused) continue;
+    const int shared = common_prefix(other->tokens, sequence.first_tokens(sequence.reusable()));
     if (shared <= other->lease.computed || shared - resume < kWorthWaitingFor) continue;
     std::vector<int>& points = other->lease.resume_points;
     if (std::find(points.begin(), points.end(), shared) == points.end()) points.push_back(shared);
@@ -48,7 +48,7 @@ bool Scheduler::should_wait_for_prefix(const Sequence& sequence, int resume) {
 void Scheduler::admit() {
   for (auto next = waiting_.begin(); next != waiting_.end() && running() < limits_.segments;) {
     Sequence& sequence = **next;
-    const CacheMatch match = cache_.find(sequence.tokens, sequence.next_scored);
+    const CacheMatch match = cache_.find(sequence.tokens, sequence.reusable());
     if (should_wait_for_prefix(sequence, match.resume)) {
       ++next;
       continue;
@@ -80,16 +80,34 @@ std::vector<Work> Scheduler::share_rows() const {
     Work& work = shares.emplace_back(Work{sequence.get(), 0, 0});
     if (sequence->pending() == 1) streaming |= grant(work, 1) > 0;
   }
-  // Short prompts may take half of the chunk first, so that a warm turn does not wait behind a cold one.
-  const int chunk = streaming ? chunks_.beside_streams : chunks_.alone;
-  int left = chunk;
-  for (Work& work : shares) {
-    if (work.rows == 0 && left - work.sequence->pending() >= chunk / 2) left -= grant(work, left);
-  }
-  for (Work& work : shares) {
-    if (work.rows == 0) left -= grant(work, left);
-  }
+  share_chunk(shares, streaming ? chunks_.beside_streams : chunks_.alone, grant);
   return shares;
+}
+
+// The shortest prompt goes first, so that a warm turn does not wait behind a cold one. A quarter of the chunk is kept
+// for the oldest, so that no long one starves.
+void Scheduler::share_chunk(std::vector<Work>& shares, int chunk, const Grant& grant) const {
+  const auto pending = [](const Work* work) { return work->sequence->pending(); };
+  std::vector<Work*> by_age;
+  for (Work& work : shares) {
+    if (pending(&work) > 1 && work.sequence->ready() > 0) by_age.push_back(&work);
+  }
+  std::vector<Work*> by_length = by_age;
+  std::ranges::stable_sort(by_length, {}, pending);
+
+  int left = chunk, ending = 0;
+  for (Work* work : by_length) {
+    const bool oldest_waits = work != by_age.front() && by_age.front()->rows == 0;
+    const int most = left - (oldest_waits ? (chunk + 3) / 4 : 0);
+    if (work != by_length.front() && pending(work) > most) continue;
+    left -= grant(*work, most);
+    if (work->rows == pending(work)) ending += work->rows;
+  }
+  // Every further row delays the first token of the prompts that end in this step.
+  if (ending > 0) left = std::min(left, std::max(ending / 3, (chunks_.beside_streams + 3) / 4));
+  for (Work* work : by_age) {
+    if (work->rows == 0) left -= grant(*work, left);
+  }
 }
 
 void Scheduler::trim_to_tiles(std::vector<Work>& plan) const {

@@ -1,6 +1,7 @@
 // Decides who runs in each step, and with how many rows. It touches no tensor.
 #pragma once
 #include <deque>
+#include <functional>
 #include <memory>
 #include <vector>
 
@@ -47,8 +48,12 @@ class Scheduler {
   [[nodiscard]] int64_t preemptions() const { return preemptions_; }
 
  private:
+  // Gives the work up to this many rows, and returns how many it took.
+  using Grant = std::function<int(Work&, int)>;
+
   bool should_wait_for_prefix(const Sequence& sequence, int resume);
   [[nodiscard]] std::vector<Work> share_rows() const;
+  void share_chunk(std::vector<Work>& shares, int chunk, const Grant& grant) const;
   void preempt_youngest();
 
   KvCache& cache_;

@@ -50,6 +50,8 @@ struct Sequence {
   [[nodiscard]] int length() const { return static_cast<int>(tokens.size()); }
   [[nodiscard]] int prompt_length() const { return static_cast<int>(request.prompt.size()); }
   [[nodiscard]] int pending() const { return length() - lease.computed; }
+  // The most positions that it may take from the cache.
+  [[nodiscard]] int reusable() const { return request.uses_cache ? next_scored : 0; }
   [[nodiscard]] std::span<const Token> first_tokens(int count) const { return std::span(tokens).first(count); }
   [[nodiscard]] bool may_guess_after(int length) const { return request.speculate && length + 1 < max_length; }
 
@@ -65,9 +67,9 @@ struct Sequence {
     while (index < image_rows.size() && image_rows[index]) index++;
     return index;
   }
-  // Those of the pending positions that wait for no image, and not for the disk.
+  // Those of the pending positions that wait for no image, and neither for the disk nor for a reader.
   [[nodiscard]] int ready() const {
-    if (state != SequenceState::kRunning) return 0;
+    if (state != SequenceState::kRunning || is_paused) return 0;
     const size_t missing = first_missing_image();
     return missing < image_rows.size() ? std::max(0, request.images[missing].position - lease.computed) : pending();
   }
@@ -93,6 +95,7 @@ struct Sequence {
   // The first position whose logits are still wanted. No KV from there on is taken from the cache.
   int next_scored;
   SequenceState state = SequenceState::kWaiting;
+  bool is_paused = false;  // its tokens are not being read
 
   struct Reuse {
     std::optional<int> in_memory{};  // the tokens that were cached at its start; cleared once its reuse is reported
@@ -115,6 +118,11 @@ struct Sequence {
   struct Times {
     Clock::time_point arrived;
     std::optional<Clock::time_point> started{}, first_token{};
+    Clock::duration passed_over{};  // the steps between those two that ran without it
+
+    [[nodiscard]] Clock::duration prefill_until(Clock::time_point now) const {
+      return first_token.value_or(now) - started.value_or(now) - passed_over;
+    }
   } times;
 
   FinishEvent report;

@@ -10,7 +10,7 @@ constexpr std::chrono::milliseconds kFirstAnswer{1};
 }  // namespace
 
 bool Restorer::begin(Sequence& sequence, const CacheMatch& match) {
-  if (match.resume >= sequence.next_scored || reader_.is_stuck()) return false;
+  if (match.resume >= sequence.reusable() || reader_.is_stuck()) return false;
   const auto first = match.path.nodes.begin();
   Job job{nullptr, {first, first + std::min(match.path.matched, sequence.next_scored) / kPageTokens}};
   PageReader::Order order{sequence.tokens, sequence.next_scored, match.resume, {}, writer_.being_forgotten()};
