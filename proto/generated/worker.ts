@@ -183,11 +183,32 @@ export interface Image {
   mimeType: string;
   /** The file as the client sent it: not yet upright, in sRGB or on white. */
   data: string;
+  /** In a prompt, in place of the three above. The worker then asks for the file only if its KV is not cached. */
+  reference?: ImageReference | undefined;
+}
+
+export interface ImageReference {
+  /** The file's SHA-256, in hex. */
+  digest: string;
+  /** In pixels, once it is upright. */
+  width: number;
+  height: number;
+}
+
+export interface ImageWanted {
+  digest: string;
+}
+
+export interface ProvidedImage {
+  requestId: string;
+  image: Image | undefined;
 }
 
 export interface ImageVerdict {
   /** A clause that says why not, such as "it is empty". Empty for a good image. */
   refusal: string;
+  /** Of a good image, from a worker that takes references. */
+  reference?: ImageReference | undefined;
 }
 
 export interface TokenCount {
@@ -249,7 +270,27 @@ export interface GenerateRequest {
    * The longest that the grammar may take to compile. Past it comes GRAMMAR_OVERDUE. Absent means 10 s, and
    * INVALID_GRAMMAR.
    */
-  grammarMs?: number | undefined;
+  grammarMs?:
+    | number
+    | undefined;
+  /** Computes the whole prompt, whatever is cached. */
+  noCache?:
+    | boolean
+    | undefined;
+  /** Asks for Progress events. */
+  progress?: boolean | undefined;
+  replyStart?: ReplyStart | undefined;
+}
+
+/**
+ * Goes on with a reply that was cut. Both parts pass through the grammar, and count in max_tokens, generated_ids and
+ * completion_tokens, but not in prompt_tokens. Such a request is not refused for a full queue.
+ */
+export interface ReplyStart {
+  /** What the caller already has. */
+  ids: number[];
+  /** Template text behind them. Its tokens are sent as a Piece. */
+  text: string;
 }
 
 export interface GenerateEvent {
@@ -258,7 +299,17 @@ export interface GenerateEvent {
     | { $case: "refusal"; value: Refusal }
     | { $case: "piece"; value: Piece }
     | { $case: "closing"; value: Closing }
+    | { $case: "progress"; value: Progress }
+    | { $case: "imageWanted"; value: ImageWanted }
     | undefined;
+}
+
+/** Follows each step that read some of the prompt. */
+export interface Progress {
+  cachedTokens: number;
+  /** Counts the cached ones too. */
+  processedTokens: number;
+  prefillMs: number;
 }
 
 /** Sent as soon as the request is known to be valid, before it waits in the queue. */
@@ -337,7 +388,10 @@ export interface Closing {
   completionTokens: number;
   reuse: Reuse | undefined;
   queueMs: number;
-  /** From leaving the queue to the first token, and from there to the last. */
+  /**
+   * From leaving the queue to the first token, and from there to the last. Steps that read only other prompts count
+   * as time in the queue.
+   */
   prefillMs: number;
   decodeMs: number;
   /** Guesses that were checked, and those of them that were right. */
@@ -345,6 +399,8 @@ export interface Closing {
   acceptedTokens: number;
   /** Those of cached_tokens that the disk added. */
   restoredTokens: number;
+  /** How far the prompt was read, with cached_tokens. It is less than prompt_tokens if the prefill was cut short. */
+  processedTokens?: number | undefined;
 }
 
 export const Closing_Finish = { STOP: 0, LENGTH: 1, CANCELLED: 2, FAILED: 3, UNRECOGNIZED: -1 } as const;
@@ -365,7 +421,7 @@ export interface Reuse {
    * added tokens.
    */
   reason: string;
-  /** For a mismatch or a snapshot, also in a restored prompt: the first token that differs, and the message in which it lies. */
+  /** If the prompt differs from the cached text, whatever the reason: the first token that does, and its message. */
   position?: number | undefined;
   messageIndex?: number | undefined;
 }
@@ -1701,7 +1757,7 @@ export const TokenIds: MessageFns<TokenIds> = {
 };
 
 function createBaseImage(): Image {
-  return { encoding: "", mimeType: "", data: "" };
+  return { encoding: "", mimeType: "", data: "", reference: undefined };
 }
 
 export const Image: MessageFns<Image> = {
@@ -1714,6 +1770,9 @@ export const Image: MessageFns<Image> = {
     }
     if (message.data !== "") {
       writer.uint32(26).string(message.data);
+    }
+    if (message.reference !== undefined) {
+      ImageReference.encode(message.reference, writer.uint32(34).fork()).join();
     }
     return writer;
   },
@@ -1755,6 +1814,14 @@ export const Image: MessageFns<Image> = {
             message.data = reader.string();
             continue;
           }
+          case 4: {
+            if (tag !== 34) {
+              break;
+            }
+
+            message.reference = ImageReference.decode(reader, reader.uint32());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1775,18 +1842,225 @@ export const Image: MessageFns<Image> = {
     message.encoding = object.encoding ?? "";
     message.mimeType = object.mimeType ?? "";
     message.data = object.data ?? "";
+    message.reference = (object.reference !== undefined && object.reference !== null)
+      ? ImageReference.fromPartial(object.reference)
+      : undefined;
+    return message;
+  },
+};
+
+function createBaseImageReference(): ImageReference {
+  return { digest: "", width: 0, height: 0 };
+}
+
+export const ImageReference: MessageFns<ImageReference> = {
+  encode(message: ImageReference, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.digest !== "") {
+      writer.uint32(10).string(message.digest);
+    }
+    if (message.width !== 0) {
+      writer.uint32(16).uint32(message.width);
+    }
+    if (message.height !== 0) {
+      writer.uint32(24).uint32(message.height);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): ImageReference {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseImageReference();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.digest = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 16) {
+              break;
+            }
+
+            message.width = reader.uint32();
+            continue;
+          }
+          case 3: {
+            if (tag !== 24) {
+              break;
+            }
+
+            message.height = reader.uint32();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create<I extends Exact<DeepPartial<ImageReference>, I>>(base?: I): ImageReference {
+    return ImageReference.fromPartial(base ?? ({} as any));
+  },
+  fromPartial<I extends Exact<DeepPartial<ImageReference>, I>>(object: I): ImageReference {
+    const message = createBaseImageReference();
+    message.digest = object.digest ?? "";
+    message.width = object.width ?? 0;
+    message.height = object.height ?? 0;
+    return message;
+  },
+};
+
+function createBaseImageWanted(): ImageWanted {
+  return { digest: "" };
+}
+
+export const ImageWanted: MessageFns<ImageWanted> = {
+  encode(message: ImageWanted, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.digest !== "") {
+      writer.uint32(10).string(message.digest);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): ImageWanted {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseImageWanted();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.digest = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create<I extends Exact<DeepPartial<ImageWanted>, I>>(base?: I): ImageWanted {
+    return ImageWanted.fromPartial(base ?? ({} as any));
+  },
+  fromPartial<I extends Exact<DeepPartial<ImageWanted>, I>>(object: I): ImageWanted {
+    const message = createBaseImageWanted();
+    message.digest = object.digest ?? "";
+    return message;
+  },
+};
+
+function createBaseProvidedImage(): ProvidedImage {
+  return { requestId: "", image: undefined };
+}
+
+export const ProvidedImage: MessageFns<ProvidedImage> = {
+  encode(message: ProvidedImage, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.requestId !== "") {
+      writer.uint32(10).string(message.requestId);
+    }
+    if (message.image !== undefined) {
+      Image.encode(message.image, writer.uint32(18).fork()).join();
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): ProvidedImage {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseProvidedImage();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.requestId = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.image = Image.decode(reader, reader.uint32());
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create<I extends Exact<DeepPartial<ProvidedImage>, I>>(base?: I): ProvidedImage {
+    return ProvidedImage.fromPartial(base ?? ({} as any));
+  },
+  fromPartial<I extends Exact<DeepPartial<ProvidedImage>, I>>(object: I): ProvidedImage {
+    const message = createBaseProvidedImage();
+    message.requestId = object.requestId ?? "";
+    message.image = (object.image !== undefined && object.image !== null) ? Image.fromPartial(object.image) : undefined;
     return message;
   },
 };
 
 function createBaseImageVerdict(): ImageVerdict {
-  return { refusal: "" };
+  return { refusal: "", reference: undefined };
 }
 
 export const ImageVerdict: MessageFns<ImageVerdict> = {
   encode(message: ImageVerdict, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
     if (message.refusal !== "") {
       writer.uint32(10).string(message.refusal);
+    }
+    if (message.reference !== undefined) {
+      ImageReference.encode(message.reference, writer.uint32(18).fork()).join();
     }
     return writer;
   },
@@ -1812,6 +2086,14 @@ export const ImageVerdict: MessageFns<ImageVerdict> = {
             message.refusal = reader.string();
             continue;
           }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.reference = ImageReference.decode(reader, reader.uint32());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1830,6 +2112,9 @@ export const ImageVerdict: MessageFns<ImageVerdict> = {
   fromPartial<I extends Exact<DeepPartial<ImageVerdict>, I>>(object: I): ImageVerdict {
     const message = createBaseImageVerdict();
     message.refusal = object.refusal ?? "";
+    message.reference = (object.reference !== undefined && object.reference !== null)
+      ? ImageReference.fromPartial(object.reference)
+      : undefined;
     return message;
   },
 };
@@ -2141,6 +2426,9 @@ function createBaseGenerateRequest(): GenerateRequest {
     echo: false,
     noDrafts: false,
     grammarMs: undefined,
+    noCache: undefined,
+    progress: undefined,
+    replyStart: undefined,
   };
 }
 
@@ -2178,6 +2466,15 @@ export const GenerateRequest: MessageFns<GenerateRequest> = {
     }
     if (message.grammarMs !== undefined) {
       writer.uint32(88).uint32(message.grammarMs);
+    }
+    if (message.noCache !== undefined) {
+      writer.uint32(96).bool(message.noCache);
+    }
+    if (message.progress !== undefined) {
+      writer.uint32(104).bool(message.progress);
+    }
+    if (message.replyStart !== undefined) {
+      ReplyStart.encode(message.replyStart, writer.uint32(114).fork()).join();
     }
     return writer;
   },
@@ -2283,6 +2580,30 @@ export const GenerateRequest: MessageFns<GenerateRequest> = {
             message.grammarMs = reader.uint32();
             continue;
           }
+          case 12: {
+            if (tag !== 96) {
+              break;
+            }
+
+            message.noCache = reader.bool();
+            continue;
+          }
+          case 13: {
+            if (tag !== 104) {
+              break;
+            }
+
+            message.progress = reader.bool();
+            continue;
+          }
+          case 14: {
+            if (tag !== 114) {
+              break;
+            }
+
+            message.replyStart = ReplyStart.decode(reader, reader.uint32());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -2315,6 +2636,92 @@ export const GenerateRequest: MessageFns<GenerateRequest> = {
     message.echo = object.echo ?? false;
     message.noDrafts = object.noDrafts ?? false;
     message.grammarMs = object.grammarMs ?? undefined;
+    message.noCache = object.noCache ?? undefined;
+    message.progress = object.progress ?? undefined;
+    message.replyStart = (object.replyStart !== undefined && object.replyStart !== null)
+      ? ReplyStart.fromPartial(object.replyStart)
+      : undefined;
+    return message;
+  },
+};
+
+function createBaseReplyStart(): ReplyStart {
+  return { ids: [], text: "" };
+}
+
+export const ReplyStart: MessageFns<ReplyStart> = {
+  encode(message: ReplyStart, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.ids.length !== 0) {
+      writer.uint32(10).fork();
+      for (const v of message.ids) {
+        writer.uint32(v);
+      }
+      writer.join();
+    }
+    if (message.text !== "") {
+      writer.uint32(18).string(message.text);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): ReplyStart {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseReplyStart();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag === 8) {
+              message.ids.push(reader.uint32());
+
+              continue;
+            }
+
+            if (tag === 10) {
+              const end2 = reader.uint32() + reader.pos;
+              while (reader.pos < end2) {
+                message.ids.push(reader.uint32());
+              }
+
+              continue;
+            }
+
+            break;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.text = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create<I extends Exact<DeepPartial<ReplyStart>, I>>(base?: I): ReplyStart {
+    return ReplyStart.fromPartial(base ?? ({} as any));
+  },
+  fromPartial<I extends Exact<DeepPartial<ReplyStart>, I>>(object: I): ReplyStart {
+    const message = createBaseReplyStart();
+    message.ids = object.ids?.map((e) => e) || [];
+    message.text = object.text ?? "";
     return message;
   },
 };
@@ -2337,6 +2744,12 @@ export const GenerateEvent: MessageFns<GenerateEvent> = {
         break;
       case "closing":
         Closing.encode(message.event.value, writer.uint32(34).fork()).join();
+        break;
+      case "progress":
+        Progress.encode(message.event.value, writer.uint32(42).fork()).join();
+        break;
+      case "imageWanted":
+        ImageWanted.encode(message.event.value, writer.uint32(50).fork()).join();
         break;
     }
     return writer;
@@ -2387,6 +2800,22 @@ export const GenerateEvent: MessageFns<GenerateEvent> = {
             message.event = { $case: "closing", value: Closing.decode(reader, reader.uint32()) };
             continue;
           }
+          case 5: {
+            if (tag !== 42) {
+              break;
+            }
+
+            message.event = { $case: "progress", value: Progress.decode(reader, reader.uint32()) };
+            continue;
+          }
+          case 6: {
+            if (tag !== 50) {
+              break;
+            }
+
+            message.event = { $case: "imageWanted", value: ImageWanted.decode(reader, reader.uint32()) };
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -2429,7 +2858,98 @@ export const GenerateEvent: MessageFns<GenerateEvent> = {
         }
         break;
       }
+      case "progress": {
+        if (object.event?.value !== undefined && object.event?.value !== null) {
+          message.event = { $case: "progress", value: Progress.fromPartial(object.event.value) };
+        }
+        break;
+      }
+      case "imageWanted": {
+        if (object.event?.value !== undefined && object.event?.value !== null) {
+          message.event = { $case: "imageWanted", value: ImageWanted.fromPartial(object.event.value) };
+        }
+        break;
+      }
     }
+    return message;
+  },
+};
+
+function createBaseProgress(): Progress {
+  return { cachedTokens: 0, processedTokens: 0, prefillMs: 0 };
+}
+
+export const Progress: MessageFns<Progress> = {
+  encode(message: Progress, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.cachedTokens !== 0) {
+      writer.uint32(8).uint32(message.cachedTokens);
+    }
+    if (message.processedTokens !== 0) {
+      writer.uint32(16).uint32(message.processedTokens);
+    }
+    if (message.prefillMs !== 0) {
+      writer.uint32(25).double(message.prefillMs);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Progress {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseProgress();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 8) {
+              break;
+            }
+
+            message.cachedTokens = reader.uint32();
+            continue;
+          }
+          case 2: {
+            if (tag !== 16) {
+              break;
+            }
+
+            message.processedTokens = reader.uint32();
+            continue;
+          }
+          case 3: {
+            if (tag !== 25) {
+              break;
+            }
+
+            message.prefillMs = reader.double();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create<I extends Exact<DeepPartial<Progress>, I>>(base?: I): Progress {
+    return Progress.fromPartial(base ?? ({} as any));
+  },
+  fromPartial<I extends Exact<DeepPartial<Progress>, I>>(object: I): Progress {
+    const message = createBaseProgress();
+    message.cachedTokens = object.cachedTokens ?? 0;
+    message.processedTokens = object.processedTokens ?? 0;
+    message.prefillMs = object.prefillMs ?? 0;
     return message;
   },
 };
@@ -2836,6 +3356,7 @@ function createBaseClosing(): Closing {
     draftedTokens: 0,
     acceptedTokens: 0,
     restoredTokens: 0,
+    processedTokens: undefined,
   };
 }
 
@@ -2889,6 +3410,9 @@ export const Closing: MessageFns<Closing> = {
     }
     if (message.restoredTokens !== 0) {
       writer.uint32(120).uint32(message.restoredTokens);
+    }
+    if (message.processedTokens !== undefined) {
+      writer.uint32(128).uint32(message.processedTokens);
     }
     return writer;
   },
@@ -3036,6 +3560,14 @@ export const Closing: MessageFns<Closing> = {
             message.restoredTokens = reader.uint32();
             continue;
           }
+          case 16: {
+            if (tag !== 128) {
+              break;
+            }
+
+            message.processedTokens = reader.uint32();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -3068,6 +3600,7 @@ export const Closing: MessageFns<Closing> = {
     message.draftedTokens = object.draftedTokens ?? 0;
     message.acceptedTokens = object.acceptedTokens ?? 0;
     message.restoredTokens = object.restoredTokens ?? 0;
+    message.processedTokens = object.processedTokens ?? undefined;
     return message;
   },
 };
@@ -3814,7 +4347,8 @@ export const WorkerService = {
     responseDeserialize: (value: Buffer): ImageVerdict => ImageVerdict.decode(value),
   },
   /**
-   * Answers with an Admission, then Pieces, then one Closing; or with one Refusal.
+   * Answers with an Admission, then Pieces, then one Closing; or with one Refusal. A generation whose events are not
+   * read pauses until they are.
    * One that ends before it is admitted answers with the Closing alone. Dropping the call cancels the generation.
    */
   generate: {
@@ -3825,6 +4359,16 @@ export const WorkerService = {
     requestDeserialize: (value: Buffer): GenerateRequest => GenerateRequest.decode(value),
     responseSerialize: (value: GenerateEvent): Buffer => Buffer.from(GenerateEvent.encode(value).finish()),
     responseDeserialize: (value: Buffer): GenerateEvent => GenerateEvent.decode(value),
+  },
+  /** Answers an ImageWanted. One that nobody waits for does nothing. */
+  provideImage: {
+    path: "/rekindle.v1.Worker/ProvideImage" as const,
+    requestStream: false as const,
+    responseStream: false as const,
+    requestSerialize: (value: ProvidedImage): Buffer => Buffer.from(ProvidedImage.encode(value).finish()),
+    requestDeserialize: (value: Buffer): ProvidedImage => ProvidedImage.decode(value),
+    responseSerialize: (value: Done): Buffer => Buffer.from(Done.encode(value).finish()),
+    responseDeserialize: (value: Buffer): Done => Done.decode(value),
   },
   /**
    * Ends a generation within one step. Its stream still ends with a Closing, which follows the clean-up.
@@ -3879,10 +4423,13 @@ export interface WorkerServer extends UntypedServiceImplementation {
   /** Decodes the image, and says whether a prompt may hold it. */
   checkImage: handleUnaryCall<Image, ImageVerdict>;
   /**
-   * Answers with an Admission, then Pieces, then one Closing; or with one Refusal.
+   * Answers with an Admission, then Pieces, then one Closing; or with one Refusal. A generation whose events are not
+   * read pauses until they are.
    * One that ends before it is admitted answers with the Closing alone. Dropping the call cancels the generation.
    */
   generate: handleServerStreamingCall<GenerateRequest, GenerateEvent>;
+  /** Answers an ImageWanted. One that nobody waits for does nothing. */
+  provideImage: handleUnaryCall<ProvidedImage, Done>;
   /**
    * Ends a generation within one step. Its stream still ends with a Closing, which follows the clean-up.
    * It may overtake its Generate. One that comes after the Closing does nothing.
@@ -3940,7 +4487,8 @@ export interface WorkerClient extends Client {
     callback: (error: ServiceError | null, response: ImageVerdict) => void,
   ): ClientUnaryCall;
   /**
-   * Answers with an Admission, then Pieces, then one Closing; or with one Refusal.
+   * Answers with an Admission, then Pieces, then one Closing; or with one Refusal. A generation whose events are not
+   * read pauses until they are.
    * One that ends before it is admitted answers with the Closing alone. Dropping the call cancels the generation.
    */
   generate(request: GenerateRequest, options?: Partial<CallOptions>): ClientReadableStream<GenerateEvent>;
@@ -3949,6 +4497,19 @@ export interface WorkerClient extends Client {
     metadata?: Metadata,
     options?: Partial<CallOptions>,
   ): ClientReadableStream<GenerateEvent>;
+  /** Answers an ImageWanted. One that nobody waits for does nothing. */
+  provideImage(request: ProvidedImage, callback: (error: ServiceError | null, response: Done) => void): ClientUnaryCall;
+  provideImage(
+    request: ProvidedImage,
+    metadata: Metadata,
+    callback: (error: ServiceError | null, response: Done) => void,
+  ): ClientUnaryCall;
+  provideImage(
+    request: ProvidedImage,
+    metadata: Metadata,
+    options: Partial<CallOptions>,
+    callback: (error: ServiceError | null, response: Done) => void,
+  ): ClientUnaryCall;
   /**
    * Ends a generation within one step. Its stream still ends with a Closing, which follows the clean-up.
    * It may overtake its Generate. One that comes after the Closing does nothing.

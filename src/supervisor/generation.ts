@@ -1,11 +1,15 @@
-import type {
-  Closing,
-  GenerateEvent,
-  GenerateRequest,
-  Piece,
-  Refusal,
-  WorkerClient,
+import { type ServiceError, status } from '@grpc/grpc-js';
+import {
+  type Closing,
+  type GenerateEvent,
+  type GenerateRequest,
+  type Piece,
+  type Progress,
+  type Refusal,
+  Refusal_Kind,
+  type WorkerClient,
 } from '../../proto/generated/worker.js';
+import { fileIn, withReferences } from './image-references.js';
 
 /** The worker is down, or broke off a call. */
 export class WorkerFailure extends Error {}
@@ -21,6 +25,7 @@ export class Refused extends Error {
 
 export interface GenerationListener {
   onAdmitted(promptTokens: number): void;
+  onProgress?(progress: Progress): void;
   onPiece(piece: Piece): void;
 }
 
@@ -36,12 +41,24 @@ export interface Generation {
 /** Far longer than a step. Past it the call is dropped, so that a stuck worker does not hold a session for ever. */
 const CANCEL_GRACE_MS = 60_000;
 
+/** A stored history can outgrow the largest message that the worker takes, and has then long outgrown any context. */
+function failureOf(error: ServiceError): Error {
+  if (error.code !== status.RESOURCE_EXHAUSTED)
+    return new WorkerFailure(`The worker broke off the request: ${error.message}`);
+  const message = "The prompt is too large to count, and far over this model's maximum context length.";
+  return new Refused({ kind: Refusal_Kind.CONTEXT_EXCEEDED, message, promptTokens: 2 ** 32 - 1 });
+}
+
 export function startGeneration(
   client: WorkerClient,
   request: GenerateRequest,
   listener: GenerationListener,
 ): Generation {
-  const call = client.generate(request);
+  const { requestId, prompt } = request;
+  const call = client.generate({ ...request, prompt: prompt && withReferences(prompt) });
+  const dropOnError = (error: Error | null): void => {
+    if (error) call.cancel();
+  };
   let isOpen = true;
   let cancelTimer: NodeJS.Timeout | undefined;
   const closed = new Promise<Closing>((resolve, reject) => {
@@ -49,6 +66,9 @@ export function startGeneration(
       try {
         if (event?.$case === 'piece') listener.onPiece(event.value);
         else if (event?.$case === 'admission') listener.onAdmitted(event.value.promptTokens);
+        else if (event?.$case === 'progress') listener.onProgress?.(event.value);
+        else if (event?.$case === 'imageWanted')
+          client.provideImage({ requestId, image: fileIn(prompt, event.value.digest) }, dropOnError);
         else if (event?.$case === 'closing') resolve(event.value);
         else if (event?.$case === 'refusal') reject(new Refused(event.value));
       } catch (error) {
@@ -56,7 +76,7 @@ export function startGeneration(
         call.cancel();
       }
     });
-    call.on('error', (error: Error) => reject(new WorkerFailure(`The worker broke off the request: ${error.message}`)));
+    call.on('error', (error: ServiceError) => reject(failureOf(error)));
     call.on('end', () => reject(new EndedWithoutClosing('The worker ended the request without a result.')));
   }).finally(() => {
     isOpen = false;
@@ -65,9 +85,7 @@ export function startGeneration(
   const cancel = (): void => {
     if (!isOpen || cancelTimer) return;
     cancelTimer = setTimeout(() => call.cancel(), CANCEL_GRACE_MS);
-    client.cancel({ requestId: request.requestId }, (error) => {
-      if (error) call.cancel();
-    });
+    client.cancel({ requestId }, dropOnError);
   };
   return { closed, cancel, drop: () => call.cancel() };
 }

@@ -12,6 +12,7 @@ import {
   WorkerClient,
 } from '../../proto/generated/worker.js';
 import { type Generation, type GenerationListener, startGeneration, WorkerFailure } from './generation.js';
+import { withReferences } from './image-references.js';
 
 const CHANNEL_OPTIONS = {
   'grpc.max_receive_message_length': -1,
@@ -76,6 +77,7 @@ export class WorkerLink {
         this.admitted++;
         listener.onAdmitted(promptTokens);
       },
+      onProgress: listener.onProgress,
       onPiece: (piece) => {
         this.pieces++;
         listener.onPiece(piece);
@@ -89,13 +91,14 @@ export class WorkerLink {
 
   async countTokens(prompt: Prompt): Promise<number> {
     const deadline = within(CALL_DEADLINE_MS);
-    const count = await this.ask<TokenCount>((done) => this.client.countTokens(prompt, new Metadata(), deadline, done));
+    const count = await this.ask<TokenCount>((done) =>
+      this.client.countTokens(withReferences(prompt), new Metadata(), deadline, done),
+    );
     return count.tokens;
   }
 
-  /** Why the worker refuses the image, or nothing. */
-  async checkImage(image: Image): Promise<string> {
-    return (await this.ask<ImageVerdict>((done) => this.client.checkImage(image, done))).refusal;
+  checkImage(image: Image): Promise<ImageVerdict> {
+    return this.ask((done) => this.client.checkImage(image, done));
   }
 
   embed(request: EmbedRequest, signal: AbortSignal): Promise<Embeddings> {

@@ -34,7 +34,7 @@ const perSecond = (tokens: number, ms: number): number => (ms > 0 ? rounded((100
 /** `lockMs` is the wait for the session. `usedTokens` leaves out what was generated behind a stop string. */
 export function statsOf(closing: Closing, lockMs: number, usedTokens = closing.completionTokens): TurnStats {
   const { promptTokens, cachedTokens, reuse } = closing;
-  const prefilled = promptTokens - cachedTokens;
+  const prefilled = (closing.processedTokens ?? promptTokens) - cachedTokens;
   // The first token comes out of the prefill.
   const decoded = Math.max(0, closing.completionTokens - 1);
   const timings: Timings = {

@@ -30,6 +30,8 @@ export interface EngineOptions extends EngineSettings {
   tower?: TowerSpec;
   /** Absent: KV is neither saved nor restored. */
   disk?: DiskOptions;
+  /** How long `close` may save KV. Default: 20 s. */
+  saveAtExitMs?: number;
 }
 
 export interface EngineFacts {
@@ -93,6 +95,10 @@ export interface EngineRequest {
   speculate?: boolean;
   /** In the prompt's order. Their pixels are asked for when they are needed: see `PixelsEvent`. */
   pictures?: EnginePicture[];
+  /** False: the whole prompt is computed. */
+  usesCache?: boolean;
+  /** Asks for `ProgressEvent`s. */
+  reportsProgress?: boolean;
 }
 
 export interface EngineToken {
@@ -109,6 +115,15 @@ export interface TokensEvent {
   kind: 'tokens';
   id: number;
   tokens: EngineToken[];
+}
+
+/** Follows each step that read some of the prompt. `processedTokens` counts the cached ones too. */
+export interface ProgressEvent {
+  kind: 'progress';
+  id: number;
+  cachedTokens: number;
+  processedTokens: number;
+  prefillMs: number;
 }
 
 /**
@@ -142,8 +157,12 @@ export interface FinishEvent {
   cachedTokens: number;
   /** Those of them that the disk added. */
   restoredTokens: number;
+  /** How far the prompt was read, with the cached tokens. */
+  processedTokens: number;
   /** How far the prompt agreed with the cache: the position of a mismatch. */
   matchedTokens: number;
+  /** The cache has other tokens than the prompt at that position. */
+  diverged: boolean;
   reuse: ReuseReason;
   queueMs: number;
   prefillMs: number;
@@ -168,7 +187,8 @@ export interface WarningEvent {
   warning: string;
 }
 
-export type EngineEvent = TokensEvent | MaskEvent | PixelsEvent | FinishEvent | FatalEvent | WarningEvent;
+export type EngineEvent =
+  TokensEvent | ProgressEvent | MaskEvent | PixelsEvent | FinishEvent | FatalEvent | WarningEvent;
 
 export interface EngineStats {
   waiting: number;
@@ -193,6 +213,8 @@ export interface Engine {
   /** Throws on an empty prompt, one that leaves no room, or an id outside the vocabulary. */
   submit(request: EngineRequest): void;
   cancel(id: number): void;
+  /** A paused request keeps its pages and gets no rows. */
+  setPaused(id: number, isPaused: boolean): void;
   /** Bit `t % 32` of word `t / 32` allows token `t`. Tokens past the mask's end are forbidden. */
   provideMasks(id: number, masks: Int32Array[]): void;
   /** RGB bytes, row by row. */
@@ -200,7 +222,7 @@ export interface Engine {
   forgetSession(session: string): void;
   /** As of the last step. It is up to date by the time a `FinishEvent` arrives. */
   stats(): EngineStats;
-  /** Saves KV for up to 20 s, stops the thread and frees the model. An open engine keeps the process alive. */
+  /** Saves KV for up to `saveAtExitMs`, stops the thread and frees the model. An open engine keeps the process alive. */
   close(): void;
 }
 

@@ -3,6 +3,7 @@ import {
   type GenerateRequest,
   type Prompt,
   Refusal_Kind,
+  type ReplyStart,
   type Sampling,
   type Segment,
 } from '../../proto/generated/worker.js';
@@ -43,6 +44,20 @@ export async function encodeWithinContext(
   if (!encoded?.ids.length) throw new Refused(Refusal_Kind.INVALID_PROMPT, 'The prompt is empty.');
   if (encoded.ids.length >= maxContext) throw contextExceeded(maxContext, encoded.ids.length, true);
   return encoded;
+}
+
+/** The text is encoded behind the ids, since a tokenizer may put a space before a text that stands first. */
+export async function encodeReplyStart({ encoder }: Model, start: ReplyStart | undefined): Promise<number[]> {
+  if (!start) return [];
+  const segments: Segment[] = [
+    { content: { $case: 'ids', value: { ids: start.ids } } },
+    { content: { $case: 'templateText', value: start.text } },
+  ];
+  try {
+    return Array.from((await encoder.encode({ segments, addBos: false })).ids);
+  } catch (error) {
+    throw error instanceof InvalidPrompt ? new Refused(Refusal_Kind.INVALID_PROMPT, error.message) : error;
+  }
 }
 
 function logitBiasOf(sampling: Sampling, tokenCount: number): SamplingSettings['logitBias'] {
@@ -91,6 +106,8 @@ export function requestSettings({ facts }: Model, request: GenerateRequest): Req
     constrained,
     session: request.sessionId || undefined,
     speculate: !request.noDrafts,
+    usesCache: !request.noCache,
+    reportsProgress: request.progress,
   };
 }
 

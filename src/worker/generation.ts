@@ -6,10 +6,11 @@ import {
   Closing_Finish,
   type GenerateEvent,
   type GenerateRequest,
+  type Image,
   type Reuse,
   type Token,
 } from '../../proto/generated/worker.js';
-import type { EngineRequest, EngineToken, FinishEvent, MaskEvent, PixelsEvent } from './addon.js';
+import type { EngineRequest, EngineToken, FinishEvent, MaskEvent, PixelsEvent, ProgressEvent } from './addon.js';
 import { Malformed, messageOf, Refused } from './errors.js';
 import type { Matcher } from './grammar/contract.js';
 import type { PromptPicture } from './images/prompt.js';
@@ -38,6 +39,11 @@ export class Generation {
   private messageStarts: MessageStart[] = [];
   private pictures: PromptPicture[] = [];
   private matcher?: Matcher;
+  /** The tokens of `reply_start` that the matcher has yet to accept. */
+  private unmatched: number[] = [];
+  /** The engine asks for one picture at a time. */
+  private awaitedImage?: (image: Image) => void;
+  private isPaused = false;
   /** Why the worker itself stopped it. */
   private failure?: string;
 
@@ -50,6 +56,7 @@ export class Generation {
     this.closed = new Promise((resolve) => {
       this.markClosed = resolve;
     });
+    call.on('drain', () => this.setPaused(false));
   }
 
   get request(): GenerateRequest {
@@ -65,6 +72,7 @@ export class Generation {
   submit(
     request: Omit<EngineRequest, 'id' | 'pictures'> & { pictures: PromptPicture[] },
     messageStarts: MessageStart[],
+    replyStart: number[],
     matcher?: Matcher,
   ): void {
     if (this.state === 'closed') {
@@ -75,14 +83,33 @@ export class Generation {
     this.messageStarts = messageStarts;
     this.pictures = request.pictures;
     this.promptTokens = request.prompt.length;
-    this.model.engine.submit({ ...request, id: this.id });
-    this.state = 'submitted';
+    const prompt = new Uint32Array(this.promptTokens + replyStart.length);
+    prompt.set(request.prompt);
+    prompt.set(replyStart, this.promptTokens);
+    const room = Math.min(request.maxTokens, this.model.facts.maxContext - this.promptTokens);
+    const isFull = replyStart.length > 0 && replyStart.length >= room;
+    if (!isFull) {
+      this.model.engine.submit({ ...request, id: this.id, prompt, maxTokens: room - replyStart.length });
+      this.state = 'submitted';
+    }
     this.send({ $case: 'admission', value: { promptTokens: this.promptTokens } });
     if (this.request.echo) {
       // Nothing predicts the first token, so the engine scores only the others.
       const unscored = request.scorePrompt ? request.prompt.subarray(0, 1) : request.prompt;
       this.onTokens(Array.from(unscored, (id) => ({ id, prompt: true })));
     }
+    this.startReply(replyStart.slice(0, room));
+    if (isFull) this.sendClosing({ finish: Closing_Finish.LENGTH, completionTokens: this.generatedIds.length });
+  }
+
+  private startReply(ids: number[]): void {
+    const received = this.request.replyStart?.ids.length ?? 0;
+    for (const id of ids.slice(0, received)) {
+      this.generatedIds.push(id);
+      this.detokenizer.push(id);
+    }
+    this.onTokens(ids.slice(received).map((id) => ({ id, prompt: false })));
+    this.unmatched = ids;
   }
 
   /** Ends a generation whose preparation threw. */
@@ -117,9 +144,13 @@ export class Generation {
     this.sendPiece(generated, false);
   }
 
+  onProgress({ cachedTokens, processedTokens, prefillMs }: ProgressEvent): void {
+    this.send({ $case: 'progress', value: { cachedTokens, processedTokens, prefillMs } });
+  }
+
   async onMasksWanted({ accepted, guesses }: MaskEvent): Promise<void> {
     try {
-      const masks = await this.matcher?.masksAlong(accepted, guesses);
+      const masks = await this.matcher?.masksAlong([...this.unmatched.splice(0), ...accepted], guesses);
       if (masks && this.state === 'submitted') this.model.engine.provideMasks(this.id, masks);
     } catch (error) {
       this.fail(`the grammar failed: ${messageOf(error)}`);
@@ -128,11 +159,23 @@ export class Generation {
 
   async onPixelsWanted({ picture }: PixelsEvent): Promise<void> {
     try {
-      const pixels = await this.pictures[picture]?.pixels(this.signal);
+      const pixels = await this.pictures[picture]?.pixels((digest) => this.askForImage(digest), this.signal);
       if (pixels && this.state === 'submitted') this.model.engine.providePixels(this.id, picture, pixels);
     } catch (error) {
       this.fail(`an image could not be prepared: ${messageOf(error)}`);
     }
+  }
+
+  private askForImage(digest: string): Promise<Image> {
+    return new Promise((resolve) => {
+      this.awaitedImage = resolve;
+      this.send({ $case: 'imageWanted', value: { digest } });
+    });
+  }
+
+  onImage(image: Image): void {
+    this.awaitedImage?.(image);
+    this.awaitedImage = undefined;
   }
 
   onFinish(event: FinishEvent): void {
@@ -140,8 +183,9 @@ export class Generation {
       finish: FINISHES[event.finish],
       error: event.error,
       stopTokenId: event.stopToken,
-      cachedTokens: event.cachedTokens,
+      cachedTokens: Math.min(event.cachedTokens, this.promptTokens),
       restoredTokens: event.restoredTokens,
+      processedTokens: Math.min(event.processedTokens, this.promptTokens),
       completionTokens: this.generatedIds.length + (event.stopToken === undefined ? 0 : 1),
       reuse: this.reuseOf(event),
       queueMs: event.queueMs,
@@ -152,9 +196,12 @@ export class Generation {
     });
   }
 
-  private reuseOf({ reuse, restoredTokens, matchedTokens: position }: FinishEvent): Reuse {
+  private reuseOf({ reuse, restoredTokens, diverged, matchedTokens: position }: FinishEvent): Reuse {
     const reason = restoredTokens > 0 ? 'restored' : reuse;
-    const differs = reuse === 'mismatch' || (reuse === 'snapshot' && position < this.promptTokens);
+    const differs =
+      reuse === 'mismatch' ||
+      (reuse === 'window_evicted' && diverged) ||
+      (reuse === 'snapshot' && position < this.promptTokens);
     if (!differs) return { reason };
     const message = this.messageStarts.findLast((start) => start.position <= position);
     return { reason, position, messageIndex: message?.messageIndex };
@@ -181,7 +228,7 @@ export class Generation {
 
   private sendClosing(fields: Partial<Closing>): void {
     if (this.state === 'closed') return;
-    const closing = Closing.fromPartial({ reuse: { reason: 'new' }, ...fields });
+    const closing = Closing.fromPartial({ reuse: { reason: 'new' }, processedTokens: 0, ...fields });
     if (this.failure !== undefined && closing.finish === Closing_Finish.CANCELLED) {
       closing.finish = Closing_Finish.FAILED;
       closing.error = this.failure;
@@ -194,7 +241,14 @@ export class Generation {
   }
 
   private send(event: GenerateEvent['event']): void {
-    if (!this.call.cancelled) this.call.write({ event });
+    if (!this.call.cancelled && !this.call.write({ event })) this.setPaused(true);
+  }
+
+  /** Tokens that the caller does not read would otherwise pile up in memory. */
+  private setPaused(isPaused: boolean): void {
+    if (this.state !== 'submitted' || this.isPaused === isPaused) return;
+    this.isPaused = isPaused;
+    this.model.engine.setPaused(this.id, isPaused);
   }
 
   private close(): void {

@@ -1,8 +1,8 @@
 /** The generations that are under way, and the order in which calls about them take effect. */
 import { LRUCache } from 'lru-cache';
-import { type GenerateRequest, Refusal_Kind } from '../../proto/generated/worker.js';
+import { type GenerateRequest, type ProvidedImage, Refusal_Kind } from '../../proto/generated/worker.js';
 import type { EngineEvent, FatalEvent, WarningEvent } from './addon.js';
-import { encodeWithinContext, requestSettings, resumePoints } from './admission.js';
+import { encodeReplyStart, encodeWithinContext, requestSettings, resumePoints } from './admission.js';
 import { Malformed, Refused } from './errors.js';
 import { type GenerateCall, Generation } from './generation.js';
 import {
@@ -50,6 +50,10 @@ export class Generations {
     else if (requestId !== '' && !this.notRunning.has(requestId)) this.notRunning.set(requestId, 'cancelled');
   }
 
+  provideImage({ requestId, image }: ProvidedImage): void {
+    if (image) this.byRequestId.get(requestId)?.onImage(image);
+  }
+
   /** Runs after the session's earlier generations, which would pin it again, and before its later ones. */
   async forgetSession(session: string): Promise<void> {
     if (session === '') return;
@@ -65,6 +69,7 @@ export class Generations {
   dispatch(event: Exclude<EngineEvent, FatalEvent | WarningEvent>): void {
     const generation = this.byId.get(event.id);
     if (event.kind === 'tokens') generation?.onTokens(event.tokens);
+    else if (event.kind === 'progress') generation?.onProgress(event);
     else if (event.kind === 'mask') void generation?.onMasksWanted(event);
     else if (event.kind === 'pixels') void generation?.onPixelsWanted(event);
     else generation?.onFinish(event);
@@ -87,6 +92,7 @@ export class Generations {
     const earlierForget = this.forgetting.get(request.sessionId);
     const settings = requestSettings(this.model, request);
     const prompt = await encodeWithinContext(this.model, request.prompt, signal);
+    const replyStart = await encodeReplyStart(this.model, request.replyStart);
     await earlierForget;
     const matcher = request.grammar === '' ? undefined : await this.compile(request, signal);
     const engineRequest = {
@@ -97,13 +103,13 @@ export class Generations {
         ?.position,
       pictures: prompt.pictures,
     };
-    generation.submit(engineRequest, prompt.messageStarts, matcher);
+    generation.submit(engineRequest, prompt.messageStarts, replyStart, matcher);
   }
 
   private register(generation: Generation): void {
-    const { requestId } = generation.request;
+    const { requestId, replyStart } = generation.request;
     if (this.byRequestId.has(requestId)) throw new Malformed(`request_id "${requestId}" is already running`);
-    if (this.byId.size >= this.maxWaiting && this.waiting >= this.maxWaiting) {
+    if (!replyStart && this.byId.size >= this.maxWaiting && this.waiting >= this.maxWaiting) {
       const message = `The queue is full: its limit is ${this.maxWaiting} waiting requests (--max-waiting).`;
       throw new Refused(Refusal_Kind.QUEUE_FULL, message);
     }

@@ -34,14 +34,18 @@ export function workerService(model: Model, generations: Generations, embedder?:
     }),
     checkImage: unary(async ({ request }) => {
       try {
-        await requireVision(model.images).check(request);
-        return { refusal: '' };
+        const { reference } = await requireVision(model.images).check(request);
+        return { refusal: '', reference };
       } catch (error) {
         if (error instanceof InvalidImage) return { refusal: error.message };
         throw error;
       }
     }),
     generate: (call) => generations.start(call),
+    provideImage: unary(async ({ request }) => {
+      generations.provideImage(request);
+      return {};
+    }),
     cancel: unary(async ({ request }) => {
       generations.cancel(request.requestId);
       return {};

@@ -55,7 +55,8 @@ describe.each(['muse_glimmer', 'gpt_oss'])('%s', (family) => {
     expect((await ask(messages)).timings.prefill_tokens).toBe(1);
 
     const { timings } = await ask(messages.with(3, user(`${'Turn 1. '.repeat(15)}No.`)));
-    expect(timings.reuse_reason).toBe('window_evicted');
+    expect(timings).toMatchObject({ reuse_reason: 'window_evicted', mismatch_message: 3 });
+    expect(timings.mismatch_position).toBeGreaterThan(timings.cached_tokens);
     expect(timings.cached_tokens).toBeGreaterThan(140);
   });
 });

@@ -47,6 +47,18 @@ test('one name starts the model, its projector and its draft', () => {
   );
 });
 
+test('the oldest images of a history give way to the limit, and the conversation goes on', async () => {
+  const turn = [...ask(imagePart(dataUrl(other))), { role: 'assistant', content: 'Yes.' }];
+  const [three, four] = [2, 3].map((turns) => [...Array(turns).fill(turn).flat(), ...ask(imagePart(dataUrl(other)))]);
+  const note = textPart('[An older image was left out here, because the conversation has too many.]');
+  const small = await start('--max-images', '3');
+  try {
+    expect(await tokensOf(four, small)).toBe(await tokensOf([...ask(note), turn[1], ...three], small));
+  } finally {
+    await small.stop();
+  }
+});
+
 test('a session with an image has the same bits cold and warm, and the image is read once', async () => {
   const converse = async (on: Server) => {
     const messages = ask(imagePart(url));

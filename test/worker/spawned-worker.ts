@@ -58,7 +58,7 @@ export class Stream {
     this.reply = once(call, 'end').then(() => this.sofar);
   }
 
-  async until(kind: 'admission' | 'piece'): Promise<this> {
+  async until(kind: 'admission' | 'progress' | 'piece'): Promise<this> {
     while (!this.sofar.kinds.includes(kind)) await once(this.call, 'data');
     return this;
   }

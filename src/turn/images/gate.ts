@@ -1,7 +1,7 @@
 /** Decides which of a conversation's images reach the model, which become a note, and which fail the request. */
 import { createHash } from 'node:crypto';
 import { LRUCache } from 'lru-cache';
-import type { Image } from '../../../proto/generated/worker.js';
+import type { Image, ImageVerdict } from '../../../proto/generated/worker.js';
 import type { Supervisor } from '../../supervisor/supervisor.js';
 import type { GivenImage, Message } from '../conversation.js';
 import { cancelled, RequestError } from '../errors.js';
@@ -10,6 +10,7 @@ import { type ImagePolicy, RefusedImage, readDataUrl } from './data-url.js';
 
 export const IMAGE_NOTE = '[An image was left out here, because the model cannot see images.]';
 const REFUSED_NOTE = '[An image was left out here, because it could not be read.]';
+const EXCESS_NOTE = '[An older image was left out here, because the conversation has too many.]';
 const REMEMBERED_VERDICTS = 4096;
 
 export interface AdmittedImages {
@@ -25,8 +26,8 @@ function refusal({ param }: GivenImage, cause: string): RequestError {
 }
 
 export class ImageGate {
-  /** By digest: why the worker refuses an image, or nothing. */
-  private readonly verdicts = new LRUCache<string, string>({ max: REMEMBERED_VERDICTS });
+  /** By the digest of an image's base64. */
+  private readonly verdicts = new LRUCache<string, ImageVerdict>({ max: REMEMBERED_VERDICTS });
 
   constructor(
     private readonly supervisor: Supervisor,
@@ -36,7 +37,8 @@ export class ImageGate {
   ) {}
 
   async admit(given: Message[], signal: AbortSignal): Promise<AdmittedImages> {
-    this.checkCount(given.flatMap((message) => (message.role === 'assistant' ? [] : (message.images ?? []))));
+    const all = given.flatMap((message) => (message.role === 'assistant' ? [] : (message.images ?? [])));
+    const excess = this.excessOf(all);
     const admitted: AdmittedImages = { messages: [...given], images: [], places: [] };
     for (const [index, message] of given.entries()) {
       if (message.role === 'assistant' || !message.images) continue;
@@ -45,7 +47,7 @@ export class ImageGate {
         if (signal.aborted) throw cancelled();
         content += message.content.slice(done, source.offset);
         done = source.offset;
-        const image = await this.imageOrNote(source, message.role === 'tool');
+        const image = excess.has(source) ? EXCESS_NOTE : await this.imageOrNote(source, message.role === 'tool');
         if (typeof image === 'string') {
           const gap = (hasNeighbour: boolean): string => (source.isBlock && hasNeighbour ? '\n\n' : '');
           const textFollows = (message.images[at + 1]?.offset ?? message.content.length) > done;
@@ -60,12 +62,18 @@ export class ImageGate {
     return admitted;
   }
 
-  private checkCount(all: GivenImage[]): void {
-    if (!this.hasVision) return;
-    const [second, excess] = [all[1], all[this.limits.images]];
-    if (this.policy === 'strict' && second) throw refusal(second, 'Only one image is allowed by --image-policy strict');
-    if (!excess) return;
-    throw refusal(excess, `the request has ${all.length}, over the limit of ${this.limits.images} (--max-images)`);
+  /** The oldest images give way, half of the limit at a time, so that most later turns keep their prefix. */
+  private excessOf(all: GivenImage[]): Set<GivenImage> {
+    const { images: limit } = this.limits;
+    if (!this.hasVision) return new Set();
+    if (this.policy === 'strict' && all[1]) throw refusal(all[1], 'Only one image is allowed by --image-policy strict');
+    const step = Math.max(1, Math.floor(limit / 2));
+    const count = Math.ceil(Math.max(0, all.length - limit) / step) * step;
+    const excess = new Set(all.filter(({ isHistory }) => isHistory).slice(0, count));
+    const kept = all.filter((image) => !excess.has(image));
+    const refused = kept[limit];
+    if (!refused) return excess;
+    throw refusal(refused, `the request has ${kept.length}, over the limit of ${limit} (--max-images)`);
   }
 
   private async imageOrNote(source: GivenImage, inResult: boolean): Promise<Image | string> {
@@ -95,7 +103,7 @@ export class ImageGate {
     // The worker decodes it, so that a crash in a decoder costs only a restart.
     const verdict = this.verdicts.get(digest) ?? (await this.supervisor.link.checkImage(image));
     this.verdicts.set(digest, verdict);
-    if (verdict) throw new RefusedImage(verdict);
-    return image;
+    if (verdict.refusal) throw new RefusedImage(verdict.refusal);
+    return { ...image, reference: verdict.reference };
   }
 }

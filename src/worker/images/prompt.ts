@@ -5,10 +5,10 @@ import type { Prompt, Segment } from '../../../proto/generated/worker.js';
 import type { EnginePicture } from '../addon.js';
 import { InvalidImage } from '../errors.js';
 import type { EncodedPrompt, EncodeOptions, PromptEncoder } from '../tokenizer/prompt-encoder.js';
-import type { ImageReader, KnownImage } from './reader.js';
+import type { ImageReader, ImageSource, KnownImage } from './reader.js';
 
 export interface PromptPicture extends EnginePicture {
-  pixels(signal?: AbortSignal): Promise<Uint8Array>;
+  pixels(source?: ImageSource, signal?: AbortSignal): Promise<Uint8Array>;
 }
 
 export interface IllustratedPrompt extends EncodedPrompt {
@@ -21,13 +21,13 @@ export function requireVision(images: ImageReader | undefined): ImageReader {
 }
 
 function pictureOf(images: ImageReader, image: KnownImage, view: View): Omit<PromptPicture, 'position'> {
-  const source = JSON.stringify([image.digest, images.decoder, image.layout.resizes, view]);
+  const source = JSON.stringify([image.reference.digest, images.decoder, image.layout.resizes, view]);
   return {
     rows: images.rowsOf(view),
     width: view.width,
     height: view.height,
     key: new Uint32Array(Uint8Array.from(createHash('sha256').update(source).digest()).buffer),
-    pixels: (signal) => images.pixelsOf(image, view, signal),
+    pixels: (files, signal) => images.pixelsOf(image, view, files, signal),
   };
 }
 
