@@ -126,6 +126,12 @@ export interface Dialect {
   /** `GenerateRequest.grammar`, which is empty if the output is free. Throws a `ConstraintError`. */
   grammar(request: ConstraintRequest): string;
 
+  /**
+   * Template text that closes the reasoning of a reply. With `toAnswer` it also rules out a call and more reasoning,
+   * where the model has a header for that.
+   */
+  reasoningEnd(toAnswer: boolean): string;
+
   /** Template variables. A request's own `chat_template_kwargs` win over them. */
   effortVariables(effort: ReasoningEffort): Record<string, string | boolean>;
   /** The fields under which the template reads a past assistant message's reasoning. */

@@ -88,6 +88,7 @@ export function pickDialect(source: DialectSource): Dialect {
     parser: (options) => openParser(framing, syntax, markerOf, options),
     constrains: (request) => isConstrained(request, parts),
     grammar: (request) => structuralTag(request, parts),
+    reasoningEnd: framing.reasoningEnd,
     effortVariables: framing.effortVariables,
     reasoningFields: framing.reasoningFields ?? (({ reasoning }) => ({ reasoning_content: reasoning })),
     withCallsAsText,

@@ -57,7 +57,7 @@ export interface TurnPlan {
   calls: CallRules | undefined;
 }
 
-type TemplateHabits = Pick<Dialect, 'effortVariables'> &
+type TemplateHabits = Pick<Dialect, 'effortVariables' | 'reasoningEnd'> &
   Partial<Pick<Dialect, 'reasoningFields' | 'spliceStandIn' | 'spliceRemnants'>>;
 
 export interface Framing extends TemplateHabits {

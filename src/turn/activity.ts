@@ -1,5 +1,6 @@
 /** What the turns of every API are doing and have done, for the live view and the metrics. It holds no text. */
 import { createHash } from 'node:crypto';
+import type { PrefillProgress } from './events.js';
 import type { TurnRequest } from './request.js';
 import type { Timings, TurnStats } from './stats.js';
 
@@ -17,6 +18,9 @@ interface TurnFacts {
 }
 
 export interface RunningTurn extends TurnFacts {
+  /** Those of the prompt that were cached, and those that are cached or computed by now. */
+  cached_tokens: number;
+  processed_tokens: number;
   decode_tokens_per_second: number;
 }
 
@@ -37,11 +41,16 @@ const rounded = (value: number): number => Math.round(value * 100) / 100;
 export class TurnWatch {
   private firstTokenAt: number | undefined;
   private lastTokenAt = 0;
+  private progress = { cached: 0, processed: 0 };
 
   constructor(
     private readonly facts: TurnFacts,
     private readonly arrivedAt: number,
   ) {}
+
+  setProgress({ cached, processed }: PrefillProgress): void {
+    this.progress = { cached, processed };
+  }
 
   addTokens(count: number): void {
     this.lastTokenAt = performance.now();
@@ -52,7 +61,13 @@ export class TurnWatch {
   asRunning(): RunningTurn {
     const ms = this.lastTokenAt - (this.firstTokenAt ?? 0);
     const speed = ms > 0 ? (1000 * (this.facts.completion_tokens - 1)) / ms : 0;
-    return { ...this.facts, decode_tokens_per_second: rounded(speed) };
+    const { cached, processed } = this.progress;
+    return {
+      ...this.facts,
+      cached_tokens: cached,
+      processed_tokens: processed,
+      decode_tokens_per_second: rounded(speed),
+    };
   }
 
   asEnded(finishReason: string, stats: TurnStats | undefined): EndedTurn {

@@ -1,5 +1,12 @@
 import { randomUUID } from 'node:crypto';
-import { type Closing, Closing_Finish, type Refusal, Refusal_Kind } from '../../proto/generated/worker.js';
+import {
+  type Closing,
+  Closing_Finish,
+  type Progress,
+  type Refusal,
+  Refusal_Kind,
+  type ReplyStart,
+} from '../../proto/generated/worker.js';
 import { Refused, WorkerFailure } from '../supervisor/generation.js';
 import type { WorkerLink } from '../supervisor/link.js';
 import { ContextExceeded, cancelled, invalidValue, queueFull, RequestError } from './errors.js';
@@ -8,6 +15,7 @@ import type { Plan } from './plan.js';
 import { ReplyReader } from './reply-reader.js';
 import type { TurnRequest } from './request.js';
 import { resolveSampling } from './sampling.js';
+import type { ThinkingBudget } from './thinking-budget.js';
 
 export interface ChoiceOrder {
   request: TurnRequest;
@@ -16,8 +24,10 @@ export interface ChoiceOrder {
   nth: number;
   /** Empty for none. */
   sessionId: string;
+  budget?: ThinkingBudget;
   signal: AbortSignal;
   onAdmitted(promptTokens: number): void;
+  onProgress(progress: Progress): void;
   onTokens(count: number): void;
   emit(events: ReplyEvent[]): void;
 }
@@ -50,19 +60,13 @@ export function asRequestError(error: unknown): unknown {
 }
 
 /** Runs one generation to its Closing, which the worker sends after its clean-up, also for a cancel. */
-export async function generateChoice(
+async function generate(
   link: WorkerLink,
   order: ChoiceOrder,
-): Promise<{ closing: Closing; reader: ReplyReader }> {
+  reader: ReplyReader,
+  replyStart?: ReplyStart,
+): Promise<Closing> {
   const { request, plan, signal } = order;
-  if (signal.aborted) throw cancelled();
-  const reader = new ReplyReader({
-    parser: plan.newParser(),
-    stop: request.stop,
-    returnReasoning: request.input.kind === 'chat' && request.input.conversation.returnReasoning,
-    logprobs: request.topLogprobs !== undefined,
-    countsReasoning: request.countsReasoning,
-  });
   const generation = link.generate(
     {
       requestId: randomUUID(),
@@ -76,24 +80,64 @@ export async function generateChoice(
       grammar: plan.grammar?.text ?? '',
       grammarMs: plan.grammar?.compileMs,
       echo: request.input.kind === 'raw' && request.input.echo,
+      ...(replyStart ? { replyStart } : { progress: true, noCache: request.noCache }),
     },
     {
-      onAdmitted: order.onAdmitted,
+      onAdmitted: replyStart ? () => {} : order.onAdmitted,
+      onProgress: order.onProgress,
       onPiece: ({ tokens, prompt }) => {
-        if (!prompt) order.onTokens(tokens.length);
-        order.emit(prompt ? [{ kind: 'echo', tokens }] : reader.read(tokens));
-        if (reader.stopString !== undefined) generation.cancel();
+        const before = reader.tokensRead;
+        const events: ReplyEvent[] = prompt ? [{ kind: 'echo', tokens }] : reader.read(tokens);
+        if (reader.tokensRead > before) order.onTokens(reader.tokensRead - before);
+        order.emit(events);
+        if (reader.stopString !== undefined || reader.isOverBudget) generation.cancel();
       },
     },
   );
   signal.addEventListener('abort', generation.cancel, { once: true });
   try {
-    return { closing: await generation.closed, reader };
+    return await generation.closed;
   } catch (error) {
     throw error instanceof Refused ? refusalError(error.refusal, order) : asRequestError(error);
   } finally {
     signal.removeEventListener('abort', generation.cancel);
   }
+}
+
+/** The prompt was read for the first part. All that came after counts as decoding. */
+function joinClosings(first: Closing, rest: Closing): Closing {
+  const { cachedTokens, restoredTokens, processedTokens, reuse, queueMs, prefillMs } = first;
+  return {
+    ...rest,
+    ...{ cachedTokens, restoredTokens, processedTokens, reuse, queueMs, prefillMs },
+    decodeMs: first.decodeMs + rest.queueMs + rest.prefillMs + rest.decodeMs,
+    draftedTokens: first.draftedTokens + rest.draftedTokens,
+    acceptedTokens: first.acceptedTokens + rest.acceptedTokens,
+  };
+}
+
+/** Reasoning that is over its budget is cut at an exact token, and the reply goes on from there with it closed. */
+export async function generateChoice(
+  link: WorkerLink,
+  order: ChoiceOrder,
+): Promise<{ closing: Closing; reader: ReplyReader }> {
+  const { request, plan, budget, signal } = order;
+  if (signal.aborted) throw cancelled();
+  const reader = new ReplyReader({
+    parser: plan.newParser(),
+    stop: request.stop,
+    returnReasoning: request.input.kind === 'chat' && request.input.conversation.returnReasoning,
+    logprobs: request.topLogprobs !== undefined,
+    countsReasoning: request.countsReasoning,
+    budget,
+  });
+  let closing = await generate(link, order, reader);
+  while (budget && reader.isOverBudget && !signal.aborted && closing.finish !== Closing_Finish.FAILED) {
+    const replyStart = { ids: closing.generatedIds.slice(0, reader.tokensRead), text: budget.cut() };
+    reader.resume();
+    closing = joinClosings(closing, await generate(link, order, reader, replyStart));
+  }
+  return { closing, reader };
 }
 
 /** Why the generation gave no reply, if it gave none. */

@@ -4,6 +4,7 @@ import { newCallId } from './call-ids.js';
 import type { AssistantMessage } from './conversation.js';
 import type { FinishReason, ReplyEvent } from './events.js';
 import { StopStrings } from './stop-strings.js';
+import type { ThinkingBudget } from './thinking-budget.js';
 
 export interface ReadOptions {
   /** Without one, all output is content, control tokens too. */
@@ -12,6 +13,7 @@ export interface ReadOptions {
   returnReasoning: boolean;
   logprobs: boolean;
   countsReasoning?: boolean;
+  budget?: ThinkingBudget;
 }
 
 /** Turns one generation's tokens into events, and adds the events up. */
@@ -25,7 +27,11 @@ export class ReplyReader {
   declined = false;
   /** As in `Splice`. */
   writtenIds: string[] | undefined;
+  /** The reasoning has used up its budget. Further tokens are dropped until `resume`. */
+  isOverBudget = false;
   private cutCall = false;
+  /** The reasoning that the last token gave. */
+  private newReasoning = '';
   private readonly stops: StopStrings;
   private events: ReplyEvent[] = [];
   private lastContent: OutputEvent & { kind: 'content' } = { kind: 'content', text: '' };
@@ -43,11 +49,13 @@ export class ReplyReader {
   }
 
   read(tokens: Token[]): ReplyEvent[] {
-    const tokenByToken = this.options.logprobs || this.options.countsReasoning || this.options.stop.length > 0;
+    const counts = this.options.countsReasoning || this.options.budget !== undefined;
+    const tokenByToken = this.options.logprobs || counts || this.options.stop.length > 0;
     let run = '';
     for (const token of tokens) {
-      if (this.stopString !== undefined) break;
+      if (this.stopString !== undefined || this.isOverBudget) break;
       this.tokensRead++;
+      this.newReasoning = '';
       if (token.control && this.options.parser) {
         this.readText(run);
         run = '';
@@ -56,10 +64,15 @@ export class ReplyReader {
         if (this.options.logprobs) this.unplaced.push(token);
         this.readText(token.text);
       } else run += token.text;
-      if (this.inReasoning && this.options.countsReasoning) this.reasoningTokens++;
+      if (this.inReasoning && counts) this.reasoningTokens++;
+      this.isOverBudget = this.isPlainReasoning(token) && (this.options.budget?.isSpent(this.reasoningTokens) ?? false);
     }
     this.readText(run);
     return this.takeEvents();
+  }
+
+  resume(): void {
+    this.isOverBudget = false;
   }
 
   end(trailingText: string): ReplyEvent[] {
@@ -78,6 +91,12 @@ export class ReplyReader {
   finishReason(ranOutOfTokens: boolean): FinishReason {
     if (this.stopString === undefined && (ranOutOfTokens || this.cutCall)) return 'length';
     return this.reply.calls.length > 0 ? 'tool_calls' : 'stop';
+  }
+
+  /** After any other token, the model may be closing its reasoning already, or be inside a character. */
+  private isPlainReasoning({ text, control }: Token): boolean {
+    const visible = text.trim();
+    return this.inReasoning && !control && visible !== '' && this.newReasoning.trimEnd().endsWith(visible);
   }
 
   private takeEvents(): ReplyEvent[] {
@@ -101,6 +120,7 @@ export class ReplyReader {
     for (const event of output) {
       if (this.stopString !== undefined) return;
       this.inReasoning = event.kind === 'reasoning';
+      if (event.kind === 'reasoning') this.newReasoning += event.text;
       if (event.kind === 'content') this.acceptContent(event);
       else this.acceptOther(event);
     }

@@ -1,5 +1,5 @@
 import { setMaxListeners } from 'node:events';
-import { Closing_Finish } from '../../proto/generated/worker.js';
+import { Closing_Finish, type Progress } from '../../proto/generated/worker.js';
 import type { TurnWatch } from './activity.js';
 import { asRequestError, failureOf, generateChoice } from './choice.js';
 import type { Conversation } from './conversation.js';
@@ -11,9 +11,13 @@ import type { TurnRequest } from './request.js';
 import { chatOf, countPromptTokens, type TurnService } from './service.js';
 import type { Transcript } from './sessions/transcript.js';
 import { statsOf, type TurnStats } from './stats.js';
+import { ThinkingBudget } from './thinking-budget.js';
 
 /** A turn that has waited this long for its session starts its stream, so that heartbeats can cover the rest. */
 const SILENT_WAIT_MS = 1000;
+
+/** A prefill that takes longer than this tells the log how far it is, and again at this interval. */
+const PROGRESS_LOG_MS = 5000;
 
 const codeOf = (error: unknown): string => (error instanceof RequestError ? error.code : 'internal_error');
 
@@ -57,6 +61,9 @@ class TurnRun {
   private readonly arrivedAt = performance.now();
   private transcript: Transcript | undefined;
   private lockMs = 0;
+  private progressLoggedAt = this.arrivedAt;
+  /** By choice: called at its admission. */
+  private readonly onAdmission = new Map<number, () => void>();
 
   constructor(
     private readonly service: TurnService,
@@ -136,21 +143,45 @@ class TurnRun {
 
   private plan(conversation: Conversation): Promise<Plan> {
     const chat = chatOf(this.service);
-    const filled = withDefaultVariables(conversation, this.service.defaults, chat.dialect);
+    const asked: Conversation =
+      this.request.thinkingBudget === 0 ? { ...conversation, reasoningEffort: 'none' } : conversation;
+    const filled = withDefaultVariables(asked, this.service.defaults, chat.dialect);
     return planChat(chat, filled, this.transcript, this.abort.signal);
   }
 
+  /** A prompt's other replies wait for the admission of its first, so that a refused prompt is sent only once. */
   private async runChoices(plans: Plan[]): Promise<void> {
     const errors: unknown[] = [];
-    const runs = Array.from({ length: this.choices }, (_, choice) =>
-      this.runChoice(choice, plans[Math.floor(choice / this.request.n)] as Plan).catch((error) => {
+    const { n } = this.request;
+    const run = (choice: number, plan: Plan): Promise<void> =>
+      this.runChoice(choice, plan).catch((error) => {
         this.endWatch(choice, codeOf(asRequestError(error)));
         errors.push(error);
         this.abort.abort();
-      }),
-    );
+      });
+    const runs = plans.map(async (plan, index) => {
+      const admission = new Promise<void>((resolve) => this.onAdmission.set(index * n, resolve));
+      const first = run(index * n, plan);
+      await Promise.race([admission, first]);
+      await Promise.all([first, ...Array.from({ length: n - 1 }, (_, nth) => run(index * n + nth + 1, plan))]);
+    });
     await Promise.all(runs);
     if (errors.length > 0) throw errors[0];
+  }
+
+  private budgetOf({ input, thinkingBudget }: TurnRequest): ThinkingBudget | undefined {
+    if (thinkingBudget === undefined || input.kind !== 'chat') return undefined;
+    return new ThinkingBudget(thinkingBudget, chatOf(this.service).dialect, input.conversation);
+  }
+
+  private onProgress(choice: number, { cachedTokens, processedTokens, prefillMs }: Progress): void {
+    const total = this.admitted.get(choice) ?? 0;
+    const progress = { total, cached: cachedTokens, processed: processedTokens, ms: Math.round(prefillMs) };
+    this.watches.get(choice)?.setProgress(progress);
+    if (this.request.reportsProgress) this.queue.push({ choice, events: [{ kind: 'progress', ...progress }] });
+    if (processedTokens >= total || performance.now() - this.progressLoggedAt < PROGRESS_LOG_MS) return;
+    this.progressLoggedAt = performance.now();
+    this.service.log.info({ id: this.request.id, ...progress }, 'prefill_progress');
   }
 
   private async runChoice(choice: number, plan: Plan, mayRunAgain = true): Promise<void> {
@@ -165,9 +196,11 @@ class TurnRun {
       plan,
       nth: choice % request.n,
       sessionId: sessionId ?? request.pin ?? '',
+      budget: this.budgetOf(request),
       signal,
       emit,
       onAdmitted: (promptTokens) => this.admit(choice, promptTokens),
+      onProgress: (progress) => this.onProgress(choice, progress),
       onTokens: (count) => this.watches.get(choice)?.addTokens(count),
     });
     const failure = failureOf(closing, reader, signal);
@@ -216,6 +249,7 @@ class TurnRun {
     const { api, sessionId, pin } = this.request;
     this.watches.set(choice, this.service.activity.begin(api, sessionId ?? pin, promptTokens, this.arrivedAt));
     this.admitted.set(choice, promptTokens);
+    this.onAdmission.get(choice)?.();
     if (this.admitted.size < this.choices) return;
     this.onAdmitted({ promptTokens: this.admitted.get(0) ?? 0, choices: this.choices });
   }

@@ -42,6 +42,8 @@ export const gemmaFraming: Framing = {
     return state === 'open' ? rules.add([rest]) : rules.add([[token(markerOf(open)), ...rest], [visible]]);
   },
 
+  reasoningEnd: () => close,
+
   effortVariables: (effort) => ({ enable_thinking: effort !== 'none' }),
 
   // The template renders a tool's result only as part of the message that called it.

@@ -146,6 +146,8 @@ export const harmonyFraming: Framing = {
     ]);
   },
 
+  reasoningEnd: (toAnswer) => `<|end|><|start|>assistant${toAnswer ? '<|channel|>final<|message|>' : ''}`,
+
   effortVariables: (effort) => ({
     reasoning_effort: { none: 'low', minimal: 'low', low: 'low', medium: 'medium', high: 'high', xhigh: 'high' }[
       effort

@@ -144,5 +144,7 @@ export const museFraming: Framing = {
     ]);
   },
 
+  reasoningEnd: (toAnswer) => `<|eom|><|start|>assistant${toAnswer ? ' to=user<|message|>' : ''}`,
+
   effortVariables: (effort) => ({ reasoning_strength: effort === 'none' || effort === 'minimal' ? 'low' : effort }),
 };

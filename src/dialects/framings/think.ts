@@ -24,6 +24,7 @@ export const plainFraming: Framing = {
   style: { reasoning: {}, content: { keepsEnd: true }, strays: [] },
   read: readVisible,
   grammar: (plan) => visibleRule(plan),
+  reasoningEnd: () => '',
   effortVariables: () => ({}),
 };
 
@@ -43,6 +44,7 @@ export function taggedReasoning({ open, close, padded }: ReasoningTags): Omit<Fr
   return {
     preambleTag: open,
     style: padded ? paddedStyle : plainFraming.style,
+    reasoningEnd: () => (padded ? `\n${close}\n\n` : close),
 
     *read(input, context) {
       const { markerOf, preamble, calls, reply } = context;

@@ -158,6 +158,6 @@ export const activity = z.object({
     drafted_tokens: count,
     accepted_tokens: count,
   }),
-  running: z.array(turn.extend({ decode_tokens_per_second: measure })),
+  running: z.array(turn.extend({ cached_tokens: count, processed_tokens: count, decode_tokens_per_second: measure })),
   turns: z.array(turn.extend({ finish_reason: text, first_token_ms: measure.nullable(), timings: timings.nullable() })),
 });

@@ -156,9 +156,11 @@ export class ScriptedWorker {
     send('admission', { promptTokens: promptIds.length });
     if (request.echo)
       send('piece', { prompt: true, tokens: promptIds.map((id, at) => token(id, at ? undefined : false)) });
-    const generatedIds = tokenize(script.text ?? '');
+    if (request.progress) send('progress', { cachedTokens: 2, processedTokens: promptIds.length, prefillMs: 10 });
+    const { ids: received = [], text: forced = '' } = request.replyStart ?? {};
+    const generatedIds = [...received, ...tokenize(forced), ...tokenize(script.text ?? '')];
     const bundle = script.bundle ?? 3;
-    for (let at = 0; at < generatedIds.length; at += bundle) {
+    for (let at = received.length; at < generatedIds.length; at += bundle) {
       send('piece', { prompt: false, tokens: generatedIds.slice(at, at + bundle).map((id) => token(id)) });
     }
     if (script.vanishes) return call.end();
