@@ -17,7 +17,7 @@ const DEPTH = 4096;
 const CLIENTS = 8;
 
 /** Ordinary ids of any vocabulary. Two seeds share no prefix. */
-function randomIds(count: number, seed: number): number[] {
+export function randomIds(count: number, seed: number): number[] {
   let state = 7919 * (seed + 1);
   return Array.from({ length: count }, () => {
     state = (state * 48271) % 0x7fffffff;
@@ -26,7 +26,7 @@ function randomIds(count: number, seed: number): number[] {
 }
 
 /** The bias keeps a reply from ending early, and makes each token visible text. */
-const unending = (prompt: number[], tokens: number): object => ({
+export const unending = (prompt: number[], tokens: number): object => ({
   prompt,
   max_tokens: tokens,
   logit_bias: { 1000: 100 },
