@@ -10,6 +10,7 @@ const SOURCE_LAYERS = [
   'http',
   'api',
   'tools',
+  'library',
   'turn',
   'store',
   'supervisor',

@@ -20,8 +20,9 @@ function engineOf(stats: Stats, service: TurnService): object {
   };
 }
 
-async function handle({ service, mcp }: Call): Promise<Reply> {
-  const { facts, activity } = service;
+async function handle({ library, activity, mcp }: Call): Promise<Reply> {
+  const service = library.current as TurnService;
+  const { facts } = service;
   const stats = await workerStatsOf(service);
   return {
     json: {

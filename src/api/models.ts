@@ -1,35 +1,47 @@
-import { RequestError } from '../turn/errors.js';
-import type { TurnService } from '../turn/service.js';
-import type { Backend, Route } from './route.js';
+import { matchName } from '../library/names.js';
+import type { Backend, Call, Reply, Route } from './route.js';
 
-const startedAt = Math.floor(Date.now() / 1000);
+const startedAt = new Date();
 
-/** A request may leave the name out. */
-export function checkModel({ modelId }: TurnService, name: string | null | undefined): void {
-  if (!name || name === modelId) return;
-  const message = `The model "${name}" does not exist. This server serves "${modelId}".`;
-  throw new RequestError(404, 'model_not_found', message, 'model');
+interface ServedModel {
+  id: string;
 }
 
-/** The language model comes first, because clients that are given no name take the first. */
-function servedModels({ service: { modelId, facts }, embeddingModelId }: Backend): { id: string }[] {
-  const describe = (id: string, tokens: number | undefined): { id: string } => ({
+/** With the members of OpenAI's type, and then those of Anthropic's. */
+function modelObject(id: string, date: Date, tokens: number | undefined): ServedModel {
+  const created = Math.floor(date.getTime() / 1000);
+  return {
     id,
-    ...{ object: 'model', created: startedAt, owned_by: 'rekindle', max_model_len: tokens },
-  });
-  const embedding = embeddingModelId === undefined ? [] : [describe(embeddingModelId, facts.embedding?.maxTokens)];
-  return [describe(modelId, facts.maxContext), ...embedding];
+    ...{ object: 'model', created, owned_by: 'rekindle', max_model_len: tokens },
+    ...{ type: 'model', display_name: id, created_at: new Date(1000 * created).toISOString(), lifecycle: 'active' },
+    ...{ max_input_tokens: tokens ?? null, max_tokens: tokens ?? null },
+    ...{ capabilities: null, line: null, deprecated_at: null, retires_at: null },
+  };
+}
+
+function embeddingModels({ embedder }: Backend): ServedModel[] {
+  return embedder ? [modelObject(embedder.name, startedAt, embedder.supervisor.facts.embedding?.maxTokens)] : [];
+}
+
+/** Language models come first, because clients that are given no name take the first. */
+async function list(call: Call): Promise<Reply> {
+  const models = (await call.library.list()).flatMap(({ name, aliases, modifiedAt, context }) =>
+    [name, ...aliases].map((id) => modelObject(id, modifiedAt, context)),
+  );
+  const data = [...models, ...embeddingModels(call)];
+  const page = { has_more: false, first_id: data[0]?.id ?? null, last_id: data.at(-1)?.id ?? null };
+  return { json: { object: 'list', data, ...page } };
+}
+
+async function retrieve(call: Call): Promise<Reply> {
+  const wanted = call.params.id ?? '';
+  const embedding = matchName(wanted, embeddingModels(call), ({ id }) => [id]);
+  if (embedding) return { json: embedding };
+  const { name, aliases, modifiedAt, context } = await call.library.find(wanted);
+  return { json: modelObject(aliases.includes(wanted) ? wanted : name, modifiedAt, context) };
 }
 
 export const modelRoutes: Route[] = [
-  { method: 'GET', path: '/v1/models', handle: (call) => ({ json: { object: 'list', data: servedModels(call) } }) },
-  {
-    method: 'GET',
-    path: '/v1/models/:id{.+}',
-    handle: (call) => {
-      const model = servedModels(call).find(({ id }) => id === call.params.id);
-      if (!model) checkModel(call.service, call.params.id);
-      return { json: model as object };
-    },
-  },
+  { method: 'GET', path: '/v1/models', handle: list },
+  { method: 'GET', path: '/v1/models/:id{.+}', handle: retrieve },
 ];

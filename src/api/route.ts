@@ -1,5 +1,10 @@
+import type { Logger } from 'pino';
+import type { LeaseOptions, Library } from '../library/library.js';
 import type { Store } from '../store/store.js';
+import type { Supervisor } from '../supervisor/supervisor.js';
 import type { McpHub } from '../tools/hub.js';
+import type { Activity } from '../turn/activity.js';
+import type { Limits } from '../turn/limits.js';
 import type { TurnService } from '../turn/service.js';
 import type { JsonBody } from './body.js';
 import type { EventStream } from './event-stream.js';
@@ -8,14 +13,25 @@ import type { ResponseObject } from './responses/output/object.js';
 import type { RecentOutput } from './responses/state/recent.js';
 import type { RunningResponses } from './responses/state/running.js';
 
+/** An ONNX model. Its worker stays up whichever language models come and go. */
+export interface Encoder {
+  name: string;
+  /** Its folder. */
+  path: string;
+  supervisor: Supervisor;
+}
+
 /** What all requests of one server share. */
 export interface Backend {
-  service: TurnService;
+  library: Library;
+  limits: Limits;
+  log: Logger;
+  activity: Activity;
   store: Store<ResponseObject, Entry>;
   running: RunningResponses;
   recent: RecentOutput;
   mcp: McpHub;
-  embeddingModelId: string | undefined;
+  embedder: Encoder | undefined;
 }
 
 /** One request, as far as a wire API needs to know it. */
@@ -25,6 +41,11 @@ export interface Call extends Backend {
   query(name: string): string | undefined;
   /** `whenEmpty` is the JSON that an empty body stands for. */
   body(whenEmpty?: string): Promise<JsonBody>;
+  /**
+   * The named model, which stays loaded until the reply or its stream has ended. The time that this takes is the wait
+   * for its load. Work that outlasts the reply calls `library.hold`.
+   */
+  lease(model: string | null | undefined, options?: LeaseOptions): Promise<TurnService>;
   /** Fires when the client leaves. */
   signal: AbortSignal;
 }

@@ -1,5 +1,4 @@
 import { RequestError } from '../turn/errors.js';
-import { forgetSession } from '../turn/service.js';
 import type { JsonBody } from './body.js';
 import type { Call, Route } from './route.js';
 
@@ -22,9 +21,9 @@ export function sessionIdOf(call: Call, body: JsonBody): string | undefined {
 }
 
 function forgetting(outcome: 'reset' | 'closed'): Route['handle'] {
-  return async ({ service, params }) => {
+  return async ({ library, params }) => {
     const id = checkedId(params.id);
-    await forgetSession(service, id);
+    await library.forgetSession(id);
     return { json: { [outcome]: true, session_id: id } };
   };
 }

@@ -59,19 +59,25 @@ function refuseDraft(architecture: string, settings?: Settings): void {
   }
 }
 
+/** The network as its family describes it, with the tensors still in their stored types. */
+export function describeNetwork(reader: CheckpointReader, dataPath?: string): { family: Family; spec: ModelSpec } {
+  const architecture = reader.architecture();
+  refuseDraft(architecture);
+  const family = findFamily(architecture);
+  const source = reader.source(dataPath ? dataFolder(dataPath) : undefined);
+  refuseDraft(architecture, source.settings);
+  const spec = family.describe(source);
+  source.tensors.checkAllTaken(architecture);
+  return { family, spec };
+}
+
 /** Throws a `CheckpointError` for anything that is missing, damaged or unsupported. */
 export function openCheckpoint(path: string, options: OpenOptions = {}): Checkpoint {
   const { quantize, dataPath, tokenizerPath, draftPath } = options;
   const model = localModel(path);
   return withReader(model, (reader) => {
     if (quantize) checkQuantizeApplies(model, draftPath);
-    const architecture = reader.architecture();
-    refuseDraft(architecture);
-    const family = findFamily(architecture);
-    const source = reader.source(dataPath ? dataFolder(dataPath) : undefined);
-    refuseDraft(architecture, source.settings);
-    const spec = family.describe(source);
-    source.tensors.checkAllTaken(architecture);
+    const { family, spec } = describeNetwork(reader, dataPath);
     if (model.format === 'folder') quantizeAtLoad(spec, quantize ?? 'q8_0');
     return {
       name: model.name,

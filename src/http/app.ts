@@ -7,12 +7,13 @@ import { chatRoute } from '../api/chat/route.js';
 import { completionRoute } from '../api/completions/route.js';
 import { embeddingsRoute } from '../api/embeddings/route.js';
 import { toRequestError } from '../api/errors.js';
+import { withLeases } from '../api/leases.js';
 import { messageRoutes } from '../api/messages/routes.js';
 import { modelRoutes } from '../api/models.js';
 import { conversationRoutes } from '../api/responses/routes/conversations.js';
 import { responseRoutes } from '../api/responses/routes/responses.js';
 import { sessionEventsRoute } from '../api/responses/routes/session-events.js';
-import type { Backend, Route } from '../api/route.js';
+import type { Backend, Call, Route } from '../api/route.js';
 import { sessionRoutes } from '../api/sessions.js';
 import { RequestError } from '../turn/errors.js';
 import { readText, SILENT_CLIENT_MS } from './body.js';
@@ -50,7 +51,7 @@ const ROUTES: Route[] = [
 async function answer(route: Route, context: Context<Env>, options: AppOptions): Promise<Response> {
   const backend = options.backend();
   if (!backend) throw new RequestError(503, 'worker_unavailable', 'The server is starting up or shutting down.');
-  const { limits } = backend.service;
+  const { limits } = backend;
   const { incoming, outgoing } = context.env;
   const left = new AbortController();
   outgoing.once('close', () => {
@@ -59,7 +60,7 @@ async function answer(route: Route, context: Context<Env>, options: AppOptions):
   // A reply may be silent for as long as it takes. The timeout is for clients that stall while they send.
   const endTimeout = (): unknown => incoming.socket.setTimeout(0);
   endTimeout();
-  const reply = await route.handle({
+  const call: Omit<Call, 'lease'> = {
     ...backend,
     params: context.req.param(),
     header: (name) => context.req.header(name),
@@ -70,11 +71,14 @@ async function answer(route: Route, context: Context<Env>, options: AppOptions):
       return new JsonBody(text || whenEmpty, limits, route.tellsMissing);
     },
     signal: left.signal,
+  };
+  return withLeases(backend.library, left.signal, async (lease) => {
+    const reply = await route.handle({ ...call, lease });
+    if ('json' in reply) return context.json(reply.json, reply.status);
+    if ('jsonText' in reply) return context.body(reply.jsonText, 200, { 'content-type': 'application/json' });
+    await sendEvents(outgoing, reply.stream, { ...options, unreadBytes: limits.unreadBytes });
+    return RESPONSE_ALREADY_SENT;
   });
-  if ('json' in reply) return context.json(reply.json, reply.status);
-  if ('jsonText' in reply) return context.body(reply.jsonText, 200, { 'content-type': 'application/json' });
-  await sendEvents(outgoing, reply.stream, { ...options, unreadBytes: limits.unreadBytes });
-  return RESPONSE_ALREADY_SENT;
 }
 
 export function createApp(options: AppOptions): App {
@@ -82,12 +86,12 @@ export function createApp(options: AppOptions): App {
   const { access, meter } = options;
   app.use(countRequests(meter), refuseForeignHost(access), refuseForeignOrigin(access));
   app.get('/health', async (context) => {
-    const isHealthy = await options.backend()?.service.supervisor.isHealthy();
+    const isHealthy = await options.backend()?.library.current?.supervisor.isHealthy();
     return isHealthy ? context.json({ status: 'ok' }) : context.json({ status: 'unavailable' }, 503);
   });
   addPage(app);
   app.use(requireApiKey(access));
-  app.get('/metrics', () => meter.scrape(options.backend()?.service));
+  app.get('/metrics', () => meter.scrape(options.backend()?.library.current));
   let document: Promise<object> | undefined;
   app.get('/openapi.json', async (context) => {
     document ??= import('./openapi/document.js').then(({ openApiDocument }) => openApiDocument());

@@ -13,6 +13,7 @@ import {
   listOf,
   nonEmpty,
   oneRunner,
+  repeated,
   templateArguments,
   tokenCount,
   webOrigin,
@@ -31,7 +32,11 @@ const Model = {
       docs: 'The worker downloads nothing',
     },
   },
-  modelId: { value: ['name', nonEmpty], defaultHelp: "the model's name", help: 'the name in the API' },
+  modelId: {
+    value: ['name', repeated],
+    defaultHelp: "the model's name",
+    help: 'the name in the API; repeat it for aliases',
+  },
   tokenizerPath: {
     value: ['file'],
     defaultHelp: "the model's",

@@ -71,6 +71,11 @@ export function listOf(read: (text: string) => string): (text: string, earlier?:
   return (text, earlier = []) => [...earlier, ...text.split(',').map((each) => read(each.trim()))];
 }
 
+/** For a flag that can be repeated, and whose values may hold commas. */
+export function repeated(text: string, earlier: string[] = []): string[] {
+  return [...earlier, nonEmpty(text)];
+}
+
 export function hostName(text: string): string {
   if (/^[\w*.:[\]-]+$/.test(text)) return text;
   throw new InvalidArgumentError('It must be a name, such as llm.example.org or *.example.org.');

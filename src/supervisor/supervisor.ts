@@ -23,7 +23,7 @@ export class Supervisor {
   readonly restarts = { exited: 0, hung: 0 };
   private process: WorkerProcess;
   private current: WorkerLink | undefined;
-  private firstFacts: string | undefined;
+  private latestFacts: ModelFacts | undefined;
   private isStopping = false;
   private backOffMs = FIRST_BACK_OFF_MS;
   private restartTimer: NodeJS.Timeout | undefined;
@@ -44,6 +44,11 @@ export class Supervisor {
     return this.process.pid;
   }
 
+  /** Of the last worker that was ready. A new one may have found other free memory, and so another context. */
+  get facts(): ModelFacts {
+    return this.latestFacts ?? this.link.facts;
+  }
+
   get link(): WorkerLink {
     if (this.current) return this.current;
     throw new WorkerFailure(this.isStopping ? 'The server is shutting down.' : 'The worker is down and is restarting.');
@@ -53,14 +58,14 @@ export class Supervisor {
   async attach(log: Logger): Promise<void> {
     const worker = this.process;
     const link = await worker.whenReady((line) => log.warn({ line }, 'worker_output'));
-    this.firstFacts ??= promptFacts(link.facts);
-    if (promptFacts(link.facts) !== this.firstFacts) {
+    if (promptFacts(link.facts) !== promptFacts(this.latestFacts ?? link.facts)) {
       link.close();
       await worker.stop();
       throw new Error("the model's tokenizer or template has changed since the server started: restart the server");
     }
     const readyAt = performance.now();
     this.current = link;
+    this.latestFacts = link.facts;
     void worker.lost.then((cause) => {
       this.current = undefined;
       link.close();

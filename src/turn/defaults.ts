@@ -20,7 +20,10 @@ export type SamplingInForce = Required<Omit<SamplingChoices, 'seed' | 'logitBias
 const tidy = (value: number): number => Number(value.toPrecision(7));
 
 /** What a request gets if it sets nothing. */
-export function samplingInForce({ sampling }: TurnDefaults, model: SamplingDefaults | undefined): SamplingInForce {
+export function samplingInForce(
+  { sampling }: Pick<TurnDefaults, 'sampling'>,
+  model: SamplingDefaults | undefined,
+): SamplingInForce {
   const { seed: _seed, logitBias: _logitBias, ...values } = resolveSampling(sampling, model, 0);
   const { temperature, topP, minP, repetitionPenalty } = values;
   return {

@@ -4,7 +4,7 @@ import type { ModelFacts } from '../../proto/generated/worker.js';
 import type { ToolParserName } from '../dialects/contract.js';
 import { pickDialect } from '../dialects/index.js';
 import type { Supervisor } from '../supervisor/supervisor.js';
-import { Activity } from './activity.js';
+import type { Activity } from './activity.js';
 import { asRequestError } from './choice.js';
 import type { Conversation } from './conversation.js';
 import { type TurnDefaults, withDefaultVariables } from './defaults.js';
@@ -18,14 +18,16 @@ import { PromptRenderer } from './prompt/renderer.js';
 import { Sessions } from './sessions/sessions.js';
 import { TranscriptFiles } from './sessions/transcript-files.js';
 
-/** What all turns of one server share. */
+/** What all turns of one loaded model share. */
 export interface TurnService {
   readonly modelId: string;
+  /** They change when the worker restarts. */
   readonly facts: ModelFacts;
   readonly supervisor: Supervisor;
   /** Absent for a model without a chat template. */
   readonly chat: ChatProfile | undefined;
   readonly sessions: Sessions;
+  /** The server's, which all its models share. */
   readonly activity: Activity;
   readonly limits: Limits;
   readonly defaults: TurnDefaults;
@@ -36,7 +38,8 @@ export interface TurnService {
   waiting: number;
 }
 
-export interface ServiceOptions extends Pick<TurnService, 'modelId' | 'supervisor' | 'limits' | 'defaults' | 'log'> {
+export interface ServiceOptions
+  extends Pick<TurnService, 'modelId' | 'supervisor' | 'activity' | 'limits' | 'defaults' | 'log'> {
   /** In place of the model's own. */
   templates?: Pick<ModelFacts, 'chatTemplate' | 'toolChatTemplate'>;
   templateThread: Worker;
@@ -96,24 +99,34 @@ function transcriptFilesOf({ templates, log }: ServiceOptions, facts: ModelFacts
 
 /** The supervisor's worker must be ready. */
 export async function openTurnService(options: ServiceOptions): Promise<TurnService> {
-  const { modelId, supervisor, limits, defaults, log } = options;
-  const { facts } = supervisor.link;
+  const { modelId, supervisor, activity, limits, defaults, log } = options;
+  const { facts } = supervisor;
   const notes = [...facts.notes];
   const chat = await openChat(options, facts, notes);
   const sessions = new Sessions(limits.transcriptBytes, transcriptFilesOf(options, facts));
   return {
     modelId,
-    facts,
+    get facts(): ModelFacts {
+      return supervisor.facts;
+    },
     supervisor,
     chat,
     sessions,
-    activity: new Activity(),
+    activity,
     limits,
     defaults,
     log,
     notes,
     waiting: 0,
   };
+}
+
+/** The worker saves its KV as it stops. */
+export async function closeTurnService({ supervisor, sessions, chat }: TurnService): Promise<void> {
+  await supervisor.stop();
+  await sessions.settled();
+  chat?.renderer.close();
+  chat?.grammars.close();
 }
 
 export function chatOf({ chat }: TurnService): ChatProfile {

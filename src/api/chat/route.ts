@@ -2,7 +2,6 @@ import { invalidValue } from '../../turn/errors.js';
 import type { ReplyEvent } from '../../turn/events.js';
 import type { TurnRequest } from '../../turn/request.js';
 import { runTurn } from '../../turn/run-turn.js';
-import { checkModel } from '../models.js';
 import { decodingOf, generationOf } from '../openai/request.js';
 import { streamedReply, wholeReply } from '../openai/response.js';
 import type { Call, Reply, Route } from '../route.js';
@@ -12,14 +11,13 @@ import { BLANK_CHUNK, ChunkWriter, OPENING_CHUNK, wholeChoice } from './response
 import { chatSchema } from './schema.js';
 
 async function handle(call: Call): Promise<Reply> {
-  const { service } = call;
   const body = await call.body();
-  body.limitLength('messages', service.limits.messages, '--max-messages');
-  body.limitLength('tools', service.limits.tools, '--max-tools');
+  body.limitLength('messages', call.limits.messages, '--max-messages');
+  body.limitLength('tools', call.limits.tools, '--max-tools');
   const fields = body.parse(chatSchema);
-  checkModel(service, fields.model);
   if (fields.top_logprobs && !fields.logprobs) throw invalidValue('top_logprobs', 'top_logprobs needs logprobs: true.');
   const budget = typeof fields.thinking === 'object' ? fields.thinking?.budget_tokens : undefined;
+  const service = await call.lease(fields.model);
   const request: TurnRequest = {
     ...generationOf(fields, 'chatcmpl', fields.max_completion_tokens ?? fields.max_tokens),
     ...decodingOf(fields, body, service.facts, budget, fields.reasoning?.max_tokens),

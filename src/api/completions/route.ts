@@ -4,7 +4,6 @@ import type { ReplyEvent } from '../../turn/events.js';
 import type { RawPrompt } from '../../turn/plan.js';
 import type { TurnRequest } from '../../turn/request.js';
 import { runTurn } from '../../turn/run-turn.js';
-import { checkModel } from '../models.js';
 import { N_PROBS } from '../openai/foreign-fields.js';
 import { decodingOf, generationOf, generationSchema, tokenLimit } from '../openai/request.js';
 import { streamedReply, wholeReply } from '../openai/response.js';
@@ -44,16 +43,15 @@ export const completionSchema = generationSchema.extend({
 });
 
 async function handle(call: Call): Promise<Reply> {
-  const { service } = call;
   const body = await call.body();
   const fields = body.parse(completionSchema);
-  checkModel(service, fields.model);
   refuseUnsupported(body, UNSUPPORTED);
   if (fields.suffix) throw unsupportedParameter('suffix', 'suffix is not supported.');
   if ((fields.best_of ?? 1) > (fields.n ?? 1)) throw unsupportedParameter('best_of', 'best_of cannot be more than n.');
   const isOne = typeof fields.prompt === 'string' || typeof fields.prompt[0] === 'number';
   const prompts = (isOne ? [fields.prompt] : fields.prompt) as RawPrompt[];
   const maxTokens = fields.max_completion_tokens ?? fields.max_tokens ?? fields.n_predict ?? DEFAULT_MAX_TOKENS;
+  const service = await call.lease(fields.model);
   const request: TurnRequest = {
     ...generationOf(fields, 'cmpl', maxTokens),
     ...decodingOf(fields, body, service.facts),

@@ -1,10 +1,10 @@
-import { basename } from 'node:path';
 import { setImmediate } from 'node:timers/promises';
 import { z } from 'zod';
 import { type Embeddings, Refusal_Kind } from '../../../proto/generated/worker.js';
+import { matchName } from '../../library/names.js';
 import { asRequestError } from '../../turn/choice.js';
 import { cancelled, invalidValue, queueFull, RequestError, unsupportedParameter } from '../../turn/errors.js';
-import type { Call, Reply, Route } from '../route.js';
+import type { Call, Encoder, Reply, Route } from '../route.js';
 
 const text = z.string().min(1);
 export const embeddingsSchema = z.object({
@@ -17,9 +17,9 @@ export const embeddingsSchema = z.object({
   dimensions: z.int().min(1).nullish(),
 });
 
-function checkModel({ embeddingModelId: id }: Call, name: string | null | undefined): void {
-  if (id !== undefined && (!name || name === id || name === basename(id))) return;
-  const served = id === undefined ? 'Start the server with --embedding-model.' : `This server embeds with "${id}".`;
+function embedderOf({ embedder }: Call, name: string | null | undefined): Encoder {
+  if (embedder && (!name || matchName(name, [embedder], (each) => [each.name]))) return embedder;
+  const served = embedder ? `This server embeds with "${embedder.name}".` : 'Start the server with --embedding-model.';
   throw new RequestError(
     404,
     'model_not_found',
@@ -52,12 +52,11 @@ const floatsOf = (bytes: Buffer): number[] =>
   Array.from({ length: bytes.length / 4 }, (_, at) => Number(bytes.readFloatLE(4 * at).toPrecision(9)));
 
 async function handle(call: Call): Promise<Reply> {
-  const { supervisor, facts } = call.service;
   const body = await call.body();
   refuseTokenIds(body.field('input'));
   const fields = body.parse(embeddingsSchema);
-  checkModel(call, fields.model);
-  const [dimensions, most] = [fields.dimensions ?? undefined, facts.embedding?.dimensions ?? 0];
+  const { name, supervisor } = embedderOf(call, fields.model);
+  const [dimensions, most] = [fields.dimensions ?? undefined, supervisor.facts.embedding?.dimensions ?? 0];
   if (dimensions && dimensions > most) throw invalidValue('dimensions', `dimensions is over the model's ${most}.`);
 
   let answer: Embeddings;
@@ -76,7 +75,7 @@ async function handle(call: Call): Promise<Reply> {
   }
   const rest = {
     object: 'list',
-    model: call.embeddingModelId,
+    model: name,
     usage: { prompt_tokens: answer.tokens, total_tokens: answer.tokens },
   };
   return { jsonText: `${JSON.stringify(rest).slice(0, -1)},"data":[${data.join()}]}` };

@@ -3,7 +3,7 @@ import type { Conversation } from '../../turn/conversation.js';
 import { ContextExceeded, RequestError } from '../../turn/errors.js';
 import type { TurnRequest } from '../../turn/request.js';
 import { runTurn } from '../../turn/run-turn.js';
-import { countPromptTokens } from '../../turn/service.js';
+import { countPromptTokens, type TurnService } from '../../turn/service.js';
 import type { JsonBody } from '../body.js';
 import { newId } from '../ids.js';
 import { decodingOf, tokenLimitOf } from '../openai/request.js';
@@ -25,17 +25,23 @@ function claudeCodeSession(call: Call, { tools }: Conversation): string | undefi
 
 async function bodyOf(call: Call): Promise<JsonBody> {
   const body = await call.body();
-  body.limitLength('messages', call.service.limits.messages, '--max-messages');
-  body.limitLength('tools', call.service.limits.tools, '--max-tools');
+  body.limitLength('messages', call.limits.messages, '--max-messages');
+  body.limitLength('tools', call.limits.tools, '--max-tools');
   return body;
 }
 
+/** Claude Code's side requests name Anthropic's own models, and must cause neither a 404 nor a swap. */
+function leaseFor(call: Call, body: JsonBody): Promise<TurnService> {
+  const model = body.field('model');
+  return call.lease(typeof model === 'string' ? model : undefined, { orDefault: true });
+}
+
 async function create(call: Call): Promise<Reply> {
-  const { service } = call;
-  const { maxContext } = service.facts;
   const body = await bodyOf(call);
   const fields = body.parse(messageSchema);
-  const conversation = conversationOf(fields, body, service.log);
+  const conversation = conversationOf(fields, body, call.log);
+  const service = await leaseFor(call, body);
+  const { maxContext } = service.facts;
   const request: TurnRequest = {
     id: newId('msg'),
     api: 'messages',
@@ -62,9 +68,10 @@ async function create(call: Call): Promise<Reply> {
 
 async function countTokens(call: Call): Promise<Reply> {
   const body = await bodyOf(call);
-  const conversation = conversationOf(body.parse(promptSchema), body, call.service.log);
+  const conversation = conversationOf(body.parse(promptSchema), body, call.log);
   const sessionId = sessionIdOf(call, body) ?? claudeCodeSession(call, conversation);
-  return { json: { input_tokens: await countPromptTokens(call.service, conversation, sessionId, call.signal) } };
+  const service = await leaseFor(call, body);
+  return { json: { input_tokens: await countPromptTokens(service, conversation, sessionId, call.signal) } };
 }
 
 export const messageRoutes: Route[] = [

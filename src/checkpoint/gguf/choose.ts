@@ -25,7 +25,7 @@ function hasWord(path: string, word: string): boolean {
 }
 
 /** The last in the path, since a name such as `m-BF16-Q4_K_M.gguf` has the type of its source first. */
-function quantOf(path: string): string | undefined {
+export function quantOf(path: string): string | undefined {
   return [...path.matchAll(quantName)].at(-1)?.[1];
 }
 

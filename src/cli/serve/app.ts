@@ -3,28 +3,22 @@ import { RecentOutput } from '../../api/responses/state/recent.js';
 import { expireResponses } from '../../api/responses/state/retention.js';
 import { RunningResponses } from '../../api/responses/state/running.js';
 import type { Backend } from '../../api/route.js';
-import type { ChatTemplates } from '../../checkpoint/resolve.js';
 import { type App, createApp } from '../../http/app.js';
 import type { Access } from '../../http/guards.js';
 import { createLog } from '../../http/log.js';
 import { Meter } from '../../http/metrics/meter.js';
+import { newEntry } from '../../library/entry.js';
+import { Library } from '../../library/library.js';
 import type { ServeSettings } from '../../settings/types.js';
 import { openStore } from '../../store/store.js';
-import type { Supervisor } from '../../supervisor/supervisor.js';
 import { EMPTY_CONFIG, readMcpConfig } from '../../tools/config.js';
 import { McpHub } from '../../tools/hub.js';
+import { Activity } from '../../turn/activity.js';
 import { limitsOf } from '../../turn/limits.js';
-import { bootTemplateThread } from '../../turn/prompt/renderer.js';
-import { openTurnService, type TurnService } from '../../turn/service.js';
-import { defaultsOf, notesOnVariables } from './defaults.js';
-
-/** A worker that has been spawned, and what was found on the way. */
-export interface Launched {
-  supervisor: Supervisor;
-  modelId: string;
-  embeddingModelId?: string;
-  templates?: ChatTemplates;
-}
+import type { TurnService } from '../../turn/service.js';
+import { defaultsOf } from './defaults.js';
+import type { Launched } from './launch.js';
+import { openModel } from './open-model.js';
 
 export interface ControlPlane {
   /** Answers 503 until `start` has resolved, and again once the signal has come. */
@@ -32,7 +26,7 @@ export interface ControlPlane {
   start(launching: Promise<Launched>): Promise<TurnService>;
   failRunning(): Promise<void>;
   closeTools(): Promise<void>;
-  finishWriting(): Promise<void>;
+  stopModels(): Promise<void>;
   close(): void;
 }
 
@@ -43,7 +37,8 @@ export async function openControlPlane(
 ): Promise<ControlPlane> {
   const log = createLog(flags.logLevel);
   const limits = limitsOf(flags);
-  const defaults = defaultsOf(flags);
+  // Flags that contradict each other are refused before the model has loaded.
+  defaultsOf(flags);
   const notes: string[] = [];
   const mcpConfig = flags.mcpConfigPath ? await readMcpConfig(flags.mcpConfigPath, notes) : EMPTY_CONFIG;
   const mcp = new McpHub(mcpConfig, limits, log);
@@ -51,6 +46,9 @@ export async function openControlPlane(
   const running = new RunningResponses(limits.backgroundBytes);
   const recent = new RecentOutput(limits.transcriptBytes);
   const meter = new Meter();
+  const activity = new Activity();
+  activity.onEnd = (turn) => meter.countTurn(turn);
+  let library: Library | undefined;
   let backend: Backend | undefined;
   const app = createApp({
     backend: () => (signal.aborted ? undefined : backend),
@@ -60,42 +58,43 @@ export async function openControlPlane(
     log,
   });
 
-  const openService = async ({ supervisor, modelId, templates }: Launched): Promise<TurnService> => {
-    const templateThread = bootTemplateThread();
-    await supervisor.attach(log);
-    return openTurnService({
-      modelId,
-      supervisor,
-      limits,
-      defaults,
+  const openLibraryOfOne = async (launched: Launched): Promise<TurnService> => {
+    const [name = launched.model.name, ...aliases] = flags.modelId ?? [];
+    const entry = newEntry('command', name, launched.model.path, { aliases, isPinned: true });
+    library = new Library({
+      swaps: false,
+      defaultName: name,
+      maxLoaded: 1,
+      maxWaiting: limits.maxWaiting,
       log,
-      templates,
-      templateThread,
-      allowChatmlFallback: flags.allowChatmlFallback ?? false,
-      toolParser: flags.toolParser,
-      think: flags.think,
-      imagePolicy: flags.imagePolicy,
+      scan: () => [entry],
+      settingsOf: () => flags,
+      keepAliveMsOf: () => Number.POSITIVE_INFINITY,
+      open: (_, closing) => openModel(name, launched, flags, { activity, limits, log }, closing),
     });
+    const { service, release } = await library.lease(name, signal).catch((error) => {
+      throw error.cause ?? error;
+    });
+    release();
+    return service;
   };
 
   return {
     app,
     async start(launching) {
       signal.throwIfAborted();
-      const [service, toolNotes] = await Promise.all([launching.then(openService), mcp.start()]);
-      service.activity.onEnd = (turn) => meter.countTurn(turn);
-      service.notes.push(...notes, ...toolNotes, ...(await notesOnVariables(service, signal)));
-      backend = { service, store, running, recent, mcp, embeddingModelId: (await launching).embeddingModelId };
+      const [service, toolNotes] = await Promise.all([launching.then(openLibraryOfOne), mcp.start()]);
+      service.notes.push(...notes, ...toolNotes);
+      const { encoders, supervisor } = await launching;
+      const embedder = encoders.embedder && { ...encoders.embedder, supervisor };
+      backend = { library: library as Library, limits, log, activity, store, running, recent, mcp, embedder };
       log.info({ worker_pid: service.supervisor.workerPid }, 'server_ready');
       if (flags.keepResponses) expireResponses(store, flags.keepResponses, log, signal);
       return service;
     },
     failRunning: () => running.failAll(),
     closeTools: () => mcp.close(),
-    finishWriting: async () => backend?.service.sessions.settled(),
-    close() {
-      backend?.service.chat?.renderer.close();
-      store.close();
-    },
+    stopModels: async () => library?.close(),
+    close: () => store.close(),
   };
 }

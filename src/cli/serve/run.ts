@@ -1,12 +1,10 @@
 /** The order of start-up and shutdown. It imports little, because the worker is not spawned until this has loaded. */
 import { once } from 'node:events';
-import { downloadPrinters, resolveEmbeddingModel, resolveModel } from '../../checkpoint/resolve.js';
 import { Listener } from '../../http/listener.js';
 import type { ServeSettings } from '../../settings/types.js';
-import { Supervisor } from '../../supervisor/supervisor.js';
 import { accessOf } from './access.js';
-import type { ControlPlane, Launched } from './app.js';
-import { templatesOf, workerSettingsOf } from './settings.js';
+import type { ControlPlane } from './app.js';
+import { type Launched, launchWorker } from './launch.js';
 import { STARTER_MODEL } from './starter.js';
 import { startUpSummary } from './summary.js';
 
@@ -27,32 +25,6 @@ function watchSignals(): AbortController {
     });
   }
   return stop;
-}
-
-/** Downloads what is missing, and spawns the worker. */
-async function launchWorker(modelName: string, flags: ServeSettings, signal: AbortSignal): Promise<Launched> {
-  const templates = await templatesOf(flags, signal);
-  const download = { ...downloadPrinters(), signal, unchecked: flags.workerBin !== undefined };
-  const embedding = flags.embeddingModel ? await resolveEmbeddingModel(flags.embeddingModel, download) : undefined;
-  const model = await resolveModel(modelName, {
-    ...download,
-    needsTokenizer: !flags.tokenizerPath && !flags.workerBin,
-    textOnly: flags.textOnly || flags.mmprojPath !== undefined,
-  });
-  const draft = flags.draftPath
-    ? await resolveModel(flags.draftPath, { ...download, isDraft: true, textOnly: true })
-    : undefined;
-  signal.throwIfAborted();
-  const supervisor = new Supervisor(
-    workerSettingsOf(model, { ...flags, embeddingModel: embedding?.path, draftPath: draft?.path }),
-    {
-      executable: flags.workerBin,
-      hangTimeoutMs: flags.hangTimeout * 1000,
-      stopTimeoutMs: flags.stopTimeout * 1000,
-      longestBackOffMs: flags.maxRestartDelay * 1000,
-    },
-  );
-  return { supervisor, templates, modelId: flags.modelId ?? model.name, embeddingModelId: embedding?.name };
 }
 
 /** Serves until a signal comes. Throws an error of one line if it cannot start. */
@@ -81,8 +53,8 @@ export async function runServer(modelName: string | undefined, flags: ServeSetti
   const start = async (): Promise<void> => {
     const launching = launch();
     const starting = openPlane().then((opened) => opened.start(launching));
-    const [{ embeddingModelId }, service] = await Promise.all([launching, starting]);
-    process.stdout.write(startUpSummary(service, listener.url, modelName === undefined, embeddingModelId));
+    const [{ encoders }, service] = await Promise.all([launching, starting]);
+    process.stdout.write(startUpSummary(service, listener.url, modelName === undefined, encoders.embedder?.name));
   };
 
   try {
@@ -91,9 +63,8 @@ export async function runServer(modelName: string | undefined, flags: ServeSetti
   } finally {
     stop.abort();
     await listener.drain(DRAIN_MS);
-    await Promise.all([plane?.failRunning(), launched?.supervisor.stop()]);
+    await Promise.all([plane?.failRunning(), plane?.stopModels(), launched?.supervisor.stop()]);
     await Promise.all([listener.drain(LAST_WORDS_MS), plane?.closeTools()]);
-    await plane?.finishWriting();
     listener.close();
     plane?.close();
   }

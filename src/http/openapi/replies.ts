@@ -111,8 +111,24 @@ export const model = z.object({
   created: count,
   owned_by: text,
   max_model_len: count,
+  type: z.literal('model'),
+  display_name: text,
+  created_at: text,
+  lifecycle: z.literal('active'),
+  max_input_tokens: count.nullable(),
+  max_tokens: count.nullable(),
+  capabilities: z.null(),
+  line: z.null(),
+  deprecated_at: z.null(),
+  retires_at: z.null(),
 });
-export const models = z.object({ object: z.literal('list'), data: z.array(model) });
+export const models = z.object({
+  object: z.literal('list'),
+  data: z.array(model),
+  has_more: z.literal(false),
+  first_id: text.nullable(),
+  last_id: text.nullable(),
+});
 
 export const sessionReset = z.object({ reset: z.literal(true), session_id: text });
 export const sessionClosed = z.object({ closed: z.literal(true), session_id: text });

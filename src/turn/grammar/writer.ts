@@ -53,6 +53,10 @@ export class GrammarWriter {
     };
   }
 
+  close(): void {
+    this.thread.close();
+  }
+
   private async writeAnew(order: ConstraintRequest, signal: AbortSignal): Promise<{ grammar: string; ms: number }> {
     const written = await this.thread.run(order, signal).catch((error: unknown) => {
       throw error instanceof Overrun ? overrun(order, error.message) : error;

@@ -52,11 +52,12 @@ function echoTool({ authorization: _token, headers: _headers, ...tool }: GivenTo
   return { ...tool, server_url: bareUrl(tool.server_url), tools: members };
 }
 
-export function newResponse(service: TurnService, fields: ResponseFields): ResponseObject {
+/** A response that failed before it had a model has no `service`. */
+export function newResponse(service: TurnService | undefined, fields: ResponseFields): ResponseObject {
   const { reasoning, conversation } = fields;
-  const defaults = samplingInForce(service.defaults, service.facts.samplingDefaults);
+  const defaults = samplingInForce(service?.defaults ?? { sampling: {} }, service?.facts.samplingDefaults);
   const echo = {
-    model: service.modelId,
+    model: service?.modelId ?? '',
     instructions: fields.instructions ?? null,
     tools: (fields.tools ?? []).map(echoTool),
     tool_choice: fields.tool_choice ?? 'auto',

@@ -3,7 +3,6 @@ import { createHash } from 'node:crypto';
 import { invalidValue, RequestError } from '../../../turn/errors.js';
 import type { TurnService } from '../../../turn/service.js';
 import type { JsonBody } from '../../body.js';
-import { checkModel } from '../../models.js';
 import { type Decoding, decodingOf } from '../../openai/request.js';
 import type { Call } from '../../route.js';
 import { checkAnswers, entriesOf } from '../items/entries.js';
@@ -15,6 +14,8 @@ import type { ResponseFields } from './schema.js';
 import { Toolbox } from './toolbox.js';
 
 export interface ResponseRequest {
+  /** The leased model. */
+  service: TurnService;
   fields: ResponseFields;
   decoding: Decoding;
   response: ResponseObject;
@@ -61,12 +62,12 @@ function historyOf({ store }: Call, response: ResponseObject): Pick<ResponseRequ
 
 export function requestOf(
   call: Call,
+  service: TurnService,
   body: JsonBody,
   fields: ResponseFields,
   sessionId: string | undefined,
 ): ResponseRequest {
-  const { service, store } = call;
-  checkModel(service, fields.model);
+  const { store } = call;
   const decoding = decodingOf(fields, body, service.facts);
   const response = newResponse(service, fields);
   if (response.background && !response.store) throw invalidValue('background', 'background needs store: true.');
@@ -92,5 +93,5 @@ export function requestOf(
     secret: store.secret,
     nameOf: (item) => toolbox.nameOf(item),
   };
-  return { fields, decoding, response, history, input, thread, sessionId, affinity, toolbox, reading };
+  return { service, fields, decoding, response, history, input, thread, sessionId, affinity, toolbox, reading };
 }

@@ -27,10 +27,11 @@ export async function startResponse(
 
 async function create(call: Call): Promise<Reply> {
   const body = await call.body();
-  body.limitLength('input', call.service.limits.messages, '--max-messages');
-  body.limitLength('tools', call.service.limits.tools, '--max-tools');
+  body.limitLength('input', call.limits.messages, '--max-messages');
+  body.limitLength('tools', call.limits.tools, '--max-tools');
   const fields = body.parse(responseSchema);
-  const request = requestOf(call, body, fields, sessionIdOf(call, body));
+  const service = await call.lease(fields.model);
+  const request = requestOf(call, service, body, fields, sessionIdOf(call, body));
   const queued = { ...request.response, output: [] };
   const run = await startResponse(call, request, fields.stream ? 'responses' : undefined);
   const stream = run.writer.stream();

@@ -26,10 +26,10 @@ function itemsFieldOf(body: JsonBody): 'input' | 'content' {
 }
 
 async function start(call: Call, body: JsonBody, field: string): Promise<ResponseWriter> {
-  const { service, store, params } = call;
+  const { store, params } = call;
   const id = params.id ?? '';
-  body.limitLength(field, service.limits.messages, '--max-messages');
-  body.limitLength('tools', service.limits.tools, '--max-tools');
+  body.limitLength(field, call.limits.messages, '--max-messages');
+  body.limitLength('tools', call.limits.tools, '--max-tools');
   const joins = store.conversations.get(id) !== undefined;
   const fields = {
     ...body.parse(responseSchema.pick({ model: true, instructions: true, tools: true })),
@@ -37,13 +37,14 @@ async function start(call: Call, body: JsonBody, field: string): Promise<Respons
     conversation: joins ? id : undefined,
     store: joins,
   };
-  const request = requestOf(call, body, fields, !joins && isSessionId(id) ? id : undefined);
+  const service = await call.lease(fields.model);
+  const request = requestOf(call, service, body, fields, !joins && isSessionId(id) ? id : undefined);
   return (await startResponse(call, request, 'session')).writer;
 }
 
-function failed({ service }: Call, cause: unknown): ResponseWriter {
-  const writer = new ResponseWriter(newResponse(service, { store: false }), 'session');
-  const outcome = { status: 'failed', error: toRequestError(cause, service.log) } as const;
+function failed(call: Call, cause: unknown): ResponseWriter {
+  const writer = new ResponseWriter(newResponse(call.library.current, { store: false }), 'session');
+  const outcome = { status: 'failed', error: toRequestError(cause, call.log) } as const;
   writer.settle(outcome);
   writer.end(outcome);
   return writer;

@@ -36,6 +36,8 @@ export class ResponseRun implements RunningResponse {
       ended = this.run(accept, refuse);
     });
     this.ended = ended as Promise<Outcome>;
+    // A background response outlasts the lease of its call.
+    void this.ended.then(backend.library.hold(request.service));
     backend.running.add(this);
   }
 
@@ -59,9 +61,9 @@ export class ResponseRun implements RunningResponse {
     let outcome: Outcome;
     let failure: RequestError | undefined;
     try {
-      outcome = await new ResponsePasses(backend.service, request, writer, accept, signal).run();
+      outcome = await new ResponsePasses(request.service, request, writer, accept, signal).run();
     } catch (cause) {
-      failure = signal.aborted ? (signal.reason as RequestError) : toRequestError(cause, backend.service.log);
+      failure = signal.aborted ? (signal.reason as RequestError) : toRequestError(cause, backend.log);
       outcome = failure.code === 'cancelled' ? { status: 'cancelled' } : { status: 'failed', error: failure };
       // A fault of the server's own can leave a generation running.
       this.abort.abort(failure);
@@ -90,7 +92,7 @@ export class ResponseRun implements RunningResponse {
   }
 
   private storeFailure(cause: unknown): RequestError {
-    this.backend.service.log.error({ err: cause, id: this.response.id }, 'store_failed');
+    this.backend.log.error({ err: cause, id: this.response.id }, 'store_failed');
     return new RequestError(500, 'store_failed', `The response could not be stored: ${(cause as Error).message}`);
   }
 

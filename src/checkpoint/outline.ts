@@ -1,0 +1,110 @@
+/** What the headers of a checkpoint say about it. No weight is read, and no tokenizer is built. */
+import { readdirSync } from 'node:fs';
+import { basename, dirname, join } from 'node:path';
+import { isRecord } from '../../models/settings.js';
+import type { Tensor } from '../../models/spec.js';
+import { findVisionFamily } from '../../models/vision/families.js';
+import { parseJsonObject, readOptionalSettings, readText, statIfPresent } from './files.js';
+import { folderReader } from './folder/reader.js';
+import { readSafetensors } from './folder/safetensors.js';
+import { projectorsBeside, quantOf } from './gguf/choose.js';
+import { readGgufHeader } from './gguf/header.js';
+import { headerReader } from './gguf/reader.js';
+import { partPaths } from './gguf/split.js';
+import { readGgufTensors } from './gguf/tensors.js';
+import { describeNetwork } from './open.js';
+import type { CheckpointReader } from './reader.js';
+import type { ChatTemplates, ResolvedModel } from './types.js';
+import { describeWeights, quantizeAtLoad } from './weights.js';
+
+export interface Outline extends ChatTemplates {
+  /** The architecture, as the checkpoint spells it. */
+  family: string;
+  parameterCount: number;
+  /** Such as "Q4_K_M". For a folder, the type that most of its matrices get at load. */
+  quantization: string;
+  trainedContext: number;
+  /** A GGUF's keys without the vocabulary and the templates, or a folder's `config.json`. */
+  keys: Record<string, unknown>;
+  /** The vocabulary has tokens for filling in the middle. */
+  hasInfill: boolean;
+}
+
+const INFILL_TOKEN = '<|fim_prefix|>';
+const LARGE_KEY =
+  /^tokenizer\.(ggml\.(tokens|merges|scores|token_type|precompiled_charsmap)$|chat_template|huggingface)/;
+
+/** `general.file_type` of the files that mix types, whose names do not follow from their tensors. */
+const MIXED_FILE_TYPES: Record<number, string> = {
+  10: 'Q2_K',
+  11: 'Q3_K_S',
+  12: 'Q3_K_M',
+  13: 'Q3_K_L',
+  14: 'Q4_K_S',
+  15: 'Q4_K_M',
+  16: 'Q5_K_S',
+  17: 'Q5_K_M',
+};
+
+const valuesIn = (tensors: Pick<Tensor, 'rows' | 'columns'>[]): number =>
+  tensors.reduce((total, { rows, columns }) => total + rows * columns, 0);
+
+/** A GGUF has no `dataFolder`. */
+function outlineOf(
+  reader: CheckpointReader,
+  dataFolder?: string,
+): Omit<Outline, 'parameterCount' | 'keys' | 'hasInfill'> {
+  const { spec } = describeNetwork(reader, dataFolder);
+  if (dataFolder !== undefined) quantizeAtLoad(spec, 'q8_0');
+  return {
+    family: reader.architecture(),
+    quantization: describeWeights(spec).split(',')[0] as string,
+    trainedContext: spec.trainedContext,
+    ...reader.chatTemplates(),
+  };
+}
+
+function ggufOutline(path: string): Outline {
+  const header = readGgufHeader(path);
+  const { metadata } = header;
+  const tensors = readGgufTensors(header);
+  const outline = outlineOf(headerReader(header, () => tensors));
+  const named = quantOf(basename(path))?.toUpperCase() ?? MIXED_FILE_TYPES[Number(metadata.value('general.file_type'))];
+  return {
+    ...outline,
+    quantization: named ?? outline.quantization,
+    parameterCount: valuesIn(tensors),
+    keys: Object.fromEntries(header.keys.flatMap((key) => (LARGE_KEY.test(key) ? [] : [[key, metadata.value(key)]]))),
+    hasInfill:
+      header.keys.includes('tokenizer.ggml.fim_pre_token_id') ||
+      (metadata.texts('tokenizer.ggml.tokens') ?? []).includes(INFILL_TOKEN),
+  };
+}
+
+function folderOutline(folder: string, dataFolder: string = folder): Outline {
+  const outline = outlineOf(folderReader(folder), dataFolder);
+  const added = readOptionalSettings(join(folder, 'tokenizer_config.json')).value('added_tokens_decoder') ?? {};
+  return {
+    ...outline,
+    parameterCount: valuesIn(readSafetensors(folder, dataFolder)),
+    keys: parseJsonObject(readText(join(folder, 'config.json')), 'config.json'),
+    hasInfill: Object.values(added).some((token) => isRecord(token) && token.content === INFILL_TOKEN),
+  };
+}
+
+/** Throws what the worker would throw about the network. */
+export function readOutline({ path, format }: ResolvedModel, dataFolder?: string): Outline {
+  return format === 'gguf' ? ggufOutline(path) : folderOutline(path, dataFolder);
+}
+
+/** The files that belong to the model alone, as far as they are there. */
+export function filesOf({ path, format }: ResolvedModel): string[] {
+  const paths = format === 'gguf' ? partPaths(path) : readdirSync(path).map((name) => join(path, name));
+  return paths.filter((file) => statIfPresent(file)?.isFile());
+}
+
+/** Whether a projector lies beside the model, or its folder is of a family with a tower. */
+export function mayHaveVision({ path, format }: ResolvedModel, { family }: Outline): boolean {
+  if (format === 'gguf') return projectorsBeside(basename(path), readdirSync(dirname(path))).length > 0;
+  return findVisionFamily(family) !== undefined;
+}

@@ -1,0 +1,69 @@
+/** Spawns workers. It imports little, because the first worker is not spawned until this has loaded. */
+import {
+  type ChatTemplates,
+  downloadPrinters,
+  type ResolvedModel,
+  resolveEmbeddingModel,
+  resolveModel,
+} from '../../checkpoint/resolve.js';
+import type { ServeSettings, WorkerSettings } from '../../settings/types.js';
+import { Supervisor } from '../../supervisor/supervisor.js';
+import { templatesOf, workerSettingsOf } from './settings.js';
+
+/** The ONNX models of the flags, as folders on this machine. */
+export interface EncoderModels {
+  embedder?: { name: string; path: string };
+}
+
+/** A worker that has been spawned, and what was found on the way. */
+export interface Launched {
+  supervisor: Supervisor;
+  model: ResolvedModel;
+  encoders: EncoderModels;
+  templates?: ChatTemplates;
+}
+
+async function resolveEncoders(flags: ServeSettings, signal: AbortSignal): Promise<EncoderModels> {
+  const download = { ...downloadPrinters(), signal };
+  return { embedder: flags.embeddingModel ? await resolveEmbeddingModel(flags.embeddingModel, download) : undefined };
+}
+
+const encoderSettings = ({ embedder }: EncoderModels): Partial<WorkerSettings> => ({ embeddingModel: embedder?.path });
+
+function supervise(settings: Partial<WorkerSettings>, flags: ServeSettings): Supervisor {
+  return new Supervisor(settings, {
+    executable: flags.workerBin,
+    hangTimeoutMs: flags.hangTimeout * 1000,
+    stopTimeoutMs: flags.stopTimeout * 1000,
+    longestBackOffMs: flags.maxRestartDelay * 1000,
+  });
+}
+
+/** Downloads the model if it is missing. */
+export function resolveServed(nameOrPath: string, flags: ServeSettings, signal: AbortSignal): Promise<ResolvedModel> {
+  return resolveModel(nameOrPath, {
+    ...downloadPrinters(),
+    signal,
+    unchecked: flags.workerBin !== undefined,
+    needsTokenizer: !flags.tokenizerPath && !flags.workerBin,
+    textOnly: flags.textOnly || flags.mmprojPath !== undefined,
+  });
+}
+
+/** Downloads what is missing, and spawns the worker. */
+export async function launchWorker(nameOrPath: string, flags: ServeSettings, signal: AbortSignal): Promise<Launched> {
+  const templates = await templatesOf(flags, signal);
+  const encoders = await resolveEncoders(flags, signal);
+  const model = await resolveServed(nameOrPath, flags, signal);
+  const asDraft = {
+    ...downloadPrinters(),
+    signal,
+    unchecked: flags.workerBin !== undefined,
+    isDraft: true,
+    textOnly: true,
+  };
+  const draft = flags.draftPath ? await resolveModel(flags.draftPath, asDraft) : undefined;
+  signal.throwIfAborted();
+  const settings = { ...workerSettingsOf(model, { ...flags, draftPath: draft?.path }), ...encoderSettings(encoders) };
+  return { supervisor: supervise(settings, flags), model, encoders, templates };
+}

@@ -1,0 +1,34 @@
+import type { ServeSettings } from '../settings/types.js';
+
+/** Where an entry was found. On a clash of names the earlier wins. */
+export type Source =
+  'command' | 'settings' | 'rekindle' | 'huggingface' | 'llama.cpp' | 'lmstudio' | 'ollama' | 'folder';
+
+/** A model that requests can name. Finding one reads no header. */
+export interface ModelEntry {
+  name: string;
+  /** Further names that the operator gave it. Listings show them. */
+  aliases: string[];
+  /** The names that it also answers to: without its quant, or as another store has the same file. */
+  synonyms: string[];
+  source: Source;
+  /** A GGUF file, which is the first part of a split one, or a folder. Links are not followed. */
+  path: string;
+  /** In place of the server's flags. */
+  settings: Partial<ServeSettings>;
+  isPinned: boolean;
+  /** The SHA-256 of its Ollama manifest. */
+  digest?: string;
+  /** The default options of its Ollama manifest. They hold on every API. */
+  params?: Record<string, unknown>;
+  /** The manifest's system message, for a conversation that has none. It holds on every API. */
+  system?: string;
+  /** Why it cannot be served, where the store alone shows that. */
+  problem?: string;
+}
+
+export function newEntry(source: Source, name: string, path: string, rest: Partial<ModelEntry> = {}): ModelEntry {
+  return { name, aliases: [], synonyms: [], source, path, settings: {}, isPinned: false, ...rest };
+}
+
+export const namesOf = ({ name, aliases, synonyms }: ModelEntry): string[] => [name, ...aliases, ...synonyms];
