@@ -48,7 +48,7 @@ export const plantedFaults = [
     file: 'kernels/merge.cu',
     find: 'replaces.\n  __syncthreads();',
     replace: 'replaces.',
-    tests: 'device_',
+    tests: 'in_rounds',
   },
   {
     name: 'a second stream that does not wait for the first',
