@@ -21,6 +21,8 @@ const SOURCE_LAYERS = [
 ];
 const NATIVE_LAYERS = ['addon', 'engine', 'model', 'device', 'host'];
 const FAMILY = /llama|qwen|smollm|smolvlm|gemma|mistral|mixtral|deepseek|glimmer|gpt[-_]?oss/i;
+/** Other servers, whose APIs and files this one reads. */
+const SERVER_NAME = /ollama|llama(\.cpp|\.vim|[-_]?server)/gi;
 
 const read = (file: string) => readFileSync(join(packageRoot, file), 'utf8');
 
@@ -151,6 +153,6 @@ it.each(['src/turn', 'src/http', 'src/api', 'src/supervisor', 'src/worker', 'nat
         .map((line) => `${file}: ${line.trim()}`),
     );
     expect(lines.length).toBeGreaterThan(0);
-    expect(lines.filter((line) => FAMILY.test(line.replaceAll('llama.cpp', '')))).toEqual([]);
+    expect(lines.filter((line) => FAMILY.test(line.replace(SERVER_NAME, '')))).toEqual([]);
   },
 );

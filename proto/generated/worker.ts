@@ -89,7 +89,27 @@ export interface ModelFacts {
     | SavedKvFacts
     | undefined;
   /** Absent for a model without recurrent layers. */
-  states?: StateFacts | undefined;
+  states?:
+    | StateFacts
+    | undefined;
+  /** Absent for a model that cannot fill in the middle of a text. */
+  infill?: InfillTokens | undefined;
+  rerank?: RerankFacts | undefined;
+}
+
+export interface InfillTokens {
+  prefix: number;
+  suffix: number;
+  middle: number;
+  /** These start a repository's name, and a file's. */
+  repository?: number | undefined;
+  separator?: number | undefined;
+  padding?: number | undefined;
+}
+
+export interface RerankFacts {
+  /** Of a query and a document together. */
+  maxTokens: number;
 }
 
 export interface StateFacts {
@@ -215,6 +235,23 @@ export interface TokenCount {
   tokens: number;
 }
 
+export interface TokenizeRequest {
+  prompts: Prompt[];
+  /** For all prompts together. Past it comes CONTEXT_EXCEEDED. */
+  maxTokens: number;
+}
+
+export interface Tokenized {
+  /** For each prompt. */
+  ids: TokenIds[];
+  /** In place of the ids. */
+  refusal?: Refusal | undefined;
+}
+
+export interface Spellings {
+  tokens: Buffer[];
+}
+
 export interface Sampling {
   /** 0 picks the most likely token. */
   temperature: number;
@@ -279,7 +316,11 @@ export interface GenerateRequest {
     | undefined;
   /** Asks for Progress events. */
   progress?: boolean | undefined;
-  replyStart?: ReplyStart | undefined;
+  replyStart?:
+    | ReplyStart
+    | undefined;
+  /** These end the turn as the model's own stop tokens do. */
+  stopTokens?: TokenIds | undefined;
 }
 
 /**
@@ -429,7 +470,15 @@ export interface Reuse {
 export interface EmbedRequest {
   texts: string[];
   /** Keeps the first ones, before a vector is normalised. Absent means all. */
-  dimensions?: number | undefined;
+  dimensions?:
+    | number
+    | undefined;
+  /** Cuts each text to this many tokens, or to the model's limit. Absent: a text past that limit is refused. */
+  truncateTo?:
+    | number
+    | undefined;
+  /** Gives unit length also where the model itself does not. */
+  normalize?: boolean | undefined;
 }
 
 export interface Embeddings {
@@ -437,6 +486,21 @@ export interface Embeddings {
   vectors: Buffer[];
   tokens: number;
   /** In place of the vectors. */
+  refusal?: Refusal | undefined;
+}
+
+export interface RerankRequest {
+  query: string;
+  documents: string[];
+  /** As in EmbedRequest, for the query and a document together. The longer of them is cut first. */
+  truncateTo?: number | undefined;
+}
+
+export interface RerankScores {
+  /** For each document, from 0 to 1. */
+  scores: number[];
+  tokens: number;
+  /** In place of the scores. */
   refusal?: Refusal | undefined;
 }
 
@@ -641,6 +705,8 @@ function createBaseModelFacts(): ModelFacts {
     kvType: "",
     savedKv: undefined,
     states: undefined,
+    infill: undefined,
+    rerank: undefined,
   };
 }
 
@@ -715,6 +781,12 @@ export const ModelFacts: MessageFns<ModelFacts> = {
     }
     if (message.states !== undefined) {
       StateFacts.encode(message.states, writer.uint32(178).fork()).join();
+    }
+    if (message.infill !== undefined) {
+      InfillTokens.encode(message.infill, writer.uint32(186).fork()).join();
+    }
+    if (message.rerank !== undefined) {
+      RerankFacts.encode(message.rerank, writer.uint32(194).fork()).join();
     }
     return writer;
   },
@@ -918,6 +990,22 @@ export const ModelFacts: MessageFns<ModelFacts> = {
             message.states = StateFacts.decode(reader, reader.uint32());
             continue;
           }
+          case 23: {
+            if (tag !== 186) {
+              break;
+            }
+
+            message.infill = InfillTokens.decode(reader, reader.uint32());
+            continue;
+          }
+          case 24: {
+            if (tag !== 194) {
+              break;
+            }
+
+            message.rerank = RerankFacts.decode(reader, reader.uint32());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -967,6 +1055,182 @@ export const ModelFacts: MessageFns<ModelFacts> = {
     message.states = (object.states !== undefined && object.states !== null)
       ? StateFacts.fromPartial(object.states)
       : undefined;
+    message.infill = (object.infill !== undefined && object.infill !== null)
+      ? InfillTokens.fromPartial(object.infill)
+      : undefined;
+    message.rerank = (object.rerank !== undefined && object.rerank !== null)
+      ? RerankFacts.fromPartial(object.rerank)
+      : undefined;
+    return message;
+  },
+};
+
+function createBaseInfillTokens(): InfillTokens {
+  return { prefix: 0, suffix: 0, middle: 0, repository: undefined, separator: undefined, padding: undefined };
+}
+
+export const InfillTokens: MessageFns<InfillTokens> = {
+  encode(message: InfillTokens, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.prefix !== 0) {
+      writer.uint32(8).uint32(message.prefix);
+    }
+    if (message.suffix !== 0) {
+      writer.uint32(16).uint32(message.suffix);
+    }
+    if (message.middle !== 0) {
+      writer.uint32(24).uint32(message.middle);
+    }
+    if (message.repository !== undefined) {
+      writer.uint32(32).uint32(message.repository);
+    }
+    if (message.separator !== undefined) {
+      writer.uint32(40).uint32(message.separator);
+    }
+    if (message.padding !== undefined) {
+      writer.uint32(48).uint32(message.padding);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): InfillTokens {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseInfillTokens();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 8) {
+              break;
+            }
+
+            message.prefix = reader.uint32();
+            continue;
+          }
+          case 2: {
+            if (tag !== 16) {
+              break;
+            }
+
+            message.suffix = reader.uint32();
+            continue;
+          }
+          case 3: {
+            if (tag !== 24) {
+              break;
+            }
+
+            message.middle = reader.uint32();
+            continue;
+          }
+          case 4: {
+            if (tag !== 32) {
+              break;
+            }
+
+            message.repository = reader.uint32();
+            continue;
+          }
+          case 5: {
+            if (tag !== 40) {
+              break;
+            }
+
+            message.separator = reader.uint32();
+            continue;
+          }
+          case 6: {
+            if (tag !== 48) {
+              break;
+            }
+
+            message.padding = reader.uint32();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create<I extends Exact<DeepPartial<InfillTokens>, I>>(base?: I): InfillTokens {
+    return InfillTokens.fromPartial(base ?? ({} as any));
+  },
+  fromPartial<I extends Exact<DeepPartial<InfillTokens>, I>>(object: I): InfillTokens {
+    const message = createBaseInfillTokens();
+    message.prefix = object.prefix ?? 0;
+    message.suffix = object.suffix ?? 0;
+    message.middle = object.middle ?? 0;
+    message.repository = object.repository ?? undefined;
+    message.separator = object.separator ?? undefined;
+    message.padding = object.padding ?? undefined;
+    return message;
+  },
+};
+
+function createBaseRerankFacts(): RerankFacts {
+  return { maxTokens: 0 };
+}
+
+export const RerankFacts: MessageFns<RerankFacts> = {
+  encode(message: RerankFacts, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.maxTokens !== 0) {
+      writer.uint32(8).uint32(message.maxTokens);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): RerankFacts {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseRerankFacts();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 8) {
+              break;
+            }
+
+            message.maxTokens = reader.uint32();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create<I extends Exact<DeepPartial<RerankFacts>, I>>(base?: I): RerankFacts {
+    return RerankFacts.fromPartial(base ?? ({} as any));
+  },
+  fromPartial<I extends Exact<DeepPartial<RerankFacts>, I>>(object: I): RerankFacts {
+    const message = createBaseRerankFacts();
+    message.maxTokens = object.maxTokens ?? 0;
     return message;
   },
 };
@@ -2174,6 +2438,197 @@ export const TokenCount: MessageFns<TokenCount> = {
   },
 };
 
+function createBaseTokenizeRequest(): TokenizeRequest {
+  return { prompts: [], maxTokens: 0 };
+}
+
+export const TokenizeRequest: MessageFns<TokenizeRequest> = {
+  encode(message: TokenizeRequest, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    for (const v of message.prompts) {
+      Prompt.encode(v!, writer.uint32(10).fork()).join();
+    }
+    if (message.maxTokens !== 0) {
+      writer.uint32(16).uint32(message.maxTokens);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): TokenizeRequest {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseTokenizeRequest();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.prompts.push(Prompt.decode(reader, reader.uint32()));
+            continue;
+          }
+          case 2: {
+            if (tag !== 16) {
+              break;
+            }
+
+            message.maxTokens = reader.uint32();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create<I extends Exact<DeepPartial<TokenizeRequest>, I>>(base?: I): TokenizeRequest {
+    return TokenizeRequest.fromPartial(base ?? ({} as any));
+  },
+  fromPartial<I extends Exact<DeepPartial<TokenizeRequest>, I>>(object: I): TokenizeRequest {
+    const message = createBaseTokenizeRequest();
+    message.prompts = object.prompts?.map((e) => Prompt.fromPartial(e)) || [];
+    message.maxTokens = object.maxTokens ?? 0;
+    return message;
+  },
+};
+
+function createBaseTokenized(): Tokenized {
+  return { ids: [], refusal: undefined };
+}
+
+export const Tokenized: MessageFns<Tokenized> = {
+  encode(message: Tokenized, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    for (const v of message.ids) {
+      TokenIds.encode(v!, writer.uint32(10).fork()).join();
+    }
+    if (message.refusal !== undefined) {
+      Refusal.encode(message.refusal, writer.uint32(18).fork()).join();
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Tokenized {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseTokenized();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.ids.push(TokenIds.decode(reader, reader.uint32()));
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.refusal = Refusal.decode(reader, reader.uint32());
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create<I extends Exact<DeepPartial<Tokenized>, I>>(base?: I): Tokenized {
+    return Tokenized.fromPartial(base ?? ({} as any));
+  },
+  fromPartial<I extends Exact<DeepPartial<Tokenized>, I>>(object: I): Tokenized {
+    const message = createBaseTokenized();
+    message.ids = object.ids?.map((e) => TokenIds.fromPartial(e)) || [];
+    message.refusal = (object.refusal !== undefined && object.refusal !== null)
+      ? Refusal.fromPartial(object.refusal)
+      : undefined;
+    return message;
+  },
+};
+
+function createBaseSpellings(): Spellings {
+  return { tokens: [] };
+}
+
+export const Spellings: MessageFns<Spellings> = {
+  encode(message: Spellings, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    for (const v of message.tokens) {
+      writer.uint32(10).bytes(v!);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Spellings {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseSpellings();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.tokens.push(Buffer.from(reader.bytes()));
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create<I extends Exact<DeepPartial<Spellings>, I>>(base?: I): Spellings {
+    return Spellings.fromPartial(base ?? ({} as any));
+  },
+  fromPartial<I extends Exact<DeepPartial<Spellings>, I>>(object: I): Spellings {
+    const message = createBaseSpellings();
+    message.tokens = object.tokens?.map((e) => e) || [];
+    return message;
+  },
+};
+
 function createBaseSampling(): Sampling {
   return {
     temperature: 0,
@@ -2429,6 +2884,7 @@ function createBaseGenerateRequest(): GenerateRequest {
     noCache: undefined,
     progress: undefined,
     replyStart: undefined,
+    stopTokens: undefined,
   };
 }
 
@@ -2475,6 +2931,9 @@ export const GenerateRequest: MessageFns<GenerateRequest> = {
     }
     if (message.replyStart !== undefined) {
       ReplyStart.encode(message.replyStart, writer.uint32(114).fork()).join();
+    }
+    if (message.stopTokens !== undefined) {
+      TokenIds.encode(message.stopTokens, writer.uint32(122).fork()).join();
     }
     return writer;
   },
@@ -2604,6 +3063,14 @@ export const GenerateRequest: MessageFns<GenerateRequest> = {
             message.replyStart = ReplyStart.decode(reader, reader.uint32());
             continue;
           }
+          case 15: {
+            if (tag !== 122) {
+              break;
+            }
+
+            message.stopTokens = TokenIds.decode(reader, reader.uint32());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -2640,6 +3107,9 @@ export const GenerateRequest: MessageFns<GenerateRequest> = {
     message.progress = object.progress ?? undefined;
     message.replyStart = (object.replyStart !== undefined && object.replyStart !== null)
       ? ReplyStart.fromPartial(object.replyStart)
+      : undefined;
+    message.stopTokens = (object.stopTokens !== undefined && object.stopTokens !== null)
+      ? TokenIds.fromPartial(object.stopTokens)
       : undefined;
     return message;
   },
@@ -3685,7 +4155,7 @@ export const Reuse: MessageFns<Reuse> = {
 };
 
 function createBaseEmbedRequest(): EmbedRequest {
-  return { texts: [], dimensions: undefined };
+  return { texts: [], dimensions: undefined, truncateTo: undefined, normalize: undefined };
 }
 
 export const EmbedRequest: MessageFns<EmbedRequest> = {
@@ -3695,6 +4165,12 @@ export const EmbedRequest: MessageFns<EmbedRequest> = {
     }
     if (message.dimensions !== undefined) {
       writer.uint32(16).uint32(message.dimensions);
+    }
+    if (message.truncateTo !== undefined) {
+      writer.uint32(24).uint32(message.truncateTo);
+    }
+    if (message.normalize !== undefined) {
+      writer.uint32(32).bool(message.normalize);
     }
     return writer;
   },
@@ -3728,6 +4204,22 @@ export const EmbedRequest: MessageFns<EmbedRequest> = {
             message.dimensions = reader.uint32();
             continue;
           }
+          case 3: {
+            if (tag !== 24) {
+              break;
+            }
+
+            message.truncateTo = reader.uint32();
+            continue;
+          }
+          case 4: {
+            if (tag !== 32) {
+              break;
+            }
+
+            message.normalize = reader.bool();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -3747,6 +4239,8 @@ export const EmbedRequest: MessageFns<EmbedRequest> = {
     const message = createBaseEmbedRequest();
     message.texts = object.texts?.map((e) => e) || [];
     message.dimensions = object.dimensions ?? undefined;
+    message.truncateTo = object.truncateTo ?? undefined;
+    message.normalize = object.normalize ?? undefined;
     return message;
   },
 };
@@ -3824,6 +4318,180 @@ export const Embeddings: MessageFns<Embeddings> = {
   fromPartial<I extends Exact<DeepPartial<Embeddings>, I>>(object: I): Embeddings {
     const message = createBaseEmbeddings();
     message.vectors = object.vectors?.map((e) => e) || [];
+    message.tokens = object.tokens ?? 0;
+    message.refusal = (object.refusal !== undefined && object.refusal !== null)
+      ? Refusal.fromPartial(object.refusal)
+      : undefined;
+    return message;
+  },
+};
+
+function createBaseRerankRequest(): RerankRequest {
+  return { query: "", documents: [], truncateTo: undefined };
+}
+
+export const RerankRequest: MessageFns<RerankRequest> = {
+  encode(message: RerankRequest, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.query !== "") {
+      writer.uint32(10).string(message.query);
+    }
+    for (const v of message.documents) {
+      writer.uint32(18).string(v!);
+    }
+    if (message.truncateTo !== undefined) {
+      writer.uint32(24).uint32(message.truncateTo);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): RerankRequest {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseRerankRequest();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.query = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.documents.push(reader.string());
+            continue;
+          }
+          case 3: {
+            if (tag !== 24) {
+              break;
+            }
+
+            message.truncateTo = reader.uint32();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create<I extends Exact<DeepPartial<RerankRequest>, I>>(base?: I): RerankRequest {
+    return RerankRequest.fromPartial(base ?? ({} as any));
+  },
+  fromPartial<I extends Exact<DeepPartial<RerankRequest>, I>>(object: I): RerankRequest {
+    const message = createBaseRerankRequest();
+    message.query = object.query ?? "";
+    message.documents = object.documents?.map((e) => e) || [];
+    message.truncateTo = object.truncateTo ?? undefined;
+    return message;
+  },
+};
+
+function createBaseRerankScores(): RerankScores {
+  return { scores: [], tokens: 0, refusal: undefined };
+}
+
+export const RerankScores: MessageFns<RerankScores> = {
+  encode(message: RerankScores, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.scores.length !== 0) {
+      writer.uint32(10).fork();
+      for (const v of message.scores) {
+        writer.double(v);
+      }
+      writer.join();
+    }
+    if (message.tokens !== 0) {
+      writer.uint32(16).uint32(message.tokens);
+    }
+    if (message.refusal !== undefined) {
+      Refusal.encode(message.refusal, writer.uint32(26).fork()).join();
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): RerankScores {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseRerankScores();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag === 9) {
+              message.scores.push(reader.double());
+
+              continue;
+            }
+
+            if (tag === 10) {
+              const end2 = reader.uint32() + reader.pos;
+              while (reader.pos < end2) {
+                message.scores.push(reader.double());
+              }
+
+              continue;
+            }
+
+            break;
+          }
+          case 2: {
+            if (tag !== 16) {
+              break;
+            }
+
+            message.tokens = reader.uint32();
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.refusal = Refusal.decode(reader, reader.uint32());
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create<I extends Exact<DeepPartial<RerankScores>, I>>(base?: I): RerankScores {
+    return RerankScores.fromPartial(base ?? ({} as any));
+  },
+  fromPartial<I extends Exact<DeepPartial<RerankScores>, I>>(object: I): RerankScores {
+    const message = createBaseRerankScores();
+    message.scores = object.scores?.map((e) => e) || [];
     message.tokens = object.tokens ?? 0;
     message.refusal = (object.refusal !== undefined && object.refusal !== null)
       ? Refusal.fromPartial(object.refusal)
@@ -4415,6 +5083,36 @@ export const WorkerService = {
     responseSerialize: (value: Embeddings): Buffer => Buffer.from(Embeddings.encode(value).finish()),
     responseDeserialize: (value: Buffer): Embeddings => Embeddings.decode(value),
   },
+  /** Needs `--rerank_model`, and runs as Embed does. */
+  rerank: {
+    path: "/rekindle.v1.Worker/Rerank" as const,
+    requestStream: false as const,
+    responseStream: false as const,
+    requestSerialize: (value: RerankRequest): Buffer => Buffer.from(RerankRequest.encode(value).finish()),
+    requestDeserialize: (value: Buffer): RerankRequest => RerankRequest.decode(value),
+    responseSerialize: (value: RerankScores): Buffer => Buffer.from(RerankScores.encode(value).finish()),
+    responseDeserialize: (value: Buffer): RerankScores => RerankScores.decode(value),
+  },
+  /** Encodes each prompt by itself. None may hold an image. */
+  tokenize: {
+    path: "/rekindle.v1.Worker/Tokenize" as const,
+    requestStream: false as const,
+    responseStream: false as const,
+    requestSerialize: (value: TokenizeRequest): Buffer => Buffer.from(TokenizeRequest.encode(value).finish()),
+    requestDeserialize: (value: Buffer): TokenizeRequest => TokenizeRequest.decode(value),
+    responseSerialize: (value: Tokenized): Buffer => Buffer.from(Tokenized.encode(value).finish()),
+    responseDeserialize: (value: Buffer): Tokenized => Tokenized.decode(value),
+  },
+  /** The bytes of each token. A control token's are its spelling. */
+  spell: {
+    path: "/rekindle.v1.Worker/Spell" as const,
+    requestStream: false as const,
+    responseStream: false as const,
+    requestSerialize: (value: TokenIds): Buffer => Buffer.from(TokenIds.encode(value).finish()),
+    requestDeserialize: (value: Buffer): TokenIds => TokenIds.decode(value),
+    responseSerialize: (value: Spellings): Buffer => Buffer.from(Spellings.encode(value).finish()),
+    responseDeserialize: (value: Buffer): Spellings => Spellings.decode(value),
+  },
 } as const;
 
 export interface WorkerServer extends UntypedServiceImplementation {
@@ -4443,6 +5141,12 @@ export interface WorkerServer extends UntypedServiceImplementation {
   getStats: handleUnaryCall<StatsRequest, Stats>;
   /** Needs `--embedding_model`. It runs beside the generations. Dropping the call ends it after its current batch. */
   embed: handleUnaryCall<EmbedRequest, Embeddings>;
+  /** Needs `--rerank_model`, and runs as Embed does. */
+  rerank: handleUnaryCall<RerankRequest, RerankScores>;
+  /** Encodes each prompt by itself. None may hold an image. */
+  tokenize: handleUnaryCall<TokenizeRequest, Tokenized>;
+  /** The bytes of each token. A control token's are its spelling. */
+  spell: handleUnaryCall<TokenIds, Spellings>;
 }
 
 export interface WorkerClient extends Client {
@@ -4569,6 +5273,51 @@ export interface WorkerClient extends Client {
     metadata: Metadata,
     options: Partial<CallOptions>,
     callback: (error: ServiceError | null, response: Embeddings) => void,
+  ): ClientUnaryCall;
+  /** Needs `--rerank_model`, and runs as Embed does. */
+  rerank(
+    request: RerankRequest,
+    callback: (error: ServiceError | null, response: RerankScores) => void,
+  ): ClientUnaryCall;
+  rerank(
+    request: RerankRequest,
+    metadata: Metadata,
+    callback: (error: ServiceError | null, response: RerankScores) => void,
+  ): ClientUnaryCall;
+  rerank(
+    request: RerankRequest,
+    metadata: Metadata,
+    options: Partial<CallOptions>,
+    callback: (error: ServiceError | null, response: RerankScores) => void,
+  ): ClientUnaryCall;
+  /** Encodes each prompt by itself. None may hold an image. */
+  tokenize(
+    request: TokenizeRequest,
+    callback: (error: ServiceError | null, response: Tokenized) => void,
+  ): ClientUnaryCall;
+  tokenize(
+    request: TokenizeRequest,
+    metadata: Metadata,
+    callback: (error: ServiceError | null, response: Tokenized) => void,
+  ): ClientUnaryCall;
+  tokenize(
+    request: TokenizeRequest,
+    metadata: Metadata,
+    options: Partial<CallOptions>,
+    callback: (error: ServiceError | null, response: Tokenized) => void,
+  ): ClientUnaryCall;
+  /** The bytes of each token. A control token's are its spelling. */
+  spell(request: TokenIds, callback: (error: ServiceError | null, response: Spellings) => void): ClientUnaryCall;
+  spell(
+    request: TokenIds,
+    metadata: Metadata,
+    callback: (error: ServiceError | null, response: Spellings) => void,
+  ): ClientUnaryCall;
+  spell(
+    request: TokenIds,
+    metadata: Metadata,
+    options: Partial<CallOptions>,
+    callback: (error: ServiceError | null, response: Spellings) => void,
   ): ClientUnaryCall;
 }
 

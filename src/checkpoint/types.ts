@@ -1,5 +1,6 @@
 import type { SamplingDefaults } from '../../models/family.js';
 import type { ModelSpec } from '../../models/spec.js';
+import type { InfillTokens } from './infill.js';
 import type { TokenizerParts } from './tokenizer-parts.js';
 
 export type { SamplingDefaults };
@@ -37,6 +38,7 @@ export interface Vocabulary extends SpecialIds {
   addBos: boolean;
   /** Every id that ends a turn, `eosId` among them. */
   stopTokenIds: number[];
+  infill?: InfillTokens;
 }
 
 export interface Checkpoint extends Vocabulary, ChatTemplates {

@@ -83,6 +83,15 @@ const Model = {
       help: 'an ONNX [embedding model](embeddings.md), as a folder, for the `Embed` call',
     },
   },
+  rerankModel: {
+    value: ['model', nonEmpty],
+    help: 'an ONNX cross-encoder for [reranking](embeddings.md#reranking), as a folder or hub name',
+    worker: {
+      position: 35,
+      value: ['folder'],
+      help: 'an ONNX [cross-encoder](embeddings.md#reranking), as a folder, for the `Rerank` call',
+    },
+  },
 } as const satisfies Group;
 
 const Chat = {

@@ -7,8 +7,13 @@ import {
   type ImageVerdict,
   type ModelFacts,
   type Prompt,
+  type RerankRequest,
+  type RerankScores,
+  type Spellings,
   type Stats,
   type TokenCount,
+  type Tokenized,
+  type TokenizeRequest,
   WorkerClient,
 } from '../../proto/generated/worker.js';
 import { type Generation, type GenerationListener, startGeneration, WorkerFailure } from './generation.js';
@@ -102,12 +107,19 @@ export class WorkerLink {
   }
 
   embed(request: EmbedRequest, signal: AbortSignal): Promise<Embeddings> {
-    return this.ask((done) => {
-      signal.throwIfAborted();
-      const call = this.client.embed(request, done);
-      signal.addEventListener('abort', () => call.cancel(), { once: true });
-      return call;
-    });
+    return this.askUntil(signal, (done) => this.client.embed(request, done));
+  }
+
+  rerank(request: RerankRequest, signal: AbortSignal): Promise<RerankScores> {
+    return this.askUntil(signal, (done) => this.client.rerank(request, done));
+  }
+
+  tokenize(request: TokenizeRequest, signal: AbortSignal): Promise<Tokenized> {
+    return this.askUntil(signal, (done) => this.client.tokenize(request, done));
+  }
+
+  spell(ids: number[], signal: AbortSignal): Promise<Spellings> {
+    return this.askUntil(signal, (done) => this.client.spell({ ids }, done));
   }
 
   async forgetSession(sessionId: string): Promise<void> {
@@ -141,6 +153,15 @@ export class WorkerLink {
     });
     void this.track(answer, () => call?.cancel());
     return answer;
+  }
+
+  private askUntil<T>(signal: AbortSignal, start: UnaryStart<T>): Promise<T> {
+    return this.ask((done) => {
+      signal.throwIfAborted();
+      const call = start(done);
+      signal.addEventListener('abort', () => call.cancel(), { once: true });
+      return call;
+    });
   }
 
   private async track(outcome: Promise<unknown>, drop: () => void): Promise<void> {

@@ -96,10 +96,11 @@ export type RequestSettings = Omit<EngineRequest, 'id' | 'prompt' | 'resumePoint
 export function requestSettings({ facts }: Model, request: GenerateRequest): RequestSettings {
   const { sampling, topLogprobs } = request;
   const constrained = request.grammar !== '';
+  const moreStops = request.stopTokens?.ids.filter((id) => id < facts.tokenCount) ?? [];
   return {
     maxTokens: Math.min(request.maxTokens ?? facts.maxContext, facts.maxContext),
     // Once a grammar is complete, a stop token is all that it allows.
-    stopTokens: request.ignoreEos && !constrained ? [] : facts.stopTokenIds,
+    stopTokens: request.ignoreEos && !constrained ? [] : [...facts.stopTokenIds, ...moreStops],
     sampling: sampling && samplingOf(sampling, facts.tokenCount),
     topLogprobs: topLogprobs && within('top_logprobs', topLogprobs, 0, MOST_ALTERNATIVES),
     scorePrompt: request.echo && topLogprobs !== undefined,

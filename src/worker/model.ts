@@ -82,6 +82,7 @@ export async function loadModel(settings: WorkerSettings, onEvents: (events: Eng
     bosToken: spelling(bosId),
     eosToken: spelling(checkpoint.eosId ?? eosId),
     stopTokenIds: [...new Set([...checkpoint.stopTokenIds, ...extraStop])],
+    infill: checkpoint.infill,
     addedTokens: encoder.vocabulary.addedTokens,
     samplingDefaults: checkpoint.samplingDefaults,
     weights: checkpoint.weights,

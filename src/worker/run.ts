@@ -2,7 +2,7 @@
 import { resolve } from 'node:path';
 import type { Respell } from '../settings/respell.js';
 import type { WorkerSettings } from '../settings/types.js';
-import type { Embedder } from './embeddings/embedder.js';
+import { openEncoders } from './embeddings/open.js';
 import type { Generations } from './generations.js';
 import type { Lifetime } from './lifetime.js';
 import { loadModel } from './model.js';
@@ -18,12 +18,6 @@ async function collectGarbage(): Promise<void> {
   (runInNewContext('gc') as () => void)();
 }
 
-async function openEmbedder({ embeddingModel, maxWaiting }: WorkerSettings): Promise<Embedder | undefined> {
-  if (!embeddingModel) return undefined;
-  const { Embedder } = await import('./embeddings/embedder.js');
-  return Embedder.open(embeddingModel, maxWaiting);
-}
-
 /** Resolves once the worker listens. Without `respell`, its messages name flags as `serve` does. */
 export async function runWorker(settings: WorkerSettings, lifetime: Lifetime, respell?: Respell): Promise<void> {
   const socket = resolve(settings.socket);
@@ -33,7 +27,7 @@ export async function runWorker(settings: WorkerSettings, lifetime: Lifetime, re
   process.stderr.on('error', () => {});
 
   // First, because it is quick, and so that the engine's budget of KV leaves room for it.
-  const embedder = await openEmbedder(settings);
+  const encoders = await openEncoders(settings);
   let generations: Generations | undefined;
   const [model, generating, { workerService }, { WorkerEndpoint }] = await Promise.all([
     loadModel(settings, (events) => {
@@ -49,10 +43,10 @@ export async function runWorker(settings: WorkerSettings, lifetime: Lifetime, re
   ]);
   generations = new generating.Generations(model, settings.maxWaiting);
 
-  const endpoint = new WorkerEndpoint(workerService(model, generations, embedder), respell);
+  const endpoint = new WorkerEndpoint(workerService(model, generations, encoders), respell);
   lifetime.beforeExit(async () => {
     generations.failAll('the worker is stopping');
-    await embedder?.close();
+    await encoders.close();
     await endpoint.close();
     model.engine.close();
   });

@@ -1,12 +1,14 @@
 /** The calls of `proto/worker.proto`. */
+import type { EventEmitter } from 'node:events';
 import { type handleUnaryCall, type ServerUnaryCall, status } from '@grpc/grpc-js';
 import { Stats, type WorkerServer } from '../../proto/generated/worker.js';
-import type { Embedder } from './embeddings/embedder.js';
+import type { Encoders } from './embeddings/open.js';
 import { InvalidImage, messageOf } from './errors.js';
 import type { Generations } from './generations.js';
 import { encodeWithImages, requireVision } from './images/prompt.js';
 import type { Model } from './model.js';
 import { InvalidPrompt } from './tokenizer/prompt-encoder.js';
+import { tokenize } from './tokenizer/tokenize.js';
 
 function unary<Request, Reply>(
   answer: (call: ServerUnaryCall<Request, Reply>) => Promise<Reply>,
@@ -23,15 +25,22 @@ function unary<Request, Reply>(
   };
 }
 
-export function workerService(model: Model, generations: Generations, embedder?: Embedder): WorkerServer {
+/** Fires when the client drops the call. */
+function droppedSignal(call: EventEmitter): AbortSignal {
+  const dropped = new AbortController();
+  call.on('cancelled', () => dropped.abort());
+  return dropped.signal;
+}
+
+export function workerService(model: Model, generations: Generations, { embedder, reranker }: Encoders): WorkerServer {
   return {
-    describe: unary(async () => ({ ...model.facts, embedding: embedder?.facts })),
+    describe: unary(async () => ({ ...model.facts, embedding: embedder?.facts, rerank: reranker?.facts })),
     countTokens: unary(async (call) => {
-      const dropped = new AbortController();
-      call.on('cancelled', () => dropped.abort());
-      const { ids } = await encodeWithImages(model, call.request, { signal: dropped.signal });
+      const { ids } = await encodeWithImages(model, call.request, { signal: droppedSignal(call) });
       return { tokens: ids.length };
     }),
+    tokenize: unary((call) => tokenize(model.encoder, call.request, droppedSignal(call))),
+    spell: unary(async ({ request }) => ({ tokens: request.ids.map((id) => model.encoder.vocabulary.bytesOf(id)) })),
     checkImage: unary(async ({ request }) => {
       try {
         const { reference } = await requireVision(model.images).check(request);
@@ -56,9 +65,11 @@ export function workerService(model: Model, generations: Generations, embedder?:
     }),
     embed: unary(async (call) => {
       if (!embedder) throw new Error('the worker has no --embedding-model');
-      const dropped = new AbortController();
-      call.on('cancelled', () => dropped.abort());
-      return embedder.embed(call.request, dropped.signal);
+      return embedder.embed(call.request, droppedSignal(call));
+    }),
+    rerank: unary(async (call) => {
+      if (!reranker) throw new Error('the worker has no --rerank-model');
+      return reranker.rerank(call.request, droppedSignal(call));
     }),
     getStats: unary(async () => Stats.fromPartial({ ...model.engine.stats(), waiting: generations.waiting })),
   };

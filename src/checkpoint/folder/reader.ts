@@ -3,6 +3,7 @@ import { CheckpointError } from '../../../models/error.js';
 import { isRecord, type Settings } from '../../../models/settings.js';
 import { TensorTable } from '../../../models/tensor-table.js';
 import { readFloats, readOptionalSettings, statIfPresent } from '../files.js';
+import { findInfillTokens } from '../infill.js';
 import { type CheckpointReader, distinctIds, readSamplingDefaults } from '../reader.js';
 import { readTokenizerFile } from '../tokenizer-file.js';
 import { modelOptFile, type Quantization, readQuantization } from './quantization.js';
@@ -72,6 +73,7 @@ export function folderReader(folder: string): CheckpointReader {
       return {
         bosId,
         eosId,
+        infill: findInfillTokens(tokenizer.idOf),
         addBos: bosId !== undefined && (tokenizerConfig.flag('add_bos_token') ?? leadingToken !== undefined),
         stopTokenIds: distinctIds([eosId, ...(needsConfig ? idsIn(config, 'eos') : listed)]),
       };

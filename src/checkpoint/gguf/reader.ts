@@ -2,6 +2,7 @@ import { CheckpointError } from '../../../models/error.js';
 import type { Tensor } from '../../../models/spec.js';
 import { TensorTable } from '../../../models/tensor-table.js';
 import { readFloats } from '../files.js';
+import { findInfillTokens } from '../infill.js';
 import { type CheckpointReader, distinctIds, normalTemplate, readSamplingDefaults } from '../reader.js';
 import type { SpecialIds } from '../types.js';
 import { type GgufHeader, readGgufHeader } from './header.js';
@@ -51,6 +52,11 @@ export function headerReader(header: GgufHeader, readTensors: () => Tensor[]): C
       const neverStop = profiles.flatMap(({ neverStop = [] }) => neverStop.map(tokenizer.idOf));
       return {
         ...specialIds(),
+        // A wrong id costs the model its infill, and not its load.
+        infill: findInfillTokens(tokenizer.idOf, (key) => {
+          const id = Number(tokenizerKeys.value(`${key}_token_id`));
+          return id === id >>> 0 && id < tokenizer.tokenCount ? id : undefined;
+        }),
         addBos: tokenId('bos') !== undefined && addsBos(tokenizerKeys),
         stopTokenIds: distinctIds([...['eos', 'eot', 'eom'].map(tokenId), ...spelledStops]).filter(
           (id) => !neverStop.includes(id),
