@@ -74,6 +74,7 @@ async function generate(
       sampling: resolveSampling(request.sampling, link.facts.samplingDefaults, order.nth),
       maxTokens: request.maxTokens,
       ignoreEos: request.ignoreEos,
+      stopTokens: plan.stopTokens,
       noDrafts: request.noDrafts ?? false,
       topLogprobs: request.topLogprobs,
       sessionId: order.sessionId,
@@ -126,6 +127,7 @@ export async function generateChoice(
   const reader = new ReplyReader({
     parser: plan.newParser(),
     stop: request.stop,
+    lines: request.lines,
     returnReasoning: request.input.kind === 'chat' && request.input.conversation.returnReasoning,
     logprobs: request.topLogprobs !== undefined,
     countsReasoning: request.countsReasoning,

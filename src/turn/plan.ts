@@ -1,4 +1,4 @@
-import type { Image, Prompt, Segment } from '../../proto/generated/worker.js';
+import type { Image, Prompt, Segment, TokenIds } from '../../proto/generated/worker.js';
 import type { ConstraintRequest, Dialect, OutputParser } from '../dialects/contract.js';
 import type { Conversation, Splice } from './conversation.js';
 import { unsupportedParameter } from './errors.js';
@@ -14,6 +14,8 @@ export interface Plan {
   prompt: Prompt;
   grammar?: Grammar;
   preamble: string;
+  /** Beside the model's own. */
+  stopTokens?: TokenIds;
   newParser(): OutputParser | undefined;
 }
 
@@ -24,11 +26,25 @@ export interface ChatProfile {
   images: ImageGate;
 }
 
+/** Token ids, in parts at whose starts a later prompt is likely to differ. */
+export interface PartedPrompt {
+  parts: number[][];
+  stopTokens: TokenIds;
+}
+
 /** Text, in which control tokens can be spelled, or token ids. */
-export type RawPrompt = string | number[];
+export type RawPrompt = string | number[] | PartedPrompt;
+
+function planParted({ parts, stopTokens }: PartedPrompt): Plan {
+  const segments = parts.map(
+    (ids, messageIndex): Segment => ({ content: { $case: 'ids', value: { ids } }, messageIndex }),
+  );
+  return { prompt: { segments, addBos: false }, preamble: '', stopTokens, newParser: () => undefined };
+}
 
 export function planRaw(raw: RawPrompt): Plan {
   const isText = typeof raw === 'string';
+  if (!isText && 'parts' in raw) return planParted(raw);
   const content: Segment['content'] = isText
     ? { $case: 'templateText', value: raw }
     : { $case: 'ids', value: { ids: raw } };

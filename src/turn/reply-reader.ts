@@ -3,6 +3,7 @@ import type { OutputEvent, OutputParser } from '../dialects/contract.js';
 import { newCallId } from './call-ids.js';
 import type { AssistantMessage } from './conversation.js';
 import type { FinishReason, ReplyEvent } from './events.js';
+import { LineLimiter, type LineLimits } from './line-limits.js';
 import { StopStrings } from './stop-strings.js';
 import type { ThinkingBudget } from './thinking-budget.js';
 
@@ -10,6 +11,7 @@ export interface ReadOptions {
   /** Without one, all output is content, control tokens too. */
   parser: OutputParser | undefined;
   stop: readonly string[];
+  lines?: LineLimits;
   returnReasoning: boolean;
   logprobs: boolean;
   countsReasoning?: boolean;
@@ -41,7 +43,7 @@ export class ReplyReader {
   private inReasoning = false;
 
   constructor(private readonly options: ReadOptions) {
-    this.stops = new StopStrings(options.stop);
+    this.stops = new StopStrings(options.stop, options.lines && new LineLimiter(options.lines));
   }
 
   get stopString(): string | undefined {
@@ -50,7 +52,7 @@ export class ReplyReader {
 
   read(tokens: Token[]): ReplyEvent[] {
     const counts = this.options.countsReasoning || this.options.budget !== undefined;
-    const tokenByToken = this.options.logprobs || counts || this.options.stop.length > 0;
+    const tokenByToken = this.options.logprobs || counts || this.options.stop.length > 0 || this.options.lines;
     let run = '';
     for (const token of tokens) {
       if (this.stopString !== undefined || this.isOverBudget) break;

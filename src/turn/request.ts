@@ -1,8 +1,9 @@
 import type { Conversation } from './conversation.js';
+import type { LineLimits } from './line-limits.js';
 import type { RawPrompt } from './plan.js';
 import type { SamplingChoices } from './sampling.js';
 
-export const APIS = ['chat', 'completions', 'responses', 'messages'] as const;
+export const APIS = ['chat', 'completions', 'responses', 'messages', 'ollama', 'infill'] as const;
 
 export interface TurnRequest {
   /** Names the turn in the log. */
@@ -22,6 +23,7 @@ export interface TurnRequest {
   /** Asks for `progress` events. */
   reportsProgress?: boolean;
   stop: string[];
+  lines?: LineLimits;
   /** Present: tokens are scored, each with this many alternatives. */
   topLogprobs?: number;
   /** Only the first choice belongs to the session. */

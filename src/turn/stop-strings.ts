@@ -1,16 +1,21 @@
+import type { LineLimiter } from './line-limits.js';
+
 /** Cuts text at its earliest stop string, however the text is split. What may still become one is held back. */
 export class StopStrings {
-  /** The string that ended the text. */
+  /** The string that ended the text. It is empty if a limit on lines did. */
   hit: string | undefined;
   private held = '';
 
-  constructor(private readonly stops: readonly string[]) {}
+  constructor(
+    private readonly stops: readonly string[],
+    private readonly lines?: LineLimiter,
+  ) {}
 
   /** Gives the text that is now safe to show. */
   push(text: string): string {
-    if (this.stops.length === 0) return text;
+    if (this.stops.length === 0 && !this.lines) return text;
     this.held += text;
-    return this.release(Math.min(...this.stops.map((stop) => this.unfinishedStart(stop))));
+    return this.release(Math.min(this.held.length, ...this.stops.map((stop) => this.unfinishedStart(stop))));
   }
 
   flush(): string {
@@ -26,7 +31,9 @@ export class StopStrings {
     }
     const shown = this.held.slice(0, end);
     this.held = this.held.slice(end);
-    return shown;
+    const kept = this.lines?.keep(shown) ?? shown;
+    if (this.lines?.isReached) this.hit = '';
+    return kept;
   }
 
   /** Where the held text ends in a proper prefix of `stop`, or its length. */
