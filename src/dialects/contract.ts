@@ -72,20 +72,34 @@ export interface ParserOptions {
 
 export type ToolChoice = 'auto' | 'none' | 'required' | { name: string };
 
-export type ResponseFormat = { type: 'text' } | { type: 'json_object' } | { type: 'json_schema'; schema: unknown };
+/** What the visible text of a reply must be. `param` is the request's field, by default `response_format`. */
+export type ResponseFormat = { param?: string } & (
+  | { type: 'text' }
+  | { type: 'json_object' }
+  /** Under `strict`, a keyword that cannot be enforced is refused. Otherwise it is left out and reported. */
+  | { type: 'json_schema'; schema: unknown; strict?: boolean }
+  /** The whole text matches the pattern. */
+  | { type: 'regex'; pattern: string }
+  | { type: 'choice'; choices: readonly string[] }
+  | { type: 'gbnf'; grammar: string }
+);
+
+export const paramOfFormat = (format: ResponseFormat): string => format.param ?? 'response_format';
 
 export interface ConstraintRequest extends ParserOptions {
   toolChoice: ToolChoice;
   parallelToolCalls: boolean;
   /** The prompt shows calls that were made earlier. */
   hasPastCalls?: boolean;
+  /** The prompt has no chat template, so the format covers all of the output, with no reasoning before it. */
+  raw?: boolean;
 }
 
 /** A request whose output cannot be constrained as it asks. The message names the tool and the keyword. */
 export class ConstraintError extends Error {
   constructor(
     message: string,
-    readonly param: 'tools' | 'tool_choice' | 'response_format',
+    readonly param: string,
   ) {
     super(message);
   }

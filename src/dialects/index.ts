@@ -3,9 +3,11 @@ import { hermesCalls, llamaCalls } from './calls/json.js';
 import { mistralCalls } from './calls/mistral.js';
 import { atemCalls, qwenCalls } from './calls/xml.js';
 import { isConstrained, structuralTag } from './constraint/request.js';
+import { isTextFormat } from './constraint/text-formats.js';
 import type { Dialect, DialectSource, OutputParser, ParserOptions, ToolParserName } from './contract.js';
 import { detectFraming, detectToolParser } from './detect.js';
 import { harmonyCalls } from './framings/harmony.js';
+import { plainFraming } from './framings/think.js';
 import { noCalls } from './parse/bodies.js';
 import { Input, type MarkerOf } from './parse/input.js';
 import { Reply } from './parse/reply.js';
@@ -36,9 +38,12 @@ function openParser(
   const declared = new Map(tools.map((tool) => [tool.name, tool]));
   const calls = syntax && tools.length > 0 ? syntax.reader(declared, markerOf, options) : noCalls;
   const addressable = syntax === harmonyCalls ? declared : undefined;
+  const { style } = framing;
+  // Space that a client's grammar asks for is part of the answer.
+  const trimming = isTextFormat(options.responseFormat) ? { lead: style.padding, keepsEnd: true } : style.content;
   // Space at the end of the text is trimmed if a call follows.
-  const content = calls === noCalls ? framing.style.content : { hold: /\s/, ...framing.style.content };
-  const reply = new Reply({ ...framing.style, content });
+  const content = calls === noCalls ? trimming : { hold: /\s/, ...trimming };
+  const reply = new Reply({ ...style, content });
   const stage = Input.open((input) => framing.read(input, { reply, markerOf, preamble, calls, addressable }));
   return {
     text(text) {
@@ -87,7 +92,7 @@ export function pickDialect(source: DialectSource): Dialect {
     resultsInCallOrder: toolParser === 'mistral',
     parser: (options) => openParser(framing, syntax, markerOf, options),
     constrains: (request) => isConstrained(request, parts),
-    grammar: (request) => structuralTag(request, parts),
+    grammar: (request) => structuralTag(request, request.raw ? { ...parts, framing: plainFraming } : parts),
     reasoningEnd: framing.reasoningEnd,
     effortVariables: framing.effortVariables,
     reasoningFields: framing.reasoningFields ?? (({ reasoning }) => ({ reasoning_content: reasoning })),

@@ -51,7 +51,7 @@ export interface TurnPlan {
   preamble: string;
   parallel: boolean;
   /** The rule of a `response_format`. */
-  json: string | undefined;
+  format: string | undefined;
   /** Whether the reply may be free text. */
   free: boolean;
   calls: CallRules | undefined;
@@ -72,9 +72,9 @@ export interface Framing extends TemplateHabits {
 }
 
 /** The rule of the last visible text of a turn. `exits` lead from free text to further messages. */
-export function visibleRule({ rules, json, free, calls }: TurnPlan, exits: Exit[] = []): string {
+export function visibleRule({ rules, format, free, calls }: TurnPlan, exits: Exit[] = []): string {
   if (free) return calls?.textOrCalls ?? rules.freeText([...(calls?.exits ?? []), ...exits]);
-  return rules.oneOf([json, calls?.each ? undefined : calls?.all]);
+  return rules.oneOf([format, calls?.each ? undefined : calls?.all]);
 }
 
 /** Whether a preamble leaves reasoning open, has closed it, or says nothing. */

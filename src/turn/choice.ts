@@ -43,10 +43,8 @@ function refusalError(refusal: Refusal, { request: { input }, plan }: ChoiceOrde
       return new RequestError(400, 'invalid_image', refusal.message, promptParam);
     case Refusal_Kind.INVALID_LOGIT_BIAS:
       return invalidValue('logit_bias', refusal.message);
-    case Refusal_Kind.INVALID_GRAMMAR: {
-      const hasFormat = input.kind === 'chat' && input.conversation.responseFormat;
-      return invalidValue(hasFormat ? 'response_format' : 'tools', refusal.message);
-    }
+    case Refusal_Kind.INVALID_GRAMMAR:
+      return invalidValue(plan.grammar?.param ?? promptParam, refusal.message);
     case Refusal_Kind.GRAMMAR_OVERDUE:
       return plan.grammar?.overdue() ?? invalidValue(promptParam, refusal.message);
     default:

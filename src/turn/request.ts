@@ -1,3 +1,4 @@
+import type { ResponseFormat } from '../dialects/contract.js';
 import type { Conversation } from './conversation.js';
 import type { LineLimits } from './line-limits.js';
 import type { RawPrompt } from './plan.js';
@@ -9,7 +10,7 @@ export interface TurnRequest {
   /** Names the turn in the log. */
   id: string;
   api: (typeof APIS)[number];
-  input: { kind: 'chat'; conversation: Conversation } | { kind: 'raw'; prompts: RawPrompt[]; echo: boolean };
+  input: { kind: 'chat'; conversation: Conversation } | { kind: 'raw'; prompts: RawPrompt[]; echo: boolean; responseFormat?: ResponseFormat };
   /** Replies to each prompt. Choices are numbered prompt by prompt. */
   n: number;
   sampling: SamplingChoices;

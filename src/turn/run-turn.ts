@@ -89,7 +89,9 @@ class TurnRun {
       const plans = await this.whileWaiting(async () => {
         if (request.sessionId !== undefined) release = await this.enterSession(request.sessionId);
         const { input } = request;
-        return input.kind === 'raw' ? input.prompts.map(planRaw) : [await this.plan(input.conversation)];
+        if (input.kind === 'chat') return [await this.plan(input.conversation)];
+        const grammar = input.responseFormat && (await service.grammars.writeRaw(input.responseFormat, this.abort.signal));
+        return input.prompts.map((raw) => ({ ...planRaw(raw), grammar }));
       });
       await this.runChoices(plans);
     } finally {

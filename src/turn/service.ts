@@ -26,6 +26,8 @@ export interface TurnService {
   readonly supervisor: Supervisor;
   /** Absent for a model without a chat template. */
   readonly chat: ChatProfile | undefined;
+  /** The chat's own, if there is one. */
+  readonly grammars: GrammarWriter;
   readonly sessions: Sessions;
   /** The server's, which all its models share. */
   readonly activity: Activity;
@@ -111,6 +113,7 @@ export async function openTurnService(options: ServiceOptions): Promise<TurnServ
     },
     supervisor,
     chat,
+    grammars: chat?.grammars ?? new GrammarWriter(undefined, limits.grammarTimeoutMs),
     sessions,
     activity,
     limits,

@@ -1,5 +1,6 @@
 import type { ToolDeclaration } from '../dialects/contract.js';
 import type { Tool } from './conversation.js';
+import { schemaValue } from './grammar/schema-value.js';
 import { type Json, type JsonObject, jsonAt, jsonObject, writeJson } from './json.js';
 
 /** Fills in what some templates cannot do without. The client's members keep their order. */
@@ -17,6 +18,7 @@ export function toolDeclarations(tools: Tool[]): ToolDeclaration[] {
   return tools.map(({ name, strict, declaration }) => {
     const json = writeJson(declaration);
     const description = jsonAt(declaration, 'function', 'description') as string;
-    return { name, strict, description, parameters: JSON.parse(json).function.parameters, json };
+    const parameters = schemaValue(jsonAt(declaration, 'function', 'parameters') ?? null);
+    return { name, strict, description, parameters, json };
   });
 }

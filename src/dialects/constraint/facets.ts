@@ -41,10 +41,15 @@ const neverEnforced = [
   '$recursiveRef',
 ];
 
+/** The start of a keyword's value, for a message. */
+export function shown(value: unknown): string {
+  return JSON.stringify(value, (_key, part) => (typeof part === 'bigint' ? Number(part) : part)).slice(0, 100);
+}
+
 export function typeOfValue(value: unknown): JsonType {
   if (value === null) return 'null';
   if (Array.isArray(value)) return 'array';
-  return Number.isInteger(value) ? 'integer' : (typeof value as JsonType);
+  return typeof value === 'bigint' || Number.isInteger(value) ? 'integer' : (typeof value as JsonType);
 }
 
 function memberOf(list: readonly unknown[]): (value: unknown) => boolean {
@@ -83,7 +88,7 @@ export class Facets {
       this.impossible ||= candidate === false;
       const schema = asSchema(candidate);
       if (!schema) {
-        if (typeof candidate !== 'boolean') refuse(JSON.stringify(candidate).slice(0, 40), 'is not a schema');
+        if (typeof candidate !== 'boolean') refuse(shown(candidate), 'is not a schema');
         continue;
       }
       this.schemas.push(schema);
@@ -91,7 +96,7 @@ export class Facets {
       for (const part of this.listOf(schema, 'allOf') ?? []) all.add(part);
       if (schema.$ref === undefined) continue;
       const target = resolve(root, schema.$ref);
-      if (target === undefined) refuse('$ref', `points at ${JSON.stringify(schema.$ref)}, which is not in the schema`);
+      if (target === undefined) refuse('$ref', `points at ${shown(schema.$ref)}, which is not in the schema`);
       else all.add(target);
     }
   }
@@ -109,7 +114,8 @@ export class Facets {
   }
 
   numbers(keyword: string): number[] {
-    return this.values(keyword).filter((value): value is number => {
+    const values = this.values(keyword).map((value) => (typeof value === 'bigint' ? Number(value) : value));
+    return values.filter((value): value is number => {
       if (!Number.isFinite(value)) this.refuse(keyword, 'must be a number');
       return Number.isFinite(value);
     });
@@ -129,7 +135,7 @@ export class Facets {
       if (type === undefined) continue;
       const listed = [type, nullable === true ? 'null' : []].flat();
       if (listed.some((name) => !jsonTypes.includes(name as JsonType)))
-        this.refuse('type', `has the unknown value ${JSON.stringify(type)}`);
+        this.refuse('type', `has the unknown value ${shown(type)}`);
       else
         allowed = allowed.filter((name) => listed.includes(name) || (name === 'integer' && listed.includes('number')));
     }

@@ -8,7 +8,7 @@ const maxPatternLength = 2000;
 const atomSyntax =
   /\[(?:\\.|[^\]\\])*\]|\\(?:[pPu]\{[^}]*\}|u[\da-fA-F]{4}|x[\da-fA-F]{2}|c[A-Za-z]|[^bBk1-9])|[^\\()|^$]/suy;
 const quantifierSyntax = /(?:([*+?])|\{(\d+)(,(\d*))?\})\??/y;
-const groupSyntax = /\((?:\?(?::|<[A-Za-z_$][\w$]*>|([=!]))|(?!\?))/y;
+const groupSyntax = /\((?:\?(?::|P?<[A-Za-z_$][\w$]*>|([=!]))|(?!\?))/y;
 
 /** The code units below and above the surrogates, each at its own offset from the start. */
 let planes: Array<{ start: number; text: string }> | undefined;
@@ -40,8 +40,11 @@ function rangesOf(atom: string): Ranges {
 
 class PatternReader {
   private at = 0;
-  /** Counts the lookaheads and end anchors so far. Neither can be repeated. */
+  /** Counts the lookaheads and anchors so far. Neither can be repeated. */
   private assertions = 0;
+  /** No character can have been matched yet, so a start anchor can come. */
+  private atStart = true;
+  private anchored = false;
 
   constructor(
     private readonly pattern: string,
@@ -53,8 +56,10 @@ class PatternReader {
     const { terms } = this;
     const options: Term[] = [];
     do {
-      const anchored = this.takes('^');
-      options.push(terms.chain(anchored ? terms.empty : terms.anything, this.readSequence()(terms.anything)));
+      [this.atStart, this.anchored] = [true, false];
+      const option = this.readSequence()(terms.anything);
+      // An anchor within one branch of a group holds the other branches to the start too, which only narrows them.
+      options.push(this.anchored ? option : terms.chain(terms.anything, option));
     } while (this.takes('|'));
     if (this.at < this.pattern.length) throw new TooComplex();
     return terms.any(options);
@@ -94,22 +99,35 @@ class PatternReader {
 
   private readAtom(): Part {
     const { terms } = this;
-    if (this.takes('$')) {
+    // The anchors with a backslash are Python's and Rust's, in which clients write their patterns too.
+    if (this.takes('^') || this.takes('\\A')) {
+      if (!this.atStart) throw new TooComplex();
+      this.assertions++;
+      this.anchored = true;
+      return (rest) => rest;
+    }
+    if (this.takes('$') || this.takes('\\Z') || this.takes('\\z')) {
       this.assertions++;
       return (rest) => (rest.nullable ? terms.empty : terms.nothing);
     }
     const group = this.match(groupSyntax);
     if (group) return this.readGroup(group[1]);
     const atom = this.match(atomSyntax);
-    if (!atom) throw new TooComplex();
+    // JavaScript would misread a class such as `[[:alpha:]]`.
+    if (!atom || /\[:[a-z]+:\]$/.test(atom[0])) throw new TooComplex();
+    this.atStart = false;
     const set = terms.set(rangesOf(atom[0]));
     return (rest) => terms.chain(set, rest);
   }
 
   private readGroup(lookahead: string | undefined): Part {
-    const { terms } = this;
-    const options = [this.readSequence()];
-    while (this.takes('|')) options.push(this.readSequence());
+    const { terms, atStart } = this;
+    const options: Part[] = [];
+    do {
+      this.atStart = atStart;
+      options.push(this.readSequence());
+    } while (this.takes('|'));
+    this.atStart = atStart && lookahead !== undefined;
     if (!this.takes(')')) throw new TooComplex();
     const group: Part = (rest) => terms.any(options.map((option) => option(rest)));
     if (!lookahead) return group;
@@ -119,11 +137,16 @@ class PatternReader {
   }
 }
 
+/** Throws a `SyntaxError`. A group may be named in Python's way. */
+export function checkSyntax(pattern: string): void {
+  new RegExp(pattern.replaceAll('(?P<', '(?<'));
+}
+
 /** Throws `TooComplex` for backreferences, lookbehinds, word boundaries and what is no regular expression. */
 export function patternTerm(pattern: string, terms: Terms): Term {
   if (pattern.length > maxPatternLength) throw new TooComplex();
   try {
-    new RegExp(pattern);
+    checkSyntax(pattern);
     return new PatternReader(pattern, terms).read();
   } catch (error) {
     throw error instanceof SyntaxError ? new TooComplex() : error;

@@ -1,5 +1,5 @@
 /** Decides what a request's output must match, and writes that as an XGrammar structural tag. */
-import { ConstraintError, type ConstraintRequest, type ResponseFormat, type ToolDeclaration } from '../contract.js';
+import { ConstraintError, type ConstraintRequest, paramOfFormat, type ResponseFormat, type ToolDeclaration } from '../contract.js';
 import type { MarkerOf } from '../parse/input.js';
 import { asSchema } from '../parse/typing.js';
 import type { CallRules, CallSyntax, Framing } from '../parts.js';
@@ -7,6 +7,7 @@ import { UnsupportedKeyword } from './facets.js';
 import { jsonNotation, type Notation } from './notation.js';
 import { Rules } from './rules.js';
 import { SchemaCompiler, SchemaTooLarge } from './schema.js';
+import { isTextFormat, textRule } from './text-formats.js';
 
 export interface GrammarParts {
   framing: Framing;
@@ -84,13 +85,11 @@ function argumentsRule(rules: Rules, tool: ToolDeclaration, notation: Notation, 
 
 function formatRule(rules: Rules, format: ResponseFormat | undefined): string | undefined {
   if (!format || format.type === 'text') return undefined;
+  const param = paramOfFormat(format);
+  const refusal = (reason: string): Error => new ConstraintError(`${param}: ${reason}`, param);
+  if (isTextFormat(format)) return textRule(rules, format, maxSizes.strict, refusal);
   const schema = format.type === 'json_schema' ? (format.schema ?? anObject) : anObject;
-  return strictRule(
-    rules,
-    [schema],
-    jsonNotation,
-    (reason) => new ConstraintError(`response_format: ${reason}`, 'response_format'),
-  );
+  return strictRule(rules, [schema], jsonNotation, refusal);
 }
 
 function callableTools({ tools, toolChoice }: ConstraintRequest, syntax: CallSyntax | undefined): ToolDeclaration[] {
@@ -140,7 +139,7 @@ export function structuralTag(request: ConstraintRequest, parts: GrammarParts): 
   const forced = toolChoice !== 'auto' && toolChoice !== 'none';
   const parallel = request.parallelToolCalls && typeof toolChoice === 'string';
   const rules = new Rules();
-  const json = forced ? undefined : formatRule(rules, request.responseFormat);
+  const format = forced ? undefined : formatRule(rules, request.responseFormat);
   const tools = (notation: Notation) =>
     callable.map((tool) => ({ name: tool.name, arguments: argumentsRule(rules, tool, notation, forced || prompted) }));
   const calls = callable.length > 0 ? syntax?.grammar({ rules, markerOf, parallel, forced, tools }) : undefined;
@@ -149,8 +148,8 @@ export function structuralTag(request: ConstraintRequest, parts: GrammarParts): 
     markerOf,
     preamble,
     parallel,
-    json,
-    free: !forced && json === undefined,
+    format,
+    free: !forced && format === undefined,
     calls: mustStartAsProse(request, parts) ? proseOnly(rules) : calls,
   });
   return JSON.stringify({ type: 'structural_tag', format: { type: 'grammar', grammar: rules.print(root) } });

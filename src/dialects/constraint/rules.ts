@@ -56,6 +56,11 @@ export class Rules {
     return this.add(items.flatMap((item) => (item === undefined ? [] : [[item]])));
   }
 
+  /** A client's own text. Nothing matches it if it has a character that no token may hold. */
+  text(text: string): string {
+    return this.add(['\0', controlFence, '\x02'].some((character) => text.includes(character)) ? [] : [[literal(text)]]);
+  }
+
   /** A name whose alternatives are given later, by `define`. */
   reserve(): string {
     const name = `r${this.rules.size}`;

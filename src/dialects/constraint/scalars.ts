@@ -1,20 +1,12 @@
 /** From a schema's keywords to the rule of a string or a number. */
 import { TooComplex } from './automaton.js';
-import type { Facets } from './facets.js';
+import { type Facets, shown } from './facets.js';
 import { type Bound, numberRule, rangeOf } from './numbers.js';
 import { formatPatterns } from './pattern.js';
 import { literal, type Rules } from './rules.js';
-import { boundedString, patternString, type Quoting } from './strings.js';
+import { anyLength, boundedString, budgets, patternString, type Quoting } from './strings.js';
 
-const noBound = Number.POSITIVE_INFINITY;
-const budgets = {
-  strict: { words: 200, steps: 600_000 },
-  lenient: { words: 80, steps: 150_000 },
-  none: { words: noBound, steps: noBound },
-};
 const tooComplex = 'it is too complex, alone or together with the other strings';
-/** Of a keyword's value, in a refusal. */
-const quotedLength = 100;
 const maxListedMultiples = 1000n;
 
 export function stringRule(
@@ -27,18 +19,17 @@ export function stringRule(
   const lengths = facets.counts('Length');
   const patterns = facets.values('pattern').map(String);
   const formats = facets.values('format').flatMap((format) => {
-    if (!formatPatterns.has(format)) facets.refuse('format', `cannot be enforced for ${JSON.stringify(format)}`);
+    if (!formatPatterns.has(format)) facets.refuse('format', `cannot be enforced for ${shown(format)}`);
     return formatPatterns.get(format) ?? [];
   });
-  const anyLength = { min: 0, max: noBound };
   const fixed = keyPattern === undefined ? [] : [keyPattern];
-  const budget = strict ? budgets.strict : budgets.lenient;
+  const budget = strict ? budgets.full : budgets.thrifty;
   const attempt = (keyword: string, build: () => string): string | undefined => {
     try {
       return build();
     } catch (error) {
       if (!(error instanceof TooComplex)) throw error;
-      const value = JSON.stringify(facets.values(keyword)[0] ?? null).slice(0, quotedLength);
+      const value = shown(facets.values(keyword)[0] ?? null);
       facets.refuse(keyword, `cannot be enforced for ${value}: ${tooComplex}`);
       return undefined;
     }
@@ -98,6 +89,7 @@ export function fitsScalarKeywords(facets: Facets, value: unknown): boolean {
     }
     return min <= length && length <= max;
   }
+  if (typeof value === 'bigint') return fitsScalarKeywords(facets, Number(value));
   if (typeof value !== 'number') return true;
   return (
     boundsOf(facets, 'minimum').every((bound) => value > bound.value || (value === bound.value && !bound.exclusive)) &&

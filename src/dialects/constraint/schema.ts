@@ -112,7 +112,7 @@ export class SchemaCompiler {
     if (value === null) return this.typedValue(facets, 'null', notation);
     if (typeof value === 'string') return [quoted(value, notation.text)].filter((sequence) => sequence !== undefined);
     if (notation.raw) return [];
-    if (typeof value !== 'object') return [[literal(JSON.stringify(value))]];
+    if (typeof value !== 'object') return [[literal(String(value))]];
     const others = facets.schemas.map(
       ({ enum: _enum, const: _const, anyOf: _anyOf, oneOf: _oneOf, allOf: _allOf, $ref, ...rest }) => rest,
     );

@@ -3,7 +3,7 @@
  * for 262,144 tokens, and at each step it tries again the tokens that may run past the end of a rule. So there are
  * few such states here, and a rule takes in its closing quote.
  */
-import type { Marker } from '../parse/input.js';
+import { type Marker, plain } from '../parse/input.js';
 import { escaped } from '../parse/json.js';
 import { type Automaton, type Ranges, Terms, TooComplex } from './automaton.js';
 import { beyondAscii, characterSequences, holds, without } from './characters.js';
@@ -19,6 +19,9 @@ export interface Quoting {
   escapes?: boolean;
 }
 
+/** Text that is the whole rest of the output. */
+export const unquoted: Quoting = { open: [], closer: plain('') };
+
 export interface Lengths {
   min: number;
   max: number;
@@ -31,6 +34,15 @@ export interface Budget {
   /** Our own time, in derivatives. */
   steps: number;
 }
+
+export const budgets = {
+  full: { words: 200, steps: 600_000 },
+  /** For tools that are not strict, of which there may be many. */
+  thrifty: { words: 80, steps: 150_000 },
+  none: { words: Number.POSITIVE_INFINITY, steps: Number.POSITIVE_INFINITY },
+};
+
+export const anyLength: Lengths = { min: 0, max: Number.POSITIVE_INFINITY };
 
 const runningTextCost = 3;
 /** For reading a pattern, in steps. */
@@ -60,7 +72,7 @@ function except(ranges: Ranges, characters: readonly string[]): Ranges {
 /** What a constrained string may hold. Leaving out `<` keeps a closing tag out of raw text. */
 function alphabetOf({ escapes, closer }: Quoting): Ranges {
   const text: Ranges = [[0x09, 0x0a], [0x0d, 0x0d], [0x20, 0x7f], ...beyondAscii];
-  return escapes || closer.control ? text : except(text, ['<']);
+  return escapes || closer.control || closer.text === '' ? text : except(text, ['<']);
 }
 
 function closing({ padding, closer }: Quoting): Sequence {
@@ -161,7 +173,7 @@ function automatonText(rules: Rules, quoting: Quoting, automaton: Automaton): st
     const steps = edges.flatMap(({ ranges, to }) =>
       spellings(ranges, quoting).map((spelling) => [...spelling, names[to] as string]),
     );
-    const lookahead = quoting.escapes ? afterJsonString : undefined;
+    const lookahead = quoting.escapes ? afterJsonString : quoting === unquoted ? impossible : undefined;
     rules.define(names[index] as string, [...(accepts ? [closing(quoting)] : []), ...steps], lookahead);
   }
   return names[0] as string;

@@ -10,6 +10,7 @@ const leadingNewlines = /^\n+/;
 const paddedStyle: ReplyStyle = {
   reasoning: { lead: leadingNewlines, hold: /\n/ },
   content: { lead: leadingNewlines, keepsEnd: true },
+  padding: leadingNewlines,
   strays: [],
 };
 

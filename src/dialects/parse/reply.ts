@@ -23,6 +23,8 @@ export interface CallOutput {
 export interface ReplyStyle {
   reasoning: Trimming;
   content: Trimming;
+  /** What the framing's own grammar may put before the content. */
+  padding?: RegExp;
   /** Control tokens that are deleted from visible text. */
   strays: readonly string[];
 }

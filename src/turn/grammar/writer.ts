@@ -1,6 +1,6 @@
 import { hash } from 'node:crypto';
 import { LRUCache } from 'lru-cache';
-import type { ConstraintRequest, DialectSource } from '../../dialects/contract.js';
+import { type ConstraintRequest, type DialectSource, paramOfFormat, type ResponseFormat } from '../../dialects/contract.js';
 import { invalidValue, limitExceeded, type RequestError } from '../errors.js';
 import { JobThread, Overrun } from '../job-thread.js';
 import { DEFAULT_LIMITS } from '../limits.js';
@@ -15,12 +15,20 @@ export interface Grammar {
   text: string;
   /** What writing it has left of the time limit. */
   compileMs: number;
+  /** The request's field that it comes from. */
+  param: string;
   /** The refusal for one that takes longer. */
   overdue(): RequestError;
 }
 
-function overrun({ responseFormat }: ConstraintRequest, clause: string): RequestError {
-  const param = responseFormat ? 'response_format' : 'tools';
+/** For a model that has no chat template. */
+const NO_DIALECT: DialectSource = { template: '', addedTokens: [], ignoresTools: false };
+
+const paramOf = ({ responseFormat }: ConstraintRequest): string =>
+  responseFormat ? paramOfFormat(responseFormat) : 'tools';
+
+function overrun(request: ConstraintRequest, clause: string): RequestError {
+  const param = paramOf(request);
   return limitExceeded(param, `The grammar for ${param} ${clause}. Simplify the schema.`);
 }
 
@@ -33,7 +41,7 @@ export class GrammarWriter {
   private readonly cache = new LRUCache<string, string>({ max: CACHED_GRAMMARS });
 
   constructor(
-    source: DialectSource,
+    source = NO_DIALECT,
     private readonly limitMs = DEFAULT_LIMITS.grammarTimeoutMs,
   ) {
     this.thread = new JobThread('turn/grammar/thread.js', source, { ms: limitMs, flag: FLAG });
@@ -42,12 +50,13 @@ export class GrammarWriter {
   async write(request: ConstraintRequest, signal: AbortSignal): Promise<Grammar> {
     const tools = request.tools.map(({ name, strict, parameters }) => ({ name, strict, parameters }));
     const order = { ...request, tools };
-    const key = hash('sha256', JSON.stringify(order));
+    const key = hash('sha256', JSON.stringify(order, (_key, value) => (typeof value === 'bigint' ? { bigint: String(value) } : value)));
     const cached = this.cache.get(key);
     const { grammar, ms } = cached === undefined ? await this.writeAnew(order, signal) : { grammar: cached, ms: 0 };
     this.cache.set(key, grammar);
     return {
       text: grammar,
+      param: paramOf(order),
       compileMs: Math.max(1, Math.round(this.limitMs - ms)),
       overdue: () => overrun(order, `did not compile within the limit of ${this.limitMs / 1000} s (${FLAG})`),
     };
@@ -55,6 +64,11 @@ export class GrammarWriter {
 
   close(): void {
     this.thread.close();
+  }
+
+  /** The grammar of a raw prompt's continuation. */
+  writeRaw(responseFormat: ResponseFormat, signal: AbortSignal): Promise<Grammar> {
+    return this.write({ tools: [], toolChoice: 'none', parallelToolCalls: true, preamble: '', responseFormat, raw: true }, signal);
   }
 
   private async writeAnew(order: ConstraintRequest, signal: AbortSignal): Promise<{ grammar: string; ms: number }> {
