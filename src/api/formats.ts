@@ -93,7 +93,10 @@ function typedFormats(body: JsonBody, path: Path): ResponseFormat[] {
   if (schema == null && Object.keys(strays).length > 0) {
     throw invalidValue(`${param}.json_schema`, `The schema belongs in ${param}.json_schema.schema.`);
   }
-  const places = [...(schema == null ? [] : [['json_schema', 'schema']]), ...(format.schema == null ? [] : [['schema']])];
+  const places = [
+    ...(schema == null ? [] : [['json_schema', 'schema']]),
+    ...(format.schema == null ? [] : [['schema']]),
+  ];
   if (format.type === 'text') {
     if (places.length > 0) throw invalidValue(`${param}.type`, `${param} has a schema, but its type is "text".`);
     return [];

@@ -10,7 +10,9 @@ export interface TurnRequest {
   /** Names the turn in the log. */
   id: string;
   api: (typeof APIS)[number];
-  input: { kind: 'chat'; conversation: Conversation } | { kind: 'raw'; prompts: RawPrompt[]; echo: boolean; responseFormat?: ResponseFormat };
+  input:
+    | { kind: 'chat'; conversation: Conversation }
+    | { kind: 'raw'; prompts: RawPrompt[]; echo: boolean; responseFormat?: ResponseFormat };
   /** Replies to each prompt. Choices are numbered prompt by prompt. */
   n: number;
   sampling: SamplingChoices;

@@ -90,7 +90,8 @@ class TurnRun {
         if (request.sessionId !== undefined) release = await this.enterSession(request.sessionId);
         const { input } = request;
         if (input.kind === 'chat') return [await this.plan(input.conversation)];
-        const grammar = input.responseFormat && (await service.grammars.writeRaw(input.responseFormat, this.abort.signal));
+        const grammar =
+          input.responseFormat && (await service.grammars.writeRaw(input.responseFormat, this.abort.signal));
         return input.prompts.map((raw) => ({ ...planRaw(raw), grammar }));
       });
       await this.runChoices(plans);

@@ -129,7 +129,7 @@ export async function closeTurnService({ supervisor, sessions, chat }: TurnServi
   await supervisor.stop();
   await sessions.settled();
   chat?.renderer.close();
-  chat?.grammars.close();
+  grammars.close();
 }
 
 export function chatOf({ chat }: TurnService): ChatProfile {

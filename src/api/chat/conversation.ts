@@ -1,9 +1,9 @@
-import type { ResponseFormat } from '../../dialects/contract.js';
 import type { Conversation, Tool, ToolChoice } from '../../turn/conversation.js';
 import { invalidValue, unsupportedParameter } from '../../turn/errors.js';
 import { type JsonObject, jsonObject } from '../../turn/json.js';
 import { declareFunction } from '../../turn/tools.js';
 import type { JsonBody } from '../body.js';
+import { formatOf } from '../formats.js';
 import { CUSTOM_PARAMETERS, describeTool } from '../openai/custom-tools.js';
 import { N_PROBS } from '../openai/foreign-fields.js';
 import { withReplyStart } from '../reply-start.js';
@@ -78,12 +78,6 @@ function toolChoiceOf(given: ChatFields['tool_choice'], tools: Tool[]): ToolChoi
   return choice;
 }
 
-function responseFormatOf(format: ChatFields['response_format']): ResponseFormat | undefined {
-  if (!format || format.type === 'text') return undefined;
-  const schema = format.type === 'json_schema' ? format.json_schema.schema : undefined;
-  return schema == null ? { type: 'json_object' } : { type: 'json_schema', schema };
-}
-
 /** Servers and providers each have their own switch. */
 function thinksOf({ thinking, reasoning, enable_thinking: flag }: ChatFields): boolean | undefined {
   const byType = typeof thinking === 'boolean' ? thinking : thinking?.type ? thinking.type !== 'disabled' : undefined;
@@ -116,7 +110,7 @@ export function conversationOf(fields: ChatFields, body: JsonBody): Conversation
     tools,
     toolChoice: toolChoiceOf(fields.tool_choice, tools),
     parallelCalls: fields.parallel_tool_calls ?? true,
-    responseFormat: responseFormatOf(fields.response_format),
+    responseFormat: formatOf(body),
     reasoningEffort:
       fields.reasoning_effort ?? fields.reasoning?.effort ?? (thinksOf(fields) === false ? 'none' : undefined),
     returnReasoning:

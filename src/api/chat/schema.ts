@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { REASONING_EFFORTS } from '../../turn/conversation.js';
+import { formatFields } from '../formats.js';
 import { generationSchema, tokenLimit } from '../openai/request.js';
 
 const flag = z.boolean().nullish();
@@ -67,15 +68,6 @@ const toolChoice = z.union(
   'Expected "none", "auto", "required" or an object that names tools',
 );
 
-const responseFormat = z.discriminatedUnion('type', [
-  z.object({ type: z.literal('text') }),
-  z.object({ type: z.literal('json_object') }),
-  z.object({
-    type: z.literal('json_schema'),
-    json_schema: z.object({ schema: z.union([jsonObject, z.boolean()], 'Expected a JSON schema').nullish() }),
-  }),
-]);
-
 export const chatSchema = generationSchema.extend({
   messages: z.array(message).min(1),
   max_tokens: tokenLimit(1),
@@ -85,7 +77,7 @@ export const chatSchema = generationSchema.extend({
   tools: z.array(tool).nullish(),
   tool_choice: toolChoice.nullish(),
   parallel_tool_calls: z.boolean().nullish(),
-  response_format: responseFormat.nullish(),
+  ...formatFields,
   reasoning_effort: z.enum(REASONING_EFFORTS).nullish(),
   chat_template_kwargs: z.looseObject({ return_reasoning: z.boolean().nullish() }).nullish(),
   thinking: z.union([z.boolean(), z.object({ type: text, budget_tokens: tokenLimit(0) })]).nullish(),

@@ -4,6 +4,7 @@ import type { ReplyEvent } from '../../turn/events.js';
 import type { RawPrompt } from '../../turn/plan.js';
 import type { TurnRequest } from '../../turn/request.js';
 import { runTurn } from '../../turn/run-turn.js';
+import { formatFields, formatOf } from '../formats.js';
 import { N_PROBS } from '../openai/foreign-fields.js';
 import { decodingOf, generationOf, generationSchema, tokenLimit } from '../openai/request.js';
 import { streamedReply, wholeReply } from '../openai/response.js';
@@ -39,6 +40,7 @@ export const completionSchema = generationSchema.extend({
   echo: z.boolean().nullish(),
   logprobs: z.int().min(0).max(20).nullish(),
   suffix: z.string().nullish(),
+  ...formatFields,
   best_of: z.int().min(1).nullish(),
 });
 
@@ -56,7 +58,7 @@ async function handle(call: Call): Promise<Reply> {
     ...generationOf(fields, 'cmpl', maxTokens),
     ...decodingOf(fields, body, service.facts),
     api: 'completions',
-    input: { kind: 'raw', prompts, echo: fields.echo ?? false },
+    input: { kind: 'raw', prompts, echo: fields.echo ?? false, responseFormat: formatOf(body) },
     topLogprobs: fields.logprobs ?? undefined,
     sessionId: sessionIdOf(call, body),
   };

@@ -4,6 +4,7 @@ import { invalidValue } from '../../turn/errors.js';
 import { jsonObject, writeJson } from '../../turn/json.js';
 import { declareFunction } from '../../turn/tools.js';
 import type { JsonBody } from '../body.js';
+import { formatOf } from '../formats.js';
 import { describeTool } from '../openai/custom-tools.js';
 import { withReplyStart } from '../reply-start.js';
 import { ONLY_EMPTY, refuseUnsupported, type UnsupportedFields } from '../unsupported.js';
@@ -60,7 +61,7 @@ export function conversationOf(fields: PromptFields, body: JsonBody, log: Logger
     tools,
     toolChoice: toolChoiceOf(fields.tool_choice, tools),
     parallelCalls: !fields.tool_choice?.disable_parallel_tool_use,
-    responseFormat: fields.output_config?.format ?? undefined,
+    responseFormat: formatOf(body, ['output_config', 'format'], ['output_format']),
     reasoningEffort: fields.output_config?.effort ?? (thinks ? undefined : 'none'),
     returnReasoning: thinks,
     templateVariables: jsonObject({ enable_thinking: thinks }),

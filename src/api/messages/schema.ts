@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { REASONING_EFFORTS } from '../../turn/conversation.js';
+import { formatFields } from '../formats.js';
 import { samplingSchema, tokenLimit } from '../openai/request.js';
 
 const text = z.string().nullish();
@@ -27,6 +28,10 @@ const toolChoice = z.discriminatedUnion('type', [
   z.object({ type: z.literal('tool'), name: z.string(), ...serial }),
 ]);
 
+const outputFormat = z
+  .object({ type: z.literal('json_schema'), schema: jsonObject, strict: z.boolean().nullish() })
+  .nullish();
+
 export const promptSchema = z.object({
   system: contentSchema.nullish(),
   messages: z.array(z.object({ role: z.enum(['user', 'assistant', 'system']), content: contentSchema })).min(1),
@@ -36,9 +41,11 @@ export const promptSchema = z.object({
   output_config: z
     .object({
       effort: z.enum(REASONING_EFFORTS).nullish(),
-      format: z.object({ type: z.literal('json_schema'), schema: jsonObject }).nullish(),
+      format: outputFormat,
     })
     .nullish(),
+  output_format: outputFormat,
+  ...formatFields,
 });
 
 export const messageSchema = promptSchema.extend({

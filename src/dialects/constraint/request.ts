@@ -1,5 +1,11 @@
 /** Decides what a request's output must match, and writes that as an XGrammar structural tag. */
-import { ConstraintError, type ConstraintRequest, paramOfFormat, type ResponseFormat, type ToolDeclaration } from '../contract.js';
+import {
+  ConstraintError,
+  type ConstraintRequest,
+  paramOfFormat,
+  type ResponseFormat,
+  type ToolDeclaration,
+} from '../contract.js';
 import type { MarkerOf } from '../parse/input.js';
 import { asSchema } from '../parse/typing.js';
 import type { CallRules, CallSyntax, Framing } from '../parts.js';

@@ -58,7 +58,9 @@ export class Rules {
 
   /** A client's own text. Nothing matches it if it has a character that no token may hold. */
   text(text: string): string {
-    return this.add(['\0', controlFence, '\x02'].some((character) => text.includes(character)) ? [] : [[literal(text)]]);
+    return this.add(
+      ['\0', controlFence, '\x02'].some((character) => text.includes(character)) ? [] : [[literal(text)]],
+    );
   }
 
   /** A name whose alternatives are given later, by `define`. */

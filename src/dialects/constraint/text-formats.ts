@@ -25,7 +25,12 @@ function ruleOf(rules: Rules, format: TextFormat, maxSize: number): string {
 }
 
 /** Such a format is enforced in full or refused. */
-export function textRule(rules: Rules, format: TextFormat, maxSize: number, refusal: (reason: string) => Error): string {
+export function textRule(
+  rules: Rules,
+  format: TextFormat,
+  maxSize: number,
+  refusal: (reason: string) => Error,
+): string {
   try {
     const rule = ruleOf(rules, format, maxSize);
     if (rules.size > maxSize) throw refusal(`it is too large to compile (limit: ${maxSize} states)`);
@@ -34,6 +39,8 @@ export function textRule(rules: Rules, format: TextFormat, maxSize: number, refu
   } catch (error) {
     if (error instanceof GbnfError || error instanceof SyntaxError) throw refusal(error.message);
     if (!(error instanceof TooComplex)) throw error;
-    throw refusal('the pattern has a backreference, a lookbehind, a word boundary or too many states, or matches nothing');
+    throw refusal(
+      'the pattern has a backreference, a lookbehind, a word boundary or too many states, or matches nothing',
+    );
   }
 }

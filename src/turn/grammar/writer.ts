@@ -1,6 +1,11 @@
 import { hash } from 'node:crypto';
 import { LRUCache } from 'lru-cache';
-import { type ConstraintRequest, type DialectSource, paramOfFormat, type ResponseFormat } from '../../dialects/contract.js';
+import {
+  type ConstraintRequest,
+  type DialectSource,
+  paramOfFormat,
+  type ResponseFormat,
+} from '../../dialects/contract.js';
 import { invalidValue, limitExceeded, type RequestError } from '../errors.js';
 import { JobThread, Overrun } from '../job-thread.js';
 import { DEFAULT_LIMITS } from '../limits.js';
@@ -50,7 +55,10 @@ export class GrammarWriter {
   async write(request: ConstraintRequest, signal: AbortSignal): Promise<Grammar> {
     const tools = request.tools.map(({ name, strict, parameters }) => ({ name, strict, parameters }));
     const order = { ...request, tools };
-    const key = hash('sha256', JSON.stringify(order, (_key, value) => (typeof value === 'bigint' ? { bigint: String(value) } : value)));
+    const key = hash(
+      'sha256',
+      JSON.stringify(order, (_key, value) => (typeof value === 'bigint' ? { bigint: String(value) } : value)),
+    );
     const cached = this.cache.get(key);
     const { grammar, ms } = cached === undefined ? await this.writeAnew(order, signal) : { grammar: cached, ms: 0 };
     this.cache.set(key, grammar);
@@ -68,7 +76,10 @@ export class GrammarWriter {
 
   /** The grammar of a raw prompt's continuation. */
   writeRaw(responseFormat: ResponseFormat, signal: AbortSignal): Promise<Grammar> {
-    return this.write({ tools: [], toolChoice: 'none', parallelToolCalls: true, preamble: '', responseFormat, raw: true }, signal);
+    return this.write(
+      { tools: [], toolChoice: 'none', parallelToolCalls: true, preamble: '', responseFormat, raw: true },
+      signal,
+    );
   }
 
   private async writeAnew(order: ConstraintRequest, signal: AbortSignal): Promise<{ grammar: string; ms: number }> {

@@ -12,7 +12,7 @@ import { messagesOf } from './history.js';
 import { countToDrop, withoutOldest } from './truncation.js';
 
 /** The core names the fields of Chat Completions. */
-const PARAMS: Record<string, string> = { messages: 'input', response_format: 'text.format' };
+const PARAMS: Record<string, string> = { messages: 'input' };
 
 function inOurWords(error: unknown): unknown {
   const param = error instanceof RequestError ? PARAMS[error.param ?? ''] : undefined;
@@ -85,14 +85,13 @@ export class Prompter {
 
   private conversationOf(messages: Message[], { tools, toolChoice }: PassRequest): Conversation {
     const { fields, thread, sessionId, response } = this.request;
-    const format = fields.text?.format;
     const createdAt = thread?.created_at ?? (sessionId === undefined ? response.created_at : undefined);
     return {
       messages,
       tools,
       toolChoice,
       parallelCalls: fields.parallel_tool_calls ?? true,
-      responseFormat: !format || format.type === 'text' ? undefined : format,
+      responseFormat: this.request.format,
       reasoningEffort: fields.reasoning?.effort ?? undefined,
       returnReasoning: true,
       templateVariables: new Map(),

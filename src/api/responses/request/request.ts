@@ -1,8 +1,10 @@
 /** Checks a request, and gathers all that its response is made from. */
 import { createHash } from 'node:crypto';
+import type { ResponseFormat } from '../../../dialects/contract.js';
 import { invalidValue, RequestError } from '../../../turn/errors.js';
 import type { TurnService } from '../../../turn/service.js';
 import type { JsonBody } from '../../body.js';
+import { formatOf } from '../../formats.js';
 import { type Decoding, decodingOf } from '../../openai/request.js';
 import type { Call } from '../../route.js';
 import { checkAnswers, entriesOf } from '../items/entries.js';
@@ -26,6 +28,7 @@ export interface ResponseRequest {
   sessionId?: string;
   /** Vibe's id. Its subagents share it, so it cannot be a session's. */
   affinity?: string;
+  format?: ResponseFormat;
   toolbox: Toolbox;
   reading: Reading;
 }
@@ -68,6 +71,7 @@ export function requestOf(
   sessionId: string | undefined,
 ): ResponseRequest {
   const { store } = call;
+  const format = formatOf(body, ['text', 'format']);
   const decoding = decodingOf(fields, body, service.facts);
   const response = newResponse(service, fields);
   if (response.background && !response.store) throw invalidValue('background', 'background needs store: true.');
@@ -93,5 +97,5 @@ export function requestOf(
     secret: store.secret,
     nameOf: (item) => toolbox.nameOf(item),
   };
-  return { service, fields, decoding, response, history, input, thread, sessionId, affinity, toolbox, reading };
+  return { service, fields, decoding, response, history, input, thread, sessionId, affinity, format, toolbox, reading };
 }

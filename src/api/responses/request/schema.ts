@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { REASONING_EFFORTS } from '../../../turn/conversation.js';
+import { formatFields } from '../../formats.js';
 import { samplingSchema } from '../../openai/request.js';
 import { itemSchema } from '../items/schema.js';
 
@@ -41,6 +42,7 @@ export const responseSchema = samplingSchema.extend({
   instructions: text,
   max_output_tokens: z.int().min(1).nullish(),
   top_logprobs: z.int().min(0).max(20).nullish(),
+  ...formatFields,
   text: z.object({ format: format.nullish(), verbosity: text }).nullish(),
   reasoning: z.object({ effort: z.enum(REASONING_EFFORTS).nullish(), summary: text }).nullish(),
   tools: z.array(toolSchema).nullish(),
