@@ -125,7 +125,7 @@ export async function openTurnService(options: ServiceOptions): Promise<TurnServ
 }
 
 /** The worker saves its KV as it stops. */
-export async function closeTurnService({ supervisor, sessions, chat }: TurnService): Promise<void> {
+export async function closeTurnService({ supervisor, sessions, chat, grammars }: TurnService): Promise<void> {
   await supervisor.stop();
   await sessions.settled();
   chat?.renderer.close();
