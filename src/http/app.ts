@@ -22,6 +22,7 @@ import { type Access, type Env, refuseForeignHost, refuseForeignOrigin, requireA
 import type { Meter } from './metrics/meter.js';
 import { countRequests } from './metrics/requests.js';
 import { addPage } from './page.js';
+import { versionedPath } from './paths.js';
 import { sendEvents } from './sse.js';
 
 export interface AppOptions {
@@ -82,7 +83,7 @@ async function answer(route: Route, context: Context<Env>, options: AppOptions):
 }
 
 export function createApp(options: AppOptions): App {
-  const app: App = new Hono();
+  const app: App = new Hono({ getPath: versionedPath(ROUTES.map(({ path }) => path)) });
   const { access, meter } = options;
   app.use(countRequests(meter), refuseForeignHost(access), refuseForeignOrigin(access));
   app.get('/health', async (context) => {

@@ -123,6 +123,19 @@ it.each([
   expect((await sent(api, fields)).maxTokens).toBe(limit);
 });
 
+describe('a route without /v1', () => {
+  it.each(Object.entries(BODIES))('answers /%s', async (api, body) => {
+    const response = await server.post(`/${api}`, body);
+    expect([response.status, await response.text()]).toEqual([200, expect.stringContaining('"ok"')]);
+  });
+
+  it("keeps its API's shape of errors, and lists the models", async () => {
+    expect(await (await server.post('/messages', {})).json()).toMatchObject({ type: 'error', error: {} });
+    expect(await server.refusal({}, {}, '/chat/completions')).toMatchObject({ status: 400, param: 'messages' });
+    expect((await (await fetch(`${server.url}/models`)).json()).data[0].id).toBe('org/model');
+  });
+});
+
 describe('reasoning on Chat', () => {
   it.each([{ thinking: { type: 'disabled' } }, { reasoning: { enabled: false } }, { enable_thinking: false }])(
     'is turned off by %j',
