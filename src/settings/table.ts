@@ -221,6 +221,12 @@ const Limits = {
     help: 'seconds for one render',
     docs: 'Other chat requests wait for it, while running streams go on',
   },
+  maxFileBytes: {
+    value: ['size', byteSize],
+    default: '32MiB',
+    help: 'the size of one file in a message, and of its text',
+  },
+  fileTimeout: { value: ['seconds', decimal(0.01, 3600)], default: 20, help: 'seconds to read the text of one file' },
   grammarTimeout: {
     value: ['seconds', decimal(0.01, 3600)],
     default: 10,

@@ -28,6 +28,23 @@ export interface TextMessage {
   name?: string;
   /** In order, each with its offset in `content`. */
   images?: Array<GivenImage & { offset: number }>;
+  /** In order, each with its offset in `content`, and the number of the message's images that precede it. */
+  files?: Array<GivenFile & { offset: number; imagesBefore: number }>;
+}
+
+/** A file as the client sent it, not yet read, or a part that nothing here can read. */
+export interface GivenFile {
+  /** Its place in the request, for errors. */
+  param: string;
+  /** "file", or what else it is, such as "input_audio part". */
+  noun: string;
+  name?: string;
+  /** A data URL, or bare base64. */
+  data: string;
+  /** A clause that says why it cannot be read. */
+  flaw?: string;
+  /** Of the refusal. Absent means `invalid_file`. */
+  code?: string;
 }
 
 /** An image as the client sent it, not yet checked. */
@@ -69,6 +86,7 @@ export interface ToolResult {
   role: 'tool';
   content: string;
   images?: TextMessage['images'];
+  files?: TextMessage['files'];
   callId?: string;
   name?: string;
 }

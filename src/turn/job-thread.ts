@@ -72,10 +72,10 @@ export class JobThread<Order, Result, Greeting = undefined> {
   }
 }
 
-function answer<T>(compute: () => T): void {
+async function answer<T>(compute: () => T | Promise<T>): Promise<void> {
   let message: Answer<T>;
   try {
-    message = { value: compute() };
+    message = { value: await compute() };
   } catch (error) {
     message = { error: messageOf(error) };
   }
@@ -84,7 +84,7 @@ function answer<T>(compute: () => T): void {
 
 /** The thread's side of a `JobThread`. */
 export function serveJobs<Setup, Order, Result, Greeting = undefined>(
-  setUp: (setup: Setup) => { greeting?: Greeting; run(order: Order): Result },
+  setUp: (setup: Setup) => { greeting?: Greeting; run(order: Order): Result | Promise<Result> },
 ): void {
   parentPort?.once('message', (setup: Setup) =>
     answer(() => {

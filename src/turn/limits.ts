@@ -9,6 +9,9 @@ export interface Limits {
   images: number;
   /** Of one image's file. */
   imageBytes: number;
+  /** Of one file in a message, and of its text. */
+  fileBytes: number;
+  fileTimeoutMs: number;
   maxWaiting: number;
   templateTimeoutMs: number;
   /** For writing a grammar and compiling it, together. */
@@ -29,6 +32,8 @@ export function limitsOf(flags: ServeSettings): Limits {
     tools: flags.maxTools,
     images: flags.maxImages,
     imageBytes: flags.maxImageBytes,
+    fileBytes: flags.maxFileBytes,
+    fileTimeoutMs: flags.fileTimeout * 1000,
     maxWaiting: flags.maxWaiting,
     templateTimeoutMs: flags.templateTimeout * 1000,
     grammarTimeoutMs: flags.grammarTimeout * 1000,

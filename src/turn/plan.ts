@@ -2,6 +2,7 @@ import type { Image, Prompt, Segment, TokenIds } from '../../proto/generated/wor
 import type { ConstraintRequest, Dialect, OutputParser } from '../dialects/contract.js';
 import type { Conversation, Splice } from './conversation.js';
 import { unsupportedParameter } from './errors.js';
+import type { FileReader } from './files/reader.js';
 import type { Grammar, GrammarWriter } from './grammar/writer.js';
 import type { ImageGate } from './images/gate.js';
 import type { PromptRenderer } from './prompt/renderer.js';
@@ -24,6 +25,7 @@ export interface ChatProfile {
   grammars: GrammarWriter;
   dialect: Dialect;
   images: ImageGate;
+  files: FileReader;
 }
 
 /** Token ids, in parts at whose starts a later prompt is likely to differ. */
@@ -105,7 +107,7 @@ function continuing(parser: OutputParser): OutputParser {
 }
 
 export async function planChat(
-  { renderer, grammars, dialect, images: gate }: ChatProfile,
+  { renderer, grammars, dialect, images: gate, files }: ChatProfile,
   given: Conversation,
   transcript: Transcript | undefined,
   signal: AbortSignal,
@@ -113,7 +115,7 @@ export async function planChat(
   if (given.toolChoice.mode === 'required' && dialect.toolParser === 'none') {
     throw unsupportedParameter('tool_choice', 'A call cannot be forced, because this server has no tool parser.');
   }
-  const { messages, images, places } = await gate.admit(given.messages, signal);
+  const { messages, images, places } = await gate.admit(await files.inline(given.messages, signal), signal);
   const conversation = { ...given, messages };
   const splices = splicesOf(conversation, transcript);
   const withoutIds = new Map([...splices].map(([turn, { ids: _ids, ...rest }]) => [turn, rest]));

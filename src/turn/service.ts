@@ -9,6 +9,7 @@ import { asRequestError } from './choice.js';
 import type { Conversation } from './conversation.js';
 import { type TurnDefaults, withDefaultVariables } from './defaults.js';
 import { messageOf, RequestError } from './errors.js';
+import { FileReader } from './files/reader.js';
 import { GrammarWriter } from './grammar/writer.js';
 import type { ImagePolicy } from './images/data-url.js';
 import { ImageGate } from './images/gate.js';
@@ -84,7 +85,13 @@ async function openChat(options: ServiceOptions, facts: ModelFacts, notes: strin
     const dialect = pickDialect(dialectSource);
     notes.push(...templateNotes, ...dialect.notes);
     const images = new ImageGate(options.supervisor, facts.vision !== undefined, options.imagePolicy, options.limits);
-    return { renderer, grammars: new GrammarWriter(dialectSource, options.limits.grammarTimeoutMs), dialect, images };
+    return {
+      renderer,
+      grammars: new GrammarWriter(dialectSource, options.limits.grammarTimeoutMs),
+      dialect,
+      images,
+      files: new FileReader(options.limits),
+    };
   } catch (error) {
     renderer.close();
     throw new Error(`the chat template cannot be used: ${messageOf(error)}`);

@@ -152,7 +152,7 @@ describe('a request', () => {
       expect.stringMatching(/^user\nRead\n\nDoc\n\n\[An image was left out/),
       'system\nLate',
       `assistant\n${'<tool_call>{"name": "book", "arguments": {"nights": 2}}</tool_call>'.repeat(2)}`,
-      expect.stringMatching(/^tool book\nError: Full\n\n\[A smell block was left out/),
+      expect.stringMatching(/^tool book\nError: Full\n\n\[The smell block was left out/),
       expect.stringMatching(/^tool book\nYou can now call this tool: .*"name": "fly"/),
       'user\nGo on',
       'assistant\n<think>\n\n</think>\n\n',
@@ -209,8 +209,11 @@ describe('a request', () => {
     [{ messages: [{ role: 'tool', content: '' }] }, 'messages[0].role'],
     [{ messages: [user([{ type: 'text' }])] }, 'messages[0].content[0].text is missing'],
     [{ messages: [user([image])] }, 'this model has no vision'],
-    [{ messages: [user([{ type: 'image', source: { type: 'url' } }])] }, 'needs a base64 source'],
-    [{ messages: [user([{ type: 'document', source: { type: 'base64', data: 'AA' } }])] }, 'of the type "document"'],
+    [
+      { messages: [user([{ type: 'image', source: { type: 'url' } }])] },
+      'The image at messages[0].content[0] is refused',
+    ],
+    [{ messages: [user([{ type: 'document', source: { type: 'base64', data: 'AA' } }])] }, 'neither text nor a PDF'],
     [{ tools: [book], tool_choice: { type: 'tool', name: 'fly' } }, 'names "fly"'],
     [{ tool_choice: { type: 'any' } }, 'no tool to call'],
     [

@@ -155,7 +155,7 @@ describe('input', () => {
     [{ input: [{ role: 'user' }] }, 400, 'missing_required_parameter', 'input[0].content'],
     [{ input: [user([{ type: 'smell' }])] }, 400, 'invalid_value', 'input[0].content[0].type'],
     [{ input: [user([image])] }, 400, 'invalid_image', 'input[0].content[0]'],
-    [{ input: [user([{ type: 'input_file' }])] }, 400, 'unsupported_parameter', 'input[0].content[0]'],
+    [{ input: [user([{ type: 'input_file' }])] }, 400, 'invalid_file', 'input[0].content[0]'],
     [{ input: [{ type: 'function_call_output', call_id: 'c', output: '' }] }, 400, 'invalid_value', 'input[0].call_id'],
     [{ input: [{ type: 'item_reference', id: 'msg_gone' }] }, 404, 'not_found', 'input[0].id'],
     [{ temperature: 3 }, 400, 'invalid_value', 'temperature'],

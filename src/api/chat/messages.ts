@@ -1,15 +1,15 @@
 import type { GivenImage, Message, ToolCall } from '../../turn/conversation.js';
-import { invalidValue, unsupportedParameter } from '../../turn/errors.js';
 import { writeJson } from '../../turn/json.js';
 import type { JsonBody } from '../body.js';
 import { customArguments } from '../openai/custom-tools.js';
-import { type ContentPart, joinParts, textOfParts } from '../parts.js';
+import { type ContentPart, filePart, joinParts, textOfParts, unreadablePart } from '../parts.js';
 import type { WireMessage, WirePart } from './schema.js';
 
 const TEXT_PARTS = new Set(['text', 'input_text', 'output_text', 'refusal']);
 const REASONING_PARTS = new Set(['thinking', 'reasoning']);
 const IMAGE_PARTS = new Set(['image_url', 'input_image', 'image']);
-const OTHER_MEDIA_PARTS = new Set(['input_audio', 'file', 'video_url']);
+const FILE_PARTS = new Set(['file', 'input_file']);
+const OTHER_MEDIA_PARTS = new Set(['input_audio', 'audio_url', 'input_video', 'video_url']);
 
 function imageOf({ type, image_url: given, ...rest }: WirePart, param: string, isHistory: boolean): GivenImage {
   const { url, ...extras } = typeof given === 'string' ? { url: given } : (Object(given) as Record<string, unknown>);
@@ -24,11 +24,16 @@ function imageOf({ type, image_url: given, ...rest }: WirePart, param: string, i
 
 function readPart(part: WirePart, param: string, isHistory: boolean): ContentPart[] {
   if (IMAGE_PARTS.has(part.type) || part.image_url != null) return [part.text ?? '', imageOf(part, param, isHistory)];
-  if (OTHER_MEDIA_PARTS.has(part.type)) throw unsupportedParameter(param, `${param}: the model takes no ${part.type}.`);
-  if (!TEXT_PARTS.has(part.type)) throw invalidValue(`${param}.type`, `${param} has the unknown type "${part.type}".`);
-  const text = part.text ?? part.refusal;
-  if (text == null) throw invalidValue(`${param}.text`, `${param} has no text.`);
-  return [text];
+  if (FILE_PARTS.has(part.type)) return [filePart(part.file ?? part, { param, isHistory })];
+  const noun = `${part.type} part`;
+  if (OTHER_MEDIA_PARTS.has(part.type)) return [unreadablePart(noun, param)];
+  if (!TEXT_PARTS.has(part.type)) return [unreadablePart(noun, `${param}.type`, 'invalid_value')];
+  const flawed = { ...unreadablePart(noun, `${param}.text`, 'invalid_value'), flaw: 'it has no text' };
+  return [part.text ?? part.refusal ?? flawed];
+}
+
+function thoughtOf({ thinking, text }: WirePart): string {
+  return Array.isArray(thinking) ? thinking.map((each) => each.text ?? '').join('') : (thinking ?? text ?? '');
 }
 
 /** `thoughts` is the reasoning of a client that keeps it among an assistant message's parts. */
@@ -41,7 +46,7 @@ function contentOf(
   const parts: ContentPart[] = [];
   let thoughts = '';
   for (const [at, part] of message.content.entries()) {
-    if (message.role === 'assistant' && REASONING_PARTS.has(part.type)) thoughts += part.thinking ?? part.text ?? '';
+    if (message.role === 'assistant' && REASONING_PARTS.has(part.type)) thoughts += thoughtOf(part);
     else parts.push(...readPart(part, `messages[${index}].content[${at}]`, isHistory));
   }
   return { parts, thoughts };

@@ -8,11 +8,15 @@ const jsonObject = z.record(z.string(), z.unknown());
 const text = z.string().nullish();
 const named = z.object({ name: z.string().min(1) });
 
+const file = z.object({ filename: text, file_data: text });
+
 const part = z.looseObject({
+  ...file.shape,
   type: z.string(),
   text,
   refusal: text,
-  thinking: text,
+  thinking: z.union([z.string(), z.array(z.object({ text }))], 'Expected a string or a list of parts').nullish(),
+  file: file.nullish(),
   image_url: z.unknown().optional(),
 });
 

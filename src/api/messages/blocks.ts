@@ -1,47 +1,53 @@
 /** Turns content blocks into the messages of the turn core. */
-import { z } from 'zod';
 import type { AssistantMessage, Message, Tool } from '../../turn/conversation.js';
-import { invalidValue, RequestError } from '../../turn/errors.js';
-import { writeJson } from '../../turn/json.js';
+import { tagsOf } from '../../turn/files/wording.js';
+import { type Json, writeJson } from '../../turn/json.js';
 import { type JsonBody, type Path, pathOf } from '../body.js';
-import { type ContentPart, joinParts, textOfParts } from '../parts.js';
-import { type Content, contentSchema, type PromptFields } from './schema.js';
-
-export const textBlock = z.object({ text: z.string() });
-export const thinkingBlock = z.object({ thinking: z.string() });
-export const referenceBlock = z.object({ tool_name: z.string() });
-export const callBlock = z.object({ id: z.string(), name: z.string(), input: z.record(z.string(), z.unknown()) });
-export const resultBlock = z.object({
-  tool_use_id: z.string(),
-  content: contentSchema.nullish(),
-  is_error: z.boolean().nullish(),
-});
-export const sourcedBlock = z.object({
-  source: z
-    .object({
-      type: z.string(),
-      media_type: z.string().nullish(),
-      data: z.string().nullish(),
-      content: contentSchema.nullish(),
-    })
-    .nullish()
-    .catch(null),
-});
+import { type ContentPart, joinParts, NOT_INLINE, textOfPart, unreadablePart } from '../parts.js';
+import {
+  additionBlock,
+  callBlock,
+  compactionBlock,
+  referenceBlock,
+  resultBlock,
+  searchResultBlock,
+  sourcedBlock,
+  textBlock,
+  thinkingBlock,
+} from './block-schemas.js';
+import type { Content, PromptFields } from './schema.js';
 
 /** Claude Code starts its system text with this, and its values change between conversations. */
 const BILLING_HEADER = /^\s*x-anthropic-billing-header:(?:[ \t]*[\w-]+=[^;\n]*;)*\s*/;
 
-/** What the model cannot read is refused, but in a tool's result it becomes a note. */
+/** What the tools of Anthropic's own servers did and found. */
+const RECORD_BLOCK = /_tool_(use|result)$|^browser_state$/;
+const OPAQUE_MEMBER = /^(encrypted_\w+|cache_control|caller|id|tool_use_id)$/;
+/** These hold nothing for a model to read. */
+const SILENT_BLOCKS = new Set(['redacted_thinking', 'fallback', 'compaction']);
+
 interface Place {
   isHistory: boolean;
   inResult?: boolean;
 }
 
-/** Neighbouring texts are paragraphs. An image needs nothing between it and its neighbours. */
+/** Neighbouring texts are paragraphs. The core puts what an image or a file needs between it and its neighbours. */
 function paragraphs(parts: ContentPart[]): ContentPart[] {
   return parts
     .filter(Boolean)
     .map((part, at, all) => (typeof part === 'string' && typeof all[at - 1] === 'string' ? `\n\n${part}` : part));
+}
+
+function between([opening, closing]: [string, string], parts: ContentPart[]): ContentPart[] {
+  return [opening, ...parts, closing];
+}
+
+function withoutOpaque(value: Json): Json {
+  if (Array.isArray(value)) return value.map(withoutOpaque);
+  if (!(value instanceof Map)) return value;
+  const isOpaque = (name: string): boolean =>
+    OPAQUE_MEMBER.test(name) || (name === 'data' && value.get('type') === 'base64');
+  return new Map([...value].flatMap(([name, member]) => (isOpaque(name) ? [] : [[name, withoutOpaque(member)]])));
 }
 
 export class BlockReader {
@@ -51,33 +57,54 @@ export class BlockReader {
   ) {}
 
   messagesOf({ system, messages }: PromptFields): Message[] {
-    const instructions = textOfParts(paragraphs(this.partsOf(system ?? '', ['system'], { isHistory: false }))).replace(
-      BILLING_HEADER,
-      '',
-    );
     // A final assistant message is no reply yet, but the start of one.
     const lastReply = messages.slice(0, -1).findLastIndex((message) => message.role === 'assistant');
-    const rest = messages.flatMap(({ role, content }, index): Message[] => {
+    const lastUser = messages.findLastIndex((message) => message.role === 'user');
+    let rest: Message[] = [];
+    for (const [index, { role, content, clear_at: clearAt }] of messages.entries()) {
       const path = ['messages', index, 'content'];
-      if (role === 'assistant') return [this.replyOf(content, path)];
-      return this.turnOf(role, content, path, { isHistory: index < lastReply });
-    });
-    return instructions === '' ? rest : [{ role: 'system', content: instructions }, ...rest];
+      if (clearAt === 'next_user_message' && index < lastUser) continue;
+      const summary = this.summaryIn(content, path);
+      if (summary) rest = [{ role: 'user', content: summary }];
+      if (summary && content.length === 1) continue;
+      if (role === 'assistant') rest.push(this.replyOf(content, path));
+      else for (const each of this.turnOf(role, content, path, { isHistory: index < lastReply })) rest.push(each);
+    }
+    return [...this.instructionsOf(system ?? ''), ...rest];
   }
 
-  /** Blocks are joined with nothing between them, which gives back the text that the model wrote. */
+  private instructionsOf(system: Content): Message[] {
+    const parts = this.partsOf(system, ['system'], { isHistory: false }).map((part, at) => {
+      if (typeof part === 'string') return at === 0 ? part.replace(BILLING_HEADER, '') : part;
+      return 'url' in part ? textOfPart(part) : part;
+    });
+    return parts.some(Boolean) ? [{ role: 'system', ...joinParts(paragraphs(parts)) }] : [];
+  }
+
+  /** A compaction block stands for all messages before it. One without content is a compaction that failed. */
+  private summaryIn(content: Content, path: Path): string | null | undefined {
+    const at = typeof content === 'string' ? -1 : content.findLastIndex(({ type }) => type === 'compaction');
+    return at < 0 ? undefined : this.body.parse(compactionBlock, ...path, at).content;
+  }
+
+  /** Texts are joined with nothing between them, which gives back the text that the model wrote. */
   private replyOf(content: Content, path: Path): AssistantMessage {
     const reply: AssistantMessage = { role: 'assistant', content: '', reasoning: '', calls: [] };
     if (typeof content === 'string') return { ...reply, content };
+    const pieces: string[] = [];
+    let wasText = false;
     for (const [at, { type }] of content.entries()) {
       if (type === 'thinking') reply.reasoning += this.body.parse(thinkingBlock, ...path, at).thinking;
       else if (type === 'tool_use') {
         const { id, name } = this.body.parse(callBlock, ...path, at);
         reply.calls.push({ id, name, arguments: writeJson(this.body.exact(...path, at, 'input') ?? null) });
-      } else if (type !== 'redacted_thinking')
-        reply.content += textOfParts(paragraphs(this.blockParts(type, [...path, at], { isHistory: true })));
+      } else if (!SILENT_BLOCKS.has(type)) {
+        const texts = this.blockParts(type, [...path, at], { isHistory: true }).map(textOfPart);
+        pieces.push((wasText && type === 'text' ? pieces.pop() : '') + texts.join('\n\n'));
+        wasText = type === 'text';
+      }
     }
-    return reply;
+    return { ...reply, content: pieces.filter(Boolean).join('\n\n') };
   }
 
   private turnOf(role: 'user' | 'system', content: Content, path: Path, place: Place): Message[] {
@@ -95,7 +122,8 @@ export class BlockReader {
   private resultOf(path: Path, place: Place): Message {
     const block = this.body.parse(resultBlock, ...path);
     const parts = paragraphs(this.partsOf(block.content ?? '', [...path, 'content'], { ...place, inResult: true }));
-    return { role: 'tool', callId: block.tool_use_id, ...joinParts(block.is_error ? ['Error: ', ...parts] : parts) };
+    const hasFailed = block.is_error || block.status === 'failed';
+    return { role: 'tool', callId: block.tool_use_id, ...joinParts(hasFailed ? ['Error: ', ...parts] : parts) };
   }
 
   private partsOf(content: Content, path: Path, place: Place): ContentPart[] {
@@ -105,19 +133,37 @@ export class BlockReader {
 
   private blockParts(type: string, path: Path, place: Place): ContentPart[] {
     if (type === 'text') return [this.body.parse(textBlock, ...path).text];
+    if (SILENT_BLOCKS.has(type)) return [];
     if (type === 'tool_reference') return [this.definitionOf(this.body.parse(referenceBlock, ...path).tool_name)];
+    if (type === 'tool_addition') {
+      const { tool } = this.body.parse(additionBlock, ...path);
+      if (tool.type === 'tool_reference' && tool.name) return [this.definitionOf(tool.name)];
+    }
+    if (type === 'search_result') {
+      const { source, title, content } = this.body.parse(searchResultBlock, ...path);
+      return between(tagsOf(type, { source, title }), this.partsOf(content ?? '', [...path, 'content'], place));
+    }
+    if (RECORD_BLOCK.test(type)) return [writeJson(withoutOpaque(this.body.exact(...path) ?? null))];
+    return this.sourcedParts(type, path, place);
+  }
+
+  private sourcedParts(type: string, path: Path, place: Place): ContentPart[] {
     const param = pathOf(path);
-    const { source } = this.body.parse(sourcedBlock, ...path);
+    const { source, title, context } = this.body.parse(sourcedBlock, ...path);
+    const flaw = source?.type === 'base64' ? undefined : NOT_INLINE;
     if (type === 'image') {
       const url = `data:${source?.media_type ?? ''};base64,${source?.data ?? ''}`;
-      if (source?.type === 'base64')
-        return [{ url, param, isHistory: place.isHistory, isOptional: place.inResult, isBlock: true }];
-      throw new RequestError(400, 'invalid_image', `${param} needs a base64 source: nothing is ever fetched.`, param);
+      return [{ url, param, flaw, isHistory: place.isHistory, isOptional: place.inResult, isBlock: true }];
     }
-    if (source?.type === 'text' && source.data != null) return [source.data];
-    if (source?.type === 'content') return this.partsOf(source.content ?? '', [...path, 'source', 'content'], place);
-    if (place.inResult) return [`[A ${type} block was left out here, because the model reads only text.]`];
-    throw invalidValue(param, `${param} is a block of the type "${type}" with no text that the model could read here.`);
+    let parts: ContentPart[];
+    if (source?.type === 'text' && source.data != null) parts = [source.data];
+    else if (source?.type === 'content')
+      parts = this.partsOf(source.content ?? '', [...path, 'source', 'content'], place);
+    else if (type === 'document') {
+      const file = { param, noun: 'file', name: title ?? undefined, data: source?.data ?? '', flaw };
+      return context ? between(tagsOf(type, { context }), [file]) : [file];
+    } else return [unreadablePart(`${type} block`, param, 'invalid_value')];
+    return title || context ? between(tagsOf(type, { title, context }), parts) : parts;
   }
 
   /** A deferred tool is shown where it was found, so that finding one leaves the prompt's start as it was. */

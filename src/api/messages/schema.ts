@@ -32,9 +32,15 @@ const outputFormat = z
   .object({ type: z.literal('json_schema'), schema: jsonObject, strict: z.boolean().nullish() })
   .nullish();
 
+const message = z.object({
+  role: z.enum(['user', 'assistant', 'system']),
+  content: contentSchema,
+  clear_at: text,
+});
+
 export const promptSchema = z.object({
   system: contentSchema.nullish(),
-  messages: z.array(z.object({ role: z.enum(['user', 'assistant', 'system']), content: contentSchema })).min(1),
+  messages: z.array(message).min(1),
   tools: z.array(tool).nullish(),
   tool_choice: toolChoice.nullish(),
   thinking: z.object({ type: z.string(), budget_tokens: tokenLimit(0) }).nullish(),

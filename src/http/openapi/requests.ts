@@ -3,12 +3,14 @@ import { z } from 'zod';
 import { tokenIds } from '../../api/completions/route.js';
 import {
   callBlock,
+  compactionBlock,
   referenceBlock,
   resultBlock,
+  searchResultBlock,
   sourcedBlock,
   textBlock,
   thinkingBlock,
-} from '../../api/messages/blocks.js';
+} from '../../api/messages/block-schemas.js';
 import { contentSchema } from '../../api/messages/schema.js';
 import { itemSchema, typedItem } from '../../api/responses/items/schema.js';
 import { responseSchema, toolSchema } from '../../api/responses/request/schema.js';
@@ -24,7 +26,10 @@ const block = z.union([
   typed('tool_result', resultBlock),
   typed('tool_reference', referenceBlock),
   typed('image', sourcedBlock),
-  z.object({ type: z.string(), ...sourcedBlock.shape }).describe('Any other block, such as a document'),
+  typed('document', sourcedBlock),
+  typed('search_result', searchResultBlock),
+  typed('compaction', compactionBlock),
+  z.object({ type: z.string(), ...sourcedBlock.shape }).describe('Any other block, such as server_tool_use'),
 ]);
 
 const tool = z.union([

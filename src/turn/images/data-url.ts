@@ -16,7 +16,7 @@ const SIGNATURES: Array<[type: string, start: RegExp]> = [
   ['image/avif', /^.{4}ftypavi[fs]/s],
 ];
 const STRICT_HEADER = /^data:(image\/(?:png|jpeg));base64,/;
-const LOOSE_HEADER = /^\s*data:([^,]{0,256}),/i;
+export const LOOSE_HEADER = /^\s*data:([^,]{0,256}),/i;
 
 function typeOf(base64: string): string {
   const start = Buffer.from(base64.slice(0, 16), 'base64').toString('latin1');
@@ -25,13 +25,13 @@ function typeOf(base64: string): string {
   throw new RefusedImage('its bytes are not a PNG, JPEG, WebP, GIF, TIFF or AVIF file');
 }
 
-function isBase64(text: string): boolean {
+export function isBase64(text: string): boolean {
   const digits = text.endsWith('==') ? text.slice(0, -2) : text.endsWith('=') ? text.slice(0, -1) : text;
   return text.length % 4 === 0 && !/[^A-Za-z0-9+/]/.test(digits);
 }
 
 /** Undoes percent escapes, line breaks, the URL-safe alphabet and lost padding. */
-function repaired(text: string): string {
+export function repaired(text: string): string {
   const digits = text
     .replace(/%([0-7][0-9a-f])/gi, (_, code: string) => String.fromCharCode(Number.parseInt(code, 16)))
     .replace(/\s+/g, '')

@@ -1,9 +1,9 @@
 /** Between the items that clients send, and the entries that are kept. */
 import type { ItemLists } from '../../../store/items.js';
 import { withoutBinary } from '../../../tools/binary.js';
-import { invalidValue, RequestError, unsupportedParameter } from '../../../turn/errors.js';
+import { invalidValue, RequestError } from '../../../turn/errors.js';
 import { newId } from '../../ids.js';
-import { type Entry, type GivenItem, ID_PREFIXES, type Item, type Part } from './schema.js';
+import { type Entry, type GivenItem, ID_PREFIXES, type Item } from './schema.js';
 import { isServerCall } from './server-calls.js';
 
 /** Base64 from a tool that the server ran reaches the live reply, and nothing else. */
@@ -35,14 +35,6 @@ function completed(given: Exclude<GivenItem, { type: 'item_reference' }>): Item 
   return item;
 }
 
-function refuseFiles(item: Item, param: string): void {
-  const field = item.type === 'message' ? 'content' : 'output';
-  const parts = (item as Record<string, unknown>)[field];
-  const at = Array.isArray(parts) ? parts.findIndex((part: Part) => part.type === 'input_file') : -1;
-  if (at < 0) return;
-  throw unsupportedParameter(`${param}.${field}[${at}]`, `${param}.${field}[${at}] is a file. Send its text instead.`);
-}
-
 /** An item that the server made gets back what was kept beside it, unless the client has changed its result. */
 function withNotes(entry: Entry, stored: Entry | undefined): Entry {
   const [given, original] = [entry.item, stored?.item];
@@ -66,7 +58,6 @@ export function entriesOf(
     const original = item.id ? stored.find(item.id) : undefined;
     if (item.type !== 'item_reference') {
       const entry = storable({ item: completed(item) });
-      refuseFiles(entry.item, param);
       return withNotes(entry, original ?? recalled[at]);
     }
     if (original) return original;

@@ -5,7 +5,7 @@ import type { ReplyDigest } from '../../../turn/sessions/reply-digest.js';
 const text = z.string().nullish();
 const anything = z.unknown().optional();
 
-const part = z.discriminatedUnion('type', [
+const knownPart = z.discriminatedUnion('type', [
   z.object({ type: z.literal('input_text'), text: z.string() }),
   z.object({
     type: z.literal('output_text'),
@@ -15,8 +15,14 @@ const part = z.discriminatedUnion('type', [
   }),
   z.object({ type: z.literal('refusal'), refusal: z.string() }),
   z.object({ type: z.literal('input_image'), image_url: text, file_id: text, detail: text }),
-  z.object({ type: z.literal('input_file'), filename: text }),
+  z.object({ type: z.literal('input_file'), filename: text, file_data: text, file_id: text, file_url: text }),
 ]);
+const isKnownPart = (type: string): boolean => knownPart.options.some(({ shape }) => shape.type.value === type);
+/** Such as audio. Only its type is kept, which the compiler is told is "other" so that it can tell the parts apart. */
+const otherPart = z.object({
+  type: z.string().refine((type) => !isKnownPart(type)) as z.ZodType as z.ZodType<'other'>,
+});
+const part = z.union([knownPart, otherPart]);
 const content = z.union([z.string(), z.array(part)], 'Expected a string or a list of parts');
 const thoughts = z.array(z.object({ type: text, text: z.string() })).nullish();
 

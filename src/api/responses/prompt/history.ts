@@ -9,7 +9,7 @@ import type {
 } from '../../../turn/conversation.js';
 import { digestReply, isSameReply } from '../../../turn/sessions/reply-digest.js';
 import { customArguments } from '../../openai/custom-tools.js';
-import { type ContentPart, joinParts, textOfParts } from '../../parts.js';
+import { type ContentPart, filePart, joinParts, textOfParts, unreadablePart } from '../../parts.js';
 import { openReasoning } from '../items/reasoning-token.js';
 import type { Entry, Generated, GivenItem, Item, ItemOf, Part } from '../items/schema.js';
 import { argumentsOf, isServerCall, resultOf } from '../items/server-calls.js';
@@ -36,10 +36,14 @@ type Place = Pick<GivenImage, 'param' | 'isHistory' | 'isOptional'>;
 function partsOf(content: string | Part[], field: string, place: Place): ContentPart[] {
   if (typeof content === 'string') return [content];
   return content.map((part, at) => {
-    if (part.type !== 'input_image') return part.type === 'refusal' ? part.refusal : 'text' in part ? part.text : '';
+    const param = `${place.param}.${field}[${at}]`;
+    if ('text' in part) return part.text;
+    if (part.type === 'refusal') return part.refusal;
+    if (part.type === 'input_file') return filePart(part, { ...place, param });
+    if (part.type !== 'input_image') return unreadablePart(`${part.type} part`, param);
     return {
       ...place,
-      param: `${place.param}.${field}[${at}]`,
+      param,
       url: part.image_url ?? '',
       flaw: part.image_url == null ? 'it has no image_url, and this server stores no files' : undefined,
       // The API requires `detail`, so its default is no liberty.
