@@ -15,10 +15,8 @@ export class Conversations<Entry extends StoredEntry> {
   ) {}
 
   create({ id, created_at, metadata }: StoredConversation, entries: Entry[]): void {
-    this.database.transaction(() => {
-      this.database.run('INSERT INTO conversations VALUES (?, ?, ?)', id, created_at, JSON.stringify(metadata));
-      this.items.append(id, entries);
-    });
+    this.database.run('INSERT INTO conversations VALUES (?, ?, ?)', id, created_at, JSON.stringify(metadata));
+    this.items.append(id, entries);
   }
 
   get(id: string): StoredConversation | undefined {
@@ -34,9 +32,7 @@ export class Conversations<Entry extends StoredEntry> {
   }
 
   delete(id: string): void {
-    this.database.transaction(() => {
-      this.database.run('DELETE FROM conversations WHERE id = ?', id);
-      this.items.clear(id);
-    });
+    this.database.run('DELETE FROM conversations WHERE id = ?', id);
+    this.items.clear(id);
   }
 }

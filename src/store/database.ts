@@ -1,29 +1,27 @@
 import { randomBytes } from 'node:crypto';
 import { closeSync, openSync } from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
 import Sqlite from 'libsql';
-
-/** Kept in SQLite's `user_version`. It covers the tables and the JSON in them. */
-export const FORMAT_VERSION = 1;
+import { FORMAT_VERSION, MIGRATIONS } from './format.js';
 
 /** Servers that share a state folder share the file, and each write is short. */
-const BUSY_MS = 5000;
+const BUSY_MS = 10_000;
 const RETRY_MS = 10;
+/** A rebuild blocks for as long as it takes to copy the file, so that of a larger one waits until the server stops. */
+const QUICK_REBUILD_BYTES = 8 * 2 ** 20;
 
-const TABLES = `
-  CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL);
-  CREATE TABLE responses (
-    id TEXT PRIMARY KEY,
-    parent TEXT,
-    runner TEXT, -- the server that is making it; null once it has ended
-    object TEXT, -- without its output; null once it is deleted and only its descendants need it
-    created_at INTEGER NOT NULL
-  );
-  CREATE INDEX responses_by_parent ON responses (parent) WHERE parent IS NOT NULL;
-  CREATE INDEX responses_by_runner ON responses (runner) WHERE runner IS NOT NULL;
-  CREATE TABLE conversations (id TEXT PRIMARY KEY, created_at INTEGER NOT NULL, metadata TEXT NOT NULL);
-  CREATE TABLE items (place INTEGER PRIMARY KEY, list TEXT NOT NULL, id TEXT NOT NULL, entry TEXT NOT NULL);
-  CREATE INDEX items_by_list ON items (list, place);
-  CREATE INDEX items_by_id ON items (id, list);`;
+const isBusy = (error: unknown): boolean => (error as { code?: string }).code?.startsWith('SQLITE_BUSY') ?? false;
+
+/** SQLite's own wait for a lock would stop the event loop. The first attempt runs before this returns. */
+async function whenUnlocked<T>(attempt: () => T): Promise<T> {
+  for (const deadline = performance.now() + BUSY_MS; ; await sleep(RETRY_MS)) {
+    try {
+      return attempt();
+    } catch (error) {
+      if (!isBusy(error) || performance.now() > deadline) throw error;
+    }
+  }
+}
 
 export const IN_MEMORY = ':memory:';
 
@@ -42,9 +40,8 @@ export class Database {
     this.checkVersion();
     this.enterWalMode();
     this.connection.exec('PRAGMA synchronous = FULL; PRAGMA secure_delete = ON');
-    this.transaction(() => {
-      if (this.checkVersion() === 0) this.create();
-    });
+    this.transaction(() => this.migrate());
+    this.connection.exec('PRAGMA busy_timeout = 0');
   }
 
   /** A random key that was made with the file. */
@@ -63,14 +60,55 @@ export class Database {
     return this.all<Row>(sql, ...values)[0];
   }
 
-  /** The number of rows that it changed. */
+  /** Only inside `write`. Returns the number of rows that it changed. */
   run(sql: string, ...values: Value[]): number {
+    if (!this.connection.inTransaction) throw new Error('a change of the store must be inside a write');
     return this.prepare(sql).run(values).changes;
   }
 
-  /** Inside another transaction, it is part of that one. */
-  transaction<T>(body: () => T): T {
-    if (this.connection.inTransaction) return body();
+  /** All changes of `body` reach the disk, or none. It waits while another process holds the lock. */
+  write<T>(body: () => T): Promise<T> {
+    return whenUnlocked(() => this.transaction(body));
+  }
+
+  /** `secure_delete` misses the copies that a row leaves behind when it moves between pages. A rebuild has none. */
+  askForRebuild(): void {
+    this.run("INSERT OR IGNORE INTO settings VALUES ('needs_rebuild', '')");
+  }
+
+  /** Takes deleted text out of the file and out of the write-ahead log. */
+  scrub(): Promise<void> {
+    return whenUnlocked(() => this.scrubNow(QUICK_REBUILD_BYTES));
+  }
+
+  /** Afterwards the file can be copied alone. */
+  finish(): void {
+    try {
+      this.connection.exec(`PRAGMA busy_timeout = ${BUSY_MS / 2}`);
+      this.scrubNow(Number.MAX_SAFE_INTEGER);
+    } catch {
+      // Nothing is lost: the next start reads the log.
+    }
+  }
+
+  private scrubNow(mostRebuiltBytes: number): void {
+    const isDue = this.first(
+      "SELECT 1 FROM settings, pragma_page_count, pragma_page_size WHERE name = 'needs_rebuild' AND page_count * page_size <= ?",
+      mostRebuiltBytes,
+    );
+    // Also before the rebuild, so that a disk too full for that does not keep the log.
+    this.checkpoint();
+    if (!isDue) return;
+    this.connection.exec("VACUUM; DELETE FROM settings WHERE name = 'needs_rebuild'");
+    this.checkpoint();
+  }
+
+  private checkpoint(): void {
+    if (!this.first<{ busy: number }>('PRAGMA wal_checkpoint(TRUNCATE)')?.busy) return;
+    throw Object.assign(new Error('another process is using the write-ahead log'), { code: 'SQLITE_BUSY' });
+  }
+
+  private transaction<T>(body: () => T): T {
     this.connection.exec('BEGIN IMMEDIATE');
     try {
       const result = body();
@@ -83,22 +121,13 @@ export class Database {
     }
   }
 
-  /** Moves the write-ahead log into the file, which can then be copied alone. The log also holds deleted text. */
-  checkpoint(): void {
-    try {
-      this.connection.exec('PRAGMA wal_checkpoint(TRUNCATE)');
-    } catch {
-      // Nothing is lost: the next start reads the log.
-    }
-  }
-
   /** SQLite does not wait here for another server that is making the same new file. */
   private enterWalMode(): void {
     for (const deadline = performance.now() + BUSY_MS; ; ) {
       try {
         return void this.connection.exec('PRAGMA journal_mode = WAL');
       } catch (error) {
-        if ((error as { code?: string }).code !== 'SQLITE_BUSY' || performance.now() > deadline) throw error;
+        if (!isBusy(error) || performance.now() > deadline) throw error;
         Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, RETRY_MS);
       }
     }
@@ -116,8 +145,10 @@ export class Database {
     throw new Error(`its format is version ${version}, and this release reads up to version ${FORMAT_VERSION}`);
   }
 
-  private create(): void {
-    this.connection.exec(`${TABLES} PRAGMA user_version = ${FORMAT_VERSION};`);
-    this.run("INSERT INTO settings VALUES ('secret', ?)", randomBytes(32).toString('hex'));
+  private migrate(): void {
+    const version = this.checkVersion();
+    if (version === FORMAT_VERSION) return;
+    this.connection.exec(`${MIGRATIONS.slice(version).join('')} PRAGMA user_version = ${FORMAT_VERSION};`);
+    if (version === 0) this.run("INSERT INTO settings VALUES ('secret', ?)", randomBytes(32).toString('hex'));
   }
 }

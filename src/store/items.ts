@@ -17,12 +17,10 @@ export class ItemLists<Entry extends StoredEntry> {
   constructor(private readonly database: Database) {}
 
   append(list: string, entries: Entry[]): void {
-    this.database.transaction(() => {
-      for (const entry of entries) {
-        const json = JSON.stringify(entry);
-        this.database.run('INSERT INTO items (list, id, entry) VALUES (?, ?, ?)', list, entry.item.id, json);
-      }
-    });
+    for (const entry of entries) {
+      const json = JSON.stringify(entry);
+      this.database.run('INSERT INTO items (list, id, entry) VALUES (?, ?, ?)', list, entry.item.id, json);
+    }
   }
 
   all(list: string): Entry[] {
@@ -54,6 +52,12 @@ export class ItemLists<Entry extends StoredEntry> {
   /** The oldest item with this id in any list. Later ones are copies that a client sent back. */
   find(id: string): Entry | undefined {
     return this.select('place = (SELECT min(place) FROM items WHERE id = ?)', id)[0];
+  }
+
+  /** The list of the item that `find` gives. */
+  listOf(id: string): string | undefined {
+    return this.database.first<{ list: string }>('SELECT list FROM items WHERE id = ? ORDER BY place LIMIT 1', id)
+      ?.list;
   }
 
   remove(list: string, id: string): boolean {

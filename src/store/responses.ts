@@ -7,6 +7,7 @@ export interface StoredResponse {
   id: string;
   created_at: number;
   previous_response_id: string | null;
+  conversation?: { id: string };
   output: object[];
 }
 
@@ -22,6 +23,7 @@ interface Row {
   runner: string | null;
   object: string | null;
   created_at: number;
+  session: string;
 }
 
 const INTERRUPTED = {
@@ -45,31 +47,55 @@ export class Responses<Response extends StoredResponse, Entry extends StoredEntr
     this.failInterrupted();
   }
 
-  begin(response: Response, input: Entry[]): void {
-    const { id, previous_response_id: parent, created_at: createdAt } = response;
-    this.database.transaction(() => {
-      const row = [id, parent, this.presence.name, withoutOutput(response), createdAt];
-      this.database.run('INSERT INTO responses VALUES (?, ?, ?, ?, ?)', ...row);
-      this.items.append(inputList(id), input);
-    });
+  /** `session` is the name of its KV. */
+  begin(response: Response, input: Entry[], session: string): void {
+    const { id, previous_response_id: parent, created_at: createdAt, conversation } = response;
+    const row = [id, parent, this.presence.name, withoutOutput(response), createdAt, conversation?.id ?? null, session];
+    this.database.run('INSERT INTO responses VALUES (?, ?, ?, ?, ?, ?, ?)', ...row);
+    this.items.append(inputList(id), input);
   }
 
   /** Does nothing if the response was deleted meanwhile. */
   end(response: Response, output: Entry[]): void {
-    this.database.transaction(() => {
-      const update = 'UPDATE responses SET runner = NULL, object = ? WHERE id = ? AND object IS NOT NULL';
-      const isKept = this.database.run(update, withoutOutput(response), response.id) > 0;
-      if (isKept) this.items.append(outputList(response.id), output);
-    });
+    const update = 'UPDATE responses SET runner = NULL, object = ? WHERE id = ? AND object IS NOT NULL';
+    const isKept = this.database.run(update, withoutOutput(response), response.id) > 0;
+    if (isKept) this.items.append(outputList(response.id), output);
+  }
+
+  has(id: string): boolean {
+    return Boolean(this.row(id)?.object);
   }
 
   get(id: string): Response | undefined {
+    const row = this.row(id);
+    if (!row?.object) return undefined;
     // Another server on this folder may have died since this one started.
-    if (this.row(id)?.runner) this.failInterrupted();
-    const object = this.row(id)?.object;
-    return object
-      ? { ...JSON.parse(object), output: this.items.all(outputList(id)).map(({ item }) => item) }
-      : undefined;
+    const isInterrupted = row.runner !== null && !this.presence.isAlive(row.runner);
+    if (isInterrupted) this.failInterrupted();
+    const output = this.items.all(outputList(id)).map(({ item }) => item);
+    return { ...JSON.parse(row.object), ...(isInterrupted && INTERRUPTED), output };
+  }
+
+  sessionOf(id: string): string | undefined {
+    return this.row(id)?.session;
+  }
+
+  /** That of the response that made the item. */
+  sessionOfItem(itemId: string): string | undefined {
+    const [id = '', side] = this.items.listOf(itemId)?.split('/') ?? [];
+    return side === 'output' ? this.sessionOf(id) : undefined;
+  }
+
+  /** Whether a response or a conversation has its KV under this name. */
+  usesSession(name: string): boolean {
+    const users =
+      'SELECT 1 FROM responses WHERE session = ? UNION ALL SELECT 1 FROM conversations WHERE id = ? LIMIT 1';
+    return this.database.first(users, name, name) !== undefined;
+  }
+
+  idsIn(conversation: string): string[] {
+    const rows = this.database.all<{ id: string }>('SELECT id FROM responses WHERE conversation = ?', conversation);
+    return rows.map(({ id }) => id);
   }
 
   chainOf(id: string): Chain<Entry> {
@@ -82,29 +108,31 @@ export class Responses<Response extends StoredResponse, Entry extends StoredEntr
     return { entries, root: rows[0] as Row };
   }
 
-  /** Its items stay for as long as a descendant needs them. */
-  delete(id: string): boolean {
-    return this.database.transaction(() => {
-      const hide = 'UPDATE responses SET object = NULL, runner = NULL WHERE id = ? AND object IS NOT NULL';
-      if (this.database.run(hide, id) === 0) return false;
-      for (let row = this.row(id); row?.object === null && !this.hasChild(row.id); row = this.row(row.parent)) {
-        this.database.run('DELETE FROM responses WHERE id = ?', row.id);
-        this.items.clear(inputList(row.id));
-        this.items.clear(outputList(row.id));
-      }
-      return true;
-    });
+  /**
+   * Its items stay for as long as a descendant needs them. Returns the session of each response whose items have
+   * gone: this one's, and then those of the ancestors that only it has kept.
+   */
+  delete(id: string): string[] {
+    const sessions: string[] = [];
+    this.database.run('UPDATE responses SET object = NULL, runner = NULL WHERE id = ?', id);
+    for (let row = this.row(id); row?.object === null && !this.hasChild(row.id); row = this.row(row.parent)) {
+      this.database.run('DELETE FROM responses WHERE id = ?', row.id);
+      this.database.run('DELETE FROM approvals WHERE response = ?', row.id);
+      this.items.clear(inputList(row.id));
+      this.items.clear(outputList(row.id));
+      sessions.push(row.session);
+    }
+    return sessions;
   }
 
-  /** Deletes the ended ones that were made before `time`, a few in each step. A step gives their number. */
-  *deleteOlderThan(time: number): Iterable<number> {
-    const next = `SELECT rowid AS place, id, created_at < ? AND runner IS NULL AND object IS NOT NULL AS isDue
-      FROM responses WHERE rowid > ? ORDER BY rowid LIMIT ${SWEEP_ROWS}`;
-    for (let after: number | undefined = 0; after !== undefined; ) {
-      const rows: { place: number; id: string; isDue: number }[] = this.database.all(next, time, after);
-      const due = rows.filter((row) => row.isDue);
-      yield due.length === 0 ? 0 : this.database.transaction(() => due.filter(({ id }) => this.delete(id)).length);
-      after = rows.at(-1)?.place;
+  /** The ids of the ended ones that were made before `time`, a few in each step. */
+  *olderThan(time: number): Iterable<string[]> {
+    const next = `SELECT id, created_at < ? AND runner IS NULL AND object IS NOT NULL AS isDue
+      FROM responses WHERE id > ? ORDER BY id LIMIT ${SWEEP_ROWS}`;
+    for (let after: string | undefined = ''; after !== undefined; ) {
+      const rows: { id: string; isDue: number }[] = this.database.all(next, time, after);
+      yield rows.filter((row) => row.isDue).map(({ id }) => id);
+      after = rows.at(-1)?.id;
     }
   }
 
@@ -123,7 +151,8 @@ export class Responses<Response extends StoredResponse, Entry extends StoredEntr
     for (const { runner } of runners) {
       if (this.presence.isAlive(runner)) continue;
       const update = 'UPDATE responses SET runner = NULL, object = json_patch(object, ?) WHERE runner = ?';
-      this.database.run(update, JSON.stringify(INTERRUPTED), runner);
+      // If this write fails, `get` still answers rightly, and tries it again.
+      this.database.write(() => this.database.run(update, JSON.stringify(INTERRUPTED), runner)).catch(() => {});
     }
   }
 }

@@ -1,7 +1,9 @@
 import { mkdirSync } from 'node:fs';
 import { join } from 'node:path';
+import { Approvals } from './approvals.js';
 import { Conversations } from './conversations.js';
 import { Database, IN_MEMORY } from './database.js';
+import { Deletions } from './deletions.js';
 import { ItemLists, type StoredEntry } from './items.js';
 import { Presence } from './presence.js';
 import { Responses, type StoredResponse } from './responses.js';
@@ -11,9 +13,12 @@ export interface Store<Response extends StoredResponse, Entry extends StoredEntr
   responses: Responses<Response, Entry>;
   conversations: Conversations<Entry>;
   items: ItemLists<Entry>;
+  approvals: Approvals<Entry>;
+  deletions: Deletions;
   secret: Buffer;
-  /** All writes of `body` reach the disk, or none. */
-  transaction<T>(body: () => T): T;
+  /** Responses, conversations, items and deletions are changed only inside it. */
+  write: Database['write'];
+  scrub: Database['scrub'];
   close(): void;
 }
 
@@ -32,10 +37,13 @@ function storeOf<Response extends StoredResponse, Entry extends StoredEntry>(
     responses: new Responses(database, items, presence),
     conversations: new Conversations(database, items),
     items,
+    approvals: new Approvals(database),
+    deletions: new Deletions(database),
     secret: database.secret,
-    transaction: (body) => database.transaction(body),
+    write: (body) => database.write(body),
+    scrub: () => database.scrub(),
     close() {
-      database.checkpoint();
+      database.finish();
       presence.leave();
     },
   };

@@ -3,9 +3,10 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import Sqlite from 'libsql';
 import { expect, it, onTestFinished } from 'vitest';
+import { packageRoot } from '../../src/paths.js';
 import { databaseBytes } from '../support/hosted-tools.js';
 import { responsesOf } from '../support/responses.js';
-import { serveScripted } from '../support/server/scripted-worker.js';
+import { gate, serveScripted } from '../support/server/scripted-worker.js';
 import { eventually, launch, scratchFolder } from '../support/server/serve.js';
 import { tinyModel } from '../support/tiny-model.js';
 
@@ -94,6 +95,43 @@ it('leaves all in the one file when it stops, and no trace of what was deleted',
   expect(databaseBytes({ stateFolder: state.path })).not.toContain('regretted');
 });
 
+it('answers /health while another process holds the lock, and writes once it is free', async () => {
+  const state = stateFolder();
+  const { api, url, worker } = await state.start();
+  const { open, opened } = gate();
+  worker.say({ text: 'Held', hold: opened });
+  const ending = api.whole({ input: 'ends' });
+  await eventually(() => expect(worker.requests).toHaveLength(1));
+  const other = new Sqlite(state.database);
+  other.exec('PRAGMA busy_timeout = 5000; BEGIN IMMEDIATE');
+  open();
+  const writes = [ending, api.whole({ input: 'begins' }), api.client.conversations.create({})];
+  let settled = 0;
+  for (const write of writes) void write.finally(() => settled++);
+  await api.whole({ input: 'reads only', store: false });
+  for (const _ of [1, 2, 3]) expect((await sleep(30).then(() => fetch(`${url}/health`))).status).toBe(200);
+  expect(settled).toBe(0);
+  other.exec('ROLLBACK');
+  expect(await Promise.all(writes)).toMatchObject([{ output_text: 'Held' }, { output_text: 'ok' }, {}]);
+});
+
+it('opens a store of version 1 whole, and can delete from it', async () => {
+  const state = stateFolder();
+  new Sqlite(state.database).exec(readFileSync(join(packageRoot, 'test/fixtures/store/version-1.sql'), 'utf8'));
+  const { api, worker } = await state.start();
+  const { responses, conversations } = api.client;
+  expect(await responses.retrieve('resp_2')).toMatchObject({ previous_response_id: 'resp_1', output_text: 'Second.' });
+  await api.whole({ input: 'three', previous_response_id: 'resp_2' });
+  expect(worker.prompt).toMatch(/one.*First\..*two.*Second\..*three/s);
+  expect(worker.last.sessionId).toBe('resp_1');
+  expect((await conversations.items.list('conv_1')).data).toHaveLength(2);
+
+  await conversations.delete('conv_1');
+  await expect(responses.retrieve('resp_3')).rejects.toMatchObject({ status: 404 });
+  expect(worker.journal.at(-1)).toBe('forget conv_1');
+  expect(databaseBytes({ stateFolder: state.path })).not.toContain('Joined.');
+});
+
 it('waits for another server that is making the file, and names the cause when a write fails', async () => {
   const state = stateFolder();
   const other = new Sqlite(state.database);
@@ -122,8 +160,8 @@ it('stores in memory, and says so, if the default folder cannot be made; a folde
 it.each([
   [
     'a newer format',
-    (path) => new Sqlite(path).exec('PRAGMA user_version = 2'),
-    /format is version 2.*up to version 1/,
+    (path) => new Sqlite(path).exec('PRAGMA user_version = 3'),
+    /format is version 3.*up to version 2/,
   ],
   ['a file that is no database', (_, state) => state.file('responses.sqlite', 'notes '.repeat(99)), /not a database/],
 ])('refuses %s, and leaves it as it is', async (_, write, cause) => {

@@ -1,8 +1,9 @@
 import { afterAll, beforeAll, beforeEach, describe, expect, it } from 'vitest';
+import { Refusal_Kind } from '../../proto/generated/worker.js';
 import { databaseBytes, withMcpFile } from '../support/hosted-tools.js';
 import { PNG, program, startMcpServer } from '../support/mcp-server.mjs';
 import { book, hermesCall, type Responses, responsesOf, typesOf } from '../support/responses.js';
-import { type ScriptedServer, serveScripted } from '../support/server/scripted-worker.js';
+import { gate, type ScriptedServer, serveScripted } from '../support/server/scripted-worker.js';
 import { eventually, user } from '../support/server/serve.js';
 
 type Mcp = Awaited<ReturnType<typeof startMcpServer>>;
@@ -182,6 +183,19 @@ describe('an MCP tool', () => {
     expect(mcp.calls).toEqual([{ name: 'echo', values: { text: 'b' } }]);
   });
 
+  it.each([true, false])('runs once for one approval though the worker fails behind it (store: %s)', async (store) => {
+    const tools = [labelled('web', { require_approval: 'always' })];
+    server.worker.say(echo('once'), { refusal: { kind: Refusal_Kind.QUEUE_FULL } });
+    const { output } = await api.whole({ input, tools, store });
+    const approval = { type: 'mcp_approval_response', approval_request_id: output[1].id, approve: true };
+    const next = { input: [user(input), ...output, approval], tools, store };
+    const call = { type: 'mcp_call', status: 'completed', output: 'Echo: once' };
+    expect(await api.whole(next, { maxRetries: 2 })).toMatchObject({ status: 'failed', output: [call] });
+    expect(await api.streamed(next)).toMatchObject({ status: 'completed', output: [call, { type: 'message' }] });
+    expect(server.worker.prompt).toContain('Echo: once');
+    expect(mcp.calls).toHaveLength(1);
+  });
+
   it('is held to max_tool_calls and to one budget of tokens', async () => {
     const response = await api.both({ input, tools: [web, book], max_tool_calls: 1 }, echo('a') + echo('b'), 'Done.');
     expect(typesOf(response)).toEqual(['mcp_list_tools', 'mcp_call', 'message']);
@@ -323,4 +337,31 @@ describe('a request', () => {
     expect(seen.join()).not.toContain('-secret');
     expect(server.stdout.join()).toContain('"pool" of the MCP file is ignored');
   });
+});
+
+it('shows the call that was running when the worker died, and the SDK does not repeat it', async () => {
+  server.worker.say(echo('a'));
+  const { open, opened } = gate();
+  mcp.intercept = (body, out) =>
+    (body?.method === 'tools/call' &&
+      opened.then(() => {
+        const result = { content: [{ type: 'text', text: 'Sent.' }] };
+        out
+          .writeHead(200, { 'content-type': 'application/json' })
+          .end(JSON.stringify({ jsonrpc: '2.0', id: body.id, result }));
+      })) ||
+    undefined;
+  const calls = () => mcp.requests.filter(({ sent }) => sent.includes('tools/call'));
+  const pending = api.whole({ input, tools: [web] }, { maxRetries: 2 });
+  await eventually(() => expect(calls()).toHaveLength(1));
+  server.worker.isBroken = true;
+  process.kill(server.log('server_ready')[0].worker_pid, 'SIGKILL');
+  await eventually(async () => expect((await fetch(`${server.url}/health`)).status).toBe(503));
+  open();
+  expect(await pending).toMatchObject({
+    status: 'failed',
+    error: { code: 'server_error' },
+    output: [{}, { type: 'mcp_call', status: 'completed', output: 'Sent.' }],
+  });
+  expect(calls()).toHaveLength(1);
 });

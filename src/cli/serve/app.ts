@@ -1,4 +1,5 @@
 /** Puts the server's parts together. This module and all that it imports load while the worker starts. */
+import { finishDeletion } from '../../api/responses/state/deletion.js';
 import { RecentOutput } from '../../api/responses/state/recent.js';
 import { expireResponses } from '../../api/responses/state/retention.js';
 import { RunningResponses } from '../../api/responses/state/running.js';
@@ -89,7 +90,8 @@ export async function openControlPlane(
       const embedder = encoders.embedder && { ...encoders.embedder, supervisor };
       backend = { library: library as Library, limits, log, activity, store, running, recent, mcp, embedder };
       log.info({ worker_pid: service.supervisor.workerPid }, 'server_ready');
-      if (flags.keepResponses) expireResponses(store, flags.keepResponses, log, signal);
+      void finishDeletion(backend, store.deletions.pending);
+      if (flags.keepResponses) expireResponses(backend, flags.keepResponses, signal);
       return service;
     },
     failRunning: () => running.failAll(),

@@ -68,10 +68,10 @@ export function writeListing(writer: ResponseWriter, { label, tools, error }: Li
   writer.done();
 }
 
-/** `tool` is absent for an approved call whose tool is no longer listed. */
+/** An answer in place of the `tool` is that of a call that is not run. */
 export function openMcpCall(
   { writer, fields, signal }: CallSetting,
-  tool: ServerTool | undefined,
+  tool: ServerTool | Answer,
   head: Pick<ItemOf<'mcp_call'>, 'server_label' | 'name' | 'approval_request_id'>,
   modelsName: string,
 ): OpenItem {
@@ -81,10 +81,10 @@ export function openMcpCall(
   writer.event('mcp_call.in_progress');
   const answerOf = async (isCut: boolean): Promise<Answer> => {
     if (isCut) return CUT_OFF;
-    if (!tool)
-      return { error: `The MCP server "${head.server_label}" does not offer "${head.name}" now.`, status: 'failed' };
+    if (!('server' in tool)) return tool;
     const values = argumentsFor(tool, written.text, fields.user);
     if (!values) return { error: 'The arguments are not a JSON object.', status: 'failed' };
+    writer.hasRunCalls = true;
     const answer = await callTool(tool, values, { signal });
     return 'result' in answer && answer.result.isError
       ? { error: complaintOf(tool, answer.result), status: 'failed' }
@@ -161,6 +161,7 @@ export function openHostedCall(
       entry.call = { name: modelsName, arguments: written.text };
       const values = argumentsFor(tool, written.text, fields.user) ?? {};
       if (!isCut) writer.event(`${type}.${working}`);
+      writer.hasRunCalls ||= !isCut;
       const answer: Answer = isCut ? CUT_OFF : await callTool(tool, values, { signal, onPartialImage });
       const found = 'result' in answer && !answer.result.isError ? answer.result : NOTHING;
       Object.assign(entry.item, payload(found, { ...values, ...mapped(values, tool.settings.arg_mapping) }, includes));

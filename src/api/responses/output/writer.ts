@@ -15,6 +15,8 @@ export type Outcome = { status: 'completed' | 'incomplete' | 'cancelled' } | { s
 export class ResponseWriter {
   /** The output, with what is kept beside it. */
   readonly entries: Entry[] = [];
+  /** A call has gone to an MCP server, and cannot be undone. */
+  hasRunCalls = false;
   private readonly log: EventLog | undefined;
 
   /** Without a style no events are made. */

@@ -100,7 +100,7 @@ export class Prompter {
   }
 
   private turnOf(messages: Message[], pass: PassRequest): TurnRequest {
-    const { fields, response, thread, sessionId } = this.request;
+    const { fields, response, kvName, sessionId } = this.request;
     // A transcript counts replies from the start, and a background response must not wait for a lock.
     const usesSession = this.dropped === 0 && !response.background;
     return {
@@ -113,7 +113,7 @@ export class Prompter {
       stop: [],
       topLogprobs: fields.include?.includes('message.output_text.logprobs') ? (fields.top_logprobs ?? 0) : undefined,
       sessionId: usesSession ? sessionId : undefined,
-      pin: sessionId ?? thread?.id,
+      pin: kvName,
       countsReasoning: true,
     };
   }

@@ -10,7 +10,7 @@ import type { Call } from '../../route.js';
 import { checkAnswers, entriesOf } from '../items/entries.js';
 import type { Entry, GivenItem } from '../items/schema.js';
 import { newResponse, type ResponseObject } from '../output/object.js';
-import type { Reading } from '../prompt/history.js';
+import { isFromModel, type Reading } from '../prompt/history.js';
 import { conversationOf } from '../state/conversations.js';
 import type { ResponseFields } from './schema.js';
 import { Toolbox } from './toolbox.js';
@@ -23,8 +23,10 @@ export interface ResponseRequest {
   response: ResponseObject;
   history: Entry[];
   input: Entry[];
-  /** The stored chain or conversation that the response continues. */
-  thread?: { id: string; created_at: number };
+  /** The chain or conversation that the response continues. */
+  thread?: { kvName: string | undefined; created_at: number };
+  /** The name under which the worker pins its KV, and by which a deletion finds that. */
+  kvName?: string;
   sessionId?: string;
   /** Vibe's id. Its subagents share it, so it cannot be a session's. */
   affinity?: string;
@@ -38,6 +40,11 @@ function vocabularyOf({ facts, chat }: TurnService): string {
   return createHash('sha256').update(JSON.stringify(traits)).digest('base64url').slice(0, 22);
 }
 
+export function previousNotFound(id: string): RequestError {
+  const message = `There is no stored response "${id}".`;
+  return new RequestError(400, 'previous_response_not_found', message, 'previous_response_id');
+}
+
 function historyOf({ store }: Call, response: ResponseObject): Pick<ResponseRequest, 'history' | 'thread'> {
   const { previous_response_id: previousId, conversation } = response;
   if (conversation && previousId !== null) {
@@ -45,22 +52,23 @@ function historyOf({ store }: Call, response: ResponseObject): Pick<ResponseRequ
     throw new RequestError(400, 'mutually_exclusive_parameters', message, 'conversation');
   }
   if (conversation) {
-    return {
-      thread: conversationOf(store, conversation.id, 'conversation'),
-      history: store.items.all(conversation.id),
-    };
+    const { id, created_at } = conversationOf(store, conversation.id, 'conversation');
+    return { thread: { kvName: id, created_at }, history: store.items.all(id) };
   }
   if (previousId === null) return { history: [] };
   const status = store.responses.get(previousId)?.status;
-  if (status === undefined) {
-    const message = `There is no stored response "${previousId}".`;
-    throw new RequestError(400, 'previous_response_not_found', message, 'previous_response_id');
-  }
+  if (status === undefined) throw previousNotFound(previousId);
   if (status === 'queued' || status === 'in_progress') {
     throw invalidValue('previous_response_id', `The response "${previousId}" has not ended yet.`);
   }
   const { entries, root } = store.responses.chainOf(previousId);
-  return { history: entries, thread: root };
+  return { history: entries, thread: { kvName: store.responses.sessionOf(previousId), created_at: root.created_at } };
+}
+
+/** Pages that two names have used belong to neither, so a client that sends a stored reply back continues its name. */
+function ownKvName({ store }: Call, response: ResponseObject, input: Entry[]): string | undefined {
+  const reply = input.findLast(({ item }) => isFromModel(item));
+  return (reply && store.responses.sessionOfItem(reply.item.id)) ?? (response.store ? response.id : undefined);
 }
 
 export function requestOf(
@@ -97,5 +105,20 @@ export function requestOf(
     secret: store.secret,
     nameOf: (item) => toolbox.nameOf(item),
   };
-  return { service, fields, decoding, response, history, input, thread, sessionId, affinity, format, toolbox, reading };
+  const kvName = sessionId ?? thread?.kvName ?? ownKvName(call, response, input);
+  return {
+    service,
+    fields,
+    decoding,
+    response,
+    history,
+    input,
+    thread,
+    kvName,
+    sessionId,
+    affinity,
+    format,
+    toolbox,
+    reading,
+  };
 }

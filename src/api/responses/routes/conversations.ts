@@ -4,9 +4,11 @@ import { RequestError } from '../../../turn/errors.js';
 import { newId, nowInSeconds } from '../../ids.js';
 import type { Call, Route } from '../../route.js';
 import { entriesOf } from '../items/entries.js';
-import { itemSchema } from '../items/schema.js';
+import { type Entry, itemSchema } from '../items/schema.js';
 import { metadataSchema } from '../request/schema.js';
 import { appendTo, conversationOf } from '../state/conversations.js';
+import { deleteStored } from '../state/deletion.js';
+import { writeStore } from '../state/writes.js';
 import { listOf, pageOf } from './lists.js';
 
 const items = z.array(itemSchema).max(20);
@@ -28,35 +30,47 @@ async function create(call: Call): Promise<object> {
   const body = await call.body('{}');
   const fields = body.parse(newConversationSchema);
   const conversation = { id: newId('conv'), created_at: nowInSeconds(), metadata: fields.metadata ?? {} };
-  call.store.conversations.create(conversation, entriesOf(fields.items ?? [], 'items', call.store.items));
+  const entries = entriesOf(fields.items ?? [], 'items', call.store.items);
+  await writeStore(call, conversation.id, () => call.store.conversations.create(conversation, entries));
   return objectOf(conversation);
 }
 
 async function update(call: Call): Promise<object> {
   const { metadata } = (await call.body()).parse(conversationChangeSchema);
   const conversation = { ...named(call), metadata: metadata ?? {} };
-  call.store.conversations.setMetadata(conversation.id, conversation.metadata);
+  await writeStore(call, conversation.id, () =>
+    call.store.conversations.setMetadata(conversation.id, conversation.metadata),
+  );
   return objectOf(conversation);
 }
 
-function remove(call: Call): object {
+async function remove(call: Call): Promise<object> {
+  const { responses, conversations } = call.store;
   const { id } = named(call);
-  call.store.conversations.delete(id);
+  await call.running.discard(responses.idsIn(id));
+  await deleteStored(call, id, () => {
+    conversations.delete(id);
+    return [id, ...responses.idsIn(id).flatMap((each) => responses.delete(each))];
+  });
   return { id, object: 'conversation.deleted', deleted: true };
 }
 
 async function addItems(call: Call): Promise<object> {
   const fields = (await call.body()).parse(newItemsSchema);
-  return listOf(appendTo(call.store, named(call).id, entriesOf(fields.items, 'items', call.store.items)), false);
+  const append = (): Entry[] =>
+    appendTo(call.store, named(call).id, entriesOf(fields.items, 'items', call.store.items));
+  return listOf(await writeStore(call, named(call).id, append), false);
 }
 
 function readItem(call: Call): object {
   return call.store.items.get(named(call).id, call.params.item ?? '')?.item ?? noSuchItem(call);
 }
 
-function removeItem(call: Call): object {
+async function removeItem(call: Call): Promise<object> {
   const conversation = named(call);
-  return call.store.items.remove(conversation.id, call.params.item ?? '') ? objectOf(conversation) : noSuchItem(call);
+  const { id } = conversation;
+  await deleteStored(call, id, () => (call.store.items.remove(id, call.params.item ?? '') ? [id] : noSuchItem(call)));
+  return objectOf(conversation);
 }
 
 function route(method: Route['method'], path: string, answer: (call: Call) => object | Promise<object>): Route {

@@ -8,6 +8,7 @@ import type { StreamStyle } from '../output/writer.js';
 import { type ResponseRequest, requestOf } from '../request/request.js';
 import { responseSchema } from '../request/schema.js';
 import { ResponseRun } from '../run/run.js';
+import { deleteStored } from '../state/deletion.js';
 import { integerQuery, pageOf } from './lists.js';
 
 /** Resolves once the request is known to be valid. Only a background response outlives its connection after that. */
@@ -38,7 +39,9 @@ async function create(call: Call): Promise<Reply> {
   if (stream) return { stream };
   if (queued.background) return { json: queued };
   const outcome = await run.ended;
-  if (outcome.status === 'failed' && outcome.error.code !== TOO_MANY_CALLS) throw outcome.error;
+  // Clients repeat a request that gets a 5xx, and a call that has run would run again.
+  if (outcome.status === 'failed' && outcome.error.code !== TOO_MANY_CALLS && !run.writer.hasRunCalls)
+    throw outcome.error;
   return { json: run.response };
 }
 
@@ -62,9 +65,8 @@ function read(call: Call): Reply {
 
 async function remove(call: Call): Promise<Reply> {
   const { id } = responseOf(call);
-  await call.running.get(id)?.stop();
-  call.store.responses.delete(id);
-  call.running.forget(id);
+  await call.running.discard([id]);
+  await deleteStored(call, id, () => call.store.responses.delete(id));
   return { json: { id, object: 'response', deleted: true } };
 }
 

@@ -1,8 +1,8 @@
 import { type PassCalls, type Passes, type PassRequest, ToolLoop } from '../../../tools/loop.js';
 import { invalidValue } from '../../../turn/errors.js';
 import type { Turn } from '../../../turn/run-turn.js';
-import type { TurnService } from '../../../turn/service.js';
 import { newId } from '../../ids.js';
+import type { Backend } from '../../route.js';
 import { approvedRequests } from '../items/approvals.js';
 import { sealReasoning } from '../items/reasoning-token.js';
 import { openClientCall } from '../output/call-items.js';
@@ -20,6 +20,7 @@ import type { Outcome, ResponseWriter } from '../output/writer.js';
 import { keepGenerated } from '../prompt/history.js';
 import { Prompter } from '../prompt/prompter.js';
 import type { ResponseRequest } from '../request/request.js';
+import { runApprovedCall } from './approved-call.js';
 
 const DROPPED: OpenItem = { append: () => {}, close: () => {} };
 
@@ -31,13 +32,13 @@ export class ResponsePasses implements Passes {
 
   /** Calls `accept` once the request is known to be valid. What is thrown before that is its refusal. */
   constructor(
-    service: TurnService,
+    private readonly backend: Backend,
     private readonly request: ResponseRequest,
     private readonly writer: ResponseWriter,
     private readonly accept: () => void,
     private readonly signal: AbortSignal,
   ) {
-    this.prompter = new Prompter(service, request, writer.entries, signal);
+    this.prompter = new Prompter(request.service, request, writer.entries, signal);
     this.setting = { writer, fields: request.fields, signal };
   }
 
@@ -121,16 +122,7 @@ export class ResponsePasses implements Passes {
     await this.prompter.check(firstPass);
     this.accept();
     for (const item of approved) {
-      const { id, server_label, name } = item;
-      const [tool] = toolbox.served.matching('mcp', server_label, name);
-      const call = openMcpCall(
-        this.setting,
-        tool,
-        { server_label, name, approval_request_id: id },
-        toolbox.nameOf(item),
-      );
-      call.append(item.arguments, []);
-      await call.close({ isCut: false, withCall: true });
+      await runApprovedCall(this.backend, this.setting, toolbox, item);
       this.signal.throwIfAborted();
     }
     response.usage = usageOf([]);

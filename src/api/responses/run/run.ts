@@ -1,12 +1,14 @@
-import { cancelled, RequestError } from '../../../turn/errors.js';
+import { cancelled, type RequestError } from '../../../turn/errors.js';
 import { toRequestError } from '../../errors.js';
 import type { Backend } from '../../route.js';
 import { storable } from '../items/entries.js';
 import type { ResponseObject } from '../output/object.js';
 import { type Outcome, ResponseWriter, type StreamStyle } from '../output/writer.js';
-import type { ResponseRequest } from '../request/request.js';
-import { appendTo } from '../state/conversations.js';
+import { previousNotFound, type ResponseRequest } from '../request/request.js';
+import { appendTo, conversationOf } from '../state/conversations.js';
+import { finishDeletion } from '../state/deletion.js';
 import type { RunningResponse } from '../state/running.js';
+import { writeStore } from '../state/writes.js';
 import { ResponsePasses } from './passes.js';
 
 /** The life of one response. Once it is accepted it reaches exactly one end, whether or not anyone listens. */
@@ -18,18 +20,13 @@ export class ResponseRun implements RunningResponse {
   readonly ended: Promise<Outcome>;
   private readonly abort = new AbortController();
   private isAccepted = false;
+  private isInStore = false;
 
   constructor(
     private readonly backend: Backend,
     private readonly request: ResponseRequest,
     style: StreamStyle | undefined,
   ) {
-    // In the same tick as the history was read, so that the parent cannot be deleted from under it.
-    try {
-      if (request.response.store) backend.store.responses.begin(request.response, request.input);
-    } catch (cause) {
-      throw this.storeFailure(cause);
-    }
     this.writer = new ResponseWriter(request.response, style);
     let ended: Promise<Outcome> | undefined;
     this.accepted = new Promise((accept, refuse) => {
@@ -61,51 +58,74 @@ export class ResponseRun implements RunningResponse {
     let outcome: Outcome;
     let failure: RequestError | undefined;
     try {
-      outcome = await new ResponsePasses(request.service, request, writer, accept, signal).run();
+      if (this.response.store) await this.begin();
+      outcome = await new ResponsePasses(backend, request, writer, accept, signal).run();
     } catch (cause) {
       failure = signal.aborted ? (signal.reason as RequestError) : toRequestError(cause, backend.log);
       outcome = failure.code === 'cancelled' ? { status: 'cancelled' } : { status: 'failed', error: failure };
       // A fault of the server's own can leave a generation running.
       this.abort.abort(failure);
     }
-    outcome = this.keep(outcome);
+    if (this.isAccepted) outcome = await this.keep(outcome);
+    else if (this.isInStore) await this.withdraw();
     writer.end(outcome);
     if (failure && !this.isAccepted) onRefused(failure);
     return outcome;
   }
 
-  /** A response that cannot be stored has failed: its id would lead nowhere. */
-  private keep(outcome: Outcome): Outcome {
-    this.writer.settle(outcome);
-    try {
-      const { input, affinity } = this.request;
-      if (this.response.store) this.write();
-      else if (this.isAccepted) this.backend.recent.remember(input, this.writer.entries.map(storable), affinity);
-      return outcome;
-    } catch (cause) {
-      const error = this.storeFailure(cause);
-      this.writer.settle({ status: 'failed', error });
-      // Without its output, which may be what did not fit.
-      this.backend.running.holdUnstored(this, () => this.backend.store.responses.end(this.response, []));
-      return { status: 'failed', error };
-    }
-  }
-
-  private storeFailure(cause: unknown): RequestError {
-    this.backend.log.error({ err: cause, id: this.response.id }, 'store_failed');
-    return new RequestError(500, 'store_failed', `The response could not be stored: ${(cause as Error).message}`);
-  }
-
-  private write(): void {
-    const { response } = this;
+  private async begin(): Promise<void> {
+    const { response, input, kvName } = this.request;
     const { store } = this.backend;
-    if (!this.isAccepted) return void store.responses.delete(response.id);
-    const output = this.writer.entries.map(storable);
-    store.transaction(() => {
-      store.responses.end(response, output);
-      const joins = response.status === 'completed' || response.status === 'incomplete';
-      const conversation = joins && response.conversation && store.conversations.get(response.conversation.id);
-      if (conversation) appendTo(store, conversation.id, [...this.request.input, ...output]);
+    await writeStore(this.backend, response.id, () => {
+      // Its history may have been deleted during the wait for the lock.
+      const { previous_response_id: parent, conversation } = response;
+      if (parent !== null && !store.responses.has(parent)) throw previousNotFound(parent);
+      if (conversation) conversationOf(store, conversation.id, 'conversation');
+      store.responses.begin(response, input, kvName ?? response.id);
     });
+    this.isInStore = true;
+  }
+
+  /** A refused request has left no KV, but it may have been the last to need an ancestor that was deleted. */
+  private async withdraw(): Promise<void> {
+    const { backend, response } = this;
+    const { store } = backend;
+    const withdrawal = (): string[] => {
+      const [, ...ancestors] = store.responses.delete(response.id);
+      if (ancestors.length > 0) store.deletions.record(ancestors);
+      return ancestors;
+    };
+    // The log has the cause of a failure, and the client gets its refusal.
+    const sessions = await writeStore(backend, response.id, withdrawal).catch(() => []);
+    void (sessions.length > 0 ? finishDeletion(backend, sessions) : store.scrub().catch(() => {}));
+  }
+
+  /** A response that cannot be stored has failed: its id would lead nowhere. */
+  private async keep(outcome: Outcome): Promise<Outcome> {
+    const { writer, backend, response } = this;
+    const { store } = backend;
+    const output = writer.entries.map(storable);
+    if (!response.store) {
+      writer.settle(outcome);
+      backend.recent.remember(this.request.input, output, this.request.affinity);
+      return outcome;
+    }
+    try {
+      await writeStore(backend, response.id, () => {
+        // Not before, or a poller would see an end that is not stored yet.
+        writer.settle(outcome);
+        store.responses.end(response, output);
+        const joins = response.status === 'completed' || response.status === 'incomplete';
+        const conversation = joins && response.conversation && store.conversations.get(response.conversation.id);
+        if (conversation) appendTo(store, conversation.id, [...this.request.input, ...output]);
+      });
+      return outcome;
+    } catch (error) {
+      const failure: Outcome = { status: 'failed', error: error as RequestError };
+      writer.settle(failure);
+      // Without its output, which may be what did not fit.
+      backend.running.holdUnstored(this, () => store.write(() => store.responses.end(response, [])));
+      return failure;
+    }
   }
 }

@@ -48,12 +48,12 @@ export class RunningResponses {
   }
 
   /** Answers for the response until `write` succeeds, which is tried ever more rarely. */
-  holdUnstored(run: RunningResponse, write: () => void, delayMs = FIRST_RETRY_MS): void {
+  holdUnstored(run: RunningResponse, write: () => Promise<void>, delayMs = FIRST_RETRY_MS): void {
     const { id } = run.response;
     this.unstored.set(id, run);
-    setTimeout(() => {
+    setTimeout(async () => {
       try {
-        write();
+        await write();
         this.unstored.delete(id);
       } catch {
         if (this.unstored.has(id)) this.holdUnstored(run, write, Math.min(2 * delayMs, LAST_RETRY_MS));
@@ -67,7 +67,13 @@ export class RunningResponses {
     return held?.response.store ? held : undefined;
   }
 
-  forget(id: string): void {
+  /** Stops the responses, and lets go of what is held of them. */
+  async discard(ids: string[]): Promise<void> {
+    await Promise.all(ids.map((id) => this.get(id)?.stop()));
+    for (const id of ids) this.forget(id);
+  }
+
+  private forget(id: string): void {
     this.release(id);
     this.runs.delete(id);
     this.unstored.delete(id);
