@@ -3,7 +3,17 @@ import type { JsonObject } from '../json.js';
 import { ChatInterpreter } from './interpreter.js';
 import { controlEscaper, messageMark } from './marks.js';
 import { parseTemplate } from './syntax.js';
-import { itemsOf, mappingOf, ObjectValue, pythonFunction, toValue, type Value } from './values.js';
+import {
+  ArrayValue,
+  FloatValue,
+  IntegerValue,
+  itemsOf,
+  mappingOf,
+  ObjectValue,
+  pythonFunction,
+  toValue,
+  type Value,
+} from './values.js';
 
 export interface TemplateTokens {
   bos: string;
@@ -28,13 +38,25 @@ const MAX_RANGE = 100_000;
 const MONTHS = 'January February March April May June July August September October November December'.split(' ');
 const DAYS = 'Sunday Monday Tuesday Wednesday Thursday Friday Saturday'.split(' ');
 
-function range(first: number, second?: number, step = 1): number[] {
-  const [start, stop] = second === undefined ? [0, first] : [first, second];
-  const length = Math.max(0, Math.ceil((stop - start) / step));
-  if (!(length <= MAX_RANGE)) throw new Error(`it asks for a range of more than ${MAX_RANGE} numbers`);
-  const numbers: number[] = [];
-  for (let index = 0; index < length; index++) numbers.push(start + index * step);
-  return numbers;
+const numberValue = (number: number): Value => new (Number.isInteger(number) ? IntegerValue : FloatValue)(number);
+
+/** A loop over `range` may run for each message, so the numbers' values are made once and shared. */
+function rangeFunction(spend: (steps: number) => void): Value {
+  const shared: Value[] = [];
+  return pythonFunction(({ args }) => {
+    const [first = Number.NaN, second, step = 1] = args.map(({ value }) => value as number | undefined);
+    const [start, stop] = second === undefined ? [0, first] : [first, second];
+    const length = Math.max(0, Math.ceil((stop - start) / step));
+    if (!(length <= MAX_RANGE)) throw new Error(`it asks for a range of more than ${MAX_RANGE} numbers`);
+    spend(length);
+    const lowest = step > 0 ? start : start - length + 1;
+    if (Math.abs(step) !== 1 || !Number.isInteger(lowest) || lowest < 0 || lowest > MAX_RANGE) {
+      return new ArrayValue(Array.from({ length }, (_, index) => numberValue(start + index * step)));
+    }
+    while (shared.length < lowest + length) shared.push(new IntegerValue(shared.length));
+    const numbers = shared.slice(lowest, lowest + length);
+    return new ArrayValue(step > 0 ? numbers : numbers.reverse());
+  });
 }
 
 function strftime(date: Date, format: string): string {
@@ -67,7 +89,7 @@ const dict = pythonFunction(({ args: [source], named }) => {
 
 /** Renders as transformers does, but for the marks of `marks.ts`. Only the thread around it bounds time and memory. */
 export class ChatTemplate {
-  private readonly program: unknown;
+  private readonly interpreter: ChatInterpreter;
   private readonly escapeText: (text: string) => string;
 
   constructor(
@@ -76,16 +98,11 @@ export class ChatTemplate {
     /** The value of `tools` in a request that has none. */
     private readonly noTools: null | [] = null,
   ) {
-    this.program = parseTemplate(source);
+    this.interpreter = new ChatInterpreter(parseTemplate(source));
     this.escapeText = controlEscaper(tokens.control);
   }
 
   render(input: RenderInput): string {
-    let stepsLeft = input.maxSteps ?? Number.POSITIVE_INFINITY;
-    const spend = (steps: number): void => {
-      stepsLeft -= steps;
-      if (stepsLeft < 0) throw new Error('it does not finish');
-    };
     const globals = new Environment();
     const builtIns = {
       true: true,
@@ -101,11 +118,6 @@ export class ChatTemplate {
       raise_exception: (message: string) => {
         throw new Error(message);
       },
-      range: (first: number, second?: number, step?: number) => {
-        const numbers = range(first, second, step);
-        spend(numbers.length);
-        return numbers;
-      },
     };
     for (const [name, value] of Object.entries(builtIns)) globals.set(name, value);
 
@@ -113,6 +125,10 @@ export class ChatTemplate {
     const messages = toValue(
       input.messages.map(({ fields }) => fields),
       this.escapeText,
+    );
+    variables.set(
+      'range',
+      rangeFunction((steps) => this.interpreter.spend(steps)),
     );
     variables.set('messages', messages);
     variables.set('tools', toValue(input.tools ?? this.noTools, this.escapeText));
@@ -126,6 +142,6 @@ export class ChatTemplate {
       const index = input.messages[place]?.index;
       if (index !== undefined) marks.set(message, messageMark(index));
     }
-    return new ChatInterpreter(globals, marks, spend).run(this.program).value as string;
+    return this.interpreter.render(globals, marks, input.maxSteps ?? Number.POSITIVE_INFINITY);
   }
 }

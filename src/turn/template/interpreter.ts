@@ -1,100 +1,51 @@
-import { Environment, Interpreter } from '@huggingface/jinja';
-import { FILTERS } from './filters.js';
+import { Environment } from '@huggingface/jinja';
+import { type Compiled, ExpressionInterpreter } from './expressions.js';
 import { LoopMembers } from './loop.js';
-import { memberOf } from './members.js';
-import { COMPARISONS, TESTS } from './operators.js';
+import { changesLists, type Scan, scanOf, variablesIn, withoutComments } from './scans.js';
 import type { SyntaxNode } from './syntax.js';
-import {
-  ArrayValue,
-  BooleanValue,
-  checkLength,
-  htmlEscaped,
-  isTrue,
-  itemsOf,
-  mappingOf,
-  markup,
-  ObjectValue,
-  pythonFormat,
-  pythonString,
-  StringValue,
-  UNDEFINED,
-  type Value,
-} from './values.js';
+import { ArrayValue, checkLength, itemsOf, ObjectValue, pythonString, type Value } from './values.js';
 
-/** The library calls most of these private, so package.json pins its version. */
-declare class OpenInterpreter {
-  constructor(environment: Environment);
-  run(program: unknown): Value;
-  evaluate(node: SyntaxNode | undefined, scope: Environment): Value;
-  evaluateArguments(args: SyntaxNode[], scope: Environment): [Value[], Map<string, Value>];
-  evaluateBlock(nodes: SyntaxNode[], scope: Environment): Value;
-  renderBlock(nodes: SyntaxNode[], scope: Environment): string;
-  renderIf(node: SyntaxNode, scope: Environment): string;
-  renderFor(node: SyntaxNode, scope: Environment): string;
-  bindLoopVariable(variable: SyntaxNode, item: Value, scope: Environment): void;
-  applyFilter(operand: Value, filter: SyntaxNode, scope: Environment): Value;
-}
-
-const SILENT_STATEMENTS = new Set(['Set', 'Comment', 'Macro']);
-/** The library applies these to strings alone, and Jinja2 to the text of any value. */
-const TEXT_FILTERS = new Set(['upper', 'lower', 'replace', 'capitalize', 'title']);
-
-const constant = (value: Value): SyntaxNode => ({ type: 'Constant', value });
-const isContainer = (value: Value): boolean => Array.isArray(value.value) || mappingOf(value) !== undefined;
-
-function repeated({ value }: Value, times: number): Value {
-  const count = Math.max(0, times);
-  if (typeof value === 'string') {
-    checkLength(value.length * count);
-    return new StringValue(value.repeat(count));
-  }
-  const items = value as Value[];
-  checkLength(32 * items.length * count);
-  return new ArrayValue(Array.from({ length: items.length * count }, (_, at) => items[at % items.length] as Value));
-}
+const variablesOf = (scope: Environment): Map<string, Value> => scope.variables as Map<string, Value>;
 
 /**
- * Makes the library run a template as Python's Jinja does, bounds its work, and marks the place in the output at
+ * Runs one template's statements as Python's Jinja does, bounds their work, and marks the place in the output at
  * which a loop comes to each message.
  */
-export class ChatInterpreter extends (Interpreter as unknown as typeof OpenInterpreter) {
+export class ChatInterpreter extends ExpressionInterpreter {
+  private readonly blocks = new WeakMap<SyntaxNode[], Compiled<string>>();
+  /** False if the template may change a list. */
+  private readonly keepsLists: boolean;
+  /** For each loop that remembers them, the messages of this render for which a pass does nothing. */
+  private readonly idleMessages: Set<Value>[] = [];
+  private marks = new Map<Value, string>();
+  private steps = 0;
+  private maxSteps = 0;
   private blockDepth = 0;
   /** Set from a `break` or `continue` up to its loop. The library throws there, and loses the text of that pass. */
   private jump: string | undefined;
 
-  constructor(
-    environment: Environment,
-    private readonly marks: Map<Value, string>,
-    private readonly spend: (steps: number) => void,
-  ) {
-    super(environment);
+  constructor(private readonly program: SyntaxNode) {
+    super();
+    this.keepsLists = !changesLists(program);
   }
 
-  override evaluate(node: SyntaxNode | undefined, scope: Environment): Value {
-    switch (node?.type) {
-      case 'Constant':
-        return node.value as Value;
-      case 'BinaryExpression':
-        return this.binary(node, scope);
-      case 'MemberExpression':
-        return this.member(node, scope);
-      case 'TestExpression': {
-        const passes = this.test(node.test?.value as string, this.evaluate(node.operand, scope), [], scope);
-        return new BooleanValue(passes !== node.negate);
-      }
-      case 'ObjectLiteral': {
-        // The library takes only strings for keys.
-        const pairs = [...(node.value as Map<SyntaxNode, SyntaxNode>)];
-        return new ObjectValue(
-          new Map(pairs.map(([k, v]) => [this.evaluate(k, scope).value, this.evaluate(v, scope)])),
-        );
-      }
-      default:
-        return super.evaluate(node, scope);
+  render(globals: Environment, marks: Map<Value, string>, maxSteps: number): string {
+    [this.marks, this.steps, this.maxSteps, this.jump] = [marks, 0, maxSteps, undefined];
+    try {
+      return this.evaluate(this.program, globals).value as string;
+    } finally {
+      this.marks = new Map();
+      for (const messages of this.idleMessages) messages.clear();
     }
   }
 
+  spend(steps: number): void {
+    this.steps += steps;
+    if (this.steps > this.maxSteps) throw new Error('it does not finish');
+  }
+
   override evaluateBlock(nodes: SyntaxNode[], scope: Environment): Value {
+    this.spend(1);
     this.blockDepth++;
     try {
       return super.evaluateBlock(nodes, scope);
@@ -104,118 +55,134 @@ export class ChatInterpreter extends (Interpreter as unknown as typeof OpenInter
   }
 
   override renderBlock(nodes: SyntaxNode[], scope: Environment): string {
-    this.spend(1);
-    let text = '';
-    for (const node of nodes) {
-      if (node.type === 'If') text += this.renderIf(node, scope);
-      else if (node.type === 'Break' || node.type === 'Continue') this.jump = node.type;
-      else if (SILENT_STATEMENTS.has(node.type)) this.evaluate(node, scope);
-      else text += pythonString(this.evaluate(node, scope));
-      if (this.jump) break;
+    let compiled = this.blocks.get(nodes);
+    if (!compiled) {
+      compiled = this.block(nodes);
+      this.blocks.set(nodes, compiled);
     }
-    checkLength(text.length);
-    return text;
+    return compiled(scope);
+  }
+
+  private block(nodes: SyntaxNode[]): Compiled<string> {
+    const statements = withoutComments(nodes).map((node) => this.statement(node));
+    if (statements.length < 2) return statements[0] ?? (() => '');
+    return (scope) => {
+      let text = '';
+      for (const statement of statements) {
+        text += statement(scope);
+        if (this.jump) break;
+      }
+      checkLength(text.length);
+      return text;
+    };
+  }
+
+  private statement(given: SyntaxNode): Compiled<string> {
+    const node = given as Required<SyntaxNode>;
+    switch (node.type) {
+      case 'If': {
+        const [holds, body, alternate] = [this.condition(node.test), this.block(node.body), this.block(node.alternate)];
+        return (scope) => (holds(scope) ? body(scope) : alternate(scope));
+      }
+      case 'For':
+        return this.loop(node);
+      case 'Break':
+      case 'Continue':
+        return () => {
+          this.jump = node.type;
+          return '';
+        };
+      case 'Set':
+      case 'Macro': {
+        const run = this.namespaceAssignment(node) ?? this.expression(node);
+        return (scope) => {
+          run(scope);
+          return '';
+        };
+      }
+      default: {
+        const value = this.expression(node);
+        return (scope) => pythonString(value(scope));
+      }
+    }
+  }
+
+  /** `set ns.name = value`, which is how a loop keeps anything. Undefined for any other statement. */
+  private namespaceAssignment({ assignee, value }: SyntaxNode): Compiled<void> | undefined {
+    if (!value || !assignee?.object || assignee.property?.type !== 'Identifier') return undefined;
+    const name = assignee.property.value as string;
+    const [source, target] = [this.expression(value as SyntaxNode), this.expression(assignee.object)];
+    return (scope) => {
+      const assigned = source(scope);
+      const namespace = target(scope);
+      if (namespace.type !== 'NamespaceValue') throw new Error('cannot assign attribute on non-namespace object');
+      (namespace.value as Map<string, Value>).set(name, assigned);
+    };
   }
 
   /** Each pass starts with an empty scope. In the library, what one pass sets is still there in the next. */
-  override renderFor(node: SyntaxNode, scope: Environment): string {
-    const { iterable, loopvar, body, defaultBlock } = node as Required<SyntaxNode>;
-    const inner = new Environment(scope);
-    const variables = inner.variables as Map<string, Value>;
-    const scopeOf = (item: Value): Environment => {
+  private loop(node: Required<SyntaxNode>): Compiled<string> {
+    const { iterable, loopvar, body, defaultBlock } = node;
+    const isFiltered = iterable.type === 'SelectExpression';
+    const candidates = this.expression(isFiltered ? (iterable.lhs as SyntaxNode) : iterable);
+    const holds = isFiltered ? this.condition(iterable.test as SyntaxNode) : undefined;
+    const [bind, renderElse] = [this.binder(loopvar), this.block(defaultBlock)];
+    const scan = scanOf(node);
+    const renderPass = scan ? this.scanPass(scan) : this.block(body);
+    const readsLoop = variablesIn(body).includes('loop');
+    const idleMessages = scan?.reads === 'item' && this.keepsLists ? new Set<Value>() : undefined;
+    if (idleMessages) this.idleMessages.push(idleMessages);
+    return (scope) => {
+      const inner = new Environment(scope);
+      const variables = variablesOf(inner);
+      variables.delete('namespace');
+      const all = itemsOf(candidates(scope));
+      const items = holds ? all.filter((item) => holds(bind(item, inner))) : this.keepsLists ? all : all.slice();
+      if (items.length === 0) return renderElse(new Environment(scope));
+      this.spend(items.length);
+      let text = '';
+      const members = readsLoop ? new LoopMembers(items) : undefined;
+      const loop = members && new ObjectValue(members);
+      for (let at = 0; at < items.length; at++) {
+        const item = items[at] as Value;
+        if (idleMessages?.has(item)) continue;
+        bind(item, inner);
+        if (members) members.at = at;
+        if (loop) variables.set('loop', loop);
+        const ownCount = variables.size;
+        const pass = renderPass(inner);
+        if (pass === undefined) {
+          if (scan?.reads === 'surroundings') break;
+          if (this.marks.has(item)) idleMessages?.add(item);
+          continue;
+        }
+        // Clearing costs more than a short pass, and the next one overwrites the loop's own names anyway.
+        if (variables.size > ownCount) variables.clear();
+        // The output of a macro or a set block is a value that the template may test or trim, so it gets no marks.
+        if (pass) text += this.blockDepth === 1 ? (this.marks.get(item) ?? '') + pass : pass;
+        const { jump } = this;
+        this.jump = undefined;
+        if (jump === 'Break') break;
+      }
+      checkLength(text.length);
+      return text;
+    };
+  }
+
+  /** Gives undefined for a pass that did nothing. */
+  private scanPass({ branch, idleWhen }: Scan): Compiled<string | undefined> {
+    const [holds, work] = [this.condition(branch.test), this.block(idleWhen ? branch.alternate : branch.body)];
+    return (scope) => (holds(scope) === idleWhen ? undefined : work(scope));
+  }
+
+  private binder(loopvar: SyntaxNode): (item: Value, scope: Environment) => Environment {
+    return (item, scope) => {
       const parts = loopvar.type === 'TupleLiteral' ? itemsOf(item) : undefined;
       if (parts && parts.length !== (loopvar.value as SyntaxNode[]).length) {
         throw new Error('it unpacks an item into the wrong number of names');
       }
-      variables.clear();
-      this.bindLoopVariable(loopvar, parts ? new ArrayValue(parts) : item, inner);
-      return inner;
+      this.bindLoopVariable(loopvar, parts ? new ArrayValue(parts) : item, scope);
+      return scope;
     };
-    const condition = iterable.type === 'SelectExpression' ? iterable.test : undefined;
-    const candidates = itemsOf(this.evaluate(condition ? iterable.lhs : iterable, scope));
-    const items = candidates.filter((item) => !condition || isTrue(this.evaluate(condition, scopeOf(item))));
-    if (items.length === 0) return this.renderBlock(defaultBlock, new Environment(scope));
-    let text = '';
-    const members = new LoopMembers(items);
-    const loop = new ObjectValue(members);
-    for (const item of items) {
-      members.at++;
-      scopeOf(item);
-      variables.set('loop', loop);
-      const pass = this.renderBlock(body, inner);
-      // The output of a macro or a set block is a value that the template may test or trim, so it gets no marks.
-      text += pass && this.blockDepth === 1 ? (this.marks.get(item) ?? '') + pass : pass;
-      const { jump } = this;
-      this.jump = undefined;
-      if (jump === 'Break') break;
-    }
-    return text;
-  }
-
-  override applyFilter(operand: Value, filter: SyntaxNode, scope: Environment): Value {
-    const name = (filter.callee ?? filter).value as string;
-    const own = FILTERS.get(name);
-    if (!own && !name.startsWith('is ')) {
-      return super.applyFilter(
-        TEXT_FILTERS.has(name) ? new StringValue(pythonString(operand)) : operand,
-        filter,
-        scope,
-      );
-    }
-    const [args, named] = this.evaluateArguments(filter.args ?? [], scope);
-    const test = (which: string, value: Value, rest: Value[]): boolean => this.test(which, value, rest, scope);
-    if (!own) return new BooleanValue(test(name.replace(/.* /, ''), operand, args) !== name.startsWith('is not '));
-    const applyNamed = (which: string, value: Value, rest: Value[]): Value => {
-      const callee = { type: 'Identifier', value: which };
-      const call = { type: 'CallExpression', callee, args: rest.map(constant) };
-      return this.applyFilter(value, rest.length > 0 ? call : callee, scope);
-    };
-    return own(operand, { args, named, test, filter: applyNamed });
-  }
-
-  private test(name: string, operand: Value, [argument = UNDEFINED]: Value[], scope: Environment): boolean {
-    const test = TESTS.get(name) ?? (scope.tests.get(name) as ((operand: unknown) => boolean) | undefined);
-    if (!test) throw new Error(`Unknown test: ${name}`);
-    return test(operand, argument);
-  }
-
-  private binary(node: SyntaxNode, scope: Environment): Value {
-    const operator = node.operator?.value ?? '';
-    if (operator === 'and' || operator === 'or') return super.evaluate(node, scope);
-    const [left, right] = [this.evaluate(node.left, scope), this.evaluate(node.right, scope)];
-    const [a, b] = [left.value, right.value];
-    const comparison = COMPARISONS.get(operator);
-    if (comparison) return new BooleanValue(comparison(left, right));
-    if (operator === '~' || (operator === '+' && typeof a === 'string' && typeof b === 'string')) {
-      const isMarkup = operator === '+' && (left.isMarkup || right.isMarkup);
-      const text = isMarkup ? htmlEscaped(left) + htmlEscaped(right) : pythonString(left) + pythonString(right);
-      checkLength(text.length);
-      return isMarkup ? markup(text) : new StringValue(text);
-    }
-    if (operator === '+' && Array.isArray(a) && Array.isArray(b)) checkLength(32 * (a.length + b.length));
-    // The library would write "[object Map]" into the prompt.
-    else if (operator === '+' && (isContainer(left) || isContainer(right))) {
-      throw new Error(`it adds ${right.type} to ${left.type}`);
-    }
-    if (operator === '*' && typeof b === 'number' && (typeof a === 'string' || Array.isArray(a)))
-      return repeated(left, b);
-    if (operator === '*' && typeof a === 'number' && (typeof b === 'string' || Array.isArray(b)))
-      return repeated(right, a);
-    if (operator === '%' && typeof a === 'string') {
-      return new StringValue(pythonFormat(a, right.type === 'TupleValue' ? itemsOf(right) : [right]));
-    }
-    return super.evaluate(
-      { type: node.type, operator: node.operator, left: constant(left), right: constant(right) },
-      scope,
-    );
-  }
-
-  private member(node: SyntaxNode, scope: Environment): Value {
-    const property = node.property as SyntaxNode;
-    if (property.type === 'SliceExpression') return super.evaluate(node, scope);
-    const object = this.evaluate(node.object, scope);
-    const isName = !node.computed && property.type === 'Identifier';
-    const key = isName ? new StringValue(property.value as string) : this.evaluate(property, scope);
-    return memberOf(object, key, !isName);
   }
 }

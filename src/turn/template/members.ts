@@ -98,3 +98,13 @@ export function memberOf(object: Value, { value: key }: Value, itemFirst: boolea
   const item = itemOf(object, key);
   return (itemFirst ? item : undefined) ?? methodOf(object, key) ?? item ?? UNDEFINED;
 }
+
+/** `memberOf` for a name that the template spells out. */
+export function memberReader(name: string, itemFirst: boolean): (object: Value) => Value {
+  const key = new StringValue(name);
+  if (MAPPING_METHODS.has(name)) return (object) => memberOf(object, key, itemFirst);
+  return (object) => {
+    const { value } = object;
+    return value instanceof Map ? (value.get(name) ?? UNDEFINED) : memberOf(object, key, itemFirst);
+  };
+}

@@ -6,7 +6,9 @@ const isSame = (left: Value, right: Value): boolean =>
   left.type === right.type && (left.type === 'NullValue' || left.value === right.value);
 
 export function equals(left: Value, right: Value): boolean {
-  const [a, b] = [left.value, right.value];
+  const a = left.value;
+  const b = right.value;
+  if (typeof a === 'string') return a === b;
   if (isSame(left, right)) return true;
   if (isNumeric(left) && isNumeric(right)) return Number(a) === Number(b);
   if (Array.isArray(a) && Array.isArray(b)) return a.length === b.length && a.every((item, at) => equals(item, b[at]));

@@ -21,6 +21,13 @@ export interface SyntaxNode {
   loopvar?: SyntaxNode;
   body?: SyntaxNode[];
   defaultBlock?: SyntaxNode[];
+  alternate?: SyntaxNode[];
+  filter?: SyntaxNode;
+  start?: SyntaxNode;
+  stop?: SyntaxNode;
+  step?: SyntaxNode;
+  argument?: SyntaxNode;
+  assignee?: SyntaxNode;
 }
 
 type Token = ReturnType<typeof tokenize>[number];
@@ -72,7 +79,7 @@ function testsAsFilters(tokens: Token[]): Token[] {
 const generationAsIf = (text: string): string =>
   text.replace(/(\{%-?\s*)(end)?generation(?=\s*-?%\})/g, (_, opening, end) => opening + (end ? 'endif' : 'if true'));
 
-export function parseTemplate(source: string): unknown {
+export function parseTemplate(source: string): SyntaxNode {
   const text = source.replace(/^\uFEFF/, '').replace(/\r\n?/g, '\n');
   return parse(testsAsFilters(tokenize(generationAsIf(text), { lstrip_blocks: true, trim_blocks: true })));
 }

@@ -43,7 +43,11 @@ export function checkLength(length: number): void {
   if (length > MAX_VALUE_LENGTH) throw new Error(`it builds a value longer than ${MAX_VALUE_LENGTH} characters`);
 }
 
-export const isTrue = (value: Value): boolean => value.__bool__().value;
+export function isTrue(value: Value): boolean {
+  const inner = value.value;
+  return typeof inner === 'object' ? value.__bool__().value : Boolean(inner);
+}
+
 /** In Python a boolean is a number. */
 export const isNumeric = ({ value }: Value): boolean => typeof value === 'number' || typeof value === 'boolean';
 
