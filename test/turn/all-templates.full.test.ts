@@ -75,6 +75,11 @@ const parallel = [
   answer('callid002', 'text_d'),
 ];
 const reasoned = twoCalls.map((each) => (each.role === 'assistant' ? { ...each, reasoning_content: 'Hm.' } : each));
+// Some templates look through all messages for each one, and the interpreter leaves out passes of such loops.
+const long = [
+  ...reasoned,
+  ...[parallel, reasoned, reasoned, loop].flatMap((messages) => messages.slice(opening.length)),
+];
 const requests = Object.entries({
   'one message': { messages: [user('text_user')] },
   'a dialogue': { messages: [...opening, assistant(' text_answer\n'), user('text_thanks')] },
@@ -84,6 +89,7 @@ const requests = Object.entries({
   'two calls': { messages: twoCalls, tools: simple },
   'parallel calls': { messages: parallel, tools: simple },
   reasoning: { messages: reasoned, tools: simple, chat_template_kwargs: { enable_thinking: true } },
+  'a long loop': { messages: long, tools: simple },
   'no thinking': { messages: loop, tools: simple, chat_template_kwargs: { enable_thinking: false } },
   ...Object.fromEntries(
     Object.entries(schemas).map(([kind, each]) => [kind, { messages: opening, tools: [tool('tool_book', each)] }]),
