@@ -247,7 +247,7 @@ const Limits = {
   transcriptMemory: {
     value: ['size', byteSize],
     default: '64MiB',
-    help: 'all [transcripts](sessions.md) together, and again all [unstored output](responses.md#state)',
+    help: 'all [transcripts](sessions.md) together, again all [calls without a session](sessions.md#calls-without-a-session), and again all [unstored output](responses.md#state)',
     docs: 'The least recently used is dropped, with no error. A saved transcript is read back when it is needed',
   },
 } as const satisfies Group;

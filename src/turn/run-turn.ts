@@ -144,12 +144,13 @@ class TurnRun {
     this.onAdmitted({ promptTokens: counts[0] ?? 0, choices: this.choices });
   }
 
-  private plan(conversation: Conversation): Promise<Plan> {
+  private async plan(conversation: Conversation): Promise<Plan> {
     const chat = chatOf(this.service);
     const asked: Conversation =
       this.request.thinkingBudget === 0 ? { ...conversation, reasoningEffort: 'none' } : conversation;
     const filled = withDefaultVariables(asked, this.service.defaults, chat.dialect);
-    return planChat(chat, filled, this.transcript, this.abort.signal);
+    const known = this.transcript ? filled : await this.service.sessions.knownReplies.recognize(filled);
+    return planChat(chat, known, this.transcript, this.abort.signal);
   }
 
   /** A prompt's other replies wait for the admission of its first, so that a refused prompt is sent only once. */
@@ -239,6 +240,8 @@ class TurnRun {
       const turn = conversation.messages.filter((message) => message.role === 'assistant').length;
       this.transcript?.record(turn, reply, splice);
     }
+    // Responses keeps its replies itself, and deletes them on request.
+    if (splice && !this.transcript && request.api !== 'responses') service.sessions.knownReplies.record(reply, splice);
     emit([...events, { kind: 'finish', reason, stopString, reply, stats, splice }]);
     log(reason);
   }

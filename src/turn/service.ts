@@ -157,7 +157,8 @@ export async function countPromptTokens(
   try {
     const chat = chatOf(service);
     const filled = withDefaultVariables(conversation, service.defaults, chat.dialect);
-    const { prompt } = await planChat(chat, filled, transcript, signal);
+    const known = transcript ? filled : await service.sessions.knownReplies.recognize(filled);
+    const { prompt } = await planChat(chat, known, transcript, signal);
     return await service.supervisor.link.countTokens(prompt);
   } catch (error) {
     throw asRequestError(error);

@@ -1,11 +1,13 @@
 import { LRUCache } from 'lru-cache';
 import { cancelled } from '../errors.js';
 import { Lock, type Release } from '../lock.js';
+import { KnownReplies } from './known-replies.js';
 import { Transcript } from './transcript.js';
 import type { TranscriptFiles } from './transcript-files.js';
 
 /** The locks and transcripts of named sessions. Their KV is the worker's. */
 export class Sessions {
+  readonly knownReplies: KnownReplies;
   private readonly locks = new Map<string, Lock>();
   private readonly transcripts: LRUCache<string, Transcript>;
 
@@ -14,6 +16,7 @@ export class Sessions {
     private readonly files?: TranscriptFiles,
   ) {
     this.transcripts = new LRUCache({ maxSize: budgetBytes });
+    this.knownReplies = new KnownReplies(budgetBytes, files);
   }
 
   get lockCount(): number {

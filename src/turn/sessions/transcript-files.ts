@@ -10,6 +10,8 @@ const MAGIC = 'rekindle-transcript';
 export const TRANSCRIPT_VERSION = 1;
 const QUIET_MS = 60_000;
 const READ_MS = 5000;
+/** Files that are open at once for one request. */
+const READERS = 8;
 
 const sha256 = (text: string): string => createHash('sha256').update(text).digest('hex');
 
@@ -31,17 +33,29 @@ export class TranscriptFiles {
     this.fingerprint = sha256(identity).slice(0, 32);
   }
 
-  /** A turn does not wait for a disk that has stalled. */
-  read(id: string): Promise<Transcript | undefined> {
-    return new Promise((resolve) => {
+  async read(id: string): Promise<Transcript | undefined> {
+    return (await this.readAll([id])).get(id);
+  }
+
+  /** A turn does not wait for a disk that has stalled: the ids that were not reached are left out. */
+  async readAll(ids: string[]): Promise<Map<string, Transcript | undefined>> {
+    const found = new Map<string, Transcript | undefined>();
+    if (ids.length === 0) return found;
+    const left = [...ids];
+    const readOn = async (): Promise<void> => {
+      for (let id = left.pop(); id !== undefined; id = left.pop()) found.set(id, await this.load(id));
+    };
+    await new Promise((resolve) => {
       const timer = setTimeout(
         () => resolve(this.complain(`a transcript was not read in ${READ_MS / 1000} s`)),
         READ_MS,
       );
-      void this.load(id)
+      void Promise.all(Array.from({ length: READERS }, readOn))
         .then(resolve)
         .finally(() => clearTimeout(timer));
     });
+    left.length = 0;
+    return found;
   }
 
   write(id: string, transcript: Transcript): void {
