@@ -175,7 +175,11 @@ export class ExpressionInterpreter extends (Interpreter as unknown as typeof Ope
     const { start, stop, step } = node.property;
     if (step) return (scope) => super.evaluate(node, scope);
     return (scope) => {
-      const [whole, from, to] = [node.object, start, stop].map((part) => this.evaluate(part, scope)) as [Value, Value, Value];
+      const [whole, from, to] = [node.object, start, stop].map((part) => this.evaluate(part, scope)) as [
+        Value,
+        Value,
+        Value,
+      ];
       if (Array.isArray(whole.value) && [from, to].every(isBound)) {
         return new ArrayValue(whole.value.slice(from.value as number, to.value as number));
       }
