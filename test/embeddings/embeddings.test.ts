@@ -66,6 +66,17 @@ describe.runIf(modelFolder)('/v1/embeddings', () => {
     expect((await server.client.models.list()).data[1]).toMatchObject({ id: NAME, max_model_len: 512 });
   });
 
+  it.each([
+    [12, 12],
+    [-1, 512],
+  ])('cuts a text for truncate_prompt_tokens %i', async (limit, tokens) => {
+    const cut = await embed({ input: `tea ${'word '.repeat(600)}`, truncate_prompt_tokens: limit });
+    // Two tokens frame a text.
+    const short = await embed({ input: `tea ${'word '.repeat(tokens - 3)}` });
+    expect(cut).toEqual(short);
+    expect(cut.usage.prompt_tokens).toBe(tokens);
+  });
+
   it('lets chat run from start to end while a batch is computed, and stops for a client that leaves', async () => {
     const abort = new AbortController();
     let hasEnded = false;
@@ -91,6 +102,7 @@ describe.runIf(modelFolder)('/v1/embeddings', () => {
     [{ input: [] }, 400, 'invalid_value'],
     [{ input: [[101, 102]] }, 400, 'unsupported_parameter'],
     [{ input: ['ok', 'word '.repeat(511)] }, 400, 'context_length_exceeded'],
+    [{ input: 'a', truncation_side: 'left' }, 400, 'unsupported_parameter'],
     [{ input: 'a', dimensions: 385 }, 400, 'invalid_value'],
     [{ input: 'a', model: 'text-embedding-3-small' }, 404, 'model_not_found'],
   ])('refuses a bad request (%#)', async (body, status, code) => {

@@ -4,7 +4,9 @@ import { type Embeddings, Refusal_Kind } from '../../../proto/generated/worker.j
 import { matchName } from '../../library/names.js';
 import { asRequestError } from '../../turn/choice.js';
 import { cancelled, invalidValue, queueFull, RequestError, unsupportedParameter } from '../../turn/errors.js';
+import { tokenLimit, UINT32_MAX } from '../openai/request.js';
 import type { Call, Encoder, Reply, Route } from '../route.js';
+import { onlyValues, refuseUnsupported, type UnsupportedFields } from '../unsupported.js';
 
 const text = z.string().min(1);
 export const embeddingsSchema = z.object({
@@ -15,7 +17,25 @@ export const embeddingsSchema = z.object({
   ),
   encoding_format: z.enum(['float', 'base64']).nullish(),
   dimensions: z.int().min(1).nullish(),
+  truncate_prompt_tokens: tokenLimit(1),
+  normalize: z.boolean().nullish(),
 });
+
+const UNSUPPORTED: UnsupportedFields = {
+  truncation_side: onlyValues('right'),
+  add_special_tokens: onlyValues(true),
+  normalize: onlyValues(true),
+  use_activation: onlyValues(true),
+  embd_normalize: onlyValues(2),
+  embed_dtype: onlyValues('float32'),
+  endianness: onlyValues('little', 'native'),
+};
+
+/** -1 is the model's own limit, which the worker puts in place of any that is higher. */
+function truncationOf(limit: number | null | undefined): number | undefined {
+  if (limit == null) return undefined;
+  return limit === -1 ? UINT32_MAX : Math.min(limit, UINT32_MAX);
+}
 
 function embedderOf({ embedder }: Call, name: string | null | undefined): Encoder {
   if (embedder && (!name || matchName(name, [embedder], (each) => [each.name]))) return embedder;
@@ -55,13 +75,18 @@ async function handle(call: Call): Promise<Reply> {
   const body = await call.body();
   refuseTokenIds(body.field('input'));
   const fields = body.parse(embeddingsSchema);
+  refuseUnsupported(body, UNSUPPORTED);
   const { name, supervisor } = embedderOf(call, fields.model);
   const [dimensions, most] = [fields.dimensions ?? undefined, supervisor.facts.embedding?.dimensions ?? 0];
   if (dimensions && dimensions > most) throw invalidValue('dimensions', `dimensions is over the model's ${most}.`);
 
   let answer: Embeddings;
   try {
-    answer = await supervisor.link.embed({ texts: [fields.input].flat(), dimensions }, call.signal);
+    const options = {
+      truncateTo: truncationOf(fields.truncate_prompt_tokens),
+      normalize: fields.normalize ?? undefined,
+    };
+    answer = await supervisor.link.embed({ texts: [fields.input].flat(), dimensions, ...options }, call.signal);
   } catch (error) {
     throw call.signal.aborted ? cancelled() : asRequestError(error);
   }

@@ -8,7 +8,7 @@ import type { JsonBody } from '../body.js';
 import { refuseUnsupported } from '../unsupported.js';
 import { foreignFields } from './foreign-fields.js';
 
-const UINT32_MAX = 2 ** 32 - 1;
+export const UINT32_MAX = 2 ** 32 - 1;
 const stopString = z.string().max(1024);
 
 export const between = (low: number, high: number): z.ZodNumber => z.number().min(low).max(high);
