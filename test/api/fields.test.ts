@@ -5,7 +5,7 @@ import { afterAll, beforeAll, beforeEach, describe, expect, it } from 'vitest';
 import { packageRoot } from '../../src/paths.js';
 import { parseFrames } from '../support/response-stream.js';
 import { hermesCall } from '../support/responses.js';
-import { gate, type ScriptedServer, serveScripted } from '../support/server/scripted-worker.js';
+import { gate, idsOf, type ScriptedServer, serveScripted } from '../support/server/scripted-worker.js';
 import { bookTool, eventsOf, user } from '../support/server/serve.js';
 import { thinkTemplate } from '../support/server/templates.js';
 
@@ -49,6 +49,11 @@ describe.each(Object.keys(BODIES))('sampling fields on /v1/%s', (api) => {
       ignoreEos: true,
     });
     expect((await sent(api, { repeat_penalty: 1.5, repeat_last_n: 0 })).sampling.repetitionPenalty).toBe(1);
+  });
+
+  it('turn the cache off', async () => {
+    expect((await sent(api, { cache_prompt: false })).noCache).toBe(true);
+    expect((await sent(api, {})).noCache).toBeFalsy();
   });
 
   it('draw a new seed for -1', async () => {
@@ -162,6 +167,35 @@ describe('reasoning on Chat', () => {
   });
 });
 
+it.each([
+  ['messages', { thinking: { type: 'enabled', budget_tokens: 12 } }],
+  ['chat/completions', { thinking: { type: 'enabled', budget_tokens: 12 } }],
+  ['chat/completions', { thinking_budget_tokens: 12 }],
+  ['chat/completions', { reasoning_budget_tokens: 12 }],
+  ['chat/completions', { thinking_token_budget: 12 }],
+  ['chat/completions', { reasoning: { max_tokens: 12 } }],
+  ['responses', { thinking_budget_tokens: 12 }],
+])('/v1/%s with %j closes the thinking there, and answers', async (api, fields) => {
+  server.worker.say({ text: '<think>ABCDEFGHIJKLMNOP', hold: true }, 'Answer');
+  const reply = await (await post(api, fields)).text();
+  // The scripted worker has a token for each character.
+  expect(reply).toMatch(/"ABCDEFGHIJKL"/);
+  expect(reply).toMatch(/"(text|content)":"Answer"/);
+});
+
+it.each(['chat/completions', 'completions', 'responses'])(
+  'return_progress reports the prefill on /v1/%s',
+  async (api) => {
+    const reports = async (fields: object) => {
+      const text = await (await post(api, { stream: true, ...fields })).text();
+      return [...text.matchAll(/^data: (\{.*)/gm)].flatMap(([, json]) => JSON.parse(json).prompt_progress ?? []);
+    };
+    expect(await reports({})).toEqual([]);
+    const total = idsOf(server.worker.last).length;
+    expect(await reports({ return_progress: true })).toEqual([{ total, cache: 2, processed: total, time_ms: 10 }]);
+  },
+);
+
 describe('continue_final_message', () => {
   const open = [...messages, { role: 'assistant', content: 'Well,' }];
   const asked = { continue_final_message: true, messages: open };
@@ -229,7 +263,7 @@ describe("a stream's first chunk", () => {
   it.each([
     ['chat/completions', { choices: [{ delta: { role: 'assistant', content: '' } }] }],
     ['completions', { choices: [{ finish_reason: 'stop' }] }],
-    ['messages', { type: 'message_start' }],
+    ['messages', { type: 'message_start', message: { usage: { cache_read_input_tokens: 2 } } }],
   ])('waits for the prefill on /v1/%s, behind headers and comments', async (api, first) => {
     const prefill = gate();
     server.worker.say({ hold: prefill.opened });

@@ -92,6 +92,7 @@ const frame = (event: { type: string; [member: string]: unknown }): string =>
 class Blocks {
   readonly all: Block[] = [];
   finish: Finish | undefined;
+  cachedTokens = 0;
   private started = 0;
   private stopped = 0;
   /** Of each block. */
@@ -104,6 +105,7 @@ class Blocks {
   add(events: ReplyEvent[]): void {
     for (const event of events) {
       if (event.kind === 'finish') this.finish = event;
+      else if (event.kind === 'progress') this.cachedTokens = event.cached;
       else if (event.kind === 'call') {
         this.all.push({ type: 'tool_use', id: event.id.replace(/^call_/, 'toolu_'), name: event.name, text: '' });
       } else if ('text' in event) {
@@ -156,8 +158,8 @@ export async function wholeMessage(turn: Turn, envelope: Envelope): Promise<stri
   return `${JSON.stringify(rest).slice(0, -1)},"content":[${blocks.all.map(jsonOf).join()}]}`;
 }
 
-function startFrame({ promptTokens }: Turn, envelope: Envelope): string {
-  const usage = usageOf({ promptTokens, cachedTokens: 0, completionTokens: 0, reasoningTokens: 0 });
+function startFrame({ promptTokens }: Turn, envelope: Envelope, cachedTokens: number): string {
+  const usage = usageOf({ promptTokens, cachedTokens, completionTokens: 0, reasoningTokens: 0 });
   return frame({ type: 'message_start', message: { ...headOf(envelope), content: [], ...NO_STOP, usage } });
 }
 
@@ -166,7 +168,7 @@ async function* frames(turn: Turn, envelope: Envelope, blocks: Blocks): AsyncIte
   for await (const { events } of turn.events) {
     const hadBegun = blocks.hasBegun;
     blocks.add(events);
-    yield (blocks.hasBegun && !hadBegun ? startFrame(turn, envelope) : '') + blocks.takeFrames();
+    yield (blocks.hasBegun && !hadBegun ? startFrame(turn, envelope, blocks.cachedTokens) : '') + blocks.takeFrames();
   }
   const finish = blocks.finish as Finish;
   const { stats } = finish;

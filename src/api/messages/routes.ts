@@ -50,6 +50,8 @@ async function create(call: Call): Promise<Reply> {
     ...decodingOf(fields, body, service.facts, fields.thinking?.budget_tokens),
     maxTokens: tokenLimitOf(fields.max_tokens),
     countsReasoning: true,
+    // For the reused tokens in `message_start`.
+    reportsProgress: fields.stream ?? false,
     stop: (fields.stop_sequences ?? []).filter(Boolean),
     sessionId: sessionIdOf(call, body) ?? claudeCodeSession(call, conversation),
   };

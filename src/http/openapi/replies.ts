@@ -39,6 +39,8 @@ export const usage = z.object({
   completion_tokens_details: z.object({ reasoning_tokens: count }),
 });
 
+export const promptProgress = z.object({ total: count, cache: count, processed: count, time_ms: count });
+
 function wholeOf(object: string, choice: z.ZodRawShape): z.ZodObject {
   const choices = z.array(z.object({ index: count, ...choice }));
   return z.object({ id: text, object: z.literal(object), created: count, model: text, choices, usage, timings });
@@ -48,7 +50,7 @@ const chunkOf = (object: string, choice: z.ZodRawShape): z.ZodObject =>
   wholeOf(object, { ...choice, finish_reason: finishReason.nullable() }).extend({
     usage: usage.nullish(),
     timings: timings.optional(),
-    prompt_progress: z.object({ total: count, cache: count, processed: count, time_ms: count }).optional(),
+    prompt_progress: promptProgress.optional(),
   });
 
 const calledFunction = z.object({ name: text, arguments: text });

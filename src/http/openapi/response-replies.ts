@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { typedItem } from '../../api/responses/items/schema.js';
 import { metadataSchema, responseSchema } from '../../api/responses/request/schema.js';
-import { count, error, scoredToken, timings } from './replies.js';
+import { count, error, promptProgress, scoredToken, timings } from './replies.js';
 
 const text = z.string();
 const asked = responseSchema.shape;
@@ -64,6 +64,7 @@ export const responseEvent = z.union([
   event(/^response\.(created|queued|in_progress|completed|incomplete|failed)$/, {
     response,
     error: z.object({ message: text, type: text }).optional(),
+    prompt_progress: promptProgress.optional(),
   }),
   event(/^response\.output_item\.(added|done)$/, { output_index: count, item }),
   event(/^response\.\w+\.\w+$/, {

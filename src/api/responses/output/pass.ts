@@ -65,6 +65,8 @@ export class Pass {
   private async accept(event: ReplyEvent): Promise<void> {
     const { writer, seal, openCall } = this.setting;
     switch (event.kind) {
+      case 'progress':
+        return writer.progress(event);
       case 'reasoning':
         if (this.open?.kind !== 'reasoning') {
           await this.close(false);

@@ -1,7 +1,8 @@
 import type { RequestError } from '../../../turn/errors.js';
+import type { PrefillProgress } from '../../../turn/events.js';
 import type { EventStream } from '../../event-stream.js';
 import { newId, nowInSeconds } from '../../ids.js';
-import { errorType } from '../../openai/response.js';
+import { errorType, promptProgressOf } from '../../openai/response.js';
 import { type Entry, ID_PREFIXES, type Item, type ItemOf, type OutputType } from '../items/schema.js';
 import { EventLog } from './event-log.js';
 import type { ResponseObject } from './object.js';
@@ -44,6 +45,10 @@ export class ResponseWriter {
   stream(after?: number): EventStream | undefined {
     // Codex's idle timer ignores comments, and the SDK throws on an event that it does not know.
     return this.log && { frames: this.log.follow(after), heartbeat: () => this.snapshot('in_progress') };
+  }
+
+  progress(progress: PrefillProgress): void {
+    this.snapshot('in_progress', { prompt_progress: promptProgressOf(progress) });
   }
 
   /** Opens an item. It is changed in place until `done`, so that a snapshot agrees with the deltas so far. */

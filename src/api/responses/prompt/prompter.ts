@@ -115,6 +115,7 @@ export class Prompter {
       sessionId: usesSession ? sessionId : undefined,
       pin: kvName,
       countsReasoning: true,
+      reportsProgress: fields.return_progress ?? false,
     };
   }
 }

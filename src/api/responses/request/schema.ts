@@ -50,6 +50,7 @@ export const responseSchema = samplingSchema.extend({
   parallel_tool_calls: flag,
   max_tool_calls: z.int().min(0).nullish(),
   stream: flag,
+  return_progress: flag,
   store: flag,
   background: flag,
   previous_response_id: text,
