@@ -20,9 +20,18 @@ export function filePart({ filename, file_data: data }: WireFile, place: Omit<Gi
   return { param: place.param, noun: 'file', name: filename ?? undefined, data: data ?? '', flaw };
 }
 
-/** Such as audio, or a type that is newer than this server. */
-export function unreadablePart(noun: string, param: string, code = 'unsupported_parameter'): GivenFile {
+export function unreadablePart(noun: string, param: string, code = 'invalid_value'): GivenFile {
   return { param, noun, data: '', flaw: 'the model cannot read it', code };
+}
+
+const MEDIA_PARTS = new Set(['input_audio', 'audio_url', 'input_video', 'video_url']);
+
+/** A part of OpenAI's APIs that is audio or video, or of a type that is newer than this server. */
+export function otherPart(type: string, param: string): GivenFile {
+  const noun = `${type} part`;
+  return MEDIA_PARTS.has(type)
+    ? unreadablePart(noun, param, 'unsupported_parameter')
+    : unreadablePart(noun, `${param}.type`);
 }
 
 export function joinParts(parts: ContentPart[]): Pick<TextMessage, 'content' | 'images' | 'files'> {

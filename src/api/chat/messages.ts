@@ -2,14 +2,13 @@ import type { GivenImage, Message, ToolCall } from '../../turn/conversation.js';
 import { writeJson } from '../../turn/json.js';
 import type { JsonBody } from '../body.js';
 import { customArguments } from '../openai/custom-tools.js';
-import { type ContentPart, filePart, joinParts, textOfParts, unreadablePart } from '../parts.js';
+import { type ContentPart, filePart, joinParts, otherPart, textOfParts, unreadablePart } from '../parts.js';
 import type { WireMessage, WirePart } from './schema.js';
 
 const TEXT_PARTS = new Set(['text', 'input_text', 'output_text', 'refusal']);
 const REASONING_PARTS = new Set(['thinking', 'reasoning']);
 const IMAGE_PARTS = new Set(['image_url', 'input_image', 'image']);
 const FILE_PARTS = new Set(['file', 'input_file']);
-const OTHER_MEDIA_PARTS = new Set(['input_audio', 'audio_url', 'input_video', 'video_url']);
 
 function imageOf({ type, image_url: given, ...rest }: WirePart, param: string, isHistory: boolean): GivenImage {
   const { url, ...extras } = typeof given === 'string' ? { url: given } : (Object(given) as Record<string, unknown>);
@@ -25,10 +24,8 @@ function imageOf({ type, image_url: given, ...rest }: WirePart, param: string, i
 function readPart(part: WirePart, param: string, isHistory: boolean): ContentPart[] {
   if (IMAGE_PARTS.has(part.type) || part.image_url != null) return [part.text ?? '', imageOf(part, param, isHistory)];
   if (FILE_PARTS.has(part.type)) return [filePart(part.file ?? part, { param, isHistory })];
-  const noun = `${part.type} part`;
-  if (OTHER_MEDIA_PARTS.has(part.type)) return [unreadablePart(noun, param)];
-  if (!TEXT_PARTS.has(part.type)) return [unreadablePart(noun, `${param}.type`, 'invalid_value')];
-  const flawed = { ...unreadablePart(noun, `${param}.text`, 'invalid_value'), flaw: 'it has no text' };
+  if (!TEXT_PARTS.has(part.type)) return [otherPart(part.type, param)];
+  const flawed = { ...unreadablePart(`${part.type} part`, `${param}.text`), flaw: 'it has no text' };
   return [part.text ?? part.refusal ?? flawed];
 }
 

@@ -162,7 +162,7 @@ export class BlockReader {
     else if (type === 'document') {
       const file = { param, noun: 'file', name: title ?? undefined, data: source?.data ?? '', flaw };
       return context ? between(tagsOf(type, { context }), [file]) : [file];
-    } else return [unreadablePart(`${type} block`, param, 'invalid_value')];
+    } else return [unreadablePart(`${type} block`, param)];
     return title || context ? between(tagsOf(type, { title, context }), parts) : parts;
   }
 

@@ -9,7 +9,7 @@ import type {
 } from '../../../turn/conversation.js';
 import { digestReply, isSameReply } from '../../../turn/sessions/reply-digest.js';
 import { customArguments } from '../../openai/custom-tools.js';
-import { type ContentPart, filePart, joinParts, textOfParts, unreadablePart } from '../../parts.js';
+import { type ContentPart, filePart, joinParts, otherPart, textOfParts } from '../../parts.js';
 import { openReasoning } from '../items/reasoning-token.js';
 import type { Entry, Generated, GivenItem, Item, ItemOf, Part } from '../items/schema.js';
 import { argumentsOf, isServerCall, resultOf } from '../items/server-calls.js';
@@ -40,7 +40,7 @@ function partsOf(content: string | Part[], field: string, place: Place): Content
     if ('text' in part) return part.text;
     if (part.type === 'refusal') return part.refusal;
     if (part.type === 'input_file') return filePart(part, { ...place, param });
-    if (part.type !== 'input_image') return unreadablePart(`${part.type} part`, param);
+    if (part.type !== 'input_image') return otherPart(part.type, param);
     return {
       ...place,
       param,
