@@ -1,4 +1,5 @@
 import type { Worker } from 'node:worker_threads';
+import { startTimer } from './time-limit.js';
 
 /** A thread that is silent for `ms` is killed, and `reason` is what its callers get. */
 export interface Deadline {
@@ -40,11 +41,11 @@ export class Thread<Message, Answer> {
   async nextAnswer(deadline?: Deadline): Promise<Answer> {
     if (!this.alive) throw new Error('the thread has stopped');
     this.worker.ref();
-    const timer = deadline && setTimeout(() => void this.stop(deadline.reason()), deadline.ms);
+    const stopTimer = deadline && startTimer(deadline.ms, () => void this.stop(deadline.reason()));
     try {
       return await new Promise((resolve, reject) => this.waiting.push({ resolve, reject }));
     } finally {
-      clearTimeout(timer);
+      stopTimer?.();
     }
   }
 

@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { lstatSync, rmSync } from 'node:fs';
 import { createServer, type RequestListener, type Server } from 'node:http';
-import type { AddressInfo } from 'node:net';
+import type { AddressInfo, Socket } from 'node:net';
 import { acceptsConnections } from '../supervisor/process.js';
 import type { App } from './app.js';
 import { SILENT_CLIENT_MS } from './body.js';
@@ -26,6 +26,12 @@ function listenError(address: Address, error: NodeJS.ErrnoException): Error {
   return new Error(`cannot listen on ${place}: ${error.message}`);
 }
 
+/** After a pause of the process, timers fire before what a client has sent meanwhile is read. */
+function closeIfStillSilent(socket: Socket): void {
+  const { bytesRead } = socket;
+  setImmediate(() => socket.bytesRead === bytesRead && socket.destroy());
+}
+
 export class Listener {
   private openRequests = 0;
   private onIdle: (() => void) | undefined;
@@ -47,7 +53,7 @@ export class Listener {
   static async open(address: Address): Promise<Listener> {
     // Each socket has a timeout of its own, so an idle server need not wake up to look for stalled ones.
     const server = createServer({ connectionsCheckingInterval: LONGEST_TIMER_MS });
-    server.timeout = SILENT_CLIENT_MS;
+    server.setTimeout(SILENT_CLIENT_MS, closeIfStillSilent);
     server.keepAliveTimeout = SILENT_CLIENT_MS;
     const listener = new Listener(server);
     if ('path' in address) await prepareSocketPath(address.path);

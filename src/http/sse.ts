@@ -3,6 +3,7 @@ import type { ServerResponse } from 'node:http';
 import type { Logger } from 'pino';
 import { toRequestError } from '../api/errors.js';
 import type { EventStream } from '../api/event-stream.js';
+import { startTimer } from '../time-limit.js';
 
 export interface StreamOptions {
   heartbeatMs: number;
@@ -14,7 +15,9 @@ export interface StreamOptions {
 const CATCH_UP_MS = 2000;
 
 async function catchesUp(outgoing: ServerResponse, limit: number): Promise<boolean> {
-  await once(outgoing, 'drain', { signal: AbortSignal.timeout(CATCH_UP_MS) }).catch(() => {});
+  const late = new AbortController();
+  const stopTimer = startTimer(CATCH_UP_MS, () => late.abort());
+  await once(outgoing, 'drain', { signal: late.signal }).then(stopTimer, stopTimer);
   return outgoing.writableLength <= limit;
 }
 

@@ -9,6 +9,7 @@ import {
   Refusal_Kind,
   type WorkerClient,
 } from '../../proto/generated/worker.js';
+import { type StopTimer, startTimer } from '../time-limit.js';
 import { fileIn, withReferences } from './image-references.js';
 
 /** The worker is down, or broke off a call. */
@@ -60,7 +61,7 @@ export function startGeneration(
     if (error) call.cancel();
   };
   let isOpen = true;
-  let cancelTimer: NodeJS.Timeout | undefined;
+  let stopTimer: StopTimer | undefined;
   const closed = new Promise<Closing>((resolve, reject) => {
     call.on('data', ({ event }: GenerateEvent) => {
       try {
@@ -80,11 +81,11 @@ export function startGeneration(
     call.on('end', () => reject(new EndedWithoutClosing('The worker ended the request without a result.')));
   }).finally(() => {
     isOpen = false;
-    clearTimeout(cancelTimer);
+    stopTimer?.();
   });
   const cancel = (): void => {
-    if (!isOpen || cancelTimer) return;
-    cancelTimer = setTimeout(() => call.cancel(), CANCEL_GRACE_MS);
+    if (!isOpen || stopTimer) return;
+    stopTimer = startTimer(CANCEL_GRACE_MS, () => call.cancel());
     client.cancel({ requestId }, dropOnError);
   };
   return { closed, cancel, drop: () => call.cancel() };

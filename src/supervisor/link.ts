@@ -1,4 +1,4 @@
-import { type ClientUnaryCall, credentials, Metadata, type ServiceError } from '@grpc/grpc-js';
+import { type ClientUnaryCall, credentials, type ServiceError } from '@grpc/grpc-js';
 import {
   type Embeddings,
   type EmbedRequest,
@@ -16,6 +16,7 @@ import {
   type TokenizeRequest,
   WorkerClient,
 } from '../../proto/generated/worker.js';
+import { startTimer } from '../time-limit.js';
 import { type Generation, type GenerationListener, startGeneration, WorkerFailure } from './generation.js';
 import { withReferences } from './image-references.js';
 
@@ -39,7 +40,22 @@ function answerOf<T>(start: UnaryStart<T>): Promise<T> {
   );
 }
 
-const within = (ms: number): { deadline: number } => ({ deadline: Date.now() + ms });
+/** gRPC's own deadline is a time of day, which a pause of the server would use up. */
+function within<T>(ms: number, start: UnaryStart<T>): UnaryStart<T> {
+  return (done) => {
+    let isLate = false;
+    const call = start((error, response) => {
+      stopTimer();
+      if (error && isLate) error.message = `the limit of ${ms / 1000} s has passed`;
+      done(error, response);
+    });
+    const stopTimer = startTimer(ms, () => {
+      isLate = true;
+      call.cancel();
+    });
+    return call;
+  };
+}
 
 /** The calls of `proto/worker.proto`, to one worker process. */
 export class WorkerLink {
@@ -95,9 +111,8 @@ export class WorkerLink {
   }
 
   async countTokens(prompt: Prompt): Promise<number> {
-    const deadline = within(CALL_DEADLINE_MS);
-    const count = await this.ask<TokenCount>((done) =>
-      this.client.countTokens(withReferences(prompt), new Metadata(), deadline, done),
+    const count = await this.ask<TokenCount>(
+      within(CALL_DEADLINE_MS, (done) => this.client.countTokens(withReferences(prompt), done)),
     );
     return count.tokens;
   }
@@ -123,12 +138,12 @@ export class WorkerLink {
   }
 
   async forgetSession(sessionId: string): Promise<void> {
-    await this.ask((done) => this.client.forgetSession({ sessionId }, new Metadata(), within(CALL_DEADLINE_MS), done));
+    await this.ask(within(CALL_DEADLINE_MS, (done) => this.client.forgetSession({ sessionId }, done)));
   }
 
   async stats(deadlineMs = STATS_DEADLINE_MS): Promise<Stats> {
     try {
-      const stats = await answerOf<Stats>((done) => this.client.getStats({}, new Metadata(), within(deadlineMs), done));
+      const stats = await answerOf<Stats>(within(deadlineMs, (done) => this.client.getStats({}, done)));
       this.isAnswering = true;
       return stats;
     } catch (error) {

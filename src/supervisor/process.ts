@@ -10,6 +10,7 @@ import { compiledPath } from '../paths.js';
 import { workerArguments } from '../settings/flags.js';
 import { respeller, UNDER_SERVE } from '../settings/respell.js';
 import type { WorkerSettings } from '../settings/types.js';
+import { startTimer } from '../time-limit.js';
 import type { WorkerLink } from './link.js';
 import { tether } from './tether.js';
 import { Watchdog, watchLoad } from './watchdog.js';
@@ -135,9 +136,9 @@ export class WorkerProcess {
     this.child.kill('SIGTERM');
     // A stopped process would sit on that signal.
     this.child.kill('SIGCONT');
-    const timer = setTimeout(() => this.child.kill('SIGKILL'), this.options.stopTimeoutMs);
+    const stopTimer = startTimer(this.options.stopTimeoutMs, () => this.child.kill('SIGKILL'));
     await this.ended;
-    clearTimeout(timer);
+    stopTimer();
   }
 
   /** Polls the socket itself, because gRPC would back off for seconds after its first miss. */

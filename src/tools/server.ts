@@ -1,5 +1,6 @@
 import type { CallToolResult, Tool } from '@modelcontextprotocol/sdk/types.js';
 import type { Logger } from 'pino';
+import { startTimer } from '../time-limit.js';
 import { messageOf } from '../turn/errors.js';
 import { tryReadJson } from '../turn/json.js';
 import type { Limits } from '../turn/limits.js';
@@ -41,12 +42,12 @@ async function within<T>(
     abort.signal.addEventListener('abort', () => reject(abort.signal.reason)),
   );
   const stop = (): void => abort.abort(outer?.reason);
-  const timer = setTimeout(() => abort.abort(new Error(`it did not answer within ${ms / 1000} s`)), ms);
+  const stopTimer = startTimer(ms, () => abort.abort(new Error(`it did not answer within ${ms / 1000} s`)));
   outer?.addEventListener('abort', stop);
   try {
     return await Promise.race([stopped, work(abort.signal)]);
   } finally {
-    clearTimeout(timer);
+    stopTimer();
     outer?.removeEventListener('abort', stop);
   }
 }

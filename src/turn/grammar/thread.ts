@@ -1,5 +1,6 @@
 import { ConstraintError, type ConstraintRequest, type DialectSource } from '../../dialects/contract.js';
 import { pickDialect } from '../../dialects/index.js';
+import { startStopwatch } from '../../time-limit.js';
 import { serveJobs } from '../job-thread.js';
 
 export type Written = { grammar: string; ms: number } | { refusal: string; param: string };
@@ -9,8 +10,8 @@ serveJobs<DialectSource, ConstraintRequest, Written>((source) => {
   return {
     run(request) {
       try {
-        const start = performance.now();
-        return { grammar: dialect.grammar(request), ms: performance.now() - start };
+        const elapsedMs = startStopwatch();
+        return { grammar: dialect.grammar(request), ms: elapsedMs() };
       } catch (error) {
         if (error instanceof ConstraintError) return { refusal: error.message, param: error.param };
         throw error;

@@ -1,8 +1,10 @@
 /** Transcripts beside the saved KV, whose budget covers them. docs/saved-kv.md describes the format. */
+
 import { createHash, randomBytes } from 'node:crypto';
 import { mkdir, readFile, rename, rm, stat, writeFile } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
 import type { Logger } from 'pino';
+import { startTimer } from '../../time-limit.js';
 import { messageOf } from '../errors.js';
 import { Transcript } from './transcript.js';
 
@@ -46,13 +48,12 @@ export class TranscriptFiles {
       for (let id = left.pop(); id !== undefined; id = left.pop()) found.set(id, await this.load(id));
     };
     await new Promise((resolve) => {
-      const timer = setTimeout(
-        () => resolve(this.complain(`a transcript was not read in ${READ_MS / 1000} s`)),
-        READ_MS,
+      const stopTimer = startTimer(READ_MS, () =>
+        resolve(this.complain(`a transcript was not read in ${READ_MS / 1000} s`)),
       );
       void Promise.all(Array.from({ length: READERS }, readOn))
         .then(resolve)
-        .finally(() => clearTimeout(timer));
+        .finally(stopTimer);
     });
     left.length = 0;
     return found;
