@@ -1,4 +1,4 @@
-import { existsSync } from 'node:fs';
+import { existsSync, readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 
@@ -8,6 +8,10 @@ function findPackageRoot(folder: string): string {
 }
 
 export const packageRoot: string = findPackageRoot(dirname(fileURLToPath(import.meta.url)));
+
+export function readPackage(): { version: string; description: string } {
+  return JSON.parse(readFileSync(join(packageRoot, 'package.json'), 'utf8'));
+}
 
 /** A file under `src/` as compiled, for child processes and threads: they cannot run TypeScript. */
 export function compiledPath(path: string): string {

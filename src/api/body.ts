@@ -26,6 +26,9 @@ function deepestIssue(issue: z.core.$ZodIssue): { path: PropertyKey[]; message: 
   return deepest?.path.length ? { path: [...issue.path, ...deepest.path], message: deepest.message } : issue;
 }
 
+/** The members of a body, or of one object in it. */
+export type BodyFields = Pick<JsonBody, 'field' | 'exact'>;
+
 export class JsonBody {
   private readonly value: Record<string, unknown>;
   private exactValue: Json | undefined;
@@ -56,6 +59,20 @@ export class JsonBody {
   /** Unchecked. Null counts as absent. */
   field(name: string): unknown {
     return this.value[name] ?? undefined;
+  }
+
+  under(name: string): BodyFields {
+    return {
+      field: (key) => valueAt(this.value, [name, key]) ?? undefined,
+      exact: (...path) => this.exact(name, ...path),
+    };
+  }
+
+  without(names: string[]): BodyFields {
+    return {
+      field: (key) => (names.includes(key) ? undefined : this.field(key)),
+      exact: (...path) => this.exact(...path),
+    };
   }
 
   limitLength(name: string, limit: number, flag: string): void {

@@ -19,8 +19,11 @@ function modelObject(id: string, date: Date, tokens: number | undefined): Served
   };
 }
 
-function embeddingModels({ embedder }: Backend): ServedModel[] {
-  return embedder ? [modelObject(embedder.name, startedAt, embedder.supervisor.facts.embedding?.maxTokens)] : [];
+function encoderModels({ embedder, reranker }: Backend): ServedModel[] {
+  return [
+    ...(embedder ? [modelObject(embedder.name, startedAt, embedder.supervisor.facts.embedding?.maxTokens)] : []),
+    ...(reranker ? [modelObject(reranker.name, startedAt, reranker.supervisor.facts.rerank?.maxTokens)] : []),
+  ];
 }
 
 /** Language models come first, because clients that are given no name take the first. */
@@ -28,14 +31,14 @@ async function list(call: Call): Promise<Reply> {
   const models = (await call.library.list()).flatMap(({ name, aliases, modifiedAt, context }) =>
     [name, ...aliases].map((id) => modelObject(id, modifiedAt, context)),
   );
-  const data = [...models, ...embeddingModels(call)];
+  const data = [...models, ...encoderModels(call)];
   const page = { has_more: false, first_id: data[0]?.id ?? null, last_id: data.at(-1)?.id ?? null };
   return { json: { object: 'list', data, ...page } };
 }
 
 async function retrieve(call: Call): Promise<Reply> {
   const wanted = call.params.id ?? '';
-  const embedding = matchName(wanted, embeddingModels(call), ({ id }) => [id]);
+  const embedding = matchName(wanted, encoderModels(call), ({ id }) => [id]);
   if (embedding) return { json: embedding };
   const { name, aliases, modifiedAt, context } = await call.library.find(wanted);
   return { json: modelObject(aliases.includes(wanted) ? wanted : name, modifiedAt, context) };

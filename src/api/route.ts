@@ -8,6 +8,7 @@ import type { Limits } from '../turn/limits.js';
 import type { TurnService } from '../turn/service.js';
 import type { JsonBody } from './body.js';
 import type { EventStream } from './event-stream.js';
+import type { RecentReplies } from './ollama/recent-replies.js';
 import type { Entry } from './responses/items/schema.js';
 import type { ResponseObject } from './responses/output/object.js';
 import type { RecentOutput } from './responses/state/recent.js';
@@ -32,6 +33,9 @@ export interface Backend {
   recent: RecentOutput;
   mcp: McpHub;
   embedder: Encoder | undefined;
+  reranker: Encoder | undefined;
+  recentReplies: RecentReplies;
+  allowsPull: boolean;
 }
 
 /** One request, as far as a wire API needs to know it. */

@@ -1,10 +1,10 @@
 /** Fields of other servers that would change a reply's meaning, and that this one cannot obey. */
 import { unsupportedParameter } from '../turn/errors.js';
-import type { JsonBody } from './body.js';
+import type { BodyFields } from './body.js';
 
 export interface Unsupported {
   /** Whether this value asks for nothing. By default, false and an empty text, list or object do. */
-  isNeutral?(value: unknown, body: JsonBody): boolean;
+  isNeutral?(value: unknown, body: BodyFields): boolean;
   /** A sentence that says what to send instead. */
   advice: string;
 }
@@ -21,7 +21,7 @@ export const onlyValues = (...values: unknown[]): Unsupported => ({
 
 export const ONLY_EMPTY: Unsupported = { advice: 'Leave it out.' };
 
-export function refuseUnsupported(body: JsonBody, fields: UnsupportedFields): void {
+export function refuseUnsupported(body: BodyFields, fields: UnsupportedFields): void {
   for (const [name, { isNeutral = isEmpty, advice }] of Object.entries(fields)) {
     const value = body.field(name);
     if (value === undefined || isNeutral(value, body)) continue;

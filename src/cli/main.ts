@@ -1,8 +1,6 @@
 #!/usr/bin/env node
-import { readFileSync } from 'node:fs';
-import { join } from 'node:path';
 import { Command } from 'commander';
-import { packageRoot } from '../paths.js';
+import { readPackage } from '../paths.js';
 import { printable } from '../printable.js';
 import { messageOf } from '../turn/errors.js';
 import { benchCommand } from './bench.js';
@@ -15,7 +13,7 @@ import { workerCommand } from './worker.js';
 // Each command imports its heavy modules inside its action: the worker never loads Hono, nor the server the addon.
 const commands = [serveCommand(), chatCommand(), pullCommand(), benchCommand(), doctorCommand(), workerCommand()];
 
-const { version, description } = JSON.parse(readFileSync(join(packageRoot, 'package.json'), 'utf8'));
+const { version, description } = readPackage();
 const program = new Command('rekindle').description(description).version(version);
 for (const command of commands) program.addCommand(command);
 

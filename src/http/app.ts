@@ -5,11 +5,14 @@ import { activityRoute } from '../api/activity.js';
 import { JsonBody } from '../api/body.js';
 import { chatRoute } from '../api/chat/route.js';
 import { completionRoute } from '../api/completions/route.js';
+import { rerankRoute } from '../api/embeddings/rerank.js';
 import { embeddingsRoute } from '../api/embeddings/route.js';
 import { toRequestError } from '../api/errors.js';
 import { withLeases } from '../api/leases.js';
+import { llamaServerRoutes } from '../api/llama-server/routes.js';
 import { messageRoutes } from '../api/messages/routes.js';
 import { modelRoutes } from '../api/models.js';
+import { ollamaRoutes } from '../api/ollama/routes.js';
 import { conversationRoutes } from '../api/responses/routes/conversations.js';
 import { responseRoutes } from '../api/responses/routes/responses.js';
 import { sessionEventsRoute } from '../api/responses/routes/session-events.js';
@@ -40,6 +43,9 @@ const ROUTES: Route[] = [
   chatRoute,
   completionRoute,
   embeddingsRoute,
+  rerankRoute,
+  ...llamaServerRoutes,
+  ...ollamaRoutes,
   ...modelRoutes,
   ...sessionRoutes,
   ...responseRoutes,

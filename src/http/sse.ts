@@ -24,7 +24,7 @@ async function catchesUp(outgoing: ServerResponse, limit: number): Promise<boole
 /** Writes straight to the socket: web streams would cost several promises and a copy for each piece. */
 export async function sendEvents(outgoing: ServerResponse, stream: EventStream, options: StreamOptions): Promise<void> {
   outgoing.writeHead(200, {
-    'content-type': 'text/event-stream; charset=utf-8',
+    'content-type': stream.contentType ?? 'text/event-stream; charset=utf-8',
     'cache-control': 'no-cache',
     'x-accel-buffering': 'no',
   });

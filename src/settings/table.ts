@@ -169,6 +169,7 @@ const Server = {
   allowNoKey: { help: 'listen beyond loopback without a key' },
   allowedHost: { value: ['names', listOf(hostName)], help: 'more names that a [`Host` header](access.md) may have' },
   allowedOrigin: { value: ['origins', listOf(webOrigin)], help: '[web pages](access.md) that may call the API' },
+  allowPull: { help: 'let clients download models from the hub, through [`/api/pull`](ollama.md#downloads)' },
   stateDir: {
     value: ['folder', nonEmpty],
     defaultHelp: '`rekindle` in `XDG_STATE_HOME`, else in `~/.local/state`',

@@ -12,6 +12,8 @@ export interface TurnDefaults {
   /** A ceiling on every generation. */
   maxTokens?: number;
   templateVariables: JsonObject;
+  /** False with `--no-think`. */
+  think: boolean;
 }
 
 export type SamplingInForce = Required<Omit<SamplingChoices, 'seed' | 'logitBias'>>;

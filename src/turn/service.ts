@@ -1,6 +1,6 @@
 import type { Worker } from 'node:worker_threads';
 import type { Logger } from 'pino';
-import type { ModelFacts } from '../../proto/generated/worker.js';
+import type { ModelFacts, Prompt } from '../../proto/generated/worker.js';
 import type { ToolParserName } from '../dialects/contract.js';
 import { pickDialect } from '../dialects/index.js';
 import type { Supervisor } from '../supervisor/supervisor.js';
@@ -145,20 +145,33 @@ export function chatOf({ chat }: TurnService): ChatProfile {
   throw new RequestError(400, 'no_chat_template', `The model has no chat template. ${advice}`, 'messages');
 }
 
-/** The length of the prompt that a turn would get. It waits for no session, and changes no transcript or KV. */
-export async function countPromptTokens(
+/** The prompt that a turn would get. It waits for no session, and changes no transcript or KV. */
+export async function promptOf(
   service: TurnService,
   conversation: Conversation,
   sessionId: string | undefined,
   signal: AbortSignal,
-): Promise<number> {
+): Promise<Prompt> {
   if (sessionId !== undefined) await service.sessions.recall(sessionId);
   const transcript = sessionId === undefined ? undefined : service.sessions.transcriptOf(sessionId).copy();
   try {
     const chat = chatOf(service);
     const filled = withDefaultVariables(conversation, service.defaults, chat.dialect);
     const known = transcript ? filled : await service.sessions.knownReplies.recognize(filled);
-    const { prompt } = await planChat(chat, known, transcript, signal);
+    return (await planChat(chat, known, transcript, signal)).prompt;
+  } catch (error) {
+    throw asRequestError(error);
+  }
+}
+
+export async function countPromptTokens(
+  service: TurnService,
+  conversation: Conversation,
+  sessionId: string | undefined,
+  signal: AbortSignal,
+): Promise<number> {
+  const prompt = await promptOf(service, conversation, sessionId, signal);
+  try {
     return await service.supervisor.link.countTokens(prompt);
   } catch (error) {
     throw asRequestError(error);

@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, it, onTestFinished } from 'vitest';
 import { readEmbeddingModel } from '../../src/checkpoint/embedding-model.js';
 import { resolveEmbeddingModel } from '../../src/checkpoint/resolve.js';
+import { OLLAMA_SCHEMAS } from '../../src/http/openapi/ollama.js';
 import { embeddings as replySchema } from '../../src/http/openapi/replies.js';
 import { packageRoot } from '../../src/paths.js';
 import { Embedder } from '../../src/worker/embeddings/embedder.js';
@@ -36,6 +37,26 @@ describe.runIf(modelFolder)('/v1/embeddings', () => {
   });
   afterAll(() => server.stop());
   const embed = (body: object) => server.client.embeddings.create({ model: NAME, ...body });
+
+  it("serves Ollama's routes, which cut a long text unless they are told not to", async () => {
+    const model = `${NAME}:latest`;
+    const ask = async (path: string, body: object) => (await server.post(path, { model, ...body })).json();
+    const reply = await ask('/api/embed', { input: expected.texts.slice(0, 2) });
+    expect(OLLAMA_SCHEMAS.OllamaEmbeddings.parse(reply)).toEqual(reply);
+    expect(worstGap(reply.embeddings, expected.vectors.slice(0, 2))).toBeLessThan(2e-6);
+    const { embedding } = await ask('/api/embeddings', { prompt: expected.texts[0] });
+    expect(worstGap([embedding], [expected.vectors[0]])).toBeLessThan(2e-6);
+    const cut = await ask('/api/embed', { input: 'tea '.repeat(600), dimensions: 8 });
+    expect([cut.prompt_eval_count, cut.embeddings[0].length]).toEqual([512, 8]);
+    expect(Math.hypot(...cut.embeddings[0])).toBeCloseTo(1, 6);
+    expect((await ask('/api/embed', { input: 'tea '.repeat(600), truncate: false })).error).toContain('602 tokens');
+    expect((await ask('/api/embed', { input: '' })).embeddings).toEqual([]);
+    expect(await ask('/api/show', {})).toMatchObject({
+      capabilities: ['embedding'],
+      model_info: { 'bert.context_length': 512, 'bert.embedding_length': 384 },
+    });
+    expect((await (await fetch(`${server.url}/api/tags`)).json()).models[1].name).toBe(model);
+  });
 
   it('agrees with sentence-transformers, as floats and as base64, in a batch and alone', async () => {
     const floats = await embed({ input: expected.texts, encoding_format: 'float' });

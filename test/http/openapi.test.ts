@@ -1,6 +1,7 @@
 import { Ajv2020 } from 'ajv/dist/2020.js';
 import { afterAll, beforeAll, expect, it } from 'vitest';
 import { createApp } from '../../src/http/app.js';
+import { linesOf } from '../ollama/support.js';
 import { hostedServers, withMcpFile } from '../support/hosted-tools.js';
 import { startMcpServer } from '../support/mcp-server.mjs';
 import { book, hermesCall } from '../support/responses.js';
@@ -10,7 +11,7 @@ import { bookTool, eventsOf, user } from '../support/server/serve.js';
 let mcp: Awaited<ReturnType<typeof startMcpServer>>;
 let server: ScriptedServer;
 let document: { paths: object };
-const ajv = new Ajv2020({ strict: false });
+const ajv = new Ajv2020({ strict: false, formats: { 'date-time': true } });
 const answered = new Set<string>();
 
 beforeAll(async () => {
@@ -53,6 +54,10 @@ async function call(route: string, { body, ids = [], query = '', status = 200 } 
     const value = await reply.json();
     expectToFit('closed', media.schema, value);
     return value;
+  }
+  if (type === 'application/x-ndjson') {
+    for (const line of await linesOf(reply)) expectToFit('closed', media.schema, line);
+    return;
   }
   const events = await eventsOf(new Response((await reply.text()).replace(/^event: .*\n/gm, '')));
   expect(events.length).toBeGreaterThan(1);
@@ -153,11 +158,24 @@ it('describes conversations and sessions', async () => {
   await call('DELETE /v1/sessions/{id}', { ids });
 });
 
+it("describes Ollama's API", async () => {
+  for (const stream of [true, false]) {
+    server.worker.say(busyReply, busyReply, failing);
+    await call('POST /api/chat', { body: { messages, tools: [bookTool], logprobs: true, stream } });
+    await call('POST /api/generate', { body: { prompt: 'Hi', stream } });
+    await call('POST /api/generate', { body: { prompt: 'Hi', stream }, status: stream ? 200 : 500 });
+  }
+  for (const path of ['version', 'tags', 'ps']) await call(`GET /api/${path}`);
+  await call('POST /api/show', { body: { model: 'org/model' } });
+  await call('DELETE /api/delete', { body: {}, status: 400 });
+});
+
 it('describes the rest, and no route was left out here', async () => {
   for (const path of ['/v1/models', '/v1/models/{id}', '/v1/activity', '/metrics', '/openapi.json', '/health']) {
     await call(`GET ${path}`, { ids: ['org/model'] });
   }
-  // The test of embeddings has the model, and holds its replies to their schema.
+  // These need more than a scripted worker. Their own tests hold their replies to their schemas.
+  const elsewhere = /embed|rerank|props|tokenize|apply-template|infill|api\/(pull|create|copy|push|delete)/;
   await call('POST /v1/embeddings', { body: { input: 'a' }, status: 404 });
-  expect(documented().filter((route) => !answered.has(route))).toEqual(['POST /v1/embeddings']);
+  expect(documented().filter((route) => !answered.has(route) && !elsewhere.test(route))).toEqual([]);
 });

@@ -39,7 +39,7 @@ const UNSUPPORTED: UnsupportedFields = {
   },
 };
 
-function toolsOf(fields: ChatFields, body: JsonBody): Tool[] {
+export function toolsOf(fields: Pick<ChatFields, 'tools'>, body: JsonBody): Tool[] {
   return (fields.tools ?? []).map((tool, index) => {
     const param = `tools[${index}]`;
     if (tool.type === 'custom') {

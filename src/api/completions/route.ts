@@ -1,10 +1,12 @@
 import { z } from 'zod';
-import { unsupportedParameter } from '../../turn/errors.js';
+import { limitExceeded, unsupportedParameter } from '../../turn/errors.js';
 import type { ReplyEvent } from '../../turn/events.js';
 import type { RawPrompt } from '../../turn/plan.js';
 import type { TurnRequest } from '../../turn/request.js';
 import { runTurn } from '../../turn/run-turn.js';
+import type { TurnService } from '../../turn/service.js';
 import { formatFields, formatOf } from '../formats.js';
+import { infillPrompt } from '../infill-prompt.js';
 import { N_PROBS } from '../openai/foreign-fields.js';
 import { decodingOf, generationOf, generationSchema, tokenLimit } from '../openai/request.js';
 import { streamedReply, wholeReply } from '../openai/response.js';
@@ -44,16 +46,36 @@ export const completionSchema = generationSchema.extend({
   best_of: z.int().min(1).nullish(),
 });
 
+async function withSuffix(
+  service: TurnService,
+  prefixes: RawPrompt[],
+  suffix: string,
+  signal: AbortSignal,
+): Promise<RawPrompt[]> {
+  const { maxWaiting } = service.limits;
+  if (prefixes.length > maxWaiting) {
+    throw limitExceeded('prompt', `There are more prompts than the limit of ${maxWaiting} (--max-waiting).`);
+  }
+  const prompts: RawPrompt[] = [];
+  for (const prefix of prefixes) {
+    if (typeof prefix !== 'string')
+      throw unsupportedParameter('suffix', 'suffix needs a prompt of text, not of token ids.');
+    prompts.push(await infillPrompt(service, { prefix, suffix }, { param: 'suffix', cuts: false, signal }));
+  }
+  return prompts;
+}
+
 async function handle(call: Call): Promise<Reply> {
   const body = await call.body();
   const fields = body.parse(completionSchema);
   refuseUnsupported(body, UNSUPPORTED);
-  if (fields.suffix) throw unsupportedParameter('suffix', 'suffix is not supported.');
   if ((fields.best_of ?? 1) > (fields.n ?? 1)) throw unsupportedParameter('best_of', 'best_of cannot be more than n.');
   const isOne = typeof fields.prompt === 'string' || typeof fields.prompt[0] === 'number';
-  const prompts = (isOne ? [fields.prompt] : fields.prompt) as RawPrompt[];
+  const given = (isOne ? [fields.prompt] : fields.prompt) as RawPrompt[];
   const maxTokens = fields.max_completion_tokens ?? fields.max_tokens ?? fields.n_predict ?? DEFAULT_MAX_TOKENS;
   const service = await call.lease(fields.model);
+  if (fields.suffix && fields.echo) throw unsupportedParameter('echo', 'echo cannot be used with suffix.');
+  const prompts = fields.suffix ? await withSuffix(service, given, fields.suffix, call.signal) : given;
   const request: TurnRequest = {
     ...generationOf(fields, 'cmpl', maxTokens),
     ...decodingOf(fields, body, service.facts),

@@ -1,5 +1,5 @@
 /** The fields of llama.cpp's server and of vLLM that no API here obeys. Their clients send the neutral values unasked. */
-import type { JsonBody } from '../body.js';
+import type { BodyFields } from '../body.js';
 import { isEmpty, ONLY_EMPTY, onlyValues, type Unsupported, type UnsupportedFields } from '../unsupported.js';
 
 const atMost = (most: number): Unsupported => ({
@@ -19,7 +19,7 @@ function isDefaultChain(value: unknown): boolean {
   return given.length === 0 || places.every((place, at) => place > (places[at - 1] ?? -1));
 }
 
-const hasNoPenalty = (body: JsonBody): boolean =>
+const hasNoPenalty = (body: BodyFields): boolean =>
   (body.field('repetition_penalty') ?? body.field('repeat_penalty') ?? 1) === 1;
 
 /** `endTokens` are the ids that end the model's turn. */

@@ -4,12 +4,15 @@ import type { ModelFacts } from '../../../proto/generated/worker.js';
 import type { JsonNumber } from '../../turn/json.js';
 import type { TurnRequest } from '../../turn/request.js';
 import type { SamplingChoices } from '../../turn/sampling.js';
-import type { JsonBody } from '../body.js';
+import type { BodyFields } from '../body.js';
 import { refuseUnsupported } from '../unsupported.js';
 import { foreignFields } from './foreign-fields.js';
 
 export const UINT32_MAX = 2 ** 32 - 1;
 const stopString = z.string().max(1024);
+export const stopSchema = z
+  .union([stopString, z.array(stopString).max(64)], 'Expected a short string, or up to 64 of them')
+  .nullish();
 
 export const between = (low: number, high: number): z.ZodNumber => z.number().min(low).max(high);
 
@@ -55,7 +58,7 @@ export const generationSchema = samplingSchema.extend({
   n: z.int().min(1).max(128).nullish(),
   n_cmpl: z.int().min(1).max(128).nullish(),
   n_predict: tokenLimit(0),
-  stop: z.union([stopString, z.array(stopString).max(64)], 'Expected a short string, or up to 64 of them').nullish(),
+  stop: stopSchema,
 });
 
 export type SamplingFields = z.infer<typeof samplingSchema>;
@@ -64,7 +67,7 @@ export type Decoding = Pick<TurnRequest, 'sampling' | 'ignoreEos' | 'noDrafts' |
 type Limit = number | null | undefined;
 
 /** -1 asks for a random one. */
-function seedOf({ seed }: SamplingFields, body: JsonBody): bigint | undefined {
+function seedOf({ seed }: SamplingFields, body: BodyFields): bigint | undefined {
   if (seed == null || seed === -1) return undefined;
   if (Number.isSafeInteger(seed)) return BigInt(seed);
   const { spelling } = body.exact('seed') as JsonNumber;
@@ -100,7 +103,7 @@ export function tokenLimitOf(...limits: Limit[]): number | undefined {
 }
 
 /** Reads `samplingSchema`'s fields, and refuses those that cannot be obeyed. `budgets` are the API's own, for thinking. */
-export function decodingOf(fields: SamplingFields, body: JsonBody, facts: ModelFacts, ...budgets: Limit[]): Decoding {
+export function decodingOf(fields: SamplingFields, body: BodyFields, facts: ModelFacts, ...budgets: Limit[]): Decoding {
   refuseUnsupported(body, foreignFields(facts.stopTokenIds));
   const { thinking_budget_tokens, reasoning_budget_tokens, thinking_token_budget } = fields;
   return {

@@ -1,4 +1,6 @@
 /** Puts the server's parts together. This module and all that it imports load while the worker starts. */
+
+import { RecentReplies } from '../../api/ollama/recent-replies.js';
 import { finishDeletion } from '../../api/responses/state/deletion.js';
 import { RecentOutput } from '../../api/responses/state/recent.js';
 import { expireResponses } from '../../api/responses/state/retention.js';
@@ -88,7 +90,12 @@ export async function openControlPlane(
       service.notes.push(...notes, ...toolNotes);
       const { encoders, supervisor } = await launching;
       const embedder = encoders.embedder && { ...encoders.embedder, supervisor };
-      backend = { library: library as Library, limits, log, activity, store, running, recent, mcp, embedder };
+      const reranker = encoders.reranker && { ...encoders.reranker, supervisor };
+      backend = {
+        ...{ library: library as Library, limits, log, activity, store, running, recent, mcp, embedder, reranker },
+        recentReplies: new RecentReplies(limits.transcriptBytes),
+        allowsPull: flags.allowPull ?? false,
+      };
       log.info({ worker_pid: service.supervisor.workerPid }, 'server_ready');
       void finishDeletion(backend, store.deletions.pending);
       if (flags.keepResponses) expireResponses(backend, flags.keepResponses, signal);

@@ -23,6 +23,7 @@ export function defaultsOf(flags: ServeSettings): TurnDefaults {
       presence_penalty: flags.presencePenalty,
     }),
     maxTokens: flags.maxTokens,
+    think: flags.think,
     templateVariables: new Map([...variables].filter(([, value]) => value !== null)),
   };
 }

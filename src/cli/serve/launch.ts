@@ -13,6 +13,7 @@ import { templatesOf, workerSettingsOf } from './settings.js';
 /** The ONNX models of the flags, as folders on this machine. */
 export interface EncoderModels {
   embedder?: { name: string; path: string };
+  reranker?: { name: string; path: string };
 }
 
 /** A worker that has been spawned, and what was found on the way. */
@@ -24,11 +25,15 @@ export interface Launched {
 }
 
 async function resolveEncoders(flags: ServeSettings, signal: AbortSignal): Promise<EncoderModels> {
-  const download = { ...downloadPrinters(), signal };
-  return { embedder: flags.embeddingModel ? await resolveEmbeddingModel(flags.embeddingModel, download) : undefined };
+  const resolve = async (name: string | undefined): Promise<EncoderModels['embedder']> =>
+    name ? resolveEmbeddingModel(name, { ...downloadPrinters(), signal }) : undefined;
+  return { embedder: await resolve(flags.embeddingModel), reranker: await resolve(flags.rerankModel) };
 }
 
-const encoderSettings = ({ embedder }: EncoderModels): Partial<WorkerSettings> => ({ embeddingModel: embedder?.path });
+const encoderSettings = ({ embedder, reranker }: EncoderModels): Partial<WorkerSettings> => ({
+  embeddingModel: embedder?.path,
+  rerankModel: reranker?.path,
+});
 
 function supervise(settings: Partial<WorkerSettings>, flags: ServeSettings): Supervisor {
   return new Supervisor(settings, {

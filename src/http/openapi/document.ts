@@ -1,9 +1,8 @@
-import { readFileSync } from 'node:fs';
-import { join } from 'node:path';
 import { z } from 'zod';
 import { MESSAGES_PATH } from '../../api/messages/routes.js';
+import { OLLAMA_PATH } from '../../api/ollama/errors.js';
 import { ID_HEADERS } from '../../api/sessions.js';
-import { packageRoot } from '../../paths.js';
+import { readPackage } from '../../paths.js';
 import { OPERATIONS, type Operation, SCHEMAS, type SchemaName } from './operations.js';
 import { SPELLED_OUT } from './requests.js';
 
@@ -59,14 +58,15 @@ function eventOf(name: SchemaName): object {
   return { type: 'object', required: ['data'], properties: { event: { type: 'string' }, data } };
 }
 
-function successOf({ reply, events, summary }: Operation): object {
+function successOf({ reply, events, lines, summary }: Operation): object {
   const stream = events && { 'text/event-stream': { schema: eventOf(events) } };
-  const content = reply || events ? { ...(reply && json(reply)), ...stream } : { 'text/plain': {} };
+  const lineStream = lines && { 'application/x-ndjson': { schema: { $ref: uri(lines) } } };
+  const content = reply || events ? { ...(reply && json(reply)), ...stream, ...lineStream } : { 'text/plain': {} };
   return { description: summary, content };
 }
 
 function failuresOf(path: string, operation: Operation): object {
-  const own = path.startsWith(MESSAGES_PATH) ? 'MessageError' : 'Error';
+  const own = path.startsWith(MESSAGES_PATH) ? 'MessageError' : path.startsWith(OLLAMA_PATH) ? 'OllamaError' : 'Error';
   const error = json(operation.error ?? own);
   return {
     '4XX': { description: 'The request is refused. A 429 has Retry-After', content: error },
@@ -78,7 +78,7 @@ function failuresOf(path: string, operation: Operation): object {
 }
 
 export function openApiDocument(): object {
-  const { version, description } = JSON.parse(readFileSync(join(packageRoot, 'package.json'), 'utf8'));
+  const { version, description } = readPackage();
   const paths: Record<string, Record<string, object>> = {};
   for (const operation of OPERATIONS) {
     const [method = '', path = ''] = operation.route.split(' ');
@@ -89,7 +89,7 @@ export function openApiDocument(): object {
         summary: operation.summary,
         parameters: parametersOf(path, operation),
         requestBody: operation.body && { required: !operation.isBodyOptional, content: json(operation.body) },
-        responses: { 200: successOf(operation), ...failuresOf(path, operation) },
+        responses: { 200: operation.isRefused ? undefined : successOf(operation), ...failuresOf(path, operation) },
         security: operation.needsNoKey && [],
       },
     };

@@ -9,7 +9,9 @@ import {
   newConversationSchema,
   newItemsSchema,
 } from '../../api/responses/routes/conversations.js';
+import { LLAMA_SERVER_OPERATIONS, LLAMA_SERVER_SCHEMAS } from './llama-server.js';
 import * as messages from './message-replies.js';
+import { OLLAMA_OPERATIONS, OLLAMA_SCHEMAS } from './ollama.js';
 import * as replies from './replies.js';
 import { sessionEventsSchema, withSessionId } from './requests.js';
 import * as responses from './response-replies.js';
@@ -47,6 +49,8 @@ export const SCHEMAS = {
   TokenCountRequest: withSessionId(promptSchema),
   TokenCount: messages.tokenCount,
   MessageError: messages.messageError,
+  ...OLLAMA_SCHEMAS,
+  ...LLAMA_SERVER_SCHEMAS,
   Activity: replies.activity,
   Health: replies.health,
   OpenApiDocument: z.looseObject({ openapi: z.string() }),
@@ -69,6 +73,9 @@ export interface Operation {
   /** One that has neither `reply` nor `events` answers with plain text. */
   reply?: SchemaName;
   events?: SchemaName;
+  /** One line of a stream of JSON lines. */
+  lines?: SchemaName;
+  isRefused?: true;
   /** In place of its API's own. */
   error?: SchemaName;
   takesSession?: true;
@@ -216,6 +223,8 @@ export const OPERATIONS: Operation[] = [
     reply: 'TokenCount',
     takesSession: true,
   },
+  ...OLLAMA_OPERATIONS,
+  ...LLAMA_SERVER_OPERATIONS,
   { route: 'GET /v1/activity', id: 'getActivity', summary: 'The cache, and the latest turns', reply: 'Activity' },
   { route: 'GET /metrics', id: 'getMetrics', summary: "Metrics in Prometheus's text format" },
   { route: 'GET /openapi.json', id: 'getOpenApi', summary: 'This document', reply: 'OpenApiDocument' },
