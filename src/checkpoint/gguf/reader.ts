@@ -6,6 +6,7 @@ import { findInfillTokens } from '../infill.js';
 import { type CheckpointReader, distinctIds, normalTemplate, readSamplingDefaults } from '../reader.js';
 import type { SpecialIds } from '../types.js';
 import { type GgufHeader, readGgufHeader } from './header.js';
+import { withoutOllamaSpellings } from './ollama.js';
 import { partPaths } from './split.js';
 import { joinScales, readGgufTensors } from './tensors.js';
 import { addsBos, buildTokenizer } from './tokenizer.js';
@@ -15,7 +16,7 @@ const noToken = 2 ** 32 - 1;
 
 /** `path` may be any part of a split model. */
 export function ggufReader(path: string): CheckpointReader {
-  const header = readGgufHeader(partPaths(path)[0]);
+  const header = withoutOllamaSpellings(readGgufHeader(partPaths(path)[0]));
   return headerReader(header, () => readGgufTensors(header));
 }
 
