@@ -1,6 +1,7 @@
 /** The conversation. It lives in this tab alone: each request sends all of it, and asks the server to store nothing. */
 import { Composer, type Message } from './composer.js';
 import { byId, element, showProblem } from './dom.js';
+import { ModelPicker } from './model-picker.js';
 import { Prose } from './prose.js';
 import { Reply } from './reply.js';
 import { streamResponse } from './server.js';
@@ -24,6 +25,7 @@ function questionOf({ text, images }: Message): HTMLElement {
 export class Chat {
   private history: Item[] = [];
   private running: AbortController | undefined;
+  private readonly models = new ModelPicker();
   private readonly tools = new Tools();
   private readonly composer = new Composer({
     send: (message) => void this.send(message),
@@ -36,9 +38,10 @@ export class Chat {
     byId('log').addEventListener('load', onLoad, { capture: true });
   }
 
-  adaptTo({ vision, mcp_servers: servers }: Activity): void {
-    this.composer.attachments.allow(vision);
-    this.tools.offer(servers);
+  async adaptTo(activity: Activity): Promise<void> {
+    this.composer.attachments.allow(activity.vision);
+    this.tools.offer(activity.mcp_servers);
+    await this.models.adaptTo(activity);
   }
 
   startOver(): void {
@@ -59,7 +62,7 @@ export class Chat {
     showProblem('');
     this.follow(() => byId('log').append(question, reply.node), Infinity);
     try {
-      const fields = { input: [...history, asked], store: false, ...this.tools.fields };
+      const fields = { input: [...history, asked], store: false, ...this.models.fields, ...this.tools.fields };
       for await (const events of streamResponse(fields, signal)) this.follow(() => reply.take(events));
       reply.end();
       history.push(asked, ...reply.items);

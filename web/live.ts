@@ -19,13 +19,13 @@ function meter(kept: number, fresh: number, whole: number): HTMLElement {
   return element('div', { className: 'meter', ariaHidden: 'true' }, ...parts);
 }
 
-function drawSpeed({ engine, running, turns }: Activity): void {
+function drawSpeed({ model, engine, running, turns }: Activity): void {
   const speeds = turns.flatMap(({ timings }) => (timings?.decode_tokens ? [timings.decode_tokens_per_second] : []));
   const now = running.reduce((sum, turn) => sum + turn.decode_tokens_per_second, 0);
   const speed = now || speeds[0];
   write('speed', speed ? rate(speed) : '–');
   const isBusy = engine && engine.running + engine.waiting > 0;
-  write('load', isBusy ? `${engine.running} running, ${engine.waiting} waiting` : engine ? 'idle' : 'down');
+  write('load', isBusy ? `${engine.running} running, ${engine.waiting} waiting` : engine || !model ? 'idle' : 'down');
 
   const shown = speeds.slice(0, SPARK_TURNS).reverse();
   const bars = shown.map((value) => {
@@ -117,5 +117,5 @@ export function drawLiveView(activity: Activity): void {
   byId('no-turns').hidden = running.length + turns.length > 0;
   write('model', activity.model);
   const facts = [activity.device, activity.weights, `context of ${tokens(activity.max_context)}`];
-  write('machine', facts.filter(Boolean).join(' · '));
+  write('machine', activity.model ? facts.filter(Boolean).join(' · ') : 'No model is loaded.');
 }

@@ -19,9 +19,9 @@ function showLiveView(isShown: boolean): void {
 async function refresh(): Promise<string> {
   try {
     const activity = await readActivity();
-    chat.adaptTo(activity);
+    await chat.adaptTo(activity);
     drawLiveView(activity);
-    return activity.engine ? '' : 'The model’s worker is down. The server is starting it again.';
+    return activity.engine || !activity.model ? '' : 'The model’s worker is down. The server is starting it again.';
   } catch (error) {
     if (!(error instanceof ServerError && error.status === 401)) return `${(error as Error).message} Trying again…`;
     setText(byId('outage'), '');

@@ -54,6 +54,11 @@ export async function readActivity(): Promise<Activity> {
   return (await request('v1/activity', AbortSignal.timeout(ACTIVITY_TIMEOUT_MS))).json();
 }
 
+export async function readModelNames(): Promise<string[]> {
+  const { data } = await (await request('v1/models', AbortSignal.timeout(ACTIVITY_TIMEOUT_MS))).json();
+  return data.map(({ id }: { id: string }) => id);
+}
+
 /** The events that each read brings, so that the page is laid out once for all of them. */
 export async function* streamResponse(fields: object, signal: AbortSignal): AsyncGenerator<StreamEvent[]> {
   const { body } = await request('v1/responses', signal, { ...fields, stream: true });

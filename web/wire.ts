@@ -46,6 +46,9 @@ interface Engine {
 }
 
 export interface Activity {
+  library: boolean;
+  encoders: string[];
+  /** Empty while a library has none loaded. */
   model: string;
   device: string;
   weights: string;

@@ -1,4 +1,5 @@
 import type { Stats } from '../../proto/generated/worker.js';
+import type { LoadedModel } from '../library/library.js';
 import type { TurnService } from '../turn/service.js';
 import type { Call, Reply, Route } from './route.js';
 
@@ -20,22 +21,61 @@ function engineOf(stats: Stats, service: TurnService): object {
   };
 }
 
-async function handle({ library, activity, mcp }: Call): Promise<Reply> {
-  const service = library.current as TurnService;
+/** Of one loaded model. */
+export interface LoadedModelReport {
+  model: string;
+  device: string;
+  weights: string;
+  weight_bytes: number;
+  drafts: string;
+  max_context: number;
+  vision: boolean;
+  kv_bytes: number;
+  worker_restarts: number;
+  engine: object | null;
+  requests: number;
+  expires_at: number | null;
+}
+
+const NO_MODEL: Omit<LoadedModelReport, 'requests' | 'expires_at'> = {
+  ...{ model: '', device: '', weights: '', weight_bytes: 0, drafts: '', max_context: 0, vision: false },
+  ...{ kv_bytes: 0, worker_restarts: 0, engine: null },
+};
+
+async function reportOf({ service, leases, expiresAt }: LoadedModel): Promise<LoadedModelReport> {
   const { facts } = service;
   const stats = await workerStatsOf(service);
   return {
+    model: service.modelId,
+    device: facts.device,
+    weights: facts.weights,
+    weight_bytes: facts.weightBytes,
+    drafts: facts.drafts,
+    max_context: facts.maxContext,
+    vision: facts.vision !== undefined,
+    kv_bytes: facts.kvBytes,
+    worker_restarts: Object.values(service.supervisor.restarts).reduce((sum, count) => sum + count),
+    engine: stats ? engineOf(stats, service) : null,
+    requests: leases,
+    expires_at: expiresAt?.getTime() ?? null,
+  };
+}
+
+async function handle({ library, activity, mcp, embedder, reranker }: Call): Promise<Reply> {
+  const models = await Promise.all(library.loaded.map(reportOf));
+  const {
+    requests: _requests,
+    expires_at: _expiresAt,
+    ...lastUsed
+  }: Partial<LoadedModelReport> = models[0] ?? NO_MODEL;
+  return {
     json: {
-      model: service.modelId,
-      device: facts.device,
-      weights: facts.weights,
-      drafts: facts.drafts,
-      max_context: facts.maxContext,
-      vision: facts.vision !== undefined,
-      kv_bytes: facts.kvBytes,
+      ...lastUsed,
+      library: library.swaps,
+      models,
+      waiting_for_model: library.waiting,
+      encoders: [embedder, reranker].flatMap((encoder) => encoder?.name ?? []),
       mcp_servers: mcp.offered,
-      worker_restarts: Object.values(service.supervisor.restarts).reduce((sum, count) => sum + count),
-      engine: stats ? engineOf(stats, service) : null,
       totals: activity.totals,
       running: activity.running,
       turns: activity.recent,

@@ -9,9 +9,11 @@ import { folderReader } from './folder/reader.js';
 import { readSafetensors } from './folder/safetensors.js';
 import { projectorsBeside, quantOf } from './gguf/choose.js';
 import { readGgufHeader } from './gguf/header.js';
+import { withoutOllamaSpellings } from './gguf/ollama.js';
 import { headerReader } from './gguf/reader.js';
 import { partPaths } from './gguf/split.js';
 import { readGgufTensors } from './gguf/tensors.js';
+import { findInfillTokens } from './infill.js';
 import { describeNetwork } from './open.js';
 import type { CheckpointReader } from './reader.js';
 import type { ChatTemplates, ResolvedModel } from './types.js';
@@ -30,7 +32,6 @@ export interface Outline extends ChatTemplates {
   hasInfill: boolean;
 }
 
-const INFILL_TOKEN = '<|fim_prefix|>';
 const LARGE_KEY =
   /^tokenizer\.(ggml\.(tokens|merges|scores|token_type|precompiled_charsmap)$|chat_template|huggingface)/;
 
@@ -49,6 +50,12 @@ const MIXED_FILE_TYPES: Record<number, string> = {
 const valuesIn = (tensors: Pick<Tensor, 'rows' | 'columns'>[]): number =>
   tensors.reduce((total, { rows, columns }) => total + rows * columns, 0);
 
+function hasInfill(spellings: unknown[], named?: (key: string) => number | undefined): boolean {
+  const idOf = (spelling: string): number | undefined =>
+    spellings.includes(spelling) ? spellings.indexOf(spelling) : undefined;
+  return findInfillTokens(idOf, named) !== undefined;
+}
+
 /** A GGUF has no `dataFolder`. */
 function outlineOf(
   reader: CheckpointReader,
@@ -65,7 +72,7 @@ function outlineOf(
 }
 
 function ggufOutline(path: string): Outline {
-  const header = readGgufHeader(path);
+  const header = withoutOllamaSpellings(readGgufHeader(path));
   const { metadata } = header;
   const tensors = readGgufTensors(header);
   const outline = outlineOf(headerReader(header, () => tensors));
@@ -75,9 +82,9 @@ function ggufOutline(path: string): Outline {
     quantization: named ?? outline.quantization,
     parameterCount: valuesIn(tensors),
     keys: Object.fromEntries(header.keys.flatMap((key) => (LARGE_KEY.test(key) ? [] : [[key, metadata.value(key)]]))),
-    hasInfill:
-      header.keys.includes('tokenizer.ggml.fim_pre_token_id') ||
-      (metadata.texts('tokenizer.ggml.tokens') ?? []).includes(INFILL_TOKEN),
+    hasInfill: hasInfill(metadata.texts('tokenizer.ggml.tokens') ?? [], (key) =>
+      metadata.integer(`tokenizer.ggml.${key}_token_id`, 0, 2 ** 32),
+    ),
   };
 }
 
@@ -88,7 +95,7 @@ function folderOutline(folder: string, dataFolder: string = folder): Outline {
     ...outline,
     parameterCount: valuesIn(readSafetensors(folder, dataFolder)),
     keys: parseJsonObject(readText(join(folder, 'config.json')), 'config.json'),
-    hasInfill: Object.values(added).some((token) => isRecord(token) && token.content === INFILL_TOKEN),
+    hasInfill: hasInfill(Object.values(added).map((token) => isRecord(token) && token.content)),
   };
 }
 

@@ -6,12 +6,21 @@ import { messageOf } from '../turn/errors.js';
 import { benchCommand } from './bench.js';
 import { chatCommand } from './chat.js';
 import { doctorCommand } from './doctor.js';
+import { modelCommands } from './models.js';
 import { pullCommand } from './pull.js';
 import { serveCommand } from './serve.js';
 import { workerCommand } from './worker.js';
 
 // Each command imports its heavy modules inside its action: the worker never loads Hono, nor the server the addon.
-const commands = [serveCommand(), chatCommand(), pullCommand(), benchCommand(), doctorCommand(), workerCommand()];
+const commands = [
+  serveCommand(),
+  chatCommand(),
+  pullCommand(),
+  ...modelCommands(),
+  benchCommand(),
+  doctorCommand(),
+  workerCommand(),
+];
 
 const { version, description } = readPackage();
 const program = new Command('rekindle').description(description).version(version);

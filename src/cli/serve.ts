@@ -1,8 +1,19 @@
 import { Command } from 'commander';
 import { SERVE_FLAGS } from '../settings/flags.js';
+import { CHECKPOINT_SETTINGS } from '../settings/scopes.js';
 import type { ServeSettings } from '../settings/types.js';
 import { optionsOf, writeOneLine } from './options.js';
 import { STARTER_MODEL } from './serve/starter.js';
+
+/** A flag that would have no effect is a mistake that the user should hear of. */
+function refuseIdleFlags(command: Command, isLibrary: boolean, hasModel: boolean): void {
+  const given = (names: string[]): string | undefined =>
+    SERVE_FLAGS.find(({ name }) => names.includes(name) && command.getOptionValueSource(name) === 'cli')?.long;
+  const ofLibrary = isLibrary ? undefined : given(['maxLoaded', 'keepAlive']);
+  if (ofLibrary) command.error(`${ofLibrary} needs --library`);
+  const ofModel = isLibrary && !hasModel ? given(['modelId', ...CHECKPOINT_SETTINGS]) : undefined;
+  if (ofModel) command.error(`${ofModel} is for one model: name MODEL, or put the setting in a --models file`);
+}
 
 export function serveCommand(): Command {
   const command = new Command('serve')
@@ -16,6 +27,8 @@ export function serveCommand(): Command {
       if (model !== undefined && flags.modelPath !== undefined && model !== flags.modelPath) {
         command.error('MODEL and --model-path name different models');
       }
+      flags.library ||= flags.models !== undefined || flags.modelsDir !== undefined;
+      refuseIdleFlags(command, flags.library, (model ?? flags.modelPath) !== undefined);
       const { runServer } = await import('./serve/run.js');
       await runServer(model ?? flags.modelPath, flags);
     });

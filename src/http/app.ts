@@ -8,6 +8,7 @@ import { completionRoute } from '../api/completions/route.js';
 import { rerankRoute } from '../api/embeddings/rerank.js';
 import { embeddingsRoute } from '../api/embeddings/route.js';
 import { toRequestError } from '../api/errors.js';
+import { healthOf } from '../api/health.js';
 import { withLeases } from '../api/leases.js';
 import { llamaServerRoutes } from '../api/llama-server/routes.js';
 import { messageRoutes } from '../api/messages/routes.js';
@@ -21,7 +22,7 @@ import { sessionRoutes } from '../api/sessions.js';
 import { RequestError } from '../turn/errors.js';
 import { readText, SILENT_CLIENT_MS } from './body.js';
 import { errorResponse } from './errors.js';
-import { type Access, type Env, refuseForeignHost, refuseForeignOrigin, requireApiKey } from './guards.js';
+import { type Access, type Env, entryRule, refuseForeignHost, refuseForeignOrigin, requireApiKey } from './guards.js';
 import type { Meter } from './metrics/meter.js';
 import { countRequests } from './metrics/requests.js';
 import { addPage } from './page.js';
@@ -92,13 +93,14 @@ export function createApp(options: AppOptions): App {
   const app: App = new Hono({ getPath: versionedPath(ROUTES.map(({ path }) => path)) });
   const { access, meter } = options;
   app.use(countRequests(meter), refuseForeignHost(access), refuseForeignOrigin(access));
+  const mayEnter = entryRule(access);
   app.get('/health', async (context) => {
-    const isHealthy = await options.backend()?.library.current?.supervisor.isHealthy();
-    return isHealthy ? context.json({ status: 'ok' }) : context.json({ status: 'unavailable' }, 503);
+    const health = await healthOf(options.backend(), mayEnter(context));
+    return context.json(health, health.status === 'ok' ? 200 : 503);
   });
   addPage(app);
   app.use(requireApiKey(access));
-  app.get('/metrics', () => meter.scrape(options.backend()?.library.current));
+  app.get('/metrics', () => meter.scrape(options.backend()?.library));
   let document: Promise<object> | undefined;
   app.get('/openapi.json', async (context) => {
     document ??= import('./openapi/document.js').then(({ openApiDocument }) => openApiDocument());

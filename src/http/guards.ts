@@ -29,10 +29,15 @@ function keyRule(key: string | undefined): (context: Context) => boolean {
     );
 }
 
-export function requireApiKey({ apiKey }: Access): MiddlewareHandler<Env> {
-  const hasKey = keyRule(apiKey);
+/** Whether a request has the key, or needs none. */
+export function entryRule({ apiKey }: Access): (context: Context) => boolean {
+  return apiKey === undefined ? () => true : keyRule(apiKey);
+}
+
+export function requireApiKey(access: Access): MiddlewareHandler<Env> {
+  const mayEnter = entryRule(access);
   return (context, next) => {
-    if (apiKey === undefined || hasKey(context)) return next();
+    if (mayEnter(context)) return next();
     const message = 'The API key is missing or wrong. Send it as "Authorization: Bearer KEY" or as "x-api-key".';
     throw new RequestError(401, 'invalid_api_key', message);
   };

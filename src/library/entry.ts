@@ -4,6 +4,20 @@ import type { ServeSettings } from '../settings/types.js';
 export type Source =
   'command' | 'settings' | 'rekindle' | 'huggingface' | 'llama.cpp' | 'lmstudio' | 'ollama' | 'folder';
 
+/** Those options of an Ollama manifest that have a meaning here. It may have more. */
+export type OllamaParams = Record<string, unknown> & {
+  [Name in
+    | 'temperature'
+    | 'top_k'
+    | 'top_p'
+    | 'min_p'
+    | 'repeat_penalty'
+    | 'presence_penalty'
+    | 'frequency_penalty'
+    | 'seed'
+    | 'num_predict']?: number;
+} & { stop?: string[] };
+
 /** A model that requests can name. Finding one reads no header. */
 export interface ModelEntry {
   name: string;
@@ -20,7 +34,7 @@ export interface ModelEntry {
   /** The SHA-256 of its Ollama manifest. */
   digest?: string;
   /** The default options of its Ollama manifest. They hold on every API. */
-  params?: Record<string, unknown>;
+  params?: OllamaParams;
   /** The manifest's system message, for a conversation that has none. It holds on every API. */
   system?: string;
   /** Why it cannot be served, where the store alone shows that. */

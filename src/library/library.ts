@@ -1,9 +1,11 @@
 import { setImmediate } from 'node:timers/promises';
 import type { Logger } from 'pino';
 import type { ServeSettings } from '../settings/types.js';
+import { removeSessionPages } from '../store/saved-kv.js';
 import { messageOf, RequestError } from '../turn/errors.js';
 import type { Release } from '../turn/lock.js';
 import { closeTurnService, forgetSession, type TurnService } from '../turn/service.js';
+import { TranscriptFiles } from '../turn/sessions/transcript-files.js';
 import type { Capability, ListedModel } from './details.js';
 import { type ModelEntry, namesOf } from './entry.js';
 import { matchName, nearestNames } from './names.js';
@@ -12,15 +14,14 @@ import { type Loadable, ModelPool, type UnloadReason } from './pool.js';
 export interface LibraryOptions {
   /** False for `serve MODEL`, whose one model is pinned. */
   swaps: boolean;
-  /** MODEL's name, for requests that give none. */
-  defaultName: string | undefined;
   maxLoaded: number;
   maxWaiting: number;
   log: Logger;
+  /** Where a session's files are removed while no worker runs. */
+  savedKvFolder?: string;
   /** Finds the entries anew. On a clash of names the earlier wins. */
   scan(): ModelEntry[];
   settingsOf(entry: ModelEntry): ServeSettings;
-  keepAliveMsOf(entry: ModelEntry): number;
   /** Starts the entry's worker. */
   open(entry: ModelEntry, signal: AbortSignal): Promise<TurnService>;
 }
@@ -62,7 +63,8 @@ function loadFailure({ name }: ModelEntry, cause: unknown): RequestError {
 export class Library {
   readonly swaps: boolean;
   private readonly pool: ModelPool<Opened>;
-  private entries: ModelEntry[];
+  /** As the last scan found them, with those that cannot be served. */
+  entries: ModelEntry[];
   private lastUsed: string | undefined;
   /** The context that each model had when it was last loaded. */
   private readonly contexts = new Map<string, number>();
@@ -130,9 +132,12 @@ export class Library {
   /** Waits for the model's load, if it needs one. The model is not stopped until the lease is released. */
   async lease(name: string | null | undefined, signal: AbortSignal, options: LeaseOptions = {}): Promise<Lease> {
     const entry = this.entryOf(name, options.orDefault);
+    const resident = this.loaded.find((model) => keyOf(model.entry) === keyOf(entry));
+    // The request then waits for a new worker, or learns why there is none, where it would get a bare 503.
+    if (resident?.leases === 0 && !resident.service.supervisor.isUp) await this.pool.unload(keyOf(entry));
     // What the headers show is found before a working model gives up its place.
     const problem = this.swaps && !this.pool.has(keyOf(entry)) ? (await this.describe(entry)).problem : undefined;
-    if (problem !== undefined) throw loadFailure(entry, problem);
+    if (problem !== undefined) throw loadFailure(entry, new Error(problem));
     const { value, release } = await this.pool.lease(this.loadable(entry), signal, options.keepAliveMs);
     this.lastUsed = entry.name;
     return { service: value.service, release };
@@ -151,12 +156,14 @@ export class Library {
 
   /** Drops a session's transcripts and KV, for every model. */
   async forgetSession(id: string): Promise<void> {
-    await Promise.all(
-      this.pool.residents.map(({ value }) => {
-        const release = this.pool.hold(value);
-        return forgetSession(value.service, id).finally(release);
-      }),
-    );
+    // A worker that is stopping may still be saving the session's pages.
+    await this.pool.stopsEnded();
+    const services = this.loaded.map(({ service }) => service);
+    await Promise.all(services.map((service) => forgetSession(service, id).finally(this.hold(service))));
+    const { savedKvFolder: folder, log } = this.options;
+    // A worker that saves KV removes the session's files of every model.
+    if (folder === undefined || services.some(({ facts }) => facts.savedKv)) return;
+    await Promise.all([new TranscriptFiles(folder, '', log).remove(id), removeSessionPages(folder, id)]);
   }
 
   close(): Promise<void> {
@@ -165,8 +172,10 @@ export class Library {
 
   private defaultEntry(): ModelEntry | undefined {
     const { entries } = this;
-    const name = this.options.defaultName ?? this.lastUsed;
-    return entries.find((entry) => entry.name === name) ?? (entries.length === 1 ? entries[0] : undefined);
+    const named =
+      entries.find(({ source }) => source === 'command') ?? entries.find(({ name }) => name === this.lastUsed);
+    const [only, another] = entries.filter(({ problem }) => problem === undefined);
+    return named ?? (another ? undefined : only);
   }
 
   private entryOf(name: string | null | undefined, orDefault = false): ModelEntry {
@@ -183,7 +192,7 @@ export class Library {
     const names = this.entries.filter(({ problem }) => !problem).flatMap((entry) => [entry.name, ...entry.aliases]);
     const nearest = quoted(nearestNames(name ?? '', names));
     if (!name) {
-      const message = `The request names no model, and none has been used yet. GET /v1/models lists them.`;
+      const message = 'The request names no model, and none has been used yet. GET /v1/models lists them.';
       return new RequestError(400, 'missing_required_parameter', message, 'model');
     }
     let hint = this.swaps ? `The nearest names are ${nearest}.` : `This server serves ${quoted(names)}.`;
@@ -192,7 +201,7 @@ export class Library {
   }
 
   private loadable(entry: ModelEntry): Loadable<Opened> {
-    const keepAliveMs = this.options.keepAliveMsOf(entry);
+    const keepAliveMs = this.options.settingsOf(entry).keepAlive;
     return { key: keyOf(entry), isPinned: entry.isPinned, keepAliveMs, load: (signal) => this.start(entry, signal) };
   }
 

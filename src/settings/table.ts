@@ -8,6 +8,7 @@ import {
   byteSize,
   byteSizeOrZero,
   decimal,
+  duration,
   hostName,
   integer,
   listOf,
@@ -29,7 +30,7 @@ const Model = {
       position: 1,
       required: true,
       help: 'a local GGUF file or Hugging Face folder',
-      docs: 'The worker downloads nothing',
+      docs: 'The worker downloads nothing. With an empty path it runs only its ONNX models',
     },
   },
   modelId: {
@@ -91,6 +92,26 @@ const Model = {
       value: ['folder'],
       help: 'an ONNX [cross-encoder](embeddings.md#reranking), as a folder, for the `Rerank` call',
     },
+  },
+} as const satisfies Group;
+
+const Library = {
+  library: { help: 'serve [every model on this machine](library.md), loading each when a request names it' },
+  modelsDir: {
+    value: ['folder', repeated],
+    help: 'one more folder of models',
+    docs: 'It can be repeated. With `serve` it implies `--library`',
+  },
+  models: {
+    value: ['file', nonEmpty],
+    help: 'a JSON file of [settings for each model](library.md#settings-for-each-model)',
+    docs: 'With `serve` it implies `--library`',
+  },
+  maxLoaded: { value: ['count', integer(1)], default: 1, help: 'models that are loaded at once, besides pinned ones' },
+  keepAlive: {
+    value: ['time', duration],
+    default: '30m',
+    help: 'how long an idle model stays loaded: seconds, or a time such as `1h30m`; -1 is for ever',
   },
 } as const satisfies Group;
 
@@ -369,6 +390,14 @@ const Supervision = {
     default: 30,
     help: "seconds from the worker's SIGTERM to its SIGKILL, in which it saves its KV",
   },
+  saveAtExitMs: {
+    value: ['ms', integer(0)],
+    defaultHelp: '20,000',
+    help: 'how long KV is saved after SIGTERM, in milliseconds',
+    serve: false,
+    worker: { position: 36, docs: 'The server passes its own worker what `--stop-timeout` leaves' },
+    engine: 'saveAtExitMs',
+  },
   maxRestartDelay: {
     value: ['seconds', decimal(0.01, 3600)],
     default: 30,
@@ -474,4 +503,4 @@ const Images = {
 } as const satisfies Group;
 
 /** A group is a heading in `serve --help`, and a page of the docs names the groups that its table shows. */
-export const GROUPS = { Model, Chat, Sampling, Server, Limits, Engine, Supervision, Speculation, Images };
+export const GROUPS = { Model, Library, Chat, Sampling, Server, Limits, Engine, Supervision, Speculation, Images };

@@ -44,6 +44,19 @@ export function byteSizeOrZero(text: string): number {
   }
 }
 
+const UNIT_MS: Record<string, number> = { ms: 1, s: 1000, m: 60_000, h: 3_600_000 };
+
+/** In milliseconds, from seconds or from a time such as `1h30m`. A negative one is infinite. */
+export function duration(text: string): number {
+  const spelled = /\d$/.test(text) && !/[a-z]/.test(text) ? `${text}s` : text;
+  if (!/^-?((\d+(\.\d+)?|\.\d+)(ms|s|m|h))+$/.test(spelled)) {
+    throw new InvalidArgumentError('It must be seconds, a time such as 5m or 1h30m, or -1.');
+  }
+  const parts = [...spelled.matchAll(/([\d.]+)([a-z]+)/g)];
+  const ms = parts.reduce((total, [, amount, unit = '']) => total + Number(amount) * (UNIT_MS[unit] as number), 0);
+  return spelled.startsWith('-') && ms > 0 ? Number.POSITIVE_INFINITY : ms;
+}
+
 /** The server sets these for a template, and the last is a field of a request that no template reads. */
 const RESERVED_VARIABLES = ['messages', 'tools', 'add_generation_prompt', 'bos_token', 'eos_token', 'return_reasoning'];
 

@@ -8,6 +8,7 @@ const RECENT_TURNS = 50;
 
 interface TurnFacts {
   number: number;
+  model: string;
   api: TurnRequest['api'];
   /** A tag and not the id, which can be the name of a stored conversation. */
   session: string | null;
@@ -100,9 +101,16 @@ export class Activity {
     return [...this.watches].map((watch) => watch.asRunning());
   }
 
-  begin(api: TurnRequest['api'], session: string | undefined, promptTokens: number, arrivedAt: number): TurnWatch {
+  begin(
+    model: string,
+    api: TurnRequest['api'],
+    session: string | undefined,
+    promptTokens: number,
+    arrivedAt: number,
+  ): TurnWatch {
     const facts: TurnFacts = {
       number: ++this.begun,
+      model,
       api,
       session: tagOf(session),
       started_at: Math.round(Date.now() - (performance.now() - arrivedAt)),

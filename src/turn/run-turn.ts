@@ -253,7 +253,10 @@ class TurnRun {
 
   private admit(choice: number, promptTokens: number): void {
     const { api, sessionId, pin } = this.request;
-    this.watches.set(choice, this.service.activity.begin(api, sessionId ?? pin, promptTokens, this.arrivedAt));
+    this.watches.set(
+      choice,
+      this.service.activity.begin(this.service.modelId, api, sessionId ?? pin, promptTokens, this.arrivedAt),
+    );
     this.admitted.set(choice, promptTokens);
     this.onAdmission.get(choice)?.();
     if (this.admitted.size < this.choices) return;

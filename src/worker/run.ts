@@ -2,7 +2,7 @@
 import { resolve } from 'node:path';
 import type { Respell } from '../settings/respell.js';
 import type { WorkerSettings } from '../settings/types.js';
-import { openEncoders } from './embeddings/open.js';
+import { type Encoders, openEncoders } from './embeddings/open.js';
 import type { Generations } from './generations.js';
 import type { Lifetime } from './lifetime.js';
 import { loadModel } from './model.js';
@@ -18,6 +18,16 @@ async function collectGarbage(): Promise<void> {
   (runInNewContext('gc') as () => void)();
 }
 
+async function serveEncoders(encoders: Encoders, socket: string, lifetime: Lifetime, respell?: Respell): Promise<void> {
+  const [{ encoderService }, { WorkerEndpoint }] = await Promise.all([import('./service.js'), import('./server.js')]);
+  const endpoint = new WorkerEndpoint(encoderService(encoders), respell);
+  lifetime.beforeExit(async () => {
+    await encoders.close();
+    await endpoint.close();
+  });
+  await endpoint.listen(socket);
+}
+
 /** Resolves once the worker listens. Without `respell`, its messages name flags as `serve` does. */
 export async function runWorker(settings: WorkerSettings, lifetime: Lifetime, respell?: Respell): Promise<void> {
   const socket = resolve(settings.socket);
@@ -28,6 +38,8 @@ export async function runWorker(settings: WorkerSettings, lifetime: Lifetime, re
 
   // First, because it is quick, and so that the engine's budget of KV leaves room for it.
   const encoders = await openEncoders(settings);
+  if (settings.modelPath === '' && (encoders.embedder || encoders.reranker))
+    return serveEncoders(encoders, socket, lifetime, respell);
   let generations: Generations | undefined;
   const [model, generating, { workerService }, { WorkerEndpoint }] = await Promise.all([
     loadModel(settings, (events) => {

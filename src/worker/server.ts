@@ -12,7 +12,7 @@ const FAREWELL_MS = 2000;
 export class WorkerEndpoint {
   private readonly server: Server;
 
-  constructor(calls: WorkerServer, respell?: Respell) {
+  constructor(calls: Partial<WorkerServer>, respell?: Respell) {
     const interceptors = respell ? [respellReplies(respell)] : [];
     this.server = new Server({
       'grpc.max_receive_message_length': MESSAGE_BYTES,
@@ -21,7 +21,7 @@ export class WorkerEndpoint {
     });
     // grpc-js would log a failure to bind beside our own line about it.
     if (!process.env.GRPC_VERBOSITY) setLogVerbosity(logVerbosity.NONE);
-    this.server.addService(WorkerService, calls);
+    this.server.addService(WorkerService, calls as WorkerServer);
   }
 
   /** The contract has no authentication, so only this user may connect. */

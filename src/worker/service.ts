@@ -1,7 +1,7 @@
 /** The calls of `proto/worker.proto`. */
 import type { EventEmitter } from 'node:events';
 import { type handleUnaryCall, type ServerUnaryCall, status } from '@grpc/grpc-js';
-import { Stats, type WorkerServer } from '../../proto/generated/worker.js';
+import { ModelFacts, Stats, type WorkerServer } from '../../proto/generated/worker.js';
 import type { Encoders } from './embeddings/open.js';
 import { InvalidImage, messageOf } from './errors.js';
 import type { Generations } from './generations.js';
@@ -32,7 +32,31 @@ function droppedSignal(call: EventEmitter): AbortSignal {
   return dropped.signal;
 }
 
-export function workerService(model: Model, generations: Generations, { embedder, reranker }: Encoders): WorkerServer {
+function encoderCalls({ embedder, reranker }: Encoders): Pick<WorkerServer, 'embed' | 'rerank'> {
+  return {
+    embed: unary(async (call) => {
+      if (!embedder) throw new Error('the worker has no --embedding-model');
+      return embedder.embed(call.request, droppedSignal(call));
+    }),
+    rerank: unary(async (call) => {
+      if (!reranker) throw new Error('the worker has no --rerank-model');
+      return reranker.rerank(call.request, droppedSignal(call));
+    }),
+  };
+}
+
+/** For a worker with no language model. gRPC answers the other calls as unimplemented. */
+export function encoderService(encoders: Encoders): Partial<WorkerServer> {
+  const { embedder, reranker } = encoders;
+  return {
+    describe: unary(async () => ModelFacts.fromPartial({ embedding: embedder?.facts, rerank: reranker?.facts })),
+    getStats: unary(async () => Stats.fromPartial({})),
+    ...encoderCalls(encoders),
+  };
+}
+
+export function workerService(model: Model, generations: Generations, encoders: Encoders): WorkerServer {
+  const { embedder, reranker } = encoders;
   return {
     describe: unary(async () => ({ ...model.facts, embedding: embedder?.facts, rerank: reranker?.facts })),
     countTokens: unary(async (call) => {
@@ -63,14 +87,7 @@ export function workerService(model: Model, generations: Generations, { embedder
       await generations.forgetSession(request.sessionId);
       return {};
     }),
-    embed: unary(async (call) => {
-      if (!embedder) throw new Error('the worker has no --embedding-model');
-      return embedder.embed(call.request, droppedSignal(call));
-    }),
-    rerank: unary(async (call) => {
-      if (!reranker) throw new Error('the worker has no --rerank-model');
-      return reranker.rerank(call.request, droppedSignal(call));
-    }),
+    ...encoderCalls(encoders),
     getStats: unary(async () => Stats.fromPartial({ ...model.engine.stats(), waiting: generations.waiting })),
   };
 }

@@ -22,6 +22,10 @@ function ifReadable<T>(read: () => T): T | undefined {
   }
 }
 
+export function hfCacheRoot(env: NodeJS.ProcessEnv): string {
+  return pathIn(env, env.HF_HUB_CACHE || env.HUGGINGFACE_HUB_CACHE, 'hub');
+}
+
 export function isOffline(env: NodeJS.ProcessEnv): boolean {
   return isOn(env.HF_HUB_OFFLINE);
 }
@@ -44,11 +48,11 @@ export interface CachedFile {
 
 /** One repository's part of the Hugging Face cache: `refs/REVISION`, `snapshots/COMMIT/PATH` and `blobs/CHECKSUM`. */
 export class HfCache {
-  private constructor(private readonly folder: string) {}
+  constructor(private readonly folder: string) {}
 
   static of(repository: string, env: NodeJS.ProcessEnv): HfCache | undefined {
     return ifReadable(() => {
-      const root = pathIn(env, env.HF_HUB_CACHE || env.HUGGINGFACE_HUB_CACHE, 'hub');
+      const root = hfCacheRoot(env);
       const wanted = `models--${repository.replace('/', '--')}`;
       // The hub ignores case in names, and the folder is spelled as its user typed it.
       const names = readdirSync(root).filter((name) => name.toLowerCase() === wanted.toLowerCase());

@@ -5,10 +5,10 @@ import { type Pick, RepositoryCache } from './cache.js';
 import { HubClient } from './client.js';
 import { HubError, PassingError } from './error.js';
 import { HfCache, isOffline } from './hf-home.js';
-import type { HubName } from './name.js';
+import { type HubName, shortHubName } from './name.js';
 import { Revision, type Stores } from './revision.js';
 
-export type Chosen = Omit<Pick, 'revision' | 'files'>;
+export type Chosen = Omit<Pick, 'name' | 'revision' | 'files'>;
 
 /** Fetches what it needs of a revision. */
 type Choose = (revision: Revision) => Promise<Chosen>;
@@ -52,7 +52,12 @@ export async function obtain(kind: string, name: HubName, options: ResolveOption
     const client = new HubClient(repository, options);
     const listed = new Revision(stores, await client.list(revision, retries), client, options);
     const chosen = await choose(listed);
-    cache.savePick(key, { ...chosen, revision: listed.name, files: [...listed.fetched.values()] });
+    cache.savePick(key, {
+      ...chosen,
+      name: shortHubName(name),
+      revision: listed.name,
+      files: [...listed.fetched.values()],
+    });
     return listed.localPath(chosen.entry);
   };
 

@@ -10,23 +10,22 @@ import { type App, createApp } from '../../http/app.js';
 import type { Access } from '../../http/guards.js';
 import { createLog } from '../../http/log.js';
 import { Meter } from '../../http/metrics/meter.js';
-import { newEntry } from '../../library/entry.js';
-import { Library } from '../../library/library.js';
 import type { ServeSettings } from '../../settings/types.js';
 import { openStore } from '../../store/store.js';
 import { EMPTY_CONFIG, readMcpConfig } from '../../tools/config.js';
 import { McpHub } from '../../tools/hub.js';
 import { Activity } from '../../turn/activity.js';
 import { limitsOf } from '../../turn/limits.js';
-import type { TurnService } from '../../turn/service.js';
 import { defaultsOf } from './defaults.js';
 import type { Launched } from './launch.js';
-import { openModel } from './open-model.js';
+import { serveOneModel } from './one-model.js';
+import type { Served, ServerParts } from './open-model.js';
 
 export interface ControlPlane {
   /** Answers 503 until `start` has resolved, and again once the signal has come. */
   app: App;
-  start(launching: Promise<Launched>): Promise<TurnService>;
+  /** Without a worker that is being launched, it serves the library, and `modelName` by default. */
+  start(launching: Promise<Launched> | undefined, modelName: string | undefined): Promise<Served>;
   failRunning(): Promise<void>;
   closeTools(): Promise<void>;
   stopModels(): Promise<void>;
@@ -48,10 +47,11 @@ export async function openControlPlane(
   const store: Backend['store'] = openStore(flags.stateDir, process.env, notes);
   const running = new RunningResponses(limits.backgroundBytes);
   const recent = new RecentOutput(limits.transcriptBytes);
-  const meter = new Meter();
+  const meter = new Meter(flags.library);
   const activity = new Activity();
   activity.onEnd = (turn) => meter.countTurn(turn);
-  let library: Library | undefined;
+  const stops: Array<() => Promise<void>> = [];
+  const parts: ServerParts = { activity, limits, log, signal, atStop: (stop) => void stops.push(stop) };
   let backend: Backend | undefined;
   const app = createApp({
     backend: () => (signal.aborted ? undefined : backend),
@@ -61,49 +61,28 @@ export async function openControlPlane(
     log,
   });
 
-  const openLibraryOfOne = async (launched: Launched): Promise<TurnService> => {
-    const [name = launched.model.name, ...aliases] = flags.modelId ?? [];
-    const entry = newEntry('command', name, launched.model.path, { aliases, isPinned: true });
-    library = new Library({
-      swaps: false,
-      defaultName: name,
-      maxLoaded: 1,
-      maxWaiting: limits.maxWaiting,
-      log,
-      scan: () => [entry],
-      settingsOf: () => flags,
-      keepAliveMsOf: () => Number.POSITIVE_INFINITY,
-      open: (_, closing) => openModel(name, launched, flags, { activity, limits, log }, closing),
-    });
-    const { service, release } = await library.lease(name, signal).catch((error) => {
-      throw error.cause ?? error;
-    });
-    release();
-    return service;
-  };
-
   return {
     app,
-    async start(launching) {
+    async start(launching, modelName) {
       signal.throwIfAborted();
-      const [service, toolNotes] = await Promise.all([launching.then(openLibraryOfOne), mcp.start()]);
-      service.notes.push(...notes, ...toolNotes);
-      const { encoders, supervisor } = await launching;
-      const embedder = encoders.embedder && { ...encoders.embedder, supervisor };
-      const reranker = encoders.reranker && { ...encoders.reranker, supervisor };
+      const serving = launching
+        ? launching.then((launched) => serveOneModel(launched, flags, parts))
+        : import('./many-models.js').then(({ serveManyModels }) => serveManyModels(modelName, flags, parts));
+      const [served, toolNotes] = await Promise.all([serving, mcp.start()]);
+      const { library, service, embedder, reranker } = served;
       backend = {
-        ...{ library: library as Library, limits, log, activity, store, running, recent, mcp, embedder, reranker },
+        ...{ library, limits, log, activity, store, running, recent, mcp, embedder, reranker },
         recentReplies: new RecentReplies(limits.transcriptBytes),
         allowsPull: flags.allowPull ?? false,
       };
-      log.info({ worker_pid: service.supervisor.workerPid }, 'server_ready');
+      log.info({ worker_pid: service?.supervisor.workerPid }, 'server_ready');
       void finishDeletion(backend, store.deletions.pending);
       if (flags.keepResponses) expireResponses(backend, flags.keepResponses, signal);
-      return service;
+      return { ...served, notes: [...(service?.notes ?? []), ...served.notes, ...notes, ...toolNotes] };
     },
     failRunning: () => running.failAll(),
     closeTools: () => mcp.close(),
-    stopModels: async () => library?.close(),
+    stopModels: async () => void (await Promise.all(stops.map((stop) => stop()))),
     close: () => store.close(),
   };
 }

@@ -16,6 +16,8 @@ export interface EncoderModels {
   reranker?: { name: string; path: string };
 }
 
+export const WITHOUT_ENCODERS: Partial<ServeSettings> = { embeddingModel: undefined, rerankModel: undefined };
+
 /** A worker that has been spawned, and what was found on the way. */
 export interface Launched {
   supervisor: Supervisor;
@@ -71,4 +73,16 @@ export async function launchWorker(nameOrPath: string, flags: ServeSettings, sig
   signal.throwIfAborted();
   const settings = { ...workerSettingsOf(model, { ...flags, draftPath: draft?.path }), ...encoderSettings(encoders) };
   return { supervisor: supervise(settings, flags), model, encoders, templates };
+}
+
+/** Spawns a worker with no language model. Undefined if the flags name no ONNX model. */
+export async function launchEncoders(
+  flags: ServeSettings,
+  signal: AbortSignal,
+): Promise<Pick<Launched, 'supervisor' | 'encoders'> | undefined> {
+  const encoders = await resolveEncoders(flags, signal);
+  if (!encoders.embedder && !encoders.reranker) return undefined;
+  signal.throwIfAborted();
+  const settings = { modelPath: '', maxWaiting: flags.maxWaiting, ...encoderSettings(encoders) };
+  return { supervisor: supervise(settings, { ...flags, workerBin: undefined }), encoders };
 }

@@ -1,18 +1,50 @@
+import type { Backend } from '../../api/route.js';
+import type { ModelEntry } from '../../library/entry.js';
+import type { Library } from '../../library/library.js';
 import type { ServeSettings } from '../../settings/types.js';
+import type { Supervisor } from '../../supervisor/supervisor.js';
 import { bootTemplateThread } from '../../turn/prompt/renderer.js';
 import { openTurnService, type ServiceOptions, type TurnService } from '../../turn/service.js';
 import { defaultsOf, notesOnVariables } from './defaults.js';
-import type { Launched } from './launch.js';
+import type { EncoderModels, Launched } from './launch.js';
 
 /** What every model of one server shares. */
-export type ServerParts = Pick<ServiceOptions, 'activity' | 'limits' | 'log'>;
+export interface ServerParts extends Pick<ServiceOptions, 'activity' | 'limits' | 'log'> {
+  /** Fires when the server starts to shut down. */
+  signal: AbortSignal;
+  /** `stop` runs once the open requests have drained. */
+  atStop(stop: () => Promise<void>): void;
+}
+
+export type Encoders = Pick<Backend, 'embedder' | 'reranker'>;
+
+export interface Served extends Encoders {
+  library: Library;
+  /** MODEL's. */
+  service: TurnService | undefined;
+  /** Lines for the start-up summary. */
+  notes: string[];
+}
+
+export function encodersOn(supervisor: Supervisor, { embedder, reranker }: EncoderModels): Encoders {
+  return { embedder: embedder && { ...embedder, supervisor }, reranker: reranker && { ...reranker, supervisor } };
+}
+
+/** For the start-up, whose failure is told in the worker's own words. */
+export async function loadNow(library: Library, name: string | undefined, signal: AbortSignal): Promise<TurnService> {
+  const { service, release } = await library.lease(name, signal).catch((error) => {
+    throw error.cause ?? error;
+  });
+  release();
+  return service;
+}
 
 /** Waits for a spawned worker. If that fails, or `signal` fires first, the worker is stopped. */
 export async function openModel(
-  modelId: string,
+  entry: ModelEntry,
   { supervisor, templates }: Launched,
   settings: ServeSettings,
-  server: ServerParts,
+  { activity, limits, log }: ServerParts,
   signal: AbortSignal,
 ): Promise<TurnService> {
   const templateThread = bootTemplateThread();
@@ -20,12 +52,12 @@ export async function openModel(
   signal.addEventListener('abort', stop);
   try {
     signal.throwIfAborted();
-    await supervisor.attach(server.log);
+    await supervisor.attach(log);
     const service = await openTurnService({
-      ...server,
-      modelId,
+      ...{ activity, limits, log },
+      modelId: entry.name,
       supervisor,
-      defaults: defaultsOf(settings),
+      defaults: defaultsOf(settings, entry),
       templates,
       templateThread,
       allowChatmlFallback: settings.allowChatmlFallback ?? false,

@@ -5,7 +5,7 @@ import type { ServeSettings } from '../../settings/types.js';
 import { accessOf } from './access.js';
 import type { ControlPlane } from './app.js';
 import { type Launched, launchWorker } from './launch.js';
-import { STARTER_MODEL } from './starter.js';
+import { STARTER_MODEL, STARTER_NOTE } from './starter.js';
 import { startUpSummary } from './summary.js';
 
 /** For running requests to end, and then for those that the worker's stop has failed to be told so. */
@@ -51,10 +51,11 @@ export async function runServer(modelName: string | undefined, flags: ServeSetti
     return plane;
   };
   const start = async (): Promise<void> => {
-    const launching = launch();
-    const starting = openPlane().then((opened) => opened.start(launching));
-    const [{ encoders }, service] = await Promise.all([launching, starting]);
-    process.stdout.write(startUpSummary(service, listener.url, modelName === undefined, encoders.embedder?.name));
+    const launching = flags.library ? undefined : launch();
+    const starting = openPlane().then((opened) => opened.start(launching, modelName));
+    const [, served] = await Promise.all([launching, starting]);
+    if (launching && modelName === undefined) served.notes.push(STARTER_NOTE);
+    process.stdout.write(startUpSummary(served, flags, listener.url));
   };
 
   try {

@@ -1,5 +1,4 @@
 import { readFileSync } from 'node:fs';
-import { join } from 'node:path';
 import { decodeText } from '../../checkpoint/files.js';
 import { checkQuantizeApplies } from '../../checkpoint/local.js';
 import { normalTemplate } from '../../checkpoint/reader.js';
@@ -12,7 +11,7 @@ import {
   resolveChatTemplates,
 } from '../../checkpoint/resolve.js';
 import type { ServeSettings, WorkerSettings } from '../../settings/types.js';
-import { defaultStateFolder } from '../../store/state-folder.js';
+import { savedKvFolder } from '../../store/saved-kv.js';
 import { messageOf } from '../../turn/errors.js';
 
 /** Undefined means the model's own. */
@@ -29,15 +28,20 @@ export async function templatesOf(flags: ServeSettings, signal: AbortSignal): Pr
 }
 
 /** Another worker may not know the flags of saved KV, so it gets them only if the user gave a budget. */
-function savedKvOf({ kvDisk, workerBin, stateDir }: ServeSettings): Pick<WorkerSettings, 'kvDir' | 'kvDisk'> {
+export function savedKvOf({ kvDisk, workerBin, stateDir }: ServeSettings): Pick<WorkerSettings, 'kvDir' | 'kvDisk'> {
   const off = { kvDir: undefined, kvDisk: undefined };
   if (kvDisk === 0 || (kvDisk === undefined && workerBin !== undefined)) return off;
   try {
-    return { kvDir: join(stateDir ?? defaultStateFolder(process.env), 'kv'), kvDisk };
+    return { kvDir: savedKvFolder(stateDir), kvDisk };
   } catch {
     // A user without a home. The store says so in the summary.
     return off;
   }
+}
+
+/** The rest of `--stop-timeout`, a third of it and at most 10 s, is for the last writes and the exit. */
+function saveAtExitMs({ stopTimeout, workerBin }: ServeSettings): number | undefined {
+  return workerBin === undefined ? Math.round(1000 * (stopTimeout - Math.min(stopTimeout / 3, 10))) : undefined;
 }
 
 export function workerSettingsOf(model: ResolvedModel, flags: ServeSettings): Partial<WorkerSettings> {
@@ -48,6 +52,7 @@ export function workerSettingsOf(model: ResolvedModel, flags: ServeSettings): Pa
   return {
     ...flags,
     ...savedKvOf(flags),
+    saveAtExitMs: saveAtExitMs(flags),
     modelPath: model.path,
     tokenizerPath: flags.tokenizerPath ?? defaultTokenizerPath(model.path),
     bosId: flags.bosId ?? ids.bosId ?? -1,

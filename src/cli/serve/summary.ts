@@ -1,8 +1,9 @@
 import { printable } from '../../printable.js';
+import type { ServeSettings } from '../../settings/types.js';
 import { samplingInForce } from '../../turn/defaults.js';
 import { writeJson } from '../../turn/json.js';
 import type { TurnService } from '../../turn/service.js';
-import { STARTER_NOTE } from './starter.js';
+import type { Served } from './open-model.js';
 
 const size = (bytes: number): string =>
   bytes < 2 ** 30 ? `${(bytes / 2 ** 20).toFixed(1)} MiB` : `${(bytes / 2 ** 30).toFixed(2)} GiB`;
@@ -27,17 +28,12 @@ function describeChat({ chat, defaults: { templateVariables } }: TurnService): s
   return chat.dialect.description + (templateVariables.size > 0 ? `; variables ${writeJson(templateVariables)}` : '');
 }
 
-export function startUpSummary(
-  service: TurnService,
-  url: string,
-  isStarter: boolean,
-  embeddingModelId?: string,
-): string {
+function modelRows(service: TurnService): string[][] {
   const { facts } = service;
-  const { embedding, vision, states } = facts;
+  const { vision, states } = facts;
   const trained = facts.trainedContext > facts.maxContext ? ` (trained for ${facts.trainedContext})` : '';
   const kvType = facts.kvType ? ` in ${facts.kvType}` : '';
-  const rows = [
+  return [
     ['Model', service.modelId],
     ['Weights', `${facts.weights}; ${size(facts.weightBytes)}`],
     ['Device', facts.device],
@@ -57,10 +53,29 @@ export function startUpSummary(
           ],
         ]
       : []),
+  ];
+}
+
+function libraryRows({ library }: Served, { maxLoaded, keepAlive }: ServeSettings): string[][] {
+  const pinned = library.loaded.filter(({ entry }) => entry.isPinned).map(({ entry }) => entry.name);
+  const idle = Number.isFinite(keepAlive) ? `, until it is idle for ${keepAlive / 1000} s` : '';
+  return [
+    ['Library', `${library.entries.length} found, as "rekindle list" shows; ${maxLoaded} loaded at a time${idle}`],
+    ...(pinned.length > 0 ? [['Pinned', pinned.join(', ')]] : []),
+  ];
+}
+
+export function startUpSummary(served: Served, flags: ServeSettings, url: string): string {
+  const { service, embedder, reranker, notes } = served;
+  const embedding = embedder?.supervisor.facts.embedding;
+  const rows = [
+    ...(flags.library ? libraryRows(served, flags) : []),
+    ...(service ? modelRows(service) : []),
     ...(embedding
-      ? [['Embeds', `${embeddingModelId}; ${embedding.dimensions} dimensions, ${embedding.pooling} pooling`]]
+      ? [['Embeds', `${embedder.name}; ${embedding.dimensions} dimensions, ${embedding.pooling} pooling`]]
       : []),
-    ...[...service.notes, ...(isStarter ? [STARTER_NOTE] : [])].map((note) => ['Note', note]),
+    ...(reranker ? [['Reranks', reranker.name]] : []),
+    ...notes.map((note) => ['Note', note]),
   ];
   return `${rows.map(([name, value]) => `${name?.padEnd(9)}${printable(value ?? '')}\n`).join('')}Listening on ${url}\n`;
 }

@@ -1,5 +1,5 @@
+import type { Library } from '../../library/library.js';
 import type { EndedTurn } from '../../turn/activity.js';
-import type { TurnService } from '../../turn/service.js';
 import type { AnsweredRequest, Metrics } from './metrics.js';
 
 const LONGEST_BACKLOG = 1000;
@@ -10,6 +10,9 @@ export class Meter {
   private loading: Promise<Metrics> | undefined;
   private readonly backlog: ((metrics: Metrics) => void)[] = [];
 
+  /** With `namesModels`, the series of turns have the label `model`. */
+  constructor(private readonly namesModels = false) {}
+
   countTurn(turn: EndedTurn): void {
     this.record((metrics) => metrics.countTurn(turn));
   }
@@ -18,9 +21,9 @@ export class Meter {
     this.record((metrics) => metrics.countRequest(request));
   }
 
-  /** `service` is undefined while the model loads. */
-  async scrape(service: TurnService | undefined): Promise<Response> {
-    return (await this.load()).scrape(service);
+  /** `library` is undefined while the model loads. */
+  async scrape(library: Library | undefined): Promise<Response> {
+    return (await this.load()).scrape(library);
   }
 
   private record(change: (metrics: Metrics) => void): void {
@@ -30,7 +33,7 @@ export class Meter {
 
   private load(): Promise<Metrics> {
     this.loading ??= import('./metrics.js').then(({ Metrics }) => {
-      this.metrics = new Metrics();
+      this.metrics = new Metrics(this.namesModels);
       for (const change of this.backlog.splice(0)) change(this.metrics);
       return this.metrics;
     });

@@ -1,7 +1,7 @@
 import { Counter, Histogram, Registry } from 'prom-client';
+import type { Library } from '../../library/library.js';
 import type { EndedTurn } from '../../turn/activity.js';
 import { APIS } from '../../turn/request.js';
-import type { TurnService } from '../../turn/service.js';
 import { readings } from './readings.js';
 
 export interface AnsweredRequest {
@@ -33,12 +33,8 @@ export class Metrics {
   private readonly prefill = this.histogram('prefill_tokens_per_second', "A turn's speed on its prompt", SPEEDS);
   private readonly decode = this.histogram('decode_tokens_per_second', "A turn's speed in its reply", SPEEDS);
 
-  /** A series that first appears with a count above 0 would hide that count from `rate()`. */
-  constructor() {
-    for (const reason of REUSE_REASONS) this.reuse.inc({ reason }, 0);
-    for (const counter of [this.prompt, this.cached, this.restored, this.completion]) {
-      for (const api of APIS) counter.inc({ api }, 0);
-    }
+  constructor(private readonly namesModels: boolean) {
+    if (!namesModels) this.startAtZero({});
   }
 
   countRequest({ method, route, status }: AnsweredRequest): void {
@@ -46,32 +42,57 @@ export class Metrics {
   }
 
   countTurn(turn: EndedTurn): void {
-    const { api, timings } = turn;
-    this.turns.inc({ api, finish_reason: turn.finish_reason });
-    this.completion.inc({ api }, turn.completion_tokens);
-    if (turn.first_token_ms !== null) this.firstToken.observe(turn.first_token_ms / 1000);
+    const { timings } = turn;
+    const model = this.namesModels ? { model: turn.model } : {};
+    const api = { ...model, api: turn.api };
+    this.turns.inc({ ...api, finish_reason: turn.finish_reason });
+    this.completion.inc(api, turn.completion_tokens);
+    if (turn.first_token_ms !== null) this.firstToken.observe(model, turn.first_token_ms / 1000);
     if (!timings) return;
-    this.reuse.inc({ reason: REUSE_REASONS.includes(timings.reuse_reason) ? timings.reuse_reason : 'other' });
-    this.prompt.inc({ api }, turn.prompt_tokens);
-    this.cached.inc({ api }, timings.cached_tokens);
-    this.restored.inc({ api }, timings.restored_tokens ?? 0);
-    this.drafted.inc(timings.drafted_tokens);
-    this.accepted.inc(timings.accepted_tokens);
-    this.queue.observe(timings.queue_ms / 1000);
-    if (timings.prefill_tokens_per_second > 0) this.prefill.observe(timings.prefill_tokens_per_second);
-    if (timings.decode_tokens_per_second > 0) this.decode.observe(timings.decode_tokens_per_second);
+    this.reuse.inc({ ...model, reason: REUSE_REASONS.includes(timings.reuse_reason) ? timings.reuse_reason : 'other' });
+    this.prompt.inc(api, turn.prompt_tokens);
+    this.cached.inc(api, timings.cached_tokens);
+    this.restored.inc(api, timings.restored_tokens ?? 0);
+    this.drafted.inc(model, timings.drafted_tokens);
+    this.accepted.inc(model, timings.accepted_tokens);
+    this.queue.observe(model, timings.queue_ms / 1000);
+    if (timings.prefill_tokens_per_second > 0) this.prefill.observe(model, timings.prefill_tokens_per_second);
+    if (timings.decode_tokens_per_second > 0) this.decode.observe(model, timings.decode_tokens_per_second);
   }
 
-  async scrape(service: TurnService | undefined): Promise<Response> {
-    const all = Registry.merge([this.registry, await readings(service)]);
+  async scrape(library: Library | undefined): Promise<Response> {
+    for (const { entry } of library?.swaps ? library.loaded : []) this.startAtZero({ model: entry.name });
+    const all = Registry.merge([this.registry, await readings(library)]);
     return new Response(await all.metrics(), { headers: { 'content-type': all.contentType } });
   }
 
+  /** A series that first appears with a count above 0 would hide that count from `rate()`. */
+  private startAtZero(model: { model?: string }): void {
+    for (const reason of REUSE_REASONS) this.reuse.inc({ ...model, reason }, 0);
+    for (const counter of [this.prompt, this.cached, this.restored, this.completion]) {
+      for (const api of APIS) counter.inc({ ...model, api }, 0);
+    }
+    for (const counter of [this.drafted, this.accepted]) counter.inc(model, 0);
+    for (const histogram of this.namesModels ? [] : [this.firstToken, this.queue, this.prefill, this.decode])
+      histogram.zero({});
+  }
+
   private counter(name: string, help: string, ...labelNames: string[]): Counter {
-    return new Counter({ name: `rekindle_${name}_total`, help, labelNames, registers: [this.registry] });
+    return new Counter({
+      name: `rekindle_${name}_total`,
+      help,
+      labelNames: ['model', ...labelNames],
+      registers: [this.registry],
+    });
   }
 
   private histogram(name: string, help: string, buckets: number[]): Histogram {
-    return new Histogram({ name: `rekindle_${name}`, help, buckets, registers: [this.registry] });
+    return new Histogram({
+      name: `rekindle_${name}`,
+      help,
+      buckets,
+      labelNames: ['model'],
+      registers: [this.registry],
+    });
   }
 }

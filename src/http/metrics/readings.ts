@@ -3,6 +3,7 @@ import { readFile } from 'node:fs/promises';
 import { Counter, Gauge, Registry } from 'prom-client';
 import type { DiskStats, Stats } from '../../../proto/generated/worker.js';
 import { workerStatsOf } from '../../api/activity.js';
+import type { Library } from '../../library/library.js';
 import type { TurnService } from '../../turn/service.js';
 
 /** One value, or a label's name with the value for each of its words. A name that ends in `_total` is a counter's. */
@@ -69,13 +70,32 @@ async function ofWorker(service: TurnService | undefined): Promise<Reading[]> {
   ];
 }
 
-export async function readings(service: TurnService | undefined): Promise<Registry> {
+function ofLibrary({ loaded, waiting }: Library): Reading[] {
+  const models = Object.fromEntries(loaded.map(({ entry }) => [entry.name, 1]));
+  return [
+    ['rekindle_model_loaded', '1 for each model that is loaded', ['model', models]],
+    ['rekindle_requests_waiting_for_model', 'Requests that wait for a model to be loaded', waiting],
+  ];
+}
+
+function record(registry: Registry, [name, help, value]: Reading, labels: { model?: string } = {}): void {
+  const labelNames = [...Object.keys(labels), ...(typeof value === 'number' ? [] : [value[0]])];
+  const settings = { name, help, labelNames, registers: [registry] };
+  const known = registry.getSingleMetric(name) as Counter | Gauge | undefined;
+  const metric = known ?? (name.endsWith('_total') ? new Counter(settings) : new Gauge(settings));
+  if (typeof value === 'number') metric.inc(labels, value);
+  else for (const [word, each] of Object.entries(value[1])) metric.inc({ ...labels, [value[0]]: word }, each);
+}
+
+export async function readings(library: Library | undefined): Promise<Registry> {
   const registry = new Registry();
-  for (const [name, help, value] of [...(await ofWorker(service)), ...ofProcess()]) {
-    const settings = { name, help, labelNames: typeof value === 'number' ? [] : [value[0]], registers: [registry] };
-    const metric = name.endsWith('_total') ? new Counter(settings) : new Gauge(settings);
-    if (typeof value === 'number') metric.inc(value);
-    else for (const [word, each] of Object.entries(value[1])) metric.inc({ [value[0]]: word }, each);
-  }
+  const workers = library?.swaps
+    ? library.loaded.map(async ({ entry, service }) => ({
+        labels: { model: entry.name },
+        all: await ofWorker(service),
+      }))
+    : [ofWorker(library?.current).then((all) => ({ labels: {}, all }))];
+  for (const { labels, all } of await Promise.all(workers)) for (const each of all) record(registry, each, labels);
+  for (const each of [...(library ? ofLibrary(library) : []), ...ofProcess()]) record(registry, each);
   return registry;
 }

@@ -134,10 +134,18 @@ export const models = z.object({
 
 export const sessionReset = z.object({ reset: z.literal(true), session_id: text });
 export const sessionClosed = z.object({ closed: z.literal(true), session_id: text });
-export const health = z.object({ status: z.enum(['ok', 'unavailable']) });
+const status = z.enum(['ok', 'unavailable']);
+export const health = z.object({
+  status,
+  models: z
+    .array(z.object({ name: text, status }))
+    .optional()
+    .describe("A library's loaded models, for a caller with the key"),
+});
 
 const turn = z.object({
   number: count,
+  model: text,
   api: z.enum(APIS),
   session: text.nullable().describe('The same for all turns of one session or conversation, and not its id'),
   started_at: count.describe('In milliseconds since 1970'),
@@ -145,15 +153,15 @@ const turn = z.object({
   completion_tokens: count,
 });
 
-export const activity = z.object({
+const loadedModel = z.object({
   model: text,
   device: text,
   weights: text,
+  weight_bytes: count,
   drafts: text,
   max_context: count,
   vision: z.boolean(),
   kv_bytes: count,
-  mcp_servers: z.array(z.object({ label: text, hosted_type: text.nullable() })),
   worker_restarts: count,
   engine: z
     .object({
@@ -168,6 +176,20 @@ export const activity = z.object({
     })
     .nullable()
     .describe('Null while the worker is down'),
+});
+
+/** Its first members are those of the model that was used last, and are empty while a library has none loaded. */
+export const activity = loadedModel.extend({
+  library: z.boolean(),
+  models: z.array(
+    loadedModel.extend({
+      requests: count.describe('Those that keep it loaded'),
+      expires_at: count.nullable().describe('In milliseconds since 1970. Null for a model that stays'),
+    }),
+  ),
+  waiting_for_model: count,
+  encoders: z.array(text).describe('The names of the embedding and rerank models'),
+  mcp_servers: z.array(z.object({ label: text, hosted_type: text.nullable() })),
   totals: z.object({
     turns: count,
     prompt_tokens: count,

@@ -61,7 +61,8 @@ export class ScriptedWorker {
   readonly replies: number[][] = [];
   /** Writes the replies that have no script. */
   improvise: (prompt: string) => Script = () => ({ text: 'ok' });
-  private readonly maxContext: number;
+  /** A change reaches the server with the next start of the worker. */
+  readonly facts: ModelFacts;
   private readonly scripts: Script[] = [];
   private readonly cancels = new Map<string, () => void>();
   private readonly server = new Server();
@@ -69,7 +70,7 @@ export class ScriptedWorker {
   constructor(facts: Partial<ModelFacts>) {
     const addedTokens = controlTokens.map((text, at) => ({ id: FIRST_CONTROL_ID + at, text, control: true }));
     const all = ModelFacts.fromPartial({ maxContext: 4096, chatTemplate: thinkTemplate, addedTokens, ...facts });
-    this.maxContext = all.maxContext;
+    this.facts = all;
     this.server.addService(WorkerService, {
       describe: (_, done) => done(this.isBroken ? new Error('broken') : null, all),
       getStats: (_, done) => done(null, Stats.fromPartial({})),
@@ -138,7 +139,7 @@ export class ScriptedWorker {
     this.journal.push('generate');
     const promptIds = idsOf(request);
     const overflow = { kind: Refusal_Kind.CONTEXT_EXCEEDED, message: 'too long', promptTokens: promptIds.length };
-    const fits = promptIds.length < this.maxContext;
+    const fits = promptIds.length < this.facts.maxContext;
     const script = fits ? (this.scripts.shift() ?? this.improvise(this.prompt)) : { refusal: overflow };
     this.replies.push(tokenize(script.text ?? ''));
     if (script.refusal) {

@@ -1,0 +1,28 @@
+import type { LoadedModelReport } from '../../api/activity.js';
+import { formatBytes } from '../../checkpoint/progress.js';
+import { Client } from '../chat/client.js';
+import { printTable } from './table.js';
+
+function untilOf({ expires_at: expiresAt, requests }: LoadedModelReport): string {
+  if (expiresAt === null) return 'never';
+  const seconds = Math.max(0, Math.round((expiresAt - Date.now()) / 1000));
+  const span = seconds < 120 ? `${seconds} s` : `${Math.round(seconds / 60)} min`;
+  return requests > 0 ? `${span} after its last request` : `in ${span}`;
+}
+
+export async function listLoaded(flags: { url: string; uds?: string; apiKey?: string }): Promise<void> {
+  const client = new Client({ ...flags, apiKey: flags.apiKey ?? process.env.REKINDLE_API_KEY });
+  const { models = [] } = await client.json<{ models?: LoadedModelReport[] }>('GET', '/v1/activity');
+  printTable([
+    ['NAME', 'WEIGHTS', 'KV BUDGET', 'CONTEXT', 'DEVICE', 'REQUESTS', 'UNLOADS'],
+    ...models.map((model) => [
+      model.model,
+      formatBytes(model.weight_bytes),
+      formatBytes(model.kv_bytes),
+      `${model.max_context}`,
+      model.engine ? model.device : 'its worker is down',
+      `${model.requests}`,
+      untilOf(model),
+    ]),
+  ]);
+}

@@ -1,0 +1,152 @@
+/** `serve --library` with real workers on tiny models, in stores that four other programs could have made. */
+import { readdirSync } from 'node:fs';
+import { join } from 'node:path';
+import { afterAll, beforeAll, expect, it } from 'vitest';
+import { activity as activitySchema, models as modelsSchema } from '../../src/http/openapi/replies.js';
+import { commandOf, descendantsOf } from '../operations/support.js';
+import { eventually, launch, type Server, scratchFolder, serve, user } from '../support/server/serve.js';
+import { writeFiles } from '../support/tiny-model.js';
+import { addManifest, addSnapshot, folderFiles, gguf, homeVariables, stateOf } from './stores.js';
+
+const home = scratchFolder();
+const KEY = { authorization: 'Bearer unused' };
+let server: Server;
+let before: string[];
+
+beforeAll(async () => {
+  addSnapshot(join(home.path, '.cache/huggingface/hub'), 'hf/Folder', folderFiles(1));
+  const ollama = join(home.path, '.ollama/models');
+  const params = JSON.stringify({ temperature: 0.25, top_p: 0.5, num_predict: 3 });
+  addManifest(ollama, 'registry.ollama.ai/library/pirate/latest', { model: gguf(2), system: 'Arr.', params });
+  writeFiles(home.path, {
+    '.cache/llama.cpp/old_repo_m.gguf': gguf(3),
+    '.lmstudio/models/studio/repo/m-F32.gguf': gguf(4),
+    '.ollama/models/manifests/registry.ollama.ai/library/cut/latest': '{"layers": [',
+    'models.json': { starved: { path: 'old_repo_m', 'kv-memory': 1, 'max-context': 100 }, pirate: { 'top-p': 0.75 } },
+  });
+  before = stateOf(home.path);
+  const flags = ['--models', join(home.path, 'models.json'), '--threads', '1', '--stop-timeout', '120'];
+  server = await serve([...flags, '--api-key', 'unused'], homeVariables(home.path));
+});
+afterAll(async () => {
+  await server.stop();
+  home.remove();
+});
+
+const get = async (path: string, headers: object = KEY) => (await fetch(server.url + path, { headers })).json();
+const post = async (path: string, body: object) => (await server.post(path, body, { headers: KEY })).json();
+const refusal = (body: object) => server.refusal({ messages: [user('Hi')], ...body }, { headers: KEY });
+const loads = () => server.log('model_loaded').map(({ model }) => model);
+const kvFiles = () =>
+  readdirSync(join(server.stateFolder, 'kv'), { recursive: true, withFileTypes: true }).filter((entry) =>
+    entry.isFile(),
+  );
+
+it('lists every store, and is healthy, with no model loaded', async () => {
+  const list = modelsSchema.parse(await get('/v1/models'));
+  expect(list.data.map(({ id }) => id)).toEqual([
+    'starved',
+    'hf/Folder',
+    'old_repo_m',
+    'studio/repo:F32',
+    'pirate:latest',
+  ]);
+  expect(list.data[0].max_model_len).toBe(100);
+  expect(await get('/health')).toEqual({ status: 'ok', models: [] });
+  expect(activitySchema.parse(await get('/v1/activity'))).toMatchObject({ model: '', engine: null, models: [] });
+  expect(server.stdout.join('\n')).toMatch(/Note +cut:latest is not served: .*library\/cut\/latest is not valid JSON/);
+  expect(descendantsOf(server.child.pid)).toEqual([]);
+});
+
+it('refuses no name, an unknown one, a path and a damaged entry, without starting a worker', async () => {
+  expect(await refusal({})).toMatchObject({ status: 400, param: 'model' });
+  expect(await refusal({ model: 'pirat' })).toMatchObject({
+    ...{ status: 404, code: 'model_not_found' },
+    message: expect.stringContaining('The nearest names are "pirate:latest", '),
+  });
+  expect(await refusal({ model: join(home.path, '.cache/llama.cpp/old_repo_m.gguf') })).toMatchObject({ status: 404 });
+  expect(await refusal({ model: 'cut' })).toMatchObject({
+    status: 500,
+    message: expect.stringContaining('not valid JSON'),
+  });
+  expect(descendantsOf(server.child.pid)).toEqual([]);
+});
+
+it("fails a load with the worker's reason, and serves the next waiter with its manifest's defaults", async () => {
+  const [failed, ...replies] = await Promise.all([
+    refusal({ model: 'starved' }),
+    eventually(async () => expect((await get('/v1/activity')).waiting_for_model).toBe(1)).then(() =>
+      post('/v1/responses', { model: 'Pirate', input: 'Hi' }),
+    ),
+  ]);
+  expect(failed).toMatchObject({
+    status: 500,
+    code: 'model_load_failed',
+    message: expect.stringContaining('--kv-memory'),
+  });
+  expect(replies).toMatchObject([
+    { model: 'pirate:latest', temperature: 0.25, top_p: 0.75, usage: { output_tokens: 3 } },
+  ]);
+  const count = async (system?: string) =>
+    (await post('/v1/messages/count_tokens', { model: 'claude-haiku', system, messages: [user('Hi')] })).input_tokens;
+  expect([await count(), await count('Arr.')]).toEqual(Array(2).fill(replies[0].usage.input_tokens));
+  expect(await count('Arr. Arr.')).toBeGreaterThan(await count());
+  expect(loads()).toEqual(['pirate:latest']);
+});
+
+it('names the model in health, metrics, activity and ps', async () => {
+  const model = 'pirate:latest';
+  expect(await get('/health')).toEqual({ status: 'ok', models: [{ name: model, status: 'ok' }] });
+  expect(await get('/health', {})).toEqual({ status: 'ok' });
+  const metrics = await (await fetch(`${server.url}/metrics`, { headers: KEY })).text();
+  for (const series of ['worker_up{M} 1', 'model_loaded{M} 1', 'completion_tokens_total{M,api="responses"} 3']) {
+    expect(metrics).toContain(`\nrekindle_${series.replace('M', `model="${model}"`)}\n`);
+  }
+  const activity = await get('/v1/activity');
+  expect(activitySchema.parse(activity)).toEqual(activity);
+  expect(activity).toMatchObject({ model, models: [{ model, requests: 0 }], turns: [{ model }] });
+  const { stdout } = await launch(['ps', '--url', server.url, '--api-key', 'unused']).exited;
+  expect(stdout).toEqual([
+    expect.stringMatching(/^NAME +WEIGHTS/),
+    expect.stringMatching(/^pirate:latest +[\d.]+ MB .* in 30 min$/),
+  ]);
+});
+
+it('gives its workers one budget for the disk, and the time to save that --stop-timeout allows', () => {
+  const command = commandOf(server.log('model_loaded')[0].worker_pid);
+  expect(command).toMatch(/ --kv_disk \d+ .* --save_at_exit_ms 110000 /);
+});
+
+it("restores a conversation after a swap, and puts no model's ids into another's prompt", async () => {
+  const settings = { temperature: 0, max_output_tokens: 8 };
+  const first = await post('/v1/responses', { ...settings, model: 'pirate', input: 'A long story. '.repeat(20) });
+  const next = { ...settings, previous_response_id: first.id, input: 'Go on.' };
+  const warm = await post('/v1/responses', { ...next, model: 'pirate' });
+
+  const other = await post('/v1/responses', { ...next, model: 'folder' });
+  const asText = [
+    user('A long story. '.repeat(20)),
+    { role: 'assistant', content: first.output[0].content[0].text },
+    user('Go on.'),
+  ];
+  const plain = await post('/v1/responses', { ...settings, input: asText });
+  expect(other).toMatchObject({ model: 'hf/Folder', usage: { input_tokens: plain.usage.input_tokens } });
+  expect(plain).toMatchObject({ model: 'hf/Folder', timings: { reuse_reason: 'equal' } });
+
+  const back = await post('/v1/responses', { ...next, model: 'pirate' });
+  expect(back).toMatchObject({
+    timings: { reuse_reason: 'restored' },
+    usage: { input_tokens: warm.usage.input_tokens },
+  });
+  expect(back.output[0].content).toEqual(warm.output[0].content);
+  expect(other.output[0].content).not.toEqual(warm.output[0].content);
+  expect(server.log('model_unloaded').map(({ reason }) => reason)).toEqual(['swap', 'swap']);
+});
+
+it('leaves no process, and has changed no byte or date in a store', async () => {
+  const processes = descendantsOf(server.child.pid);
+  expect(kvFiles().length).toBeGreaterThan(0);
+  await server.stop();
+  await eventually(() => expect(processes.filter(commandOf)).toEqual([]));
+  expect(stateOf(home.path)).toEqual(before);
+});
