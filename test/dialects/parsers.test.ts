@@ -86,7 +86,7 @@ describe('typing of raw values', () => {
     ['boolean', 'false', 'false'],
     ['boolean', '0', '"0"'],
     ['boolean', 'yes', '"yes"'],
-    ...['array', 'object', ['string', 'null'], undefined].flatMap((type) => [
+    ...['array', 'object', undefined].flatMap((type) => [
       [type, '[3,"x"]', '[3,"x"]'],
       [type, '8', '8'],
       [type, 'null', 'null'],
@@ -104,7 +104,90 @@ describe('typing of raw values', () => {
     ).toEqual(expected);
   });
 
-  test('Gemma follows properties and items, and the first type that is not null', () => {
+  const optional = (schema: object) => ({ anyOf: [schema, { type: 'null' }] });
+  const [string, integer, boolean] = ['string', 'integer', 'boolean'].map((type) => ({ type }));
+  const list = { type: 'array', items: string };
+  const $defs = { Zip: string, Count: integer, Flag: optional(boolean), Loop: { anyOf: [{ $ref: '#/$defs/Loop' }] } };
+  const long = '1234567890123456789012';
+
+  function expectTyped(parameters: object, raw: string, json: string) {
+    for (const strict of [false, true]) {
+      const tools = [{ name: 'book', parameters, strict }];
+      const expected = { calls: [['book', `{"x":${json}}`]] };
+      expect(parse(families.muse, invoke(parameter('x', raw)), { tools })).toEqual(expected);
+      const qwen = [...`<function=book><parameter=x>\n${raw}\n</parameter></function>`];
+      expect(parse(families.qwen, qwen, { tools })).toEqual(expected);
+    }
+  }
+
+  test.each([
+    [optional(string), '90210', '"90210"'],
+    [optional(string), 'True', '"True"'],
+    [optional(string), '["a", "b"]', String.raw`"[\"a\", \"b\"]"`],
+    [optional(string), 'None', 'null'],
+    [optional(string), 'None of them', '"None of them"'],
+    [{ type: ['string', 'null'] }, 'null', 'null'],
+    [{ type: 'string', nullable: true }, '1.10', '"1.10"'],
+    [string, 'None', '"None"'],
+    [optional({ enum: ['None', 'All'] }), 'None', '"None"'],
+    [{ enum: ['1', '2'] }, '1', '"1"'],
+    [{ enum: ['1', 2] }, '1', '"1"'],
+    [{ enum: ['1', 2] }, '2', '2'],
+    [{ type: 'number', enum: [1, 2] }, '1.0', '1'],
+    [optional(boolean), 'True', 'true'],
+    [optional(boolean), 'None', 'null'],
+    [optional(integer), '+7', '7'],
+    [optional(integer), long, long],
+    [optional({ type: 'number' }), long, long],
+    [{ type: ['integer', 'string'] }, long, long],
+    [{ type: ['integer', 'string'] }, '007', '"007"'],
+    [{ type: ['integer', 'string'] }, '3.10', '"3.10"'],
+    [{ type: ['integer', 'string'] }, 'true', '"true"'],
+    [
+      optional(list),
+      String.raw`['a', "it's", 'é\'\n\xe9\d', 'None, (x)',]`,
+      String.raw`["a", "it's", "é'\né\\d", "None, (x)"]`,
+    ],
+    [optional(list), "('a',)", '["a"]'],
+    [optional(list), "['a", '"[\'a"'],
+    [{ anyOf: [list, string] }, "['a']", '["a"]'],
+    [{ anyOf: [list, string] }, '(1, 2)', '"(1, 2)"'],
+    [optional({ type: 'object' }), `{'a': True, 'b': [None, ${long}]}`, `{"a": true, "b": [null, ${long}]}`],
+    [{}, 'False', 'false'],
+    [{}, "'a'", '"\'a\'"'],
+    [{ $ref: '#/$defs/Zip' }, '90210', '"90210"'],
+    [optional({ $ref: '#/$defs/Count' }), '007', '7'],
+    [{ allOf: [{ $ref: '#/$defs/Flag' }], description: 'On?' }, 'FALSE', 'false'],
+    [{ allOf: [{ type: ['string', 'integer'] }, string] }, '5', '"5"'],
+    [{ oneOf: [{ const: 'auto' }, integer] }, '5', '5'],
+    [{ $ref: '#/$defs/Loop' }, '5', '5'],
+    [{ $ref: '#/$defs/Missing' }, '5', '5'],
+  ])('by the whole schema %j: %j', (x, raw, json) => {
+    expectTyped({ properties: { x }, $defs }, raw, json);
+  });
+
+  test.each([
+    { $ref: '#/$defs/Arguments', $defs: { Arguments: { properties: { x: string } } } },
+    { allOf: [{ properties: { y: integer } }, { properties: { x: string } }] },
+    { anyOf: [{ properties: { y: integer } }, { properties: { x: optional(string) } }] },
+    { additionalProperties: string },
+  ])('a parameter is found in %j', (parameters) => {
+    expectTyped(parameters, '90210', '"90210"');
+  });
+
+  test('options that multiply without end are left undecided', () => {
+    const allOf = Array.from({ length: 60 }, () => ({ anyOf: [{}, {}, {}] }));
+    expectTyped({ properties: { x: { allOf, type: 'string' } } }, '5', '"5"');
+  });
+
+  test("Gemma follows the whole schema, and reads Python's words", () => {
+    const row = { prefixItems: [{ $ref: '#/$defs/Zip' }, { $ref: '#/$defs/Flag' }], items: optional(integer) };
+    const tools = [{ name: 'book', parameters: { properties: { row: optional({ type: 'array', ...row }) }, $defs } }];
+    const raw = `<|tool_call>call:book{row:[90210,True,None,‹"›${long}‹"›]}<tool_call|>`;
+    expect(parse(families.gemma, raw, { tools }).calls).toEqual([['book', `{"row":["90210",true,null,${long}]}`]]);
+  });
+
+  test('Gemma follows properties and items', () => {
     const items = { properties: { id: { type: ['null', 'string'] }, on: { type: 'boolean' } } };
     const tools = [{ name: 'book', parameters: { properties: { rows: { items } } } }];
     const raw = '<|tool_call>call:book{rows:[{id:7,on:‹"›TRUE‹"›},{id:null}]}<tool_call|>';

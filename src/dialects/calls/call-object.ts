@@ -1,10 +1,11 @@
 /** A call written as `{"name": …, "arguments": …}`, which several syntaxes share. */
+
+import { asSchema } from '../constraint/facets.js';
 import { jsonNotation } from '../constraint/notation.js';
 import { literal, type Sequence } from '../constraint/rules.js';
 import type { Input, Reading } from '../parse/input.js';
 import { copyJson, parseOrUndefined, takeJson } from '../parse/json.js';
 import type { CallOutput } from '../parse/reply.js';
-import { asSchema } from '../parse/typing.js';
 import type { CallPlan, Tools } from '../parts.js';
 
 /** Some models write the arguments as a string of JSON, or as null for none. */

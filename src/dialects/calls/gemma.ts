@@ -1,17 +1,11 @@
 /** Gemma 4's `<|tool_call>call:NAME{KEY:VALUE,…}<tool_call|>`, whose strings lie between two `<|"|>` tokens. */
+import { jsonTypes } from '../constraint/facets.js';
 import { bareKeyNotation } from '../constraint/notation.js';
 import { literal, token } from '../constraint/rules.js';
+import { Declared } from '../parse/declared.js';
 import { Input, type Marker, type Reading, spelled } from '../parse/input.js';
 import { escaped } from '../parse/json.js';
-import {
-  asSchema,
-  booleanJson,
-  isConvertedScalar,
-  numberJson,
-  propertySchema,
-  type Schema,
-  typedJson,
-} from '../parse/typing.js';
+import { booleanJson, nullJson, numberJson, typedJson } from '../parse/typing.js';
 import type { CallSyntax } from '../parts.js';
 
 const openTag = '<|tool_call>';
@@ -21,19 +15,10 @@ const quoteTag = '<|"|>';
 /** Generators nest on the call stack. What lies deeper is passed on unconverted. */
 const maxDepth = 128;
 
-function typesOf(schema: Schema | undefined): unknown[] {
-  return [schema?.type].flat();
-}
-
-function mainType(schema: Schema | undefined): unknown {
-  return typesOf(schema).find((type) => type !== 'null');
-}
-
-function bareJson(text: string, schema: Schema | undefined): string {
-  const type = mainType(schema);
-  if (text === 'null' && typesOf(schema).includes('null')) return text;
-  if (type === 'string' || isConvertedScalar(type)) return typedJson(text, type);
-  return text === 'null' ? text : (booleanJson(text) ?? numberJson(text) ?? JSON.stringify(text));
+/** Strings have quotes here, so where the schema says nothing, bare text is anything else that it can be. */
+function bareJson(text: string, declared: Declared): string {
+  if (declared.types.size < jsonTypes.length) return typedJson(text, declared);
+  return nullJson(text) ?? booleanJson(text) ?? numberJson(text) ?? JSON.stringify(text);
 }
 
 /** Translates the arguments into JSON. Each method gives false where they break off. */
@@ -45,18 +30,18 @@ class ArgumentsReader {
   ) {}
 
   /** Reads on from the opening brace. */
-  readObject(schema: unknown, depth: number): Reading<boolean> {
-    return this.readItems('{', '}', () => this.readMember(schema, depth));
+  readObject(declared: Declared, depth: number): Reading<boolean> {
+    return this.readItems('{', '}', () => this.readMember(declared, depth));
   }
 
-  private *readItems(open: string, close: string, readItem: () => Reading<boolean>): Reading<boolean> {
+  private *readItems(open: string, close: string, readItem: (index: number) => Reading<boolean>): Reading<boolean> {
     const { input, write } = this;
     write(open);
-    for (let first = true; ; first = false) {
+    for (let index = 0; ; index++) {
       yield* input.takeSpace();
       if (yield* input.takes(close)) break;
-      if (!first) write(',');
-      if (!(yield* readItem())) return false;
+      if (index > 0) write(',');
+      if (!(yield* readItem(index))) return false;
       yield* input.takeSpace();
       if (!(yield* input.takes(',')) && !(yield* input.sees(close))) return false;
     }
@@ -74,7 +59,7 @@ class ArgumentsReader {
     return { text, closed };
   }
 
-  private *readMember(schema: unknown, depth: number): Reading<boolean> {
+  private *readMember(declared: Declared, depth: number): Reading<boolean> {
     const { input } = this;
     const key = (yield* input.takes(this.quote))
       ? (yield* this.takeQuoted()).text
@@ -86,26 +71,26 @@ class ArgumentsReader {
     }
     this.write(`${JSON.stringify(key)}:`);
     yield* input.takeSpace();
-    return yield* this.readValue(propertySchema(schema, key), depth + 1);
+    return yield* this.readValue(declared.member(key), depth + 1);
   }
 
-  private *readValue(schema: Schema | undefined, depth: number): Reading<boolean> {
+  private *readValue(declared: Declared, depth: number): Reading<boolean> {
     const { input } = this;
     if (depth > maxDepth || (yield* input.atEnd())) return false;
-    if (yield* input.takes('{')) return yield* this.readObject(schema, depth);
+    if (yield* input.takes('{')) return yield* this.readObject(declared, depth);
     if (yield* input.takes('[')) {
-      return yield* this.readItems('[', ']', () => this.readValue(asSchema(schema?.items), depth + 1));
+      return yield* this.readItems('[', ']', (index) => this.readValue(declared.item(index), depth + 1));
     }
-    if (yield* input.takes(this.quote)) return yield* this.readQuoted(mainType(schema));
-    this.write(bareJson((yield* input.takeWhile(/^[^,\]}]*/)).trim(), schema));
+    if (yield* input.takes(this.quote)) return yield* this.readQuoted(declared);
+    this.write(bareJson((yield* input.takeWhile(/^[^,\]}]*/)).trim(), declared));
     return true;
   }
 
-  private *readQuoted(type: unknown): Reading<boolean> {
+  private *readQuoted(declared: Declared): Reading<boolean> {
     const { input, write } = this;
-    if (isConvertedScalar(type)) {
+    if (!declared.types.has('string')) {
       const { text, closed } = yield* this.takeQuoted();
-      write(closed ? typedJson(text, type) : `"${escaped(text)}`);
+      write(closed ? typedJson(text, declared) : `"${escaped(text)}`);
       return closed;
     }
     write('"');
@@ -131,8 +116,8 @@ export const gemmaCalls: CallSyntax = {
       // A stage of its own, because the block ends at the first closing token wherever that falls.
       const block = Input.open(function* (inner) {
         // Under `strict` the grammar has already given each value its type.
-        const schema = tool.strict ? undefined : tool.parameters;
-        complete = yield* new ArgumentsReader(inner, markerOf(quoteTag), write).readObject(schema, 0);
+        const declared = new Declared(tool.strict ? undefined : tool.parameters);
+        complete = yield* new ArgumentsReader(inner, markerOf(quoteTag), write).readObject(declared, 0);
         yield* inner.copyUntil([], complete ? output.content : spelled(write));
       });
       const closed = yield* input.copyUntil([markerOf(closeTag)], block);

@@ -1,8 +1,9 @@
 /** Qwen2.5-Coder often leaves the tags out, and writes its calls as the whole reply, bare or in code fences. */
+
+import { asSchema } from '../constraint/facets.js';
 import { Input, type Reading } from '../parse/input.js';
 import { parseOrUndefined, takeJson } from '../parse/json.js';
 import type { CallOutput } from '../parse/reply.js';
-import { asSchema } from '../parse/typing.js';
 import type { Tools } from '../parts.js';
 import { readObjects } from './call-object.js';
 

@@ -2,10 +2,11 @@
 import { taggedNotation } from '../constraint/notation.js';
 import { literal, token } from '../constraint/rules.js';
 import type { ToolDeclaration } from '../contract.js';
+import { Declared } from '../parse/declared.js';
 import { type Input, type Marker, type MarkerOf, plain, type Reading, spelled } from '../parse/input.js';
 import { escaped } from '../parse/json.js';
 import type { CallOutput } from '../parse/reply.js';
-import { isNullableString, propertySchema, typedJson } from '../parse/typing.js';
+import { typedJson } from '../parse/typing.js';
 import type { CallSyntax, Tools } from '../parts.js';
 
 interface Tags {
@@ -24,19 +25,12 @@ interface Tags {
 class ValueWriter {
   private raw = '';
   private streaming = false;
-  private readonly type: unknown;
-  /** Under `strict` the grammar writes such a string bare, whatever it looks like. */
-  private readonly nullable: boolean;
 
   constructor(
-    tool: ToolDeclaration,
-    key: string,
+    private readonly declared: Declared,
     private readonly write: (text: string) => void,
   ) {
-    const schema = propertySchema(tool.parameters, key);
-    this.type = schema?.type;
-    this.nullable = tool.strict === true && isNullableString(schema);
-    if (this.type === 'string') this.startStreaming();
+    if (declared.isText && !declared.types.has('null')) this.startStreaming();
   }
 
   add(text: string): void {
@@ -53,12 +47,11 @@ class ValueWriter {
   end(complete: boolean): void {
     if (this.streaming) this.write(complete ? '"' : '');
     else if (!complete) this.write(this.raw.trim());
-    else if (this.nullable) this.write(this.raw === 'null' ? 'null' : JSON.stringify(this.raw));
-    else this.write(typedJson(this.raw, this.type));
+    else this.write(typedJson(this.raw, this.declared));
   }
 
   private canOnlyBeString(): boolean {
-    return this.nullable || !/^(?:[\s\d[{"+.-]|true|false|null)/i.test(this.raw);
+    return this.declared.isText || !/^(?:[\s\d[{("+.-]|true|false|null|None)/i.test(this.raw);
   }
 
   private startStreaming(): void {
@@ -145,6 +138,7 @@ class BlockReader {
 
   private *readParameters(tool: ToolDeclaration, write: (text: string) => void): Reading<boolean> {
     const { input, tags } = this;
+    const declared = new Declared(tool.parameters);
     for (let separator = '{'; ; separator = ',') {
       const start = input.mark();
       const key = yield* this.readName();
@@ -155,7 +149,7 @@ class BlockReader {
       }
       write(`${separator}${JSON.stringify(key)}:`);
       if (tags.padding) yield* input.takes(tags.padding);
-      const after = yield* this.readValue(new ValueWriter(tool, key, write));
+      const after = yield* this.readValue(new ValueWriter(declared.member(key), write));
       if (after === 'complete') write('}');
       if (after !== 'parameter') return after === 'complete';
     }

@@ -1,6 +1,11 @@
 /** Reads JSON Schema keywords. A value must fit a list of schemas at once, which is all that `allOf` and `$ref` mean. */
 import { isDeepStrictEqual } from 'node:util';
-import { asSchema, type Schema } from '../parse/typing.js';
+
+export type Schema = Record<string, unknown>;
+
+export function asSchema(value: unknown): Schema | undefined {
+  return typeof value === 'object' && value !== null && !Array.isArray(value) ? (value as Schema) : undefined;
+}
 
 export class UnsupportedKeyword extends Error {
   constructor(keyword: string, reason: string) {
@@ -51,6 +56,8 @@ export function typeOfValue(value: unknown): JsonType {
   if (Array.isArray(value)) return 'array';
   return typeof value === 'bigint' || Number.isInteger(value) ? 'integer' : (typeof value as JsonType);
 }
+
+const hasProperty = ({ properties }: Schema, key: string): boolean => Object.hasOwn(asSchema(properties) ?? {}, key);
 
 function memberOf(list: readonly unknown[]): (value: unknown) => boolean {
   const values = new Set(list);
@@ -113,6 +120,17 @@ export class Facets {
     return undefined;
   }
 
+  /** The first list of options that is not among those already `chosen` from. */
+  openChoice(chosen: readonly unknown[]): { keyword: string; options: unknown[] } | undefined {
+    for (const schema of this.schemas) {
+      for (const keyword of ['anyOf', 'oneOf']) {
+        const options = this.listOf(schema, keyword);
+        if (options && !chosen.includes(options)) return { keyword, options };
+      }
+    }
+    return undefined;
+  }
+
   numbers(keyword: string): number[] {
     const values = this.values(keyword).map((value) => (typeof value === 'bigint' ? Number(value) : value));
     return values.filter((value): value is number => {
@@ -161,10 +179,13 @@ export class Facets {
       .filter((key) => typeof key === 'string');
   }
 
+  names(key: string): boolean {
+    return this.schemas.some((schema) => hasProperty(schema, key));
+  }
+
   /** The schemas that a member's value must fit. Without a key, those for a member that none of them names. */
   member(key?: string): unknown[] {
-    const named = ({ properties }: Schema): boolean =>
-      key !== undefined && Object.hasOwn(asSchema(properties) ?? {}, key);
+    const named = (schema: Schema): boolean => key !== undefined && hasProperty(schema, key);
     const unevaluated = this.unevaluated('unevaluatedProperties', named);
     const own = this.schemas.map((schema) =>
       named(schema) ? (schema.properties as Schema)[key as string] : (schema.additionalProperties ?? true),

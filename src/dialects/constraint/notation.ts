@@ -1,6 +1,5 @@
 /** The ways in which the dialects write values. One schema compiler serves them all. */
 import { type Marker, plain } from '../parse/input.js';
-import { isNullableString, type Schema } from '../parse/typing.js';
 import { literal, type Rules, type Sequence, token } from './rules.js';
 import { type Quoting, quoted } from './strings.js';
 
@@ -18,8 +17,8 @@ export interface Notation {
   /** The same for keys that the model picks. */
   anyKey: { quoting: Quoting; pattern?: string; after: Sequence };
   sortsKeys?: boolean;
-  /** How a member's value is written, given the schema that the parser will find for it. */
-  member(declared: Schema | undefined): { notation: Notation; after: Sequence };
+  /** How a member's value is written, given whether the parser will take it for text. */
+  member(isText: () => boolean): { notation: Notation; after: Sequence };
 }
 
 const braces = { open: [literal('{')], separator: [literal(',')], close: [literal('}')] };
@@ -92,10 +91,8 @@ export function taggedNotation(tags: {
     space: noSpace,
     key: (name) => (/["<>\n]/.test(name) ? undefined : [...keyStart, literal(name + keyEnd)]),
     anyKey: { quoting: { open: keyStart, closer: plain(keyEnd) }, pattern: identifier, after: [] },
-    member: (declared) =>
-      declared?.type === 'string' || isNullableString(declared)
-        ? { notation: raw, after: [newline] }
-        : { notation: jsonNotation, after: [...closing, newline] },
+    member: (isText) =>
+      isText() ? { notation: raw, after: [newline] } : { notation: jsonNotation, after: [...closing, newline] },
   };
   const raw: Notation = { ...tagged, name: 'raw', raw: { afterNull: closing } };
   return tagged;

@@ -7,9 +7,8 @@ import {
   type ToolDeclaration,
 } from '../contract.js';
 import type { MarkerOf } from '../parse/input.js';
-import { asSchema } from '../parse/typing.js';
 import type { CallRules, CallSyntax, Framing } from '../parts.js';
-import { UnsupportedKeyword } from './facets.js';
+import { asSchema, UnsupportedKeyword } from './facets.js';
 import { jsonNotation, type Notation } from './notation.js';
 import { Rules } from './rules.js';
 import { SchemaCompiler, SchemaTooLarge } from './schema.js';

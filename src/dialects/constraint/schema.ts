@@ -4,14 +4,16 @@
  * the schema is matched.
  */
 import { isDeepStrictEqual } from 'node:util';
-import { asSchema, propertySchema, type Schema } from '../parse/typing.js';
+import { Declared } from '../parse/declared.js';
 import {
   areDisjoint,
+  asSchema,
   Facets,
   type JsonType,
   jsonTypes,
   keywordsByType,
   type Refuse,
+  type Schema,
   UnsupportedKeyword,
 } from './facets.js';
 import type { Notation } from './notation.js';
@@ -42,6 +44,7 @@ export class SchemaCompiler {
   private readonly compiled = new Map<string, string>();
   private readonly ids = new Map<unknown, number>();
   private depth = 0;
+  private declared: Declared | undefined;
   private readonly refuse: Refuse = (keyword, reason = 'cannot be enforced') => {
     if (this.strict) throw new UnsupportedKeyword(keyword, reason);
   };
@@ -79,13 +82,11 @@ export class SchemaCompiler {
   private alternatives(schemas: readonly unknown[], notation: Notation, chosen: readonly unknown[]): Sequence[] {
     const facets = this.facetsOf(schemas);
     if (facets.impossible) return [];
-    for (const schema of facets.schemas) {
-      for (const keyword of ['anyOf', 'oneOf']) {
-        const options = facets.listOf(schema, keyword);
-        if (!options || chosen.includes(options)) continue;
-        if (keyword === 'oneOf' && this.strict) this.checkExclusive(schemas, options);
-        return options.map((option) => [this.compile([...schemas, option], notation, [...chosen, options])]);
-      }
+    const choice = facets.openChoice(chosen);
+    if (choice) {
+      const { keyword, options } = choice;
+      if (keyword === 'oneOf' && this.strict) this.checkExclusive(schemas, options);
+      return options.map((option) => [this.compile([...schemas, option], notation, [...chosen, options])]);
     }
     const literals = facets.literals();
     if (literals) return literals.flatMap((value) => this.literalValue(facets, value, notation));
@@ -181,7 +182,7 @@ export class SchemaCompiler {
     for (const key of keys.reverse()) {
       const rest = rules.add([[...separator, ...space, members], ...(mayEnd ? [[...space, ...close]] : [])]);
       const start = notation.key(key);
-      const { notation: inner, after } = notation.member(propertySchema(this.root, key));
+      const { notation: inner, after } = notation.member(() => this.isText(key));
       const member = start ? [[...start, ...space, this.compile(facets.member(key), inner), ...after, rest]] : [];
       members = rules.add([...member, ...(required.has(key) ? [] : [[members]])]);
       mayEnd &&= !required.has(key);
@@ -203,10 +204,16 @@ export class SchemaCompiler {
     const names = this.facetsOf([...facets.values('propertyNames'), ...(pattern ? [{ pattern: pattern[0] }] : [])]);
     const { open, separator, close } = notation.brackets;
     const space = notation.space(rules);
-    const { notation: inner, after } = notation.member(values.length === 0 ? { type: 'string' } : undefined);
+    const { notation: inner, after } = notation.member(() => values.length === 0 || this.isText());
     const member = rules.add([[this.freeKey(names, notation), ...space, this.compile(values, inner), ...after]]);
     const more = rules.repeat(rules.add([[...separator, ...space, member]]), 0, max - 1);
     return [[...open, ...space, member, more, ...space, ...close], ...(min === 0 ? [[...open, ...close]] : [])];
+  }
+
+  /** Whether the parser takes this argument for text. */
+  private isText(key?: string): boolean {
+    this.declared ??= new Declared(this.root);
+    return this.declared.member(key).isText;
   }
 
   private freeKey(names: Facets, notation: Notation): string {

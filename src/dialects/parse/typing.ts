@@ -1,22 +1,7 @@
-/** Turns values that a syntax writes without quotes into JSON, by their declared type. */
+/** Turns values that a syntax writes without quotes into JSON, by the types that their schema allows. */
+import type { Declared } from './declared.js';
 import { unescapedJson } from './json.js';
-
-export type Schema = Record<string, unknown>;
-
-export function asSchema(value: unknown): Schema | undefined {
-  return typeof value === 'object' && value !== null && !Array.isArray(value) ? (value as Schema) : undefined;
-}
-
-export function propertySchema(schema: unknown, key: string): Schema | undefined {
-  const properties = asSchema(asSchema(schema)?.properties);
-  return properties && Object.hasOwn(properties, key) ? asSchema(properties[key]) : undefined;
-}
-
-/** The usual spelling of an optional string in a strict tool: a list of the two types, or a choice of them. */
-export function isNullableString(schema: Schema | undefined): boolean {
-  const types = schema?.type ?? (Array.isArray(schema?.anyOf) && schema.anyOf.map((option) => asSchema(option)?.type));
-  return Array.isArray(types) && types.length === 2 && types.includes('string') && types.includes('null');
-}
+import { respellPython } from './python.js';
 
 function integerJson(text: string): string | undefined {
   return /^[+-]?\d+$/.test(text) ? text.replace(/^(?:\+|(-))?0*(?=\d)/, '$1') : undefined;
@@ -31,7 +16,7 @@ export function booleanJson(text: string): string | undefined {
   return /^(?:true|false)$/i.test(text) ? text.toLowerCase() : undefined;
 }
 
-export function finiteJson(text: string): string | undefined {
+function finiteJson(text: string): string | undefined {
   try {
     let finite = true;
     JSON.parse(text, (_key, value) => {
@@ -44,18 +29,35 @@ export function finiteJson(text: string): string | undefined {
   }
 }
 
-const scalarConverters = new Map<unknown, (text: string) => string | undefined>([
-  ['integer', integerJson],
-  ['number', numberJson],
-  ['boolean', booleanJson],
-]);
+export function nullJson(text: string): string | undefined {
+  return text === 'null' || text === 'None' ? 'null' : undefined;
+}
 
-export function isConvertedScalar(type: unknown): boolean {
-  return scalarConverters.has(type);
+/** Text in single quotes or in parentheses is more often prose than Python, unless no string is allowed. */
+function pythonJson(text: string, takesTuples: boolean): string | undefined {
+  const isLiteral = /^(?:[[{]|(?:True|False|None)$)/.test(text) || (takesTuples && text.startsWith('('));
+  return isLiteral ? finiteJson(respellPython(text)) : undefined;
+}
+
+/** Where a string is allowed, text becomes something else only if it spells exactly such a value. */
+function besideString(text: string, declared: Declared): string | undefined {
+  if (declared.isText && nullJson(text) === undefined) return undefined;
+  const json = finiteJson(text) ?? (declared.lists(text) ? undefined : pythonJson(text, false));
+  return json !== undefined && declared.admits(json) ? json : undefined;
+}
+
+/** Where no string is allowed, any reading of the text is better than none. */
+function withoutString(text: string, { types }: Declared): string | undefined {
+  const scalar =
+    nullJson(text) ??
+    (types.has('boolean') ? booleanJson(text) : undefined) ??
+    (types.has('number') ? numberJson(text) : types.has('integer') ? integerJson(text) : undefined);
+  if (scalar !== undefined || !(types.has('array') || types.has('object'))) return scalar;
+  return finiteJson(text) ?? pythonJson(text, true);
 }
 
 /** A value that does not convert stays the string that it is. */
-export function typedJson(raw: string, type: unknown): string {
-  const convert = type === 'string' ? undefined : (scalarConverters.get(type) ?? finiteJson);
-  return convert?.(raw.trim()) ?? JSON.stringify(raw);
+export function typedJson(raw: string, declared: Declared): string {
+  const convert = declared.types.has('string') ? besideString : withoutString;
+  return convert(raw.trim(), declared) ?? JSON.stringify(raw);
 }
