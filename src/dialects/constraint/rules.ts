@@ -40,8 +40,8 @@ const isRuleName = (item: string): boolean => item.startsWith('r');
 export class Rules {
   /** About how many states the grammar has. XGrammar computes a mask for each. */
   size = 0;
-  /** What its strings have cost so far: see `Budget` in `strings.ts`. */
-  readonly spent = { words: 0, steps: 0 };
+  /** What its strings have cost so far (see `Budget` in `strings.ts`), and its free orders (see `members.ts`). */
+  readonly spent = { words: 0, steps: 0, orders: 0 };
   private readonly rules = new Map<string, Rule>();
   private readonly names = new Map<string, string>();
   private readonly productive = new Set<string>();

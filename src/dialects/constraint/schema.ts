@@ -16,6 +16,7 @@ import {
   type Schema,
   UnsupportedKeyword,
 } from './facets.js';
+import { membersSequence } from './members.js';
 import type { Notation } from './notation.js';
 import { literal, type Rules, type Sequence } from './rules.js';
 import { fitsScalarKeywords, numericRule, stringRule } from './scalars.js';
@@ -157,7 +158,7 @@ export class SchemaCompiler {
     return min > max ? [] : [[literal('['), ...space, item(0), rest], ...(min === 0 ? [[literal('[]')]] : [])];
   }
 
-  /** An object that names its members has those alone, in the order of the schema. */
+  /** An object that names its members has those alone. */
   private object(facets: Facets, notation: Notation): Sequence[] {
     const { rules } = this;
     const required = new Set(facets.required());
@@ -174,20 +175,15 @@ export class SchemaCompiler {
       this.refuse('propertyNames', 'cannot be enforced beside named members');
     }
 
-    const { open, separator, close } = notation.brackets;
     const space = notation.space(rules);
-    // Built from the last member back: `members` starts at one of the members that remain.
-    let members = rules.add([]);
-    let mayEnd = true;
-    for (const key of keys.reverse()) {
-      const rest = rules.add([[...separator, ...space, members], ...(mayEnd ? [[...space, ...close]] : [])]);
+    const members = keys.map((key) => {
       const start = notation.key(key);
       const { notation: inner, after } = notation.member(() => this.isText(key));
-      const member = start ? [[...start, ...space, this.compile(facets.member(key), inner), ...after, rest]] : [];
-      members = rules.add([...member, ...(required.has(key) ? [] : [[members]])]);
-      mayEnd &&= !required.has(key);
-    }
-    return [[...open, ...space, members], ...(mayEnd && min === 0 ? [[...open, ...close]] : [])];
+      const rule = rules.add(start ? [[...start, ...space, this.compile(facets.member(key), inner), ...after]] : []);
+      return { rule, required: required.has(key) };
+    });
+    const { open, close } = notation.brackets;
+    return [membersSequence(rules, members, notation), ...(required.size + min === 0 ? [[...open, ...close]] : [])];
   }
 
   /** An object whose keys the model picks. */
