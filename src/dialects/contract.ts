@@ -95,7 +95,20 @@ export interface ConstraintRequest extends ParserOptions {
   raw?: boolean;
 }
 
-/** A request whose output cannot be constrained as it asks. The message names the tool and the keyword. */
+/** A keyword of a schema that the grammar does not hold the output to. */
+export interface Unenforced {
+  /** The request's field that has the schema. */
+  param: string;
+  tool?: string;
+  /** Of the value in the output, as a JSONPath such as `$.items[*].price`. */
+  path: string;
+  /** `*` stands for all keywords at and below the path. */
+  keyword: string;
+  /** A clause whose subject is the keyword. */
+  reason: string;
+}
+
+/** A request whose output cannot be constrained as it asks. The message names the tool, the keyword and its path. */
 export class ConstraintError extends Error {
   constructor(
     message: string,
@@ -138,7 +151,7 @@ export interface Dialect {
   /** Whether the request needs a grammar. It reads no schema, so it costs nothing. */
   constrains(request: ConstraintRequest): boolean;
   /** `GenerateRequest.grammar`, which is empty if the output is free. Throws a `ConstraintError`. */
-  grammar(request: ConstraintRequest): string;
+  grammar(request: ConstraintRequest, report?: (unenforced: Unenforced) => void): string;
 
   /**
    * Template text that closes the reasoning of a reply. With `toAnswer` it also rules out a call and more reasoning,

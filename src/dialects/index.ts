@@ -92,7 +92,8 @@ export function pickDialect(source: DialectSource): Dialect {
     resultsInCallOrder: toolParser === 'mistral',
     parser: (options) => openParser(framing, syntax, markerOf, options),
     constrains: (request) => isConstrained(request, parts),
-    grammar: (request) => structuralTag(request, request.raw ? { ...parts, framing: plainFraming } : parts),
+    grammar: (request, report = () => {}) =>
+      structuralTag(request, request.raw ? { ...parts, framing: plainFraming } : parts, report),
     reasoningEnd: framing.reasoningEnd,
     effortVariables: framing.effortVariables,
     reasoningFields: framing.reasoningFields ?? (({ reasoning }) => ({ reasoning_content: reasoning })),

@@ -212,6 +212,7 @@ class TurnRun {
     const { reply, stopString } = reader;
     const stats = statsOf(closing, this.lockMs, stopString === undefined ? undefined : reader.tokensRead);
     stats.reasoningTokens = reader.reasoningTokens;
+    stats.unenforced = plan.grammar?.unenforced;
     const reason = reader.finishReason(closing.finish === Closing_Finish.LENGTH);
     const log = (finish: string): void => {
       const counts = { prompt_tokens: stats.promptTokens, completion_tokens: stats.completionTokens };

@@ -1,4 +1,5 @@
 import type { Closing } from '../../proto/generated/worker.js';
+import type { Unenforced } from '../dialects/contract.js';
 
 /** The `timings` object of a reply, which the log repeats. */
 export interface Timings {
@@ -19,13 +20,18 @@ export interface Timings {
   mismatch_message?: number;
 }
 
-export interface TurnStats {
+export interface TokenCounts {
   promptTokens: number;
   cachedTokens: number;
   completionTokens: number;
   /** The part of `completionTokens` that was reasoning, if the request asked for it. */
   reasoningTokens: number;
+}
+
+export interface TurnStats extends TokenCounts {
   timings: Timings;
+  /** What the grammar left out of the request's schemas, if anything. A reply has it beside `timings`. */
+  unenforced?: Unenforced[];
 }
 
 const rounded = (value: number): number => Math.round(value * 100) / 100;

@@ -1,4 +1,5 @@
 /** The fields that ask for a format, against a real worker whose random weights write only what a grammar forces. */
+import Anthropic from '@anthropic-ai/sdk';
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
 import { type Server, serve, user } from '../support/server/serve.js';
 import { tinyChatTemplate, tinyModel } from '../support/tiny-model.js';
@@ -32,6 +33,12 @@ async function textOf(path: Api, fields: object): Promise<string> {
 
 const schema = { type: 'object', properties: { ok: { const: true } }, required: ['ok'] };
 const OK = /^\{\s*"ok":\s*true\s*\}$/;
+const tags = { type: 'object', properties: { tags: { items: { const: 1 }, uniqueItems: true } }, required: ['tags'] };
+const UNIQUE = { path: '$.tags', keyword: 'uniqueItems', reason: 'cannot be enforced' };
+const formatOf = (schema: object, strict: boolean) => ({
+  type: 'json_schema',
+  json_schema: { name: 'r', schema, strict },
+});
 const grammar = 'root ::= "né" [0-9]{2}';
 
 describe.each(Object.keys(apis) as Api[])('%s', (path) => {
@@ -55,7 +62,21 @@ describe.each(Object.keys(apis) as Api[])('%s', (path) => {
     expect(await textOf(path, fields)).toMatch(expected);
   });
 
+  it('tells what it left out of a schema, in a whole reply and at the end of a stream', async () => {
+    const fields = { ...apis[path].base, response_format: formatOf(tags, false) };
+    const unenforced = [{ param: 'response_format', ...UNIQUE }];
+    expect(await (await server.post(path, fields)).json()).toMatchObject({ unenforced });
+    const frames = (await (await server.post(path, { ...fields, stream: true })).text()).match(/^data: \{.*/gm);
+    const told = frames
+      .map((frame) => JSON.parse(frame.slice('data: '.length)))
+      .map((event) => event.response ?? event);
+    expect(told.findLast((event) => event.timings)).toMatchObject({ unenforced });
+    const whole = await server.post(path, { ...fields, response_format: formatOf(schema, false) });
+    expect(await whole.json()).not.toHaveProperty('unenforced');
+  });
+
   it.each([
+    [{ response_format: formatOf(tags, true) }, 'response_format: the keyword "uniqueItems" at $.tags'],
     [{ grammar, json_schema: schema }, 'json_schema and grammar ask for different formats'],
     [{ guided_json: schema, json_schema: { type: 'string' } }, 'json_schema and guided_json'],
     [{ guided_regex: 'a', response_format: { type: 'json_object' } }, 'response_format and guided_regex'],
@@ -83,6 +104,35 @@ it("enforces each API's own field, and refuses another that contradicts it", asy
   expect(await textOf('/v1/messages', { output_format: format })).toMatch(OK);
   const { message } = await server.refusal({ input: 'Hi', text: { format }, grammar }, {}, '/v1/responses');
   expect(message).toContain('text.format and grammar');
+});
+
+it("tells what it left out of a forced tool's schema, and the SDKs' stream helpers bear it", async () => {
+  const unenforced = [{ param: 'tools', tool: 'tag', ...UNIQUE }];
+  const forced = { messages, max_tokens: 20, tool_choice: 'required' };
+  const chat = server.client.chat.completions.stream({
+    ...forced,
+    tools: [{ type: 'function', function: { name: 'tag', parameters: tags } }],
+  });
+  expect(await chat.finalChatCompletion()).toMatchObject({ unenforced });
+
+  const tools = [{ type: 'function', name: 'tag', parameters: tags }];
+  const responses = server.client.responses.stream({
+    input: 'Hi',
+    max_output_tokens: 20,
+    tool_choice: 'required',
+    tools,
+  });
+  const { id } = await responses.finalResponse();
+  expect(await server.client.responses.retrieve(id)).toMatchObject({ unenforced });
+
+  const stream = new Anthropic({ baseURL: server.url, apiKey: 'unused' }).messages.stream({
+    ...forced,
+    tool_choice: { type: 'any' },
+    tools: [{ name: 'tag', input_schema: tags }],
+  });
+  const events = [];
+  for await (const event of stream) events.push(event);
+  expect(events.at(-2)).toMatchObject({ type: 'message_delta', unenforced });
 });
 
 it("keeps the digits of a schema's long integer", async () => {

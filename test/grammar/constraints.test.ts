@@ -14,7 +14,7 @@ async function allows(name: string, request: Partial<ConstraintRequest>, output:
   return admits(await grammars.open(grammarOf(families[name], request)), pieces);
 }
 
-const format = (schema: unknown) => ({ responseFormat: { type: 'json_schema', schema } }) as const;
+const format = (schema: unknown) => ({ responseFormat: { type: 'json_schema', schema, strict: true } }) as const;
 const tools = [book, { name: 'cancel' }];
 const strictTools = [{ ...book, strict: true }, { name: 'other' }];
 
@@ -177,9 +177,9 @@ describe('odd schemas', () => {
     ['"contains"', { type: 'array', contains: { const: 1 } }],
     ['"dependentRequired"', { type: 'object', dependentRequired: { a: ['b'] } }],
     ['"minProperties"', { type: 'object', minProperties: 2 }],
-    ['"multipleOf"', { type: 'number', multipleOf: 0.1 }],
+    ['"multipleOf"', { type: 'number', multipleOf: 0.37 }],
     ['"oneOf"', { oneOf: [{ type: 'number' }, { type: 'integer' }] }],
-    ['"format"', { type: 'string', format: 'colour' }],
+    ['"maxLength"', { type: 'string', format: 'uri', maxLength: 2083 }],
     ['"pattern"', { type: 'string', pattern: '(a)\\1' }],
     ['"pattern"', { type: 'string', pattern: '(' }],
     ['"pattern"', { type: 'string', pattern: 'a[ab]{30}$' }],
@@ -211,6 +211,7 @@ describe('odd schemas', () => {
     expect(refusalOf({ tools: strict })).toContain(named);
     expect(refusalOf(format(schema))).toMatch(/^response_format: /);
     expect(refusalOf(format(schema))).toContain(named);
+    expect(refusalOf({ tools: strict })).toContain(' at $.x');
 
     expect(grammarOf(families.hermes, { tools: [tool] })).toBe('');
     expect(grammarOf(families.hermes, { tools: strict, toolChoice: 'none' })).toBe('');

@@ -1,4 +1,4 @@
-/** Keywords in seeded random combinations: a strict tool is refused or kept to, and any other still works. */
+/** Keywords in seeded random combinations: a strict tool is refused or kept to, and any other is kept to or reported. */
 import { Ajv2020 } from 'ajv/dist/2020.js';
 import fc from 'fast-check';
 import { afterAll, expect, test } from 'vitest';
@@ -50,27 +50,30 @@ const examples = [
 ].map((each) => [each]);
 
 async function argumentsUnder(name: string, parameters: object, strict: boolean): Promise<unknown[]> {
+  let isReported = false;
   const tools = [{ name: 'book', parameters, strict }];
-  const grammar = grammarOf(families[name], { tools, toolChoice: { name: 'book' } });
+  const grammar = grammarOf(families[name], { tools, toolChoice: { name: 'book' } }, () => {
+    isReported = true;
+  });
   const written = [];
   for (const seed of [1, 2]) {
     const pieces = await walk(await grammars.open(grammar), seed, 400);
     if (pieces) written.push(JSON.parse(parse(families[name], pieces, { tools }).calls[0][1]));
   }
-  return written;
+  return isReported && !strict ? [] : written;
 }
 
 test.each(['hermes', 'qwen', 'gemma'])('random schemas in %s', async (name) => {
   let checked = 0;
   const property = fc.asyncProperty(schema, async (x) => {
     const parameters = { type: 'object', properties: { x }, required: ['x'] };
-    await argumentsUnder(name, parameters, false);
+    const lenient = await argumentsUnder(name, parameters, false);
     const written = await argumentsUnder(name, parameters, true).catch((error) => {
       if (error instanceof ConstraintError) return [];
       throw error;
     });
     const fits = new Ajv2020({ strict: false, validateSchema: false }).compile(parameters);
-    expect(written.filter((each) => !fits(each))).toEqual([]);
+    expect([...lenient, ...written].filter((each) => !fits(each))).toEqual([]);
     checked += written.length;
   });
   const numRuns = process.env.REKINDLE_FULL ? 300 : 15;

@@ -1,6 +1,6 @@
 import { Ajv2020 } from 'ajv/dist/2020.js';
 import { z } from 'zod';
-import type { ConstraintRequest } from '../../src/dialects/contract.js';
+import type { ConstraintRequest, Unenforced } from '../../src/dialects/contract.js';
 import type { GrammarVocabulary, Matcher } from '../../src/worker/grammar/contract.js';
 import { type Family, families, type Piece } from '../dialects/support.js';
 
@@ -98,8 +98,12 @@ export async function walk(matcher: Matcher, seed: number, limit = 1500): Promis
   }
 }
 
-export function grammarOf({ dialect }: Family, request: Partial<ConstraintRequest>): string {
-  return dialect.grammar({ tools: [], toolChoice: 'auto', parallelToolCalls: true, preamble: '', ...request });
+export function grammarOf(
+  { dialect }: Family,
+  request: Partial<ConstraintRequest>,
+  report?: (each: Unenforced) => void,
+): string {
+  return dialect.grammar({ tools: [], toolChoice: 'auto', parallelToolCalls: true, preamble: '', ...request }, report);
 }
 
 const formats = {

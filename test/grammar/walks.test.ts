@@ -31,7 +31,9 @@ function expectCalls(reply: Parsed, schema: object): void {
 
 describe.each(Object.entries(schemas))('the schema %s', (_name, schema) => {
   test('as a response format', async () => {
-    for (const { content } of await replies('hermes', { responseFormat: { type: 'json_schema', schema } })) {
+    for (const { content } of await replies('hermes', {
+      responseFormat: { type: 'json_schema', schema, strict: true },
+    })) {
       expect(complaints(schema, content)).toBeUndefined();
     }
   });

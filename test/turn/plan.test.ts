@@ -59,5 +59,5 @@ it('gives a known grammar without waiting for one that is being written', async 
   await chat.grammars.write(known, signal);
   const finished: string[] = [];
   await Promise.all([other, known].map(async (each) => finished.push((await chat.grammars.write(each, signal)).text)));
-  expect(finished).toEqual([known, other].map(chat.dialect.grammar));
+  expect(finished).toEqual([known, other].map((each) => chat.dialect.grammar(each)));
 });

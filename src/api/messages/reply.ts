@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto';
 import type { ReplyEvent } from '../../turn/events.js';
 import { tryReadJson } from '../../turn/json.js';
 import type { Turn } from '../../turn/run-turn.js';
-import type { TurnStats } from '../../turn/stats.js';
+import type { TokenCounts } from '../../turn/stats.js';
 import type { EventStream } from '../event-stream.js';
 import { KEEP_ALIVE } from '../openai/response.js';
 import { messagesError } from './errors.js';
@@ -52,7 +52,7 @@ const NO_USAGE = {
 const NO_STOP = { stop_reason: null, stop_sequence: null, stop_details: null, container: null };
 
 /** Unlike OpenAI's count, `input_tokens` leaves out what was reused. */
-function usageOf(stats: Omit<TurnStats, 'timings'>): object {
+function usageOf(stats: TokenCounts): object {
   return {
     input_tokens: stats.promptTokens - stats.cachedTokens,
     cache_read_input_tokens: stats.cachedTokens,
@@ -154,6 +154,7 @@ export async function wholeMessage(turn: Turn, envelope: Envelope): Promise<stri
     ...stopOf(finish, envelope),
     usage: usageOf(finish.stats),
     timings: finish.stats.timings,
+    unenforced: finish.stats.unenforced,
   };
   return `${JSON.stringify(rest).slice(0, -1)},"content":[${blocks.all.map(jsonOf).join()}]}`;
 }
@@ -178,6 +179,7 @@ async function* frames(turn: Turn, envelope: Envelope, blocks: Blocks): AsyncIte
     usage: usageOf(stats),
     context_management: null,
     timings: stats.timings,
+    unenforced: stats.unenforced,
   }) + frame({ type: 'message_stop' });
 }
 

@@ -2,7 +2,7 @@ import type { Candidate, Token } from '../../../proto/generated/worker.js';
 import type { RequestError } from '../../turn/errors.js';
 import type { PrefillProgress, ReplyEvent } from '../../turn/events.js';
 import type { Turn } from '../../turn/run-turn.js';
-import type { TurnStats } from '../../turn/stats.js';
+import type { TokenCounts, TurnStats } from '../../turn/stats.js';
 import type { EventStream } from '../event-stream.js';
 
 export const KEEP_ALIVE = ': keep-alive\n\n';
@@ -45,7 +45,7 @@ const headOf = ({ id, object, model }: Envelope): object => ({
 
 /** A prompt counts once, however many replies it gets. */
 function usageOf(stats: TurnStats[], n: number): object {
-  const sum = (list: TurnStats[], count: Exclude<keyof TurnStats, 'timings'>): number =>
+  const sum = (list: TurnStats[], count: keyof TokenCounts): number =>
     list.reduce((total, each) => total + each[count], 0);
   const firsts = stats.filter((_, choice) => choice % n === 0);
   const [prompt, completion] = [sum(firsts, 'promptTokens'), sum(stats, 'completionTokens')];
@@ -57,6 +57,8 @@ function usageOf(stats: TurnStats[], n: number): object {
     completion_tokens_details: { reasoning_tokens: sum(stats, 'reasoningTokens') },
   };
 }
+
+const notesOf = (stats: TurnStats | undefined): object => ({ timings: stats?.timings, unenforced: stats?.unenforced });
 
 /** The whole reply is the stream, collected. `choiceOf` gets all events of one choice. */
 export async function wholeReply(
@@ -73,7 +75,7 @@ export async function wholeReply(
     }
   }
   const choices = collected.map((events, index) => ({ index, ...choiceOf(events) }));
-  return { ...headOf(envelope), choices, usage: usageOf(stats, envelope.n), timings: stats[0]?.timings };
+  return { ...headOf(envelope), choices, usage: usageOf(stats, envelope.n), ...notesOf(stats[0]) };
 }
 
 export interface ChunkFormat {
@@ -97,7 +99,7 @@ async function* frames(turn: Turn, envelope: Envelope, format: ChunkFormat): Asy
   const noUsage = format.includeUsage ? ',"usage":null' : '';
   const frame = (index: number, chunk: object, more = ''): string =>
     `${head}{"index":${index},${JSON.stringify(chunk).slice(1)}]${noUsage}${more}}\n\n`;
-  const timings = (stats: TurnStats | undefined): string => `,"timings":${JSON.stringify(stats?.timings)}`;
+  const notes = (stats: TurnStats | undefined): string => `,${JSON.stringify(notesOf(stats)).slice(1, -1)}`;
 
   const opened = new Set<number>();
   const stats: TurnStats[] = [];
@@ -116,12 +118,12 @@ async function* frames(turn: Turn, envelope: Envelope, format: ChunkFormat): Asy
     }
     for (const chunk of chunks) {
       const isFinish = last?.kind === 'finish' && chunk === chunks.at(-1);
-      text += frame(choice, chunk, isFinish ? timings(last.stats) : '');
+      text += frame(choice, chunk, isFinish ? notes(last.stats) : '');
     }
     if (last?.kind === 'finish') stats[choice] = last.stats;
     yield text;
   }
-  const usage = `${head}],"usage":${JSON.stringify(usageOf(stats, envelope.n))}${timings(stats[0])}}\n\n`;
+  const usage = `${head}],"usage":${JSON.stringify(usageOf(stats, envelope.n))}${notes(stats[0])}}\n\n`;
   yield format.includeUsage ? usage + DONE : DONE;
 }
 

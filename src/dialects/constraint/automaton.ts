@@ -154,6 +154,30 @@ export class Terms {
   }
 }
 
+/** The same, for the strings of `min` to `max` characters. A state is then an old one with a count. */
+export function withLengths(automaton: Automaton, min: number, max: number): Automaton {
+  if (automaton.length === 0) return automaton;
+  const lastCount = Number.isFinite(max) ? max : min;
+  const pairs = [{ state: 0, count: 0 }];
+  const numbers = new Map([['0 0', 0]]);
+  const numberOf = (state: number, count: number): number => {
+    const number = numbers.get(`${state} ${count}`) ?? pairs.push({ state, count }) - 1;
+    numbers.set(`${state} ${count}`, number);
+    return number;
+  };
+  const states: Automaton = [];
+  for (const { state, count } of pairs) {
+    const { accepts, edges } = automaton[state] as Automaton[number];
+    const next = Math.min(count + 1, lastCount);
+    states.push({
+      accepts: accepts && min <= count && count <= max,
+      edges: count < max ? edges.map(({ ranges, to }) => ({ ranges, to: numberOf(to, next) })) : [],
+    });
+    if (pairs.length > maxStates) throw new TooComplex();
+  }
+  return withoutDeadEnds(states);
+}
+
 function withoutDeadEnds(states: Automaton): Automaton {
   const live = new Set<number>();
   for (let known = -1; known < live.size; ) {

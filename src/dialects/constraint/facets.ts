@@ -7,14 +7,10 @@ export function asSchema(value: unknown): Schema | undefined {
   return typeof value === 'object' && value !== null && !Array.isArray(value) ? (value as Schema) : undefined;
 }
 
-export class UnsupportedKeyword extends Error {
-  constructor(keyword: string, reason: string) {
-    super(`"${keyword}" ${reason}`);
-  }
-}
+/** Throws where the keyword must be enforced, which a label never must. Where it returns, the keyword is left out. */
+export type Refuse = (keyword: string, reason?: string, isLabel?: boolean) => void;
 
-/** Throws where the keyword must be enforced. Where it returns, the keyword is passed over. */
-export type Refuse = (keyword: string, reason?: string) => void;
+export const passOver: Refuse = () => {};
 
 export const jsonTypes = ['object', 'array', 'string', 'number', 'integer', 'boolean', 'null'] as const;
 export type JsonType = (typeof jsonTypes)[number];
@@ -173,9 +169,10 @@ export class Facets {
     );
   }
 
+  /** Pydantic needs the member that tells a union's options apart, but lists it as required only if it has no default. */
   required(): string[] {
     return this.schemas
-      .flatMap((schema) => this.listOf(schema, 'required') ?? [])
+      .flatMap((schema) => [...(this.listOf(schema, 'required') ?? []), asSchema(schema.discriminator)?.propertyName])
       .filter((key) => typeof key === 'string');
   }
 

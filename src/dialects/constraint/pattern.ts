@@ -157,11 +157,17 @@ const date = String.raw`[1-9]\d{3}-(?:(?:0[1-9]|1[0-2])-(?:0[1-9]|1\d|2[0-8])|(?
 const leapDay = String.raw`(?:[1-9]\d(?:0[48]|[2468][048]|[13579][26])|(?:[2468][048]|[13579][26])00)-02-29`;
 const clock = String.raw`(?:[01]\d|2[0-3]):[0-5]\d`;
 const time = String.raw`${clock}:[0-5]\d(?:\.\d{1,9})?(?:Z|[+-]${clock})`;
+/** In a duration. With more digits, Python's `timedelta` would overflow. */
+const count = String.raw`\d{1,6}`;
+const uuidOf = (version: number): string =>
+  `[0-9a-f]{8}-[0-9a-f]{4}-${version}[0-9a-f]{3}-[89ab][0-9a-f]{3}-[0-9a-f]{12}`;
 const label = '[a-z0-9]+(?:-[a-z0-9]+)*';
 const octet = String.raw`(?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)`;
 const group = '[0-9a-f]{1,4}';
 const uriText = String.raw`(?:[\w.~!$&'()*+,;=:@/?-]|%[0-9A-Fa-f]{2})*`;
-const uri = String.raw`[a-z][a-z0-9+.-]*://${label}(?:\.${label})*(?::[1-9]\d{0,3})?(?:[/?]${uriText})?(?:#${uriText})?`;
+/** A URL's parser takes a host whose last label starts with a digit for an address. */
+const host = String.raw`(?:(?:${label}\.)*(?=[a-z])${label}|${octet}(?:\.${octet}){3})`;
+const uri = String.raw`[a-z][a-z0-9+.-]*://${host}(?::[1-9]\d{0,3})?(?:[/?]${uriText})?(?:#${uriText})?`;
 const shortIpv6 = (before: number): string =>
   `${before === 0 ? ':' : `(?:${group}:){${before}}`}:(?:${group}(?::${group}){0,${6 - before}})?`;
 
@@ -171,12 +177,13 @@ export const formatPatterns: ReadonlyMap<unknown, string> = new Map(
     date: `${date}|${leapDay}`,
     time,
     'date-time': `(?:${date}|${leapDay})T${time}`,
-    duration: String.raw`P(?:\d+W|(?!$)(?:\d+Y)?(?:\d+M)?(?:\d+D)?(?:T(?!$)(?:\d+H)?(?:\d+M)?(?:\d+S)?|))`,
+    duration: `P(?:${count}W|(?!$)(?:${count}Y)?(?:${count}M)?(?:${count}D)?(?:T(?!$)(?:${count}H)?(?:${count}M)?(?:${count}S)?|))`,
     email: String.raw`[\w+-]+(?:\.[\w+-]+)*@(?:${label}\.)+[a-z]{2,}`,
     hostname: String.raw`(?=[a-z0-9.-]{1,63}$)${label}(?:\.${label})*`,
     ipv4: String.raw`${octet}(?:\.${octet}){3}`,
     ipv6: `${group}(?::${group}){7}|${[0, 1, 2, 3, 4, 5, 6].map(shortIpv6).join('|')}`,
     uri,
     uuid: '[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}',
+    ...Object.fromEntries([1, 3, 4, 5, 6, 7, 8].map((version) => [`uuid${version}`, uuidOf(version)])),
   }).map(([format, pattern]) => [format, `^(?:${pattern})$`]),
 );

@@ -1,54 +1,78 @@
 /** From a schema's keywords to the rule of a string or a number. */
 import { TooComplex } from './automaton.js';
 import { type Facets, shown } from './facets.js';
-import { type Bound, numberRule, rangeOf } from './numbers.js';
+import { type Bound, isMultiple, multiplesRule, numberRule } from './numbers.js';
 import { formatPatterns } from './pattern.js';
-import { literal, type Rules } from './rules.js';
+import type { Rules } from './rules.js';
 import { anyLength, boundedString, budgets, patternString, type Quoting } from './strings.js';
 
 const tooComplex = 'it is too complex, alone or together with the other strings';
-const maxListedMultiples = 1000n;
+/** Pydantic writes `HttpUrl` as a `uri` of this length, and has nothing else that tells of its scheme. */
+const httpUrlLength = 2083;
+const stringKeywords = ['pattern', 'format', 'minLength', 'maxLength'] as const;
+type StringKeyword = (typeof stringKeywords)[number];
 
+/** What to try in turn, as the keywords that are left out. A shape says more about a value than its length does. */
+const retreats: ReadonlyArray<readonly StringKeyword[]> = [[], ['format'], ['pattern'], ['pattern', 'format']].flatMap(
+  (shape) => [shape, [...shape, 'maxLength'], [...shape, 'minLength', 'maxLength']] as StringKeyword[][],
+);
+
+/** The patterns of the known formats. Other formats, and what a string is said to contain, are only labels. */
+function formatsOf(facets: Facets): string[] {
+  const label = (keyword: string, value: unknown): void =>
+    facets.refuse(keyword, `is only a label for ${shown(value)}`, true);
+  for (const keyword of ['contentEncoding', 'contentMediaType']) {
+    for (const value of facets.values(keyword)) label(keyword, value);
+  }
+  return facets.values('format').flatMap((format) => {
+    const pattern = formatPatterns.get(format);
+    if (pattern === undefined) label('format', format);
+    const isHttpUrl = format === 'uri' && facets.counts('Length').max === httpUrlLength;
+    return [pattern ?? [], isHttpUrl && facets.values('pattern').length === 0 ? '^https?:' : []].flat();
+  });
+}
+
+/** `thrifty` is for a tool that is not strict. `keyPattern` is what the notation demands of a key. */
 export function stringRule(
   rules: Rules,
   facets: Facets,
   quoting: Quoting,
-  strict: boolean,
+  thrifty: boolean,
   keyPattern?: string,
 ): string {
-  const lengths = facets.counts('Length');
+  const { min, max } = facets.counts('Length');
   const patterns = facets.values('pattern').map(String);
-  const formats = facets.values('format').flatMap((format) => {
-    if (!formatPatterns.has(format)) facets.refuse('format', `cannot be enforced for ${shown(format)}`);
-    return formatPatterns.get(format) ?? [];
-  });
-  const fixed = keyPattern === undefined ? [] : [keyPattern];
-  const budget = strict ? budgets.full : budgets.thrifty;
-  const attempt = (keyword: string, build: () => string): string | undefined => {
-    try {
-      return build();
-    } catch (error) {
-      if (!(error instanceof TooComplex)) throw error;
-      const value = shown(facets.values(keyword)[0] ?? null);
-      facets.refuse(keyword, `cannot be enforced for ${value}: ${tooComplex}`);
-      return undefined;
-    }
+  const formats = formatsOf(facets);
+  const has = {
+    pattern: patterns.length > 0,
+    format: formats.length > 0,
+    minLength: min > 0,
+    maxLength: max < anyLength.max,
   };
   // Constrained raw text cannot hold `<`, which is too high a price where nobody asked for strictness.
-  const staysFree = !strict && !quoting.escapes && !quoting.closer.control;
-  if (patterns.length > 0 ? !staysFree : formats.length > 0) {
-    const all = [...fixed, ...formats, ...patterns];
-    const rule = attempt(patterns.length > 0 ? 'pattern' : 'format', () =>
-      patternString(rules, quoting, all, lengths, budget),
-    );
-    if (rule) return rule;
+  const staysFree = thrifty && !quoting.escapes && !quoting.closer.control && (has.pattern || !has.format);
+  for (const retreat of staysFree ? retreats.slice(-1) : retreats) {
+    const leftOut = retreat.filter((keyword) => has[keyword]);
+    const keeps = (keyword: StringKeyword): boolean => !leftOut.includes(keyword);
+    const all = [keyPattern ?? [], keeps('format') ? formats : [], keeps('pattern') ? patterns : []].flat();
+    const lengths = { min: keeps('minLength') ? min : 0, max: keeps('maxLength') ? max : anyLength.max };
+    const keepsNone = stringKeywords.every((keyword) => !has[keyword] || !keeps(keyword));
+    const budget = keepsNone ? budgets.none : thrifty ? budgets.thrifty : budgets.full;
+    try {
+      const rule =
+        all.length > 0
+          ? patternString(rules, quoting, all, lengths, budget)
+          : boundedString(rules, quoting, lengths, budget);
+      for (const keyword of leftOut) {
+        const cause = staysFree ? 'raw text is constrained only in a strict tool' : tooComplex;
+        facets.refuse(keyword, `cannot be enforced for ${shown(facets.values(keyword)[0])}: ${cause}`);
+      }
+      return rule;
+    } catch (error) {
+      if (!(error instanceof TooComplex)) throw error;
+    }
   }
-  if (keyPattern !== undefined) {
-    if (lengths.min > 1 || Number.isFinite(lengths.max)) facets.refuse('propertyNames');
-    return patternString(rules, quoting, fixed, anyLength, budgets.none);
-  }
-  const bounded = staysFree ? undefined : attempt('maxLength', () => boundedString(rules, quoting, lengths, budget));
-  return bounded ?? boundedString(rules, quoting, anyLength, budgets.none);
+  throw new Error('a string without keywords was too complex');
 }
 
 function boundsOf(facets: Facets, keyword: 'minimum' | 'maximum'): Bound[] {
@@ -67,16 +91,9 @@ export function numericRule(rules: Rules, facets: Facets, isInteger: boolean): s
   const upper = boundsOf(facets, 'maximum');
   const steps = facets.numbers('multipleOf');
   if (steps.every((step) => step === 1)) return numberRule(rules, isInteger || steps.length > 0, lower, upper);
-  const [low, high] = rangeOf(lower, upper, 0);
-  const step = steps.length === 1 && Number.isInteger(steps[0]) ? BigInt(steps[0] as number) : 0n;
-  if (step < 1n || (high - low) / step > maxListedMultiples) {
-    facets.refuse('multipleOf', `needs a whole step, and bounds that leave at most ${maxListedMultiples} values`);
-    return numberRule(rules, isInteger, lower, upper);
-  }
-  const multiples: string[] = [];
-  for (let value = (low / step) * step; value <= high; value += step)
-    if (value >= low) multiples.push(literal(String(value)));
-  return rules.oneOf(multiples);
+  const rule = multiplesRule(rules, isInteger ? [...steps, 1] : steps, lower, upper);
+  if (rule === undefined) facets.refuse('multipleOf', `cannot be enforced for ${steps[0]} within such wide bounds`);
+  return rule ?? numberRule(rules, isInteger, lower, upper);
 }
 
 /** Whether a value of `enum` or `const` also fits the keywords beside it. */
@@ -84,9 +101,9 @@ export function fitsScalarKeywords(facets: Facets, value: unknown): boolean {
   if (typeof value === 'string') {
     const { min, max } = facets.counts('Length');
     const { length } = [...value];
-    for (const keyword of ['pattern', 'format']) {
-      if (facets.values(keyword).length > 0) facets.refuse(keyword, 'cannot be enforced beside "enum" or "const"');
-    }
+    const beside = 'cannot be enforced beside "enum" or "const"';
+    if (facets.values('pattern').length > 0) facets.refuse('pattern', beside);
+    if (formatsOf(facets).length > 0) facets.refuse('format', beside);
     return min <= length && length <= max;
   }
   if (typeof value === 'bigint') return fitsScalarKeywords(facets, Number(value));
@@ -94,6 +111,6 @@ export function fitsScalarKeywords(facets: Facets, value: unknown): boolean {
   return (
     boundsOf(facets, 'minimum').every((bound) => value > bound.value || (value === bound.value && !bound.exclusive)) &&
     boundsOf(facets, 'maximum').every((bound) => value < bound.value || (value === bound.value && !bound.exclusive)) &&
-    facets.numbers('multipleOf').every((step) => Number.isInteger(value / step))
+    facets.numbers('multipleOf').every((step) => isMultiple(value, step))
   );
 }

@@ -12,21 +12,33 @@ import {
   type JsonType,
   jsonTypes,
   keywordsByType,
-  type Refuse,
+  passOver,
   type Schema,
-  UnsupportedKeyword,
 } from './facets.js';
 import { membersSequence } from './members.js';
 import type { Notation } from './notation.js';
+import { memberStep, type Omission, Omissions } from './omissions.js';
 import { literal, type Rules, type Sequence } from './rules.js';
 import { fitsScalarKeywords, numericRule, stringRule } from './scalars.js';
 import { quoted } from './strings.js';
 
+/** The message is the path at which the limit was passed. */
 export class SchemaTooLarge extends Error {}
+
+export interface CompilerOptions {
+  /** A keyword that cannot be enforced throws `UnsupportedKeyword`, and is otherwise left out. */
+  strict: boolean;
+  /** Spends less on strings, for tools that are not strict. */
+  thrifty: boolean;
+  /** Bounds `Rules.size`. */
+  maxSize: number;
+}
 
 const maxDepth = 200;
 const maxSubschemas = 10_000;
 const maxExclusiveOptions = 100;
+/** Unless strict, the values that lie past a limit may be anything, and this share of the limit ends the work. */
+const lenientOverrun = 1.5;
 
 /** A schema that only this object or array fits. */
 function schemaOf(value: object): Schema {
@@ -42,35 +54,67 @@ function takesAnyKey(names: unknown): boolean {
 }
 
 export class SchemaCompiler {
-  private readonly compiled = new Map<string, string>();
+  readonly omissions: Omissions;
+  private readonly compiled = new Map<string, { name: string; omitted: Omission[] }>();
   private readonly ids = new Map<unknown, number>();
+  /** The rules of required members, inner ones first. */
+  private readonly requiredRules: Array<{ path: string; rule: string }> = [];
   private depth = 0;
   private declared: Declared | undefined;
-  private readonly refuse: Refuse = (keyword, reason = 'cannot be enforced') => {
-    if (this.strict) throw new UnsupportedKeyword(keyword, reason);
-  };
 
-  /** `maxSize` bounds `Rules.size`. */
   constructor(
     private readonly rules: Rules,
     private readonly root: unknown,
-    private readonly strict: boolean,
-    private readonly maxSize: number,
-  ) {}
+    private readonly options: CompilerOptions,
+  ) {
+    this.omissions = new Omissions(options.strict);
+  }
 
   /** The rule of a value that fits all these schemas. `chosen` are the lists of options that one was picked from. */
   compile(schemas: readonly unknown[], notation: Notation, chosen: readonly unknown[] = []): string {
     const key = `${notation.name} ${this.keyOf(schemas)} ${this.keyOf(chosen)}`;
     const known = this.compiled.get(key);
-    if (known) return known;
-    if (this.depth > maxDepth || this.compiled.size > maxSubschemas) throw new SchemaTooLarge();
-    const name = this.rules.reserve();
-    this.compiled.set(key, name);
+    if (known) {
+      this.omissions.repeat(known.omitted);
+      return known.name;
+    }
+    this.checkSize();
+    const entry = { name: this.rules.reserve(), omitted: [] as Omission[] };
+    this.compiled.set(key, entry);
     this.depth++;
-    this.rules.define(name, this.alternatives(schemas, notation, chosen));
+    entry.omitted = this.omissions.during(() =>
+      this.rules.define(entry.name, this.alternatives(schemas, notation, chosen)),
+    );
     this.depth--;
-    if (this.rules.size > this.maxSize) throw new SchemaTooLarge();
-    return name;
+    this.checkSize();
+    return entry.name;
+  }
+
+  /** Where nothing fits the schema: the innermost required member that is the cause, or else the whole. */
+  unsatisfiablePath(): string {
+    return this.requiredRules.reduceRight(
+      (found, { path, rule }) => (path.startsWith(found) && !this.rules.canMatch(rule) ? path : found),
+      '$',
+    );
+  }
+
+  /** The greatest share of a limit that is used. */
+  private load(moreSize = 0): number {
+    const size = (this.rules.size + moreSize) / this.options.maxSize;
+    return Math.max(size, this.depth / maxDepth, this.compiled.size / maxSubschemas);
+  }
+
+  private checkSize(): void {
+    if (this.load() > (this.options.strict ? 1 : lenientOverrun)) throw new SchemaTooLarge(this.omissions.path);
+  }
+
+  /** The rule of a member or an item. `step` leads there from the value that has it. */
+  private part(step: string, schemas: readonly unknown[], notation: Notation): string {
+    return this.omissions.below(step, () => {
+      if (this.options.strict || schemas.length === 0 || this.load() <= 1) return this.compile(schemas, notation);
+      this.omissions.refuse('*', 'lies past the limit of size or depth');
+      return this.compile([], notation);
+    });
   }
 
   private keyOf(values: readonly unknown[]): string {
@@ -78,7 +122,8 @@ export class SchemaCompiler {
     return [...new Set(values.map((value) => this.ids.get(value)))].sort().join();
   }
 
-  private readonly facetsOf = (schemas: readonly unknown[]): Facets => new Facets(schemas, this.root, this.refuse);
+  private readonly facetsOf = (schemas: readonly unknown[]): Facets =>
+    new Facets(schemas, this.root, this.omissions.refuse);
 
   private alternatives(schemas: readonly unknown[], notation: Notation, chosen: readonly unknown[]): Sequence[] {
     const facets = this.facetsOf(schemas);
@@ -86,18 +131,29 @@ export class SchemaCompiler {
     const choice = facets.openChoice(chosen);
     if (choice) {
       const { keyword, options } = choice;
-      if (keyword === 'oneOf' && this.strict) this.checkExclusive(schemas, options);
+      if (keyword === 'oneOf') this.checkExclusive(schemas, options);
       return options.map((option) => [this.compile([...schemas, option], notation, [...chosen, options])]);
     }
     const literals = facets.literals();
-    if (literals) return literals.flatMap((value) => this.literalValue(facets, value, notation));
+    if (literals && this.hasRoomFor(literals))
+      return literals.flatMap((value) => this.literalValue(facets, value, notation));
+    if (literals) this.omissions.refuse(facets.values('enum').length > 0 ? 'enum' : 'const', 'is too large');
     return this.typesToWrite(facets, notation).flatMap((type) => this.typedValue(facets, type, notation));
   }
 
+  /** Under `strict`, a list with no room fails the check of the size instead. */
+  private hasRoomFor(literals: readonly unknown[]): boolean {
+    const size = literals.reduce((sum: number, value) => sum + String(value).length + 2, 0);
+    return this.options.strict || this.load(size) <= 1;
+  }
+
   private checkExclusive(schemas: readonly unknown[], options: readonly unknown[]): void {
-    const all = options.slice(0, maxExclusiveOptions).map((option) => this.facetsOf([...schemas, option]));
-    const exclusive = all.every((a, index) => all.slice(index + 1).every((b) => areDisjoint(a, b, this.facetsOf)));
-    if (!exclusive || options.length > all.length) this.refuse('oneOf', 'cannot be enforced where options may overlap');
+    // What the options leave out is noted when they are compiled, at its own path.
+    const facetsOf = (parts: readonly unknown[]): Facets => new Facets(parts, this.root, passOver);
+    const all = options.slice(0, maxExclusiveOptions).map((option) => facetsOf([...schemas, option]));
+    const exclusive = all.every((a, index) => all.slice(index + 1).every((b) => areDisjoint(a, b, facetsOf)));
+    if (!exclusive || options.length > all.length)
+      this.omissions.refuse('oneOf', 'cannot be enforced where options may overlap');
   }
 
   private typesToWrite(facets: Facets, notation: Notation): JsonType[] {
@@ -131,7 +187,7 @@ export class SchemaCompiler {
       case 'number':
         return [[numericRule(this.rules, facets, type === 'integer')]];
       case 'string':
-        return [[stringRule(this.rules, facets, notation.text, this.strict)]];
+        return [[stringRule(this.rules, facets, notation.text, this.options.thrifty)]];
       case 'array':
         return this.array(facets, notation);
       case 'object':
@@ -142,11 +198,12 @@ export class SchemaCompiler {
   private array(facets: Facets, notation: Notation): Sequence[] {
     const { rules } = this;
     const { min, max } = facets.counts('Items');
-    if (max > 1 && facets.values('uniqueItems').includes(true)) this.refuse('uniqueItems');
+    if (max > 1 && facets.values('uniqueItems').includes(true)) this.omissions.refuse('uniqueItems');
     const prefixes = [...facets.values('prefixItems'), ...facets.values('items')].filter(Array.isArray);
     const listed = Math.min(Math.max(1, ...prefixes.map(({ length }) => length)), max);
     const space = notation.space(rules);
-    const item = (index: number): string => this.compile(facets.item(index), notation);
+    const step = (index: number): string => (prefixes.some(({ length }) => index < length) ? `[${index}]` : '[*]');
+    const item = (index: number): string => this.part(step(index), facets.item(index), notation);
     const comma = [literal(','), ...space];
     const close = [...space, literal(']')];
     if (max < 1) return min > max ? [] : [[literal('[]')]];
@@ -167,19 +224,21 @@ export class SchemaCompiler {
     if (keys.length === 0) return this.dictionary(facets, notation);
     if (notation.sortsKeys) keys.sort((a, b) => (a.toLowerCase() < b.toLowerCase() ? -1 : 1));
     const { min, max } = facets.counts('Properties');
-    if (min > Math.max(required.size, 1)) this.refuse('minProperties');
-    if (max < keys.length) this.refuse('maxProperties');
+    if (min > Math.max(required.size, 1)) this.omissions.refuse('minProperties');
+    if (max < keys.length) this.omissions.refuse('maxProperties');
     if (facets.values('patternProperties').length > 0)
-      this.refuse('patternProperties', 'cannot be enforced beside named members');
+      this.omissions.refuse('patternProperties', 'cannot be enforced beside named members');
     if (!facets.values('propertyNames').every(takesAnyKey)) {
-      this.refuse('propertyNames', 'cannot be enforced beside named members');
+      this.omissions.refuse('propertyNames', 'cannot be enforced beside named members');
     }
 
     const space = notation.space(rules);
     const members = keys.map((key) => {
       const start = notation.key(key);
       const { notation: inner, after } = notation.member(() => this.isText(key));
-      const rule = rules.add(start ? [[...start, ...space, this.compile(facets.member(key), inner), ...after]] : []);
+      const step = memberStep(key);
+      const rule = rules.add(start ? [[...start, ...space, this.part(step, facets.member(key), inner), ...after]] : []);
+      if (required.has(key)) this.requiredRules.push({ path: this.omissions.path + step, rule });
       return { rule, required: required.has(key) };
     });
     const { open, close } = notation.brackets;
@@ -191,9 +250,10 @@ export class SchemaCompiler {
     const { rules } = this;
     const { min, max } = facets.counts('Properties');
     // A key can come twice, and then counts once.
-    if (min > 1) this.refuse('minProperties');
+    if (min > 1) this.omissions.refuse('minProperties');
     const patterns = facets.values('patternProperties').flatMap((entries) => Object.entries(asSchema(entries) ?? {}));
-    if (patterns.length > 1) this.refuse('patternProperties', 'cannot be enforced with more than one pattern');
+    if (patterns.length > 1)
+      this.omissions.refuse('patternProperties', 'cannot be enforced with more than one pattern');
     const [pattern] = patterns;
     const others = this.facetsOf(facets.schemas.filter((schema) => !schema.patternProperties));
     const values = pattern ? [pattern[1], ...others.member()] : facets.member();
@@ -201,7 +261,7 @@ export class SchemaCompiler {
     const { open, separator, close } = notation.brackets;
     const space = notation.space(rules);
     const { notation: inner, after } = notation.member(() => values.length === 0 || this.isText());
-    const member = rules.add([[this.freeKey(names, notation), ...space, this.compile(values, inner), ...after]]);
+    const member = rules.add([[this.freeKey(names, notation), ...space, this.part('.*', values, inner), ...after]]);
     const more = rules.repeat(rules.add([[...separator, ...space, member]]), 0, max - 1);
     return [[...open, ...space, member, more, ...space, ...close], ...(min === 0 ? [[...open, ...close]] : [])];
   }
@@ -214,9 +274,10 @@ export class SchemaCompiler {
 
   private freeKey(names: Facets, notation: Notation): string {
     const { quoting, pattern, after } = notation.anyKey;
-    if (['anyOf', 'oneOf'].some((keyword) => names.values(keyword).length > 0)) this.refuse('propertyNames');
+    if (['anyOf', 'oneOf'].some((keyword) => names.values(keyword).length > 0)) this.omissions.refuse('propertyNames');
     const listed = names.impossible || !names.types().includes('string') ? [] : names.literals();
-    if (!listed) return this.rules.add([[stringRule(this.rules, names, quoting, this.strict, pattern), ...after]]);
+    if (!listed)
+      return this.rules.add([[stringRule(this.rules, names, quoting, this.options.thrifty, pattern), ...after]]);
     const keys = listed.filter((key) => typeof key === 'string' && fitsScalarKeywords(names, key));
     return this.rules.add(keys.map((key) => notation.key(key as string)).filter((key) => key !== undefined));
   }

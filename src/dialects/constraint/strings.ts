@@ -5,7 +5,7 @@
  */
 import { type Marker, plain } from '../parse/input.js';
 import { escaped } from '../parse/json.js';
-import { type Automaton, type Ranges, Terms, TooComplex } from './automaton.js';
+import { type Automaton, type Ranges, Terms, TooComplex, withLengths } from './automaton.js';
 import { beyondAscii, characterSequences, holds, without } from './characters.js';
 import { patternTerm } from './pattern.js';
 import { impossible, literal, type Rules, type Sequence, token } from './rules.js';
@@ -100,7 +100,14 @@ export function quoted(text: string, quoting: Quoting): Sequence | undefined {
 function anyText(rules: Rules, quoting: Quoting): string {
   if (!quoting.escapes) return rules.textThrough(quoting.closer);
   return rules.shared('JSON text', () => {
-    const escapeTail = rules.add([[String.raw`["\\/bfnrt]`], [literal('u'), hexDigit, hexDigit, hexDigit, hexDigit]]);
+    // Half of a surrogate pair is no text, and Pydantic's parser refuses it.
+    const unit = (first: string, second: string): string[] => [literal('u'), first, second, hexDigit, hexDigit];
+    const escapeTail = rules.add([
+      [String.raw`["\\/bfnrt]`],
+      unit('[0-9a-cefA-CEF]', hexDigit),
+      unit('[dD]', '[0-7]'),
+      [...unit('[dD]', '[89abAB]'), literal('\\'), ...unit('[dD]', '[c-fC-F]')],
+    ]);
     return rules.recursive(
       (self) => [closing(quoting), [String.raw`[^\x00-\x1f"\\]`, self], [literal('\\'), escapeTail, self]],
       afterJsonString,
@@ -183,6 +190,23 @@ export function boundedString(rules: Rules, quoting: Quoting, lengths: Lengths, 
   return rules.add([[...quoting.open, countedText(rules, quoting, lengths, budget)]]);
 }
 
+/** By grammar. A pattern is tried with and without its lengths, and must not use up the budget twice. */
+const automata = new WeakMap<Rules, Map<string, Automaton>>();
+
+function automatonOf(rules: Rules, alphabet: Ranges, patterns: string[], budget: Budget): Automaton {
+  const known = automata.get(rules) ?? new Map<string, Automaton>();
+  automata.set(rules, known);
+  const key = JSON.stringify([alphabet, patterns, budget]);
+  if (!known.has(key)) {
+    // The empty automaton stays if the work below throws.
+    known.set(key, []);
+    spend(rules, budget, 'steps', patternCharacterCost * patterns.join('').length);
+    const terms = new Terms(() => spend(rules, budget, 'steps', 1));
+    known.set(key, terms.automaton(terms.all(patterns.map((pattern) => patternTerm(pattern, terms))), alphabet));
+  }
+  return known.get(key) as Automaton;
+}
+
 /** Also throws `TooComplex` if a pattern cannot be read, or nothing matches. */
 export function patternString(
   rules: Rules,
@@ -192,14 +216,7 @@ export function patternString(
   budget: Budget,
 ): string {
   return rules.shared(JSON.stringify([quoting, patterns, lengths]), () => {
-    spend(rules, budget, 'steps', patternCharacterCost * patterns.join('').length);
-    const terms = new Terms(() => spend(rules, budget, 'steps', 1));
-    const alphabet = alphabetOf(quoting);
-    const length = terms.repeat(terms.set(alphabet), lengths.min, lengths.max);
-    const automaton = terms.automaton(
-      terms.all([length, ...patterns.map((pattern) => patternTerm(pattern, terms))]),
-      alphabet,
-    );
+    const automaton = withLengths(automatonOf(rules, alphabetOf(quoting), patterns, budget), lengths.min, lengths.max);
     if (automaton.length === 0) throw new TooComplex();
     spend(rules, budget, 'words', wordCost(automaton));
     return rules.add([[...quoting.open, automatonText(rules, quoting, automaton)]]);

@@ -1,10 +1,8 @@
 /** What a tool's schema says about one value of its arguments, through `$ref`, `allOf`, `anyOf` and `oneOf`. */
-import { Facets, type JsonType, typeOfValue } from '../constraint/facets.js';
+import { Facets, type JsonType, passOver, typeOfValue } from '../constraint/facets.js';
 
 /** In subschemas read for one value. A parser runs on the server's main thread, so options past this stay undecided. */
 const maxSubschemas = 1000;
-
-const passOver = (): void => {};
 
 /** One entry for each way to decide the lists of options. */
 function branchesOf(root: unknown, options: ReadonlyArray<readonly unknown[]>): Facets[] {

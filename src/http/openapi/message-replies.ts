@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { count, timings } from './replies.js';
+import { count, timings, unenforced } from './replies.js';
 
 const text = z.string();
 const none = z.null();
@@ -43,7 +43,7 @@ const head = {
   context_management: none,
 };
 
-export const message = typed('message', { ...head, ...stop, timings });
+export const message = typed('message', { ...head, ...stop, timings, unenforced });
 export const tokenCount = z.object({ input_tokens: count });
 export const messageError = typed('error', { error: z.object({ type: text, message: text }), request_id: text });
 
@@ -59,7 +59,7 @@ export const messageEvent = z.union([
   typed('content_block_start', { index: count, content_block: block }),
   typed('content_block_delta', { index: count, delta }),
   typed('content_block_stop', { index: count }),
-  typed('message_delta', { delta: z.object(stop), usage, context_management: none, timings }),
+  typed('message_delta', { delta: z.object(stop), usage, context_management: none, timings, unenforced }),
   typed('message_stop'),
   typed('ping'),
   messageError,

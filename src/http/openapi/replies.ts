@@ -1,5 +1,6 @@
 /** What the routes answer. No reply is checked at run time: the tests hold real ones to these. */
 import { z } from 'zod';
+import type { Unenforced } from '../../dialects/contract.js';
 import { APIS } from '../../turn/request.js';
 import type { Timings } from '../../turn/stats.js';
 
@@ -25,6 +26,13 @@ export const timings = z.object({
   mismatch_message: count.optional(),
 }) satisfies z.ZodType<Timings>;
 
+export const unenforced = z
+  .array(z.object({ param: text, tool: text.optional(), path: text, keyword: text, reason: text }))
+  .optional()
+  .describe("The keywords of the request's schemas that the output was not held to") satisfies z.ZodType<
+  Unenforced[] | undefined
+>;
+
 export const error = z.object({ error: z.object({ message: text, type: text, param: text.nullable(), code: text }) });
 
 const candidate = z.object({ token: text, logprob: z.number(), bytes: z.array(count) });
@@ -43,7 +51,16 @@ export const promptProgress = z.object({ total: count, cache: count, processed: 
 
 function wholeOf(object: string, choice: z.ZodRawShape): z.ZodObject {
   const choices = z.array(z.object({ index: count, ...choice }));
-  return z.object({ id: text, object: z.literal(object), created: count, model: text, choices, usage, timings });
+  return z.object({
+    id: text,
+    object: z.literal(object),
+    created: count,
+    model: text,
+    choices,
+    usage,
+    timings,
+    unenforced,
+  });
 }
 
 const chunkOf = (object: string, choice: z.ZodRawShape): z.ZodObject =>

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { typedItem } from '../../api/responses/items/schema.js';
 import { metadataSchema, responseSchema } from '../../api/responses/request/schema.js';
-import { count, error, promptProgress, scoredToken, timings } from './replies.js';
+import { count, error, promptProgress, scoredToken, timings, unenforced } from './replies.js';
 
 const text = z.string();
 const asked = responseSchema.shape;
@@ -31,6 +31,7 @@ export const response = z.object({
   output: z.array(item),
   usage: usage.nullable(),
   timings: timings.optional(),
+  unenforced,
   previous_response_id: text.nullable(),
   conversation: z.object({ id: text }).optional(),
   store: z.boolean(),

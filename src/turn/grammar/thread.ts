@@ -1,9 +1,20 @@
-import { ConstraintError, type ConstraintRequest, type DialectSource } from '../../dialects/contract.js';
+import {
+  ConstraintError,
+  type ConstraintRequest,
+  type DialectSource,
+  type Unenforced,
+} from '../../dialects/contract.js';
 import { pickDialect } from '../../dialects/index.js';
 import { startStopwatch } from '../../time-limit.js';
 import { serveJobs } from '../job-thread.js';
 
-export type Written = { grammar: string; ms: number } | { refusal: string; param: string };
+export interface WrittenGrammar {
+  grammar: string;
+  unenforced: Unenforced[];
+  ms: number;
+}
+
+export type Written = WrittenGrammar | { refusal: string; param: string };
 
 serveJobs<DialectSource, ConstraintRequest, Written>((source) => {
   const dialect = pickDialect(source);
@@ -11,7 +22,9 @@ serveJobs<DialectSource, ConstraintRequest, Written>((source) => {
     run(request) {
       try {
         const elapsedMs = startStopwatch();
-        return { grammar: dialect.grammar(request), ms: elapsedMs() };
+        const unenforced: Unenforced[] = [];
+        const grammar = dialect.grammar(request, (each) => unenforced.push(each));
+        return { grammar, unenforced, ms: elapsedMs() };
       } catch (error) {
         if (error instanceof ConstraintError) return { refusal: error.message, param: error.param };
         throw error;

@@ -5,11 +5,12 @@ import {
   type DialectSource,
   paramOfFormat,
   type ResponseFormat,
+  type Unenforced,
 } from '../../dialects/contract.js';
 import { invalidValue, limitExceeded, type RequestError } from '../errors.js';
 import { JobThread, Overrun } from '../job-thread.js';
 import { DEFAULT_LIMITS } from '../limits.js';
-import type { Written } from './thread.js';
+import type { Written, WrittenGrammar } from './thread.js';
 
 /** A grammar's size is bounded, and is rarely over 100 kB. */
 const CACHED_GRAMMARS = 64;
@@ -18,6 +19,8 @@ const FLAG = '--grammar-timeout';
 
 export interface Grammar {
   text: string;
+  /** Never empty. */
+  unenforced?: Unenforced[];
   /** What writing it has left of the time limit. */
   compileMs: number;
   /** The request's field that it comes from. */
@@ -43,7 +46,7 @@ function overrun(request: ConstraintRequest, clause: string): RequestError {
  */
 export class GrammarWriter {
   private readonly thread: JobThread<ConstraintRequest, Written>;
-  private readonly cache = new LRUCache<string, string>({ max: CACHED_GRAMMARS });
+  private readonly cache = new LRUCache<string, WrittenGrammar>({ max: CACHED_GRAMMARS });
 
   constructor(
     source = NO_DIALECT,
@@ -59,11 +62,11 @@ export class GrammarWriter {
       'sha256',
       JSON.stringify(order, (_key, value) => (typeof value === 'bigint' ? { bigint: String(value) } : value)),
     );
-    const cached = this.cache.get(key);
-    const { grammar, ms } = cached === undefined ? await this.writeAnew(order, signal) : { grammar: cached, ms: 0 };
-    this.cache.set(key, grammar);
+    const { grammar, unenforced, ms } = this.cache.get(key) ?? (await this.writeAnew(order, signal));
+    this.cache.set(key, { grammar, unenforced, ms: 0 });
     return {
       text: grammar,
+      unenforced: unenforced.length > 0 ? unenforced : undefined,
       param: paramOf(order),
       compileMs: Math.max(1, Math.round(this.limitMs - ms)),
       overdue: () => overrun(order, `did not compile within the limit of ${this.limitMs / 1000} s (${FLAG})`),
@@ -82,7 +85,7 @@ export class GrammarWriter {
     );
   }
 
-  private async writeAnew(order: ConstraintRequest, signal: AbortSignal): Promise<{ grammar: string; ms: number }> {
+  private async writeAnew(order: ConstraintRequest, signal: AbortSignal): Promise<WrittenGrammar> {
     const written = await this.thread.run(order, signal).catch((error: unknown) => {
       throw error instanceof Overrun ? overrun(order, error.message) : error;
     });

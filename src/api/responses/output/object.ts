@@ -1,6 +1,7 @@
+import type { Unenforced } from '../../../dialects/contract.js';
 import { samplingInForce } from '../../../turn/defaults.js';
 import type { TurnService } from '../../../turn/service.js';
-import type { Timings, TurnStats } from '../../../turn/stats.js';
+import type { Timings, TokenCounts } from '../../../turn/stats.js';
 import { newId, nowInSeconds } from '../../ids.js';
 import type { Item } from '../items/schema.js';
 import type { GivenTool, ResponseFields } from '../request/schema.js';
@@ -27,6 +28,8 @@ export interface ResponseObject {
   usage: Usage | null;
   /** Of the first pass. */
   timings?: Timings;
+  /** Of the first pass that left anything out. */
+  unenforced?: Unenforced[];
   previous_response_id: string | null;
   conversation?: { id: string };
   store: boolean;
@@ -95,7 +98,7 @@ export function newResponse(service: TurnService | undefined, fields: ResponseFi
   };
 }
 
-export type PassCounts = Omit<TurnStats, 'timings'>;
+export type PassCounts = TokenCounts;
 
 export function usageOf(passes: PassCounts[]): Usage {
   const sum = (count: keyof PassCounts): number => passes.reduce((total, pass) => total + pass[count], 0);

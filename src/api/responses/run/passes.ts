@@ -79,6 +79,7 @@ export class ResponsePasses implements Passes {
     this.counts.push(stats);
     response.usage = usageOf(this.counts);
     response.timings ??= stats.timings;
+    response.unenforced ??= stats.unenforced;
     return { isCut, completionTokens: stats.completionTokens };
   }
 
