@@ -12,7 +12,7 @@ import { thinkTemplate } from '../support/server/templates.js';
 let server: ScriptedServer;
 beforeAll(async () => {
   const reasoning = '{% if m.reasoning_content %}<think>{{ m.reasoning_content }}</think>{% endif %}';
-  const chatTemplate = thinkTemplate.replace("{{ '' + m.content }}", `${reasoning}$&`);
+  const chatTemplate = `{% if reasoning_effort %}{{ reasoning_effort }}{% endif %}${thinkTemplate.replace("{{ '' + m.content }}", `${reasoning}$&`)}`;
   server = await serveScripted(['--heartbeat', '0.05'], { chatTemplate, stopTokenIds: [7, 8] });
 });
 afterAll(() => server.stop());
@@ -105,6 +105,7 @@ describe('a field that cannot be obeyed', () => {
   it('is refused on Completions and on Messages', async () => {
     await expectRefusal('completions', { add_special_tokens: false });
     await expectRefusal('messages', { mcp_servers: [{ type: 'url', name: 'a' }] });
+    await expectRefusal('messages', { output_config: { task_budget: { type: 'tokens', total: 9 } } }, 'task_budget');
     await expectRefusal('messages', { thread: { type: 'continue', previous_message_id: 'msg_1' } });
   });
 
@@ -195,6 +196,16 @@ it.each(['chat/completions', 'completions', 'responses'])(
     expect(await reports({ return_progress: true })).toEqual([{ total, cache: 2, processed: total, time_ms: 10 }]);
   },
 );
+
+it('a system message of Messages can set the effort', async () => {
+  const setting = { role: 'system', output_config: { effort: 'low' } };
+  await sent('messages', { messages: [...messages, setting], output_config: { effort: 'high' } });
+  const { prompt } = server.worker;
+  await sent('messages', { output_config: { effort: 'low' } });
+  expect(server.worker.prompt).toBe(prompt);
+  await sent('messages', { output_config: { effort: 'high' } });
+  expect(server.worker.prompt).not.toBe(prompt);
+});
 
 describe('continue_final_message', () => {
   const open = [...messages, { role: 'assistant', content: 'Well,' }];

@@ -61,14 +61,18 @@ export class BlockReader {
     const lastReply = messages.slice(0, -1).findLastIndex((message) => message.role === 'assistant');
     const lastUser = messages.findLastIndex((message) => message.role === 'user');
     let rest: Message[] = [];
-    for (const [index, { role, content, clear_at: clearAt }] of messages.entries()) {
+    for (const [index, message] of messages.entries()) {
+      const { role, content } = message;
       const path = ['messages', index, 'content'];
-      if (clearAt === 'next_user_message' && index < lastUser) continue;
+      const isCleared = role === 'system' && message.clear_at === 'next_user_message' && index < lastUser;
+      if (content == null || isCleared) continue;
       const summary = this.summaryIn(content, path);
       if (summary) rest = [{ role: 'user', content: summary }];
       if (summary && content.length === 1) continue;
       if (role === 'assistant') rest.push(this.replyOf(content, path));
-      else for (const each of this.turnOf(role, content, path, { isHistory: index < lastReply })) rest.push(each);
+      else
+        for (const each of this.turnOf(role, content, path, { isHistory: index < Math.max(lastReply, lastUser) }))
+          rest.push(each);
     }
     return [...this.instructionsOf(system ?? ''), ...rest];
   }

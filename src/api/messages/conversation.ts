@@ -1,5 +1,5 @@
 import type { Logger } from 'pino';
-import type { Conversation, Tool, ToolChoice } from '../../turn/conversation.js';
+import type { Conversation, ReasoningEffort, Tool, ToolChoice } from '../../turn/conversation.js';
 import { invalidValue } from '../../turn/errors.js';
 import { jsonObject, writeJson } from '../../turn/json.js';
 import { declareFunction } from '../../turn/tools.js';
@@ -15,6 +15,10 @@ const UNSUPPORTED: UnsupportedFields = {
   mcp_servers: { advice: 'MCP tools run on /v1/responses.' },
   container: ONLY_EMPTY,
   compaction: ONLY_EMPTY,
+  output_config: {
+    isNeutral: (value) => (value as { task_budget?: unknown }).task_budget == null,
+    advice: 'Leave out its task_budget.',
+  },
   thread: { advice: 'Send the whole history.' },
 };
 
@@ -52,6 +56,12 @@ function toolChoiceOf(given: PromptFields['tool_choice'], tools: Tool[]): ToolCh
   throw invalidValue('tool_choice', 'tool_choice requires a call, but there is no tool to call.');
 }
 
+/** The last system message that sets one wins over the request's. */
+function effortOf({ messages, output_config: config }: PromptFields): ReasoningEffort | null | undefined {
+  const set = messages.map((message) => (message.role === 'system' ? message.output_config?.effort : undefined));
+  return set.findLast(Boolean) ?? config?.effort;
+}
+
 export function conversationOf(fields: PromptFields, body: JsonBody, log: Logger): Conversation {
   refuseUnsupported(body, UNSUPPORTED);
   const tools = toolsOf(fields, body, log);
@@ -62,7 +72,7 @@ export function conversationOf(fields: PromptFields, body: JsonBody, log: Logger
     toolChoice: toolChoiceOf(fields.tool_choice, tools),
     parallelCalls: !fields.tool_choice?.disable_parallel_tool_use,
     responseFormat: formatOf(body, ['output_config', 'format'], ['output_format']),
-    reasoningEffort: fields.output_config?.effort ?? (thinks ? undefined : 'none'),
+    reasoningEffort: effortOf(fields) ?? (thinks ? undefined : 'none'),
     returnReasoning: thinks,
     templateVariables: jsonObject({ enable_thinking: thinks }),
   };

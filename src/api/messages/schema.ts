@@ -32,11 +32,17 @@ const outputFormat = z
   .object({ type: z.literal('json_schema'), schema: jsonObject, strict: z.boolean().nullish() })
   .nullish();
 
-const message = z.object({
-  role: z.enum(['user', 'assistant', 'system']),
-  content: contentSchema,
-  clear_at: text,
-});
+const effort = z.enum(REASONING_EFFORTS).nullish();
+
+const message = z.discriminatedUnion('role', [
+  z.object({ role: z.enum(['user', 'assistant']), content: contentSchema }),
+  z.object({
+    role: z.literal('system'),
+    content: contentSchema.nullish(),
+    clear_at: text,
+    output_config: z.object({ effort }).nullish(),
+  }),
+]);
 
 export const promptSchema = z.object({
   system: contentSchema.nullish(),
@@ -46,7 +52,7 @@ export const promptSchema = z.object({
   thinking: z.object({ type: z.string(), budget_tokens: tokenLimit(0) }).nullish(),
   output_config: z
     .object({
-      effort: z.enum(REASONING_EFFORTS).nullish(),
+      effort,
       format: outputFormat,
     })
     .nullish(),
