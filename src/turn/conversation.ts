@@ -52,7 +52,7 @@ export interface GivenImage {
   url: string;
   /** Its place in the request, for errors. */
   param: string;
-  /** A reply has followed it. */
+  /** A reply or another user message has followed it. */
   isHistory: boolean;
   /** A model without vision gets a note in its place. */
   isOptional?: boolean;

@@ -22,6 +22,7 @@ const APIS = {
     list: 'messages',
     text,
     file: (data: string) => ({ type: 'file', file: inline(data) }),
+    image: { type: 'image_url', image_url: { url: 'https://example.com/a.png' } },
     elsewhere: { type: 'file', file: { file_id: 'file-1' } },
     result: (content: object[]) => [
       { ...reply(null), tool_calls: [{ id: 'c', function: { name: 'read', arguments: '{}' } }] },
@@ -32,6 +33,7 @@ const APIS = {
     list: 'input',
     text: (value: string) => ({ type: 'input_text', text: value }),
     file: (data: string) => ({ type: 'input_file', ...inline(data) }),
+    image: { type: 'input_image', image_url: 'https://example.com/a.png' },
     elsewhere: { type: 'input_file', file_url: 'https://example.com/q.pdf' },
     result: (output: object[]) => [
       { type: 'function_call', call_id: 'c', name: 'read', arguments: '{}' },
@@ -42,6 +44,7 @@ const APIS = {
     list: 'messages',
     text,
     file: (data: string) => ({ type: 'document', title: 'q.pdf', source: { type: 'base64', data } }),
+    image: { type: 'image', source: { type: 'url', url: 'https://example.com/a.png' } },
     elsewhere: { type: 'document', source: { type: 'url', url: 'https://example.com/q.pdf' } },
     result: (content: object[]) => [
       reply([{ type: 'tool_use', id: 'c', name: 'read', input: {} }]),
@@ -65,6 +68,13 @@ describe.each(Object.entries(APIS))('on /v1/%s', (api, shapes) => {
     const message = user([shapes.text('See'), shapes.file(report), shapes.text('Well?')]);
     expect(await promptOf(api, [message])).toContain(`user\nSee\n\n${READ}\n\nWell?<|im_end|>`);
     expect(await promptOf(api, [user('Hi'), ...shapes.result([shapes.file(report)])])).toContain(`read\n${READ}`);
+  });
+
+  it('a refused image is a note once the user goes on', async () => {
+    expect((await post(api, [user([shapes.image])])).status).toBe(400);
+    for (const list of [[user([shapes.image])], shapes.result([shapes.image])]) {
+      expect(await promptOf(api, [...list, user('Skip it')])).toContain('image was left out');
+    }
   });
 
   it.each([
@@ -122,11 +132,6 @@ describe("Anthropic's blocks", () => {
     const past = reply([{ type: 'compaction', content: 'Summary' }, text('Yes.')]);
     const prompt = await promptOf('messages', [user('Old'), past, user('New')]);
     expect(prompt.match(/Old|Summary|Yes|New/g)).toEqual(['Summary', 'Yes', 'New']);
-  });
-
-  it('an image by URL in the history is a note', async () => {
-    const image = { type: 'image', source: { type: 'url', url: 'https://example.com/a.png' } };
-    expect(await promptOf('messages', [user([image]), reply('Hm.'), user('Go on')])).toContain('image was left out');
   });
 
   it('a system message is gone once its clear_at has come', async () => {

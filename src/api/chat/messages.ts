@@ -68,9 +68,9 @@ function callsOf(message: WireMessage, index: number, body: JsonBody): ToolCall[
 }
 
 export function messagesOf(wire: WireMessage[], body: JsonBody): Message[] {
-  const lastReply = wire.findLastIndex((message) => message.role === 'assistant');
+  const newest = wire.findLastIndex(({ role }) => role === 'assistant' || role === 'user');
   return wire.map((message, index): Message => {
-    const { parts, thoughts } = contentOf(message, index, index < lastReply);
+    const { parts, thoughts } = contentOf(message, index, index < newest);
     const name = message.name ?? undefined;
     switch (message.role) {
       case 'assistant': {

@@ -45,10 +45,10 @@ function pairing(message: WireMessage, open: ToolCall[]): Pick<ToolResult, 'call
 }
 
 export function messagesOf(wire: WireMessage[], body: JsonBody): Message[] {
-  const lastReply = wire.findLastIndex(({ role }) => role === 'assistant');
+  const newest = wire.findLastIndex(({ role }) => role === 'assistant' || role === 'user');
   let open: ToolCall[] = [];
   return wire.map((message, index): Message => {
-    const parts = partsOf(message.content ?? '', message.images ?? [], `messages[${index}].images`, index < lastReply);
+    const parts = partsOf(message.content ?? '', message.images ?? [], `messages[${index}].images`, index < newest);
     switch (message.role) {
       case 'assistant': {
         const calls = callsOf(message, index, body);

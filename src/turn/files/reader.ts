@@ -58,12 +58,13 @@ export class FileReader {
   private async inlineAll(messages: Message[], signal: AbortSignal): Promise<Message[]> {
     const lastOf = (wanted: string): number => messages.findLastIndex(({ role }) => role === wanted);
     const [lastReply, lastUser] = [lastOf('assistant'), lastOf('user')];
+    const firstTurn = messages.findIndex(({ role }) => role !== 'system');
     const inlined = [...messages];
     let room = this.limits.bodyBytes;
     for (const [index, message] of messages.entries()) {
       if (message.role === 'assistant' || !message.files) continue;
       // Clients resend their history and cannot change a tool's result, so a refusal there would fail every later turn.
-      const isNewest = index > lastReply && (message.role === 'system' || index === lastUser);
+      const isNewest = message.role !== 'tool' && index > lastReply && (index >= lastUser || index < firstTurn);
       const texts: string[] = [];
       for (const file of message.files) {
         let reading = await this.read(file, isNewest, signal);

@@ -149,10 +149,12 @@ class MessageList {
 
 /** `paramOf` names an entry's place in the request, for errors. */
 export function messagesOf(entries: Entry[], reading: Reading, paramOf: (index: number) => string): Message[] {
-  const lastReply = entries.findLastIndex((entry) => isFromModel(entry.item));
+  const newest = entries.findLastIndex(
+    ({ item }) => isFromModel(item) || (item.type === 'message' && item.role === 'user'),
+  );
   const list = new MessageList(reading);
   for (const [index, entry] of entries.entries()) {
-    list.add(entry, { param: paramOf(index), isHistory: index < lastReply });
+    list.add(entry, { param: paramOf(index), isHistory: index < newest });
   }
   return list.messages;
 }
