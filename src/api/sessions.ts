@@ -23,7 +23,7 @@ export function sessionIdOf(call: Call, body: JsonBody): string | undefined {
 function forgetting(outcome: 'reset' | 'closed'): Route['handle'] {
   return async ({ library, params }) => {
     const id = checkedId(params.id);
-    await library.forgetSession(id);
+    await library.forgetSessions([id]);
     return { json: { [outcome]: true, session_id: id } };
   };
 }

@@ -154,16 +154,21 @@ export class Library {
     await this.pool.unload(keyOf(this.entryOf(name)));
   }
 
-  /** Drops a session's transcripts and KV, for every model. */
-  async forgetSession(id: string): Promise<void> {
-    // A worker that is stopping may still be saving the session's pages.
+  /** Drops the transcripts and KV of these sessions, for every model. */
+  async forgetSessions(ids: string[]): Promise<void> {
+    // A worker that is stopping may still be saving their pages.
     await this.pool.stopsEnded();
     const services = this.loaded.map(({ service }) => service);
-    await Promise.all(services.map((service) => forgetSession(service, id).finally(this.hold(service))));
+    const forgetAll = async (service: TurnService): Promise<void> => {
+      for (const id of ids) await forgetSession(service, id);
+    };
+    await Promise.all(services.map((service) => forgetAll(service).finally(this.hold(service))));
     const { savedKvFolder: folder, log } = this.options;
-    // A worker that saves KV removes the session's files of every model.
+    // A worker that saves KV removes a session's files of every model.
     if (folder === undefined || services.some(({ facts }) => facts.savedKv)) return;
-    await Promise.all([new TranscriptFiles(folder, '', log).remove(id), removeSessionPages(folder, id)]);
+    const transcripts = new TranscriptFiles(folder, '', log);
+    for (const id of ids) await transcripts.remove(id);
+    await removeSessionPages(folder, ids);
   }
 
   close(): Promise<void> {

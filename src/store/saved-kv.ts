@@ -6,7 +6,7 @@ import { defaultStateFolder } from './state-folder.js';
 
 const MODEL_FOLDER = /^[0-9a-f]{32}$/;
 /** In a page of version 1. */
-const OWNER = { offset: 224, bytes: 8 };
+const OWNER_OFFSET = 224;
 
 export interface SavedPart {
   name: string;
@@ -63,23 +63,24 @@ export async function clearSavedKv(folder: string): Promise<void> {
     await rm(join(folder, name), { recursive: true, force: true, maxRetries: 3 });
 }
 
-async function ownerOf(page: string): Promise<Buffer> {
+async function ownerOf(page: string): Promise<bigint> {
   const file = await open(page);
   try {
-    return (await file.read(Buffer.alloc(OWNER.bytes), 0, OWNER.bytes, OWNER.offset)).buffer;
+    return (await file.read(Buffer.alloc(8), 0, 8, OWNER_OFFSET)).buffer.readBigUInt64LE();
   } finally {
     await file.close();
   }
 }
 
-/** Those that only this session has used, of every model. A worker does the same while one runs. */
-export async function removeSessionPages(folder: string, sessionId: string): Promise<void> {
-  const owner = createHash('sha256').update(sessionId).digest().subarray(0, OWNER.bytes);
-  // As the engine makes it, for which 0 means no session.
-  owner.writeUInt8(owner.readUInt8() | 1);
+/** The engine's `session_id`, for which 0 means no session. */
+const ownerFor = (sessionId: string): bigint => createHash('sha256').update(sessionId).digest().readBigUInt64LE() | 1n;
+
+/** Those that only one of these sessions has used, of every model. A worker does the same while one runs. */
+export async function removeSessionPages(folder: string, sessionIds: string[]): Promise<void> {
+  const owners = new Set(sessionIds.map(ownerFor));
   for (const name of (await partsIn(folder)).filter((part) => part !== 'transcripts')) {
     for await (const page of filesUnder(join(folder, name))) {
-      if ((await ownerOf(page).catch(ifGone(undefined)))?.equals(owner)) await rm(page, { force: true });
+      if (owners.has(await ownerOf(page).catch(ifGone(0n)))) await rm(page, { force: true });
     }
   }
 }

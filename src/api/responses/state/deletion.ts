@@ -15,11 +15,9 @@ export async function deleteStored(backend: Backend, id: string, remove: () => s
   await finishDeletion(backend, sessions);
 }
 
-/** False if no model is loaded. Only a worker removes saved pages, which it does for every model in the folder. */
-async function forgetSessions({ store, library }: Backend, sessions: string[]): Promise<boolean> {
+async function forgetSessions({ store, library }: Backend, sessions: string[]): Promise<true> {
   if (sessions.length === 0) return true;
-  if (!library.current) return false;
-  for (const name of sessions) await library.forgetSession(name);
+  await library.forgetSessions(sessions);
   await store.write(() => store.deletions.complete(sessions));
   return true;
 }
