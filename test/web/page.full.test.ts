@@ -4,11 +4,13 @@ import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, it } from
 import { chromiumPath, launchChromium, NO_CHROMIUM } from '../../scripts/chromium.mjs';
 import { scratchFolders } from '../checkpoint/scratch.js';
 import { noisy, png } from '../images/pictures.js';
+import { gguf, homeVariables } from '../library/stores.js';
+import { serveForTest } from '../operations/support.js';
 import { withMcpFile } from '../support/hosted-tools.js';
 import { startMcpServer } from '../support/mcp-server.mjs';
 import { type ScriptedServer, serveScripted } from '../support/server/scripted-worker.js';
 import { eventually, type Server, serve, user } from '../support/server/serve.js';
-import { tinyModel } from '../support/tiny-model.js';
+import { tinyModel, writeFiles } from '../support/tiny-model.js';
 import { tinyVisionGgufs } from '../support/tiny-vision.js';
 
 if (!chromiumPath) process.stderr.write(`\nSKIPPING the web page's tests. ${NO_CHROMIUM}\n\n`);
@@ -74,6 +76,19 @@ describe.runIf(chromiumPath)('the web page', () => {
   afterEach(async () => {
     await page.close();
     expect(faults).toEqual([]);
+  });
+
+  it('offers the models of a library, of which none is loaded yet', async () => {
+    const home = writeFiles(scratch(), { 'a.gguf': gguf(1), 'b.gguf': gguf(2) });
+    const server = await serveForTest(['--models-dir', home, '--threads', '1'], homeVariables(home));
+    await open(server);
+    await keepRepliesShort();
+    await shown('#models option').toEqual(['a', 'b']);
+    await shown('#outage').toEqual(['']);
+    await page.getByLabel('Model', { exact: true }).selectOption('b');
+    await page.getByLabel('Message').focus();
+    await ask('Hi');
+    await eventually(() => expect(server.log('llm_turn_stats')).toMatchObject([{ model: 'b' }]));
   });
 
   describe('with scripted replies', () => {
