@@ -10,14 +10,7 @@ import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { isDeepStrictEqual, parseArgs } from 'node:util';
 import { compiledPath } from '../src/paths.js';
-import type { Timings } from '../src/turn/stats.js';
-
-interface Reply {
-  firstTokenMs: number;
-  text: string;
-  logprobs: unknown[];
-  timings: Timings;
-}
+import { chat, historyOf, type Reply } from './long-chat.js';
 
 const { values, positionals } = parseArgs({
   options: { tokens: { type: 'string', default: '6000' }, rounds: { type: 'string', default: '3' } },
@@ -26,25 +19,7 @@ const { values, positionals } = parseArgs({
 const [model] = positionals;
 if (!model) throw new Error('name a model');
 
-async function chat(url: string, messages: object[]): Promise<Reply> {
-  const settings = { max_tokens: 24, temperature: 0, logprobs: true, top_logprobs: 5, session_id: 'bench' };
-  const body = JSON.stringify({ messages, ...settings, stream: true, stream_options: { include_usage: true } });
-  const start = performance.now();
-  const response = await fetch(`${url}/v1/chat/completions`, { method: 'POST', body });
-  if (!response.ok || !response.body) throw new Error(await response.text());
-  let [received, firstTokenMs] = ['', 0];
-  for await (const part of response.body.pipeThrough(new TextDecoderStream())) {
-    received += part;
-    if (firstTokenMs === 0 && /"content":"[^"]/.test(received)) firstTokenMs = performance.now() - start;
-  }
-  const chunks = [...received.matchAll(/^data: (\{.*)$/gm)].map(([, data = '']) => JSON.parse(data));
-  return {
-    firstTokenMs,
-    text: chunks.map((chunk) => chunk.choices[0]?.delta.content ?? '').join(''),
-    logprobs: chunks.flatMap((chunk) => chunk.choices[0]?.logprobs?.content ?? []),
-    timings: chunks.findLast((chunk) => chunk.timings).timings,
-  };
-}
+const SETTINGS = { max_tokens: 24, temperature: 0, logprobs: true, top_logprobs: 5, session_id: 'bench' };
 
 /** One request is all that a server sees. */
 async function onNewServer(state: string, messages: object[]): Promise<Reply & { stopMs: number }> {
@@ -60,7 +35,7 @@ async function onNewServer(state: string, messages: object[]): Promise<Reply & {
       if (!url) continue;
       // So that this client's own first fetch is not counted.
       await fetch(`${url}/health`);
-      const reply = await chat(url, messages);
+      const reply = await chat(url, messages, SETTINGS);
       const stopping = performance.now();
       server.kill();
       await closed;
@@ -83,12 +58,7 @@ function dropFromPageCache(files: string[]): void {
   for (const file of files) execFileSync('dd', [`if=${file}`, 'iflag=nocache', 'count=0', 'status=none']);
 }
 
-/** About 49 tokens of SmolLM2's each. */
-const exchange = (day: number): object[] => [
-  { role: 'user', content: `On day ${day} the ferry carried ${100 + ((day * 37) % 900)} crates. Please note that.` },
-  { role: 'assistant', content: `Noted: the load of day ${day} is in the ledger, under the ferry.` },
-];
-const history = Array.from({ length: Math.ceil(Number(values.tokens) / 49) }, (_, day) => exchange(day)).flat();
+const history = historyOf(Number(values.tokens));
 history.push({ role: 'user', content: 'Which day was the busiest?' });
 
 const rows: Record<string, number | string>[] = [];

@@ -34,7 +34,7 @@ async function freePort(): Promise<number> {
 }
 
 /** Both servers take these two flags, and answer `/health` with 200 once the model is loaded. */
-async function start(program: string, args: string[]): Promise<Server> {
+export async function start(program: string, args: string[]): Promise<Server> {
   const port = await freePort();
   const url = `http://127.0.0.1:${port}`;
   const address = ['--host', '127.0.0.1', '--port', `${port}`];
