@@ -1,6 +1,8 @@
 /** What the control plane needs of a checkpoint. None of it reads weights or a tokenizer. */
+
 import { basename, join, resolve } from 'node:path';
 import { CheckpointError } from '../../models/error.js';
+import { loadModule } from '../load-module.js';
 import { statIfPresent } from './files.js';
 import { readFolderTemplates } from './folder/templates.js';
 import { GatedError, HubError } from './hub/error.js';
@@ -39,7 +41,7 @@ type Pull = (hub: typeof import('./hub/pull.js')) => Promise<string>;
 
 /** The hub's client loads on first use, because a local model's start waits for this module. */
 async function pulled(text: string, { signal }: ResolveOptions, pull: Pull): Promise<string> {
-  const hub = await import('./hub/pull.js');
+  const hub = await loadModule<typeof import('./hub/pull.js')>('./hub/pull.js', import.meta.url);
   try {
     return await pull(hub);
   } catch (error) {

@@ -19,6 +19,7 @@ import { responseRoutes } from '../api/responses/routes/responses.js';
 import { sessionEventsRoute } from '../api/responses/routes/session-events.js';
 import type { Backend, Call, Route } from '../api/route.js';
 import { sessionRoutes } from '../api/sessions.js';
+import { loadModule } from '../load-module.js';
 import { RequestError } from '../turn/errors.js';
 import { readText, SILENT_CLIENT_MS } from './body.js';
 import { errorResponse } from './errors.js';
@@ -101,10 +102,14 @@ export function createApp(options: AppOptions): App {
   addPage(app);
   app.use(requireApiKey(access));
   app.get('/metrics', () => meter.scrape(options.backend()?.library));
-  let document: Promise<object> | undefined;
+  let document: object | undefined;
   app.get('/openapi.json', async (context) => {
-    document ??= import('./openapi/document.js').then(({ openApiDocument }) => openApiDocument());
-    return context.json(await document);
+    const { openApiDocument } = await loadModule<typeof import('./openapi/document.js')>(
+      './openapi/document.js',
+      import.meta.url,
+    );
+    document ??= openApiDocument();
+    return context.json(document);
   });
   for (const route of ROUTES) app.on(route.method, route.path, (context) => answer(route, context, options));
   app.notFound(({ req }) =>

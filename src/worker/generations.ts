@@ -1,6 +1,8 @@
 /** The generations that are under way, and the order in which calls about them take effect. */
+
 import { LRUCache } from 'lru-cache';
 import { type GenerateRequest, type ProvidedImage, Refusal_Kind } from '../../proto/generated/worker.js';
+import { loadModule } from '../load-module.js';
 import type { EngineEvent, FatalEvent, WarningEvent } from './addon.js';
 import { encodeReplyStart, encodeWithinContext, requestSettings, resumePoints } from './admission.js';
 import { Malformed, Refused } from './errors.js';
@@ -30,7 +32,7 @@ export class Generations {
   /** A small Cancel can overtake a large Generate. Knowing what has closed tells that from a Cancel that is late. */
   private readonly notRunning = new LRUCache<string, 'cancelled' | 'closed'>({ max: REMEMBERED_REQUESTS });
   private readonly forgetting = new Map<string, Promise<void>>();
-  private grammars?: Promise<Grammars>;
+  private grammars?: Grammars;
   private nextId = 1;
 
   constructor(
@@ -123,11 +125,13 @@ export class Generations {
 
   private async compile({ grammar, grammarMs }: GenerateRequest, signal: AbortSignal): Promise<Matcher> {
     // Loaded on first use: many servers never see a grammar, and idle memory counts.
-    this.grammars ??= import('./grammar/index.js').then(({ createGrammars }) =>
-      createGrammars(() => grammarVocabulary(this.model)),
+    const { createGrammars } = await loadModule<typeof import('./grammar/index.js')>(
+      './grammar/index.js',
+      import.meta.url,
     );
+    this.grammars ??= createGrammars(() => grammarVocabulary(this.model));
     try {
-      return await (await this.grammars).open(grammar, signal, grammarMs);
+      return await this.grammars.open(grammar, signal, grammarMs);
     } catch (error) {
       if (error instanceof GrammarOverdue && grammarMs !== undefined)
         throw new Refused(Refusal_Kind.GRAMMAR_OVERDUE, error.message);

@@ -1,4 +1,5 @@
 import type { Library } from '../../library/library.js';
+import { loadModule } from '../../load-module.js';
 import type { EndedTurn } from '../../turn/activity.js';
 import type { AnsweredRequest, Metrics } from './metrics.js';
 
@@ -7,7 +8,6 @@ const LONGEST_BACKLOG = 1000;
 /** Keeps prom-client off the start-up path: it loads at the first scrape, or when enough has been put aside. */
 export class Meter {
   private metrics: Metrics | undefined;
-  private loading: Promise<Metrics> | undefined;
   private readonly backlog: ((metrics: Metrics) => void)[] = [];
 
   /** With `namesModels`, the series of turns have the label `model`. */
@@ -28,15 +28,16 @@ export class Meter {
 
   private record(change: (metrics: Metrics) => void): void {
     if (this.metrics) change(this.metrics);
-    else if (this.backlog.push(change) === LONGEST_BACKLOG) void this.load();
+    else if (this.backlog.push(change) % LONGEST_BACKLOG === 0) {
+      // The next scrape reports a load that keeps failing. Until then only the newest changes are kept.
+      this.load().catch(() => this.backlog.splice(0, this.backlog.length - 10 * LONGEST_BACKLOG));
+    }
   }
 
-  private load(): Promise<Metrics> {
-    this.loading ??= import('./metrics.js').then(({ Metrics }) => {
-      this.metrics = new Metrics(this.namesModels);
-      for (const change of this.backlog.splice(0)) change(this.metrics);
-      return this.metrics;
-    });
-    return this.loading;
+  private async load(): Promise<Metrics> {
+    const { Metrics } = await loadModule<typeof import('./metrics.js')>('./metrics.js', import.meta.url);
+    this.metrics ??= new Metrics(this.namesModels);
+    for (const change of this.backlog.splice(0)) change(this.metrics);
+    return this.metrics;
   }
 }

@@ -1,5 +1,7 @@
 /** Gets the text out of a file's data. A flaw in the file is thrown as a clause, such as "it is empty". */
+
 import querystring from 'node:querystring';
+import { PDFiumLibrary } from '@hyzyla/pdfium';
 import { decodeText } from '../../checkpoint/files.js';
 import { isBase64, LOOSE_HEADER, repaired } from '../images/data-url.js';
 
@@ -16,7 +18,6 @@ function bytesOf(data: string): Buffer {
 }
 
 async function pdfText(bytes: Buffer, maxBytes: number): Promise<string> {
-  const { PDFiumLibrary } = await import('@hyzyla/pdfium');
   // Each file gets its own instance, because one that fails in the middle leaves the instance's memory in disorder.
   const library = await PDFiumLibrary.init();
   const pages: string[] = [];

@@ -1,8 +1,10 @@
 /** Checks images, and prepares their pixels for the tower when the engine asks. */
+
 import { createHash } from 'node:crypto';
 import { LRUCache } from 'lru-cache';
 import type { ImageLayout, Size, View, Vision } from '../../../models/vision/spec.js';
 import type { Image, ImageReference } from '../../../proto/generated/worker.js';
+import { loadModule } from '../../load-module.js';
 import { InvalidImage } from '../errors.js';
 import { crop, type Pixels, resize } from './resize.js';
 
@@ -90,7 +92,7 @@ export class ImageReader {
 
   /** The library loads on first use. */
   private async loadDecoder(): Promise<typeof import('./decode.js')> {
-    const library = await import('./decode.js');
+    const library = await loadModule<typeof import('./decode.js')>('./decode.js', import.meta.url);
     this.decoder = library.DECODER;
     return library;
   }
