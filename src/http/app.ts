@@ -28,6 +28,7 @@ import type { Meter } from './metrics/meter.js';
 import { countRequests } from './metrics/requests.js';
 import { addPage } from './page.js';
 import { versionedPath } from './paths.js';
+import { requestLog } from './refusals.js';
 import { sendEvents } from './sse.js';
 
 export interface AppOptions {
@@ -71,6 +72,7 @@ async function answer(route: Route, context: Context<Env>, options: AppOptions):
   endTimeout();
   const call: Omit<Call, 'lease'> = {
     ...backend,
+    log: requestLog(options.log, context),
     params: context.req.param(),
     header: (name) => context.req.header(name),
     query: (name) => context.req.query(name),
@@ -85,7 +87,7 @@ async function answer(route: Route, context: Context<Env>, options: AppOptions):
     const reply = await route.handle({ ...call, lease });
     if ('json' in reply) return context.json(reply.json, reply.status);
     if ('jsonText' in reply) return context.body(reply.jsonText, 200, { 'content-type': 'application/json' });
-    await sendEvents(outgoing, reply.stream, { ...options, unreadBytes: limits.unreadBytes });
+    await sendEvents(outgoing, reply.stream, { ...options, log: call.log, unreadBytes: limits.unreadBytes });
     return RESPONSE_ALREADY_SENT;
   });
 }
@@ -112,9 +114,11 @@ export function createApp(options: AppOptions): App {
     return context.json(document);
   });
   for (const route of ROUTES) app.on(route.method, route.path, (context) => answer(route, context, options));
-  app.notFound(({ req }) =>
-    errorResponse(new RequestError(404, 'not_found', `There is no ${req.method} ${req.path}.`), req.path),
+  const refuse = (error: unknown, context: Context<Env>): Response =>
+    errorResponse(toRequestError(error, requestLog(options.log, context)), context.req.path);
+  app.notFound((context) =>
+    refuse(new RequestError(404, 'not_found', `There is no ${context.req.method} ${context.req.path}.`), context),
   );
-  app.onError((error, { req }) => errorResponse(toRequestError(error, options.log), req.path));
+  app.onError(refuse);
   return app;
 }

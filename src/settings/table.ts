@@ -208,6 +208,11 @@ const Server = {
     help: 'the longest silence in a stream, in seconds',
   },
   logLevel: { value: ['level', ['info', 'warn', 'error', 'silent']], default: 'info', help: 'the level of the log' },
+  logFormat: {
+    value: ['format', ['auto', 'text', 'json']],
+    default: 'auto',
+    help: 'the form of [the log](#the-log): `auto` is text on a terminal, and JSON lines elsewhere',
+  },
   socket: {
     value: ['path'],
     help: 'the Unix socket to listen on',

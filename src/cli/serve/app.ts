@@ -37,7 +37,7 @@ export async function openControlPlane(
   access: Access,
   signal: AbortSignal,
 ): Promise<ControlPlane> {
-  const log = createLog(flags.logLevel);
+  const log = createLog(flags.logLevel, flags.logFormat);
   const limits = limitsOf(flags);
   // Flags that contradict each other are refused before the model has loaded.
   defaultsOf(flags);

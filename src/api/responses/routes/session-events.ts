@@ -2,7 +2,7 @@
 import { z } from 'zod';
 import { RequestError } from '../../../turn/errors.js';
 import type { JsonBody } from '../../body.js';
-import { toRequestError } from '../../errors.js';
+import { logRefusal, toRequestError } from '../../errors.js';
 import type { EventStream } from '../../event-stream.js';
 import type { Call, Reply, Route } from '../../route.js';
 import { isSessionId } from '../../sessions.js';
@@ -58,6 +58,7 @@ async function handle(call: Call): Promise<Reply> {
     field = itemsFieldOf(body);
   } catch (error) {
     if (!(error instanceof RequestError) || error.status !== 400) throw error;
+    logRefusal(error, call.log);
     return { status: 400, json: { error: 'invalid_request', detail: error.message } };
   }
   const writer = await start(call, body, field).catch((error) => failed(call, error));
