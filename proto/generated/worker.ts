@@ -168,7 +168,11 @@ export interface Prompt {
   /** Starts the ids with BOS if the model wants one and the prompt does not start with it. */
   addBos: boolean;
   /** The index of the first message behind the system prompt, which other conversations are likely to share. */
-  firstTurn?: number | undefined;
+  firstTurn?:
+    | number
+    | undefined;
+  /** CountTokens stops once the prompt is known to have more tokens, and answers with a number above this one. */
+  countLimit?: number | undefined;
 }
 
 export interface Segment {
@@ -1734,7 +1738,7 @@ export const SamplingDefaults: MessageFns<SamplingDefaults> = {
 };
 
 function createBasePrompt(): Prompt {
-  return { segments: [], addBos: false, firstTurn: undefined };
+  return { segments: [], addBos: false, firstTurn: undefined, countLimit: undefined };
 }
 
 export const Prompt: MessageFns<Prompt> = {
@@ -1747,6 +1751,9 @@ export const Prompt: MessageFns<Prompt> = {
     }
     if (message.firstTurn !== undefined) {
       writer.uint32(24).uint32(message.firstTurn);
+    }
+    if (message.countLimit !== undefined) {
+      writer.uint32(32).uint32(message.countLimit);
     }
     return writer;
   },
@@ -1788,6 +1795,14 @@ export const Prompt: MessageFns<Prompt> = {
             message.firstTurn = reader.uint32();
             continue;
           }
+          case 4: {
+            if (tag !== 32) {
+              break;
+            }
+
+            message.countLimit = reader.uint32();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1808,6 +1823,7 @@ export const Prompt: MessageFns<Prompt> = {
     message.segments = object.segments?.map((e) => Segment.fromPartial(e)) || [];
     message.addBos = object.addBos ?? false;
     message.firstTurn = object.firstTurn ?? undefined;
+    message.countLimit = object.countLimit ?? undefined;
     return message;
   },
 };

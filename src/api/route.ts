@@ -4,6 +4,7 @@ import type { Store } from '../store/store.js';
 import type { Supervisor } from '../supervisor/supervisor.js';
 import type { McpHub } from '../tools/hub.js';
 import type { Activity } from '../turn/activity.js';
+import type { RequestError } from '../turn/errors.js';
 import type { Limits } from '../turn/limits.js';
 import type { TurnService } from '../turn/service.js';
 import type { JsonBody } from './body.js';
@@ -54,7 +55,16 @@ export interface Call extends Backend {
   signal: AbortSignal;
 }
 
-export type Reply = { json: object; status?: 400 } | { jsonText: string } | { stream: EventStream };
+/** One WebSocket. Each message is the body of a call of its own, and they are answered one after the other. */
+export interface SocketHandler {
+  /** Each line of the frames becomes a message. */
+  answer(call: Call): Promise<EventStream>;
+  /** The message that tells of a refusal. */
+  refusal(error: RequestError): string;
+}
+
+export type Reply =
+  { json: object; status?: 400 } | { jsonText: string } | { stream: EventStream } | { socket: SocketHandler };
 
 export interface Route {
   method: 'GET' | 'POST' | 'DELETE';

@@ -17,6 +17,7 @@ import { ollamaRoutes } from '../api/ollama/routes.js';
 import { conversationRoutes } from '../api/responses/routes/conversations.js';
 import { responseRoutes } from '../api/responses/routes/responses.js';
 import { sessionEventsRoute } from '../api/responses/routes/session-events.js';
+import { responseSocketRoute } from '../api/responses/routes/socket.js';
 import type { Backend, Call, Route } from '../api/route.js';
 import { sessionRoutes } from '../api/sessions.js';
 import { loadModule } from '../load-module.js';
@@ -52,6 +53,7 @@ const ROUTES: Route[] = [
   ...modelRoutes,
   ...sessionRoutes,
   ...responseRoutes,
+  responseSocketRoute,
   ...conversationRoutes,
   sessionEventsRoute,
   ...messageRoutes,
@@ -87,6 +89,11 @@ async function answer(route: Route, context: Context<Env>, options: AppOptions):
     const reply = await route.handle({ ...call, lease });
     if ('json' in reply) return context.json(reply.json, reply.status);
     if ('jsonText' in reply) return context.body(reply.jsonText, 200, { 'content-type': 'application/json' });
+    if ('socket' in reply) {
+      const { serveSocket } = await loadModule<typeof import('./websocket.js')>('./websocket.js', import.meta.url);
+      await serveSocket(context.env, reply.socket, call, options.heartbeatMs);
+      return RESPONSE_ALREADY_SENT;
+    }
     await sendEvents(outgoing, reply.stream, { ...options, log: call.log, unreadBytes: limits.unreadBytes });
     return RESPONSE_ALREADY_SENT;
   });

@@ -28,7 +28,10 @@ function collect(incoming: IncomingMessage, maxBytes: number): Promise<Buffer> {
 export async function readText(incoming: IncomingMessage, maxBytes: number): Promise<string> {
   const encoding = incoming.headers['content-encoding'] ?? 'identity';
   if (encoding !== 'identity') throw invalidValue(null, `A body with Content-Encoding ${encoding} cannot be read.`);
-  const bytes = await collect(incoming, maxBytes);
+  return decodeBody(await collect(incoming, maxBytes));
+}
+
+export function decodeBody(bytes: Buffer): string {
   try {
     return utf8.decode(bytes);
   } catch {

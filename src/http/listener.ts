@@ -1,10 +1,11 @@
-import { once } from 'node:events';
+import { once, setMaxListeners } from 'node:events';
 import { lstatSync, rmSync } from 'node:fs';
 import { createServer, type RequestListener, type Server } from 'node:http';
 import type { AddressInfo, Socket } from 'node:net';
 import { acceptsConnections } from '../supervisor/process.js';
 import type { App } from './app.js';
 import { SILENT_CLIENT_MS } from './body.js';
+import { handshakeResponse, UpgradableRequest } from './upgrade.js';
 
 export type Address = { host: string; port: number } | { path: string };
 
@@ -38,7 +39,14 @@ export class Listener {
   private handle: RequestListener | undefined;
   private readonly early: Array<Parameters<RequestListener>> = [];
 
-  private constructor(private readonly server: Server) {
+  private readonly stopping = new AbortController();
+
+  private constructor(private readonly server: Server<typeof UpgradableRequest>) {
+    setMaxListeners(0, this.stopping.signal);
+    server.on('upgrade', (incoming, _socket, head) => {
+      incoming.stopping = this.stopping.signal;
+      server.emit('request', incoming, handshakeResponse(incoming, head));
+    });
     server.on('request', (incoming, outgoing) => {
       this.openRequests++;
       outgoing.once('close', () => {
@@ -52,7 +60,7 @@ export class Listener {
   /** Takes the port before the app has loaded. Requests wait for `serve`. */
   static async open(address: Address): Promise<Listener> {
     // Each socket has a timeout of its own, so an idle server need not wake up to look for stalled ones.
-    const server = createServer({ connectionsCheckingInterval: LONGEST_TIMER_MS });
+    const server = createServer({ IncomingMessage: UpgradableRequest, connectionsCheckingInterval: LONGEST_TIMER_MS });
     server.setTimeout(SILENT_CLIENT_MS, closeIfStillSilent);
     server.keepAliveTimeout = SILENT_CLIENT_MS;
     const listener = new Listener(server);
@@ -75,9 +83,10 @@ export class Listener {
     return `http://${address.family === 'IPv6' ? `[${address.address}]` : address.address}:${address.port}`;
   }
 
-  /** Takes no more connections, and waits up to `graceMs` for the open requests. */
+  /** Takes no more connections, closes each WebSocket once it is idle, and waits up to `graceMs` for the open requests. */
   async drain(graceMs: number): Promise<void> {
     if (this.server.listening) this.server.close();
+    this.stopping.abort();
     if (this.openRequests === 0 || !this.handle) return;
     await new Promise<void>((resolve) => {
       this.onIdle = resolve;

@@ -12,7 +12,7 @@ export interface StreamOptions {
 }
 
 /** One event with an image can be over the limit by itself, so a client gets this long to catch up. */
-const CATCH_UP_MS = 2000;
+export const CATCH_UP_MS = 2000;
 
 async function catchesUp(outgoing: ServerResponse, limit: number): Promise<boolean> {
   const late = new AbortController();

@@ -169,10 +169,12 @@ export async function countPromptTokens(
   conversation: Conversation,
   sessionId: string | undefined,
   signal: AbortSignal,
+  /** Counting stops at some number above it. */
+  countLimit?: number,
 ): Promise<number> {
   const prompt = await promptOf(service, conversation, sessionId, signal);
   try {
-    return await service.supervisor.link.countTokens(prompt);
+    return await service.supervisor.link.countTokens({ ...prompt, countLimit });
   } catch (error) {
     throw asRequestError(error);
   }

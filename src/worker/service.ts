@@ -7,7 +7,7 @@ import { InvalidImage, messageOf } from './errors.js';
 import type { Generations } from './generations.js';
 import { encodeWithImages, requireVision } from './images/prompt.js';
 import type { Model } from './model.js';
-import { InvalidPrompt } from './tokenizer/prompt-encoder.js';
+import { InvalidPrompt, PromptTooLong } from './tokenizer/prompt-encoder.js';
 import { tokenize } from './tokenizer/tokenize.js';
 
 function unary<Request, Reply>(
@@ -60,8 +60,13 @@ export function workerService(model: Model, generations: Generations, encoders: 
   return {
     describe: unary(async () => ({ ...model.facts, embedding: embedder?.facts, rerank: reranker?.facts })),
     countTokens: unary(async (call) => {
-      const { ids } = await encodeWithImages(model, call.request, { signal: droppedSignal(call) });
-      return { tokens: ids.length };
+      const options = { limit: call.request.countLimit, signal: droppedSignal(call) };
+      try {
+        return { tokens: (await encodeWithImages(model, call.request, options)).ids.length };
+      } catch (error) {
+        if (error instanceof PromptTooLong) return { tokens: error.atLeastTokens };
+        throw error;
+      }
     }),
     tokenize: unary((call) => tokenize(model.encoder, call.request, droppedSignal(call))),
     spell: unary(async ({ request }) => ({ tokens: request.ids.map((id) => model.encoder.vocabulary.bytesOf(id)) })),

@@ -131,6 +131,11 @@ it('describes responses, with every kind of item', async () => {
   server.worker.say(failing);
   await call(create, { body: { input: 'Hi', stream: true } });
 
+  await call('POST /v1/responses/input_tokens', { body: { input: messages, tools } });
+  await call('POST /v1/responses/compact', { body: { model: null, input: messages } });
+  await call('GET /v1/responses', { status: 400 });
+  // Its success is a WebSocket, which test/responses/socket.test.ts opens.
+  answered.add('GET /v1/responses');
   await call('GET /v1/responses/{id}', { ids: [id] });
   await call('GET /v1/responses/{id}/input_items', { ids: [id], query: '?limit=1&order=asc' });
   await call('DELETE /v1/responses/{id}', { ids: [id] });

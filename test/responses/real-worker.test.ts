@@ -1,5 +1,8 @@
+import { readdirSync } from 'node:fs';
+import { join } from 'node:path';
 import Anthropic from '@anthropic-ai/sdk';
 import { afterAll, beforeAll, expect, it } from 'vitest';
+import { WorkerLink } from '../../src/supervisor/link.js';
 import { comparable, responsesOf } from '../support/responses.js';
 import { type Server, serve, user } from '../support/server/serve.js';
 import { tinyModel } from '../support/tiny-model.js';
@@ -28,4 +31,27 @@ it('a message with max_tokens 0 fills the cache with the prompt that count_token
   expect(filled).toMatchObject({ content: [], stop_reason: 'max_tokens', usage: { output_tokens: 0 } });
   const { usage } = await messages.create({ ...prompt, max_tokens: 1 });
   expect(usage).toMatchObject({ input_tokens: 1, cache_read_input_tokens: length - 1 });
+});
+
+it('counts the input that a response gets, and a warm-up computes it', async () => {
+  const { responses } = server.client;
+  const prompt = { instructions: 'Warm rules', input: 'Good evening' };
+  const { input_tokens: length } = await responses.inputTokens.count(prompt);
+  const warmed = await responses.create({ ...prompt, generate: false });
+  expect(warmed).toMatchObject({ status: 'completed', output: [], usage: { input_tokens: length, output_tokens: 0 } });
+  const { usage } = await responses.create({
+    previous_response_id: warmed.id,
+    instructions: 'Warm rules',
+    max_output_tokens: 1,
+  });
+  expect(usage).toMatchObject({ input_tokens: length, input_tokens_details: { cached_tokens: length - 1 } });
+});
+
+it('stops counting at a limit', async () => {
+  const link = await WorkerLink.connect(join(server.temporary, readdirSync(server.temporary)[0], 'worker.sock'));
+  const prompt = { segments: [{ content: { $case: 'literalText', value: 'a b '.repeat(10_000) } }], addBos: false };
+  const [all, some] = await Promise.all([link.countTokens(prompt), link.countTokens({ ...prompt, countLimit: 100 })]);
+  link.close();
+  expect(some).toBeGreaterThan(100);
+  expect(some).toBeLessThan(all / 2);
 });

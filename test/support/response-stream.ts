@@ -11,6 +11,7 @@ const INNER_EVENTS = {
   mcp_call: '@.in_progress (mcp_call_arguments.delta )+mcp_call_arguments.done END',
   mcp_list_tools: '@.in_progress END',
   mcp_approval_request: '',
+  compaction: '',
   web_search_call: '@.in_progress (@.searching )?END',
   code_interpreter_call: '@.in_progress (@.interpreting )?END',
   file_search_call: '@.in_progress (@.searching )?END',

@@ -212,10 +212,32 @@ describe('an MCP tool', () => {
     expect(server.worker.last.maxTokens).toBe(pass);
   });
 
-  it('ends the response as incomplete if its result leaves no room', async () => {
-    const response = await api.both({ input, tools: [web] }, echo('x'.repeat(2500)));
+  it('ends the response as incomplete if its arguments leave no room', async () => {
+    const response = await api.both({ input, tools: [web] }, echo('x'.repeat(4000)));
     expect(response).toMatchObject({ status: 'incomplete', output: [{}, { status: 'completed' }] });
   });
+
+  it.each(['disabled', 'auto'])(
+    'has a result over the context cut, and goes on (truncation: %s)',
+    async (truncation) => {
+      const output = 'long '.repeat(20_000);
+      mcp.intercept = (body, out) => {
+        if (body?.method !== 'tools/call') return undefined;
+        const reply = { jsonrpc: '2.0', id: body.id, result: { content: [{ type: 'text', text: output }] } };
+        return out.writeHead(200, { 'content-type': 'application/json' }).end(JSON.stringify(reply));
+      };
+      const cut = /(long ){300,}[long]*\n\[The rest of this result was left out/;
+      server.worker.say(echo('a'), 'Done.');
+      const first = await api.whole({ input, tools: [web], truncation });
+      expect(first).toMatchObject({ status: 'completed', output: [{}, { output }, { type: 'message' }] });
+      expect(server.worker.addedBy()).toMatch(cut);
+      await api.whole({ input: 'More', tools: [web], truncation, previous_response_id: first.id });
+      expect(server.worker.addedBy()).not.toContain('long');
+      // As a client sends a call that the server has no record of.
+      await api.whole({ input: [user(input), { ...first.output[1], id: undefined }], truncation });
+      expect(server.worker.prompt).toMatch(cut);
+    },
+  );
 });
 
 describe('a bad MCP server fails its call, and the turn goes on', () => {

@@ -5,6 +5,8 @@ import type { Meter } from './meter.js';
 
 /** As nginx counts a client that left before the end of its reply. */
 const CLIENT_LEFT = 499;
+/** A WebSocket's response is never finished. */
+const UPGRADED = 101;
 
 /** Both are `other` for a request that matches no route. */
 export function routeOf(context: Context): { method: string; route: string } {
@@ -18,7 +20,8 @@ export function countRequests(meter: Meter): MiddlewareHandler<Env> {
     const { outgoing } = context.env;
     const { method, route } = routeOf(context);
     outgoing.once('close', () => {
-      meter.countRequest({ method, route, status: outgoing.writableFinished ? outgoing.statusCode : CLIENT_LEFT });
+      const isAnswered = outgoing.writableFinished || outgoing.statusCode === UPGRADED;
+      meter.countRequest({ method, route, status: isAnswered ? outgoing.statusCode : CLIENT_LEFT });
     });
     return next();
   };

@@ -89,7 +89,11 @@ export function openApiDocument(): object {
         summary: operation.summary,
         parameters: parametersOf(path, operation),
         requestBody: operation.body && { required: !operation.isBodyOptional, content: json(operation.body) },
-        responses: { 200: operation.isRefused ? undefined : successOf(operation), ...failuresOf(path, operation) },
+        responses: {
+          101: operation.isWebSocket && { description: operation.summary },
+          200: operation.isRefused || operation.isWebSocket ? undefined : successOf(operation),
+          ...failuresOf(path, operation),
+        },
         security: operation.needsNoKey && [],
       },
     };

@@ -3,7 +3,7 @@ import { chatSchema } from '../../api/chat/schema.js';
 import { completionSchema } from '../../api/completions/route.js';
 import { embeddingsSchema } from '../../api/embeddings/route.js';
 import { messageSchema, promptSchema } from '../../api/messages/schema.js';
-import { responseSchema } from '../../api/responses/request/schema.js';
+import { compactSchema, responseSchema } from '../../api/responses/request/schema.js';
 import {
   conversationChangeSchema,
   newConversationSchema,
@@ -35,6 +35,9 @@ export const SCHEMAS = {
   ResponseRequest: withSessionId(responseSchema),
   Response: responses.response,
   ResponseEvent: responses.responseEvent,
+  InputTokens: responses.inputTokens,
+  CompactRequest: withSessionId(compactSchema),
+  CompactedResponse: responses.compactedResponse,
   DeletedResponse: responses.deletedResponse,
   Item: responses.item,
   ItemList: responses.itemList,
@@ -79,6 +82,7 @@ export interface Operation {
   /** In place of its API's own. */
   error?: SchemaName;
   takesSession?: true;
+  isWebSocket?: true;
   needsNoKey?: true;
 }
 
@@ -134,6 +138,29 @@ export const OPERATIONS: Operation[] = [
     body: 'ResponseRequest',
     reply: 'Response',
     events: 'ResponseEvent',
+    takesSession: true,
+  },
+  {
+    route: 'GET /v1/responses',
+    id: 'openResponseSocket',
+    summary: 'A WebSocket. It takes a ResponseRequest with the type "response.create", and sends each ResponseEvent',
+    isWebSocket: true,
+    takesSession: true,
+  },
+  {
+    route: 'POST /v1/responses/input_tokens',
+    id: 'countInputTokens',
+    summary: 'The length of the prompt that a response would get',
+    body: 'ResponseRequest',
+    reply: 'InputTokens',
+    takesSession: true,
+  },
+  {
+    route: 'POST /v1/responses/compact',
+    id: 'compactResponse',
+    summary: "Items that take a history's place: the user's messages and a summary",
+    body: 'CompactRequest',
+    reply: 'CompactedResponse',
     takesSession: true,
   },
   {

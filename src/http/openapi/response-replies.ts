@@ -79,6 +79,16 @@ export const responseEvent = z.union([
   event(/^error$/, { code: text, message: text, param: text.nullable(), ...error.shape }),
 ]);
 
+export const inputTokens = z.object({ object: z.literal('response.input_tokens'), input_tokens: count });
+
+export const compactedResponse = z.object({
+  id: text,
+  object: z.literal('response.compaction'),
+  created_at: count,
+  output: z.array(item),
+  usage,
+});
+
 const deleted = (object: string): z.ZodObject =>
   z.object({ id: text, object: z.literal(object), deleted: z.literal(true) });
 

@@ -8,6 +8,7 @@ import {
   Closing_Finish,
   type GenerateRequest,
   ModelFacts,
+  type Prompt,
   Refusal,
   Refusal_Kind,
   Stats,
@@ -53,6 +54,8 @@ export function idsOf({ prompt }: GenerateRequest): number[] {
 
 export class ScriptedWorker {
   readonly requests: GenerateRequest[] = [];
+  /** The prompts that were counted. */
+  readonly counted: Prompt[] = [];
   /** Calls and closings, in the order in which they happened. */
   readonly journal: string[] = [];
   /** Makes every start of the worker fail. */
@@ -74,7 +77,10 @@ export class ScriptedWorker {
     this.server.addService(WorkerService, {
       describe: (_, done) => done(this.isBroken ? new Error('broken') : null, all),
       getStats: (_, done) => done(null, Stats.fromPartial({})),
-      countTokens: ({ request }, done) => done(null, { tokens: idsOf({ prompt: request }).length }),
+      countTokens: ({ request }, done) => {
+        this.counted.push(request);
+        done(null, { tokens: idsOf({ prompt: request }).length });
+      },
       generate: (call) => this.generate(call),
       cancel: ({ request }, done) => {
         this.journal.push('cancel');
@@ -94,7 +100,7 @@ export class ScriptedWorker {
   }
 
   clear() {
-    for (const list of [this.requests, this.replies, this.journal, this.scripts]) list.length = 0;
+    for (const list of [this.requests, this.counted, this.replies, this.journal, this.scripts]) list.length = 0;
   }
 
   get last() {

@@ -1,9 +1,11 @@
 /** Between the items that clients send, and the entries that are kept. */
+
 import type { ItemLists } from '../../../store/items.js';
 import { withoutBinary } from '../../../tools/binary.js';
 import { invalidValue, RequestError } from '../../../turn/errors.js';
 import { newId } from '../../ids.js';
-import { type Entry, type GivenItem, ID_PREFIXES, type Item } from './schema.js';
+import { clientCallOf } from './client-calls.js';
+import { type Entry, type GivenItem, ID_PREFIXES, type Item, isFromModel, noteFor } from './schema.js';
 import { isServerCall } from './server-calls.js';
 
 /** Base64 from a tool that the server ran reaches the live reply, and nothing else. */
@@ -46,6 +48,20 @@ function withNotes(entry: Entry, stored: Entry | undefined): Entry {
   return isEdited ? { ...entry, pass: stored?.pass } : { ...stored, item: given };
 }
 
+/**
+ * Tells the items of a history that the client has sent again: a reply follows them, or they lie between two messages.
+ * Refusing one of those would fail every later turn.
+ */
+function historyRule(items: GivenItem[]): (at: number) => boolean {
+  const isMessage = ({ type }: GivenItem): boolean => type === 'message';
+  const [first, last, lastReply] = [
+    items.findIndex(isMessage),
+    items.findLastIndex(isMessage),
+    items.findLastIndex(isFromModel),
+  ];
+  return (at) => at < lastReply || (first < at && at < last);
+}
+
 /** `name` is the list's field in the request. `recalled` has the originals of items that were never stored. */
 export function entriesOf(
   given: GivenItem[],
@@ -53,6 +69,7 @@ export function entriesOf(
   stored: ItemLists<Entry>,
   recalled: (Entry | undefined)[] = [],
 ): Entry[] {
+  const isHistory = historyRule(given);
   const entries = given.map((item, at): Entry => {
     const param = `${name}[${at}]`;
     const original = item.id ? stored.find(item.id) : undefined;
@@ -61,6 +78,7 @@ export function entriesOf(
       return withNotes(entry, original ?? recalled[at]);
     }
     if (original) return original;
+    if (isHistory(at)) return { item: completed(noteFor('An earlier item')) };
     throw new RequestError(404, 'not_found', `There is no stored item "${item.id}".`, `${param}.id`);
   });
   return withUniqueIds(entries, () => false);
@@ -77,15 +95,20 @@ export function withUniqueIds(entries: Entry[], isTaken: (id: string) => boolean
   });
 }
 
-/** Every answer in `input` needs an earlier call. Stored items are not held to this, since a call can be deleted. */
+/** Every new answer needs an earlier call. A history is not held to this, since a call can be deleted or trimmed away. */
 export function checkAnswers(history: Entry[], input: Entry[], name: string): void {
   const [calls, requests] = [new Set<string>(), new Set<string>()];
+  const isHistory = historyRule(input.map(({ item }) => item));
   for (const [at, { item }] of [...history, ...input].entries()) {
-    if (item.type === 'function_call' || item.type === 'custom_tool_call') calls.add(item.call_id);
+    const call = clientCallOf(item);
+    if (call) calls.add(call.id);
     else if (item.type === 'mcp_approval_request') requests.add(item.id);
-    else if (at >= history.length) {
+    else if (at >= history.length && !isHistory(at - history.length)) {
       const param = `${name}[${at - history.length}]`;
-      if ('call_id' in item && !calls.has(item.call_id)) {
+      if (
+        (item.type === 'function_call_output' || item.type === 'custom_tool_call_output') &&
+        !calls.has(item.call_id)
+      ) {
         throw invalidValue(
           `${param}.call_id`,
           `${param} answers the call "${item.call_id}", but no earlier call has that id.`,

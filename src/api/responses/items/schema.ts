@@ -30,6 +30,8 @@ const kind = <Type extends string, Shape extends z.ZodRawShape>(type: Type, shap
   z.object({ type: z.literal(type), id: text, status: text, ...shape });
 
 const clientCall = { call_id: z.string(), name: z.string(), namespace: text };
+const members = z.record(z.string(), z.unknown());
+const declarations = z.array(z.looseObject({ type: z.string() }));
 const mcpCall = { server_label: z.string(), name: z.string(), arguments: z.string() };
 
 export const typedItem = z.discriminatedUnion('type', [
@@ -50,6 +52,25 @@ export const typedItem = z.discriminatedUnion('type', [
     ...{ result: text, revised_prompt: text, size: text, quality: text },
     ...{ background: text, output_format: text, action: text },
   }),
+  kind('compaction', { encrypted_content: z.string() }),
+  kind('compaction_trigger', {}),
+  kind('additional_tools', { role: text, tools: declarations }),
+  // OpenAI's own models call these tools. A history may hold their items, and this server makes none.
+  kind('computer_call', { call_id: z.string(), action: members.nullish(), actions: z.array(members).nullish() }),
+  kind('computer_call_output', {
+    call_id: z.string(),
+    output: z.object({ type: text, image_url: text, file_id: text }),
+  }),
+  kind('local_shell_call', { call_id: text, action: members }),
+  kind('local_shell_call_output', { call_id: text, output: z.string() }),
+  kind('shell_call', { call_id: z.string(), action: members }),
+  kind('shell_call_output', { call_id: z.string(), output: z.array(members) }),
+  kind('apply_patch_call', { call_id: z.string(), operation: members }),
+  kind('apply_patch_call_output', { call_id: z.string(), output: text }),
+  kind('tool_search_call', { call_id: text, execution: text, arguments: anything }),
+  kind('tool_search_output', { call_id: text, execution: text, tools: declarations }),
+  kind('program', { call_id: z.string(), code: z.string(), fingerprint: text }),
+  kind('program_output', { call_id: z.string(), result: z.string() }),
   z.object({ type: z.literal('item_reference'), id: z.string() }),
 ]);
 
@@ -62,11 +83,36 @@ function withType(value: unknown): unknown {
 
 export const itemSchema = z.preprocess(withType, typedItem);
 
+/** What the model reads in place of an item. */
+export function noteFor(subject: string): { type: 'message'; role: 'user'; content: string } {
+  return { type: 'message', role: 'user', content: `[${subject} was left out here, because it could not be read.]` };
+}
+
+const KNOWN_TYPES = new Set<string>(typedItem.options.map(({ shape }) => shape.type.value));
+
+/** Clients resend their history, so an unknown type is refused only in the last item, and never if it is another provider's. */
+function withNotesForUnknown(list: unknown): unknown {
+  if (!Array.isArray(list)) return list;
+  return list.map((item, at) => {
+    const type = item?.type;
+    const isLeftOut =
+      typeof type === 'string' && !KNOWN_TYPES.has(type) && (at < list.length - 1 || type.includes(':'));
+    return isLeftOut ? noteFor(`An item of the type "${type.slice(0, 64)}"`) : item;
+  });
+}
+
+export const inputSchema = z.preprocess(withNotesForUnknown, z.array(itemSchema));
+
 export type Part = z.infer<typeof part>;
 export type GivenItem = z.infer<typeof typedItem>;
 export type Item = Exclude<GivenItem, { type: 'item_reference' }> & { id: string };
 export type ItemOf<Type extends Item['type']> = Item & { type: Type };
-export type OutputType = Exclude<Item['type'], `${string}_output` | 'mcp_approval_response'>;
+export type BuiltinCallType =
+  `${'computer' | 'local_shell' | 'shell' | 'apply_patch' | 'tool_search'}_call` | 'program';
+export type OutputType = Exclude<
+  Item['type'],
+  `${string}_output` | BuiltinCallType | 'mcp_approval_response' | 'additional_tools' | 'compaction_trigger'
+>;
 
 export const ID_PREFIXES: Record<Item['type'], string> = {
   message: 'msg',
@@ -83,7 +129,29 @@ export const ID_PREFIXES: Record<Item['type'], string> = {
   code_interpreter_call: 'ci',
   file_search_call: 'fs',
   image_generation_call: 'ig',
+  compaction: 'cmp',
+  compaction_trigger: 'cmpt',
+  additional_tools: 'at',
+  computer_call: 'cu',
+  computer_call_output: 'cuo',
+  local_shell_call: 'lsh',
+  local_shell_call_output: 'lsho',
+  shell_call: 'sh',
+  shell_call_output: 'sho',
+  apply_patch_call: 'apc',
+  apply_patch_call_output: 'apco',
+  tool_search_call: 'tsc',
+  tool_search_output: 'tso',
+  program: 'prog',
+  program_output: 'progo',
 };
+
+export function isFromModel(item: GivenItem): boolean {
+  if (item.type === 'message') return item.role === 'assistant';
+  return (
+    item.type.endsWith('_call') || ['reasoning', 'mcp_approval_request', 'program', 'compaction'].includes(item.type)
+  );
+}
 
 /** An item, and what the server keeps beside it to build later prompts. It is stored as JSON. */
 export interface Entry {

@@ -13,6 +13,7 @@ const ARGUMENT_STREAMS: Record<OutputType, { events: string; field: 'arguments' 
   mcp_call: { events: 'mcp_call_arguments', field: 'arguments' },
   message: null,
   reasoning: null,
+  compaction: null,
   mcp_list_tools: null,
   mcp_approval_request: null,
   web_search_call: null,

@@ -7,7 +7,10 @@ export class EventLog {
   private readonly waiting = new Set<() => void>();
 
   /** Without `replays` there is one reader, and what it has read is dropped. */
-  constructor(private readonly replays: boolean) {}
+  constructor(
+    private readonly replays: boolean,
+    private readonly framing: 'events' | 'lines',
+  ) {}
 
   get size(): number {
     return this.frames.reduce((sum, frame) => sum + frame.length, 0);
@@ -16,7 +19,8 @@ export class EventLog {
   add(type: string, fields: object): void {
     if (this.ending !== undefined) return;
     const event = { type, sequence_number: this.first + this.frames.length, ...fields };
-    this.frames.push(`event: ${type}\ndata: ${JSON.stringify(event)}\n\n`);
+    const json = JSON.stringify(event);
+    this.frames.push(this.framing === 'lines' ? `${json}\n` : `event: ${type}\ndata: ${json}\n\n`);
     this.wake();
   }
 

@@ -7,8 +7,8 @@ import { type Entry, ID_PREFIXES, type Item, type ItemOf, type OutputType } from
 import { EventLog } from './event-log.js';
 import type { ResponseObject } from './object.js';
 
-/** The session route's streams differ in how they end. */
-export type StreamStyle = 'responses' | 'session';
+/** The streams of the session route and of a WebSocket differ in how they end. */
+export type StreamStyle = 'responses' | 'session' | 'socket';
 
 export type Outcome = { status: 'completed' | 'incomplete' | 'cancelled' } | { status: 'failed'; error: RequestError };
 
@@ -25,7 +25,7 @@ export class ResponseWriter {
     readonly response: ResponseObject,
     private readonly style: StreamStyle | undefined,
   ) {
-    this.log = style && new EventLog(response.background);
+    this.log = style && new EventLog(response.background, style === 'socket' ? 'lines' : 'events');
     this.snapshot('created');
     if (response.background) this.snapshot('queued');
     response.status = 'in_progress';
@@ -82,7 +82,7 @@ export class ResponseWriter {
   end(outcome: Outcome): void {
     if (outcome.status === 'failed') this.announceFailure(outcome.error);
     else this.snapshot(outcome.status === 'completed' ? 'completed' : 'incomplete');
-    this.log?.end(this.style === 'session' ? '' : 'data: [DONE]\n\n');
+    this.log?.end(this.style === 'responses' ? 'data: [DONE]\n\n' : '');
   }
 
   private get openIndex(): number {
@@ -98,12 +98,17 @@ export class ResponseWriter {
   }
 
   private announceFailure(error: RequestError): void {
-    const { message, param } = error;
-    const [type, code] = [errorType(error), codeOf(error)];
-    // OpenAI's SDK reads the members at the top, and Open Responses the nested ones.
-    this.log?.add('error', { code, message, param, error: { type, code, message, param } });
-    this.snapshot('failed', this.style === 'session' ? { error: { message, type } } : undefined);
+    const status = this.style === 'socket' ? error.status : undefined;
+    this.log?.add('error', { status, ...errorMembers(error) });
+    const detail = { message: error.message, type: errorType(error) };
+    this.snapshot('failed', this.style === 'session' ? { error: detail } : undefined);
   }
 }
 
 const codeOf = ({ status, code }: RequestError): string => (status >= 500 ? 'server_error' : code);
+
+/** Of an `error` event. OpenAI's SDK reads the members at the top, and Open Responses the nested ones. */
+export function errorMembers(error: RequestError): object {
+  const members = { code: codeOf(error), message: error.message, param: error.param };
+  return { ...members, error: { type: errorType(error), ...members } };
+}

@@ -8,11 +8,12 @@ import type {
   ToolResult,
 } from '../../../turn/conversation.js';
 import { digestReply, isSameReply } from '../../../turn/sessions/reply-digest.js';
-import { customArguments } from '../../openai/custom-tools.js';
 import { type ContentPart, filePart, joinParts, otherPart, textOfParts } from '../../parts.js';
-import { openReasoning } from '../items/reasoning-token.js';
-import type { Entry, Generated, GivenItem, Item, ItemOf, Part } from '../items/schema.js';
+import { clientCallOf, clientOutputOf } from '../items/client-calls.js';
+import { type Entry, type Generated, type Item, type ItemOf, isFromModel, type Part } from '../items/schema.js';
+import { openSealed } from '../items/sealed-text.js';
 import { argumentsOf, isServerCall, resultOf } from '../items/server-calls.js';
+import { summaryText } from './compaction.js';
 
 export interface Reading {
   /** Names the served model's vocabulary and template. */
@@ -59,20 +60,15 @@ function joined(before: string, separator: string, text: string): string {
 
 function reasoningOf(item: ItemOf<'reasoning'>, secret: Buffer): string {
   const written = (parts: typeof item.summary): string => (parts ?? []).map((part) => part.text).join('\n\n');
-  return written(item.content) || openReasoning(item.encrypted_content ?? '', secret) || written(item.summary);
+  return written(item.content) || openSealed(item.encrypted_content ?? '', secret) || written(item.summary);
 }
 
 function callOf({ item, call }: Entry, reading: Reading): ToolCall | undefined {
   const named = (id: string, text: string): ToolCall => ({ id, name: reading.nameOf(item), arguments: text, ...call });
-  if (item.type === 'function_call') return named(item.call_id, item.arguments);
-  if (item.type === 'custom_tool_call') return named(item.call_id, customArguments(item.input));
+  const own = clientCallOf(item);
+  if (own) return named(own.id, own.arguments);
   if (item.type === 'mcp_approval_request') return named(item.id, item.arguments);
   return isServerCall(item) ? named(item.id, argumentsOf(item)) : undefined;
-}
-
-export function isFromModel(item: GivenItem): boolean {
-  if (item.type === 'message') return item.role === 'assistant';
-  return item.type === 'reasoning' || item.type === 'mcp_approval_request' || item.type.endsWith('_call');
 }
 
 class MessageList {
@@ -85,20 +81,26 @@ class MessageList {
     const { item } = entry;
     const asker = 'approval_request_id' in item ? this.awaitingApproval.get(item.approval_request_id ?? '') : undefined;
     if (asker) this.addDecision(asker, entry);
+    else if (item.type === 'compaction')
+      this.blocks.push({ role: 'user', content: summaryText(item, this.reading.secret) });
     else if (isFromModel(item)) this.addToReply(entry, place);
     else if (item.type === 'message') {
       this.blocks.push({
         role: item.role === 'user' ? 'user' : 'system',
         ...joinParts(partsOf(item.content, 'content', place)),
       });
-    } else if (item.type === 'function_call_output' || item.type === 'custom_tool_call_output') {
-      const parts = partsOf(item.output, 'output', { ...place, isOptional: true });
-      this.blocks.push({ role: 'tool', callId: item.call_id, ...joinParts(parts) });
-    }
+    } else this.addOutput(item, place);
   }
 
   get messages(): Message[] {
     return this.blocks.flatMap((block) => ('role' in block ? [block] : [this.spliced(block), ...block.results]));
+  }
+
+  private addOutput(item: Item, place: Place): void {
+    const answer = clientOutputOf(item);
+    if (!answer) return;
+    const parts = partsOf(answer.output, 'output', { ...place, isOptional: true });
+    this.blocks.push({ role: 'tool', callId: answer.callId, ...joinParts(parts) });
   }
 
   private spliced({ message, generated }: Reply): AssistantMessage {
@@ -148,13 +150,13 @@ class MessageList {
 }
 
 /** `paramOf` names an entry's place in the request, for errors. */
-export function messagesOf(entries: Entry[], reading: Reading, paramOf: (index: number) => string): Message[] {
+export function messagesOf(entries: Entry[], reading: Reading, paramOf: (item: Item) => string): Message[] {
   const newest = entries.findLastIndex(
     ({ item }) => isFromModel(item) || (item.type === 'message' && item.role === 'user'),
   );
   const list = new MessageList(reading);
   for (const [index, entry] of entries.entries()) {
-    list.add(entry, { param: paramOf(index), isHistory: index < newest });
+    list.add(entry, { param: paramOf(entry.item), isHistory: index < newest });
   }
   return list.messages;
 }
@@ -165,7 +167,7 @@ export function keepGenerated(entries: Entry[], splice: Splice, reading: Reading
   const withoutCommentary = entries.filter(({ item }) => item.type !== 'message' || item.phase !== 'commentary');
   const forms = withoutCommentary.length < entries.length ? [entries, withoutCommentary] : [entries];
   const replies = forms
-    .map((form) => messagesOf(form, reading, String)[0])
+    .map((form) => messagesOf(form, reading, ({ id }) => id)[0])
     .filter((each) => each?.role === 'assistant');
   const last = entries.at(-1);
   if (last)

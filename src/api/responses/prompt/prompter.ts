@@ -3,84 +3,98 @@ import type { Conversation, Message } from '../../../turn/conversation.js';
 import { ContextExceeded, RequestError } from '../../../turn/errors.js';
 import type { TurnRequest } from '../../../turn/request.js';
 import { runTurn, type Turn } from '../../../turn/run-turn.js';
-import { countPromptTokens, type TurnService } from '../../../turn/service.js';
+import { countPromptTokens } from '../../../turn/service.js';
 import { tokenLimitOf } from '../../openai/request.js';
 import { storable } from '../items/entries.js';
 import type { Entry } from '../items/schema.js';
 import type { ResponseRequest } from '../request/request.js';
+import { SUMMARY_REQUEST, sinceCompaction } from './compaction.js';
+import { type Fitted, fitPrompt } from './fitting.js';
 import { messagesOf } from './history.js';
-import { countToDrop, withoutOldest } from './truncation.js';
 
 /** The core names the fields of Chat Completions. */
 const PARAMS: Record<string, string> = { messages: 'input' };
 
-function inOurWords(error: unknown): unknown {
+function inOurWords(error: unknown): never {
   const param = error instanceof RequestError ? PARAMS[error.param ?? ''] : undefined;
-  return param ? Object.assign(error as RequestError, { param }) : error;
+  throw param ? Object.assign(error as RequestError, { param }) : error;
+}
+
+/** The generated ids hold the reasoning too. */
+function withoutPastReasoning(messages: Message[]): Message[] {
+  const turnStart = messages.findLastIndex(({ role }) => role === 'user');
+  return messages.map((message, at) =>
+    message.role === 'assistant' && at < turnStart ? { ...message, reasoning: '', splice: undefined } : message,
+  );
 }
 
 /** Starts each pass of one response as a turn of the core. */
 export class Prompter {
-  /** Later passes drop at least what earlier ones did, which keeps their prompts' start the same. */
-  private dropped = 0;
+  /** Of the history and the input. */
+  private readonly earlier: Entry[];
+  private readonly params: Map<Entry['item'], string>;
 
   constructor(
-    private readonly service: TurnService,
     private readonly request: ResponseRequest,
     /** Of the passes so far. */
     private readonly output: Entry[],
     private readonly signal: AbortSignal,
-  ) {}
+  ) {
+    const { history, input, reading, service } = request;
+    this.earlier = sinceCompaction([...history, ...input], reading.secret, service.facts.maxContext);
+    this.params = new Map(input.map(({ item }, at) => [item, `input[${at}]`]));
+  }
 
   async start(pass: PassRequest): Promise<Turn> {
-    const messages = this.messages();
-    const attempt = (): Promise<Turn> =>
-      runTurn(this.service, this.turnOf(withoutOldest(messages, this.dropped), pass), this.signal);
-    try {
-      return await attempt().catch(async (error) => {
-        if (!(error instanceof ContextExceeded) || !(await this.truncate(messages, pass))) throw error;
-        return attempt();
-      });
-    } catch (error) {
-      throw inOurWords(error);
-    }
+    return runTurn(this.request.service, this.turnOf(await this.fitted(pass), pass), this.signal).catch(inOurWords);
+  }
+
+  /** The length of the prompt that `start` would send. Counting stops at some number above `limit`. */
+  async tokensOf(pass: PassRequest, limit?: number): Promise<number> {
+    return this.count(await this.fitted(pass), pass, limit);
   }
 
   /** Throws what `start` would about the prompt, and starts nothing. */
   async check(pass: PassRequest): Promise<void> {
-    const messages = this.messages();
-    const { maxContext } = this.service.facts;
-    const tokens = await this.count(messages, pass);
-    if (tokens < maxContext || (await this.truncate(messages, pass))) return;
-    throw new ContextExceeded(
-      `This model's maximum context length is ${maxContext} tokens, and the input has ${tokens}.`,
-      'input',
-      tokens,
-    );
+    const { maxContext } = this.request.service.facts;
+    const tokens = await this.tokensOf(pass, maxContext);
+    if (tokens < maxContext) return;
+    const message = `This model's maximum context length is ${maxContext} tokens, and the input has at least ${tokens}.`;
+    throw new ContextExceeded(message, 'input', tokens);
   }
 
-  private count(messages: Message[], pass: PassRequest): Promise<number> {
-    return countPromptTokens(this.service, this.conversationOf(messages, pass), undefined, this.signal).catch(
-      (error) => {
-        throw inOurWords(error);
-      },
-    );
+  private fitted(pass: PassRequest): Promise<Fitted> {
+    const { service, fields, purpose } = this.request;
+    const { maxContext } = service.facts;
+    const compacts = purpose === 'compaction';
+    const wanted = (compacts ? pass.maxTokens : fields.max_output_tokens) ?? maxContext / 4;
+    return fitPrompt(this.earlier, this.output, {
+      maxContext,
+      room: Math.min(wanted, maxContext / 2),
+      drops: compacts ? 'fewest' : fields.truncation === 'auto' ? 'steps' : 'none',
+      messagesOf: (earlier, output) => this.messagesOf([...earlier, ...output.map(storable)]),
+      count: (prompt) => this.count(prompt, pass, maxContext),
+    });
   }
 
-  private async truncate(messages: Message[], pass: PassRequest): Promise<boolean> {
-    if (this.request.fields.truncation !== 'auto') return false;
-    const fits = async (rest: Message[]): Promise<boolean> =>
-      (await this.count(rest, pass)) < this.service.facts.maxContext;
-    const count = await countToDrop(messages, this.dropped, fits);
-    this.dropped = count ?? this.dropped;
-    return count !== undefined;
+  private count(prompt: Fitted, pass: PassRequest, limit: number | undefined): Promise<number> {
+    const conversation = this.conversationOf(prompt.messages, pass);
+    const counted = countPromptTokens(this.request.service, conversation, this.sessionOf(prompt), this.signal, limit);
+    return counted.catch(inOurWords);
   }
 
-  private messages(): Message[] {
-    const { history, input, fields, reading } = this.request;
-    const paramOf = (index: number): string => history[index]?.item.id ?? `input[${index - history.length}]`;
-    const system: Message[] = fields.instructions ? [{ role: 'system', content: fields.instructions }] : [];
-    return [...system, ...messagesOf([...history, ...input, ...this.output.map(storable)], reading, paramOf)];
+  private messagesOf(entries: Entry[]): Message[] {
+    const { fields, reading, purpose } = this.request;
+    const messages = messagesOf(entries, reading, (item) => this.params.get(item) ?? item.id);
+    if (fields.instructions) messages.unshift({ role: 'system', content: fields.instructions });
+    if (purpose === 'compaction') messages.push({ role: 'user', content: SUMMARY_REQUEST });
+    return fields.reasoning?.context === 'current_turn' ? withoutPastReasoning(messages) : messages;
+  }
+
+  /** A transcript counts replies from the start and puts their reasoning back. A background response must not wait for a lock. */
+  private sessionOf({ isWhole }: Fitted): string | undefined {
+    const { fields, response, sessionId } = this.request;
+    return isWhole && fields.reasoning?.context !== 'current_turn' && !response.background ? sessionId : undefined;
   }
 
   private conversationOf(messages: Message[], { tools, toolChoice }: PassRequest): Conversation {
@@ -91,7 +105,7 @@ export class Prompter {
       tools,
       toolChoice,
       parallelCalls: fields.parallel_tool_calls ?? true,
-      responseFormat: this.request.format,
+      responseFormat: this.request.purpose === 'compaction' ? undefined : this.request.format,
       reasoningEffort: fields.reasoning?.effort ?? undefined,
       returnReasoning: true,
       templateVariables: new Map(),
@@ -99,20 +113,20 @@ export class Prompter {
     };
   }
 
-  private turnOf(messages: Message[], pass: PassRequest): TurnRequest {
-    const { fields, response, kvName, sessionId } = this.request;
-    // A transcript counts replies from the start, and a background response must not wait for a lock.
-    const usesSession = this.dropped === 0 && !response.background;
+  private turnOf(prompt: Fitted, pass: PassRequest): TurnRequest {
+    const { fields, response, kvName } = this.request;
     return {
       id: response.id,
       api: 'responses',
-      input: { kind: 'chat', conversation: this.conversationOf(messages, pass) },
+      input: { kind: 'chat', conversation: this.conversationOf(prompt.messages, pass) },
       n: 1,
       ...this.request.decoding,
+      // A summary needs the other half.
+      ...(this.request.purpose === 'compaction' && { thinkingBudget: Math.ceil((pass.maxTokens ?? 0) / 2) }),
       maxTokens: tokenLimitOf(pass.maxTokens),
       stop: [],
       topLogprobs: fields.include?.includes('message.output_text.logprobs') ? (fields.top_logprobs ?? 0) : undefined,
-      sessionId: usesSession ? sessionId : undefined,
+      sessionId: this.sessionOf(prompt),
       pin: kvName,
       countsReasoning: true,
       reportsProgress: fields.return_progress ?? false,

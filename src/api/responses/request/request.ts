@@ -3,23 +3,27 @@ import { createHash } from 'node:crypto';
 import type { ResponseFormat } from '../../../dialects/contract.js';
 import { invalidValue, RequestError } from '../../../turn/errors.js';
 import type { TurnService } from '../../../turn/service.js';
-import type { JsonBody } from '../../body.js';
+import { JsonBody } from '../../body.js';
 import { formatOf } from '../../formats.js';
 import { type Decoding, decodingOf } from '../../openai/request.js';
 import type { Call } from '../../route.js';
+import { sessionIdOf } from '../../sessions.js';
 import { checkAnswers, entriesOf } from '../items/entries.js';
-import type { Entry, GivenItem } from '../items/schema.js';
+import { type Entry, type GivenItem, isFromModel } from '../items/schema.js';
 import { newResponse, type ResponseObject } from '../output/object.js';
-import { isFromModel, type Reading } from '../prompt/history.js';
+import type { Reading } from '../prompt/history.js';
 import { conversationOf } from '../state/conversations.js';
-import type { ResponseFields } from './schema.js';
+import { type ResponseFields, responseSchema } from './schema.js';
 import { Toolbox } from './toolbox.js';
+import { refuseUnsupported } from './unsupported.js';
 
 export interface ResponseRequest {
   /** The leased model. */
   service: TurnService;
   fields: ResponseFields;
   decoding: Decoding;
+  /** A warm-up reads its prompt and generates nothing. */
+  purpose: 'reply' | 'compaction' | 'warm-up';
   response: ResponseObject;
   history: Entry[];
   input: Entry[];
@@ -35,6 +39,11 @@ export interface ResponseRequest {
   reading: Reading;
 }
 
+/** A response that was not stored, as the WebSocket that made it remembers it. */
+export interface UnstoredResponse extends Pick<ResponseRequest, 'history' | 'thread'> {
+  id: string;
+}
+
 function vocabularyOf({ facts, chat }: TurnService): string {
   const traits = [facts.name, facts.tokenCount, facts.addedTokens, facts.chatTemplate, chat?.dialect.description];
   return createHash('sha256').update(JSON.stringify(traits)).digest('base64url').slice(0, 22);
@@ -45,7 +54,11 @@ export function previousNotFound(id: string): RequestError {
   return new RequestError(400, 'previous_response_not_found', message, 'previous_response_id');
 }
 
-function historyOf({ store }: Call, response: ResponseObject): Pick<ResponseRequest, 'history' | 'thread'> {
+function historyOf(
+  { store }: Call,
+  response: ResponseObject,
+  unstored: UnstoredResponse | undefined,
+): Pick<ResponseRequest, 'history' | 'thread'> {
   const { previous_response_id: previousId, conversation } = response;
   if (conversation && previousId !== null) {
     const message = 'Give previous_response_id or conversation, not both.';
@@ -56,6 +69,7 @@ function historyOf({ store }: Call, response: ResponseObject): Pick<ResponseRequ
     return { thread: { kvName: id, created_at }, history: store.items.all(id) };
   }
   if (previousId === null) return { history: [] };
+  if (previousId === unstored?.id && !response.store) return unstored;
   const status = store.responses.get(previousId)?.status;
   if (status === undefined) throw previousNotFound(previousId);
   if (status === 'queued' || status === 'in_progress') {
@@ -77,18 +91,19 @@ export function requestOf(
   body: JsonBody,
   fields: ResponseFields,
   sessionId: string | undefined,
+  unstored?: UnstoredResponse,
 ): ResponseRequest {
   const { store } = call;
   const format = formatOf(body, ['text', 'format']);
   const decoding = decodingOf(fields, body, service.facts);
   const response = newResponse(service, fields);
   if (response.background && !response.store) throw invalidValue('background', 'background needs store: true.');
-  const { history, thread } = historyOf(call, response);
-  const given: GivenItem[] =
-    typeof fields.input === 'string'
-      ? [{ type: 'message', role: 'user', content: fields.input }]
-      : (fields.input ?? []);
-  if (history.length + given.length === 0 && !fields.instructions) {
+  const { history, thread } = historyOf(call, response, unstored);
+  const given = itemsOf(fields);
+  const purpose =
+    given.at(-1)?.type === 'compaction_trigger' ? 'compaction' : fields.generate === false ? 'warm-up' : 'reply';
+  const isEmpty = history.length === 0 && given.every(({ type }) => type === 'compaction_trigger');
+  if (isEmpty && !fields.instructions && purpose !== 'warm-up') {
     throw new RequestError(400, 'missing_required_parameter', 'input is missing or empty.', 'input');
   }
   const affinity = call.header('x-affinity');
@@ -99,6 +114,10 @@ export function requestOf(
     most: service.limits.tools,
     sortsSchemas: Boolean(affinity),
   });
+  const tools = [...history, ...input].flatMap(({ item }) =>
+    item.type === 'additional_tools' || item.type === 'tool_search_output' ? item.tools : [],
+  );
+  if (tools.length > 0) toolbox.addLoaded(tools, new JsonBody(JSON.stringify({ tools }), call.limits));
   if (toolbox.leftOut.size > 0) service.log.info({ id: response.id, types: [...toolbox.leftOut] }, 'tools_left_out');
   const reading: Reading = {
     model: vocabularyOf(service),
@@ -110,6 +129,7 @@ export function requestOf(
     service,
     fields,
     decoding,
+    purpose,
     response,
     history,
     input,
@@ -121,4 +141,26 @@ export function requestOf(
     toolbox,
     reading,
   };
+}
+
+export function fieldsOf({ limits }: Call, body: JsonBody): ResponseFields {
+  body.limitLength('input', limits.messages, '--max-messages');
+  body.limitLength('tools', limits.tools, '--max-tools');
+  const fields = body.parse(responseSchema);
+  refuseUnsupported(body, fields.tools ?? []);
+  return fields;
+}
+
+export async function leasedRequest(
+  call: Call,
+  body: JsonBody,
+  fields: ResponseFields,
+  unstored?: UnstoredResponse,
+): Promise<ResponseRequest> {
+  const sessionId = sessionIdOf(call, body);
+  return requestOf(call, await call.lease(fields.model), body, fields, sessionId, unstored);
+}
+
+export function itemsOf({ input }: ResponseFields): GivenItem[] {
+  return typeof input === 'string' ? [{ type: 'message', role: 'user', content: input }] : (input ?? []);
 }

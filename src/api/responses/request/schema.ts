@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { REASONING_EFFORTS } from '../../../turn/conversation.js';
 import { formatFields } from '../../formats.js';
 import { samplingSchema } from '../../openai/request.js';
-import { itemSchema } from '../items/schema.js';
+import { inputSchema } from '../items/schema.js';
 
 const text = z.string().nullish();
 const flag = z.boolean().nullish();
@@ -38,13 +38,19 @@ const format = z.discriminatedUnion('type', [
 
 export const responseSchema = samplingSchema.extend({
   model: text,
-  input: z.union([z.string(), z.array(itemSchema)], 'Expected a string or a list of items').nullish(),
+  input: z.union([z.string(), inputSchema], 'Expected a string or a list of items').nullish(),
   instructions: text,
   max_output_tokens: z.int().min(1).nullish(),
   top_logprobs: z.int().min(0).max(20).nullish(),
   ...formatFields,
   text: z.object({ format: format.nullish(), verbosity: text }).nullish(),
-  reasoning: z.object({ effort: z.enum(REASONING_EFFORTS).nullish(), summary: text }).nullish(),
+  reasoning: z
+    .object({
+      effort: z.enum(REASONING_EFFORTS).nullish(),
+      summary: text,
+      context: z.enum(['auto', 'current_turn', 'all_turns']).nullish(),
+    })
+    .nullish(),
   tools: z.array(toolSchema).nullish(),
   tool_choice: toolChoice.nullish(),
   parallel_tool_calls: flag,
@@ -53,6 +59,7 @@ export const responseSchema = samplingSchema.extend({
   return_progress: flag,
   store: flag,
   background: flag,
+  generate: flag,
   previous_response_id: text,
   conversation: z.union([z.string(), z.object({ id: z.string() })], 'Expected an id').nullish(),
   truncation: z.enum(['auto', 'disabled']).nullish(),
@@ -63,6 +70,8 @@ export const responseSchema = samplingSchema.extend({
   safety_identifier: text,
   service_tier: text,
 });
+
+export const compactSchema = responseSchema.extend({ model: z.string().nullable() });
 
 export type ResponseFields = z.infer<typeof responseSchema>;
 export type GivenTool = z.infer<typeof toolSchema>;

@@ -90,7 +90,7 @@ export class Toolbox {
 
   constructor(
     given: GivenTool[],
-    private readonly body: JsonBody,
+    body: JsonBody,
     hub: McpHub,
     private readonly options: ToolboxOptions,
   ) {
@@ -101,15 +101,18 @@ export class Toolbox {
       else if (hostedTypeOf(tool.type))
         this.served.declareHosted(tool.type, valuesOf(body.exact('tools', at) as JsonObject));
     }
-    // Tools outside a namespace keep their names, so they choose first.
-    for (const [at, tool] of given.entries()) {
-      if (tool.type !== 'namespace' && !this.served.runs(tool.type)) this.declare(tool, ['tools', at]);
-    }
-    for (const [at, tool] of given.entries()) {
-      if (tool.type !== 'namespace') continue;
-      const group = body.parse(namespaceSchema, 'tools', at);
-      for (const [place, member] of group.tools.entries()) this.declare(member, ['tools', at, 'tools', place], group);
-    }
+    this.declareAll(given, body, (declare) => declare());
+  }
+
+  /** The tools that items have brought. One that is declared already, or cannot be, must not fail every later turn. */
+  addLoaded(given: GivenTool[], body: JsonBody): void {
+    this.declareAll(given, body, (declare) => {
+      try {
+        declare();
+      } catch (error) {
+        if (!(error instanceof RequestError)) throw error;
+      }
+    });
   }
 
   get all(): OfferedTool[] {
@@ -189,8 +192,7 @@ export class Toolbox {
   }
 
   private add(tool: OfferedTool): void {
-    this.tools.set(tool.name, tool);
-    if (this.tools.size <= this.options.most) return;
+    if (this.tools.size < this.options.most) return void this.tools.set(tool.name, tool);
     throw limitExceeded(
       'tools',
       `With its namespaces and MCP servers, the request has over the limit of ${this.options.most} tools (--max-tools).`,
@@ -203,9 +205,27 @@ export class Toolbox {
     return name;
   }
 
-  private declare({ type }: GivenTool, path: Path, group?: z.infer<typeof named>): void {
+  /** `given` is the `tools` of `body`. Each declaration runs inside `attempt`. */
+  private declareAll(given: GivenTool[], body: JsonBody, attempt: (declare: () => void) => void): void {
+    // Tools outside a namespace keep their names, so they choose first.
+    for (const [at, tool] of given.entries()) {
+      if (tool.type !== 'namespace' && !this.served.runs(tool.type))
+        attempt(() => this.declare(tool, body, ['tools', at]));
+    }
+    for (const [at, tool] of given.entries()) {
+      if (tool.type !== 'namespace') continue;
+      attempt(() => {
+        const group = body.parse(namespaceSchema, 'tools', at);
+        for (const [place, member] of group.tools.entries()) {
+          attempt(() => this.declare(member, body, ['tools', at, 'tools', place], group));
+        }
+      });
+    }
+  }
+
+  private declare({ type }: GivenTool, body: JsonBody, path: Path, group?: z.infer<typeof named>): void {
     if (type !== 'function' && type !== 'custom') return void this.leftOut.add(type);
-    const tool: z.infer<typeof functionSchema & typeof customSchema> = this.body.parse(
+    const tool: z.infer<typeof functionSchema & typeof customSchema> = body.parse(
       type === 'function' ? functionSchema : customSchema,
       ...path,
     );
@@ -213,7 +233,7 @@ export class Toolbox {
       throw invalidValue(`${pathOf(path)}.name`, `Two tools are named "${tool.name}".`);
     }
     const name = this.freeName(flatName(group?.name, tool.name));
-    const schema = type === 'function' ? this.body.exact(...path, 'parameters') : CUSTOM_PARAMETERS;
+    const schema = type === 'function' ? body.exact(...path, 'parameters') : CUSTOM_PARAMETERS;
     const parameters = schema && this.options.sortsSchemas ? withSortedKeys(schema) : schema;
     const offered: ClientTool = {
       kind: type,
@@ -223,7 +243,7 @@ export class Toolbox {
       strict: tool.strict ?? false,
       declaration: declaration(name, describeTool([group?.description, tool.description], tool.format), parameters),
     };
-    this.clientTools.set(keyOf(tool.name, group?.name), offered);
     this.add(offered);
+    this.clientTools.set(keyOf(tool.name, group?.name), offered);
   }
 }

@@ -1,12 +1,13 @@
 import { inputList } from '../../../store/responses.js';
 import { TOO_MANY_CALLS } from '../../../tools/loop.js';
-import { invalidValue, RequestError } from '../../../turn/errors.js';
+import { cancelled, invalidValue, RequestError } from '../../../turn/errors.js';
 import type { Call, Reply, Route } from '../../route.js';
-import { sessionIdOf } from '../../sessions.js';
 import type { ResponseObject } from '../output/object.js';
-import type { StreamStyle } from '../output/writer.js';
-import { type ResponseRequest, requestOf } from '../request/request.js';
-import { responseSchema } from '../request/schema.js';
+import { ResponseWriter, type StreamStyle } from '../output/writer.js';
+import { keptBesideSummary } from '../prompt/compaction.js';
+import { fieldsOf, itemsOf, leasedRequest, type ResponseRequest } from '../request/request.js';
+import { compactSchema } from '../request/schema.js';
+import { ResponsePasses } from '../run/passes.js';
 import { ResponseRun } from '../run/run.js';
 import { deleteStored } from '../state/deletion.js';
 import { integerQuery, pageOf } from './lists.js';
@@ -28,11 +29,8 @@ export async function startResponse(
 
 async function create(call: Call): Promise<Reply> {
   const body = await call.body();
-  body.limitLength('input', call.limits.messages, '--max-messages');
-  body.limitLength('tools', call.limits.tools, '--max-tools');
-  const fields = body.parse(responseSchema);
-  const service = await call.lease(fields.model);
-  const request = requestOf(call, service, body, fields, sessionIdOf(call, body));
+  const fields = fieldsOf(call, body);
+  const request = await leasedRequest(call, body, fields);
   const queued = { ...request.response, output: [] };
   const run = await startResponse(call, request, fields.stream ? 'responses' : undefined);
   const stream = run.writer.stream();
@@ -43,6 +41,42 @@ async function create(call: Call): Promise<Reply> {
   if (outcome.status === 'failed' && outcome.error.code !== TOO_MANY_CALLS && !run.writer.hasRunCalls)
     throw outcome.error;
   return { json: run.response };
+}
+
+const UNSTORED = { store: false, background: false };
+
+async function countInputTokens(call: Call): Promise<Reply> {
+  const body = await call.body('{}');
+  const request = await leasedRequest(call, body, { ...fieldsOf(call, body), ...UNSTORED });
+  const passes = new ResponsePasses(
+    call,
+    request,
+    new ResponseWriter(request.response, undefined),
+    () => {},
+    call.signal,
+  );
+  return { json: { object: 'response.input_tokens', input_tokens: await passes.countInputTokens() } };
+}
+
+async function compact(call: Call): Promise<Reply> {
+  const body = await call.body();
+  body.parse(compactSchema.pick({ model: true }));
+  const fields = fieldsOf(call, body);
+  const input = [...itemsOf(fields), { type: 'compaction_trigger' } as const];
+  const request = await leasedRequest(call, body, { ...fields, input, ...UNSTORED });
+  const outcome = await (await startResponse(call, request, undefined)).ended;
+  if (outcome.status !== 'completed') throw outcome.status === 'failed' ? outcome.error : cancelled();
+  const { id, created_at, output, usage } = request.response;
+  const kept = keptBesideSummary([...request.history, ...request.input], request.service.facts.maxContext);
+  return {
+    json: {
+      id,
+      object: 'response.compaction',
+      created_at,
+      output: [...kept.map(({ item }) => item), ...output],
+      usage,
+    },
+  };
 }
 
 function responseOf({ running, store, params }: Call): ResponseObject {
@@ -80,6 +114,8 @@ async function cancel(call: Call): Promise<Reply> {
 
 export const responseRoutes: Route[] = [
   { method: 'POST', path: '/v1/responses', handle: create, tellsMissing: true },
+  { method: 'POST', path: '/v1/responses/input_tokens', handle: countInputTokens, tellsMissing: true },
+  { method: 'POST', path: '/v1/responses/compact', handle: compact, tellsMissing: true },
   { method: 'GET', path: '/v1/responses/:id', handle: read },
   { method: 'DELETE', path: '/v1/responses/:id', handle: remove },
   { method: 'POST', path: '/v1/responses/:id/cancel', handle: cancel },

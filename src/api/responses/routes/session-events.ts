@@ -6,7 +6,7 @@ import { logRefusal, toRequestError } from '../../errors.js';
 import type { EventStream } from '../../event-stream.js';
 import type { Call, Reply, Route } from '../../route.js';
 import { isSessionId } from '../../sessions.js';
-import { itemSchema } from '../items/schema.js';
+import { inputSchema } from '../items/schema.js';
 import { newResponse } from '../output/object.js';
 import { ResponseWriter } from '../output/writer.js';
 import { requestOf } from '../request/request.js';
@@ -33,7 +33,7 @@ async function start(call: Call, body: JsonBody, field: string): Promise<Respons
   const joins = store.conversations.get(id) !== undefined;
   const fields = {
     ...body.parse(responseSchema.pick({ model: true, instructions: true, tools: true })),
-    input: body.parse(z.array(itemSchema), field),
+    input: body.parse(inputSchema, field),
     conversation: joins ? id : undefined,
     store: joins,
   };

@@ -4,7 +4,7 @@ import type { Turn } from '../../../turn/run-turn.js';
 import { newId } from '../../ids.js';
 import type { Backend } from '../../route.js';
 import { approvedRequests } from '../items/approvals.js';
-import { sealReasoning } from '../items/reasoning-token.js';
+import { sealText } from '../items/sealed-text.js';
 import { openClientCall } from '../output/call-items.js';
 import { type PassCounts, usageOf } from '../output/object.js';
 import { Pass } from '../output/pass.js';
@@ -21,6 +21,7 @@ import { keepGenerated } from '../prompt/history.js';
 import { Prompter } from '../prompt/prompter.js';
 import type { ResponseRequest } from '../request/request.js';
 import { runApprovedCall } from './approved-call.js';
+import { warmUp, writeCompaction } from './single-pass.js';
 
 const DROPPED: OpenItem = { append: () => {}, close: () => {} };
 
@@ -38,18 +39,31 @@ export class ResponsePasses implements Passes {
     private readonly accept: () => void,
     private readonly signal: AbortSignal,
   ) {
-    this.prompter = new Prompter(request.service, request, writer.entries, signal);
+    this.prompter = new Prompter(request, writer.entries, signal);
     this.setting = { writer, fields: request.fields, signal };
   }
 
-  async run(): Promise<Outcome> {
-    try {
-      await this.listTools();
-      const loop = this.newLoop();
-      return { status: await loop.run(await this.runApproved(loop.firstPass)) };
-    } finally {
-      void this.request.toolbox.served.close();
-    }
+  run(): Promise<Outcome> {
+    return this.withTools(async (loop) => {
+      const { request, writer } = this;
+      if (request.purpose === 'reply') {
+        this.writeListings();
+        return { status: await loop.run(await this.runApproved(loop.firstPass)) };
+      }
+      const start = (changes: Partial<PassRequest>): Promise<Turn> => this.start({ ...loop.firstPass, ...changes });
+      const isAsked = [...request.history, ...request.input].some(({ item }) => 'role' in item && item.role === 'user');
+      writer.response.usage = usageOf([]);
+      if (request.purpose === 'compaction') await writeCompaction(request, writer, start);
+      // Some templates refuse a conversation without a user's message, and Codex warms up with none.
+      else if (isAsked) await warmUp(writer, start);
+      else this.accept();
+      return { status: 'completed' };
+    });
+  }
+
+  /** Of the first pass's prompt. It lists the server's tools, and runs none. */
+  countInputTokens(): Promise<number> {
+    return this.withTools((loop) => this.prompter.tokensOf(loop.firstPass));
   }
 
   async start(pass: PassRequest): Promise<Turn> {
@@ -68,7 +82,7 @@ export class ResponsePasses implements Passes {
       mayCall:
         toolChoice.mode !== 'none' &&
         tools.some((tool) => !tool.hidden && (toolChoice.only?.includes(tool.name) ?? true)),
-      seal: (text) => (seals ? sealReasoning(text, reading.secret) : undefined),
+      seal: (text) => (seals ? sealText(text, reading.secret) : undefined),
       openCall: (name, id) => this.openCall(name, id, calls),
     }).write(turn);
 
@@ -83,9 +97,18 @@ export class ResponsePasses implements Passes {
     return { isCut, completionTokens: stats.completionTokens };
   }
 
-  private async listTools(): Promise<void> {
+  private async withTools<T>(work: (loop: ToolLoop) => Promise<T>): Promise<T> {
+    const { toolbox } = this.request;
+    try {
+      await toolbox.addServerTools(this.signal);
+      return await work(this.newLoop());
+    } finally {
+      void toolbox.served.close();
+    }
+  }
+
+  private writeListings(): void {
     const { toolbox, history, input } = this.request;
-    await toolbox.addServerTools(this.signal);
     const lists = [...history, ...input].flatMap(({ item }) =>
       item.type === 'mcp_list_tools' && !item.error ? [item] : [],
     );

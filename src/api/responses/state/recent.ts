@@ -1,6 +1,5 @@
 import { createHash } from 'node:crypto';
-import type { Entry, GivenItem, Item } from '../items/schema.js';
-import { isFromModel } from '../prompt/history.js';
+import { type Entry, type GivenItem, type Item, isFromModel } from '../items/schema.js';
 
 /** Roughly what an entry's objects and keys take beyond their text. */
 const OVERHEAD_BYTES = 512;

@@ -4,8 +4,8 @@ import { createCipheriv, createDecipheriv, randomBytes } from 'node:crypto';
 const PREFIX = 'rk1.';
 const [NONCE_BYTES, TAG_BYTES] = [12, 16];
 
-/** The `encrypted_content` of a reasoning item. */
-export function sealReasoning(text: string, secret: Buffer): string {
+/** The `encrypted_content` of a reasoning or compaction item. */
+export function sealText(text: string, secret: Buffer): string {
   const nonce = randomBytes(NONCE_BYTES);
   const cipher = createCipheriv('aes-256-gcm', secret, nonce);
   const sealed = Buffer.concat([nonce, cipher.update(text), cipher.final(), cipher.getAuthTag()]);
@@ -13,7 +13,7 @@ export function sealReasoning(text: string, secret: Buffer): string {
 }
 
 /** Undefined for a token of another server, or a damaged one. */
-export function openReasoning(token: string, secret: Buffer): string | undefined {
+export function openSealed(token: string, secret: Buffer): string | undefined {
   if (!token.startsWith(PREFIX)) return undefined;
   const sealed = Buffer.from(token.slice(PREFIX.length), 'base64url');
   try {
