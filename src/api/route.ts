@@ -9,7 +9,6 @@ import type { Limits } from '../turn/limits.js';
 import type { TurnService } from '../turn/service.js';
 import type { JsonBody } from './body.js';
 import type { EventStream } from './event-stream.js';
-import type { RecentReplies } from './ollama/recent-replies.js';
 import type { Entry } from './responses/items/schema.js';
 import type { ResponseObject } from './responses/output/object.js';
 import type { RecentOutput } from './responses/state/recent.js';
@@ -35,7 +34,6 @@ export interface Backend {
   mcp: McpHub;
   embedder: Encoder | undefined;
   reranker: Encoder | undefined;
-  recentReplies: RecentReplies;
   allowsPull: boolean;
 }
 

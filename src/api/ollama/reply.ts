@@ -8,7 +8,7 @@ import { scoresOf } from '../openai/response.js';
 import type { Reply } from '../route.js';
 import { lineStream } from './lines.js';
 
-export type Finish = ReplyEvent & { kind: 'finish' };
+type Finish = ReplyEvent & { kind: 'finish' };
 
 interface Head {
   route: 'chat' | 'generate';

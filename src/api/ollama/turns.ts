@@ -15,6 +15,7 @@ import { refuseUnsupported, type UnsupportedFields } from '../unsupported.js';
 import { keepAliveMsOf } from './keep-alive.js';
 import { messagesOf, partsOf } from './messages.js';
 import { type Envelope, loadReply, replyOf } from './reply.js';
+import { ReplyKeys } from './reply-keys.js';
 import { conversationOf, formatOf, requestOf } from './request.js';
 import { chatSchema, type GenerateFields, generateSchema, nameOf, type TurnFields } from './schema.js';
 
@@ -58,14 +59,19 @@ async function chat(call: Call): Promise<Reply> {
   // As at Ollama, the model goes on with a final assistant message.
   if (last?.role === 'assistant' && last.calls.length === 0)
     conversation = withReplyStart(conversation, last, 'messages');
-  const keep = call.recentReplies.recall(service, conversation.messages);
-  const request: TurnRequest = {
-    ...requestOf(fields, body, service),
-    input: { kind: 'chat', conversation },
-    sessionId: sessionIdOf(call, body),
-  };
-  const turn = await runTurn(service, request, call.signal);
-  return replyOf(turn, envelope, fields.stream ?? true, ({ reply, splice }) => keep(reply, splice));
+  const request = { ...requestOf(fields, body, service), sessionId: sessionIdOf(call, body) };
+  const { knownReplies } = service.sessions;
+  // A session has a transcript of its own, which a reset must be able to delete whole.
+  const keys = request.sessionId === undefined ? new ReplyKeys() : undefined;
+  if (keys)
+    conversation = await knownReplies.recognize(
+      conversation,
+      conversation.messages.map((each) => keys.next(each)),
+    );
+  const turn = await runTurn(service, { ...request, input: { kind: 'chat', conversation } }, call.signal);
+  return replyOf(turn, envelope, fields.stream ?? true, ({ reply, splice }) => {
+    if (keys && splice) knownReplies.record(reply, splice, keys.nextReply(reply));
+  });
 }
 
 async function inputOf(

@@ -1,6 +1,5 @@
 /** Puts the server's parts together. This module and all that it imports load while the worker starts. */
 
-import { RecentReplies } from '../../api/ollama/recent-replies.js';
 import { finishDeletion } from '../../api/responses/state/deletion.js';
 import { RecentOutput } from '../../api/responses/state/recent.js';
 import { expireResponses } from '../../api/responses/state/retention.js';
@@ -72,7 +71,6 @@ export async function openControlPlane(
       const { library, service, embedder, reranker } = served;
       backend = {
         ...{ library, limits, log, activity, store, running, recent, mcp, embedder, reranker },
-        recentReplies: new RecentReplies(limits.transcriptBytes),
         allowsPull: flags.allowPull ?? false,
       };
       log.info({ worker_pid: service?.supervisor.workerPid }, 'server_ready');

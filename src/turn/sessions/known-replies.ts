@@ -13,7 +13,10 @@ function keyOf(message: Message): string | undefined {
   return random ? `call ${random}` : undefined;
 }
 
-/** Replies with calls that belong to no session. Each is a transcript of one turn, named after its first call's id. */
+/**
+ * Replies that belong to no session. Each is a transcript of one turn, named after its first call's id. An API whose
+ * clients drop ids gives keys of its own, each with a space.
+ */
 export class KnownReplies {
   private readonly replies: LRUCache<string, Transcript>;
 
@@ -29,8 +32,7 @@ export class KnownReplies {
     });
   }
 
-  record(reply: AssistantMessage, splice: Splice): void {
-    const key = keyOf(reply);
+  record(reply: AssistantMessage, splice: Splice, key: string | undefined = keyOf(reply)): void {
     if (key === undefined) return;
     const transcript = new Transcript();
     transcript.record(0, reply, splice);
@@ -40,8 +42,10 @@ export class KnownReplies {
   }
 
   /** The conversation with a splice on each known reply that has come back unchanged. */
-  async recognize(conversation: Conversation): Promise<Conversation> {
-    const keys = conversation.messages.map(keyOf);
+  async recognize(
+    conversation: Conversation,
+    keys: (string | undefined)[] = conversation.messages.map(keyOf),
+  ): Promise<Conversation> {
     // Held here, because reading the others back may drop them from the cache.
     const found = new Map(keys.flatMap((key) => (key === undefined ? [] : [[key, this.replies.get(key)] as const])));
     const missing = [...found.keys()].filter((key) => !found.get(key));
