@@ -9,7 +9,7 @@ import { STARTER_MODEL } from './serve/starter.js';
 function refuseIdleFlags(command: Command, isLibrary: boolean, hasModel: boolean): void {
   const given = (names: string[]): string | undefined =>
     SERVE_FLAGS.find(({ name }) => names.includes(name) && command.getOptionValueSource(name) === 'cli')?.long;
-  const ofLibrary = isLibrary ? undefined : given(['maxLoaded', 'keepAlive']);
+  const ofLibrary = isLibrary ? undefined : given(['maxLoaded', 'keepAlive', 'allowPull']);
   if (ofLibrary) command.error(`${ofLibrary} needs --library`);
   const ofModel = isLibrary && !hasModel ? given(['modelId', ...CHECKPOINT_SETTINGS]) : undefined;
   if (ofModel) command.error(`${ofModel} is for one model: name MODEL, or put the setting in a --models file`);

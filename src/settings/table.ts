@@ -113,6 +113,7 @@ const Library = {
     default: '30m',
     help: 'how long an idle model stays loaded: seconds, or a time such as `1h30m`; -1 is for ever',
   },
+  allowPull: { help: 'let clients download models from the hub, through [`/api/pull`](ollama.md#downloads)' },
 } as const satisfies Group;
 
 const Chat = {
@@ -190,7 +191,6 @@ const Server = {
   allowNoKey: { help: 'listen beyond loopback without a key' },
   allowedHost: { value: ['names', listOf(hostName)], help: 'more names that a [`Host` header](access.md) may have' },
   allowedOrigin: { value: ['origins', listOf(webOrigin)], help: '[web pages](access.md) that may call the API' },
-  allowPull: { help: 'let clients download models from the hub, through [`/api/pull`](ollama.md#downloads)' },
   stateDir: {
     value: ['folder', nonEmpty],
     defaultHelp: '`rekindle` in `XDG_STATE_HOME`, else in `~/.local/state`',

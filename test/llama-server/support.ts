@@ -16,8 +16,10 @@ export function writeInfillModel(folder: string) {
   const types = metadata['tokenizer.ggml.token_type'].map((type, id) => (id < PRE ? type : 3));
   const keys = {
     'tokenizer.ggml.tokens': [...tinyTokens, ...INFILL_TOKENS],
-    'tokenizer.ggml.token_type': types,
+    'tokenizer.ggml.token_type': Int32Array.from(types),
     'tokenizer.ggml.add_bos_token': true,
+    // A whole number would be written as an integer, which llama.cpp refuses here.
+    'llama.rope.freq_base': 10_000.5,
   };
   writeFiles(folder, { 'infill.gguf': encodeGguf({ metadata: { ...metadata, ...keys }, tensors }) });
   return join(folder, 'infill.gguf');

@@ -10,7 +10,7 @@ export interface StoredTensor {
 }
 
 export interface GgufContents {
-  /** A whole number that is not negative is written as u32, and any other as f32. */
+  /** A whole number that is not negative is written as u32, and any other as f32. An Int32Array stays i32. */
   metadata: Record<string, unknown>;
   tensors: StoredTensor[];
 }
@@ -27,9 +27,10 @@ function typeOf(values: unknown[]): [number, (value: never) => Buffer] {
 }
 
 function encodeEntry([key, value]: [string, unknown]) {
-  const values = [value].flat();
-  const [type, encode] = typeOf(values);
-  const typeFields = Array.isArray(value) ? [u32(9), u32(type), u64(values.length)] : [u32(type)];
+  const isSigned = value instanceof Int32Array;
+  const values = isSigned ? [...value] : [value].flat();
+  const [type, encode] = isSigned ? [5, u32] : typeOf(values);
+  const typeFields = isSigned || Array.isArray(value) ? [u32(9), u32(type), u64(values.length)] : [u32(type)];
   return Buffer.concat([text(key), ...typeFields, ...values.map((entry) => encode(entry as never))]);
 }
 
