@@ -4,7 +4,7 @@ import { gemmaFraming } from './framings/gemma.js';
 import { harmonyFraming } from './framings/harmony.js';
 import { mistralFraming } from './framings/mistral.js';
 import { museFraming } from './framings/muse.js';
-import { plainFraming, spacedFraming, thinkFraming } from './framings/think.js';
+import { plainFraming, spacedFraming, thinkFraming, unaskedThinkFraming } from './framings/think.js';
 import type { Framing } from './parts.js';
 
 /** The first row whose tags are all in the template wins. */
@@ -37,7 +37,7 @@ export function detectFraming(
   if (template.includes('<|channel|>')) return harmonyFraming;
   if (template.includes('<|channel>')) return gemmaFraming;
   if (template.includes('[THINK]')) return mistralFraming(template);
-  if (has('</think>') || has('<think>')) return thinkFraming;
+  if (has('</think>') || has('<think>')) return /think|reasoning/i.test(template) ? thinkFraming : unaskedThinkFraming;
   if (has('[THINK]')) return mistralFraming(template);
   return spacesReplies ? spacedFraming : plainFraming;
 }

@@ -33,6 +33,15 @@ test("the template's tags for reasoning win over those of the vocabulary", () =>
   expect(pick({ addedTokens: only('[THINK]') }).description).toMatch(/^\[THINK] tags/);
 });
 
+test('a format offers no reasoning to a model whose template knows nothing of it', () => {
+  const addedTokens = ['<think>', '</think>'].map((text) => ({ text, control: false }));
+  const request = { tools: [], toolChoice: 'auto', responseFormat: { type: 'json_object' }, preamble: '' };
+  const offers = (template: string) => pick({ template, addedTokens }).grammar(request).includes('think');
+  expect([offers('{{ messages }}'), offers('{{ enable_thinking }}')]).toEqual([false, true]);
+  const dialect = pick({ addedTokens });
+  expect(parse({ dialect, controls: [] }, ['<think>A</think>B'])).toEqual({ reasoning: 'A', content: 'B' });
+});
+
 test('a template that ignores tools gets the tool prompt, unless the parser is none', () => {
   expect(pick({ ignoresTools: true })).toMatchObject({ toolParser: 'hermes', notes: [] });
   expect(pick({ ignoresTools: true, toolParser: 'qwen' }).notes[0]).toContain('--tool-parser qwen is not used');

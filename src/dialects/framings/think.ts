@@ -82,3 +82,13 @@ export const thinkFraming: Framing = {
     ...(effort !== 'none' && { reasoning_effort: effort }),
   }),
 };
+
+/**
+ * For a model whose vocabulary has the tags, although its template knows nothing of thinking. Where a grammar rules out
+ * the model's prose, it would take the opening tag as the way back to it, and never close it.
+ */
+export const unaskedThinkFraming: Framing = {
+  ...thinkFraming,
+  grammar: (plan) => (plan.free ? thinkFraming.grammar(plan) : visibleRule(plan)),
+  effortVariables: () => ({}),
+};
