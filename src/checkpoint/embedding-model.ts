@@ -75,8 +75,12 @@ function poolingOf(settings: Settings): Pooling[] {
   return chosen.length > 0 ? (chosen as Pooling[]) : ['mean'];
 }
 
+export function onnxFileIn(folder: string): string | undefined {
+  return ONNX_FILES.map((file) => join(folder, file)).find(statIfPresent);
+}
+
 export function readEmbeddingModel(folder: string): EmbeddingModel {
-  const onnxPath = ONNX_FILES.map((file) => join(folder, file)).find(statIfPresent);
+  const onnxPath = onnxFileIn(folder);
   if (!onnxPath) throw new CheckpointError(`${folder} is no folder with ${ONNX_FILES.join(' or ')}`);
   const settings = (...path: string[]): Settings => readOptionalSettings(join(folder, ...path));
   const modules = readModules(folder);

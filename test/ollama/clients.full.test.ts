@@ -47,7 +47,13 @@ describe.runIf(embedder)('a library of real models', () => {
       ...more,
     });
     expect(seen.pieces.filter(Boolean).length).toBeGreaterThan(1);
-    expect(seen.pieces.join('')).toMatch(/1.*2.*3/s);
+    const whole = await server.chat({
+      model: 'granite',
+      messages: [user('Describe tea.')],
+      temperature: 0,
+      max_tokens: 64,
+    });
+    expect(seen.pieces.join('')).toBe(whole.choices[0].message.content);
     const [cold, warm] = server.log('llm_turn_stats').slice(earlier);
     expect(warm.cached_tokens).toBeGreaterThanOrEqual(cold.prompt_tokens + cold.completion_tokens - 1);
   }
@@ -79,7 +85,7 @@ describe.runIf(embedder)('a library of real models', () => {
     messages.push(message, { role: 'tool', tool_name: call.name, content: '{"temperature_c": 17}' });
     const answer = await client.chat({ ...settings, messages, tools: [weatherTool] });
     const pieces = [];
-    for await (const part of await chat('Count from 1 to 9.', { stream: true })) pieces.push(part.message.content);
+    for await (const part of await chat('Describe tea.', { stream: true })) pieces.push(part.message.content);
     const shown = await client.show({ model: 'granite' });
     const properties = { country: { type: 'string' }, capital: { type: 'string' } };
     const format = { type: 'object', properties, required: Object.keys(properties) };

@@ -51,7 +51,7 @@ def with_ollama(url, embedder):
         "missing": missing,
         "call": [call.name, call.arguments],
         "answer": answer.message.content,
-        "pieces": [part.message.content for part in chat("Count from 1 to 9.", stream=True)],
+        "pieces": [part.message.content for part in chat("Describe tea.", stream=True)],
         "formatted": json.loads(chat("The capital of France?", format=Capital.model_json_schema()).message.content),
         "embeddings": client.embed(embedder, ["The kettle is on.", "a"]).embeddings,
         "loaded": client.ps().models[0].model,
@@ -72,7 +72,7 @@ def with_langchain(url, embedder):
     return {
         "call": [call["name"], call["args"]],
         "answer": chat.bind_tools([weather]).invoke([*messages, weather.invoke(call)]).content,
-        "pieces": list(OllamaLLM(**settings).stream("Count from 1 to 9.")),
+        "pieces": list(OllamaLLM(**settings).stream("Describe tea.")),
         "formatted": chat.with_structured_output(Capital).invoke("The capital of France?").model_dump(),
         "embeddings": OllamaEmbeddings(model=embedder, base_url=url).embed_documents(["The kettle is on.", "a"]),
     }

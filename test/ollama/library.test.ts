@@ -53,6 +53,8 @@ it('lists, shows, pulls, loads and unloads, and a conversation outlasts its work
   const chat = { model, stream: false, options: { num_predict: 40, seed: 1 }, messages: [user('Hi')] };
   const first = await ask(server, '/api/chat', { ...chat, keep_alive: '2h' });
   expect(first.message.content).toContain('\ufffd');
+  const thinking = await server.post('/api/chat', { ...chat, think: true });
+  expect(await thinking.json()).toEqual({ error: '"acme/tiny:Q8_0" does not support thinking.' });
   const [loaded] = await models('ps');
   expect(loaded).toMatchObject({ name: 'acme/tiny:Q8_0', context_length: 300, size_vram: 0 });
   expect((Date.parse(loaded.expires_at) - Date.now()) / 3.6e6).toBeCloseTo(2, 1);

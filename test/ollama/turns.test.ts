@@ -2,6 +2,9 @@ import { afterAll, beforeAll, beforeEach, describe, expect, it } from 'vitest';
 import { Refusal_Kind } from '../../proto/generated/worker.js';
 import { keepAliveMsOf } from '../../src/api/ollama/keep-alive.js';
 import { partsOf } from '../../src/api/ollama/messages.js';
+import { conversationOf } from '../../src/api/ollama/request.js';
+import { defaultsOf } from '../../src/cli/serve/defaults.js';
+import { pickDialect } from '../../src/dialects/index.js';
 import { hermesCall } from '../support/responses.js';
 import { gate, type ScriptedServer, serveScripted } from '../support/server/scripted-worker.js';
 import { bookTool, user, weatherTool } from '../support/server/serve.js';
@@ -216,6 +219,17 @@ it('answers a full queue with 503', async () => {
   server.worker.say({ refusal: { kind: Refusal_Kind.QUEUE_FULL, message: 'full' } });
   const response = await server.post('/api/chat', { messages });
   expect([response.status, await response.json()]).toEqual([503, { error: 'full' }]);
+});
+
+it("leaves thinking to the server's flags if they speak of it, and the request does not", () => {
+  const dialect = pickDialect({ template: thinkTemplate, addedTokens: [] });
+  const turnsOn = (think: boolean | undefined, flags: object) => {
+    const service = { chat: { dialect }, defaults: defaultsOf({ think: true, ...flags }) };
+    return conversationOf({ think }, undefined, service, []).templateVariables.has('enable_thinking');
+  };
+  const flags = [{}, { think: false }, { chatTemplateKwargs: '{"enable_thinking": false}' }];
+  expect(flags.map((each) => turnsOn(undefined, each))).toEqual([true, false, false]);
+  expect(flags.map((each) => turnsOn(true, each))).toEqual([true, true, true]);
 });
 
 it('reads keep_alive as Go does', () => {

@@ -2,7 +2,7 @@
 import { hash } from 'node:crypto';
 import { statSync } from 'node:fs';
 import { join } from 'node:path';
-import { readEmbeddingModel } from '../../checkpoint/embedding-model.js';
+import { onnxFileIn } from '../../checkpoint/embedding-model.js';
 import { readOptionalSettings } from '../../checkpoint/files.js';
 import type { ListedModel } from '../../library/details.js';
 import { matchName } from '../../library/names.js';
@@ -31,8 +31,10 @@ function parameterSize(count: number): string {
 
 function embeddingModels({ embedder }: Backend): Described[] {
   if (!embedder) return [];
-  const { onnxPath, maxTokens } = readEmbeddingModel(embedder.path);
-  const { size, mtime } = statSync(onnxPath);
+  const { maxTokens = 0, dimensions } = embedder.supervisor.facts.embedding ?? {};
+  // The model is still served if its files have been deleted since it loaded.
+  const onnxPath = onnxFileIn(embedder.path);
+  const { size, mtime } = onnxPath ? statSync(onnxPath) : { size: 0, mtime: new Date(0) };
   const family = readOptionalSettings(join(embedder.path, 'config.json')).text('model_type') ?? 'encoder';
   return [
     {
@@ -45,7 +47,7 @@ function embeddingModels({ embedder }: Backend): Described[] {
       parameterCount: 0,
       quantization: '',
       context: maxTokens,
-      keys: { [`${family}.embedding_length`]: embedder.supervisor.facts.embedding?.dimensions },
+      keys: { [`${family}.embedding_length`]: dimensions },
       capabilities: ['embedding'],
     },
   ];
