@@ -1,10 +1,11 @@
 /** What the grammars must allow, what they must forbid, and which requests get none or are refused. */
+import { isUtf8 } from 'node:buffer';
 import { afterAll, describe, expect, test } from 'vitest';
 import { ConstraintError, type ConstraintRequest } from '../../src/dialects/contract.js';
 import { pickDialect } from '../../src/dialects/index.js';
 import { createGrammars } from '../../src/worker/grammar/index.js';
 import { book, families, type Piece, piecesOf } from '../dialects/support.js';
-import { admits, grammarOf, vocabulary } from './support.js';
+import { admits, allowed, encode, grammarOf, vocabulary } from './support.js';
 
 const grammars = createGrammars(() => vocabulary, { compileMs: 100_000 });
 afterAll(() => grammars.close());
@@ -154,6 +155,24 @@ describe('values', () => {
   ])('%j', async (schema, good, bad) => {
     for (const json of good) expect(await allows('hermes', format(schema), [json]), json).toBe(true);
     for (const json of bad) expect(await allows('hermes', format(schema), [json]), json).toBe(false);
+  });
+
+  test('the bytes of a string are valid UTF-8, also behind a draft that was taken back', async () => {
+    const [quote] = encode(['"']);
+    const idOf = (byte: number) => quote - 0x22 + byte;
+    const bytesOf = (mask: Int32Array) => allowed(mask).flatMap((id) => (id <= idOf(0xff) ? id - idOf(0) : []));
+    const matcher = await grammars.open(grammarOf(families.hermes, format(string({ maxLength: 20 }))));
+    const leads = bytesOf(await matcher.nextMask([quote])).filter((byte) => byte > 0x7f);
+    expect([leads[0], leads.at(-1)]).toEqual([0xc2, 0xf4]);
+    for (const lead of leads) {
+      const valid = Array.from({ length: 256 }, (_none, byte) => byte).filter((byte) =>
+        isUtf8(Uint8Array.of(lead, byte, 0x80, 0x80).subarray(0, lead < 0xe0 ? 2 : lead < 0xf0 ? 3 : 4)),
+      );
+      await matcher.masksAlong([idOf(lead)], [idOf(valid[0])]);
+      expect(bytesOf(await matcher.nextMask([]))).toEqual(valid);
+      matcher.rollBack(1);
+    }
+    matcher.release();
   });
 
   test('a control token comes only where the grammar names it, and its spelling cannot stand in', async () => {

@@ -69,8 +69,6 @@ function seeded(seed: number): () => number {
 const weights = vocabulary.tokens.map((bytes, id) => {
   if (id < controls.length) return 20;
   if (bytes.length > 1) return 4;
-  // After these lead bytes XGrammar also allows sequences that are not UTF-8.
-  if ([0xc0, 0xc1, 0xe0, 0xed, 0xf0].includes(bytes[0]) || bytes[0] > 0xf3) return 1e-9;
   return bytes[0] > 0x7f ? 0.05 : '"}],'.includes(String.fromCharCode(bytes[0])) ? 5 : 1;
 });
 

@@ -3,6 +3,7 @@ import { createRequire } from 'node:module';
 import { type MessagePort, parentPort, workerData } from 'node:worker_threads';
 import type { CompiledGrammar, GrammarMatcher } from '@mlc-ai/web-xgrammar';
 import type { Answer, Command, PackedVocabulary } from './protocol.js';
+import { isNeverUtf8, keepUtf8 } from './utf8.js';
 
 type XGrammar = typeof import('@mlc-ai/web-xgrammar');
 
@@ -39,7 +40,7 @@ function spell({ bytes, offsets, controlTokens }: PackedVocabulary): string[] {
   const controls = new Set(controlTokens);
   return Array.from({ length: offsets.length - 1 }, (_none, id) => {
     const token = bytes.subarray(offsets[id], offsets[id + 1]);
-    if (token.includes(controlFence) || token.includes(impossible)) return '';
+    if (token.includes(controlFence) || token.includes(impossible) || isNeverUtf8(token)) return '';
     const fence = controls.has(id) ? characters[controlFence] : '';
     return fence + token.reduce((text, byte) => text + characters[byte], '') + fence;
   });
@@ -59,6 +60,8 @@ const isDeadEnd = (mask: Int32Array): boolean => mask.every((word) => word === 0
 /** Follows one generation. Under `ignore_eos` that goes on after a stop token, and only more of them may follow. */
 class Follower {
   private stops = 0;
+  /** Of each accepted token. */
+  private readonly lastBytes: Array<number | undefined> = [];
 
   constructor(readonly matcher: GrammarMatcher) {}
 
@@ -84,8 +87,13 @@ class Follower {
       const allowed = this.stops > 0 ? isStop : this.matcher.acceptToken(token);
       if (!allowed) throw new Error(`the grammar does not allow token ${token} here`);
       if (isStop) this.stops++;
+      this.lastBytes.push(vocabulary.bytes[(vocabulary.offsets[token + 1] ?? 0) - 1]);
     }
-    if (this.stops === 0) return this.matcher.getNextTokenBitmask();
+    if (this.stops === 0) {
+      const allowed = await this.matcher.getNextTokenBitmask();
+      keepUtf8(allowed, this.lastBytes.at(-1), (id) => vocabulary.bytes[vocabulary.offsets[id] ?? -1]);
+      return allowed;
+    }
     const mask = new Int32Array(Math.ceil((vocabulary.offsets.length - 1) / 32));
     for (const token of vocabulary.stopTokens) mask[token >> 5] = (mask[token >> 5] ?? 0) | (1 << (token & 31));
     return mask;
@@ -94,6 +102,7 @@ class Follower {
   rollBack(count: number): void {
     const unseen = Math.min(count, Math.max(this.stops - 1, 0));
     this.stops = Math.max(this.stops - count, 0);
+    this.lastBytes.splice(this.lastBytes.length - count);
     this.matcher.rollBack(count - unseen);
   }
 }
