@@ -1,13 +1,13 @@
 /**
  * Times grammar masks as the worker gets them: from the call, through the grammar thread, to the answer.
  *
- *   node dist/bench/grammar-mask.js VOCABULARY.gguf
+ *   node dist/bench/grammar-mask.js VOCABULARY.gguf [PART OF A CASE'S NAME]
  *
  * Any GGUF file serves, also one that holds only a vocabulary, such as llama.cpp's models/ggml-vocab-gemma-4.gguf.
  */
 import { cpus } from 'node:os';
 import { readGgufHeader } from '../src/checkpoint/gguf/header.js';
-import type { ConstraintRequest, DialectSource } from '../src/dialects/contract.js';
+import type { ConstraintRequest, DialectSource, ToolDeclaration } from '../src/dialects/contract.js';
 import { pickDialect } from '../src/dialects/index.js';
 import type { Grammars, GrammarVocabulary } from '../src/worker/grammar/contract.js';
 import { createGrammars } from '../src/worker/grammar/index.js';
@@ -79,6 +79,17 @@ const otherTools = Array.from({ length: 49 }, (_none, tool) => ({
   name: `other_tool_${tool}`,
   parameters: object(Object.fromEntries([1, 2, 3, 4, 5].map((key) => [`option_${tool}_${key}`, text]))),
 }));
+const withOptionalKeys = (tool: ToolDeclaration): ToolDeclaration => ({
+  ...tool,
+  parameters: { ...(tool.parameters as object), required: [] },
+});
+const jsonGbnf = String.raw`
+root ::= "{" space (member ("," space member)*)? "}" space
+member ::= string ":" space value
+value ::= root | string | [0-9]+ ("." [0-9]+)? space | "[" space (value ("," space value)*)? "]" space
+string ::= "\"" character* "\"" space
+character ::= [^"\\] | "\\" (["\\nt] | "u" [0-9a-f]{4})
+space ::= | " " | "\n" [ \t]{0,20}`;
 const atemParameters = Object.entries(order).map(
   ([key, value]) =>
     `<atem:parameter name="${key}">${typeof value === 'string' ? value : JSON.stringify(value)}</atem:parameter>\n`,
@@ -110,6 +121,19 @@ const cases: Array<[name: string, template: string, request: Partial<ConstraintR
     asFormat(object({ note: { ...text, maxLength: 200 } })),
     JSON.stringify({ note: sentence }),
   ],
+  [
+    'a forced call among 50 tools with optional keys',
+    hermes,
+    { tools: [book, ...otherTools].map(withOptionalKeys), toolChoice: 'required' },
+    hermesCall,
+  ],
+  [
+    'JSON by a GBNF grammar',
+    '',
+    { responseFormat: { type: 'gbnf', grammar: jsonGbnf } },
+    JSON.stringify(order, null, 2),
+  ],
+  ['a regular expression', '', { responseFormat: { type: 'regex', pattern: '[A-Z][^.]+\\.' } }, sentence],
 ];
 
 async function timeMasks(grammars: Grammars, grammar: string, output: string): Promise<number[]> {
@@ -151,7 +175,7 @@ const trivial = JSON.stringify({ type: 'structural_tag', format: { type: 'const_
 console.log(`${vocabulary.tokens.length} tokens, ${cpus()[0]?.model}, Node ${process.versions.node}`);
 console.log(`Starting a grammar thread: ${await timeOpening(grammars, trivial)}\n`);
 console.log('| Grammar | Compile | Masks | Median | 90th percentile | 99th percentile |\n|---|---|---|---|---|---|');
-for (const [name, template, request, output] of cases) {
+for (const [name, template, request, output] of cases.filter(([name]) => name.includes(process.argv[3] ?? ''))) {
   const defaults = { tools: [], toolChoice: 'auto', parallelToolCalls: true, preamble: '' } as const;
   const grammar = pickDialect({ ...source, template }).grammar({ ...defaults, ...request });
   const compile = await timeOpening(grammars, grammar);

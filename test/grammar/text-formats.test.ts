@@ -1,6 +1,6 @@
 /** Patterns, choices and GBNF, as the masks enforce them. */
 import fc from 'fast-check';
-import { afterAll, describe, expect, test } from 'vitest';
+import { afterAll, describe, expect, onTestFinished, test } from 'vitest';
 import type { ResponseFormat } from '../../src/dialects/contract.js';
 import { createGrammars } from '../../src/worker/grammar/index.js';
 import { families, parse, piecesOf } from '../dialects/support.js';
@@ -73,11 +73,23 @@ test('a grammar and the pattern that says the same allow the same texts', async 
         .map(([a, n]) => [a[0] + n, `(?:${a[1]}${n})`]),
     ),
   }));
-  const texts = ['', 'a', 'é', '😀', 'aa', 'éa', 'aé', 'éaa', 'éaéa', 'ba😀'];
+  const texts = ['', 'a', 'é', '😀', 'aa', 'éa', 'aé', 'éaa', 'éaéa', 'ba😀', 'aab', 'aéab'];
+  // Tokens that run from one rule into the next, which is where a wrong lookahead would show.
+  const tokens = [...vocabulary.tokens, ...texts.slice(1).map((text) => Buffer.from(text))];
+  const withWords = createGrammars(() => ({ ...vocabulary, tokens }), { compileMs: 100_000 });
+  onTestFinished(() => withWords.close());
   const property = fc.asyncProperty(both, async ([grammar, pattern]) => {
-    for (const text of texts) {
+    const written = grammarOf(families.hermes, { responseFormat: gbnf(`root ::= ${grammar}`) });
+    for (const [index, text] of texts.entries()) {
       const expected = new RegExp(`^${pattern}$`, 'u').test(text);
-      expect(await admits(await open(gbnf(`root ::= ${grammar}`)), [text]), text).toBe(expected);
+      expect(await admits(await withWords.open(written), [text]), text).toBe(expected);
+      if (text === '') continue;
+      const id = vocabulary.tokens.length + index - 1;
+      const matcher = await withWords.open(written);
+      const isAllowed = ((await matcher.nextMask([]))[id >> 5] >> (id & 31)) & 1;
+      const mayEnd = isAllowed && (await matcher.nextMask([id]))[0] & 1;
+      matcher.release();
+      expect(mayEnd === 1, `${text} as one token`).toBe(expected);
     }
   });
   await fc.assert(property, { seed: 3, numRuns: process.env.REKINDLE_FULL ? 300 : 20 });

@@ -4,7 +4,8 @@
  */
 import type { Ranges } from './automaton.js';
 import { characterSequences, without } from './characters.js';
-import type { Rules, Sequence } from './rules.js';
+import { Rules, type Sequence } from './rules.js';
+import { addTuned } from './tuning.js';
 
 /** The message says what is wrong and where. */
 export class GbnfError extends Error {}
@@ -181,7 +182,12 @@ class GbnfReader {
   }
 }
 
-/** The rule of the grammar's `root`. `maxSize` bounds `Rules.size`. */
+/** The rule of the grammar's `root`. `maxSize` bounds its size as it is written. */
 export function gbnfRule(rules: Rules, grammar: string, maxSize: number): string {
-  return new GbnfReader(grammar, rules, maxSize).read();
+  const own = new Rules();
+  const root = new GbnfReader(grammar, own, maxSize).read();
+  const { size } = rules;
+  const tuned = addTuned(rules, own.bodies(), root, maxSize);
+  rules.size = size + own.size;
+  return tuned;
 }

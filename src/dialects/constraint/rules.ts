@@ -35,7 +35,7 @@ export function token({ text, control }: Marker): string {
   return literal(control ? controlFence + text + controlFence : text);
 }
 
-const isRuleName = (item: string): boolean => item.startsWith('r');
+export const isRuleName = (item: string): boolean => item.startsWith('r');
 
 export class Rules {
   /** About how many states the grammar has. XGrammar computes a mask for each. */
@@ -56,11 +56,15 @@ export class Rules {
     return this.add(items.flatMap((item) => (item === undefined ? [] : [[item]])));
   }
 
-  /** A client's own text. Nothing matches it if it has a character that no token may hold. */
+  /** A client's own text, as an item. Nothing matches it if it has a character that no token may hold. */
   text(text: string): string {
-    return this.add(
-      ['\0', controlFence, '\x02'].some((character) => text.includes(character)) ? [] : [[literal(text)]],
-    );
+    if (['\0', controlFence, '\x02'].some((character) => text.includes(character))) return this.add([]);
+    return text === '' ? this.add([[]]) : literal(text);
+  }
+
+  /** The alternatives of every rule so far. */
+  bodies(): Map<string, readonly Sequence[]> {
+    return new Map([...this.rules].map(([name, { alternatives }]) => [name, alternatives]));
   }
 
   /** A name whose alternatives are given later, by `define`. */
