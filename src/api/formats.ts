@@ -2,10 +2,11 @@
 import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
 import { paramOfFormat, type ResponseFormat } from '../dialects/contract.js';
-import { invalidValue, unsupportedParameter } from '../turn/errors.js';
+import { invalidValue } from '../turn/errors.js';
 import { schemaValue } from '../turn/grammar/schema-value.js';
 import { type Json, tryReadJson } from '../turn/json.js';
 import { type JsonBody, type Path, pathOf } from './body.js';
+import { refuseUnsupported, type Unsupported, type UnsupportedFields } from './unsupported.js';
 
 const text = z.string().nullish();
 const flag = z.boolean().nullish();
@@ -15,7 +16,7 @@ const schemaOrText = z.union([jsonObject, z.boolean(), z.string()], 'Expected a 
 const choices = z.array(z.string()).min(1).nullish();
 
 /** Chat Completions wraps the schema in `json_schema`. Responses, Messages and llama.cpp put it beside the type. */
-export const typedFormat = z.object({
+const typedFormat = z.object({
   type: z.enum(['text', 'json_object', 'json_schema']),
   schema: jsonSchema,
   strict: flag,
@@ -54,26 +55,23 @@ export const formatFields = {
 };
 const formatsSchema = z.object(formatFields);
 
-const LAZY = 'a grammar applies from the first token of the answer';
-const SPACE = 'the space between JSON tokens cannot be chosen';
-const TAGS = 'use tools with strict: true';
-const UNSUPPORTED: Record<string, string> = {
+const LAZY: Unsupported = { advice: 'A grammar applies from the first token of the answer.' };
+const SPACE: Unsupported = {
+  isNeutral: (value) => value === false,
+  advice: 'The space between JSON tokens cannot be chosen.',
+};
+const TAGS: Unsupported = { advice: 'Use tools with strict: true.' };
+const UNSUPPORTED: UnsupportedFields = {
   grammar_lazy: LAZY,
   grammar_triggers: LAZY,
   guided_whitespace_pattern: SPACE,
-  'structured_outputs.whitespace_pattern': SPACE,
-  'structured_outputs.disable_any_whitespace': SPACE,
   structural_tag: TAGS,
-  'structured_outputs.structural_tag': TAGS,
 };
-
-function refuseUnsupported(body: JsonBody): void {
-  for (const [param, reason] of Object.entries(UNSUPPORTED)) {
-    const value = body.parse(z.unknown(), ...param.split('.'));
-    const isOff = value == null || value === false || isDeepStrictEqual(value, []);
-    if (!isOff) throw unsupportedParameter(param, `${param} is not supported: ${reason}.`);
-  }
-}
+const UNSUPPORTED_OUTPUTS: UnsupportedFields = {
+  whitespace_pattern: SPACE,
+  disable_any_whitespace: SPACE,
+  structural_tag: TAGS,
+};
 
 /** The schema at `path`, which may be given as JSON text. `param` is the field that errors and reports name. */
 export function schemaFormat(body: JsonBody, path: Path, param = pathOf(path), strict = false): ResponseFormat {
@@ -154,7 +152,8 @@ function merged(a: ResponseFormat, b: ResponseFormat): ResponseFormat {
 
 /** `ownPlaces` are where the API has a `typedFormat` of its own. Undefined if the reply is free text. */
 export function formatOf(body: JsonBody, ...ownPlaces: Path[]): ResponseFormat | undefined {
-  refuseUnsupported(body);
+  refuseUnsupported(body, UNSUPPORTED);
+  refuseUnsupported(body.under('structured_outputs'), UNSUPPORTED_OUTPUTS);
   const typed = [...ownPlaces, ['response_format']].flatMap((path) => typedFormats(body, path));
   const formats = [...typed, ...otherFormats(body)];
   return formats.length > 0 ? formats.reduce(merged) : undefined;

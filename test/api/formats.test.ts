@@ -89,7 +89,7 @@ describe.each(Object.keys(apis) as Api[])('%s', (path) => {
     [{ guided_choice: [] }, 'guided_choice'],
     [{ grammar: 'root ::= name' }, 'grammar: the rule "name" is not defined'],
     [{ grammar, grammar_lazy: true }, 'grammar_lazy'],
-    [{ structured_outputs: { json: schema, whitespace_pattern: '' } }, 'structured_outputs.whitespace_pattern'],
+    [{ structured_outputs: { json: schema, whitespace_pattern: '' } }, 'cannot obey whitespace_pattern'],
     [{ structured_outputs: { lark: 'start: "a"' } }, 'lark'],
   ])('refuses %j', async (fields, cause) => {
     const refusal = await server.refusal({ ...apis[path].base, ...fields }, {}, path);

@@ -55,6 +55,7 @@ function lastMessage(content: string, { reason, stopString, reply, stats }: Fini
     // What the cache holds afterwards. The last token has not been read.
     tokens_cached: promptTokens + Math.max(0, completionTokens - 1),
     timings: timingsOf(stats),
+    unenforced: stats.unenforced,
   };
   return envelope.fields.length > 0 ? picked(whole, envelope.fields) : whole;
 }

@@ -80,6 +80,7 @@ function endOf({ arrivedAt, loadMs }: Envelope, { reason, stats }: Finish): obje
     eval_count: stats.completionTokens,
     eval_duration: nanoseconds(stats.timings.decode_ms),
     timings: stats.timings,
+    unenforced: stats.unenforced,
   };
 }
 

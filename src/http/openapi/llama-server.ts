@@ -3,7 +3,7 @@ import { z } from 'zod';
 import { rerankSchema } from '../../api/embeddings/rerank.js';
 import { infillSchema } from '../../api/llama-server/infill.js';
 import { detokenizeSchema, tokenizeSchema } from '../../api/llama-server/tokens.js';
-import { count, embeddings, error, timings } from './replies.js';
+import { count, embeddings, error, timings, unenforced } from './replies.js';
 
 const text = z.string();
 const measure = z.number().min(0);
@@ -23,6 +23,7 @@ const infill = z
     tokens_predicted: count,
     tokens_cached: count.describe('In the cache afterwards. timings.cache_n is what was reused'),
     prompt_progress: z.record(text, count),
+    unenforced,
     timings: timings.extend({
       cache_n: count,
       prompt_n: count,

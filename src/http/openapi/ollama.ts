@@ -3,7 +3,7 @@ import { z } from 'zod';
 import { embedSchema, oldEmbedSchema } from '../../api/ollama/embed.js';
 import { pullSchema } from '../../api/ollama/pull.js';
 import { chatSchema, generateSchema, namedSchema } from '../../api/ollama/schema.js';
-import { count, scoredToken, timings } from './replies.js';
+import { count, scoredToken, timings, unenforced } from './replies.js';
 import { withSessionId } from './requests.js';
 
 const text = z.string();
@@ -21,6 +21,7 @@ const end = z.object({
   eval_count: count,
   eval_duration: nanoseconds,
   timings,
+  unenforced,
 });
 const line = end
   .partial()
