@@ -44,6 +44,8 @@ test.each([
   [string({}), [], ['"\\ud83d\\ude00\\ud7ff\\u00e9"'], ['"\\ud83d"', '"\\ude00"']],
   [{ type: 'number', multipleOf: 0.1 }, [], ['0.3', '-12', '7.0'], ['0.25', '1e-3']],
   [{ type: 'number', multipleOf: 0.37, minimum: 0 }, ['$ multipleOf'], ['0.5'], ['-1']],
+  [string({ pattern: '^P(T(?=\\d)\\d*H?)?$' }), [], ['"P"', '"PT1H"'], ['"PT"', '"PTH"']],
+  [{ properties: { a: {}, b: {} }, propertyNames: { enum: ['a'] } }, [], ['{"a": 1}'], ['{"b": 1}']],
   [{ enum: [0.3, 0.35], multipleOf: 0.1 }, [], ['0.3'], ['0.35']],
   [{ oneOf: [{ type: 'number' }, { type: 'integer' }] }, ['$ oneOf'], ['1'], ['"a"']],
   [

@@ -89,7 +89,10 @@ class PatternReader {
     const part = this.readAtom();
     const quantifier = this.match(quantifierSyntax);
     if (!quantifier) return part;
-    if (this.assertions > assertions) throw new TooComplex();
+    if (this.assertions > assertions) {
+      if (quantifier[1] !== '?') throw new TooComplex();
+      return (rest) => terms.any([part(rest), rest]);
+    }
     const [, sign, least, comma, most] = quantifier;
     const min = sign ? Number(sign === '+') : Number(least);
     const max = sign === '?' ? 1 : sign || (comma && !most) ? Number.POSITIVE_INFINITY : Number(most ?? least);

@@ -228,13 +228,15 @@ export class SchemaCompiler {
     if (max < keys.length) this.omissions.refuse('maxProperties');
     if (facets.values('patternProperties').length > 0)
       this.omissions.refuse('patternProperties', 'cannot be enforced beside named members');
-    if (!facets.values('propertyNames').every(takesAnyKey)) {
+    const names = this.facetsOf(facets.values('propertyNames'));
+    const listed = names.openChoice([]) ? undefined : this.listedKeys(names);
+    if (!listed && !facets.values('propertyNames').every(takesAnyKey)) {
       this.omissions.refuse('propertyNames', 'cannot be enforced beside named members');
     }
 
     const space = notation.space(rules);
     const members = keys.map((key) => {
-      const start = notation.key(key);
+      const start = !listed || listed.has(key) ? notation.key(key) : undefined;
       const { notation: inner, after } = notation.member(() => this.isText(key));
       const step = memberStep(key);
       const rule = rules.add(start ? [[...start, ...space, this.part(step, facets.member(key), inner), ...after]] : []);
@@ -275,10 +277,17 @@ export class SchemaCompiler {
   private freeKey(names: Facets, notation: Notation): string {
     const { quoting, pattern, after } = notation.anyKey;
     if (['anyOf', 'oneOf'].some((keyword) => names.values(keyword).length > 0)) this.omissions.refuse('propertyNames');
-    const listed = names.impossible || !names.types().includes('string') ? [] : names.literals();
+    const listed = this.listedKeys(names);
     if (!listed)
       return this.rules.add([[stringRule(this.rules, names, quoting, this.options.thrifty, pattern), ...after]]);
-    const keys = listed.filter((key) => typeof key === 'string' && fitsScalarKeywords(names, key));
-    return this.rules.add(keys.map((key) => notation.key(key as string)).filter((key) => key !== undefined));
+    return this.rules.add([...listed].map((key) => notation.key(key)).filter((key) => key !== undefined));
+  }
+
+  /** The keys that `propertyNames` allows, if it lists them. */
+  private listedKeys(names: Facets): Set<string> | undefined {
+    const listed = names.impossible || !names.types().includes('string') ? [] : names.literals();
+    return (
+      listed && new Set(listed.filter((key) => typeof key === 'string').filter((key) => fitsScalarKeywords(names, key)))
+    );
   }
 }
