@@ -12,7 +12,7 @@ const grammars = createGrammars(() => vocabulary, { compileMs: 100_000 });
 afterAll(() => grammars.close());
 
 test.skipIf(!peer).each([
-  ['arithmetic', 'a + 12 = (b*2)\n', 'a + = 1\n'],
+  ['arithmetic', 'a +12 = (b*2)\n', 'a + = 1\n'],
   ['c', 'int f(int a){return a+1;}', 'int f(a){}'],
   ['chess', '1. e4 e5\n2. Nf3 Nc6\n', '1. e9 e5\n2. Nf3 Nc6\n'],
   ['english', "It's 5 o'clock.", 'Café'],
