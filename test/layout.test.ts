@@ -133,6 +133,11 @@ describe('the control plane', () => {
     expect(reachedFrom(roots, follows).filter(loadsModel)).toEqual([]);
   });
 
+  it('spawns the worker before it loads any package but the parser of flags', () => {
+    const reached = reachedFrom(['src/cli/main.ts', 'src/cli/serve/run.ts'], (_, link) => link.kind === 'static');
+    expect(reached.filter((target) => !/^node:|\.ts$/.test(target))).toEqual(['commander']);
+  });
+
   it('leaves them to the worker', () => {
     expect(reachedFrom(['src/cli/worker.ts'])).toEqual(expect.arrayContaining(['src/worker/addon.ts', 'tokenizers']));
   });

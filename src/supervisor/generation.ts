@@ -5,24 +5,12 @@ import {
   type GenerateRequest,
   type Piece,
   type Progress,
-  type Refusal,
   Refusal_Kind,
   type WorkerClient,
 } from '../../proto/generated/worker.js';
 import { type StopTimer, startTimer } from '../time-limit.js';
+import { EndedWithoutClosing, Refused, WorkerFailure } from './failures.js';
 import { fileIn, withReferences } from './image-references.js';
-
-/** The worker is down, or broke off a call. */
-export class WorkerFailure extends Error {}
-
-/** The call ended with no error, and with no Closing. */
-export class EndedWithoutClosing extends WorkerFailure {}
-
-export class Refused extends Error {
-  constructor(readonly refusal: Refusal) {
-    super(refusal.message);
-  }
-}
 
 export interface GenerationListener {
   onAdmitted(promptTokens: number): void;

@@ -17,7 +17,8 @@ import {
   WorkerClient,
 } from '../../proto/generated/worker.js';
 import { startTimer } from '../time-limit.js';
-import { type Generation, type GenerationListener, startGeneration, WorkerFailure } from './generation.js';
+import { WorkerFailure } from './failures.js';
+import { type Generation, type GenerationListener, startGeneration } from './generation.js';
 import { withReferences } from './image-references.js';
 
 const CHANNEL_OPTIONS = {

@@ -1,7 +1,7 @@
 import type { Logger } from 'pino';
 import type { ModelFacts } from '../../proto/generated/worker.js';
 import type { WorkerSettings } from '../settings/types.js';
-import { WorkerFailure } from './generation.js';
+import { WorkerFailure } from './failures.js';
 import type { WorkerLink } from './link.js';
 import { type ProcessOptions, WorkerProcess } from './process.js';
 

@@ -7,7 +7,7 @@ import {
   Refusal_Kind,
   type ReplyStart,
 } from '../../proto/generated/worker.js';
-import { Refused, WorkerFailure } from '../supervisor/generation.js';
+import { Refused, WorkerFailure } from '../supervisor/failures.js';
 import type { WorkerLink } from '../supervisor/link.js';
 import { ContextExceeded, cancelled, invalidValue, queueFull, RequestError } from './errors.js';
 import type { ReplyEvent } from './events.js';

@@ -1,5 +1,5 @@
 import type { Token } from '../../../../proto/generated/worker.js';
-import { EndedWithoutClosing } from '../../../supervisor/generation.js';
+import { EndedWithoutClosing } from '../../../supervisor/failures.js';
 import type { Splice } from '../../../turn/conversation.js';
 import type { ReplyEvent } from '../../../turn/events.js';
 import { tryReadJson } from '../../../turn/json.js';
