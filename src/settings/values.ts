@@ -44,17 +44,19 @@ export function byteSizeOrZero(text: string): number {
   }
 }
 
-const UNIT_MS: Record<string, number> = { ms: 1, s: 1000, m: 60_000, h: 3_600_000 };
+const UNIT_MS: Record<string, number> = { ns: 1e-6, us: 1e-3, µs: 1e-3, ms: 1, s: 1000, m: 60_000, h: 3_600_000 };
+const AMOUNT = String.raw`(\d+(?:\.\d*)?|\.\d+)`;
+const PART = `${AMOUNT}(ns|us|µs|ms|s|m|h)`;
+const DURATION = new RegExp(`^[-+]?(?:${AMOUNT}|(?:${PART})+)$`);
 
-/** In milliseconds, from seconds or from a time such as `1h30m`. A negative one is infinite. */
+/** In milliseconds, from seconds or from a time as Go writes it, such as `1h30m`. A negative one is infinite. */
 export function duration(text: string): number {
-  const spelled = /\d$/.test(text) && !/[a-z]/.test(text) ? `${text}s` : text;
-  if (!/^-?((\d+(\.\d+)?|\.\d+)(ms|s|m|h))+$/.test(spelled)) {
+  if (text.length > 64 || !DURATION.test(text)) {
     throw new InvalidArgumentError('It must be seconds, a time such as 5m or 1h30m, or -1.');
   }
-  const parts = [...spelled.matchAll(/([\d.]+)([a-z]+)/g)];
+  const parts = [...(/[a-z]$/.test(text) ? text : `${text}s`).matchAll(new RegExp(PART, 'g'))];
   const ms = parts.reduce((total, [, amount, unit = '']) => total + Number(amount) * (UNIT_MS[unit] as number), 0);
-  return spelled.startsWith('-') && ms > 0 ? Number.POSITIVE_INFINITY : ms;
+  return text.startsWith('-') && ms > 0 ? Number.POSITIVE_INFINITY : ms;
 }
 
 /** The server sets these for a template, and the last is a field of a request that no template reads. */
