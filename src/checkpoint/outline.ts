@@ -106,7 +106,9 @@ export function readOutline({ path, format }: ResolvedModel, dataFolder?: string
 
 /** The files that belong to the model alone, as far as they are there. */
 export function filesOf({ path, format }: ResolvedModel): string[] {
-  const paths = format === 'gguf' ? partPaths(path) : readdirSync(path).map((name) => join(path, name));
+  const filesIn = (folder: string): string[] =>
+    statIfPresent(folder)?.isDirectory() ? readdirSync(folder).map((name) => join(folder, name)) : [];
+  const paths = format === 'gguf' ? partPaths(path) : [path, join(path, 'onnx')].flatMap(filesIn);
   return paths.filter((file) => statIfPresent(file)?.isFile());
 }
 

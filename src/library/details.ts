@@ -47,7 +47,12 @@ function chatCapabilities(template: string, { toolParser }: ServeSettings): Capa
   return [...(dialect.toolParser === 'none' ? [] : ['tools' as const]), ...(thinks ? ['thinking' as const] : [])];
 }
 
-function servedAs(model: ResolvedModel, outline: Outline, settings: ServeSettings): Partial<ModelDetails> {
+function servedAs(
+  model: ResolvedModel,
+  outline: Outline,
+  settings: ServeSettings,
+  own: Partial<ServeSettings>,
+): Partial<ModelDetails> {
   const { family, parameterCount, quantization, keys, chatTemplate, toolChatTemplate = '' } = outline;
   const template = settings.chatTemplate === undefined ? chatTemplate : readText(settings.chatTemplate);
   const hasVision = !settings.textOnly && (settings.mmprojPath !== undefined || mayHaveVision(model, outline));
@@ -58,7 +63,8 @@ function servedAs(model: ResolvedModel, outline: Outline, settings: ServeSetting
     quantization: model.format === 'folder' && settings.quantize === 'q4_0' ? 'Q4_0' : quantization,
     keys,
     template,
-    context: settings.maxContext ?? outline.trainedContext,
+    // A value for all models is a ceiling, so that it takes none past what it was trained for.
+    context: own.maxContext ?? Math.min(settings.maxContext ?? Number.POSITIVE_INFINITY, outline.trainedContext),
     capabilities: [
       'completion',
       ...(chats ? chatCapabilities((template ?? '') + toolChatTemplate, settings) : []),
@@ -89,7 +95,7 @@ export function describeEntry(entry: ModelEntry, settings: ServeSettings): Liste
     const key = `${entry.path}\n${settings.dataPath}\n${signature}`;
     const outline = outlines.get(key) ?? readOutline(model, settings.dataPath && dataFolder(settings.dataPath));
     outlines.set(key, outline);
-    return { ...listed, ...servedAs(model, outline, settings) };
+    return { ...listed, ...servedAs(model, outline, settings, entry.settings) };
   } catch (error) {
     // Another worker may run what ours cannot.
     return { ...listed, problem: entry.problem ?? (settings.workerBin ? undefined : messageOf(error)) };

@@ -85,6 +85,32 @@ it('loads a pinned model first and keeps it, gives MODEL the requests with no na
   await eventually(async () => expect(await loaded(server)).toEqual(['b']));
 });
 
+it("follows Ollama's keep_alive, and lists and shows without loading", async () => {
+  const home = twoModels();
+  const server = await library(home, ['--models-dir', home]);
+  const get = async (path: string) => (await (await fetch(server.url + path)).json()).models;
+  const post = async (path: string, body: object) => (await server.post(path, { stream: false, ...body })).json();
+  const [{ name }] = await get('/api/tags');
+  expect((await post('/api/show', { model: name })).details.family).toBe('llama');
+  expect(await get('/api/ps')).toEqual([]);
+  expect(await post('/api/generate', { model: name, keep_alive: '2h' })).toMatchObject({ done_reason: 'load' });
+  const [running] = await get('/api/ps');
+  expect([running.name, Math.round((Date.parse(running.expires_at) - Date.now()) / 60_000)]).toEqual([name, 120]);
+  expect(await post('/api/generate', { model: name, keep_alive: 0 })).toMatchObject({ done_reason: 'unload' });
+  expect(await get('/api/ps')).toEqual([]);
+});
+
+it("takes a killed worker's model anew, and tells why if its file has gone bad", async () => {
+  const home = twoModels();
+  const server = await library(home, ['--models-dir', home]);
+  await hello(server, 'a');
+  writeFiles(home, { 'a.gguf': 'nonsense' });
+  process.kill(server.log('model_loaded')[0].worker_pid, 'SIGKILL');
+  await eventually(() => expect(server.log('worker_down')).not.toEqual([]));
+  await expect(hello(server, 'a')).rejects.toThrow(/500 .*a.gguf is not a GGUF file/);
+  expect((await hello(server, 'b')).model).toBe('b');
+});
+
 it('keeps a model under a background response, whose request has long ended', async () => {
   const home = twoModels();
   const worker = new ScriptedWorker({});

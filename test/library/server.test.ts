@@ -10,6 +10,7 @@ import { addManifest, addSnapshot, folderFiles, gguf, homeVariables, stateOf } f
 
 const home = scratchFolder();
 const KEY = { authorization: 'Bearer unused' };
+const TRAINED_CONTEXT = JSON.parse(folderFiles(1)['config.json']).max_position_embeddings;
 let server: Server;
 let before: string[];
 
@@ -26,7 +27,7 @@ beforeAll(async () => {
   });
   before = stateOf(home.path);
   const flags = ['--models', join(home.path, 'models.json'), '--threads', '1', '--stop-timeout', '120'];
-  server = await serve([...flags, '--api-key', 'unused'], homeVariables(home.path));
+  server = await serve([...flags, '--max-context', '1m', '--api-key', 'unused'], homeVariables(home.path));
 });
 afterAll(async () => {
   await server.stop();
@@ -51,7 +52,7 @@ it('lists every store, and is healthy, with no model loaded', async () => {
     'studio/repo:F32',
     'pirate:latest',
   ]);
-  expect(list.data[0].max_model_len).toBe(100);
+  expect(list.data.map((model) => model.max_model_len)).toEqual([100, ...Array(4).fill(TRAINED_CONTEXT)]);
   expect(await get('/health')).toEqual({ status: 'ok', models: [] });
   expect(activitySchema.parse(await get('/v1/activity'))).toMatchObject({ model: '', engine: null, models: [] });
   expect(server.stdout.join('\n')).toMatch(/Note +cut:latest is not served: .*library\/cut\/latest is not valid JSON/);
@@ -104,7 +105,12 @@ it('names the model in health, metrics, activity and ps', async () => {
   }
   const activity = await get('/v1/activity');
   expect(activitySchema.parse(activity)).toEqual(activity);
-  expect(activity).toMatchObject({ model, models: [{ model, requests: 0 }], turns: [{ model }] });
+  expect(activity).toMatchObject({
+    model,
+    max_context: TRAINED_CONTEXT,
+    models: [{ model, requests: 0 }],
+    turns: [{ model }],
+  });
   const { stdout } = await launch(['ps', '--url', server.url, '--api-key', 'unused']).exited;
   expect(stdout).toEqual([
     expect.stringMatching(/^NAME +WEIGHTS/),

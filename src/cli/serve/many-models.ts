@@ -69,12 +69,13 @@ export async function serveManyModels(
     return entries;
   };
   signal.throwIfAborted();
-  const library = new Library({
+  const library: Library = new Library({
     ...{ swaps: true, maxLoaded: flags.maxLoaded, maxWaiting: flags.maxWaiting, log, scan },
     savedKvFolder: savedKvOf(flags).kvDir,
     settingsOf: (entry) => catalog.settingsOf(entry),
     async open(entry, closing) {
       const settings = catalog.settingsOf(entry);
+      if (settings.maxContext) settings.maxContext = (await library.describe(entry)).context || settings.maxContext;
       const launched = await launchWorker(entry.path, settings, closing);
       return openModel(entry, launched, settings, { ...server, log: log.child({ model: entry.name }) }, closing);
     },
