@@ -39,17 +39,33 @@ describe.runIf(peer && installed).each(Object.entries(MODELS))(
     });
     afterAll(() => server.stop());
 
-    it.each(Object.entries(CLIENTS))('%s runs a tool, and each prompt extends the last', async (_, client) => {
-      const recorder = await startRecorder(server.url);
+    function placeFor(url: string) {
       // Codex will not keep its helper programs under the temporary folder, so `installed` must lie elsewhere.
       const home = mkdtempSync(join(installed, 'home-'));
-      onTestFinished(() => {
-        recorder.stop();
-        rmSync(home, { recursive: true, force: true });
-      });
-      const place = { installed, home, project: join(home, 'project'), url: recorder.url };
+      onTestFinished(() => rmSync(home, { recursive: true, force: true }));
+      const place = { installed, home, project: join(home, 'project'), url };
       mkdirSync(place.project);
       writeFileSync(join(place.project, 'note.txt'), NOTE);
+      return place;
+    }
+
+    it('Codex does the same over a WebSocket', async () => {
+      const { worker, url } = server;
+      const posts = async () => (await (await fetch(`${url}/metrics`)).text()).match(/^.*"POST".*responses.*$/gm);
+      const before = await posts();
+      worker.clear();
+      worker.say(call(...CLIENTS.Codex.call()), answer('First answer.'), answer('Second answer.'));
+      const printed = await CLIENTS.Codex.converse(placeFor(url), 'supports_websockets = true\n');
+      expect(printed).toMatch(/First answer\..*Second answer\./s);
+      expect(await posts()).toEqual(before);
+      expect(worker.addedBy(1)).toContain(NOTE);
+      expect(worker.addedBy(2)).toContain(QUESTIONS[1]);
+    });
+
+    it.each(Object.entries(CLIENTS))('%s runs a tool, and each prompt extends the last', async (_, client) => {
+      const recorder = await startRecorder(server.url);
+      onTestFinished(recorder.stop);
+      const place = placeFor(recorder.url);
       const { worker } = server;
       worker.clear();
       worker.say(call(...client.call(place)), answer('First answer.'), answer('Second answer.'));

@@ -51,10 +51,14 @@ async function run({ installed, home, project }: Place, command: string[], env: 
 export const CLIENTS = {
   Codex: {
     call: () => ['exec_command', { cmd: 'cat note.txt' }],
-    async converse(place: Place) {
+    async converse(place: Place, providerSettings = '') {
       const quiet =
         '[analytics]\nenabled = false\n[feedback]\nenabled = false\n[features]\nplugins = false\napps = false\n';
-      write(place, '.codex/config.toml', `check_for_update_on_startup = false\n${documented('Codex', place)}${quiet}`);
+      write(
+        place,
+        '.codex/config.toml',
+        `check_for_update_on_startup = false\n${documented('Codex', place)}${providerSettings}${quiet}`,
+      );
       const codex = [join(place.installed, 'node_modules/.bin/codex'), 'exec', '--skip-git-repo-check'];
       return (
         (await run(place, [...codex, QUESTIONS[0]])) + (await run(place, [...codex, 'resume', '--last', QUESTIONS[1]]))
