@@ -83,7 +83,7 @@ export class Listener {
     return `http://${address.family === 'IPv6' ? `[${address.address}]` : address.address}:${address.port}`;
   }
 
-  /** Takes no more connections, closes each WebSocket once it is idle, and waits up to `graceMs` for the open requests. */
+  /** Takes no more connections, closes WebSockets once idle, and waits up to `graceMs` for the open requests. */
   async drain(graceMs: number): Promise<void> {
     if (this.server.listening) this.server.close();
     this.stopping.abort();

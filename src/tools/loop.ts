@@ -77,7 +77,7 @@ export class ToolLoop {
     return this.passOf(this.settings.firstChoice);
   }
 
-  /** `approvedCalls` have run before the first pass. The result is `incomplete` if the tokens or the context ran out. */
+  /** `approvedCalls` have run before the first pass. It is `incomplete` if the tokens or the context ran out. */
   async run(approvedCalls: number): Promise<'completed' | 'incomplete'> {
     const { passes, limit } = this;
     this.calls = approvedCalls;

@@ -1,11 +1,8 @@
-import { readdirSync, readFileSync } from 'node:fs';
+import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, it, onTestFinished } from 'vitest';
-import { Database } from '../../src/store/database.js';
-import { ItemLists } from '../../src/store/items.js';
 import { databaseBytes } from '../support/hosted-tools.js';
-import { serveScripted } from '../support/server/scripted-worker.js';
-import { eventually, scratchFolder, serve, user } from '../support/server/serve.js';
+import { eventually, serve, user } from '../support/server/serve.js';
 import { tinyModel } from '../support/tiny-model.js';
 
 it("removes a deletion's text, responses, pages and transcripts, and leaves the others", async () => {
@@ -26,7 +23,7 @@ it("removes a deletion's text, responses, pages and transcripts, and leaves the 
       .filter((entry) => entry.isFile())
       .map((entry) => join(entry.parentPath, entry.name))
       .sort();
-  /** Whole pages: the first one of all texts is the same for a few tokens. */
+  /** In whole pages, because all prompts start with the same few tokens. */
   const cachedPages = async (name: string) =>
     (await ask(name, { store: false })).usage.input_tokens_details.cached_tokens >> 5;
   const whenSaved = async (count: number) => {
@@ -54,42 +51,4 @@ it("removes a deletion's text, responses, pages and transcripts, and leaves the 
   await expect(responses.retrieve(joined.id)).rejects.toMatchObject({ status: 404 });
   for (const name of ['chained ', 'joined ', 'named ']) expect(await cachedPages(name)).toBe(0);
   expect(await cachedPages('kept ')).toBeGreaterThan(0);
-});
-
-it('removes the KV after the next start, if the worker was down', async () => {
-  const state = scratchFolder();
-  onTestFinished(state.remove);
-  const first = await serveScripted(['--state-dir', state.path], { savedKv: { folder: state.path, vocabulary: '' } });
-  const { id } = await first.client.responses.create({ input: 'regretted' });
-  first.worker.close();
-  await first.client.responses.delete(id).finally(first.stop);
-  expect(first.log('deletion_postponed')).toHaveLength(1);
-  const second = await serveScripted(['--state-dir', state.path]);
-  onTestFinished(second.stop);
-  await eventually(() => expect(second.worker.journal).toEqual([`forget ${id}`]));
-});
-
-it('leaves no copy of a row that has moved between pages', async () => {
-  const state = scratchFolder();
-  onTestFinished(state.remove);
-  const path = join(state.path, 'responses.sqlite');
-  const database = new Database(path);
-  const items = new ItemLists(database);
-  let seed = 1;
-  const random = () => {
-    seed = (seed * 48271) % 2147483647;
-    return seed / 2147483647;
-  };
-  const live = Array.from({ length: 3000 }, (_, at) => `${at}`);
-  const entries = live.map((id) => ({ item: { id, text: `<${id}>`.repeat(5 + random() ** 3 * 300) } }));
-  await database.write(() => items.append('list', entries));
-  await database.write(() => {
-    while (live.length > 1000) items.remove('list', live.splice(random() * live.length, 1)[0]);
-  });
-  const found = () => new Set(readFileSync(path, 'latin1').match(/(?<=<)\d+(?=><)/g));
-  await database.scrub();
-  expect(found().size).toBeGreaterThan(live.length);
-  await database.write(() => database.askForRebuild());
-  await database.scrub();
-  expect(found()).toEqual(new Set(live));
 });

@@ -95,7 +95,7 @@ export function withUniqueIds(entries: Entry[], isTaken: (id: string) => boolean
   });
 }
 
-/** Every new answer needs an earlier call. A history is not held to this, since a call can be deleted or trimmed away. */
+/** Every new answer needs an earlier call. A history is not held to this, since its calls can be deleted. */
 export function checkAnswers(history: Entry[], input: Entry[], name: string): void {
   const [calls, requests] = [new Set<string>(), new Set<string>()];
   const isHistory = historyRule(input.map(({ item }) => item));

@@ -90,7 +90,7 @@ export function noteFor(subject: string): { type: 'message'; role: 'user'; conte
 
 const KNOWN_TYPES = new Set<string>(typedItem.options.map(({ shape }) => shape.type.value));
 
-/** Clients resend their history, so an unknown type is refused only in the last item, and never if it is another provider's. */
+/** Clients resend their history, so an unknown type is refused only in the last item. `acme:note` never is. */
 function withNotesForUnknown(list: unknown): unknown {
   if (!Array.isArray(list)) return list;
   return list.map((item, at) => {

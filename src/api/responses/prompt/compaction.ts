@@ -13,7 +13,7 @@ export function summaryText({ encrypted_content: token }: ItemOf<'compaction'>, 
   return `The conversation so far has been shortened. This is its summary:\n\n${summary}`;
 }
 
-/** What stays beside a summary: the standing instructions, and as many of the user's newest messages as are short enough. */
+/** What stays beside a summary: the standing instructions, and as many of the user's newest messages as fit. */
 export function keptBesideSummary(entries: Entry[], maxContext: number): Entry[] {
   // Characters, which for English are about an eighth of the context.
   let room = maxContext / 2;

@@ -1,4 +1,4 @@
-/** Cuts the results of the server's own calls. The client cannot shorten those, so a long one would end its conversation. */
+/** Cuts the results of the server's own calls. The client cannot, so a long one would end its conversation. */
 import type { Entry } from '../items/schema.js';
 import { isServerCall, resultOf } from '../items/server-calls.js';
 

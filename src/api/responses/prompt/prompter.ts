@@ -91,7 +91,10 @@ export class Prompter {
     return fields.reasoning?.context === 'current_turn' ? withoutPastReasoning(messages) : messages;
   }
 
-  /** A transcript counts replies from the start and puts their reasoning back. A background response must not wait for a lock. */
+  /**
+   * A transcript counts replies from the start, and puts their reasoning back. A background response must not wait
+   * for a lock.
+   */
   private sessionOf({ isWhole }: Fitted): string | undefined {
     const { fields, response, sessionId } = this.request;
     return isWhole && fields.reasoning?.context !== 'current_turn' && !response.background ? sessionId : undefined;
