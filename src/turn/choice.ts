@@ -17,7 +17,7 @@ import type { TurnRequest } from './request.js';
 import { resolveSampling } from './sampling.js';
 import type { ThinkingBudget } from './thinking-budget.js';
 
-export interface ChoiceOrder {
+export interface ChoiceRun {
   request: TurnRequest;
   plan: Plan;
   /** Which of the prompt's `n` replies this is. */
@@ -32,7 +32,7 @@ export interface ChoiceOrder {
   emit(events: ReplyEvent[]): void;
 }
 
-function refusalError(refusal: Refusal, { request: { input }, plan }: ChoiceOrder): RequestError {
+function refusalError(refusal: Refusal, { request: { input }, plan }: ChoiceRun): RequestError {
   const promptParam = input.kind === 'chat' ? 'messages' : 'prompt';
   switch (refusal.kind) {
     case Refusal_Kind.CONTEXT_EXCEEDED:
@@ -60,35 +60,35 @@ export function asRequestError(error: unknown): unknown {
 /** Runs one generation to its Closing, which the worker sends after its clean-up, also for a cancel. */
 async function generate(
   link: WorkerLink,
-  order: ChoiceOrder,
+  run: ChoiceRun,
   reader: ReplyReader,
   replyStart?: ReplyStart,
 ): Promise<Closing> {
-  const { request, plan, signal } = order;
+  const { request, plan, signal } = run;
   const generation = link.generate(
     {
       requestId: randomUUID(),
       prompt: plan.prompt,
-      sampling: resolveSampling(request.sampling, link.facts.samplingDefaults, order.nth),
+      sampling: resolveSampling(request.sampling, link.facts.samplingDefaults, run.nth),
       maxTokens: request.maxTokens,
       ignoreEos: request.ignoreEos,
       stopTokens: plan.stopTokens,
       noDrafts: request.noDrafts ?? false,
       topLogprobs: request.topLogprobs,
-      sessionId: order.sessionId,
+      sessionId: run.sessionId,
       grammar: plan.grammar?.text ?? '',
       grammarMs: plan.grammar?.compileMs,
       echo: request.input.kind === 'raw' && request.input.echo,
       ...(replyStart ? { replyStart } : { progress: true, noCache: request.noCache }),
     },
     {
-      onAdmitted: replyStart ? () => {} : order.onAdmitted,
-      onProgress: order.onProgress,
+      onAdmitted: replyStart ? () => {} : run.onAdmitted,
+      onProgress: run.onProgress,
       onPiece: ({ tokens, prompt }) => {
         const before = reader.tokensRead;
         const events: ReplyEvent[] = prompt ? [{ kind: 'echo', tokens }] : reader.read(tokens);
-        if (reader.tokensRead > before) order.onTokens(reader.tokensRead - before);
-        order.emit(events);
+        if (reader.tokensRead > before) run.onTokens(reader.tokensRead - before);
+        run.emit(events);
         if (reader.stopString !== undefined || reader.isOverBudget) generation.cancel();
       },
     },
@@ -97,7 +97,7 @@ async function generate(
   try {
     return await generation.closed;
   } catch (error) {
-    throw error instanceof Refused ? refusalError(error.refusal, order) : asRequestError(error);
+    throw error instanceof Refused ? refusalError(error.refusal, run) : asRequestError(error);
   } finally {
     signal.removeEventListener('abort', generation.cancel);
   }
@@ -118,9 +118,9 @@ function joinClosings(first: Closing, rest: Closing): Closing {
 /** Reasoning that is over its budget is cut at an exact token, and the reply goes on from there with it closed. */
 export async function generateChoice(
   link: WorkerLink,
-  order: ChoiceOrder,
+  run: ChoiceRun,
 ): Promise<{ closing: Closing; reader: ReplyReader }> {
-  const { request, plan, budget, signal } = order;
+  const { request, plan, budget, signal } = run;
   if (signal.aborted) throw cancelled();
   const reader = new ReplyReader({
     parser: plan.newParser(),
@@ -131,11 +131,11 @@ export async function generateChoice(
     countsReasoning: request.countsReasoning,
     budget,
   });
-  let closing = await generate(link, order, reader);
+  let closing = await generate(link, run, reader);
   while (budget && reader.isOverBudget && !signal.aborted && closing.finish !== Closing_Finish.FAILED) {
     const replyStart = { ids: closing.generatedIds.slice(0, reader.tokensRead), text: budget.cut() };
     reader.resume();
-    closing = joinClosings(closing, await generate(link, order, reader, replyStart));
+    closing = joinClosings(closing, await generate(link, run, reader, replyStart));
   }
   return { closing, reader };
 }

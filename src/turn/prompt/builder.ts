@@ -29,7 +29,7 @@ export interface TemplateSetup {
   imagePlaceholder?: string;
 }
 
-export interface PromptOrder {
+export interface PromptRequest {
   conversation: Conversation;
   date: number;
   /** The assistant turns, counted from 0, whose generated ids are on record. The ids themselves are not needed here. */
@@ -103,21 +103,21 @@ export class PromptBuilder {
     this.forTools = { ...forTools, header };
   }
 
-  build(order: PromptOrder): BuiltPrompt {
-    const { replyStart } = order.conversation;
-    if (replyStart !== undefined) return this.continueReply(order, replyStart);
-    return this.render(order) ?? (this.render({ ...order, splices: new Map() }) as BuiltPrompt);
+  build(request: PromptRequest): BuiltPrompt {
+    const { replyStart } = request.conversation;
+    if (replyStart !== undefined) return this.continueReply(request, replyStart);
+    return this.render(request) ?? (this.render({ ...request, splices: new Map() }) as BuiltPrompt);
   }
 
   /** Renders one more reply, so that the template frames it as visible text, and ends the prompt inside it. */
-  private continueReply(order: PromptOrder, replyStart: string): BuiltPrompt {
+  private continueReply(request: PromptRequest, replyStart: string): BuiltPrompt {
     const placeholder = randomUUID();
-    const reasoning = order.conversation.replyReasoning ?? '';
+    const reasoning = request.conversation.replyReasoning ?? '';
     const reply: Message = { role: 'assistant', content: placeholder, reasoning, calls: [] };
-    const messages = [...order.conversation.messages, reply];
+    const messages = [...request.conversation.messages, reply];
     const { parts } = this.build({
-      ...order,
-      conversation: { ...order.conversation, messages, replyStart: undefined },
+      ...request,
+      conversation: { ...request.conversation, messages, replyStart: undefined },
     });
     for (const [at, part] of parts.entries()) {
       if (part.kind !== 'template' || !part.text.includes(placeholder)) continue;
@@ -128,7 +128,7 @@ export class PromptBuilder {
   }
 
   /** Undefined if the template does not let the splices through. */
-  private render({ conversation, date, splices, images = [], maxSteps }: PromptOrder): BuiltPrompt | undefined {
+  private render({ conversation, date, splices, images = [], maxSteps }: PromptRequest): BuiltPrompt | undefined {
     const { toolChoice } = conversation;
     const tools = conversation.tools.filter((tool) => !tool.hidden);
     const { template, traits, header } = tools.length > 0 ? this.forTools : this.plain;

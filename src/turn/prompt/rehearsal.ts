@@ -5,7 +5,7 @@ import type { AssistantMessage, Message, Tool } from '../conversation.js';
 import { messageOf } from '../errors.js';
 import { canonicalJson, tryReadJson } from '../json.js';
 import { toolDeclarations } from '../tools.js';
-import type { PromptBuilder, PromptOrder } from './builder.js';
+import type { PromptBuilder, PromptRequest } from './builder.js';
 import { PROBE_STEPS, PROBE_TOOL, TOOL_NAME } from './traits.js';
 
 const TOOLS: Tool[] = [{ name: TOOL_NAME, strict: false, declaration: PROBE_TOOL }];
@@ -32,7 +32,7 @@ const ANSWER_ROUND: Round = [
 /** Stands for the generated ids of a turn. */
 const generatedText = (turn: number): string => `\0${turn}\0`;
 
-function promptOf(builder: PromptBuilder, messages: Message[], splices: PromptOrder['splices'] = new Map()) {
+function promptOf(builder: PromptBuilder, messages: Message[], splices: PromptRequest['splices'] = new Map()) {
   const { parts, preamble } = builder.build({
     conversation: {
       messages,
@@ -55,7 +55,7 @@ function promptOf(builder: PromptBuilder, messages: Message[], splices: PromptOr
 /** Of the first turn whose prompt does not go on from the prompt before it and that one's reply. */
 function coldTurnNote(builder: PromptBuilder, rounds: Round[]): string | undefined {
   const messages = [...OPENING];
-  const splices: PromptOrder['splices'] = new Map();
+  const splices: PromptRequest['splices'] = new Map();
   let before = promptOf(builder, messages);
   for (const [turn, round] of rounds.entries()) {
     messages.push(...round);

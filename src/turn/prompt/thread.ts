@@ -1,6 +1,6 @@
 import type { DialectSource } from '../../dialects/contract.js';
 import { serveJobs } from '../job-thread.js';
-import { type BuiltPrompt, PromptBuilder, type PromptOrder, type TemplateSetup } from './builder.js';
+import { type BuiltPrompt, PromptBuilder, type PromptRequest, type TemplateSetup } from './builder.js';
 import { rehearse } from './rehearsal.js';
 
 export interface TemplateFacts {
@@ -9,8 +9,8 @@ export interface TemplateFacts {
   notes: string[];
 }
 
-serveJobs<TemplateSetup, PromptOrder, BuiltPrompt, TemplateFacts>((setup) => {
+serveJobs<TemplateSetup, PromptRequest, BuiltPrompt, TemplateFacts>((setup) => {
   const builder = new PromptBuilder(setup);
   const greeting = { dialectSource: builder.dialectSource, notes: rehearse(builder) };
-  return { greeting, run: (order) => builder.build(order) };
+  return { greeting, run: (request) => builder.build(request) };
 });
