@@ -1,7 +1,9 @@
 /** Generated requests rarely get past the first checks. These are good ones, in which one value at a time is odd. */
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, it } from 'vitest';
+import { packageRoot } from '../../src/paths.js';
 import { dataUrl, imagePart, noisy, png, textPart } from '../images/pictures.js';
+import { writeInfillModel } from '../llama-server/support.js';
 import { bookTool, type Server, scratchFolder, serve, user } from '../support/server/serve.js';
 import { writeFiles } from '../support/tiny-model.js';
 import { tinyVisionFolder } from '../support/tiny-vision.js';
@@ -14,12 +16,16 @@ const ODD = [
 const HOLE = '\u0001hole';
 
 const folder = scratchFolder();
-let server: Server;
+let seeing: Server;
+let filling: Server;
 beforeAll(async () => {
   const model = writeFiles(join(folder.path, 'model'), tinyVisionFolder('smolvlm'));
-  server = await serve([model, ...'--threads 1 --max-context 2048 --tool-parser hermes --log-level warn'.split(' ')]);
+  const flags = '--threads 1 --max-context 2048 --max-tokens 2 --tool-parser hermes --log-level warn'.split(' ');
+  seeing = await serve([model, ...flags]);
+  const reranker = join(packageRoot, 'test/fixtures/rerank/tiny');
+  filling = await serve([writeInfillModel(folder.path), ...flags, '--rerank-model', reranker]);
 });
-afterAll(() => server.stop().finally(folder.remove));
+afterAll(() => Promise.all([seeing.stop(), filling.stop()]).finally(folder.remove));
 
 const url = dataUrl(await png(noisy(16, 16)));
 const { name, parameters } = bookTool.function;
@@ -74,6 +80,29 @@ const GOOD = {
     tool_choice: { type: 'allowed_tools', mode: 'auto', tools: [{ type: 'function', name }] },
   },
   '/v1/conversations': { items: items.slice(1, 4), metadata: { a: 'b' } },
+  '/api/chat': {
+    ...{ model: 'model', stream: false, think: false, keep_alive: '5m', logprobs: true, top_logprobs: 1, format: {} },
+    options: { seed: 1, num_predict: 2, stop: ['x'], temperature: 1, repeat_penalty: 1.1, typical_p: 1 },
+    messages: [
+      { ...user('Hi'), images: [url.split(',')[1]] },
+      { role: 'assistant', thinking: 'Hm', tool_calls: [{ id: 'a', function: { name, arguments: { a: 1 } } }] },
+      { role: 'tool', tool_name: name, tool_call_id: 'a', content: 'Done' },
+    ],
+    tools: [{ type: 'function', function: { name, description: 'Books.', parameters: {} } }],
+  },
+  '/api/show': { name: 'model' },
+};
+
+/** For the server with infill tokens and a cross-encoder. */
+const GOOD_FOR_CODE = {
+  '/api/generate': { prompt: 'a', suffix: 'b', system: '', images: [], raw: false, stream: false, format: 'json' },
+  '/infill': {
+    ...{ input_prefix: 'a', prompt: 'b', input_suffix: 'c', input_extra: [{ filename: 'd', text: 'e' }] },
+    ...{ n_predict: 2, n_indent: 1, t_max_predict_ms: 1, samplers: ['infill'], response_fields: ['content'] },
+  },
+  '/tokenize': { content: ['a', 5], add_special: true, parse_special: false, with_pieces: true },
+  '/detokenize': { tokens: [5] },
+  '/v1/rerank': { query: 'a', documents: ['b', { text: 'c' }], top_n: 1, truncate_prompt_tokens: 1 },
 };
 
 /** Copies of `value`, each with a hole in another place. */
@@ -85,18 +114,23 @@ function* withHoles(value: unknown): Iterable<unknown> {
   }
 }
 
-it.each(Object.entries(GOOD))('%s answers every odd value without a 500', async (path, good) => {
-  expect(await (await server.post(path, good)).json()).toHaveProperty('id');
-  const failures = [];
-  for (const holed of withHoles(good)) {
-    const [before, after] = JSON.stringify(holed).split(JSON.stringify(HOLE));
-    // Without a ceiling the reply would fill the context.
-    for (const odd of /_tokens":$/.test(before) ? ['0', '-1', '1e999'] : ODD) {
-      const reply = await server.post(path, before + odd + after);
-      const text = await reply.text();
-      if (reply.status >= 500) failures.push(`${before.slice(-60)}${odd}: ${text}`);
+it.each(Object.entries({ ...GOOD, ...GOOD_FOR_CODE }))(
+  '%s answers every odd value without a 500',
+  async (path, good) => {
+    const server = path in GOOD ? seeing : filling;
+    const first = await server.post(path, good);
+    expect(first.status, await first.text()).toBe(200);
+    const failures = [];
+    for (const holed of withHoles(good)) {
+      const [before, after] = JSON.stringify(holed).split(JSON.stringify(HOLE));
+      // Without a ceiling the reply would fill the context.
+      for (const odd of /_tokens":$/.test(before) ? ['0', '-1', '1e999'] : ODD) {
+        const reply = await server.post(path, before + odd + after);
+        const text = await reply.text();
+        if (reply.status >= 500) failures.push(`${before.slice(-60)}${odd}: ${text}`);
+      }
     }
-  }
-  expect(failures).toEqual([]);
-  expect(server.log('request_failed')).toEqual([]);
-});
+    expect(failures).toEqual([]);
+    expect(server.log('request_failed')).toEqual([]);
+  },
+);
