@@ -9,7 +9,7 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { createInterface } from 'node:readline';
 import { parseArgs } from 'node:util';
-import { Client } from '../src/cli/chat/client.js';
+import { Client } from '../src/cli/client.js';
 import { compiledPath } from '../src/paths.js';
 import type { Timings } from '../src/turn/stats.js';
 import { loadTestSupport } from './test-support.js';

@@ -5,15 +5,21 @@ import { join } from 'node:path';
 import { parseArgs } from 'node:util';
 import { isCheckout, main, root } from './steps.mjs';
 
-const ENGINE_COMMANDS = ['serve', 'worker', 'bench', 'doctor'];
+const ENGINE_COMMANDS = ['serve', 'worker', 'bench', 'doctor', 'run', 'launch'];
 const options = { device: { type: 'string' }, help: { type: 'boolean', short: 'h' }, 'worker-bin': { type: 'string' } };
 const { values } = parseArgs({ options, strict: false });
 
 const isCompiled = existsSync(join(root, 'dist', 'src', 'cli', 'main.js'));
 // The stamp is written last, so a build that was interrupted has none.
 const isBuilt = existsSync(join(root, 'build', 'Release', 'rekindle.node.stamp'));
+const command = process.argv[2];
+const isClient = values.url || (command === 'run' && values.uds) || (command === 'launch' && !values.model);
 const needsEngine =
-  ENGINE_COMMANDS.includes(process.argv[2]) && !values.help && !values['worker-bin'] && !process.env.REKINDLE_ADDON;
+  ENGINE_COMMANDS.includes(command) &&
+  !isClient &&
+  !values.help &&
+  !values['worker-bin'] &&
+  !process.env.REKINDLE_ADDON;
 
 await main(async () => {
   if (!isCompiled && !isCheckout) {

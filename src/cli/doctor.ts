@@ -1,6 +1,7 @@
 import { Command, Option } from 'commander';
 import { GROUPS } from '../settings/table.js';
 import type { DeviceChoice, DeviceReport } from '../worker/addon.js';
+import { withHelp } from './help.js';
 
 function describe(report: DeviceReport): string {
   const rows: Array<[string, string]> = [
@@ -14,11 +15,13 @@ function describe(report: DeviceReport): string {
 
 export function doctorCommand(): Command {
   const [, devices] = GROUPS.Engine.device.value;
-  return new Command('doctor')
+  const command = new Command('doctor')
+    .summary('check the device and its kernels')
     .description('report the device, its driver and memory, and check its kernels')
     .addOption(new Option('--device <device>', 'the device to check').choices(devices).default('auto'))
     .action(async ({ device }: { device: DeviceChoice }): Promise<void> => {
       const { loadAddon } = await import('../worker/addon.js');
       process.stdout.write(describe(loadAddon().inspectDevice(device)));
     });
+  return withHelp(command, { examples: [['doctor'], ['doctor --device cuda', 'says why a GPU is not used']] });
 }

@@ -1,9 +1,10 @@
 /** The commands that show and remove what is on this machine. */
-import { Command, Option } from 'commander';
+import { Command } from 'commander';
 import { SERVE_FLAGS } from '../settings/flags.js';
 import type { ServeSettings } from '../settings/types.js';
-import { nonEmpty } from '../settings/values.js';
+import { withHelp } from './help.js';
 import { optionsOf, writeOneLine } from './options.js';
+import { addTargetOptions } from './server-options.js';
 
 function command(name: string, description: string, ...serveFlags: Array<keyof ServeSettings>): Command {
   const made = new Command(name).description(description).configureOutput({ outputError: writeOneLine });
@@ -17,16 +18,19 @@ export function modelCommands(): Command[] {
     .alias('ls')
     .option('--json', 'print JSON, with the path of each model')
     .action(async (flags) => (await import('./models/list.js')).listModels(flags));
-  const ps = command('ps', 'list the models that a running server has loaded')
-    .option('--url <url>', 'the server', nonEmpty, 'http://127.0.0.1:8000')
-    .addOption(new Option('--uds <path>', "the server's Unix socket").conflicts('url'))
-    .option('--api-key <key>', "the server's key (default: REKINDLE_API_KEY)")
-    .action(async (flags) => (await import('./models/ps.js')).listLoaded(flags));
+  const ps = addTargetOptions(command('ps', 'list the models that a running server has loaded')).action(async (flags) =>
+    (await import('./models/ps.js')).listLoaded(flags),
+  );
   const rm = command('rm', "remove models from Rekindle's own cache")
     .argument('<model...>', 'a name as "list" shows it')
     .action(async (names) => (await import('./models/rm.js')).removeModels(names));
   const kv = command('kv', 'show how much KV is saved, or clear it', 'stateDir')
     .option('--clear', 'remove all saved KV and transcripts')
     .action(async (flags) => (await import('./models/kv.js')).showSavedKv(flags));
-  return [list, ps, rm, kv];
+  return [
+    withHelp(list, { examples: [['list'], ['list --models-dir ~/models --json']] }),
+    withHelp(ps, { examples: [['ps'], ['ps --url http://127.0.0.1:11434']] }),
+    withHelp(rm, { examples: [['rm HuggingFaceTB/SmolLM3-3B']] }),
+    withHelp(kv, { examples: [['kv'], ['kv --clear']] }),
+  ];
 }

@@ -1,6 +1,7 @@
 /** Makes commander's options from the table of settings. */
-import { Option } from 'commander';
+import { type Command, Option } from 'commander';
 import { defaultOf, type Flag } from '../settings/flags.js';
+import { answerTo, SERVER_ANSWERS } from './llama-flags.js';
 
 const plain = (markdown: string): string => markdown.replace(/\[(.*?)\]\(.*?\)/g, '$1').replaceAll('`', '');
 
@@ -34,4 +35,23 @@ export function optionsOf(flag: Flag): Option[] {
 export function writeOneLine(text: string, write: (line: string) => void, program = 'rekindle'): void {
   const cause = text.replace(/^error: /, '').trim();
   write(`${program}: ${cause.replaceAll('\n', ' ')}\n`);
+}
+
+interface ErrorHints {
+  /** Answers that come before those for `llama-server`. */
+  answers?: Record<string, string>;
+  /** Follows the error for any unknown flag. */
+  afterUnknown?: string;
+}
+
+/** Writes a command's errors on one line, and answers a flag of llama.cpp's with what to use here. */
+export function answerLlamaFlags(command: Command, { answers = {}, afterUnknown = '' }: ErrorHints = {}): Command {
+  function explained(text: string): string {
+    const [, flag] = /^error: unknown option '([^=']*)/.exec(text) ?? [];
+    if (flag === undefined) return text;
+    const ours = command.options.map(({ long }) => `${long}`);
+    const answer = answerTo(flag, ours, answers, SERVER_ANSWERS);
+    return (answer ? `unknown option '${flag}'. It is llama.cpp's: ${answer}` : text.trim()) + afterUnknown;
+  }
+  return command.configureOutput({ outputError: (text, write) => writeOneLine(explained(text), write) });
 }

@@ -1,4 +1,5 @@
 import { Command } from 'commander';
+import { withHelp } from './help.js';
 
 interface PullFlags {
   embedding?: boolean;
@@ -18,7 +19,8 @@ async function pull(model: string, { embedding, textOnly }: PullFlags): Promise<
 }
 
 export function pullCommand(): Command {
-  return new Command('pull')
+  const command = new Command('pull')
+    .summary('download a model')
     .description('download a model, or update and verify one in the cache, and print its path')
     .argument('<model>', 'owner/repo[@REVISION][:QUANT or :FILE.gguf], or a URL on the hub')
     .option('--text-only', "leave out a GGUF model's vision projector")
@@ -26,4 +28,7 @@ export function pullCommand(): Command {
     .action(async (model: string, flags: PullFlags): Promise<void> => {
       process.stdout.write(`${await pull(model, flags)}\n`);
     });
+  return withHelp(command, {
+    examples: [['pull HuggingFaceTB/SmolLM3-3B'], ['pull owner/repo-GGUF:Q4_K_M', 'one quant']],
+  });
 }

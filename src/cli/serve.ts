@@ -2,8 +2,18 @@ import { Command } from 'commander';
 import { SERVE_FLAGS } from '../settings/flags.js';
 import { CHECKPOINT_SETTINGS } from '../settings/scopes.js';
 import type { ServeSettings } from '../settings/types.js';
-import { optionsOf, writeOneLine } from './options.js';
+import { type HelpPage, withHelp } from './help.js';
+import { answerLlamaFlags, optionsOf } from './options.js';
 import { STARTER_MODEL } from './serve/starter.js';
+
+const HELP: HelpPage = {
+  common: '--library --model-id --host --port --api-key --device --threads --max-context --kv-memory'.split(' '),
+  examples: [
+    ['serve HuggingFaceTB/SmolLM3-3B', 'downloads it if it is missing'],
+    ['serve model.gguf --max-context 32k'],
+    ['serve --library --port 11434', "all your models, on Ollama's port"],
+  ],
+};
 
 /** A flag that would have no effect is a mistake that the user should hear of. */
 function refuseIdleFlags(command: Command, isLibrary: boolean, hasModel: boolean): void {
@@ -17,12 +27,11 @@ function refuseIdleFlags(command: Command, isLibrary: boolean, hasModel: boolean
 
 export function serveCommand(): Command {
   const command = new Command('serve')
-    .description('serve a model to OpenAI clients')
+    .description('serve models over the APIs of OpenAI, Anthropic and Ollama')
     .argument(
       '[MODEL]',
       `a .gguf file, a Hugging Face folder, owner/repo[:QUANT] or a URL on the hub (default: ${STARTER_MODEL})`,
     )
-    .configureOutput({ outputError: writeOneLine })
     .action(async (model: string | undefined, flags: ServeSettings): Promise<void> => {
       if (model !== undefined && flags.modelPath !== undefined && model !== flags.modelPath) {
         command.error('MODEL and --model-path name different models');
@@ -35,5 +44,5 @@ export function serveCommand(): Command {
   for (const flag of SERVE_FLAGS) {
     for (const option of optionsOf(flag)) command.addOption(option.helpGroup(`${flag.group}:`));
   }
-  return command;
+  return withHelp(answerLlamaFlags(command), HELP);
 }

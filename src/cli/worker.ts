@@ -1,10 +1,11 @@
 /** `rekindle worker`. Its flags are spelled as ExecuTorch's worker spells them, so that one can replace the other. */
 import { Command } from 'commander';
-import { WORKER_FLAGS } from '../settings/flags.js';
+import { WORKER_FLAGS, workerArguments } from '../settings/flags.js';
 import { respeller, UNDER_SERVE } from '../settings/respell.js';
 import type { WorkerSettings } from '../settings/types.js';
 import { messageOf } from '../worker/errors.js';
 import { Lifetime } from '../worker/lifetime.js';
+import { withHelp } from './help.js';
 import { optionsOf, writeOneLine } from './options.js';
 
 /** Commander keeps the underscores in the keys of what it has parsed. */
@@ -23,9 +24,13 @@ async function start(parsed: Record<string, unknown>): Promise<void> {
 
 export function workerCommand(): Command {
   const command = new Command('worker')
+    .summary('hold a model for "serve"')
     .description('hold a model and serve it over gRPC on a Unix socket ("serve" starts one by itself)')
     .configureOutput({ outputError: (text, write) => writeOneLine(text, write, 'rekindle worker') })
     .action(start);
   for (const option of WORKER_FLAGS.flatMap(optionsOf)) command.addOption(option);
-  return command;
+  return withHelp(command, {
+    common: WORKER_FLAGS.filter(({ required, bench }) => required || bench).map(({ long }) => long),
+    examples: [[`worker ${workerArguments({ modelPath: 'model.gguf', socket: '/tmp/worker.sock' }).join(' ')}`]],
+  });
 }

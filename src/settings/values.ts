@@ -103,6 +103,11 @@ export function webOrigin(text: string): string {
   throw new InvalidArgumentError('It must be an origin with no path, such as http://localhost:3000, or *.');
 }
 
+export function httpUrl(text: string): string {
+  if (/^https?:\/\//.test(text) && URL.canParse(text)) return text;
+  throw new InvalidArgumentError('It must be a URL, such as http://127.0.0.1:8000.');
+}
+
 export function boolean(text: string): boolean {
   if (text === 'true' || text === 'false') return text === 'true';
   throw new InvalidArgumentError('It must be true or false.');

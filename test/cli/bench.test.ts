@@ -1,4 +1,9 @@
-import { describe, expect, it } from 'vitest';
+import { once } from 'node:events';
+import { createServer } from 'node:http';
+import { json } from 'node:stream/consumers';
+import { describe, expect, it, onTestFinished, vi } from 'vitest';
+import { benchServer } from '../../src/cli/bench/server.js';
+import { Client } from '../../src/cli/client.js';
 import { launch } from '../support/server/serve.js';
 import { tinyModel } from '../support/tiny-model.js';
 
@@ -28,8 +33,71 @@ describe('rekindle bench', () => {
   it.each([
     [['--widths', '1,x'], /--widths.*integer from 1 to 64/],
     [['--depths', '100000', '--kv-memory', '1MiB'], /needs .* of KV memory/],
+    [['--url', 'localhost:8000'], /It must be a URL/],
   ])('refuses %j in one line', async (flags, cause) => {
     const { status, stderr } = await launch(['bench', await tinyModel(), ...flags]).exited;
     expect({ status, stderr }).toEqual({ status: 1, stderr: [expect.stringMatching(cause)] });
+  });
+});
+
+describe('rekindle bench --url', () => {
+  const chunk = (delta: object, finish?: string) => ({ choices: [{ delta, finish_reason: finish }] });
+  /** A word is two tokens. */
+  const promptTokens = ({ messages }) => 10 + 2 * messages[0].content.trim().split(/\s+/).length;
+
+  it('gives the rates of a server whose clock is known', async () => {
+    let now = 0;
+    let queue = Promise.resolve();
+    onTestFinished(() => void vi.restoreAllMocks());
+    vi.spyOn(performance, 'now').mockImplementation(() => now);
+    const write = vi.spyOn(process.stdout, 'write').mockReturnValue(true);
+    // It answers one request at a time: 50 ms to the first token, and 10 ms for each after it.
+    vi.spyOn(Client.prototype, 'stream').mockImplementation(async function* (body) {
+      const earlier = queue;
+      let done: () => void;
+      queue = new Promise((resolve) => {
+        done = resolve;
+      });
+      await earlier;
+      yield chunk({ role: 'assistant', content: '' });
+      for (let token = 0; token < body.max_tokens; token++) {
+        now += token === 0 ? 50 : 10;
+        yield chunk({ reasoning_content: 'x' });
+      }
+      yield { choices: [], usage: { prompt_tokens: promptTokens(body), completion_tokens: body.max_tokens } };
+      done();
+    });
+    await benchServer('any', { depths: [40], widths: [1, 2], prefill: 100, decode: 5, runs: 3, json: true });
+    expect(JSON.parse(write.mock.lastCall[0]).results).toEqual([
+      { test: 'prefill', depth: 40, requests: 1, tokens: 100, tokensPerSecond: 2000, firstTokenMs: 50 },
+      { test: 'decode', depth: 40, requests: 1, tokens: 5, tokensPerSecond: 100, firstTokenMs: 50 },
+      { test: 'decode', depth: 40, requests: 2, tokens: 5, tokensPerSecond: 10_000 / 150, firstTokenMs: 100 },
+    ]);
+  });
+
+  it("times the first model of a server that takes only OpenAI's fields, with no prompt twice", async () => {
+    const prompts: string[] = [];
+    const server = createServer(async (request, response) => {
+      if (request.headers.authorization !== 'Bearer sesame') return response.writeHead(401).end();
+      if (request.url === '/v1/models') return response.end('{"data":[{"id":"other"}]}');
+      const body = await json(request);
+      if ('ignore_eos' in body || body.model !== 'other') return response.writeHead(400).end();
+      prompts.push(body.messages[0].content);
+      const usage = { prompt_tokens: promptTokens(body), completion_tokens: Math.min(3, body.max_tokens) };
+      const chunks = [chunk({ content: 'a' }), chunk({ content: 'b' }, 'stop'), { choices: [], usage }];
+      response.end(`${chunks.map((each) => `data: ${JSON.stringify(each)}\r\n\r\n`).join('')}data: [DONE]\r\n\r\n`);
+    });
+    await once(server.listen(0, '127.0.0.1'), 'listening');
+    onTestFinished(() => void server.close());
+    const url = `http://127.0.0.1:${server.address().port}`;
+    const { stdout } = await launch(['bench', '--url', `${url}/v1`, '--api-key', 'sesame', '--widths', '2']).exited;
+    expect(stdout.map((line) => line.trim().split(/ +/).slice(0, 4).join(' '))).toEqual([
+      `other at ${url}`,
+      '',
+      'test depth requests tokens',
+      'prefill 0 1 512',
+      'decode 0 2 2',
+    ]);
+    expect(new Set(prompts.filter((prompt) => prompt.length > 500)).size).toBe(3);
   });
 });

@@ -43,6 +43,19 @@ it('takes back a message that fails, and starts over on /reset', async () => {
 it.each([
   [['--uds', join(folder.path, 'none.sock')], 'cannot reach a server'],
   [['--api-key', 'wrong'], 'answered 401'],
+  [['--model', 'other'], 'The model "other" does not exist'],
 ])('ends with one line for %j', async (flags, words) => {
   expect(await chat('', ...flags)).toMatchObject({ status: 1, stderr: [expect.stringContaining(words)] });
+});
+
+it('obeys /help and /bye from a pipe, and sends any other line', async () => {
+  const { stdout } = await chat('/help\n/tmp\n/bye\nnever sent\n');
+  expect(stdout[1]).toMatch(/^\/bye +leaves/);
+  expect(server.worker.prompt).toBe('<|im_start|>user\n/tmp<|im_end|>\n<|im_start|>assistant\n');
+});
+
+it('takes all of a pipe as one prompt with -, and names a model', async () => {
+  const { stdout, stderr } = await chat('one\ntwo\n', '-', '--model', 'org/model');
+  expect([stdout, stderr]).toEqual([['ok'], [expect.stringMatching(/^\[reused 2 tokens/)]]);
+  expect(server.worker.prompt).toBe('<|im_start|>user\none\ntwo<|im_end|>\n<|im_start|>assistant\n');
 });

@@ -10,36 +10,14 @@ import { type KvType, loadAddon } from '../../worker/addon.js';
 import { planDrafting } from '../../worker/drafting.js';
 import { PromptEncoder } from '../../worker/tokenizer/prompt-encoder.js';
 import { LocalEngine } from './local-engine.js';
-import { contextFor, measure, type Plan, type Result, randomTokens, type TokenSource, textTokens } from './measure.js';
+import { contextFor, measure, type Plan, randomTokens, type TokenSource, textTokens } from './measure.js';
+import { BANDWIDTH_COLUMN, COLUMNS, DRAFT_COLUMNS, headerOf, lineOf, type Row, STEP_COLUMN } from './table.js';
 
 export interface BenchFlags extends Plan, BenchSettings {
   json: boolean;
   text?: string;
   speculate: boolean;
 }
-
-interface Row extends Result {
-  /** What one request's decoding reads in a second, over the measured bandwidth. */
-  bandwidthShare?: number;
-}
-
-type Column = [title: string, cell: (row: Row) => string | undefined];
-
-const COLUMNS: Column[] = [
-  ['   test', (row) => row.test],
-  ['  depth', (row) => `${row.depth}`],
-  ['requests', (row) => `${row.requests}`],
-  ['tokens', (row) => `${row.tokens}`],
-  ['tokens/s', (row) => row.tokensPerSecond.toFixed(1)],
-  ['first token ms', (row) => row.firstTokenMs.toFixed(1)],
-  ['step ms', (row) => row.stepMs?.toFixed(2)],
-  ['bandwidth', (row) => (row.bandwidthShare === undefined ? undefined : `${Math.round(100 * row.bandwidthShare)}%`)],
-];
-
-const DRAFT_COLUMNS: Column[] = [
-  ['drafted', (row) => row.draftedTokens?.toString()],
-  ['accepted', (row) => row.acceptedTokens?.toString()],
-];
 
 async function tokenSource({ tokenizerJson, tokenCount }: Checkpoint, file?: string): Promise<TokenSource> {
   if (file === undefined) return randomTokens(tokenCount);
@@ -71,7 +49,7 @@ export async function runBench(name: string, flags: BenchFlags): Promise<void> {
   const checkpoint = openCheckpoint(path, { quantize, draftPath: draftModel?.path });
   const { draft } = planDrafting({ ...flags, modelPath: path, draftPath: draftModel?.path }, checkpoint);
   const draw = await tokenSource(checkpoint, flags.text);
-  const columns = speculate ? [...COLUMNS.slice(0, -1), ...DRAFT_COLUMNS] : COLUMNS;
+  const columns = [...COLUMNS, STEP_COLUMN, ...(speculate ? DRAFT_COLUMNS : [BANDWIDTH_COLUMN])];
   const addon = loadAddon();
   const threads = flags.threads ?? addon.defaultThreads();
   const local = await LocalEngine.load(checkpoint, {
@@ -87,7 +65,7 @@ export async function runBench(name: string, flags: BenchFlags): Promise<void> {
     const bandwidth = facts.device.startsWith('cpu') ? addon.measureBandwidth(threads) : undefined;
     print(`${checkpoint.name} (${checkpoint.weights}) on ${facts.device}, with ${kvType} KV`);
     if (bandwidth) print(`Memory bandwidth: ${(bandwidth / 1e9).toFixed(1)} GB/s`);
-    print(`\n${columns.map(([title]) => title).join('  ')}`);
+    print(`\n${headerOf(columns)}`);
     const results: Row[] = [];
     for await (const result of measure(local, draw, flags)) {
       const row: Row = result;
@@ -96,12 +74,7 @@ export async function runBench(name: string, flags: BenchFlags): Promise<void> {
         row.bandwidthShare = (bytes * row.tokensPerSecond) / bandwidth;
       }
       results.push(row);
-      print(
-        columns
-          .map(([title, cell]) => (cell(row) ?? '').padStart(title.length))
-          .join('  ')
-          .trimEnd(),
-      );
+      print(lineOf(columns, row));
     }
     const report = {
       model: checkpoint.name,

@@ -8,7 +8,12 @@ export class Display {
   private style: Style | undefined;
   private atLineStart = true;
 
-  constructor(private readonly output: NodeJS.WriteStream) {}
+  /** The styles that are `aside` go to standard error. */
+  constructor(private readonly aside: Style[]) {}
+
+  private get output(): NodeJS.WriteStream {
+    return this.style && this.aside.includes(this.style) ? process.stderr : process.stdout;
+  }
 
   begin(style: Style, label: string): void {
     this.endLine();

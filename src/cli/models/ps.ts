@@ -1,6 +1,6 @@
 import type { LoadedModelReport } from '../../api/activity.js';
 import { formatBytes } from '../../checkpoint/progress.js';
-import { Client } from '../chat/client.js';
+import { Client, type Target } from '../client.js';
 import { printTable } from './table.js';
 
 function untilOf({ expires_at: expiresAt, requests }: LoadedModelReport): string {
@@ -10,8 +10,8 @@ function untilOf({ expires_at: expiresAt, requests }: LoadedModelReport): string
   return requests > 0 ? `${span} after its last request` : `in ${span}`;
 }
 
-export async function listLoaded(flags: { url: string; uds?: string; apiKey?: string }): Promise<void> {
-  const client = new Client({ ...flags, apiKey: flags.apiKey ?? process.env.REKINDLE_API_KEY });
+export async function listLoaded(flags: Target): Promise<void> {
+  const client = new Client(flags);
   const { models = [] } = await client.json<{ models?: LoadedModelReport[] }>('GET', '/v1/activity');
   printTable([
     ['NAME', 'WEIGHTS', 'KV BUDGET', 'CONTEXT', 'DEVICE', 'REQUESTS', 'UNLOADS'],
