@@ -46,6 +46,8 @@ test.each([
   [{ type: 'number', multipleOf: 0.37, minimum: 0 }, ['$ multipleOf'], ['0.5'], ['-1']],
   [string({ pattern: '^P(T(?=\\d)\\d*H?)?$' }), [], ['"P"', '"PT1H"'], ['"PT"', '"PTH"']],
   [{ properties: { a: {}, b: {} }, propertyNames: { enum: ['a'] } }, [], ['{"a": 1}'], ['{"b": 1}']],
+  [{ enum: [{ toString: 1 }] }, [], ['{"toString": 1}'], ['{}']],
+  [string({ pattern: { toString: 1 } }), ['$ pattern'], ['"a"'], ['1']],
   [{ enum: [0.3, 0.35], multipleOf: 0.1 }, [], ['0.3'], ['0.35']],
   [{ oneOf: [{ type: 'number' }, { type: 'integer' }] }, ['$ oneOf'], ['1'], ['"a"']],
   [

@@ -41,7 +41,8 @@ export function stringRule(
   keyPattern?: string,
 ): string {
   const { min, max } = facets.counts('Length');
-  const patterns = facets.values('pattern').map(String);
+  const patterns = facets.values('pattern').filter((pattern) => typeof pattern === 'string');
+  if (patterns.length < facets.values('pattern').length) facets.refuse('pattern', 'must be a string');
   const formats = formatsOf(facets);
   const has = {
     pattern: patterns.length > 0,

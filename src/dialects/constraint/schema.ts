@@ -14,6 +14,7 @@ import {
   keywordsByType,
   passOver,
   type Schema,
+  shown,
 } from './facets.js';
 import { membersSequence } from './members.js';
 import type { Notation } from './notation.js';
@@ -143,7 +144,10 @@ export class SchemaCompiler {
 
   /** Under `strict`, a list with no room fails the check of the size instead. */
   private hasRoomFor(literals: readonly unknown[]): boolean {
-    const size = literals.reduce((sum: number, value) => sum + String(value).length + 2, 0);
+    const size = literals.reduce(
+      (sum: number, value) => sum + (typeof value === 'string' ? value : shown(value)).length + 2,
+      0,
+    );
     return this.options.strict || this.load(size) <= 1;
   }
 

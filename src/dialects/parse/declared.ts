@@ -77,7 +77,7 @@ export class Declared {
     const type = typeOfJson(json);
     const isAtom = type !== 'string' && type !== 'array' && type !== 'object';
     const isValue = (value: unknown): boolean =>
-      typeof value !== 'string' && (String(value) === json || value === Number(json));
+      value === JSON.parse(json) || (typeof value === 'bigint' && String(value) === json);
     return this.branches.some((facets) => {
       const literals = facets.literals();
       return isAtom && literals ? literals.some(isValue) : typesOf(facets).includes(type);
