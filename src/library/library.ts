@@ -132,13 +132,11 @@ export class Library {
 
   /** Waits for the model's load, if it needs one. The model is not stopped until the lease is released. */
   async lease(name: string | null | undefined, signal: AbortSignal, options: LeaseOptions = {}): Promise<Lease> {
-    const entry = this.entryOf(name, options.orDefault);
+    let entry = this.entryOf(name, options.orDefault);
     const resident = this.loaded.find((model) => keyOf(model.entry) === keyOf(entry));
     // The request then waits for a new worker, or learns why there is none, where it would get a bare 503.
     if (resident?.leases === 0 && !resident.service.supervisor.isUp) await this.pool.unload(keyOf(entry));
-    // What the headers show is found before a working model gives up its place.
-    const problem = this.swaps && !this.pool.has(keyOf(entry)) ? (await this.describe(entry)).problem : undefined;
-    if (problem !== undefined) throw loadFailure(entry, new Error(problem));
+    if (this.swaps && !this.pool.has(keyOf(entry))) entry = await this.servable(entry);
     const { value, release } = await this.pool.lease(this.loadable(entry), signal, options.keepAliveMs);
     this.lastUsed = entry.name;
     return { service: value.service, release };
@@ -174,6 +172,17 @@ export class Library {
 
   close(): Promise<void> {
     return this.pool.close();
+  }
+
+  /** What the headers show is found before a working model gives up its place. */
+  private async servable(entry: ModelEntry): Promise<ModelEntry> {
+    if ((await this.describe(entry)).problem === undefined) return entry;
+    // Its store may have finished a download since the last scan, or replaced its file.
+    this.rescan();
+    const fresh = this.entryOf(entry.name);
+    const { problem } = await this.describe(fresh);
+    if (problem !== undefined) throw loadFailure(fresh, new Error(problem));
+    return fresh;
   }
 
   private defaultEntry(): ModelEntry | undefined {

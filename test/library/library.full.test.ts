@@ -1,4 +1,4 @@
-import { readdirSync } from 'node:fs';
+import { readdirSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, it, onTestFinished } from 'vitest';
@@ -109,6 +109,16 @@ it("takes a killed worker's model anew, and tells why if its file has gone bad",
   await eventually(() => expect(server.log('worker_down')).not.toEqual([]));
   await expect(hello(server, 'a')).rejects.toThrow(/500 .*a.gguf is not a GGUF file/);
   expect((await hello(server, 'b')).model).toBe('b');
+});
+
+it('follows a store that has replaced a model since the last scan', async () => {
+  const home = homeWith();
+  const [root, place] = [join(home, '.ollama/models'), 'registry.ollama.ai/library/tiny/latest'];
+  addManifest(root, place, { model: gguf(1) });
+  const server = await library(home, []);
+  rmSync(join(root, 'blobs'), { recursive: true });
+  addManifest(root, place, { model: gguf(2) });
+  expect((await hello(server, 'tiny')).model).toBe('tiny:latest');
 });
 
 it('keeps a model under a background response, whose request has long ended', async () => {

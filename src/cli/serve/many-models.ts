@@ -14,7 +14,7 @@ import { savedKvOf } from './settings.js';
 
 const MOST_DEFAULT_KV_DISK = 32 * 2 ** 30;
 
-/** Each worker trims the shared folder to its own budget. With their own defaults, a small model would evict a large one's pages. */
+/** Each worker trims the shared folder to its budget, so a small model's default would evict a large one's pages. */
 function sharedKvDisk(flags: ServeSettings): number | undefined {
   const { kvDir, kvDisk } = savedKvOf(flags);
   if (kvDir === undefined || kvDisk !== undefined) return flags.kvDisk;
