@@ -3,7 +3,7 @@ import { createInterface } from 'node:readline';
 import { Readable } from 'node:stream';
 import type { ReadableStream } from 'node:stream/web';
 
-// biome-ignore lint/suspicious/noExplicitAny: replies of five APIs, whose shapes their own tests check
+// biome-ignore lint/suspicious/noExplicitAny: replies of many APIs, whose shapes their own tests check
 export type Json = any;
 
 /** The server said, in good form, that its worker is gone. `text` had arrived by then. */
@@ -19,41 +19,69 @@ export interface Reply {
   last: Json;
 }
 
-const TEXT_FIELDS = new Set(['text', 'content', 'reasoning_content', 'thinking', 'arguments', 'partial_json', 'delta']);
+export interface Manner {
+  method?: string;
+  headers?: Record<string, string>;
+  /** The request must be refused with this status. */
+  refusal?: number;
+}
+
+const TEXT_FIELDS = new Set([
+  'text',
+  'response',
+  'prompt',
+  'content',
+  'reasoning_content',
+  'thinking',
+  'arguments',
+  'partial_json',
+  'delta',
+]);
 const UNAVAILABLE = /worker/i;
 
 function textIn(value: Json, field = ''): string {
   if (typeof value === 'string') return TEXT_FIELDS.has(field) ? value : '';
-  if (field === 'input' || field === 'embedding' || field === 'input_tokens') return JSON.stringify(value);
+  if (field === 'input' || field === 'embedding' || field === 'input_tokens' || field === 'tokens')
+    return JSON.stringify(value);
   if (typeof value !== 'object' || value === null || field === 'usage') return '';
   return Object.entries(value).reduce((text, [name, member]) => text + textIn(member, name), '');
 }
 
 function endsStream(event: Json): boolean {
-  return ['message_stop', 'response.completed', 'response.incomplete'].includes(event.type) || event === '[DONE]';
+  return (
+    event.done === true ||
+    ['message_stop', 'response.completed', 'response.incomplete'].includes(event.type) ||
+    event === '[DONE]'
+  );
 }
 
 async function readStream(body: ReadableStream): Promise<Reply> {
   const reply: Reply = { text: '', last: '' };
   for await (const line of createInterface({ input: Readable.fromWeb(body) })) {
-    if (!line.startsWith('data: ')) continue;
-    const event = line === 'data: [DONE]' ? '[DONE]' : JSON.parse(line.slice('data: '.length));
+    // Ollama's API streams lines of JSON.
+    const data = /^(?:data: |(?=\{))(.*)/s.exec(line)?.[1];
+    if (data === undefined) continue;
+    const event = data === '[DONE]' ? data : JSON.parse(data);
     const error = event.error ?? event.response?.error ?? (event.type === 'error' ? event : undefined);
-    if (error) throw UNAVAILABLE.test(error.message) ? new Unavailable(reply.text) : new Error(line);
-    reply.text += textIn(event.choices ?? { delta: event.delta });
+    if (error) throw UNAVAILABLE.test(error.message ?? error) ? new Unavailable(reply.text) : new Error(line);
+    reply.text += textIn(event.choices ?? ('done' in Object(event) ? event : { delta: event.delta }));
     reply.last = event;
   }
   if (!endsStream(reply.last)) throw new Error(`a stream ended with ${JSON.stringify(reply.last)}`);
   return reply;
 }
 
-export async function send(url: string, body: Json, signal: AbortSignal, method = 'POST'): Promise<Reply> {
-  const headers = { 'content-type': 'application/json' };
+export async function send(url: string, body: Json, signal: AbortSignal, manner: Manner = {}): Promise<Reply> {
+  const { method = 'POST', refusal } = manner;
+  const headers = { 'content-type': 'application/json', ...manner.headers };
   const response = await fetch(url, { method, headers, body: body && JSON.stringify(body), signal });
   if (response.ok && body?.stream) return readStream(response.body as ReadableStream);
-  const last: Json = await response.json();
+  const isJson = response.headers.get('content-type')?.includes('json');
+  const last: Json = await (isJson ? response.json() : response.text());
   // Anthropic's API has a status of its own for this.
   if ([503, 529].includes(response.status)) throw new Unavailable('');
-  if (!response.ok) throw new Error(`${response.status}: ${JSON.stringify(last)}`);
+  if (response.status !== (refusal ?? 200)) throw new Error(`${response.status}: ${JSON.stringify(last)}`);
+  // What is read with GET, such as the metrics, depends on the other clients.
+  if (refusal || method === 'GET') return { text: '', last };
   return { text: textIn(last.choices ?? last.output ?? last.content ?? last), last };
 }

@@ -1,6 +1,6 @@
 /** Many clients at once, whose replies are compared with those that the server gave while it had only one. */
 import { setTimeout as sleep } from 'node:timers/promises';
-import { type Json, type Reply, send, Unavailable } from './client.js';
+import { type Json, type Manner, type Reply, send, Unavailable } from './client.js';
 import { type Draw, runJob, seeded } from './jobs.js';
 
 /** A request that is open for this long hangs. */
@@ -15,6 +15,8 @@ export interface Tally {
   answered: number;
   /** Answered, and equal to a known reply. */
   compared: number;
+  /** Answered with the refusal that they asked for. */
+  refused: number;
   cancelled: number;
   unavailable: number;
   /** Wrong replies, hangs and any other error. */
@@ -24,7 +26,7 @@ export interface Tally {
 class Cancelled extends Error {}
 
 export class Load {
-  readonly tally: Tally = { sent: 0, answered: 0, compared: 0, cancelled: 0, unavailable: 0, faults: [] };
+  readonly tally: Tally = { sent: 0, answered: 0, compared: 0, refused: 0, cancelled: 0, unavailable: 0, faults: [] };
   /** The replies of a job, by its seed. */
   private readonly known: string[][] = [];
   private freshSeed = 1_000_000;
@@ -34,8 +36,8 @@ export class Load {
   async learn(jobs: number): Promise<void> {
     for (let seed = 0; seed < jobs; seed++) {
       const texts: string[] = [];
-      await runJob(seed, async (path, body, method) => {
-        const reply = await send(this.url + path, body, AbortSignal.timeout(DEADLINE_MS), method);
+      await runJob(seed, async (path, body, manner) => {
+        const reply = await send(this.url + path, body, AbortSignal.timeout(DEADLINE_MS), manner);
         texts.push(reply.text);
         return reply;
       });
@@ -50,7 +52,7 @@ export class Load {
       while (goesOn()) {
         const seed = draw(4) === 0 ? this.freshSeed++ : draw(this.known.length);
         const expected = [...(this.known[seed] ?? [])];
-        await runJob(seed, (path, body, method) => this.ask(path, body, method, expected.shift(), draw)).catch(
+        await runJob(seed, (path, body, manner) => this.ask(path, body, manner, expected.shift(), draw)).catch(
           (error) => this.count(error, seed),
         );
       }
@@ -61,7 +63,7 @@ export class Load {
   private async ask(
     path: string,
     body: Json,
-    method: string | undefined,
+    manner: Manner | undefined,
     expected: string | undefined,
     draw: Draw,
   ): Promise<Reply> {
@@ -72,7 +74,7 @@ export class Load {
     this.tally.sent++;
     let reply: Reply;
     try {
-      reply = await send(this.url + path, body, leave.signal, method);
+      reply = await send(this.url + path, body, leave.signal, manner);
     } catch (error) {
       if (leave.signal.aborted) throw cancels ? new Cancelled() : new Error(`${path} hangs`);
       throw error instanceof Unavailable && expected?.startsWith(error.text) === false ? wrong(error.text) : error;
@@ -81,6 +83,7 @@ export class Load {
     }
     if (expected !== undefined && reply.text !== expected) throw wrong(reply.text);
     this.tally.answered++;
+    if (manner?.refusal) this.tally.refused++;
     if (expected !== undefined) this.tally.compared++;
     return reply;
   }
