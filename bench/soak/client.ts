@@ -1,7 +1,9 @@
 /** Sends one request of any API, and reduces its reply to the text that must be the same on every run. */
+import { on, once } from 'node:events';
 import { createInterface } from 'node:readline';
 import { Readable } from 'node:stream';
 import type { ReadableStream } from 'node:stream/web';
+import { WebSocket } from 'ws';
 
 // biome-ignore lint/suspicious/noExplicitAny: replies of many APIs, whose shapes their own tests check
 export type Json = any;
@@ -24,6 +26,8 @@ export interface Manner {
   headers?: Record<string, string>;
   /** The request must be refused with this status. */
   refusal?: number;
+  /** The body is the one message on a new WebSocket. */
+  overSocket?: boolean;
 }
 
 const TEXT_FIELDS = new Set([
@@ -55,9 +59,25 @@ function endsStream(event: Json): boolean {
   );
 }
 
-async function readStream(body: ReadableStream): Promise<Reply> {
+async function* socketLines(url: string, body: Json, signal: AbortSignal): AsyncIterable<string> {
+  const socket = new WebSocket(url.replace('http', 'ws')).on('error', () => {});
+  const closed = new AbortController();
+  socket.once('close', () => closed.abort());
+  try {
+    await once(socket, 'open', { signal });
+    socket.send(JSON.stringify(body));
+    for await (const [message] of on(socket, 'message', { signal: AbortSignal.any([signal, closed.signal]) })) {
+      yield String(message);
+      if (endsStream(JSON.parse(message))) return;
+    }
+  } finally {
+    socket.terminate();
+  }
+}
+
+async function readStream(lines: AsyncIterable<string>): Promise<Reply> {
   const reply: Reply = { text: '', last: '' };
-  for await (const line of createInterface({ input: Readable.fromWeb(body) })) {
+  for await (const line of lines) {
     // Ollama's API streams lines of JSON.
     const data = /^(?:data: |(?=\{))(.*)/s.exec(line)?.[1];
     if (data === undefined) continue;
@@ -72,10 +92,13 @@ async function readStream(body: ReadableStream): Promise<Reply> {
 }
 
 export async function send(url: string, body: Json, signal: AbortSignal, manner: Manner = {}): Promise<Reply> {
+  if (manner.overSocket) return readStream(socketLines(url, body, signal));
   const { method = 'POST', refusal } = manner;
   const headers = { 'content-type': 'application/json', ...manner.headers };
   const response = await fetch(url, { method, headers, body: body && JSON.stringify(body), signal });
-  if (response.ok && body?.stream) return readStream(response.body as ReadableStream);
+  if (response.ok && body?.stream) {
+    return readStream(createInterface({ input: Readable.fromWeb(response.body as ReadableStream) }));
+  }
   const isJson = response.headers.get('content-type')?.includes('json');
   const last: Json = await (isJson ? response.json() : response.text());
   // Anthropic's API has a status of its own for this.

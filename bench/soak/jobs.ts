@@ -108,6 +108,10 @@ const JOBS: Array<(ask: Ask, draw: Draw) => Promise<unknown>> = [
     await ask('/v1/responses', { input: prompt(draw), conversation: last.id, ...settings, ...streams(draw) });
     if (draw(2)) await ask(`/v1/conversations/${last.id}`, undefined, DELETE);
   },
+  (ask, draw) => {
+    const settings = { temperature: 0, max_output_tokens: 16, store: false };
+    return ask('/v1/responses', { type: 'response.create', input: prompt(draw), ...settings }, { overSocket: true });
+  },
   async (ask, draw) => {
     await ask('/tokenize', { content: prompt(draw) });
     await ask('/apply-template', { messages: [user(draw)] });

@@ -16,7 +16,7 @@ import { Load, SOAK_MODEL } from './load.js';
 
 const CLIENTS = 32;
 const STAGES = 8;
-/** For the last cancels to end, and again for every thread to collect. */
+/** For the last cancels to end, and again for the other threads to collect. */
 const SETTLE_MS = 2000;
 /** In the second half of 20,000 requests, this is a leak of 100 bytes a request. */
 const MOST_GROWTH_MB = 1;
@@ -48,16 +48,23 @@ const heapFile = join(state, 'heaps');
 process.env.SOAK_HEAP_FILE = heapFile;
 process.env.NODE_OPTIONS = `${process.env.NODE_OPTIONS ?? ''} --expose-gc --import ${new URL('heap-probe.js', import.meta.url)}`;
 
+function heapReports(): Array<{ pid: number; isMainThread: boolean; bytes: number }> {
+  const lines = readFileSync(heapFile, 'utf8').split('\n');
+  return lines.slice(0, -1).map((line) => JSON.parse(line));
+}
+
 /** For each process, the megabytes of its main thread and of its other threads. */
 async function heapsOf(pids: number[]): Promise<number[]> {
   await sleep(SETTLE_MS);
   writeFileSync(heapFile, '');
   for (const pid of pids) process.kill(pid, 'SIGUSR2');
+  const mainThreads = (): number => heapReports().filter((each) => each.isMainThread).length;
+  for (let waits = 0; mainThreads() < pids.length; waits++) {
+    if (waits === 600) throw new Error('a process does not report its heap');
+    await sleep(100);
+  }
   await sleep(SETTLE_MS);
-  const reports = readFileSync(heapFile, 'utf8')
-    .trim()
-    .split('\n')
-    .map((line) => JSON.parse(line));
+  const reports = heapReports();
   return pids.flatMap((pid) =>
     [true, false].map((isMain) =>
       reports.reduce((sum, each) => sum + (each.pid === pid && each.isMainThread === isMain ? each.bytes / 1e6 : 0), 0),
@@ -81,7 +88,7 @@ try {
     const content = randomBytes(75_000).toString('hex').replaceAll('0', ' ');
     await send(`${server.url}/tokenize`, { content }, AbortSignal.timeout(90_000));
   }
-  await load.learn(140);
+  await load.learn(150);
   const row = (cells: Array<string | number>): void =>
     console.log(cells.map((cell) => (typeof cell === 'number' ? cell.toFixed(1) : cell).padStart(16)).join(''));
   row(['requests', 'server heap MB', 'its threads', 'worker heap MB', 'its threads', 'server RSS MB', 'worker RSS MB']);
