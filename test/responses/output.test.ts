@@ -165,7 +165,12 @@ describe('input', () => {
     [{ tools: [book], tool_choice: { type: 'function', name: 'fly' } }, 400, 'invalid_value', 'tool_choice'],
     [{ tools: [{ type: 'web_search' }], tool_choice: { type: 'web_search' } }, 400, 'invalid_value', 'tool_choice'],
     [{ tool_choice: 'required' }, 400, 'invalid_value', 'tool_choice'],
-    [{ text: { format: { type: 'json_schema', schema: { $ref: '#/none' } } } }, 400, 'invalid_value', 'text.format'],
+    [
+      { text: { format: { type: 'json_schema', strict: true, schema: { $ref: '#/none' } } } },
+      400,
+      'invalid_value',
+      'text.format',
+    ],
     [{ background: true, store: false }, 400, 'invalid_value', 'background'],
     [{ previous_response_id: 'resp_x' }, 400, 'previous_response_not_found', 'previous_response_id'],
     [{ previous_response_id: 'resp_x', conversation: 'conv_x' }, 400, 'mutually_exclusive_parameters', 'conversation'],
