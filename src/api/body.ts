@@ -61,10 +61,10 @@ export class JsonBody {
     return this.value[name] ?? undefined;
   }
 
-  under(name: string): BodyFields {
+  under(...place: Path): BodyFields {
     return {
-      field: (key) => valueAt(this.value, [name, key]) ?? undefined,
-      exact: (...path) => this.exact(name, ...path),
+      field: (key) => valueAt(this.value, [...place, key]) ?? undefined,
+      exact: (...path) => this.exact(...place, ...path),
     };
   }
 

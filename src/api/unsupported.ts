@@ -1,6 +1,6 @@
 /** Fields of other servers that would change a reply's meaning, and that this one cannot obey. */
 import { unsupportedParameter } from '../turn/errors.js';
-import type { BodyFields } from './body.js';
+import { type BodyFields, type JsonBody, type Path, pathOf } from './body.js';
 
 export interface Unsupported {
   /** Whether this value asks for nothing. By default, false and an empty text, list or object do. */
@@ -21,10 +21,16 @@ export const onlyValues = (...values: unknown[]): Unsupported => ({
 
 export const ONLY_EMPTY: Unsupported = { advice: 'Leave it out.' };
 
-export function refuseUnsupported(body: BodyFields, fields: UnsupportedFields): void {
+/** `place` is that of `body` in the request. */
+export function refuseUnsupported(body: BodyFields, fields: UnsupportedFields, place: Path = []): void {
   for (const [name, { isNeutral = isEmpty, advice }] of Object.entries(fields)) {
     const value = body.field(name);
     if (value === undefined || isNeutral(value, body)) continue;
-    throw unsupportedParameter(name, `This server cannot obey ${name}. ${advice}`);
+    const param = pathOf([...place, name]);
+    throw unsupportedParameter(param, `This server cannot obey ${param}. ${advice}`);
   }
+}
+
+export function refuseUnsupportedAt(body: JsonBody, place: Path, fields: UnsupportedFields): void {
+  refuseUnsupported(body.under(...place), fields, place);
 }

@@ -125,8 +125,36 @@ it.each([
   ['completions', { n_predict: -1 }, undefined],
   ['completions', { max_tokens: -1 }, undefined],
   ['messages', { max_tokens: -1 }, undefined],
+  ['messages', { n_predict: 5 }, 5],
+  ['responses', { max_output_tokens: -1 }, undefined],
+  ['responses', { n_predict: 5, max_output_tokens: 9 }, 5],
+  ['responses', { max_tokens: 5 }, 5],
 ])('/v1/%s with %j is limited to %s tokens', async (api, fields, limit) => {
   expect((await sent(api, fields)).maxTokens).toBe(limit);
+});
+
+describe.each(['responses', 'messages'])("Chat's fields on /v1/%s", (api) => {
+  it('stop ends the text', async () => {
+    server.worker.say('One. Two.');
+    expect(await (await post(api, { stop: ' Two' })).text()).toContain('"text":"One."');
+  });
+
+  it('chat_template_kwargs reach the template', async () => {
+    await sent(api, { chat_template_kwargs: { reasoning_effort: 'zealous' } });
+    expect(server.worker.prompt).toMatch(/^zealous/);
+  });
+
+  it('n is refused above 1', async () => {
+    await expectRefusal(api, { n: 2 }, 'obey n.');
+    await sent(api, { n: 1 });
+  });
+});
+
+it("reads Chat's text parts in a history on Responses", async () => {
+  await sent('responses', {
+    input: [...messages, { role: 'assistant', content: [{ type: 'text', text: 'Hello there' }] }, user('Bye')],
+  });
+  expect(server.worker.prompt).toContain('Hello there');
 });
 
 describe('a route without /v1', () => {

@@ -7,6 +7,7 @@ import { formatOf } from '../formats.js';
 import { CUSTOM_PARAMETERS, describeTool } from '../openai/custom-tools.js';
 import { N_PROBS } from '../openai/foreign-fields.js';
 import { withReplyStart } from '../reply-start.js';
+import { templateVariablesOf } from '../template-variables.js';
 import { ONLY_EMPTY, onlyValues, refuseUnsupported, type UnsupportedFields } from '../unsupported.js';
 import { messagesOf } from './messages.js';
 import type { ChatFields, ChosenTool } from './schema.js';
@@ -84,12 +85,6 @@ function thinksOf({ thinking, reasoning, enable_thinking: flag }: ChatFields): b
   return byType ?? reasoning?.enabled ?? flag ?? undefined;
 }
 
-function templateVariablesOf(fields: ChatFields, body: JsonBody): JsonObject {
-  const given = fields.chat_template_kwargs ? (body.exact('chat_template_kwargs') as JsonObject) : [];
-  const kept = [...given].filter(([name, value]) => name !== 'return_reasoning' && value !== null);
-  return new Map([...jsonObject({ enable_thinking: thinksOf(fields) }), ...kept]);
-}
-
 function continued(conversation: Conversation, part: ChatFields['continue_final_message']): Conversation {
   const param = 'continue_final_message';
   const last = conversation.messages.at(-1);
@@ -115,7 +110,7 @@ export function conversationOf(fields: ChatFields, body: JsonBody): Conversation
       fields.reasoning_effort ?? fields.reasoning?.effort ?? (thinksOf(fields) === false ? 'none' : undefined),
     returnReasoning:
       fields.chat_template_kwargs?.return_reasoning ?? fields.include_reasoning ?? !fields.reasoning?.exclude,
-    templateVariables: templateVariablesOf(fields, body),
+    templateVariables: templateVariablesOf(body, thinksOf(fields)),
   };
   return fields.continue_final_message ? continued(conversation, fields.continue_final_message) : conversation;
 }

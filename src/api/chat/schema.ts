@@ -2,6 +2,7 @@ import { z } from 'zod';
 import { REASONING_EFFORTS } from '../../turn/conversation.js';
 import { formatFields } from '../formats.js';
 import { generationSchema, tokenLimit } from '../openai/request.js';
+import { templateKwargsSchema } from '../template-variables.js';
 
 const flag = z.boolean().nullish();
 const jsonObject = z.record(z.string(), z.unknown());
@@ -83,7 +84,7 @@ export const chatSchema = generationSchema.extend({
   parallel_tool_calls: z.boolean().nullish(),
   ...formatFields,
   reasoning_effort: z.enum(REASONING_EFFORTS).nullish(),
-  chat_template_kwargs: z.looseObject({ return_reasoning: z.boolean().nullish() }).nullish(),
+  chat_template_kwargs: templateKwargsSchema,
   thinking: z.union([z.boolean(), z.object({ type: text, budget_tokens: tokenLimit(0) })]).nullish(),
   reasoning: z
     .object({ effort: z.enum(REASONING_EFFORTS).nullish(), enabled: flag, exclude: flag, max_tokens: tokenLimit(0) })

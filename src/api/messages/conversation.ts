@@ -6,12 +6,15 @@ import { declareFunction } from '../../turn/tools.js';
 import type { JsonBody } from '../body.js';
 import { formatOf } from '../formats.js';
 import { describeTool } from '../openai/custom-tools.js';
+import { ONE_REPLY } from '../openai/foreign-fields.js';
 import { withReplyStart } from '../reply-start.js';
+import { templateVariablesOf } from '../template-variables.js';
 import { ONLY_EMPTY, refuseUnsupported, type UnsupportedFields } from '../unsupported.js';
 import { BlockReader } from './blocks.js';
 import type { PromptFields } from './schema.js';
 
 const UNSUPPORTED: UnsupportedFields = {
+  ...ONE_REPLY,
   mcp_servers: { advice: 'MCP tools run on /v1/responses.' },
   container: ONLY_EMPTY,
   compaction: ONLY_EMPTY,
@@ -73,8 +76,8 @@ export function conversationOf(fields: PromptFields, body: JsonBody, log: Logger
     parallelCalls: !fields.tool_choice?.disable_parallel_tool_use,
     responseFormat: formatOf(body, ['output_config', 'format'], ['output_format']),
     reasoningEffort: effortOf(fields) ?? (thinks ? undefined : 'none'),
-    returnReasoning: thinks,
-    templateVariables: jsonObject({ enable_thinking: thinks }),
+    returnReasoning: fields.chat_template_kwargs?.return_reasoning ?? thinks,
+    templateVariables: templateVariablesOf(body, thinks),
   };
   const last = conversation.messages.at(-1);
   const isOpen = last?.role === 'assistant' && last.calls.length === 0;

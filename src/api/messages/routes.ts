@@ -6,7 +6,7 @@ import { runTurn } from '../../turn/run-turn.js';
 import { countPromptTokens, type TurnService } from '../../turn/service.js';
 import type { JsonBody } from '../body.js';
 import { newId } from '../ids.js';
-import { decodingOf, tokenLimitOf } from '../openai/request.js';
+import { decodingOf, stopsOf, tokenLimitOf } from '../openai/request.js';
 import type { Call, Reply, Route } from '../route.js';
 import { isSessionId, sessionIdOf } from '../sessions.js';
 import { conversationOf } from './conversation.js';
@@ -48,11 +48,11 @@ async function create(call: Call): Promise<Reply> {
     input: { kind: 'chat', conversation },
     n: 1,
     ...decodingOf(fields, body, service.facts, fields.thinking?.budget_tokens),
-    maxTokens: tokenLimitOf(fields.max_tokens),
+    maxTokens: tokenLimitOf(fields.max_tokens, fields.n_predict),
     countsReasoning: true,
     // For the reused tokens in `message_start`.
     reportsProgress: fields.stream ?? false,
-    stop: (fields.stop_sequences ?? []).filter(Boolean),
+    stop: stopsOf(fields.stop_sequences, fields.stop),
     sessionId: sessionIdOf(call, body) ?? claudeCodeSession(call, conversation),
   };
   const turn = await runTurn(service, request, call.signal).catch((error) => {

@@ -1,7 +1,8 @@
 import { z } from 'zod';
 import { REASONING_EFFORTS } from '../../turn/conversation.js';
 import { formatFields } from '../formats.js';
-import { samplingSchema, tokenLimit } from '../openai/request.js';
+import { samplingSchema, stopSchema, tokenLimit } from '../openai/request.js';
+import { templateKwargsSchema } from '../template-variables.js';
 
 const text = z.string().nullish();
 const jsonObject = z.record(z.string(), z.unknown());
@@ -57,6 +58,7 @@ export const promptSchema = z.object({
     })
     .nullish(),
   output_format: outputFormat,
+  chat_template_kwargs: templateKwargsSchema,
   ...formatFields,
 });
 
@@ -64,6 +66,8 @@ export const messageSchema = promptSchema.extend({
   ...samplingSchema.shape,
   stream: z.boolean().nullish(),
   max_tokens: z.int().min(-1),
+  n_predict: tokenLimit(0),
+  stop: stopSchema,
   stop_sequences: z.array(z.string().max(1024)).max(64).nullish(),
 });
 

@@ -81,3 +81,6 @@ export const foreignFields = (endTokens: number[]): UnsupportedFields => ({
 
 /** For Chat Completions and Completions, whose replies have no place for what it asks. */
 export const N_PROBS: UnsupportedFields = { n_probs: { ...atMost(0), ...USE_LOGPROBS } };
+
+/** For Responses and Messages, which have no choices. */
+export const ONE_REPLY: UnsupportedFields = { n: onlyValues(1), n_cmpl: onlyValues(1) };

@@ -102,6 +102,9 @@ export function tokenLimitOf(...limits: Limit[]): number | undefined {
   return set.length > 0 ? Math.min(...set, UINT32_MAX) : undefined;
 }
 
+export const stopsOf = (...lists: GenerationFields['stop'][]): string[] =>
+  lists.flatMap((list) => list ?? []).filter(Boolean);
+
 /** Reads `samplingSchema`'s fields, and refuses those that cannot be obeyed. `budgets` are the API's own, for thinking. */
 export function decodingOf(fields: SamplingFields, body: BodyFields, facts: ModelFacts, ...budgets: Limit[]): Decoding {
   refuseUnsupported(body, foreignFields(facts.stopTokenIds));
@@ -125,7 +128,7 @@ export function generationOf(
     id: `${idPrefix}-${randomBytes(12).toString('hex')}`,
     n: fields.n ?? fields.n_cmpl ?? 1,
     maxTokens: tokenLimitOf(maxTokens, fields.n_predict),
-    stop: [fields.stop ?? []].flat().filter(Boolean),
+    stop: stopsOf(fields.stop),
     reportsProgress: Boolean(fields.stream && fields.return_progress),
   };
 }

@@ -7,6 +7,8 @@ const anything = z.unknown().optional();
 
 const knownPart = z.discriminatedUnion('type', [
   z.object({ type: z.literal('input_text'), text: z.string() }),
+  // Chat's spelling, which would otherwise turn each earlier message into a note.
+  z.object({ type: z.literal('text'), text: z.string() }),
   z.object({
     type: z.literal('output_text'),
     text: z.string(),

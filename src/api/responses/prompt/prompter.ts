@@ -4,7 +4,7 @@ import { ContextExceeded, RequestError } from '../../../turn/errors.js';
 import type { TurnRequest } from '../../../turn/request.js';
 import { runTurn, type Turn } from '../../../turn/run-turn.js';
 import { countPromptTokens } from '../../../turn/service.js';
-import { tokenLimitOf } from '../../openai/request.js';
+import { stopsOf, tokenLimitOf } from '../../openai/request.js';
 import { storable } from '../items/entries.js';
 import type { Entry } from '../items/schema.js';
 import type { ResponseRequest } from '../request/request.js';
@@ -110,8 +110,8 @@ export class Prompter {
       parallelCalls: fields.parallel_tool_calls ?? true,
       responseFormat: this.request.purpose === 'compaction' ? undefined : this.request.format,
       reasoningEffort: fields.reasoning?.effort ?? undefined,
-      returnReasoning: true,
-      templateVariables: new Map(),
+      returnReasoning: fields.chat_template_kwargs?.return_reasoning ?? true,
+      templateVariables: this.request.templateVariables,
       date: createdAt && createdAt * 1000,
     };
   }
@@ -127,7 +127,7 @@ export class Prompter {
       // A summary needs the other half.
       ...(this.request.purpose === 'compaction' && { thinkingBudget: Math.ceil((pass.maxTokens ?? 0) / 2) }),
       maxTokens: tokenLimitOf(pass.maxTokens),
-      stop: [],
+      stop: this.request.purpose === 'compaction' ? [] : stopsOf(fields.stop),
       topLogprobs: fields.include?.includes('message.output_text.logprobs') ? (fields.top_logprobs ?? 0) : undefined,
       sessionId: this.sessionOf(prompt),
       pin: kvName,

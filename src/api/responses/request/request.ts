@@ -2,12 +2,14 @@
 import { createHash } from 'node:crypto';
 import type { ResponseFormat } from '../../../dialects/contract.js';
 import { invalidValue, RequestError } from '../../../turn/errors.js';
+import type { JsonObject } from '../../../turn/json.js';
 import type { TurnService } from '../../../turn/service.js';
 import { JsonBody } from '../../body.js';
 import { formatOf } from '../../formats.js';
-import { type Decoding, decodingOf } from '../../openai/request.js';
+import { type Decoding, decodingOf, tokenLimitOf } from '../../openai/request.js';
 import type { Call } from '../../route.js';
 import { sessionIdOf } from '../../sessions.js';
+import { templateVariablesOf } from '../../template-variables.js';
 import { checkAnswers, entriesOf } from '../items/entries.js';
 import { type Entry, type GivenItem, isFromModel } from '../items/schema.js';
 import { newResponse, type ResponseObject } from '../output/object.js';
@@ -15,7 +17,7 @@ import type { Reading } from '../prompt/history.js';
 import { conversationOf } from '../state/conversations.js';
 import { type ResponseFields, responseSchema } from './schema.js';
 import { Toolbox } from './toolbox.js';
-import { refuseUnsupported } from './unsupported.js';
+import { checkSupport } from './unsupported.js';
 
 export interface ResponseRequest {
   /** The leased model. */
@@ -35,6 +37,7 @@ export interface ResponseRequest {
   /** Vibe's id. Its subagents share it, so it cannot be a session's. */
   affinity?: string;
   format?: ResponseFormat;
+  templateVariables: JsonObject;
   toolbox: Toolbox;
   reading: Reading;
 }
@@ -138,6 +141,7 @@ export function requestOf(
     sessionId,
     affinity,
     format,
+    templateVariables: templateVariablesOf(body),
     toolbox,
     reading,
   };
@@ -147,8 +151,8 @@ export function fieldsOf({ limits }: Call, body: JsonBody): ResponseFields {
   body.limitLength('input', limits.messages, '--max-messages');
   body.limitLength('tools', limits.tools, '--max-tools');
   const fields = body.parse(responseSchema);
-  refuseUnsupported(body, fields.tools ?? []);
-  return fields;
+  checkSupport(body, fields.tools ?? []);
+  return { ...fields, max_output_tokens: tokenLimitOf(fields.max_output_tokens, fields.max_tokens, fields.n_predict) };
 }
 
 export async function leasedRequest(

@@ -1,7 +1,8 @@
 import { z } from 'zod';
 import { REASONING_EFFORTS } from '../../../turn/conversation.js';
 import { formatFields } from '../../formats.js';
-import { samplingSchema } from '../../openai/request.js';
+import { samplingSchema, stopSchema, tokenLimit } from '../../openai/request.js';
+import { templateKwargsSchema } from '../../template-variables.js';
 import { inputSchema } from '../items/schema.js';
 
 const text = z.string().nullish();
@@ -40,7 +41,11 @@ export const responseSchema = samplingSchema.extend({
   model: text,
   input: z.union([z.string(), inputSchema], 'Expected a string or a list of items').nullish(),
   instructions: text,
-  max_output_tokens: z.int().min(1).nullish(),
+  max_output_tokens: tokenLimit(1),
+  max_tokens: tokenLimit(1),
+  n_predict: tokenLimit(1),
+  stop: stopSchema,
+  chat_template_kwargs: templateKwargsSchema,
   top_logprobs: z.int().min(0).max(20).nullish(),
   ...formatFields,
   text: z.object({ format: format.nullish(), verbosity: text }).nullish(),
