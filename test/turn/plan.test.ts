@@ -1,6 +1,7 @@
 import { afterAll, beforeAll, expect, it, onTestFinished, vi } from 'vitest';
 import { pickDialect } from '../../src/dialects/index.js';
 import type { Conversation } from '../../src/turn/conversation.js';
+import { FileReader } from '../../src/turn/files/reader.js';
 import { GrammarWriter } from '../../src/turn/grammar/writer.js';
 import { ImageGate } from '../../src/turn/images/gate.js';
 import { DEFAULT_LIMITS } from '../../src/turn/limits.js';
@@ -25,7 +26,13 @@ beforeAll(async () => {
   const renderer = new PromptRenderer(setup, 60_000);
   const { dialectSource } = await renderer.start();
   const images = new ImageGate(undefined, false, 'openai', DEFAULT_LIMITS);
-  chat = { renderer, grammars: new GrammarWriter(dialectSource), dialect: pickDialect(dialectSource), images };
+  chat = {
+    renderer,
+    grammars: new GrammarWriter(dialectSource),
+    dialect: pickDialect(dialectSource),
+    images,
+    files: new FileReader(DEFAULT_LIMITS),
+  };
 });
 afterAll(() => chat.renderer.close());
 
