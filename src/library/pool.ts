@@ -190,7 +190,10 @@ export class ModelPool<T> {
     if (this.closing.signal.aborted) return;
     const now = performance.now();
     const moments: number[] = [];
-    const isDue = (moment: number): boolean => moment <= now || !moments.push(moment);
+    const isDue = (moment: number): boolean => {
+      if (moment > now) moments.push(moment);
+      return moment <= now;
+    };
 
     const next = [...this.waiters].find(({ model }) => !this.slots.has(model.key));
     const needsRoom = next !== undefined && !this.hasRoomFor(next.model);
