@@ -7,7 +7,7 @@ import { ownCacheEntries } from '../../src/library/stores/own-cache.js';
 import { startMockHub } from '../checkpoint/mock-hub.js';
 import { launch, scratchFolder } from '../support/server/serve.js';
 import { writeFiles } from '../support/tiny-model.js';
-import { gguf, homeVariables, sha256, stateOf } from './stores.js';
+import { addManifest, gguf, homeVariables, sha256, stateOf } from './stores.js';
 
 async function machine() {
   const { path: home, remove } = scratchFolder();
@@ -47,6 +47,18 @@ it('rm removes only from our cache, and only what no other model needs', async (
   expect(readdirSync(join(repository, 'blobs'))).toEqual([sha256(gguf(2))]);
   await run('rm', 'TINY:q8_0');
   expect(existsSync(repository)).toBe(false);
+});
+
+it("rm takes no model of ours for another store's name, and does not guess a quant", async () => {
+  const { home, repository, run } = await machine();
+  addManifest(join(home, '.ollama/models'), 'registry.ollama.ai/library/tiny/latest', { model: gguf(3) });
+  rmSync(join(repository, 'picks/model.json'));
+  const before = stateOf(home);
+  expect((await run('rm', 'tiny')).stderr).toEqual([expect.stringContaining('another program')]);
+  expect((await run('rm', 'acme/tiny')).stderr).toEqual([
+    'rekindle: acme/tiny fits several models, so name one: acme/tiny:Q4_K_M, acme/tiny:Q8_0',
+  ]);
+  expect(stateOf(home)).toEqual(before);
 });
 
 it('names a pick that an earlier release wrote, and one whose file is gone', async () => {
