@@ -113,9 +113,9 @@ export class Library {
     return listed.filter(({ problem }) => problem === undefined);
   }
 
-  /** The model that a request with this name would get. It loads nothing, and throws a 404 as `lease` does. */
+  /** The model that a request with this name would get. It loads nothing, and refuses a name as `lease` does. */
   async find(name: string | null | undefined): Promise<ListedModel> {
-    return this.describe(this.entryOf(name));
+    return this.describe(await this.servable(this.entryOf(name)));
   }
 
   async describe(entry: ModelEntry): Promise<ListedModel> {

@@ -70,6 +70,8 @@ it('refuses no name, an unknown one, a path and a damaged entry, without startin
     status: 500,
     message: expect.stringContaining('not valid JSON'),
   });
+  expect(await post('/api/show', { model: 'cut' })).toEqual({ error: expect.stringContaining('not valid JSON') });
+  expect(await get('/v1/models/cut')).toMatchObject({ error: { code: 'model_load_failed' } });
   expect(descendantsOf(server.child.pid)).toEqual([]);
 });
 
