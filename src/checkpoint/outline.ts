@@ -1,6 +1,7 @@
 /** What the headers of a checkpoint say about it. No weight is read, and no tokenizer is built. */
 import { readdirSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
+import { CheckpointError } from '../../models/error.js';
 import { isRecord } from '../../models/settings.js';
 import type { Tensor } from '../../models/spec.js';
 import { findVisionFamily } from '../../models/vision/families.js';
@@ -17,6 +18,7 @@ import { findInfillTokens } from './infill.js';
 import { describeNetwork } from './open.js';
 import type { CheckpointReader } from './reader.js';
 import type { ChatTemplates, ResolvedModel } from './types.js';
+import { projectorTypeOf } from './vision.js';
 import { describeWeights, quantizeAtLoad } from './weights.js';
 
 export interface Outline extends ChatTemplates {
@@ -112,8 +114,24 @@ export function filesOf({ path, format }: ResolvedModel): string[] {
   return paths.filter((file) => statIfPresent(file)?.isFile());
 }
 
-/** Whether a projector lies beside the model, or its folder is of a family with a tower. */
-export function mayHaveVision({ path, format }: ResolvedModel, { family }: Outline): boolean {
-  if (format === 'gguf') return projectorsBeside(basename(path), readdirSync(dirname(path))).length > 0;
-  return findVisionFamily(family) !== undefined;
+/** A folder of loose files can hold another model's projector, which the worker would pass over. */
+function projectorFits(path: string, { family, keys }: Outline): boolean {
+  try {
+    const settings = readGgufHeader(path).metadata.under('clip.');
+    const width = settings.value('vision.projection_dim');
+    const hasWidth = width === undefined || Number(width) === Number(keys[`${family}.embedding_length`]);
+    return hasWidth && findVisionFamily(projectorTypeOf(settings)) !== undefined;
+  } catch (error) {
+    if (error instanceof CheckpointError) return false;
+    throw error;
+  }
+}
+
+/** Whether a projector that fits lies beside the model, or its folder is of a family with a tower. */
+export function mayHaveVision({ path, format }: ResolvedModel, outline: Outline): boolean {
+  if (format !== 'gguf') return findVisionFamily(outline.family) !== undefined;
+  const folder = dirname(path);
+  return projectorsBeside(basename(path), readdirSync(folder)).some((name) =>
+    projectorFits(join(folder, name), outline),
+  );
 }

@@ -27,6 +27,11 @@ export interface VisionCheckpoint extends Vision {
 
 type Reading = Pick<VisionSource, 'text' | 'maxTokens'> & Pick<Checkpoint, 'tokenizerJson'>;
 
+/** `settings` are a projector's keys under `clip.`. */
+export function projectorTypeOf(settings: Settings): string {
+  return settings.text('vision.projector_type') ?? settings.text('projector_type') ?? '';
+}
+
 /** Widths alone would let a projector pass for that of an unrelated model in the same folder. */
 function checkPlaceholder({ recipe: { placeholder } }: Vision, { tokenizerJson }: Reading): void {
   if (tokenizerJson.includes(JSON.stringify(placeholder))) return;
@@ -40,7 +45,7 @@ function openProjector(path: string, reading: Reading): VisionCheckpoint {
     if (reader.architecture() !== 'clip') throw new CheckpointError('it is not a vision projector');
     const source = reader.source(undefined);
     const { settings, tensors } = source;
-    const type = settings.text('vision.projector_type') ?? settings.text('projector_type') ?? '';
+    const type = projectorTypeOf(settings);
     const family = findVisionFamily(type);
     if (!family) {
       const known = visionFamilies.map(({ architectures }) => architectures.at(-1)).join(', ');

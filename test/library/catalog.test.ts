@@ -16,6 +16,13 @@ import { addManifest, addSnapshot, folderFiles, gguf, homeVariables, sha256 } fr
 
 const model = gguf(1);
 
+const WIDTH = tinyGguf({}).metadata['llama.embedding_length'];
+
+function projector(type = 'idefics3', width = WIDTH) {
+  const metadata = { 'general.architecture': 'clip', 'clip.projector_type': type, 'clip.vision.projection_dim': width };
+  return encodeGguf({ metadata, tensors: [] });
+}
+
 function machine() {
   const { path: home, remove } = scratchFolder();
   onTestFinished(remove);
@@ -43,7 +50,7 @@ describe('stores', () => {
   it("name Hugging Face's models by repository and quant, over all snapshots, with the files beside the link", () => {
     const { hub, scan } = machine();
     addSnapshot(hub, 'org/Repo-GGUF', { 'm-Q8_0.gguf': gguf(2), 'm-Q4_K_M.gguf': gguf(3) }, 'b'.repeat(40));
-    const main = addSnapshot(hub, 'org/Repo-GGUF', { 'm-Q4_K_M.gguf': model, 'mmproj-F16.gguf': Buffer.from('x') });
+    const main = addSnapshot(hub, 'org/Repo-GGUF', { 'm-Q4_K_M.gguf': model, 'mmproj-F16.gguf': projector() });
     addSnapshot(hub, 'org/Folder', folderFiles(1));
     addSnapshot(hub, 'org/Only-A-Tokenizer', { 'tokenizer.json': Buffer.from('{}') });
     addSnapshot(hub, 'org/Cut', { 'Q6_K/m-Q6_K-00001-of-00002.gguf': model });
@@ -60,6 +67,25 @@ describe('stores', () => {
     });
     expect(details('org/Folder')).toMatchObject({ format: 'safetensors', quantization: 'Q8_0', parameterCount });
     expect(details('org/Repo-GGUF').keys).not.toHaveProperty(['tokenizer.ggml.tokens']);
+  });
+
+  it.each([
+    ['its own', projector(), true],
+    ["a wider model's", projector('idefics3', 2 * WIDTH), false],
+    ['an unsupported', projector('mlp'), false],
+    ['a damaged', Buffer.from('x'), false],
+  ])('say whether a model sees, with %s projector beside it', (_, content, sees) => {
+    const { home, scan } = machine();
+    writeFiles(home, { 'mine/m.gguf': model, 'mine/mmproj-F16.gguf': content });
+    const { capabilities, problem } = scan({ modelsDir: [join(home, 'mine')] }).details('m');
+    expect([capabilities.includes('vision'), problem]).toEqual([sees, undefined]);
+  });
+
+  it('name a repository of our cache that cannot be read, and it hides no other model', () => {
+    const { home, scan } = machine();
+    writeFiles(home, { '.cache/rekindle/hub/v1/a/b/picks': 'no folder', '.cache/llama.cpp/m.gguf': model });
+    const { names, problems } = scan();
+    expect([names, problems]).toEqual([['m'], [expect.stringMatching(/v1\/a\/b: ENOTDIR/)]]);
   });
 
   it('are found where their variables and the pointer say', () => {

@@ -1,6 +1,7 @@
 /** The models that `rekindle pull` has downloaded. */
 import { basename, join } from 'node:path';
 import { cachedRepositoriesFolder, type Pick, RepositoryCache } from '../../checkpoint/hub/cache.js';
+import { messageOf } from '../../turn/errors.js';
 import { type ModelEntry, newEntry } from '../entry.js';
 import { ggufName, type Problems } from './findings.js';
 
@@ -35,6 +36,13 @@ function entryOf(repository: string, cache: RepositoryCache, choice: string, fil
   return newEntry('rekindle', name, path, { synonyms: [pulledAs, bare] });
 }
 
+function pickedEntries(repository: string, cache: RepositoryCache): CachedEntry[] {
+  // The plain `model` sorts first, so the repository's name alone means what it meant to the pull.
+  const choices = cache.choices().filter((choice) => !choice.startsWith('templates'));
+  const files = [...new Set(choices.flatMap((choice) => cache.readPick(choice)?.entry || []))];
+  return choices.map((choice) => ({ ...entryOf(repository, cache, choice, files), cache, choice }));
+}
+
 export function ownCacheEntries(env: NodeJS.ProcessEnv, problems: Problems): CachedEntry[] {
   const root = cachedRepositoriesFolder(env);
   const repositories = problems
@@ -42,9 +50,11 @@ export function ownCacheEntries(env: NodeJS.ProcessEnv, problems: Problems): Cac
     .folders.flatMap((owner) => problems.list(join(root, owner)).folders.map((name) => `${owner}/${name}`));
   return repositories.flatMap((repository) => {
     const cache = new RepositoryCache(repository, env);
-    // The plain `model` sorts first, so the repository's name alone means what it meant to the pull.
-    const choices = cache.choices().filter((choice) => !choice.startsWith('templates'));
-    const files = [...new Set(choices.flatMap((choice) => cache.readPick(choice)?.entry || []))];
-    return choices.map((choice) => ({ ...entryOf(repository, cache, choice, files), cache, choice }));
+    try {
+      return pickedEntries(repository, cache);
+    } catch (error) {
+      problems.add(cache.folder, messageOf(error));
+      return [];
+    }
   });
 }
