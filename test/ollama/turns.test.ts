@@ -215,6 +215,11 @@ it.each([
   expect([response.status, await response.json()]).toEqual([status, { error: expect.stringContaining(text) }]);
 });
 
+it('answers the probes with which clients find a server', async () => {
+  expect((await fetch(`${server.url}/`, { method: 'HEAD' })).status).toBe(200);
+  expect(await (await fetch(`${server.url}/api/version`)).json()).toEqual({ version: '0.33.0' });
+});
+
 it('answers a full queue with 503', async () => {
   server.worker.say({ refusal: { kind: Refusal_Kind.QUEUE_FULL, message: 'full' } });
   const response = await server.post('/api/chat', { messages });
