@@ -117,7 +117,8 @@ export class Client {
     let response: IncomingMessage;
     try {
       const request = url.startsWith('https:') ? httpsRequest : httpRequest;
-      const sent = request(url + path, { method, headers, socketPath: uds, signal });
+      // No connection is kept, since llama-server closes one after a stream, just as the next request takes it.
+      const sent = request(url + path, { method, headers, socketPath: uds, signal, agent: false });
       // Once the response has begun, it reports the failure too.
       sent.on('error', () => {}).end(body && JSON.stringify(body));
       [response] = await once(sent, 'response');

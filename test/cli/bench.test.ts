@@ -77,7 +77,11 @@ describe('rekindle bench --url', () => {
 
   it("times the first model of a server that takes only OpenAI's fields, with no prompt twice", async () => {
     const prompts: string[] = [];
+    const used = new Set();
     const server = createServer(async (request, response) => {
+      // As with llama-server after a stream, a connection that looks reusable is not.
+      if (used.has(request.socket)) return request.socket.destroy();
+      used.add(request.socket);
       if (request.headers.authorization !== 'Bearer sesame') return response.writeHead(401).end();
       if (request.url === '/v1/models') return response.end('{"data":[{"id":"other"}]}');
       const body = await json(request);

@@ -26,8 +26,7 @@ const QUIET = {
 const userFiles = (other: string) => ({
   'project/note.txt': `${NOTE}\n`,
   '.claude/settings.json': JSON.stringify({
-    // With "opus" here, Claude Code's first run would itself rewrite the file, to say "opus[1m]".
-    model: 'sonnet',
+    model: 'opus',
     env: { ANTHROPIC_BASE_URL: other, ANTHROPIC_AUTH_TOKEN: 'theirs', ANTHROPIC_MODEL: 'theirs' },
   }),
   '.codex/config.toml': `model = "theirs"\nmodel_provider = "other"\ncheck_for_update_on_startup = false

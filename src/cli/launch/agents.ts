@@ -41,6 +41,8 @@ const claude: Agent = {
       CLAUDE_CODE_MAX_OUTPUT_TOKENS: `${replyTokens(endpoint)}`,
       // Without it, an address or a key in the user's settings file wins over these variables.
       CLAUDE_CODE_PROVIDER_MANAGED_BY_HOST: '1',
+      // With these variables it would otherwise rewrite the model "opus" in the user's settings file as "opus[1m]".
+      CLAUDE_CODE_DISABLE_1M_CONTEXT: '1',
       // The system prompt would start with a line that differs between conversations.
       CLAUDE_CODE_ATTRIBUTION_HEADER: '0',
     };
