@@ -2,6 +2,7 @@ import { join } from 'node:path';
 import { afterAll, beforeAll, expect, it } from 'vitest';
 import { type ScriptedServer, serveScripted } from '../support/server/scripted-worker.js';
 import { bookTool, launch, scratchFolder } from '../support/server/serve.js';
+import { onTerminal } from '../support/terminal.js';
 
 const folder = scratchFolder();
 const socket = join(folder.path, 'http.sock');
@@ -58,4 +59,12 @@ it('takes all of a pipe as one prompt with -, and names a model', async () => {
   const { stdout, stderr } = await chat('one\ntwo\n', '-', '--model', 'org/model');
   expect([stdout, stderr]).toEqual([['ok'], [expect.stringMatching(/^\[reused 2 tokens/)]]);
   expect(server.worker.prompt).toBe('<|im_start|>user\none\ntwo<|im_end|>\n<|im_start|>assistant\n');
+});
+
+it('sends a block that is pasted on a terminal as one message', async () => {
+  const terminal = onTerminal(['chat', '--uds', socket, '--api-key', 'sesame'], { PATH: process.env.PATH });
+  await terminal.shows('\x1b[?2004h');
+  terminal.type('\x1b[200~one\r\ttwo\x1b[201~\r/bye\r');
+  expect(await terminal.exited).toBe(0);
+  expect(server.worker.prompt).toBe('<|im_start|>user\none\n\ttwo<|im_end|>\n<|im_start|>assistant\n');
 });
