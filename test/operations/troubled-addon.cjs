@@ -22,8 +22,9 @@ exports.loadEngine = async (_spec, _options, onEvents) => {
       setTimeout(() => {
         clearInterval(beating);
         running--;
+        const counts = { cachedTokens: 0, matchedTokens: 0, processedTokens: 0 };
         const times = { queueMs: 0, prefillMs: 0, decodeMs: 0 };
-        onEvents([{ kind: 'finish', id, finish: 'length', reuse: 'new', cachedTokens: 0, matchedTokens: 0, ...times }]);
+        onEvents([{ kind: 'finish', id, finish: 'length', reuse: 'new', ...counts, ...times }]);
       }, SLOW_MS);
     },
     cancel() {},
