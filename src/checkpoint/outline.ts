@@ -1,7 +1,7 @@
 /** What the headers of a checkpoint say about it. No weight is read, and no tokenizer is built. */
 import { readdirSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
-import { CheckpointError } from '../../models/error.js';
+import { CheckpointError, quote } from '../../models/error.js';
 import { isRecord } from '../../models/settings.js';
 import type { Tensor } from '../../models/spec.js';
 import { findVisionFamily } from '../../models/vision/families.js';
@@ -15,6 +15,7 @@ import { headerReader } from './gguf/reader.js';
 import { partPaths } from './gguf/split.js';
 import { readGgufTensors } from './gguf/tensors.js';
 import { findInfillTokens } from './infill.js';
+import { localModel } from './local.js';
 import { describeNetwork } from './open.js';
 import type { CheckpointReader } from './reader.js';
 import type { ChatTemplates, ResolvedModel } from './types.js';
@@ -116,13 +117,18 @@ export function filesOf({ path, format }: ResolvedModel): string[] {
 
 /** A folder of loose files can hold another model's projector, which the worker would pass over. */
 function projectorFits(path: string, { family, keys }: Outline): boolean {
+  if (projectorFault(path) !== undefined) return false;
+  const width = readGgufHeader(path).metadata.value('clip.vision.projection_dim');
+  return width === undefined || Number(width) === Number(keys[`${family}.embedding_length`]);
+}
+
+/** Why the worker would refuse this projector, as far as its header shows. */
+export function projectorFault(path: string): string | undefined {
   try {
-    const settings = readGgufHeader(path).metadata.under('clip.');
-    const width = settings.value('vision.projection_dim');
-    const hasWidth = width === undefined || Number(width) === Number(keys[`${family}.embedding_length`]);
-    return hasWidth && findVisionFamily(projectorTypeOf(settings)) !== undefined;
+    const type = projectorTypeOf(readGgufHeader(localModel(path).path).metadata.under('clip.'));
+    return findVisionFamily(type) ? undefined : `the projector type ${quote(type)} is not supported`;
   } catch (error) {
-    if (error instanceof CheckpointError) return false;
+    if (error instanceof CheckpointError) return error.message;
     throw error;
   }
 }

@@ -43,8 +43,8 @@ function merged(entries: ModelEntry[]): ModelEntry[] {
   const kept = new Map<string, ModelEntry>();
   // An entry that is known to be broken takes no name from one that may work.
   for (const entry of entries.toSorted((a, b) => Number(Boolean(a.problem)) - Number(Boolean(b.problem)))) {
-    const { problem, name, params, system, settings } = entry;
-    const key = JSON.stringify([weightsOf(entry), problem && name, params, system, settings]);
+    const { problem, name, params, system, projector, settings } = entry;
+    const key = JSON.stringify([weightsOf(entry), problem && name, params, system, projector, settings]);
     const first = kept.get(key);
     kept.set(key, first ? { ...first, synonyms: [...first.synonyms, ...namesOf(entry)] } : entry);
   }

@@ -5,7 +5,7 @@ import { LRUCache } from 'lru-cache';
 import { readText } from '../checkpoint/files.js';
 import { localModel } from '../checkpoint/local.js';
 import { dataFolder } from '../checkpoint/open.js';
-import { filesOf, mayHaveVision, type Outline, readOutline } from '../checkpoint/outline.js';
+import { filesOf, mayHaveVision, type Outline, projectorFault, readOutline } from '../checkpoint/outline.js';
 import type { ResolvedModel } from '../checkpoint/types.js';
 import type { DialectSource } from '../dialects/contract.js';
 import { detectFraming } from '../dialects/detect.js';
@@ -29,6 +29,8 @@ export interface ModelDetails extends Pick<Outline, 'family' | 'parameterCount' 
   template: string | undefined;
   /** The longest sequence that would be served. The budget of KV can cut it, which only a load shows. */
   context: number;
+  /** Why its manifest's projector is left out, so that it is served for text alone. */
+  visionNote?: string;
   /** Why it cannot be served. What could not be read is then empty or 0. */
   problem: string | undefined;
 }
@@ -47,15 +49,30 @@ function chatCapabilities(template: string, { toolParser }: ServeSettings): Capa
   return [...(dialect.toolParser === 'none' ? [] : ['tools' as const]), ...(thinks ? ['thinking' as const] : [])];
 }
 
+/** Throws if the operator has named a projector with which the load would fail. */
+function visionOf(
+  model: ResolvedModel,
+  outline: Outline,
+  { textOnly, mmprojPath, workerBin }: ServeSettings,
+  { projector }: ModelEntry,
+): { hasVision: boolean; visionNote?: string } {
+  const path = mmprojPath ?? projector;
+  if (textOnly || path === undefined) return { hasVision: !textOnly && mayHaveVision(model, outline) };
+  const fault = workerBin ? undefined : projectorFault(path);
+  if (fault === undefined) return { hasVision: true };
+  if (mmprojPath !== undefined) throw new Error(`its mmproj-path cannot be used: ${fault}`);
+  return { hasVision: false, visionNote: `it takes no images: ${fault}` };
+}
+
 function servedAs(
   model: ResolvedModel,
   outline: Outline,
   settings: ServeSettings,
-  own: Partial<ServeSettings>,
+  entry: ModelEntry,
 ): Partial<ModelDetails> {
   const { family, parameterCount, quantization, keys, chatTemplate, toolChatTemplate = '' } = outline;
   const template = settings.chatTemplate === undefined ? chatTemplate : readText(settings.chatTemplate);
-  const hasVision = !settings.textOnly && (settings.mmprojPath !== undefined || mayHaveVision(model, outline));
+  const { hasVision, visionNote } = visionOf(model, outline, settings, entry);
   const chats = template !== undefined || settings.hfTokenizer !== undefined || settings.allowChatmlFallback;
   return {
     family,
@@ -63,8 +80,10 @@ function servedAs(
     quantization: model.format === 'folder' && settings.quantize === 'q4_0' ? 'Q4_0' : quantization,
     keys,
     template,
+    visionNote,
     // A value for all models is a ceiling, so that it takes none past what it was trained for.
-    context: own.maxContext ?? Math.min(settings.maxContext ?? Number.POSITIVE_INFINITY, outline.trainedContext),
+    context:
+      entry.settings.maxContext ?? Math.min(settings.maxContext ?? Number.POSITIVE_INFINITY, outline.trainedContext),
     capabilities: [
       'completion',
       ...(chats ? chatCapabilities((template ?? '') + toolChatTemplate, settings) : []),
@@ -95,7 +114,7 @@ export function describeEntry(entry: ModelEntry, settings: ServeSettings): Liste
     const key = `${entry.path}\n${settings.dataPath}\n${signature}`;
     const outline = outlines.get(key) ?? readOutline(model, settings.dataPath && dataFolder(settings.dataPath));
     outlines.set(key, outline);
-    return { ...listed, ...servedAs(model, outline, settings, entry.settings) };
+    return { ...listed, ...servedAs(model, outline, settings, entry) };
   } catch (error) {
     // Another worker may run what ours cannot.
     return { ...listed, problem: entry.problem ?? (settings.workerBin ? undefined : messageOf(error)) };

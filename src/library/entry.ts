@@ -33,6 +33,8 @@ export interface ModelEntry {
   isPinned: boolean;
   /** The SHA-256 of its Ollama manifest. */
   digest?: string;
+  /** The vision projector of its Ollama manifest. Unlike `mmprojPath`, it is left out if it cannot be used. */
+  projector?: string;
   /** The default options of its Ollama manifest. They hold on every API. */
   params?: OllamaParams;
   /** The manifest's system message, for a conversation that has none. It holds on every API. */

@@ -81,6 +81,19 @@ describe('stores', () => {
     expect([capabilities.includes('vision'), problem]).toEqual([sees, undefined]);
   });
 
+  it("serve an Ollama model without a projector that cannot be used, but not without the operator's", () => {
+    const { home, ollama, withFile } = machine();
+    addManifest(ollama, 'registry.ollama.ai/library/sees/latest', { model, projector: projector() });
+    addManifest(ollama, 'registry.ollama.ai/library/llava/latest', { model, projector: projector('mlp') });
+    writeFiles(home, { 'mlp.gguf': projector('mlp') });
+    const { details } = withFile({ a: { 'mmproj-path': 'mlp.gguf' } });
+    const [sees, llava] = [details('sees'), details('llava')];
+    expect([sees.capabilities.includes('vision'), sees.visionNote]).toEqual([true, undefined]);
+    expect([llava.capabilities.includes('vision'), llava.problem]).toEqual([false, undefined]);
+    expect(llava.visionNote).toMatch(/takes no images: .*mlp.* is not supported/);
+    expect(details('a').problem).toMatch(/mmproj-path .*mlp.* is not supported/);
+  });
+
   it('name a repository of our cache that cannot be read, and it hides no other model', () => {
     const { home, scan } = machine();
     writeFiles(home, { '.cache/rekindle/hub/v1/a/b/picks': 'no folder', '.cache/llama.cpp/m.gguf': model });
@@ -142,7 +155,7 @@ describe('stores', () => {
     expect(find('BASE')).toMatchObject({ digest: sha256(manifest), system: undefined });
     expect(find('base:small')).toBe(find('base'));
     expect(find('pirate:v1')).toMatchObject({ system: 'Arr.', params: { top_k: 5, num_ctx: 9 } });
-    expect(find('hf.co/org/repo:Q4_0').settings.mmprojPath).toBe(join(ollama, 'blobs', `sha256-${sha256('p')}`));
+    expect(find('hf.co/org/repo:Q4_0').projector).toBe(join(ollama, 'blobs', `sha256-${sha256('p')}`));
   });
 
   it('merge what has one real path, and the earlier store wins a name', () => {

@@ -5,6 +5,7 @@ import { afterAll, beforeAll, expect, it } from 'vitest';
 import { activity as activitySchema, models as modelsSchema } from '../../src/http/openapi/replies.js';
 import { commandOf, descendantsOf } from '../operations/support.js';
 import { eventually, launch, type Server, scratchFolder, serve, user } from '../support/server/serve.js';
+import { encodeGguf } from '../support/tiny/encode.js';
 import { writeFiles } from '../support/tiny-model.js';
 import { addManifest, addSnapshot, folderFiles, gguf, homeVariables, stateOf } from './stores.js';
 
@@ -18,7 +19,16 @@ beforeAll(async () => {
   addSnapshot(join(home.path, '.cache/huggingface/hub'), 'hf/Folder', folderFiles(1));
   const ollama = join(home.path, '.ollama/models');
   const params = JSON.stringify({ temperature: 0.25, top_p: 0.5, num_predict: 3 });
-  addManifest(ollama, 'registry.ollama.ai/library/pirate/latest', { model: gguf(2), system: 'Arr.', params });
+  const projector = encodeGguf({
+    metadata: { 'general.architecture': 'clip', 'clip.projector_type': 'mlp' },
+    tensors: [],
+  });
+  addManifest(ollama, 'registry.ollama.ai/library/pirate/latest', {
+    model: gguf(2),
+    system: 'Arr.',
+    params,
+    projector,
+  });
   writeFiles(home.path, {
     '.cache/llama.cpp/old_repo_m.gguf': gguf(3),
     '.lmstudio/models/studio/repo/m-F32.gguf': gguf(4),
@@ -95,6 +105,15 @@ it("fails a load with the worker's reason, and serves the next waiter with its m
   expect([await count(), await count('Arr.')]).toEqual(Array(2).fill(replies[0].usage.input_tokens));
   expect(await count('Arr. Arr.')).toBeGreaterThan(await count());
   expect(loads()).toEqual(['pirate:latest']);
+});
+
+it('notes the projector that it has left out, and the context that it has cut', () => {
+  expect(server.log('model_loaded')[0].notes).toEqual(
+    expect.arrayContaining([
+      expect.stringMatching(/takes no images: .*mlp/),
+      expect.stringContaining(`is cut to the ${TRAINED_CONTEXT} tokens that pirate:latest was trained for`),
+    ]),
+  );
 });
 
 it('names the model in health, metrics, activity and ps', async () => {

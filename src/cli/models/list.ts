@@ -8,11 +8,12 @@ import { printTable } from './table.js';
 
 type ListFlags = Pick<ServeSettings, 'models' | 'modelsDir'> & { json?: boolean };
 
-function noteOf({ problem, template, aliases, settings }: ListedModel): string {
+function noteOf({ problem, template, aliases, settings, visionNote }: ListedModel): string {
   if (problem !== undefined) return `cannot be served: ${problem}`;
   const lacksTemplate = template === undefined && !settings.hfTokenizer && !settings.allowChatmlFallback;
   const notes = [
     aliases.length > 0 && `also ${aliases.join(', ')}`,
+    visionNote,
     lacksTemplate && 'no Jinja template, so chat needs chat-template or hf-tokenizer',
   ];
   return notes.filter(Boolean).join('; ');

@@ -3,6 +3,7 @@ import { statfsSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
 import { statIfPresent } from '../../checkpoint/files.js';
 import { Catalog } from '../../library/catalog.js';
+import type { ListedModel } from '../../library/details.js';
 import { type ModelEntry, namesOf } from '../../library/entry.js';
 import { Library } from '../../library/library.js';
 import { matchName } from '../../library/names.js';
@@ -34,6 +35,22 @@ async function findMain(catalog: Catalog, typed: string, flags: ServeSettings, s
   const known = statIfPresent(typed) ? undefined : matchName(typed, catalog.scan().entries, namesOf);
   const isUsable = known && (known.problem === undefined || ['settings', 'ollama'].includes(known.source));
   catalog.main = isUsable ? { name: typed } : await resolveServed(typed, flags, signal);
+}
+
+/** The settings with which a model loads, and a note for each way in which they fall short of those given. */
+function fitted(given: ServeSettings, model: ListedModel): { settings: ServeSettings; changes: string[] } {
+  const { name, context, projector, visionNote } = model;
+  const settings = { ...given };
+  const changes = visionNote === undefined ? [] : [`${name} is served, but ${visionNote}`];
+  if (visionNote === undefined && !given.textOnly) settings.mmprojPath ??= projector;
+  if (given.maxContext && context > 0 && context < given.maxContext) {
+    settings.maxContext = context;
+    changes.push(
+      `--max-context ${given.maxContext} is cut to the ${context} tokens that ${name} was trained for. ` +
+        'Only its own max-context in a --models file goes past that.',
+    );
+  }
+  return { settings, changes };
 }
 
 async function startEncoders(flags: ServeSettings, server: ServerParts): Promise<Encoders> {
@@ -74,10 +91,12 @@ export async function serveManyModels(
     savedKvFolder: savedKvOf(flags).kvDir,
     settingsOf: (entry) => catalog.settingsOf(entry),
     async open(entry, closing) {
-      const settings = catalog.settingsOf(entry);
-      if (settings.maxContext) settings.maxContext = (await library.describe(entry)).context || settings.maxContext;
+      const { settings, changes } = fitted(catalog.settingsOf(entry), await library.describe(entry));
       const launched = await launchWorker(entry.path, settings, closing);
-      return openModel(entry, launched, settings, { ...server, log: log.child({ model: entry.name }) }, closing);
+      const parts = { ...server, log: log.child({ model: entry.name }) };
+      const service = await openModel(entry, launched, settings, parts, closing);
+      service.notes.push(...changes);
+      return service;
     },
   });
   server.atStop(() => library.close());

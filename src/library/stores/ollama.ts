@@ -58,7 +58,8 @@ function readManifest(root: string, path: string): Partial<ModelEntry> {
   return {
     path: model,
     digest: createHash('sha256').update(bytes).digest('hex'),
-    settings: { ...(projector && { mmprojPath: projector }), ...(draft && { draftPath: draft }) },
+    projector,
+    settings: draft ? { draftPath: draft } : {},
     params: params ? parse(paramsSchema, readSmall(params), `the params layer of ${path}`) : undefined,
     system: system && decodeText(readSmall(system)),
   };
