@@ -137,6 +137,10 @@ export class Library {
     // The request then waits for a new worker, or learns why there is none, where it would get a bare 503.
     if (resident?.leases === 0 && !resident.service.supervisor.isUp) await this.pool.unload(keyOf(entry));
     if (this.swaps && !this.pool.has(keyOf(entry))) entry = await this.servable(entry);
+    // No request can reach the file that this name meant before.
+    for (const { entry: other } of this.loaded) {
+      if (other.name === entry.name && other.path !== entry.path) this.pool.retire(keyOf(other));
+    }
     const { value, release } = await this.pool.lease(this.loadable(entry), signal, options.keepAliveMs);
     this.lastUsed = entry.name;
     return { service: value.service, release };

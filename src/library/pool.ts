@@ -10,7 +10,7 @@ const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 export interface Loadable<T> {
   key: string;
-  /** Such a model is never unloaded, and does not count against `maxLoaded`. */
+  /** Such a model stays until it is retired, and does not count against `maxLoaded`. */
   isPinned: boolean;
   /** From the end of its last lease. It may be infinite. */
   keepAliveMs: number;
@@ -46,7 +46,7 @@ interface Slot<T> {
   leases: number;
   usedAt: number;
   keepAliveMs: number;
-  /** `unload` was called, and no lease has been taken since. */
+  /** `unload` or `retire` was called, and no lease has been taken since. */
   isDismissed: boolean;
   /** The end of the load or the stop that is under way. */
   settled: Promise<void>;
@@ -135,10 +135,17 @@ export class ModelPool<T> {
   /** An idle model has stopped when this resolves. A leased one stops after its last lease, and a pinned one stays. */
   async unload(key: string): Promise<void> {
     const slot = this.slots.get(key);
+    if (!slot || slot.model.isPinned) return;
+    this.retire(key);
+    if (slot.state === 'stopping') await slot.settled;
+  }
+
+  /** Stops a model after its last lease, even a pinned one. */
+  retire(key: string): void {
+    const slot = this.slots.get(key);
     if (!slot) return;
     slot.isDismissed = true;
     this.advance();
-    if (slot.state === 'stopping') await slot.settled;
   }
 
   /** Resolves once no model is being stopped. */
@@ -167,8 +174,8 @@ export class ModelPool<T> {
   }
 
   private keepAliveOf({ model, isDismissed, keepAliveMs }: Slot<T>): number {
-    if (model.isPinned) return Number.POSITIVE_INFINITY;
-    return isDismissed ? 0 : keepAliveMs;
+    if (isDismissed) return 0;
+    return model.isPinned ? Number.POSITIVE_INFINITY : keepAliveMs;
   }
 
   private addLease(slot: Slot<T>): Release {
