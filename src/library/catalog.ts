@@ -38,6 +38,13 @@ function weightsOf({ path }: Pick<ModelEntry, 'path'>): string {
   return targetOf(file) ? realpathSync(file) : file;
 }
 
+/** Ollama's apps look for their tag in the listing, and try to pull one that is not there. */
+function withTwin(first: ModelEntry, twin: ModelEntry): ModelEntry {
+  const isListed = [first.name, ...first.aliases].some((name) => normalName(name) === normalName(twin.name));
+  const aliases = twin.source === 'ollama' && !isListed ? [...first.aliases, twin.name] : first.aliases;
+  return { ...first, aliases, synonyms: [...first.synonyms, ...namesOf(twin)] };
+}
+
 /** Ollama's models can share their weights and differ in their defaults, and are then two entries. */
 function merged(entries: ModelEntry[]): ModelEntry[] {
   const kept = new Map<string, ModelEntry>();
@@ -46,7 +53,7 @@ function merged(entries: ModelEntry[]): ModelEntry[] {
     const { problem, name, params, system, projector, settings } = entry;
     const key = JSON.stringify([weightsOf(entry), problem && name, params, system, projector, settings]);
     const first = kept.get(key);
-    kept.set(key, first ? { ...first, synonyms: [...first.synonyms, ...namesOf(entry)] } : entry);
+    kept.set(key, first ? withTwin(first, entry) : entry);
   }
   return [...kept.values()];
 }
@@ -70,7 +77,7 @@ function withDefined(found: ModelEntry[], { sections, path: origin }: SettingsFi
     const entry = newEntry('settings', name, path);
     try {
       const named = isAbsolute(path) ? undefined : matchName(path, found, namesOf);
-      if (named) return withSection({ ...named, source: 'settings', name, synonyms: [] }, section);
+      if (named) return withSection({ ...named, source: 'settings', name, aliases: [], synonyms: [] }, section);
       if (!targetOf(path) || !isAbsolute(path))
         throw new Error(`${path} is neither a file nor a model on this machine`);
       entry.path = localModel(path).path;

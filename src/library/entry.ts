@@ -21,7 +21,7 @@ export type OllamaParams = Record<string, unknown> & {
 /** A model that requests can name. Finding one reads no header. */
 export interface ModelEntry {
   name: string;
-  /** Further names that the operator gave it. Listings show them. */
+  /** Further names that the operator gave it, and its other Ollama tags. Listings show them. */
   aliases: string[];
   /** The names that it also answers to: without its quant, or as another store has the same file. */
   synonyms: string[];

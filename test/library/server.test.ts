@@ -29,6 +29,7 @@ beforeAll(async () => {
     params,
     projector,
   });
+  addManifest(ollama, 'registry.ollama.ai/library/pirate/small', { model: gguf(2), system: 'Arr.', params, projector });
   writeFiles(home.path, {
     '.cache/llama.cpp/old_repo_m.gguf': gguf(3),
     '.lmstudio/models/studio/repo/m-F32.gguf': gguf(4),
@@ -61,8 +62,13 @@ it('lists every store, and is healthy, with no model loaded', async () => {
     'old_repo_m',
     'studio/repo:F32',
     'pirate:latest',
+    'pirate:small',
   ]);
-  expect(list.data.map((model) => model.max_model_len)).toEqual([100, ...Array(4).fill(TRAINED_CONTEXT)]);
+  expect((await get('/api/tags')).models.slice(-2)).toMatchObject([
+    { name: 'pirate:latest' },
+    { name: 'pirate:small' },
+  ]);
+  expect(list.data.map((model) => model.max_model_len)).toEqual([100, ...Array(5).fill(TRAINED_CONTEXT)]);
   expect(await get('/health')).toEqual({ status: 'ok', models: [] });
   expect(activitySchema.parse(await get('/v1/activity'))).toMatchObject({ model: '', engine: null, models: [] });
   expect(server.stdout.join('\n')).toMatch(/Note +cut:latest is not served: .*library\/cut\/latest is not valid JSON/);
@@ -137,6 +143,12 @@ it('names the model in health, metrics, activity and ps', async () => {
     expect.stringMatching(/^NAME +WEIGHTS/),
     expect.stringMatching(/^pirate:latest +[\d.]+ MB .* in 30 min$/),
   ]);
+});
+
+it.each([0, -1])("lifts the manifest's limit for a num_predict of %i", async (num_predict) => {
+  const options = { num_predict, temperature: 0 };
+  const reply = await post('/api/generate', { model: 'pirate:small', prompt: 'Hi', stream: false, options });
+  expect(reply.eval_count).toBeGreaterThan(3);
 });
 
 it('gives its workers one budget for the disk, and the time to save that --stop-timeout allows', () => {

@@ -84,8 +84,9 @@ describe('/api/chat', () => {
       sampling: { temperature: 0.5, topK: 7, topP: 0.25, minP: 0.125, seed: '3', repetitionPenalty: 1.5 },
     });
     expect(server.worker.last.sampling).toMatchObject({ presencePenalty: 1, frequencyPenalty: -1 });
-    for (const _ of [1, 2]) await chat({ messages, options: { seed: -2, num_predict: -2, temperature: null } });
+    for (const num_predict of [-2, 0]) await chat({ messages, options: { seed: -2, num_predict, temperature: null } });
     const [, first, second] = server.worker.requests;
+    expect(second.maxTokens).toBeUndefined();
     expect([first.maxTokens, first.sampling.seed === second.sampling.seed]).toEqual([undefined, false]);
   });
 

@@ -55,13 +55,19 @@ export function conversationOf(
   };
 }
 
-export function requestOf(fields: TurnFields, body: JsonBody, { facts }: TurnService): Omit<TurnRequest, 'input'> {
+/** For Ollama, 0 and less mean no limit, and lift that of the model's manifest. */
+function limitOf(asked: number | null | undefined, { facts, defaults }: TurnService): number | null | undefined {
+  if (asked == null || asked > 0) return asked;
+  return defaults.preset?.maxTokens === undefined ? undefined : facts.maxContext;
+}
+
+export function requestOf(fields: TurnFields, body: JsonBody, service: TurnService): Omit<TurnRequest, 'input'> {
   if (fields.top_logprobs && !fields.logprobs) throw invalidValue('top_logprobs', 'top_logprobs needs logprobs: true.');
   const options = fields.options ?? {};
   const seed = (options.seed ?? -1) < 0 ? undefined : options.seed;
   return {
-    ...generationOf(options, 'ollama', options.num_predict),
-    ...decodingOf({ ...options, seed }, body.under('options'), facts),
+    ...generationOf(options, 'ollama', limitOf(options.num_predict, service)),
+    ...decodingOf({ ...options, seed }, body.under('options'), service.facts),
     api: 'ollama',
     topLogprobs: fields.logprobs ? (fields.top_logprobs ?? 0) : undefined,
   };
