@@ -24,13 +24,16 @@ export interface Chunk {
 interface Props {
   model_alias: string;
   default_generation_settings: { n_ctx: number };
+  n_ctx_train?: number;
   modalities: { vision: boolean };
+  is_sleeping?: boolean;
 }
 
 export interface ServedModel {
   /** As the server spells it. */
   name: string;
   context: number;
+  trainedContext?: number;
   vision: boolean;
 }
 
@@ -90,10 +93,17 @@ export class Client {
   /** Loads the model if it has to. */
   async load(model: string | undefined, signal: AbortSignal): Promise<ServedModel> {
     const query = model === undefined ? '' : `?${new URLSearchParams({ model })}`;
-    const props = await this.json<Props>('GET', `/props${query}`, signal);
+    const ask = (): Promise<Props> => this.json('GET', `/props${query}`, signal);
+    let props = await ask();
+    if (props.is_sleeping) {
+      // Only a load shows the context that fits, and this is the least work that needs the model.
+      await text(await this.send('POST', '/tokenize', { model, content: '' }, signal));
+      props = await ask();
+    }
     return {
       name: props.model_alias,
       context: props.default_generation_settings.n_ctx,
+      trainedContext: props.n_ctx_train,
       vision: props.modalities.vision,
     };
   }

@@ -2,6 +2,7 @@
 import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, it } from 'vitest';
+import { LLAMA_SERVER_SCHEMAS } from '../../src/http/openapi/llama-server.js';
 import { activity as activitySchema, models as modelsSchema } from '../../src/http/openapi/replies.js';
 import { commandOf, descendantsOf } from '../operations/support.js';
 import { eventually, launch, type Server, scratchFolder, serve, user } from '../support/server/serve.js';
@@ -72,6 +73,14 @@ it('lists every store, and is healthy, with no model loaded', async () => {
   expect(await get('/health')).toEqual({ status: 'ok', models: [] });
   expect(activitySchema.parse(await get('/v1/activity'))).toMatchObject({ model: '', engine: null, models: [] });
   expect(server.stdout.join('\n')).toMatch(/Note +cut:latest is not served: .*library\/cut\/latest is not valid JSON/);
+  expect(descendantsOf(server.child.pid)).toEqual([]);
+});
+
+it('loads no model for /props, which any web page can ask for', async () => {
+  expect(LLAMA_SERVER_SCHEMAS.Props.parse(await get('/props?model=pirate'))).toMatchObject({
+    ...{ model_alias: 'pirate:latest', is_sleeping: true, modalities: { vision: false } },
+    default_generation_settings: { n_ctx: TRAINED_CONTEXT },
+  });
   expect(descendantsOf(server.child.pid)).toEqual([]);
 });
 

@@ -88,7 +88,12 @@ export async function runAgent(name: AgentName, args: string[], flags: LaunchFla
       const model = await client.load(own ? undefined : flags.model, stops.signal);
       if (model.context < LEAST_CONTEXT) {
         const context = `${model.name} has a context of ${model.context} tokens`;
-        warn(`${context}, and an agent needs ${LEAST_CONTEXT} or more: see --max-context and --kv-memory`);
+        const { trainedContext = LEAST_CONTEXT } = model;
+        const advice =
+          trainedContext < LEAST_CONTEXT
+            ? `it was trained for ${trainedContext}, so choose another model`
+            : 'see --max-context and --kv-memory';
+        warn(`${context}, and an agent needs ${LEAST_CONTEXT} or more: ${advice}`);
       }
       // The server that was started to read the context is gone by the time that a printed line is used.
       const url = own && !path ? DEFAULT_URL : client.url;

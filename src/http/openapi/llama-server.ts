@@ -42,13 +42,15 @@ const infill = z
 export const LLAMA_SERVER_SCHEMAS = {
   Props: z.object({
     default_generation_settings: z.object({ n_ctx: count, params: z.record(text, z.number()) }),
+    n_ctx_train: count.optional(),
     total_slots: count,
     model_alias: text,
     model_path: text,
     chat_template: text,
-    bos_token: text,
-    eos_token: text,
+    bos_token: text.optional(),
+    eos_token: text.optional(),
     modalities: z.object({ vision: flag, audio: flag, video: flag }),
+    is_sleeping: flag,
     build_info: text,
   }),
   TokenizeRequest: tokenizeSchema,
