@@ -21,7 +21,7 @@ export function chatCommand(): Command {
   const command = new Command('chat')
     .description('talk to a running server')
     .argument('[PROMPT]', 'one question, after any piped input; - is the piped input alone')
-    .option('--model <name>', "one of the server's models (default: the server picks)", nonEmpty)
+    .option('--model <name>', "one of the server's models (default: the first that it lists)", nonEmpty)
     .configureOutput({ outputError: writeOneLine })
     .action(async (prompt: string | undefined, flags: ChatFlags): Promise<void> => {
       const { runChat } = await import('./chat/run.js');

@@ -18,6 +18,8 @@ export interface Scan {
   hidden: ModelEntry[];
   /** A line for each fault that belongs to no entry. */
   problems: string[];
+  /** Those of `problems` that lie in the settings file. */
+  faults: string[];
 }
 
 /** MODEL: the name of an entry, or with a `path` any model on this machine. */
@@ -92,9 +94,9 @@ function withDefined(found: ModelEntry[], { sections, path: origin }: SettingsFi
   return [...defined, ...rest];
 }
 
-function withoutClashes(entries: ModelEntry[]): Omit<Scan, 'problems'> {
+function withoutClashes(entries: ModelEntry[]): Pick<Scan, 'entries' | 'hidden'> {
   const owners = new Map<string, ModelEntry>();
-  const scan: Omit<Scan, 'problems'> = { entries: [], hidden: [] };
+  const scan: Pick<Scan, 'entries' | 'hidden'> = { entries: [], hidden: [] };
   for (const entry of entries) {
     const owner = owners.get(normalName(entry.name));
     if (owner) {
@@ -130,7 +132,7 @@ export class Catalog {
   }
 
   scan(): Scan {
-    const problems = new Problems();
+    const [problems, ofFile] = [new Problems(), new Problems()];
     const { file } = this;
     const entries = this.withMain(
       withDefined(merged(storeEntries(this.env, this.flags.modelsDir ?? [], problems)), file),
@@ -139,13 +141,14 @@ export class Catalog {
       const entry = matchName(section.name, entries, namesOf);
       if (entry) entries[entries.indexOf(entry)] = withSection(entry, section);
       else
-        problems.add(
+        ofFile.add(
           file.path,
           [`"${section.name}" has no path, and no model has that name.`, ...section.faults].join(' '),
         );
     }
     const scan = withoutClashes(entries.map((entry) => this.withPinChecked(entry)));
-    return { ...scan, problems: [...file.faults, ...problems.lines] };
+    const faults = [...file.faults, ...ofFile.lines];
+    return { ...scan, faults, problems: [...faults, ...problems.lines] };
   }
 
   /** Its own settings, else those of `*`, else the flags. */

@@ -72,7 +72,9 @@ it('lists every store, and is healthy, with no model loaded', async () => {
   expect(list.data.map((model) => model.max_model_len)).toEqual([100, ...Array(5).fill(TRAINED_CONTEXT)]);
   expect(await get('/health')).toEqual({ status: 'ok', models: [] });
   expect(activitySchema.parse(await get('/v1/activity'))).toMatchObject({ model: '', engine: null, models: [] });
-  expect(server.stdout.join('\n')).toMatch(/Note +cut:latest is not served: .*library\/cut\/latest is not valid JSON/);
+  expect(server.stdout.join('\n')).toMatch(
+    /Skipped +cut:latest is not served: .*library\/cut\/latest is not valid JSON/,
+  );
   expect(descendantsOf(server.child.pid)).toEqual([]);
 });
 

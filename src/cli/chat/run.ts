@@ -46,9 +46,9 @@ async function wholePrompt(typed: string): Promise<string> {
 }
 
 /** A model that is named is loaded at once, so that a wrong name is found before the user has typed. */
-async function modelName(client: Client, { model, own }: ChatFlags, signal: AbortSignal): Promise<string> {
+async function modelName(client: Client, { model, own }: ChatFlags, signal: AbortSignal): Promise<string | undefined> {
   if (model !== undefined || own) return (await client.load(model, signal)).name;
-  return (await client.firstModel(signal)) ?? 'no model';
+  return client.firstModel(signal);
 }
 
 /** Without a prompt it is a conversation. */
@@ -60,7 +60,6 @@ export async function runChat(typed: string | undefined, flags: ChatFlags): Prom
   const sessionId = flags.session ?? ownSession;
   const sessionPath = `/v1/sessions/${encodeURIComponent(sessionId ?? '')}`;
   const settings = {
-    model: flags.model,
     session_id: sessionId,
     tools,
     temperature: flags.temperature,
@@ -72,7 +71,10 @@ export async function runChat(typed: string | undefined, flags: ChatFlags): Prom
     withServer(flags, signal, async (client): Promise<undefined> => {
       const model = await modelName(client, flags, signal);
       const reset = (): Promise<unknown> => client.json('POST', `${sessionPath}/reset`);
-      await new Chat({ client, settings, opening, reset, prompt }).run(model, signal);
+      await new Chat({ client, settings: { model, ...settings }, opening, reset, prompt }).run(
+        model ?? 'no model',
+        signal,
+      );
       // A server that has gone has no session left to delete.
       if (ownSession) await client.json('DELETE', sessionPath).catch(() => {});
     }),

@@ -73,16 +73,17 @@ export async function serveManyModels(
   const encoders = await startEncoders(given, server);
 
   const notes = new Set<string>();
-  const note = (problem: string): void => {
-    if (!notes.has(problem)) log.warn({ problem }, 'library_problem');
-    notes.add(problem);
+  const skipped = new Set<string>();
+  const note = (problem: string, lines: Set<string>): void => {
+    if (!lines.has(problem)) log.warn({ problem }, 'library_problem');
+    lines.add(problem);
   };
   const scan = (): ModelEntry[] => {
-    const { entries, problems } = catalog.scan();
+    const { entries, problems, faults } = catalog.scan();
     // Our cache also holds ONNX models, which are no fault.
     const broken = entries.filter(({ problem, source }) => problem !== undefined && source !== 'rekindle');
     for (const line of [...problems, ...broken.map(({ name, problem }) => `${name} is not served: ${problem}`)])
-      note(line);
+      note(line, faults.includes(line) ? notes : skipped);
     return entries;
   };
   signal.throwIfAborted();
@@ -109,5 +110,5 @@ export async function serveManyModels(
   if (flags.maxLoaded > 1 && library.entries.some((entry) => catalog.settingsOf(entry).kvMemory === undefined)) {
     notes.add('Each model sizes its KV for most of the free memory, so set --kv-memory along with --max-loaded.');
   }
-  return { library, service, ...encoders, notes: [...notes] };
+  return { library, service, ...encoders, notes: [...notes], skipped: [...skipped] };
 }

@@ -24,6 +24,8 @@ export interface Served extends Encoders {
   service: TurnService | undefined;
   /** Lines for the start-up summary. */
   notes: string[];
+  /** What a library cannot serve or read. These are no notes, because `run` and `launch` pass those on. */
+  skipped?: string[];
 }
 
 export function encodersOn(supervisor: Supervisor, { embedder, reranker }: EncoderModels): Encoders {

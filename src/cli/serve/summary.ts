@@ -66,7 +66,7 @@ function libraryRows({ library }: Served, { maxLoaded, keepAlive }: ServeSetting
 }
 
 export function startUpSummary(served: Served, flags: ServeSettings, url: string): string {
-  const { service, embedder, reranker, notes } = served;
+  const { service, embedder, reranker, notes, skipped = [] } = served;
   const embedding = embedder?.supervisor.facts.embedding;
   const rows = [
     ...(flags.library ? libraryRows(served, flags) : []),
@@ -75,6 +75,7 @@ export function startUpSummary(served: Served, flags: ServeSettings, url: string
       ? [['Embeds', `${embedder.name}; ${embedding.dimensions} dimensions, ${embedding.pooling} pooling`]]
       : []),
     ...(reranker ? [['Reranks', reranker.name]] : []),
+    ...skipped.map((line) => ['Skipped', line]),
     ...notes.map((note) => ['Note', note]),
   ];
   return `${rows.map(([name, value]) => `${name?.padEnd(9)}${printable(value ?? '')}\n`).join('')}Listening on ${url}\n`;
