@@ -5,6 +5,7 @@ import { createInterface } from 'node:readline';
 import { text } from 'node:stream/consumers';
 import { messageOf } from '../turn/errors.js';
 import type { Timings } from '../turn/stats.js';
+import { keyOf } from './api-key.js';
 
 export interface CallDelta {
   index: number;
@@ -44,11 +45,6 @@ export interface Target {
   url?: string;
   uds?: string;
   apiKey?: string;
-}
-
-/** The key that a server with the same flag and environment would want. */
-export function keyOf({ apiKey }: Target): string | undefined {
-  return (apiKey ?? process.env.REKINDLE_API_KEY)?.trim() || undefined;
 }
 
 export class StatusError extends Error {

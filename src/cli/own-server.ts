@@ -6,7 +6,8 @@ import { createInterface } from 'node:readline';
 import { compiledPath } from '../paths.js';
 import { printable } from '../printable.js';
 import { tether } from '../supervisor/tether.js';
-import { Client, keyOf, type Target } from './client.js';
+import { keyOf } from './api-key.js';
+import { Client, type Target } from './client.js';
 
 /** If the command is killed, the worker has this long to save its KV. */
 const GRACE_MS = 30_000;

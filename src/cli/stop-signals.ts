@@ -1,6 +1,8 @@
 /** Lets a command clean up before a signal ends it. */
 import { constants } from 'node:os';
 
+type SignalListener = (name: NodeJS.Signals) => void;
+
 const STOP_SIGNALS: NodeJS.Signals[] = ['SIGINT', 'SIGTERM', 'SIGHUP'];
 
 /** Ends the process as the signal would have, so that a shell also stops the loop or script around it. */
@@ -9,12 +11,26 @@ function endBy(name: NodeJS.Signals): void {
   if (STOP_SIGNALS.includes(name)) process.kill(process.pid, name);
 }
 
+/** A listener for signals. The first one calls `stop`, and a second one `end`. */
+export function stopThenEnd(stop: SignalListener, end: SignalListener): SignalListener {
+  let firstAt: number | undefined;
+  return (name) => {
+    firstAt ??= performance.now();
+    // npm passes on a Ctrl-C that the terminal has already delivered.
+    if (performance.now() - firstAt > 300) end(name);
+    else stop(name);
+  };
+}
+
 export class StopSignals {
   private readonly stop = new AbortController();
   readonly signal = this.stop.signal;
   /** While it is set, it gets the signals, and they stop nothing. */
-  relay: ((name: NodeJS.Signals) => void) | undefined;
-  private firstAt = 0;
+  relay: SignalListener | undefined;
+  private readonly stopOrEnd = stopThenEnd(
+    (name) => this.stop.abort(name),
+    (name) => this.end(name),
+  );
 
   /** Runs `work`, whose `signal` fires at the first signal. The process ends when the work has, or at a second signal. */
   static async around(work: (stops: StopSignals) => Promise<NodeJS.Signals | undefined>): Promise<void> {
@@ -31,15 +47,7 @@ export class StopSignals {
     stops.end(stops.signal.reason ?? ending);
   }
 
-  private readonly take = (name: NodeJS.Signals): void => {
-    if (this.relay) this.relay(name);
-    else if (!this.signal.aborted) {
-      this.firstAt = performance.now();
-      this.stop.abort(name);
-    }
-    // npm passes on a Ctrl-C that the terminal has already delivered.
-    else if (performance.now() - this.firstAt > 300) this.end(name);
-  };
+  private readonly take = (name: NodeJS.Signals): void => (this.relay ?? this.stopOrEnd)(name);
 
   private end(name: NodeJS.Signals | undefined): void {
     for (const each of STOP_SIGNALS) process.off(each, this.take);

@@ -3,6 +3,7 @@ import type { Access } from '../../http/guards.js';
 import { isLoopback, type Reach } from '../../http/hosts.js';
 import type { ServeSettings } from '../../settings/types.js';
 import { messageOf } from '../../turn/errors.js';
+import { keyOf } from '../api-key.js';
 
 async function reachOf({ uds, host }: ServeSettings): Promise<Reach> {
   if (uds !== undefined) return 'socket';
@@ -15,8 +16,7 @@ async function reachOf({ uds, host }: ServeSettings): Promise<Reach> {
 /** Throws if the server would be open to other machines by mistake. */
 export async function accessOf(flags: ServeSettings): Promise<Access> {
   const reach = await reachOf(flags);
-  // A key that was read from a file often ends in a line break, which no header can hold.
-  const apiKey = (flags.apiKey ?? process.env.REKINDLE_API_KEY)?.trim() || undefined;
+  const apiKey = keyOf(flags);
   if (reach === 'network' && apiKey === undefined && !flags.allowNoKey) {
     throw new Error(
       `--host ${flags.host} lets other machines in, so it needs a key: set REKINDLE_API_KEY or --api-key, ` +

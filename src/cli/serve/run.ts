@@ -2,6 +2,7 @@
 import { once } from 'node:events';
 import { Listener } from '../../http/listener.js';
 import type { ServeSettings } from '../../settings/types.js';
+import { stopThenEnd } from '../stop-signals.js';
 import { accessOf } from './access.js';
 import type { ControlPlane } from './app.js';
 import { type Launched, launchWorker } from './launch.js';
@@ -12,24 +13,12 @@ import { startUpSummary } from './summary.js';
 const DRAIN_MS = 5000;
 const LAST_WORDS_MS = 500;
 
-/** The first signal asks for a graceful stop. The second ends the process at once, and the worker follows by itself. */
-function watchSignals(): AbortController {
-  const stop = new AbortController();
-  for (const name of ['SIGINT', 'SIGTERM']) {
-    let firstAt: number | undefined;
-    process.on(name, () => {
-      // npm passes on a Ctrl-C that the terminal has already delivered.
-      firstAt ??= performance.now();
-      if (performance.now() - firstAt > 300) process.exit(1);
-      stop.abort();
-    });
-  }
-  return stop;
-}
-
 /** Serves until a signal comes. Throws an error of one line if it cannot start. */
 export async function runServer(modelName: string | undefined, flags: ServeSettings): Promise<void> {
-  const stop = watchSignals();
+  const stop = new AbortController();
+  // The first signal asks for a graceful stop. The second ends the process at once, and the worker follows by itself.
+  const [drain, exit] = [(): void => stop.abort(), (): void => process.exit(1)];
+  for (const name of ['SIGINT', 'SIGTERM']) process.on(name, stopThenEnd(drain, exit));
   const { signal } = stop;
   const stopped = once(signal, 'abort');
   // The reader of the log may go away, and the server need not follow it.
