@@ -4,7 +4,7 @@ import { json } from 'node:stream/consumers';
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
 import { benchServer } from '../../src/cli/bench/server.js';
 import { Client } from '../../src/cli/client.js';
-import { launch } from '../support/server/serve.js';
+import { launch, scratchFolder } from '../support/server/serve.js';
 import { tinyModel } from '../support/tiny-model.js';
 
 describe('rekindle bench', () => {
@@ -28,6 +28,13 @@ describe('rekindle bench', () => {
     const flags = ['--draft-path', tinyModel(), '--draft-length', '3', '--text', import.meta.filename, '--json'];
     const { stdout } = await launch(['bench', tinyModel(), '--device', 'cpu', ...flags, ...plan]).exited;
     expect(JSON.parse(stdout.join('\n')).results).toMatchObject([{ draftedTokens: 30, acceptedTokens: 30 }]);
+  });
+
+  it('reads a text as UTF-16 where it has that mark', async () => {
+    const folder = scratchFolder();
+    const text = folder.file('empty.txt', Buffer.from('\uFEFF', 'utf16le'));
+    const { stderr } = await launch(['bench', tinyModel(), '--text', text]).exited.finally(folder.remove);
+    expect(stderr).toEqual([expect.stringContaining('holds no text')]);
   });
 
   it.each([

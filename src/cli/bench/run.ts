@@ -1,6 +1,7 @@
 import { readFileSync } from 'node:fs';
 import type { LayerSpec, ModelSpec } from '../../../models/spec.js';
 import { byteSize } from '../../../models/tensor-table.js';
+import { decodeText } from '../../checkpoint/files.js';
 import { openCheckpoint } from '../../checkpoint/open.js';
 import { downloadPrinters, resolveModel } from '../../checkpoint/resolve.js';
 import type { Checkpoint } from '../../checkpoint/types.js';
@@ -21,7 +22,7 @@ export interface BenchFlags extends Plan, BenchSettings {
 
 async function tokenSource({ tokenizerJson, tokenCount }: Checkpoint, file?: string): Promise<TokenSource> {
   if (file === undefined) return randomTokens(tokenCount);
-  const content = { $case: 'literalText', value: readFileSync(file, 'utf8') } as const;
+  const content = { $case: 'literalText', value: decodeText(readFileSync(file)) } as const;
   const encoder = new PromptEncoder(tokenizerJson, tokenCount, undefined);
   const { ids } = await encoder.encode({ segments: [{ content }], addBos: false });
   if (ids.length === 0) throw new Error(`${file} holds no text`);
