@@ -1,9 +1,8 @@
 import type { Logger } from 'pino';
-import { RequestError } from '../turn/errors.js';
+import { CLIENT_LEFT, RequestError } from '../turn/errors.js';
 
 export const REFUSED = 'request_refused';
 
-const CLIENT_LEFT = 499;
 const LONGEST_CAUSE = 200;
 /** An error can pass through several handlers on its way out. */
 const logged = new WeakSet<RequestError>();

@@ -1,5 +1,8 @@
 export type ErrorStatus = 400 | 401 | 403 | 404 | 413 | 429 | 499 | 500 | 503;
 
+/** As nginx counts a client that left before the end of its reply. */
+export const CLIENT_LEFT = 499;
+
 /** A failure that the client is told about. Each wire API puts it in its own shape. */
 export class RequestError extends Error {
   constructor(
@@ -41,7 +44,7 @@ export function queueFull(message: string): RequestError {
 
 /** The client has left, so nobody reads this one. */
 export function cancelled(): RequestError {
-  return new RequestError(499, 'cancelled', 'The request was cancelled.');
+  return new RequestError(CLIENT_LEFT, 'cancelled', 'The request was cancelled.');
 }
 
 export function messageOf(error: unknown): string {

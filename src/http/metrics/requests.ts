@@ -1,10 +1,9 @@
 import type { Context, MiddlewareHandler } from 'hono';
 import { matchedRoutes } from 'hono/route';
+import { CLIENT_LEFT } from '../../turn/errors.js';
 import type { Env } from '../guards.js';
 import type { Meter } from './meter.js';
 
-/** As nginx counts a client that left before the end of its reply. */
-const CLIENT_LEFT = 499;
 /** A WebSocket's response is never finished. */
 const UPGRADED = 101;
 

@@ -98,10 +98,8 @@ export function newResponse(service: TurnService | undefined, fields: ResponseFi
   };
 }
 
-export type PassCounts = TokenCounts;
-
-export function usageOf(passes: PassCounts[]): Usage {
-  const sum = (count: keyof PassCounts): number => passes.reduce((total, pass) => total + pass[count], 0);
+export function usageOf(passes: TokenCounts[]): Usage {
+  const sum = (count: keyof TokenCounts): number => passes.reduce((total, pass) => total + pass[count], 0);
   return {
     input_tokens: sum('promptTokens'),
     input_tokens_details: { cached_tokens: sum('cachedTokens'), cache_write_tokens: 0 },

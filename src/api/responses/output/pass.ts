@@ -4,8 +4,7 @@ import type { Splice } from '../../../turn/conversation.js';
 import type { ReplyEvent } from '../../../turn/events.js';
 import { tryReadJson } from '../../../turn/json.js';
 import type { Turn } from '../../../turn/run-turn.js';
-import type { TurnStats } from '../../../turn/stats.js';
-import type { PassCounts } from './object.js';
+import type { TokenCounts, TurnStats } from '../../../turn/stats.js';
 import { type OpenItem, openMessage, openReasoning, type WirePhase } from './text-items.js';
 import type { ResponseWriter } from './writer.js';
 
@@ -19,7 +18,7 @@ export interface PassSetting {
 
 export interface PassEnd {
   isCut: boolean;
-  stats: PassCounts & Partial<TurnStats>;
+  stats: TokenCounts & Partial<TurnStats>;
   splice?: Splice;
 }
 

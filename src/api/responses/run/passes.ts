@@ -1,12 +1,13 @@
 import { type PassCalls, type Passes, type PassRequest, ToolLoop } from '../../../tools/loop.js';
 import { invalidValue } from '../../../turn/errors.js';
 import type { Turn } from '../../../turn/run-turn.js';
+import type { TokenCounts } from '../../../turn/stats.js';
 import { newId } from '../../ids.js';
 import type { Backend } from '../../route.js';
 import { approvedRequests } from '../items/approvals.js';
 import { sealText } from '../items/sealed-text.js';
 import { openClientCall } from '../output/call-items.js';
-import { type PassCounts, usageOf } from '../output/object.js';
+import { usageOf } from '../output/object.js';
 import { Pass } from '../output/pass.js';
 import {
   type CallSetting,
@@ -29,7 +30,7 @@ const DROPPED: OpenItem = { append: () => {}, close: () => {} };
 export class ResponsePasses implements Passes {
   private readonly prompter: Prompter;
   private readonly setting: CallSetting;
-  private readonly counts: PassCounts[] = [];
+  private readonly counts: TokenCounts[] = [];
 
   /** Calls `accept` once the request is known to be valid. What is thrown before that is its refusal. */
   constructor(

@@ -1,4 +1,5 @@
 import { createHash } from 'node:crypto';
+import { LRUCache } from 'lru-cache';
 import { type Entry, type GivenItem, type Item, isFromModel } from '../items/schema.js';
 
 /** Roughly what an entry's objects and keys take beyond their text. */
@@ -38,11 +39,11 @@ function keysOf(items: (GivenItem | Item)[], affinity: string | undefined): stri
 /** The output of responses with `store: false`, in memory only, so that a client that sends it back resumes warm. */
 export class RecentOutput {
   private readonly byKey = new Map<string, Output>();
-  /** The least recently used first. */
-  private readonly outputs = new Set<Output>();
-  private bytes = 0;
+  private readonly outputs: LRUCache<Output, true>;
 
-  constructor(private readonly budgetBytes: number) {}
+  constructor(budgetBytes: number) {
+    this.outputs = new LRUCache({ maxSize: Math.max(1, budgetBytes), dispose: (_, output) => this.forget(output) });
+  }
 
   remember(input: Entry[], entries: Entry[], affinity: string | undefined): void {
     const keys = keysOf(
@@ -56,17 +57,13 @@ export class RecentOutput {
       byKey: new Map(),
       bytes: 4 * idCount + JSON.stringify(entries).length + OVERHEAD_BYTES * (entries.length + 1),
     };
+    this.outputs.set(output, true, { size: output.bytes });
+    if (!this.outputs.has(output)) return;
     for (const [at, entry] of entries.entries()) {
       for (const key of keys[at] ?? []) {
         output.byKey.set(key, { ...entry, generated: generated.get(entry.pass) });
         this.byKey.set(key, output);
       }
-    }
-    this.outputs.add(output);
-    this.bytes += output.bytes;
-    for (const oldest of this.outputs) {
-      if (this.bytes <= this.budgetBytes) break;
-      this.forget(oldest);
     }
   }
 
@@ -75,14 +72,12 @@ export class RecentOutput {
     return keysOf(items, affinity).map((keys) => {
       const key = keys.find((each) => this.byKey.has(each)) ?? '';
       const output = this.byKey.get(key);
-      if (output && this.outputs.delete(output)) this.outputs.add(output);
+      if (output) this.outputs.get(output);
       return output?.byKey.get(key);
     });
   }
 
   private forget(output: Output): void {
-    this.outputs.delete(output);
-    this.bytes -= output.bytes;
     for (const key of output.byKey.keys()) if (this.byKey.get(key) === output) this.byKey.delete(key);
   }
 }
