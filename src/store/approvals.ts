@@ -15,12 +15,18 @@ export class Approvals<Entry> {
 
   constructor(private readonly database: Database) {}
 
+  /** Undefined for a key that has not been claimed. */
+  find(key: string): { entry?: Entry } | undefined {
+    const stored = "SELECT coalesce(entry, '') AS json FROM approvals WHERE key = ?";
+    const json = this.unstored.get(key) ?? this.database.first<{ json: string }>(stored, key)?.json;
+    return json === undefined ? undefined : { entry: json ? JSON.parse(json) : undefined };
+  }
+
   /** Undefined for the first claim of a key, whose caller may run the call. A later one gets what became of that. */
   async claim(key: string, response: { id: string; store: boolean }): Promise<{ entry?: Entry } | undefined> {
     const attempt = (): { entry?: Entry } | undefined => {
-      const stored = "SELECT coalesce(entry, '') AS json FROM approvals WHERE key = ?";
-      const json = this.unstored.get(key) ?? this.database.first<{ json: string }>(stored, key)?.json;
-      if (json !== undefined) return { entry: json ? JSON.parse(json) : undefined };
+      const earlier = this.find(key);
+      if (earlier) return earlier;
       if (response.store) this.database.run('INSERT INTO approvals VALUES (?, ?, NULL)', key, response.id);
       else this.unstored.set(key, '');
       return undefined;

@@ -157,6 +157,19 @@ describe('an MCP tool', () => {
     expect(JSON.stringify(server.worker.requests) + databaseBytes(server)).not.toContain(PNG.slice(0, 40));
   });
 
+  it('keeps an approval good while its tool is not listed', async () => {
+    const tools = [labelled('web', { require_approval: 'always' })];
+    server.worker.say(echo('late'));
+    const { id, output } = await api.whole({ input, tools });
+    const approval = { type: 'mcp_approval_response', approval_request_id: output[1].id, approve: true };
+    const callWith = async (tools: object[]) =>
+      (await api.whole({ input: [approval], previous_response_id: id, tools })).output[0];
+    const without = [labelled('web', { allowed_tools: ['find'] })];
+    expect(await callWith(without)).toMatchObject({ status: 'failed' });
+    for (const each of [tools, tools, without]) expect(await callWith(each)).toMatchObject({ output: 'Echo: late' });
+    expect(mcp.calls).toHaveLength(1);
+  });
+
   it('waits for approval, and then runs once or is declined', async () => {
     const tools = [labelled('web', { require_approval: { always: { tool_names: ['echo'] } } })];
     const asked = await api.both({ input, tools }, echo('a') + echo('b'));

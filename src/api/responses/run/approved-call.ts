@@ -29,19 +29,21 @@ export async function runApprovedCall(
   const key = createHash('sha256')
     .update(JSON.stringify([id, server_label, name, request.arguments]))
     .digest('base64');
-  const earlier = await checkedWrite(backend, response.id, approvals.claim(key, response));
+  const [listed] = toolbox.served.matching('mcp', server_label, name);
+  // A tool that is not listed cannot run, so its approval stays good for a retry.
+  const earlier = listed
+    ? await checkedWrite(backend, response.id, approvals.claim(key, response))
+    : approvals.find(key);
   const unlisted: Answer = {
     status: 'failed',
     error: `The MCP server "${server_label}" does not offer "${name}" now.`,
   };
-  const tool = earlier
-    ? earlierAnswer(earlier.entry)
-    : (toolbox.served.matching('mcp', server_label, name)[0] ?? unlisted);
+  const tool = earlier ? earlierAnswer(earlier.entry) : (listed ?? unlisted);
 
   const call = openMcpCall(setting, tool, { server_label, name, approval_request_id: id }, toolbox.nameOf(request));
   call.append(request.arguments, []);
   await call.close({ isCut: false, withCall: true });
   const entry = entries.at(-1) as Entry;
   if (earlier) entry.result = earlier.entry?.result ?? entry.result;
-  else await checkedWrite(backend, response.id, approvals.settle(key, response, storable(entry)));
+  else if (listed) await checkedWrite(backend, response.id, approvals.settle(key, response, storable(entry)));
 }
