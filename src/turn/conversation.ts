@@ -26,6 +26,8 @@ export interface TextMessage {
   role: 'system' | 'user';
   content: string;
   name?: string;
+  /** It stands for earlier messages, so truncation drops it last. */
+  isSummary?: boolean;
   /** In order, each with its offset in `content`. */
   images?: Array<GivenImage & { offset: number }>;
   /** In order, each with its offset in `content`, and the number of the message's images that precede it. */

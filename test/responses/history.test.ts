@@ -236,3 +236,26 @@ describe('compaction', () => {
     expect(server.worker.prompt).toMatch(/Kept\..*A summary of the earlier conversation was left out/s);
   });
 });
+
+describe('a summary', () => {
+  const compact = async (input: object[], summary: string, more = {}) => {
+    server.worker.say(summary);
+    return (await (await server.post('/v1/responses/compact', { model: null, input, ...more })).json()).output;
+  };
+
+  it('outlasts newer messages, in truncation and in a second compaction', async () => {
+    const later = Array.from({ length: 30 }, (_, at) => [user(`<${at}>`.repeat(50)), said('ok')]).flat();
+    const input = [...(await compact([user('Start')], 'The gist.')), ...later, user('On')];
+    for (const send of [() => api.whole({ input, truncation: 'auto' }), () => compact(input, 'More gist.')]) {
+      await send();
+      expect(server.worker.prompt).toContain('The gist.');
+      expect(server.worker.prompt).not.toContain('<0>');
+    }
+  });
+
+  it('goes where nothing else makes room', async () => {
+    const summary = await compact([user('Start')], 'gist '.repeat(300), { max_output_tokens: 2000 });
+    await api.whole({ input: [...summary, user('x'.repeat(2900))], truncation: 'auto' });
+    expect(server.worker.prompt).not.toContain('gist');
+  });
+});

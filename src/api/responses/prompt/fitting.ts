@@ -2,7 +2,7 @@
 import type { Message } from '../../../turn/conversation.js';
 import type { Entry } from '../items/schema.js';
 import { cutsBelow, longestResult, withResultCut } from './long-results.js';
-import { fewestToDrop, mostToDrop, stableCount, textLengthOf, withoutOldest } from './truncation.js';
+import { fewestToDrop, isSummary, mostToDrop, stableCount, textLengthOf, withoutOldest } from './truncation.js';
 
 /** No real text has tokens this long on average, so a longer one is not even rendered to be counted. */
 const CHARACTERS_PER_TOKEN = 32;
@@ -70,6 +70,14 @@ async function withShortResults(earlier: Entry[], output: Entry[], fitting: Fitt
 export async function fitPrompt(earlier: Entry[], output: Entry[], fitting: Fitting): Promise<Fitted> {
   const messages = await withShortResults(earlier, output, fitting);
   if (fitting.drops === 'none') return without(messages, 0);
+  const fitted = await withoutExcess(messages, fitting);
+  const rest = messages.filter((message) => !isSummary(message));
+  if (rest.length === messages.length || (await roomBehind(fitted, fitting)) >= fitting.room / 4) return fitted;
+  // A summary from a larger context would block every turn.
+  return { ...(await withoutExcess(rest, fitting)), isWhole: false };
+}
+
+async function withoutExcess(messages: Message[], fitting: Fitting): Promise<Fitted> {
   const fewest = await fewestToDrop(
     messages,
     async (count) => (await roomBehind(without(messages, count), fitting)) >= fitting.room,

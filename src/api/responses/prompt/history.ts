@@ -82,7 +82,7 @@ class MessageList {
     const asker = 'approval_request_id' in item ? this.awaitingApproval.get(item.approval_request_id ?? '') : undefined;
     if (asker) this.addDecision(asker, entry);
     else if (item.type === 'compaction')
-      this.blocks.push({ role: 'user', content: summaryText(item, this.reading.secret) });
+      this.blocks.push({ role: 'user', content: summaryText(item, this.reading.secret), isSummary: true });
     else if (isFromModel(item)) this.addToReply(entry, place);
     else if (item.type === 'message') {
       this.blocks.push({

@@ -12,13 +12,16 @@ function ranksOf(messages: Message[]): number[] {
 /** The last message always stays. */
 export const mostToDrop = (messages: Message[]): number => Math.max(0, ranksOf(messages).at(-1) ?? 0);
 
-/** System text stays, and so does the user's last message, which is an agent's task however many calls follow it. */
+export const isSummary = (message: Message): boolean => message.role === 'user' && message.isSummary === true;
+
+/** System text and a summary stay, and so does the user's last message, which is an agent's task however many calls follow it. */
 export function withoutOldest(messages: Message[], count: number): Message[] {
   if (count === 0) return messages;
   const ranks = ranksOf(messages);
-  const task = messages.findLast(({ role }) => role === 'user');
+  const task = messages.findLast((message) => message.role === 'user' && !isSummary(message));
   return messages.filter(
-    (message, at) => message.role === 'system' || message === task || (ranks[at] as number) >= count,
+    (message, at) =>
+      message.role === 'system' || isSummary(message) || message === task || (ranks[at] as number) >= count,
   );
 }
 
