@@ -38,6 +38,7 @@ export type ReplyEvent =
 /** The events that one message from the worker gave for one choice. They are written to the client together. */
 export interface TurnEvents {
   choice: number;
+  /** Empty only for a first token that shows nothing, so that a stream can still open with it. */
   events: ReplyEvent[];
 }
 

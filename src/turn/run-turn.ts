@@ -192,8 +192,10 @@ class TurnRun {
     const { request, service } = this;
     const { signal } = this.abort;
     const sessionId = choice === 0 ? request.sessionId : undefined;
+    let hasBegun = false;
     const emit = (events: ReplyEvent[]): void => {
-      if (events.length > 0) this.queue.push({ choice, events });
+      if (events.length > 0 || !hasBegun) this.queue.push({ choice, events });
+      hasBegun = true;
     };
     const { closing, reader } = await generateChoice(service.supervisor.link, {
       request,

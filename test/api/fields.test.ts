@@ -300,6 +300,23 @@ describe('a custom tool on Chat', () => {
 
 describe("a stream's first chunk", () => {
   it.each([
+    ['chat/completions', '"role":"assistant"'],
+    ['completions', '"text":""'],
+    ['messages', 'message_start'],
+  ])('comes on /v1/%s with a first token that shows nothing', async (api, first) => {
+    const rest = gate();
+    server.worker.say({ text: 'EN', hold: rest.opened });
+    const response = await post(api, { stream: true, stop: ['END'] });
+    let text = '';
+    for await (const piece of response.body.pipeThrough(new TextDecoderStream())) {
+      text += piece;
+      if (text.includes(first)) rest.open();
+    }
+    expect(text.split(first)[0]).not.toContain('"EN"');
+    expect(text).toContain('"EN"');
+  });
+
+  it.each([
     ['chat/completions', { choices: [{ delta: { role: 'assistant', content: '' } }] }],
     ['completions', { choices: [{ finish_reason: 'stop' }] }],
     ['messages', { type: 'message_start', message: { usage: { cache_read_input_tokens: 2 } } }],

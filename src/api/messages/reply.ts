@@ -93,16 +93,14 @@ class Blocks {
   readonly all: Block[] = [];
   finish: Finish | undefined;
   cachedTokens = 0;
+  hasBegun = false;
   private started = 0;
   private stopped = 0;
   /** Of each block. */
   private readonly unsent: string[] = [];
 
-  get hasBegun(): boolean {
-    return this.all.length > 0 || this.finish !== undefined;
-  }
-
   add(events: ReplyEvent[]): void {
+    this.hasBegun ||= events.at(-1)?.kind !== 'progress';
     for (const event of events) {
       if (event.kind === 'finish') this.finish = event;
       else if (event.kind === 'progress') this.cachedTokens = event.cached;

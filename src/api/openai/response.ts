@@ -112,9 +112,10 @@ async function* frames(turn: Turn, envelope: Envelope, format: ChunkFormat): Asy
     const events = all.filter((event) => event.kind !== 'progress');
     const last = events.at(-1);
     const chunks = last ? format.chunksOf(events, choice) : [];
-    if (last && format.opening && !opened.has(choice)) {
+    const opening = all.length === 0 ? (format.opening ?? format.blank) : last && format.opening;
+    if (opening && !opened.has(choice)) {
       opened.add(choice);
-      text += frame(choice, format.opening);
+      text += frame(choice, opening);
     }
     for (const chunk of chunks) {
       const isFinish = last?.kind === 'finish' && chunk === chunks.at(-1);
