@@ -64,6 +64,18 @@ describe('the reader', () => {
     expect(run).toHaveBeenCalledTimes(1);
   });
 
+  it("limits the time of all files together, and charges the newest nothing for the history's", async () => {
+    let now = 0;
+    vi.spyOn(performance, 'now').mockImplementation(() => now);
+    vi.spyOn(JobThread.prototype, 'run').mockImplementation(async () => {
+      now += 600;
+      return 'Text';
+    });
+    const reader = new FileReader({ ...DEFAULT_LIMITS, fileTimeoutMs: 1000 });
+    const read = await reader.inline([...['a', 'b', 'c'].map(withFile), reply, withFile('d')], signal);
+    expect(read.map(({ content }) => content.includes('--file-timeout'))).toEqual([false, false, true, false, false]);
+  });
+
   it('limits the text of all files together', async () => {
     const reader = new FileReader({ ...DEFAULT_LIMITS, bodyBytes: 1000 });
     const file = withFile('a'.repeat(600));

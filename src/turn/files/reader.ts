@@ -5,10 +5,16 @@ import type { GivenFile, Message, TextMessage, ToolResult } from '../conversatio
 import { cancelled, RequestError } from '../errors.js';
 import { JobFailure, JobThread, Overrun } from '../job-thread.js';
 import type { Limits } from '../limits.js';
+import { Lock } from '../lock.js';
 import { framed, noteFor } from './wording.js';
 
 /** `flaw` is a clause that says why there is no text. */
 type Reading = { text: string } | { flaw: string; isOverrun?: boolean };
+
+/** The reading time that a request has left. */
+interface Allowance {
+  ms: number;
+}
 
 /** Roughly what an entry of the cache takes, apart from its text. */
 const ENTRY_SIZE = 256;
@@ -36,6 +42,8 @@ export class FileReader {
   /** By digest. It holds as much text as one request may have, so that no history is read twice. */
   private readonly readings: LRUCache<string, Reading>;
   private readonly thread: JobThread<string, string>;
+  /** A request is not charged for its wait behind the files of others. */
+  private readonly oneAtATime = new Lock();
   private users = 0;
 
   constructor(private readonly limits: Pick<Limits, 'bodyBytes' | 'fileBytes' | 'fileTimeoutMs'>) {
@@ -60,6 +68,8 @@ export class FileReader {
     const [lastReply, lastUser] = [lastOf('assistant'), lastOf('user')];
     const firstTurn = messages.findIndex(({ role }) => role !== 'system');
     const inlined = [...messages];
+    // The newest files have their own time, so that a slow history cannot get them refused.
+    const [forNewest, forHistory] = [{ ms: this.limits.fileTimeoutMs }, { ms: this.limits.fileTimeoutMs }];
     let room = this.limits.bodyBytes;
     for (const [index, message] of messages.entries()) {
       if (message.role === 'assistant' || !message.files) continue;
@@ -67,7 +77,7 @@ export class FileReader {
       const isNewest = message.role !== 'tool' && index > lastReply && (index >= lastUser || index < firstTurn);
       const texts: string[] = [];
       for (const file of message.files) {
-        let reading = await this.read(file, isNewest, signal);
+        let reading = await this.read(file, isNewest, isNewest ? forNewest : forHistory, signal);
         if ('text' in reading && reading.text.length > room) {
           reading = { flaw: `the files have over ${this.limits.bodyBytes} characters together (--max-body-bytes)` };
         }
@@ -83,21 +93,35 @@ export class FileReader {
     return inlined;
   }
 
-  private async read({ data, flaw }: GivenFile, isNewest: boolean, signal: AbortSignal): Promise<Reading> {
+  private async read(
+    { data, flaw }: GivenFile,
+    isNewest: boolean,
+    allowance: Allowance,
+    signal: AbortSignal,
+  ): Promise<Reading> {
     if (flaw) return { flaw };
     if (signal.aborted) throw cancelled();
     const digest = createHash('sha256').update(data).digest('base64');
     const known = this.readings.get(digest);
     // An overrun may have come from a busy machine, so a file that is sent anew gets another try.
     if (known && !(isNewest && 'flaw' in known && known.isOverrun)) return known;
-    const reading = await this.thread.run(data, signal).then(
-      (text): Reading => ({ text }),
-      (error): Reading => {
-        if (error instanceof Overrun) return { flaw: `reading it ${error.message}`, isOverrun: true };
-        if (error instanceof JobFailure) return { flaw: error.message };
-        throw error;
-      },
-    );
+    if (allowance.ms <= 0) {
+      return { flaw: `the files before it took over ${this.limits.fileTimeoutMs / 1000} s to read (--file-timeout)` };
+    }
+    const release = await this.oneAtATime.acquire(signal);
+    const start = performance.now();
+    const reading = await this.thread
+      .run(data, signal)
+      .finally(release)
+      .then(
+        (text): Reading => ({ text }),
+        (error): Reading => {
+          if (error instanceof Overrun) return { flaw: `reading it ${error.message}`, isOverrun: true };
+          if (error instanceof JobFailure) return { flaw: error.message };
+          throw error;
+        },
+      );
+    allowance.ms -= performance.now() - start;
     this.readings.set(digest, reading);
     return reading;
   }

@@ -1,7 +1,7 @@
 /** Gets the text out of a file's data. A flaw in the file is thrown as a clause, such as "it is empty". */
 
 import querystring from 'node:querystring';
-import { PDFiumLibrary } from '@hyzyla/pdfium';
+import { PDFiumLibrary, type PDFiumPage } from '@hyzyla/pdfium';
 import { decodeText } from '../../checkpoint/files.js';
 import { isBase64, LOOSE_HEADER, repaired } from '../images/data-url.js';
 
@@ -17,6 +17,11 @@ function bytesOf(data: string): Buffer {
   throw new Error('its data is not base64, and nothing is ever fetched or opened');
 }
 
+/** The library closes a page only when it renders one, and an open page keeps all its parsed content. */
+function closePage(page: PDFiumPage): void {
+  Reflect.get(page, 'module')._FPDF_ClosePage(Reflect.get(page, 'pageIdx'));
+}
+
 async function pdfText(bytes: Buffer, maxBytes: number): Promise<string> {
   // Each file gets its own instance, because one that fails in the middle leaves the instance's memory in disorder.
   const library = await PDFiumLibrary.init();
@@ -26,6 +31,7 @@ async function pdfText(bytes: Buffer, maxBytes: number): Promise<string> {
     for (const page of (await library.loadDocument(bytes)).pages()) {
       // PDFium writes U+FFFE for a hyphen at the end of a line, and leaves that line break out.
       const text = page.getText().replaceAll('\ufffe', '-').trim();
+      closePage(page);
       if (text !== '') pages.push(text);
       size += Buffer.byteLength(text);
       if (size > maxBytes) break;
