@@ -23,3 +23,31 @@ export function numberOf(spelling: string): number | ExactNumber {
 
 /** Finishes what `JSON.stringify` wrote. */
 export const withExactNumbers = (json: string): string => json.replace(MARKED, '$1');
+
+const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
+
+/** Marks the long integers of a result's `structuredContent`, which the SDK's `JSON.parse` would round. */
+export function withMarkedIntegers(json: string): string {
+  const start = json.indexOf('"structuredContent"');
+  if (start < 0 || !/\d{16}/.test(json)) return json;
+  const marked = (token: string): string => (/^-?\d{16,}$/.test(token) ? `"${MARK}${token}"` : token);
+  return json.slice(0, start) + json.slice(start).replace(STRING_OR_NUMBER, marked);
+}
+
+/** Applies `withMarkedIntegers` to a stream that has a message on each line. */
+export class LineMarker {
+  /** In Latin-1, which gives every byte back as it came. */
+  private held = '';
+
+  /** A line over `mostBytes` is passed on as it is, for its reader to refuse. */
+  constructor(private readonly mostBytes: number) {}
+
+  push(chunk: Uint8Array): Buffer {
+    const text = Buffer.from(chunk).toString('latin1');
+    const isOver = this.held.length + text.length > this.mostBytes;
+    const end = isOver ? text.length : Math.max(text.lastIndexOf('\n'), text.lastIndexOf('\r')) + 1;
+    const lines = end > 0 ? this.held + text.slice(0, end) : '';
+    this.held = end > 0 ? text.slice(end) : this.held + text;
+    return Buffer.from(lines.replace(/.+/g, withMarkedIntegers), 'latin1');
+  }
+}

@@ -3,7 +3,9 @@ import type { CallToolResult } from '@modelcontextprotocol/sdk/types.js';
 import { tryReadJson } from '../turn/json.js';
 import type { Values } from './arguments.js';
 import { BINARY_NOTE, withoutBinary } from './binary.js';
+import { withExactNumbers } from './exact-numbers.js';
 
+const jsonOf = (value: unknown): string => withExactNumbers(JSON.stringify(value));
 const isText = (value: unknown): value is string => typeof value === 'string';
 const isObject = (value: unknown): value is Values =>
   typeof value === 'object' && value !== null && !Array.isArray(value);
@@ -16,16 +18,16 @@ const textsOf = ({ content }: CallToolResult): string[] =>
 export function outputOf(result: CallToolResult): string {
   const texts = textsOf(result);
   if (texts.length > 0) return texts.join('\n');
-  return JSON.stringify(result.content.length > 0 ? result.content : (result.structuredContent ?? []));
+  return jsonOf(result.content.length > 0 ? result.content : (result.structuredContent ?? []));
 }
 
 export function textForModel(result: CallToolResult): string {
   const texts = result.content.map((block) => {
     if (block.type === 'text') return block.text;
-    if (block.type === 'resource_link') return JSON.stringify(block);
+    if (block.type === 'resource_link') return jsonOf(block);
     return block.type === 'resource' && 'text' in block.resource ? block.resource.text : BINARY_NOTE;
   });
-  return withoutBinary(texts.length > 0 ? texts.join('\n') : JSON.stringify(result.structuredContent ?? {}));
+  return withoutBinary(texts.length > 0 ? texts.join('\n') : jsonOf(result.structuredContent ?? {}));
 }
 
 /** The named members of a result. The first place that has one wins. */
@@ -36,8 +38,8 @@ class Members {
     const parsed = textsOf(result).flatMap((text): Values[] =>
       tryReadJson(text) instanceof Map ? [JSON.parse(text)] : [],
     );
-    const structured = result.structuredContent;
-    const places = [structured?.openai_response, structured, ...parsed.map((each) => each.openai_response), ...parsed];
+    const structured: Values = JSON.parse(jsonOf(result.structuredContent ?? {}));
+    const places = [structured.openai_response, structured, ...parsed.map((each) => each.openai_response), ...parsed];
     this.places = places.filter(isObject);
   }
 

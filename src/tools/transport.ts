@@ -4,11 +4,12 @@ import type { Readable } from 'node:stream';
 import { SSEClientTransport } from '@modelcontextprotocol/sdk/client/sse.js';
 import { StdioClientTransport } from '@modelcontextprotocol/sdk/client/stdio.js';
 import { StreamableHTTPClientTransport, StreamableHTTPError } from '@modelcontextprotocol/sdk/client/streamableHttp.js';
+import type { ReadBuffer } from '@modelcontextprotocol/sdk/shared/stdio.js';
 import type { FetchLike, Transport } from '@modelcontextprotocol/sdk/shared/transport.js';
 import type { JSONRPCMessage } from '@modelcontextprotocol/sdk/types.js';
 import { tether } from '../supervisor/tether.js';
 import type { ServerSettings } from './config.js';
-import { withExactNumbers } from './exact-numbers.js';
+import { LineMarker, withExactNumbers, withMarkedIntegers } from './exact-numbers.js';
 
 export interface TransportOptions {
   /** Of one message from the server. */
@@ -29,6 +30,13 @@ class ChildTransport extends StdioClientTransport {
   /** The SDK shows only the pid, which may be another process's by the time it reports the close. */
   private get child(): ChildProcess | undefined {
     return Reflect.get(this, '_process') as ChildProcess | undefined;
+  }
+
+  /** The SDK has no hook between the bytes that it reads and its `JSON.parse`. */
+  markIntegers(marker: LineMarker): void {
+    const buffer = Reflect.get(this, '_readBuffer') as ReadBuffer;
+    const append = buffer.append.bind(buffer);
+    buffer.append = (chunk) => append(marker.push(chunk));
   }
 
   override async start(): Promise<void> {
@@ -62,6 +70,20 @@ function bounded(
   });
 }
 
+/** A plain body is one message, however many lines it has. */
+function markingIntegers(
+  isEventStream: boolean,
+  { messageBytes }: TransportOptions,
+): TransformStream<Uint8Array, Uint8Array> {
+  const marker = new LineMarker(messageBytes);
+  if (isEventStream) return new TransformStream({ transform: (chunk, out) => out.enqueue(marker.push(chunk)) });
+  const chunks: Uint8Array[] = [];
+  return new TransformStream({
+    transform: (chunk) => void chunks.push(chunk),
+    flush: (out) => out.enqueue(Buffer.from(withMarkedIntegers(Buffer.concat(chunks).toString()))),
+  });
+}
+
 /** Whatever the server answers, the client talks to the one origin that the configuration allows. */
 function confinedFetch(origin: string, options: TransportOptions): FetchLike {
   return async (url, init) => {
@@ -73,7 +95,12 @@ function confinedFetch(origin: string, options: TransportOptions): FetchLike {
     const status = METHOD_KEEPING_REDIRECTS[response.status] ?? response.status;
     const isEventStream = headers.get('content-type')?.startsWith('text/event-stream') ?? false;
     return response.body
-      ? new Response(response.body.pipeThrough(bounded(isEventStream, options)), { status, statusText, headers })
+      ? new Response(
+          response.body
+            .pipeThrough(bounded(isEventStream, options))
+            .pipeThrough(markingIntegers(isEventStream, options)),
+          { status, statusText, headers },
+        )
       : response;
   };
 }
@@ -88,6 +115,7 @@ export function transportOf(settings: ServerSettings, options: TransportOptions)
       stderr: 'pipe',
       maxBufferSize: options.messageBytes,
     });
+    transport.markIntegers(new LineMarker(options.messageBytes));
     createInterface({ input: transport.stderr as Readable }).on('line', options.onOutput);
     return transport;
   }
