@@ -374,3 +374,15 @@ describe.each([
     expectMembers(end.usage, 'MessageDeltaUsage');
   });
 });
+
+it.each([{ reasoning_effort: 'high' }, { enable_thinking: false }])(
+  'Responses obeys %o as Chat does',
+  async (fields) => {
+    const promptOf = async (api: string, fields: object) => {
+      await sent(api, fields);
+      return server.worker.prompt;
+    };
+    expect(await promptOf('responses', fields)).toBe(await promptOf('chat/completions', fields));
+    expect(await promptOf('responses', fields)).not.toBe(await promptOf('responses', {}));
+  },
+);

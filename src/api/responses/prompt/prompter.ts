@@ -109,7 +109,8 @@ export class Prompter {
       toolChoice,
       parallelCalls: fields.parallel_tool_calls ?? true,
       responseFormat: this.request.purpose === 'compaction' ? undefined : this.request.format,
-      reasoningEffort: fields.reasoning?.effort ?? undefined,
+      reasoningEffort:
+        fields.reasoning?.effort ?? fields.reasoning_effort ?? (fields.enable_thinking === false ? 'none' : undefined),
       returnReasoning: fields.chat_template_kwargs?.return_reasoning ?? true,
       templateVariables: this.request.templateVariables,
       date: createdAt && createdAt * 1000,

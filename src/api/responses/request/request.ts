@@ -141,7 +141,7 @@ export function requestOf(
     sessionId,
     affinity,
     format,
-    templateVariables: templateVariablesOf(body),
+    templateVariables: templateVariablesOf(body, fields.enable_thinking ?? undefined),
     toolbox,
     reading,
   };

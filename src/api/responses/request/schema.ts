@@ -56,6 +56,8 @@ export const responseSchema = samplingSchema.extend({
       context: z.enum(['auto', 'current_turn', 'all_turns']).nullish(),
     })
     .nullish(),
+  reasoning_effort: z.enum(REASONING_EFFORTS).nullish(),
+  enable_thinking: flag,
   tools: z.array(toolSchema).nullish(),
   tool_choice: toolChoice.nullish(),
   parallel_tool_calls: flag,
