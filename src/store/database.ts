@@ -1,7 +1,9 @@
+import { spawnSync } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
 import { closeSync, openSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import Sqlite from 'libsql';
+import { compiledPath } from '../paths.js';
 import { FORMAT_VERSION, MIGRATIONS } from './format.js';
 
 /** Servers that share a state folder share the file, and each write is short. */
@@ -23,6 +25,8 @@ async function whenUnlocked<T>(attempt: () => T): Promise<T> {
   }
 }
 
+export const REBUILD = "VACUUM; DELETE FROM settings WHERE name = 'needs_rebuild'";
+
 export const IN_MEMORY = ':memory:';
 
 type Value = string | number | null;
@@ -31,8 +35,11 @@ type Value = string | number | null;
 export class Database {
   private readonly connection: Sqlite.Database;
   private readonly statements = new Map<string, Sqlite.Statement<[Value[]]>>();
+  /** The scrub that has not begun yet. */
+  private nextScrub: Promise<void> | undefined;
+  private restsUntil = 0;
 
-  constructor(path: string) {
+  constructor(private readonly path: string) {
     // It holds conversations, so only its owner may read it. SQLite gives its side files the same mode.
     if (path !== IN_MEMORY) closeSync(openSync(path, 'a', 0o600));
     this.connection = new Sqlite(path);
@@ -76,31 +83,53 @@ export class Database {
     this.run("INSERT OR IGNORE INTO settings VALUES ('needs_rebuild', '')");
   }
 
-  /** Takes deleted text out of the file and out of the write-ahead log. */
+  /**
+   * Takes deleted text out of the file and out of the write-ahead log. A burst of deletions shares one scrub, and each
+   * scrub is followed by a rest of its own length, in which the event loop serves others.
+   */
   scrub(): Promise<void> {
-    return whenUnlocked(() => this.scrubNow(QUICK_REBUILD_BYTES));
+    this.nextScrub ??= sleep(Math.max(0, this.restsUntil - performance.now())).then(() => {
+      this.nextScrub = undefined;
+      return whenUnlocked(() => this.scrubNow());
+    });
+    return this.nextScrub;
   }
 
-  /** Afterwards the file can be copied alone. */
-  finish(): void {
+  /** Afterwards the file can be copied alone. A rebuild that takes over `ms` is undone, and stays due. */
+  finish(ms: number): void {
+    const deadline = performance.now() + ms;
     try {
-      this.connection.exec(`PRAGMA busy_timeout = ${BUSY_MS / 2}`);
-      this.scrubNow(Number.MAX_SAFE_INTEGER);
+      this.connection.exec(`PRAGMA busy_timeout = ${Math.ceil(Math.min(BUSY_MS / 2, ms / 4))}`);
+      this.scrubNow();
+      // The rest of the time is for cutting back the log of a rebuild that was killed.
+      const timeout = Math.floor(0.75 * (deadline - performance.now()));
+      if (timeout <= 0 || this.path === IN_MEMORY || !this.isRebuildDue(Number.MAX_SAFE_INTEGER)) return;
+      // Only a process can be stopped in the middle of a rebuild.
+      spawnSync(process.execPath, [compiledPath('store/rebuild.js'), this.path], {
+        timeout,
+        killSignal: 'SIGKILL',
+        stdio: 'ignore',
+      });
+      this.checkpoint();
     } catch {
       // Nothing is lost: the next start reads the log.
     }
   }
 
-  private scrubNow(mostRebuiltBytes: number): void {
-    const isDue = this.first(
-      "SELECT 1 FROM settings, pragma_page_count, pragma_page_size WHERE name = 'needs_rebuild' AND page_count * page_size <= ?",
-      mostRebuiltBytes,
-    );
+  private isRebuildDue(mostBytes: number): boolean {
+    const sql =
+      "SELECT 1 FROM settings, pragma_page_count, pragma_page_size WHERE name = 'needs_rebuild' AND page_count * page_size <= ?";
+    return this.first(sql, mostBytes) !== undefined;
+  }
+
+  private scrubNow(): void {
+    const start = performance.now();
     // Also before the rebuild, so that a disk too full for that does not keep the log.
     this.checkpoint();
-    if (!isDue) return;
-    this.connection.exec("VACUUM; DELETE FROM settings WHERE name = 'needs_rebuild'");
+    if (!this.isRebuildDue(QUICK_REBUILD_BYTES)) return;
+    this.connection.exec(REBUILD);
     this.checkpoint();
+    this.restsUntil = 2 * performance.now() - start;
   }
 
   private checkpoint(): void {

@@ -19,7 +19,8 @@ export interface Store<Response extends StoredResponse, Entry extends StoredEntr
   /** Responses, conversations, items and deletions are changed only inside it. */
   write: Database['write'];
   scrub: Database['scrub'];
-  close(): void;
+  /** `ms` limits the rebuild that a deletion has left for now. */
+  close(ms?: number): void;
 }
 
 /** The presence of a server that shares its store with no other. */
@@ -42,8 +43,8 @@ function storeOf<Response extends StoredResponse, Entry extends StoredEntry>(
     secret: database.secret,
     write: (body) => database.write(body),
     scrub: () => database.scrub(),
-    close() {
-      database.finish();
+    close(ms = 0) {
+      database.finish(ms);
       presence.leave();
     },
   };

@@ -28,7 +28,8 @@ export interface ControlPlane {
   failRunning(): Promise<void>;
   closeTools(): Promise<void>;
   stopModels(): Promise<void>;
-  close(): void;
+  /** `ms` is what is left of the time to stop. */
+  close(ms: number): void;
 }
 
 export async function openControlPlane(
@@ -81,6 +82,6 @@ export async function openControlPlane(
     failRunning: () => running.failAll(),
     closeTools: () => mcp.close(),
     stopModels: async () => void (await Promise.all(stops.map((stop) => stop()))),
-    close: () => store.close(),
+    close: (ms) => store.close(ms),
   };
 }

@@ -51,12 +51,13 @@ export async function runServer(modelName: string | undefined, flags: ServeSetti
     await Promise.race([start(), stopped]);
     await stopped;
   } finally {
+    const deadline = performance.now() + flags.stopTimeout * 1000;
     stop.abort();
     await listener.drain(DRAIN_MS);
     await Promise.all([plane?.failRunning(), plane?.stopModels(), launched?.supervisor.stop()]);
     await Promise.all([listener.drain(LAST_WORDS_MS), plane?.closeTools()]);
     listener.close();
-    plane?.close();
+    plane?.close(Math.max(0, deadline - performance.now()));
   }
   process.exit(0);
 }
