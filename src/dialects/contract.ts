@@ -23,10 +23,13 @@ export interface ToolDeclaration {
   description?: string | undefined;
   /** A JSON Schema, as the client sent it. */
   parameters?: unknown;
-  strict?: boolean | undefined;
+  strict?: Strictness | undefined;
   /** The whole declaration as JSON text, with the client's key order and number spelling. */
   json?: string | undefined;
 }
+
+/** `lenient` enforces what can be enforced and reports the rest, where true would refuse the tool. */
+export type Strictness = boolean | 'lenient';
 
 /** Set where the model itself marks visible text as a note on the way to a call, or as its answer. */
 export type Phase = 'commentary' | 'final';

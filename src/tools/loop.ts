@@ -108,9 +108,10 @@ export class ToolLoop {
     // Past the limit the server's tools leave the prompt. The parser still knows them, so that a call is noticed.
     const hides = this.calls >= this.limit;
     return {
-      tools: tools.map(({ server, name, strict, declaration }) => ({
+      tools: tools.map(({ server, name, strict, unenforced, declaration }) => ({
         name,
         strict,
+        unenforced,
         declaration,
         hidden: hides && server !== undefined,
       })),

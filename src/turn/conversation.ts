@@ -1,4 +1,4 @@
-import type { ResponseFormat } from '../dialects/contract.js';
+import type { ResponseFormat, Strictness, Unenforced } from '../dialects/contract.js';
 import type { JsonObject } from './json.js';
 
 /** What every wire API translates its request into. All of it can be copied to a thread. */
@@ -102,7 +102,9 @@ export interface ToolCall {
 
 export interface Tool {
   name: string;
-  strict: boolean;
+  strict: Strictness;
+  /** What its declaration asks for beyond its schema, and nothing holds it to. */
+  unenforced?: Unenforced;
   /** It can be called, but the prompt does not list it. */
   hidden?: boolean;
   /** As the template gets it: `{"type": "function", "function": {"name", "description", "parameters"}}`. */

@@ -1,5 +1,5 @@
 import type { Image, Prompt, Segment, TokenIds } from '../../proto/generated/worker.js';
-import type { ConstraintRequest, Dialect, OutputParser } from '../dialects/contract.js';
+import type { ConstraintRequest, Dialect, OutputParser, Unenforced } from '../dialects/contract.js';
 import type { Conversation, Splice } from './conversation.js';
 import { unsupportedParameter } from './errors.js';
 import type { FileReader } from './files/reader.js';
@@ -79,6 +79,12 @@ function constraintsOf(conversation: Conversation, preamble: string): Constraint
     hasPastCalls: mode === 'none' && conversation.messages.some((each) => 'calls' in each && each.calls.length > 0),
     preamble,
   };
+}
+
+/** Undefined where there is nothing to report. */
+export function unenforcedOf({ grammar }: Plan, tools: Conversation['tools']): Unenforced[] | undefined {
+  const all = [...(grammar?.unenforced ?? []), ...tools.flatMap((tool) => tool.unenforced ?? [])];
+  return all.length > 0 ? all : undefined;
 }
 
 function splicesOf({ messages, tools }: Conversation, transcript: Transcript | undefined): Map<number, Splice> {

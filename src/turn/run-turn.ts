@@ -6,7 +6,7 @@ import type { Conversation } from './conversation.js';
 import { withDefaults, withDefaultVariables } from './defaults.js';
 import { limitExceeded, queueFull, RequestError } from './errors.js';
 import { EventQueue, type ReplyEvent, type TurnEvents } from './events.js';
-import { type Plan, planChat, planRaw } from './plan.js';
+import { type Plan, planChat, planRaw, unenforcedOf } from './plan.js';
 import type { TurnRequest } from './request.js';
 import { chatOf, countPromptTokens, type TurnService } from './service.js';
 import type { Transcript } from './sessions/transcript.js';
@@ -214,7 +214,7 @@ class TurnRun {
     const { reply, stopString } = reader;
     const stats = statsOf(closing, this.lockMs, stopString === undefined ? undefined : reader.tokensRead);
     stats.reasoningTokens = reader.reasoningTokens;
-    stats.unenforced = plan.grammar?.unenforced;
+    stats.unenforced = unenforcedOf(plan, request.input.kind === 'chat' ? request.input.conversation.tools : []);
     const reason = reader.finishReason(closing.finish === Closing_Finish.LENGTH);
     const log = (finish: string): void => {
       const counts = { prompt_tokens: stats.promptTokens, completion_tokens: stats.completionTokens };

@@ -259,3 +259,28 @@ describe('a summary', () => {
     expect(server.worker.prompt).not.toContain('gist');
   });
 });
+
+describe('what cannot be enforced', () => {
+  it('is reported, and not refused, in a strict tool that an item brings', async () => {
+    const parameters = { type: 'object', properties: { tags: { type: 'array', uniqueItems: true } } };
+    const tools = [{ type: 'function', name: 'tag', strict: true, parameters }];
+    expect(await api.refusal({ input: 'Go', tools })).toMatchObject({ status: 400, param: 'tools' });
+    const reply = await api.whole({ input: [{ type: 'additional_tools', role: 'developer', tools }, user('Go')] });
+    expect(reply.unenforced).toMatchObject([{ tool: 'tag', keyword: 'uniqueItems' }]);
+  });
+
+  it("is a custom tool's Lark grammar, but not its regular expression", async () => {
+    const ask = (syntax: string, definition: string) =>
+      api.whole({
+        input: 'Go',
+        tools: [{ type: 'custom', name: 'run', format: { type: 'grammar', syntax, definition } }],
+      });
+    expect((await ask('lark', 'start: "a"')).unenforced).toMatchObject([{ tool: 'run', keyword: 'format' }]);
+    const grammars = [];
+    for (const definition of ['[a-f]+', '[0-9]+']) {
+      expect((await ask('regex', definition)).unenforced).toBeUndefined();
+      grammars.push(server.worker.last.grammar);
+    }
+    expect(grammars[0]).not.toBe(grammars[1]);
+  });
+});

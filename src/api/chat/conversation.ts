@@ -4,7 +4,7 @@ import { type JsonObject, jsonObject } from '../../turn/json.js';
 import { declareFunction } from '../../turn/tools.js';
 import type { JsonBody } from '../body.js';
 import { formatOf } from '../formats.js';
-import { CUSTOM_PARAMETERS, describeTool } from '../openai/custom-tools.js';
+import { customParameters, customStrictness, describeTool } from '../openai/custom-tools.js';
 import { N_PROBS } from '../openai/foreign-fields.js';
 import { withReplyStart } from '../reply-start.js';
 import { templateVariablesOf } from '../template-variables.js';
@@ -47,8 +47,10 @@ export function toolsOf(fields: Pick<ChatFields, 'tools'>, body: JsonBody): Tool
       if (!tool.custom) throw invalidValue(`${param}.custom`, `${param}.custom is missing.`);
       const { name, format } = tool.custom;
       const description = describeTool([tool.custom.description], format?.grammar);
-      const declaration = declareFunction(jsonObject({ name, description, parameters: CUSTOM_PARAMETERS }));
-      return { name, strict: false, declaration };
+      const declaration = declareFunction(
+        jsonObject({ name, description, parameters: customParameters(format?.grammar) }),
+      );
+      return { name, declaration, ...customStrictness(name, format?.grammar) };
     }
     if ((tool.type ?? 'function') !== 'function') {
       throw unsupportedParameter(

@@ -1,18 +1,27 @@
 /** OpenAI's custom tools take free text. The model knows each as a function with one string parameter. */
+import type { Tool } from '../../turn/conversation.js';
 import { type JsonObject, jsonObject } from '../../turn/json.js';
-
-export const CUSTOM_PARAMETERS: JsonObject = jsonObject({
-  type: 'object',
-  properties: jsonObject({ input: jsonObject({ type: 'string', description: 'The whole input, as free text.' }) }),
-  required: ['input'],
-});
 
 interface CustomGrammar {
   syntax?: string | null;
   definition?: string | null;
 }
 
-/** A tool's description, from its paragraphs. A custom tool's grammar is shown to the model, and not enforced. */
+export function customParameters(grammar?: CustomGrammar | null): JsonObject {
+  const pattern = grammar?.definition && grammar.syntax === 'regex' ? `^(?:${grammar.definition})$` : undefined;
+  const input = jsonObject({ type: 'string', description: 'The whole input, as free text.', pattern });
+  return jsonObject({ type: 'object', properties: jsonObject({ input }), required: ['input'] });
+}
+
+/** A regular expression is enforced as the pattern of `input`. Any other grammar is reported. */
+export function customStrictness(tool: string, grammar?: CustomGrammar | null): Pick<Tool, 'strict' | 'unenforced'> {
+  if (!grammar?.definition) return { strict: false };
+  if (grammar.syntax === 'regex') return { strict: 'lenient' };
+  const reason = 'is only described to the model, unless its syntax is regex';
+  return { strict: false, unenforced: { param: 'tools', tool, path: '$.input', keyword: 'format', reason } };
+}
+
+/** A tool's description, from its paragraphs. A custom tool's grammar is shown to the model. */
 export function describeTool(paragraphs: (string | null | undefined)[], grammar?: CustomGrammar | null): string {
   const rule = grammar?.definition && `The input follows this ${grammar.syntax ?? ''} grammar:\n${grammar.definition}`;
   return [...paragraphs, rule].filter(Boolean).join('\n\n');

@@ -116,7 +116,7 @@ export const gemmaCalls: CallSyntax = {
       // A stage of its own, because the block ends at the first closing token wherever that falls.
       const block = Input.open(function* (inner) {
         // Under `strict` the grammar has already given each value its type.
-        const declared = new Declared(tool.strict ? undefined : tool.parameters);
+        const declared = new Declared(tool.strict === true ? undefined : tool.parameters);
         complete = yield* new ArgumentsReader(inner, markerOf(quoteTag), write).readObject(declared, 0);
         yield* inner.copyUntil([], complete ? output.content : spelled(write));
       });

@@ -112,7 +112,7 @@ function argumentsRule(rules: Rules, tool: ToolDeclaration, notation: Notation, 
   const isEmpty =
     Object.keys({ ...asSchema(properties), ...rest }).length === 0 && [parameters.required ?? []].flat().length === 0;
   const schemas = [isEmpty ? noArguments : parameters, anObject];
-  if (!tool.strict) return thriftyRule(rules, schemas, notation);
+  if (tool.strict !== true) return thriftyRule(rules, schemas, notation);
   const refusal = (reason: string): Error => new ConstraintError(`strict tool "${tool.name}": ${reason}`, 'tools');
   return fullRule(rules, schemas, notation, true, refusal);
 }

@@ -9,7 +9,7 @@ import { invalidValue, limitExceeded, RequestError } from '../../../turn/errors.
 import { type Json, type JsonObject, jsonObject, readValidJson } from '../../../turn/json.js';
 import { declareFunction } from '../../../turn/tools.js';
 import { type JsonBody, type Path, pathOf } from '../../body.js';
-import { CUSTOM_PARAMETERS, describeTool } from '../../openai/custom-tools.js';
+import { customParameters, customStrictness, describeTool } from '../../openai/custom-tools.js';
 import type { Item } from '../items/schema.js';
 import type { ChosenTool, GivenTool, ResponseFields } from './schema.js';
 
@@ -106,6 +106,7 @@ export class Toolbox {
 
   /** The tools that items have brought. One that is declared already, or cannot be, must not fail every later turn. */
   addLoaded(given: GivenTool[], body: JsonBody): void {
+    const declared = this.tools.size;
     this.declareAll(given, body, (declare) => {
       try {
         declare();
@@ -113,6 +114,7 @@ export class Toolbox {
         if (!(error instanceof RequestError)) throw error;
       }
     });
+    for (const tool of this.all.slice(declared)) tool.strict &&= 'lenient';
   }
 
   get all(): OfferedTool[] {
@@ -233,14 +235,14 @@ export class Toolbox {
       throw invalidValue(`${pathOf(path)}.name`, `Two tools are named "${tool.name}".`);
     }
     const name = this.freeName(flatName(group?.name, tool.name));
-    const schema = type === 'function' ? body.exact(...path, 'parameters') : CUSTOM_PARAMETERS;
+    const schema = type === 'function' ? body.exact(...path, 'parameters') : customParameters(tool.format);
     const parameters = schema && this.options.sortsSchemas ? withSortedKeys(schema) : schema;
     const offered: ClientTool = {
       kind: type,
       name,
       bareName: tool.name,
       namespace: group?.name,
-      strict: tool.strict ?? false,
+      ...(type === 'function' ? { strict: tool.strict ?? false } : customStrictness(name, tool.format)),
       declaration: declaration(name, describeTool([group?.description, tool.description], tool.format), parameters),
     };
     this.add(offered);
