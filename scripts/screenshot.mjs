@@ -25,14 +25,14 @@ async function addressOf(server) {
 }
 
 async function capture(browser, url) {
-  const page = await browser.newPage({ viewport: { width: 1080, height: 730 }, deviceScaleFactor: 1.5 });
+  const page = await browser.newPage({ viewport: { width: 1280, height: 760 }, deviceScaleFactor: 1.5 });
   // Greedy, so that the same model gives the same picture.
   await page.route('**/v1/responses', (route) =>
     route.continue({ postData: { ...route.request().postDataJSON(), temperature: 0 } }),
   );
   await page.goto(url);
   for (const [at, message] of MESSAGES.entries()) {
-    await page.getByLabel('Message').fill(message);
+    await page.locator('#message').fill(message);
     await page.keyboard.press('Enter');
     await page.locator('#turns li').nth(at).waitFor({ timeout: REPLY_MS });
     await page.locator('#send').waitFor();

@@ -1,24 +1,31 @@
-/** The images of the next message, which come from a paste, a drop or the file picker. */
-import { byId, element, showProblem } from './dom.js';
+/** The images and files of the next message, which come from a paste, a drop or the file picker. */
+import { byId, element } from './dom.js';
+import { showProblem } from './problem.js';
+import { readAttachment } from './read-file.js';
+import type { Attachment } from './records.js';
 
-function dataUrlOf(file: File): Promise<string> {
-  return new Promise((resolve, reject) => {
-    const reader = new FileReader();
-    reader.onload = (): void => resolve(reader.result as string);
-    reader.onerror = (): void => reject(reader.error);
-    reader.readAsDataURL(file);
+/** With `onRemove`, each gets a button that hands it the others. */
+export function attachmentList(all: Attachment[], onRemove?: (kept: Attachment[]) => void): HTMLElement[] {
+  return all.map(({ kind, name, url }, at) => {
+    const shown = kind === 'image' ? element('img', { src: url, alt: name }) : element('span', { title: name }, name);
+    const row = element('li', { className: kind }, shown);
+    const onclick = (): void => onRemove?.(all.toSpliced(at, 1));
+    if (onRemove) row.append(element('button', { type: 'button', ariaLabel: `Remove ${name}`, onclick }, '×'));
+    return row;
   });
 }
 
 export class Attachments {
-  private urls: string[] = [];
-  private canSee = false;
+  canSee = true;
+  /** Resolves once every file that was brought has been read. */
+  ready: Promise<void> = Promise.resolve();
+  private list: Attachment[] = [];
 
-  constructor() {
+  constructor(private readonly onChange: () => void) {
     const picker = byId<HTMLInputElement>('files');
     byId('attach').onclick = (): void => picker.click();
     picker.onchange = (): void => {
-      void this.add([...(picker.files ?? [])]);
+      this.add([...(picker.files ?? [])]);
       picker.value = '';
     };
     document.addEventListener('paste', (event) => {
@@ -37,41 +44,39 @@ export class Attachments {
     });
   }
 
-  get images(): string[] {
-    return this.urls;
+  get all(): Attachment[] {
+    return this.list;
   }
 
-  set images(urls: string[]) {
-    this.urls = urls;
-    byId('attachments').replaceChildren(...urls.map((url, at) => this.thumbnail(url, at)));
-  }
-
-  allow(canSee: boolean): void {
-    this.canSee = canSee;
-    byId('attach').hidden = !canSee;
-  }
-
-  private thumbnail(src: string, at: number): HTMLElement {
-    const remove = element('button', { type: 'button', ariaLabel: `Remove image ${at + 1}` }, '×');
-    remove.onclick = (): void => {
-      this.images = this.urls.toSpliced(at, 1);
+  set all(list: Attachment[]) {
+    this.list = list;
+    const onRemove = (kept: Attachment[]): void => {
+      this.all = kept;
+      this.onChange();
       byId('message').focus();
     };
-    return element('li', {}, element('img', { src, alt: `Image ${at + 1}` }), remove);
+    byId('attachments').replaceChildren(...attachmentList(list, onRemove));
   }
 
   private receive(event: Event, data: DataTransfer | null): void {
     if (!data?.files.length) return;
     event.preventDefault();
-    void this.add([...data.files]);
+    this.add([...data.files]);
   }
 
-  private async add(files: File[]): Promise<void> {
-    showProblem(this.canSee ? '' : 'This model does not read images.');
-    for (const file of this.canSee ? files : []) {
-      const url = file.type.startsWith('image/') && (await dataUrlOf(file).catch(() => undefined));
-      if (url) this.images = [...this.urls, url];
-      else showProblem(`${file.name} cannot be read as an image.`);
-    }
+  private add(files: File[]): void {
+    this.ready = this.ready.then(async () => {
+      const problems = new Set<string>();
+      for (const file of files) {
+        try {
+          const attachment = await readAttachment(file, this.canSee);
+          this.all = [...this.list, attachment];
+          this.onChange();
+        } catch (error) {
+          problems.add((error as Error).message);
+        }
+      }
+      showProblem([...problems].join(' '));
+    });
   }
 }

@@ -10,5 +10,7 @@ export const percent = (part: number, whole: number): string =>
 
 export const duration = (ms: number): string => (ms < 1000 ? `${count(ms)} ms` : `${(ms / 1000).toFixed(1)} s`);
 
-export const bytes = (value: number): string =>
-  value < 2 ** 30 ? `${count(value / 2 ** 20)} MiB` : `${(value / 2 ** 30).toFixed(1)} GiB`;
+export function bytes(value: number): string {
+  if (value > 0 && value < 2 ** 20) return `${Math.ceil(value / 2 ** 10)} KiB`;
+  return value < 2 ** 30 ? `${count(value / 2 ** 20)} MiB` : `${(value / 2 ** 30).toFixed(1)} GiB`;
+}

@@ -1,6 +1,6 @@
 /** A view for each kind of output item. */
 import { element, setText } from './dom.js';
-import { Prose } from './prose.js';
+import { Markdown } from './markdown.js';
 import type { Item } from './wire.js';
 
 export interface ItemView {
@@ -19,23 +19,21 @@ const HOSTED_NAMES: Record<string, string> = {
 };
 
 function messageView(): ItemView {
-  const prose = new Prose();
+  const prose = new Markdown();
   return { node: prose.node, write: (text) => prose.set(text), close: () => {} };
 }
 
 function reasoningView(): ItemView {
-  const [summary, prose] = [element('summary', {}, 'Thinking…'), new Prose()];
+  const [summary, prose] = [element('summary', {}, 'Thinking…'), new Markdown()];
   const node = element('details', { className: 'reasoning', open: true }, summary, prose.node);
   return {
     node,
-    write(text) {
-      prose.set(text);
-      prose.node.scrollTop = prose.node.scrollHeight;
-    },
+    write: (text) => prose.set(text),
     close(item) {
       setText(summary, 'Reasoning');
-      // Reasoning that was cut off is all there is to read.
-      if (item?.status === 'completed') node.open = false;
+      // Reasoning that was cut off is all there is to read, and a reader who has stopped following may be in it.
+      const isBeingRead = node.isConnected && !node.closest('.following');
+      if (item?.status === 'completed' && !isBeingRead) node.open = false;
     },
   };
 }
@@ -65,7 +63,7 @@ function callView(first: Item): ItemView {
   const summary = element('summary', {}, `${name} · running…`);
   const [given, got] = [element('pre', { title: 'Arguments' }), element('pre', { title: 'Result' })];
   const details = element('details', { className: 'call', open: true }, summary, given, got);
-  const node = element('div', { className: 'prose' }, details);
+  const node = element('div', { className: 'parts' }, details);
   return {
     node,
     write: (text) => setText(given, inOrder(text)),
@@ -88,7 +86,8 @@ function listingView({ server_label: label }: Item): ItemView {
     write: () => {},
     close(item) {
       if (!item?.error) return;
-      setText(node, `The tools of ${label} are not available. ${item.error}`);
+      setText(node, `The tools of ${label} are not available, so the model answers without them.`);
+      node.title = item.error;
       node.hidden = false;
     },
   };

@@ -1,3 +1,4 @@
+import { onSubmit } from './controls.js';
 import { byId, setText } from './dom.js';
 import { hasKey, setKey } from './server.js';
 
@@ -7,12 +8,7 @@ export async function askForKey(): Promise<void> {
   setText(byId('key-note'), hasKey() ? 'The server refused that key.' : 'It is kept until you close this tab.');
   [form.hidden, composer.hidden] = [false, true];
   field.focus();
-  await new Promise<void>((resolve) => {
-    form.onsubmit = (event): void => {
-      event.preventDefault();
-      resolve();
-    };
-  });
+  await new Promise<void>((resolve) => onSubmit(form as HTMLFormElement, resolve));
   setKey(field.value.trim());
   field.value = '';
   [form.hidden, composer.hidden] = [true, false];

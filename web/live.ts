@@ -1,5 +1,5 @@
 /** Draws the live view from one reading of the server's activity. */
-import { byId, element, setText } from './dom.js';
+import { byId, element, meter, note, setText } from './dom.js';
 import { bytes, count, duration, percent, rate, tokens } from './format.js';
 import { warmthOf } from './warmth.js';
 import type { Activity, EndedTurn, RunningTurn } from './wire.js';
@@ -8,21 +8,11 @@ const SPARK_TURNS = 16;
 const GOOD_ENDS = ['stop', 'length', 'tool_calls'];
 
 const write = (id: string, text: string): void => setText(byId(id), text);
-const note = (text: string): HTMLElement => element('p', { className: 'note' }, text);
-
-function meter(kept: number, fresh: number, whole: number): HTMLElement {
-  const parts = Object.entries({ kept, fresh }).map(([className, value]) => {
-    const part = element('span', { className });
-    part.style.width = `${whole > 0 ? (100 * value) / whole : 0}%`;
-    return part;
-  });
-  return element('div', { className: 'meter', ariaHidden: 'true' }, ...parts);
-}
 
 function drawSpeed({ model, engine, running, turns }: Activity): void {
   const speeds = turns.flatMap(({ timings }) => (timings?.decode_tokens ? [timings.decode_tokens_per_second] : []));
   const now = running.reduce((sum, turn) => sum + turn.decode_tokens_per_second, 0);
-  const speed = now || speeds[0];
+  const speed = model && !engine ? undefined : now || speeds[0];
   write('speed', speed ? rate(speed) : '–');
   const isBusy = engine && engine.running + engine.waiting > 0;
   write('load', isBusy ? `${engine.running} running, ${engine.waiting} waiting` : engine || !model ? 'idle' : 'down');
@@ -67,18 +57,17 @@ function drawCache({ engine, totals, kv_bytes: budget }: Activity): void {
 function row(turn: RunningTurn | EndedTurn, badge: HTMLElement, ...lines: HTMLElement[]): HTMLElement {
   const origin = element(
     'span',
-    { className: 'note' },
+    { className: 'note', title: turn.model },
     `${turn.api} · ${new Date(turn.started_at).toLocaleTimeString()}`,
   );
   return element('li', {}, element('p', { className: 'turn-head' }, badge, origin), ...lines);
 }
 
 function runningRow(turn: RunningTurn): HTMLElement {
-  const progress =
-    turn.completion_tokens > 0
-      ? `Has written ${tokens(turn.completion_tokens)}.`
-      : `Waits for, or reads, a prompt of ${tokens(turn.prompt_tokens)}.`;
-  return row(turn, element('b', {}, 'Running'), note(progress));
+  const { completion_tokens: written, prompt_tokens: total, cached_tokens: cached, processed_tokens: done } = turn;
+  const badge = element('b', {}, 'Running');
+  if (written > 0) return row(turn, badge, note(`Has written ${tokens(written)}.`));
+  return row(turn, badge, meter(cached, done - cached, total), note(`Has read ${count(done)} of ${tokens(total)}.`));
 }
 
 function endedRow(turn: EndedTurn): HTMLElement {
@@ -102,10 +91,20 @@ function endedRow(turn: EndedTurn): HTMLElement {
   return row(turn, badge, bar, note(`${cause} It ${reused}.${ending}`));
 }
 
+/** What the server was doing is no longer known. What it had done stays, dimmed. */
+export function drawOutage(): void {
+  write('speed', '–');
+  write('load', 'no connection');
+  write('speed-note', '');
+  for (const id of ['running', 'speeds', 'stores']) byId(id).replaceChildren();
+  byId('live').classList.add('stale');
+}
+
 let drawnTurns = '';
 
 export function drawLiveView(activity: Activity): void {
   const { running, turns } = activity;
+  byId('live').classList.remove('stale');
   drawSpeed(activity);
   drawDrafts(activity);
   drawCache(activity);

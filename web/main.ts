@@ -1,19 +1,16 @@
 import { Chat } from './chat.js';
 import { byId, setText } from './dom.js';
+import { explain } from './explain.js';
 import { askForKey } from './key-form.js';
-import { drawLiveView } from './live.js';
-import { readActivity, ServerError } from './server.js';
+import { drawLiveView, drawOutage } from './live.js';
+import { chatIdInAddress, goToChat, startNavigation } from './navigation.js';
+import { endOutage } from './problem.js';
+import { noAnswer, readActivity, ServerError } from './server.js';
 
 const POLL_MS = 1000;
 
 let wake = (): void => {};
 const chat = new Chat(() => wake());
-
-/** On a narrow screen, where the two take turns. */
-function showLiveView(isShown: boolean): void {
-  document.body.classList.toggle('showing-live', isShown);
-  byId('show-live').ariaPressed = String(isShown);
-}
 
 /** Resolves to what keeps the server from answering, or to nothing. */
 async function refresh(): Promise<string> {
@@ -21,21 +18,23 @@ async function refresh(): Promise<string> {
     const activity = await readActivity();
     await chat.adaptTo(activity);
     drawLiveView(activity);
-    return activity.engine || !activity.model ? '' : 'The model’s worker is down. The server is starting it again.';
+    if (activity.model && !activity.engine) return 'The model has stopped. The server is starting it again.';
+    endOutage();
+    return '';
   } catch (error) {
-    if (!(error instanceof ServerError && error.status === 401)) return `${(error as Error).message} Trying again…`;
+    drawOutage();
+    const { status, body } = error instanceof ServerError ? error : noAnswer();
+    if (status === 503) return 'The server is starting or shutting down. Trying again…';
+    if (status !== 401) return `${explain(body)} Trying again…`;
     setText(byId('outage'), '');
-    showLiveView(false);
+    goToChat(chatIdInAddress());
     await askForKey();
     return refresh();
   }
 }
 
-byId('show-live').onclick = (): void => showLiveView(!document.body.classList.contains('showing-live'));
-byId('new-chat').onclick = (): void => {
-  showLiveView(false);
-  chat.startOver();
-};
+startNavigation(() => void chat.showAddressed());
+byId('new-chat').onclick = (): void => void chat.open('');
 document.addEventListener('visibilitychange', () => wake());
 
 for (;;) {

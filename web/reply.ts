@@ -1,71 +1,82 @@
-/** One reply in the log, built from the events of its stream. */
-import { element } from './dom.js';
-import { count, rate } from './format.js';
+/** One reply in the log, drawn from its record, whether that is still growing or was stored. */
+import { copyButton, quietButton } from './controls.js';
+import { element, meter, note } from './dom.js';
+import { count, rate, tokens } from './format.js';
 import { type ItemView, viewOf } from './items.js';
-import { ServerError } from './server.js';
+import { type Answer, type Notice, textOf } from './records.js';
+import type { Run } from './run.js';
 import { warmthOf } from './warmth.js';
-import type { Item, ResponseObject, StreamEvent, Timings } from './wire.js';
+import type { Progress, Timings } from './wire.js';
 
-function footerOf(timings: Timings): HTMLElement {
+const INTERRUPTED: Notice = { text: 'The page was closed before this reply ended.', isProblem: false };
+
+function footerOf(timings: Timings, model: string | undefined): HTMLElement {
   const { badge, reused, cause } = warmthOf(timings);
   const facts = [reused];
   if (timings.decode_tokens > 0) facts.push(`${rate(timings.decode_tokens_per_second)} tokens/s`);
   if (timings.drafted_tokens > 0)
     facts.push(`${count(timings.accepted_tokens)} of ${count(timings.drafted_tokens)} guesses right`);
+  if (model) facts.push(model);
   return element('p', { className: 'note footer', title: cause }, badge, ` · ${facts.join(' · ')}`);
 }
 
-/** The server has its own note in the place of a generated image, so the bytes need not travel again. */
-const withoutImage = (item: Item): Item => (item.type === 'image_generation_call' ? { ...item, result: null } : item);
+function progressOf({ total, cache, processed, time_ms: ms }: Progress): HTMLElement[] {
+  const read = processed - cache;
+  const seconds = read > 0 ? ((total - processed) * ms) / read / 1000 : 0;
+  const facts = [`Reading the prompt: ${count(processed)} of ${tokens(total)}`];
+  if (cache > 0) facts.push(`${count(cache)} reused`);
+  if (seconds >= 1) facts.push(`about ${seconds < 100 ? `${count(seconds)} s` : `${count(seconds / 60)} min`} left`);
+  return [note(facts.join(' · ')), meter(cache, read, total)];
+}
 
-export class Reply {
-  readonly node = element('article', { className: 'reply', ariaBusy: 'true', ariaLabel: 'Reply' });
-  /** What later requests send back. */
-  readonly items: Item[] = [];
-  /** Whether the model has written anything. */
-  hasBegun = false;
-  private open: { type: string; view: ItemView; text: string } | undefined;
+export class ReplyView {
+  private readonly body = element('div', { className: 'parts' });
+  private readonly status = element('div', { className: 'progress' });
+  readonly node = element('article', { className: 'reply', ariaLabel: 'Reply' }, this.body, this.status);
+  private readonly views: ItemView[] = [];
+  private closed = 0;
 
-  /** Throws if the response has failed. */
-  take(events: StreamEvent[]): void {
-    for (const { type, item, delta, response } of events) {
-      if (item && type === 'response.output_item.added') this.begin(item);
-      else if (item && type === 'response.output_item.done') this.close(item);
-      else if (delta && this.open) this.open.text += delta;
-      else if (response && /^response\.(completed|incomplete|failed)$/.test(type)) this.conclude(response);
+  constructor(
+    private readonly answer: Answer,
+    private readonly versions: HTMLElement[],
+    private readonly retry: () => void,
+    run: Run | undefined,
+  ) {
+    this.update(run);
+  }
+
+  update(run?: Run): void {
+    if (this.node.ariaBusy === 'false') return;
+    const isLive = run !== undefined && !this.answer.isEnded;
+    for (const { item, text, isDone } of this.answer.parts.slice(this.closed)) {
+      const view = this.views[this.closed] ?? viewOf(item);
+      if (this.views.length === this.closed) {
+        this.views.push(view);
+        this.body.append(view.node);
+      }
+      view.write(text);
+      if (!isDone && isLive) break;
+      view.close(isDone ? item : undefined);
+      this.closed++;
     }
-    this.open?.view.write(this.open.text);
+    this.node.ariaBusy = String(isLive);
+    if (!isLive) this.conclude();
+    else if (run.progress) this.status.replaceChildren(...progressOf(run.progress));
+    else this.status.replaceChildren(...(run.isLoading ? [note(`Loading ${this.answer.model ?? 'the model'}…`)] : []));
   }
 
-  /** Text that was cut off stays in the conversation, since the reader has seen it. */
-  end(note?: { text: string; isProblem: boolean }): void {
-    const { type, text } = this.open ?? {};
-    if (type === 'message' && text) this.items.push({ type, role: 'assistant', content: text });
-    this.close();
-    if (note) this.node.append(element('p', { className: note.isProblem ? 'problem' : 'note' }, note.text));
-    this.node.ariaBusy = 'false';
-  }
-
-  private begin(item: Item): void {
-    this.open = { type: item.type, view: viewOf(item), text: '' };
-    this.node.append(this.open.view.node);
-    if (item.type !== 'mcp_list_tools') this.hasBegun = true;
-  }
-
-  private close(item?: Item): void {
-    this.open?.view.write(this.open.text);
-    this.open?.view.close(item);
-    this.open = undefined;
-    if (item) this.items.push(withoutImage(item));
-  }
-
-  private conclude({ status, error, timings }: ResponseObject): void {
-    if (error) throw new ServerError(error.message);
-    if (status === 'incomplete') {
-      this.node.append(
-        element('p', { className: 'problem' }, 'The context is full, so the reply was cut off. Start a new chat.'),
-      );
-    } else if (!this.hasBegun) this.node.append(element('p', { className: 'note' }, 'The model wrote nothing.'));
-    if (timings) this.node.append(footerOf(timings));
+  private conclude(): void {
+    const { answer, node } = this;
+    this.status.remove();
+    const notice = answer.isEnded ? answer.notice : INTERRUPTED;
+    if (notice) {
+      const { text, isProblem, detail = '' } = notice;
+      node.append(element('p', { className: isProblem ? 'problem' : 'note notice', title: detail }, text));
+    }
+    const copy = copyButton(() => ({ text: textOf(answer), node: this.body }));
+    const retry = quietButton('Retry', this.retry);
+    retry.classList.add('when-idle');
+    if (answer.timings) node.append(footerOf(answer.timings, answer.model));
+    node.append(element('div', { className: 'message-actions' }, copy, retry, ...this.versions));
   }
 }

@@ -1,18 +1,26 @@
 /** Talks to the server. Paths are relative, so the page also works under a proxy's prefix. */
-import type { Activity, StreamEvent } from './wire.js';
+import type { Activity, ApiError, StreamEvent } from './wire.js';
 
 const KEY_ENTRY = 'rekindle-api-key';
 const ACTIVITY_TIMEOUT_MS = 15_000;
 
-/** Its message is meant for the reader. `status` is 0 where no answer came. */
+/** `status` is 0 where no answer came, or the failure came within a stream. */
 export class ServerError extends Error {
   constructor(
-    message: string,
+    readonly body: ApiError,
     readonly status = 0,
   ) {
-    super(message);
+    super(body.message);
+  }
+
+  /** Whether it is over once the server answers again. */
+  get isOutage(): boolean {
+    return this.body.code === 'no_answer' || [401, 502, 503].includes(this.status);
   }
 }
+
+export const noAnswer = (): ServerError =>
+  new ServerError({ code: 'no_answer', message: 'The server does not answer.' });
 
 let key = '';
 try {
@@ -40,14 +48,12 @@ async function request(path: string, signal: AbortSignal, body?: object): Promis
     cache: 'no-store',
     signal,
   }).catch(() => {
-    throw new ServerError('The server does not answer.');
+    throw noAnswer();
   });
   if (response.ok) return response;
   const answer = await response.json().catch(() => undefined);
-  throw new ServerError(
-    answer?.error?.message ?? `The server answered with status ${response.status}.`,
-    response.status,
-  );
+  const unexplained = { message: `The server answered with status ${response.status}.` };
+  throw new ServerError(answer?.error?.message ? answer.error : unexplained, response.status);
 }
 
 export async function readActivity(): Promise<Activity> {
@@ -66,7 +72,9 @@ export async function* streamResponse(fields: object, signal: AbortSignal): Asyn
   let rest = '';
   for (;;) {
     const read = await reader?.read().catch(() => undefined);
-    if (!read || read.done) throw new ServerError('The connection broke before the reply ended.');
+    if (!read || read.done) {
+      throw new ServerError({ code: 'no_answer', message: 'The connection broke before the reply ended.' });
+    }
     const lines = (rest + read.value).split('\n');
     rest = lines.pop() ?? '';
     yield lines.filter((line) => line.startsWith('data: {')).map((line) => JSON.parse(line.slice('data: '.length)));

@@ -27,9 +27,10 @@ function causeOf(timings: Timings): string {
 
 function labelOf({ reuse_reason: reason, cached_tokens: cached, prefill_tokens: read }: Timings): string {
   if (cached === 0) return 'Cold';
+  if (cached <= read) return 'Mostly cold';
   if (reason === 'restored') return 'Restored';
   if (reason === 'exact_prefix' || reason === 'equal') return 'Warm';
-  return cached > read ? 'Mostly warm' : 'Mostly cold';
+  return 'Mostly warm';
 }
 
 export function warmthOf(timings: Timings): { badge: HTMLElement; reused: string; cause: string } {

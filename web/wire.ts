@@ -15,6 +15,7 @@ export interface Timings {
 
 interface Turn {
   number: number;
+  model: string;
   api: string;
   started_at: number;
   prompt_tokens: number;
@@ -22,6 +23,8 @@ interface Turn {
 }
 
 export interface RunningTurn extends Turn {
+  cached_tokens: number;
+  processed_tokens: number;
   decode_tokens_per_second: number;
 }
 
@@ -54,7 +57,9 @@ export interface Activity {
   weights: string;
   drafts: string;
   max_context: number;
-  vision: boolean;
+  /** Those that are loaded. */
+  models: Array<{ model: string; vision: boolean }>;
+  waiting_for_model: number;
   kv_bytes: number;
   mcp_servers: McpServer[];
   /** Null while the worker is down. */
@@ -79,10 +84,25 @@ export interface Item {
   [member: string]: unknown;
 }
 
+export interface ApiError {
+  message: string;
+  code?: string | null;
+  param?: string | null;
+}
+
+/** `processed` counts the cached tokens too. */
+export interface Progress {
+  total: number;
+  cache: number;
+  processed: number;
+  time_ms: number;
+}
+
 export interface ResponseObject {
   status: string;
   output: Item[];
-  error: { message: string } | null;
+  error: ApiError | null;
+  usage?: { output_tokens: number } | null;
   timings?: Timings | null;
 }
 
@@ -91,4 +111,5 @@ export interface StreamEvent {
   item?: Item;
   delta?: string;
   response?: ResponseObject;
+  prompt_progress?: Progress;
 }

@@ -1,6 +1,7 @@
 /** Serves the web page. Its files hold no secrets, and it must load before it can ask for the key. */
 import { readFile } from 'node:fs/promises';
 import { extname, join } from 'node:path';
+import { fileURLToPath } from 'node:url';
 import type { Context, Env, Hono } from 'hono';
 import { packageRoot } from '../paths.js';
 
@@ -10,6 +11,13 @@ const KINDS: Record<string, { folder: string; type: string }> = {
   '.svg': { folder: 'web', type: 'image/svg+xml' },
   '.js': { folder: 'dist/web', type: 'text/javascript; charset=utf-8' },
 };
+
+/** The page's libraries, each of which is one module for browsers. */
+const VENDOR = new Map([
+  ['markdown-it.js', 'markdown-it/browser'],
+  ['highlight.js', '@highlightjs/cdn-assets/es/highlight.min.js'],
+  ['idb.js', 'idb'],
+]);
 
 const POLICY = [
   "default-src 'none'",
@@ -25,14 +33,16 @@ const POLICY = [
   "trusted-types 'none'",
 ].join('; ');
 
-async function sendFile(context: Context, name: string): Promise<Response> {
+async function sendFile(context: Context, name: string, path?: string): Promise<Response> {
   const kind = /^[a-z-]+\.[a-z]+$/.test(name) ? KINDS[extname(name)] : undefined;
-  const text = kind && (await readFile(join(packageRoot, kind.folder, name), 'utf8').catch(() => undefined));
+  const text = kind && (await readFile(path ?? join(packageRoot, kind.folder, name), 'utf8').catch(() => undefined));
   if (!kind || text === undefined) return context.notFound();
   return context.body(text, 200, {
     'content-type': kind.type,
     'content-security-policy': POLICY,
     'x-content-type-options': 'nosniff',
+    // A browser would otherwise look up the host of each link in a reply.
+    'x-dns-prefetch-control': 'off',
     // Modules of two releases must never meet.
     'cache-control': 'no-cache',
   });
@@ -41,4 +51,9 @@ async function sendFile(context: Context, name: string): Promise<Response> {
 export function addPage<AppEnv extends Env>(app: Hono<AppEnv>): void {
   app.get('/', (context) => sendFile(context, 'index.html'));
   app.get('/page/:name', (context) => sendFile(context, context.req.param('name')));
+  app.get('/page/vendor/:name', (context) => {
+    const name = context.req.param('name');
+    const specifier = VENDOR.get(name);
+    return specifier ? sendFile(context, name, fileURLToPath(import.meta.resolve(specifier))) : context.notFound();
+  });
 }

@@ -82,7 +82,15 @@ async function expectToServe(command: string, env = {}) {
     const body = JSON.stringify({ messages: [{ role: 'user', content: 'Hello' }], response_format, ...sampling });
     const reply = await (await fetch(`${url}/v1/chat/completions`, { method: 'POST', body })).json();
     expect(reply).toMatchObject({ choices: [{ message: { content: expect.stringContaining('"installed"') } }] });
-    for (const path of ['', 'page/main.js', 'page/base.css']) expect((await fetch(`${url}/${path}`)).status).toBe(200);
+    for (const path of [
+      '',
+      'page/main.js',
+      'page/base.css',
+      'page/vendor/markdown-it.js',
+      'page/vendor/highlight.js',
+      'page/vendor/idb.js',
+    ])
+      expect((await fetch(`${url}/${path}`)).status).toBe(200);
   } finally {
     child.kill('SIGTERM');
     await exited;
