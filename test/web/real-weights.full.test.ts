@@ -16,7 +16,9 @@ atEachSize('a real model', () => {
     onTestFinished(() => mcp.stop());
     const servers = [{ name: 'kit', protocol: 'streamable', url: `${mcp.origin}/mcp` }];
     const model = join(peer, 'gguf', 'SmolLM3-3B-Q4_K_M.gguf');
-    const server = await withMcpFile({ servers }, (flags) => serve([model, '--kv-memory', '256MiB', ...flags]));
+    const server = await withMcpFile({ servers }, (flags) =>
+      serve([model, '--threads', '1', '--kv-memory', '256MiB', ...flags]),
+    );
     onTestFinished(() => server.stop());
     await open(server);
     await page.getByLabel('kit').check();
