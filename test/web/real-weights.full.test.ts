@@ -23,13 +23,14 @@ atEachSize('a real model', () => {
     await open(server);
     await page.getByLabel('kit').check();
     await press('Settings');
-    await page.getByLabel('System prompt').fill('Use the tools. Be brief. /think');
-    const numbers = { 'Thinking budget': '40', 'Longest reply': '220', Temperature: '0' };
+    // With its reasoning cut off after 40 tokens, this small model wrote a call without the tags.
+    await page.getByLabel('System prompt').fill('Think briefly. Always put a call within its tool_call XML tags.');
+    const numbers = { 'Thinking budget': '160', 'Longest reply': '450', Temperature: '0' };
     for (const [label, value] of Object.entries(numbers)) await page.getByLabel(label).fill(value);
     await press('Save');
     await type('Call the search tool with the query "Oslo weather", and tell me what it says.');
     await page.locator('.reply[aria-busy="false"], #problem:not(:empty)').waitFor({ timeout: TURN_MS });
-    const transcript = await page.locator('#chat').textContent();
+    const transcript = await page.locator('#log, #problem').allTextContents().then(String);
     for (const { viewport } of Object.values(SIZES)) {
       await page.setViewportSize(viewport);
       await page.reload();
