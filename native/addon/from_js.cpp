@@ -14,6 +14,7 @@ SamplingSettings to_sampling(const Field& field) {
   field["frequencyPenalty"].read(settings.frequency_penalty);
   field["presencePenalty"].read(settings.presence_penalty);
   field["repetitionPenalty"].read(settings.repetition_penalty);
+  field["repetitionWindow"].read_limit(settings.repetition_window);
   for (const Field& item : field["logitBias"].items())
     settings.logit_bias.emplace_back(item["token"].as<Token>(), item["bias"].as<float>());
   return settings;
@@ -77,6 +78,7 @@ Request to_request(const Napi::Value& value) {
   request.resume_points = field["resumePoints"].list<int>();
   field["systemEnd"].read(request.system_end);
   field["speculate"].read(request.speculate);
+  field["pinsSession"].read(request.pins_session);
   field["usesCache"].read(request.uses_cache);
   field["reportsProgress"].read(request.reports_progress);
   for (const Field& image : field["pictures"].items()) request.images.push_back(to_image(image));

@@ -46,7 +46,8 @@ void Engine::validate(const Request& request) const {
   for (const int point : request.resume_points)
     require(point >= 0 && point <= std::ssize(request.prompt), "a resume point is out of range");
   require(sampling.temperature >= 0 && sampling.temperature <= 1e6F && sampling.top_p >= 0 && sampling.min_p <= 1 &&
-              sampling.repetition_penalty > 0 && std::isfinite(sampling.repetition_penalty) &&
+              sampling.repetition_window >= 0 && sampling.repetition_penalty > 0 &&
+              std::isfinite(sampling.repetition_penalty) &&
               std::isfinite(sampling.frequency_penalty + sampling.presence_penalty),
           "a sampling setting is out of range");
   images_.validate(request);

@@ -1,6 +1,7 @@
 // Keeps a request's biases and penalties as a list of changes to the logits.
 #pragma once
 #include <algorithm>
+#include <deque>
 #include <unordered_map>
 #include <vector>
 
@@ -13,10 +14,14 @@ class Penalties {
   Penalties(const SamplingSettings& settings, std::span<const Token> prompt)
       : frequency_(settings.frequency_penalty),
         presence_(settings.presence_penalty),
-        repetition_(settings.repetition_penalty) {
+        repetition_(settings.repetition_penalty),
+        window_(settings.repetition_window) {
     for (const auto& [token, bias] : settings.logit_bias) adjustments_[entry(token).index].bias = bias;
     if (repetition_ == 1) return;
-    for (const Token token : prompt) adjustments_[entry(token).index].penalty = repetition_;
+    for (const Token token : window_ > 0 ? prompt.last(std::min(window_, prompt.size())) : prompt) {
+      adjustments_[entry(token).index].penalty = repetition_;
+      slide(token);
+    }
   }
 
   [[nodiscard]] bool follow_the_reply() const { return frequency_ != 0 || presence_ != 0 || repetition_ != 1; }
@@ -25,10 +30,12 @@ class Penalties {
     if (!follow_the_reply()) return;
     Entry& found = entry(token);
     count(adjustments_[found.index], std::exchange(found.generated, true));
+    slide(token);
   }
 
   // What `adjustments` would be after each of these tokens.
   [[nodiscard]] std::vector<std::vector<LogitAdjustment>> along(std::span<const Token> guesses) const {
+    if (window_ > 0) return along_a_copy(guesses);
     std::vector<std::vector<LogitAdjustment>> lists;
     for (auto guess = guesses.begin(); guess != guesses.end(); ++guess) {
       std::vector<LogitAdjustment> list = lists.empty() ? adjustments_ : lists.back();
@@ -48,7 +55,31 @@ class Penalties {
   struct Entry {
     size_t index;
     bool generated;
+    int in_window = 0;
   };
+
+  // The token that leaves the window loses its penalty, unless it stands there again.
+  void slide(Token token) {
+    if (window_ == 0) return;
+    recent_.push_back(token);
+    entry(token).in_window++;
+    if (recent_.size() <= window_) return;
+    Entry& oldest = entry(recent_.front());
+    if (--oldest.in_window == 0) adjustments_[oldest.index].penalty = 1;
+    recent_.pop_front();
+  }
+
+  // With a window the lists hold few of the prompt's tokens, so a copy is cheap.
+  [[nodiscard]] std::vector<std::vector<LogitAdjustment>> along_a_copy(std::span<const Token> guesses) const {
+    if (guesses.empty()) return {};
+    Penalties copy = *this;
+    std::vector<std::vector<LogitAdjustment>> lists;
+    for (const Token token : guesses) {
+      copy.add_generated(token);
+      lists.push_back(copy.adjustments_);
+    }
+    return lists;
+  }
 
   void count(LogitAdjustment& change, bool generated_before) const {
     change.penalty = repetition_;
@@ -64,6 +95,8 @@ class Penalties {
   float frequency_;
   float presence_;
   float repetition_;
+  size_t window_;  // the last tokens to which the repetition penalty applies; 0 for all
+  std::deque<Token> recent_;
   std::unordered_map<Token, Entry> entries_;
   std::vector<LogitAdjustment> adjustments_;
 };

@@ -25,6 +25,7 @@ struct SamplingSettings {
   float presence_penalty = 0;
   float repetition_penalty = 1;
   std::vector<std::pair<Token, float>> logit_bias;
+  int repetition_window = 0;
 };
 
 using ImageKey = std::array<uint32_t, 8>;
@@ -57,6 +58,7 @@ struct Request {
   int system_end = 0;
   bool uses_cache = true;
   bool reports_progress = false;
+  bool pins_session = true;
 };
 
 enum class ReuseReason : uint8_t { kNew, kExactPrefix, kEqual, kMismatch, kWindowEvicted, kSnapshot };

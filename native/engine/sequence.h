@@ -36,6 +36,7 @@ struct Sequence {
         next_scored(request.score_prompt ? 0 : prompt_length() - 1),
         times{arrived} {
     lease.resume_points.push_back(prompt_length());
+    lease.pins_session = request.pins_session;
     lease.state.prompt_length = prompt_length();
     lease.state.system_end = request.system_end;
     report.id = request.id;

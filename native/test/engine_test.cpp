@@ -133,6 +133,14 @@ TEST(engine_unpins_the_oldest_session_past_the_limit) {
   CHECK(cached(fake, text(64, 2)) == 64 && cached(fake, text(64, 1)) == 0);
 }
 
+TEST(engine_forgets_a_session_that_took_no_pin) {
+  FakeEngine fake;
+  fake.run({.prompt = text(70, 1), .session = "a", .pins_session = false});
+  CHECK(fake.engine.stats().sessions == 0 && fake.engine.stats().cached_pages == 3);
+  fake.engine.forget_session("a");
+  CHECK(fake.engine.stats().cached_pages == 0);
+}
+
 TEST(engine_forgets_what_only_the_session_used) {
   for (const int shared : {64, 70}) {
     FakeEngine fake({.windows = {300}});

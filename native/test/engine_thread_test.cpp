@@ -74,12 +74,13 @@ TEST(engine_thread_serves_masks_and_cancels_from_another_thread) {
 
 TEST(engine_thread_saves_when_idle_and_at_exit) {
   const SavedKv disk;
-  const auto restored_by_a_run = [&](int seed, bool stays_until_saved) {
+  const auto restored_by_a_run = [&](int seed, bool stays_until_saved, int exit_seconds = 20) {
     Mailbox mailbox;
     std::promise<void> loaded;
     const auto load = [&] {
       std::unique_ptr<Runtime> runtime = load_tiny();
       runtime->disk = disk.options();
+      runtime->save_at_exit = std::chrono::seconds(exit_seconds);
       return runtime;
     };
     EngineThread thread({load, [&](const std::optional<std::string>& /*error*/) { loaded.set_value(); },
@@ -94,6 +95,8 @@ TEST(engine_thread_saves_when_idle_and_at_exit) {
   };
   CHECK(restored_by_a_run(1, true) == 0 && restored_by_a_run(2, false) == 0);
   CHECK(restored_by_a_run(1, false) == 69 && restored_by_a_run(2, false) == 69);
+  // The engine stops long before it would save in idle time.
+  CHECK(restored_by_a_run(3, false, 0) == 0 && restored_by_a_run(3, false) == 0);
 }
 
 TEST(engine_thread_reports_a_failed_load) {

@@ -49,11 +49,15 @@ EngineOptions options_of(const FakeSetup& setup, const double& seconds) {
 std::vector<LogitAdjustment> adjustments_for(const Request& request, const std::vector<Token>& reply) {
   const SamplingSettings& settings = request.sampling;
   std::vector<LogitAdjustment> adjustments;
+  std::vector<Token> recent = request.prompt;
+  recent.insert(recent.end(), reply.begin(), reply.end());
+  if (settings.repetition_window > 0 && settings.repetition_window < std::ssize(recent))
+    recent.erase(recent.begin(), recent.end() - settings.repetition_window);
   for (Token token = 0; token < kFakeVocabulary; token++) {
     const auto uses = static_cast<float>(std::ranges::count(reply, token));
     float bias = -uses * settings.frequency_penalty - (uses > 0 ? settings.presence_penalty : 0);
     for (const auto& [biased, amount] : settings.logit_bias) bias += biased == token ? amount : 0;
-    const bool seen = uses > 0 || std::ranges::count(request.prompt, token) > 0;
+    const bool seen = std::ranges::count(recent, token) > 0;
     adjustments.push_back({token, seen ? settings.repetition_penalty : 1, bias});
   }
   return adjustments;

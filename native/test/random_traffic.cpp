@@ -39,6 +39,7 @@ Request random_request(const FakeEngine& fake, Dice& dice) {
   request.score_prompt = dice.one_in(12);
   request.speculate = !dice.one_in(6);
   request.constrained = dice.one_in(4);
+  request.sampling.repetition_window = request.max_tokens % 2 * (request.max_tokens % 13);
   request.uses_cache = request.max_tokens % 11 != 5;
   if (dice.one_in(2)) request.session = random_session(dice);
   for (int i = dice.below(3); i > 0; i--)

@@ -272,6 +272,8 @@ export interface Sampling {
   /** Applies to tokens of the prompt and the reply. 1 turns it off. */
   repetitionPenalty: number;
   logitBias: { [key: number]: number };
+  /** The repetition penalty applies only to this many last tokens. Absent or 0 means all. */
+  repetitionWindow?: number | undefined;
 }
 
 export interface Sampling_LogitBiasEntry {
@@ -324,7 +326,11 @@ export interface GenerateRequest {
     | ReplyStart
     | undefined;
   /** These end the turn as the model's own stop tokens do. */
-  stopTokens?: TokenIds | undefined;
+  stopTokens?:
+    | TokenIds
+    | undefined;
+  /** The KV is the session's, so that ForgetSession finds it, but takes none of the pins. */
+  unpinned?: boolean | undefined;
 }
 
 /**
@@ -2656,6 +2662,7 @@ function createBaseSampling(): Sampling {
     presencePenalty: 0,
     repetitionPenalty: 0,
     logitBias: {},
+    repetitionWindow: undefined,
   };
 }
 
@@ -2688,6 +2695,9 @@ export const Sampling: MessageFns<Sampling> = {
     globalThis.Object.entries(message.logitBias).forEach(([key, value]: [string, number]) => {
       Sampling_LogitBiasEntry.encode({ key: key as any, value }, writer.uint32(74).fork()).join();
     });
+    if (message.repetitionWindow !== undefined) {
+      writer.uint32(80).uint32(message.repetitionWindow);
+    }
     return writer;
   },
 
@@ -2779,6 +2789,14 @@ export const Sampling: MessageFns<Sampling> = {
             }
             continue;
           }
+          case 10: {
+            if (tag !== 80) {
+              break;
+            }
+
+            message.repetitionWindow = reader.uint32();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -2813,6 +2831,7 @@ export const Sampling: MessageFns<Sampling> = {
       },
       {},
     );
+    message.repetitionWindow = object.repetitionWindow ?? undefined;
     return message;
   },
 };
@@ -2901,6 +2920,7 @@ function createBaseGenerateRequest(): GenerateRequest {
     progress: undefined,
     replyStart: undefined,
     stopTokens: undefined,
+    unpinned: undefined,
   };
 }
 
@@ -2950,6 +2970,9 @@ export const GenerateRequest: MessageFns<GenerateRequest> = {
     }
     if (message.stopTokens !== undefined) {
       TokenIds.encode(message.stopTokens, writer.uint32(122).fork()).join();
+    }
+    if (message.unpinned !== undefined) {
+      writer.uint32(128).bool(message.unpinned);
     }
     return writer;
   },
@@ -3087,6 +3110,14 @@ export const GenerateRequest: MessageFns<GenerateRequest> = {
             message.stopTokens = TokenIds.decode(reader, reader.uint32());
             continue;
           }
+          case 16: {
+            if (tag !== 128) {
+              break;
+            }
+
+            message.unpinned = reader.bool();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -3127,6 +3158,7 @@ export const GenerateRequest: MessageFns<GenerateRequest> = {
     message.stopTokens = (object.stopTokens !== undefined && object.stopTokens !== null)
       ? TokenIds.fromPartial(object.stopTokens)
       : undefined;
+    message.unpinned = object.unpinned ?? undefined;
     return message;
   },
 };

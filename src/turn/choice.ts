@@ -76,6 +76,7 @@ async function generate(
       noDrafts: request.noDrafts ?? false,
       topLogprobs: request.topLogprobs,
       sessionId: run.sessionId,
+      unpinned: request.isUnpinned || undefined,
       grammar: plan.grammar?.text ?? '',
       grammarMs: plan.grammar?.compileMs,
       echo: request.input.kind === 'raw' && request.input.echo,

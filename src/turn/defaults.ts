@@ -18,7 +18,7 @@ export interface TurnDefaults {
   preset?: { system?: string; stop?: string[]; maxTokens?: number };
 }
 
-export type SamplingInForce = Required<Omit<SamplingChoices, 'seed' | 'logitBias'>>;
+export type SamplingInForce = Required<Omit<SamplingChoices, 'seed' | 'logitBias' | 'repetitionWindow'>>;
 
 /** The model's defaults arrive as 32-bit floats, in which 0.6 is 0.6000000238418579. */
 const tidy = (value: number): number => Number(value.toPrecision(7));

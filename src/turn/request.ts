@@ -33,6 +33,8 @@ export interface TurnRequest {
   sessionId?: string;
   /** Without a session: pins the KV under this name, with no lock and no transcript. */
   pin?: string;
+  /** The KV gets the name of `pin`, by which it can be deleted, but is not pinned. */
+  isUnpinned?: boolean;
   /** Fills in `reasoningTokens`, which costs a parser step for each token. */
   countsReasoning?: boolean;
 }

@@ -20,6 +20,7 @@ export function resolveSampling(asked: SamplingChoices, defaults: SamplingDefaul
     frequencyPenalty: asked.frequencyPenalty ?? 0,
     presencePenalty: asked.presencePenalty ?? 0,
     repetitionPenalty: asked.repetitionPenalty ?? defaults?.repetitionPenalty ?? 1,
+    repetitionWindow: asked.repetitionWindow,
     logitBias: asked.logitBias ?? {},
   };
 }

@@ -56,6 +56,8 @@ export interface SamplingSettings {
   frequencyPenalty: number;
   presencePenalty: number;
   repetitionPenalty: number;
+  /** The last tokens to which that applies. 0 means all. */
+  repetitionWindow: number;
   logitBias: Array<{ token: number; bias: number }>;
 }
 
@@ -87,6 +89,8 @@ export interface EngineRequest {
   /** Each token waits for a mask: see `MaskEvent`. */
   constrained?: boolean;
   session?: string;
+  /** False: the session owns its KV, but does not pin it. */
+  pinsSession?: boolean;
   /** Positions from which a later prompt may differ. Windows and snapshots are kept there. */
   resumePoints?: number[];
   /** Where the system prompt ends. Its snapshot is the last to give way. */

@@ -86,6 +86,7 @@ function samplingOf(sampling: Sampling, tokenCount: number): SamplingSettings {
     presencePenalty: within('presence_penalty', sampling.presencePenalty),
     // A field that was left out reads as 0, by which no logit can be divided.
     repetitionPenalty: within('repetition_penalty', sampling.repetitionPenalty, 0) || 1,
+    repetitionWindow: sampling.repetitionWindow ?? 0,
     logitBias: logitBiasOf(sampling, tokenCount),
   };
 }
@@ -106,6 +107,7 @@ export function requestSettings({ facts }: Model, request: GenerateRequest): Req
     scorePrompt: request.echo && topLogprobs !== undefined,
     constrained,
     session: request.sessionId || undefined,
+    pinsSession: !request.unpinned,
     speculate: !request.noDrafts,
     usesCache: !request.noCache,
     reportsProgress: request.progress,

@@ -49,6 +49,7 @@ describe.each(Object.keys(BODIES))('sampling fields on /v1/%s', (api) => {
       ignoreEos: true,
     });
     expect((await sent(api, { repeat_penalty: 1.5, repeat_last_n: 0 })).sampling.repetitionPenalty).toBe(1);
+    expect((await sent(api, { repeat_penalty: 1.5, repeat_last_n: 64 })).sampling.repetitionWindow).toBe(64);
   });
 
   it('turn the cache off', async () => {
@@ -66,7 +67,7 @@ describe.each(Object.keys(BODIES))('sampling fields on /v1/%s', (api) => {
     const defaults = {
       ...{ mirostat: 0, mirostat_tau: 5, mirostat_eta: 0.1, dry_multiplier: 0, dry_base: 1.75, dynatemp_range: 0 },
       ...{ xtc_probability: 0, xtc_threshold: 0.1, typical_p: 1, top_n_sigma: -1, adaptive_target: -1, min_keep: 0 },
-      ...{ repeat_penalty: 1, repeat_last_n: 256, n_probs: 0, n_indent: 0, t_max_predict_ms: -1, lora: [] },
+      ...{ repeat_penalty: 1, repeat_last_n: -1, n_probs: 0, n_indent: 0, t_max_predict_ms: -1, lora: [] },
       ...{ cache_prompt: true, logit_bias: [], reasoning_format: 'auto', thinking_budget_tokens: -1, id_slot: -1 },
       ...{ min_tokens: 0, stop_token_ids: [8], use_beam_search: false, length_penalty: 1, bad_words: [] },
       ...{ include_stop_str_in_output: false, skip_special_tokens: true, return_token_ids: true, cache_salt: null },
@@ -87,7 +88,6 @@ describe('a field that cannot be obeyed', () => {
     { dynatemp_range: 0.5 },
     { adaptive_target: 0.5 },
     { samplers: ['temperature', 'top_k', 'top_p', 'min_p'] },
-    { repeat_last_n: 256, repeat_penalty: 1.1 },
     { min_tokens: 5 },
     { stop_token_ids: [7, 9] },
     { lora: [{ id: 0, scale: 1 }] },

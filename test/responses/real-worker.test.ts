@@ -23,6 +23,15 @@ it('a chained response reuses all that the engine computed for its parent', asyn
   expect(second.usage.input_tokens_details.cached_tokens).toBe(first.usage.total_tokens - 1);
 });
 
+it('responses that are not continued take no pin', async () => {
+  const { sessions } = await server.workerStats();
+  const create = (more = {}) => server.client.responses.create({ input: 'Once', max_output_tokens: 1, ...more });
+  const { id } = await create();
+  expect((await server.workerStats()).sessions).toBe(sessions);
+  await create({ previous_response_id: id });
+  expect((await server.workerStats()).sessions).toBe(sessions + 1);
+});
+
 it('a message with max_tokens 0 fills the cache with the prompt that count_tokens counts', async () => {
   const { messages } = new Anthropic({ baseURL: server.url, apiKey: 'unused', maxRetries: 0 });
   const prompt = { model: 'any', system: 'Rules', messages: [user('Good morning')] };

@@ -189,7 +189,7 @@ void KvCache::release(KvLease& lease, std::span<const Token> tokens) {
       if (retentions_.size() > 1 && lease.tables.back()[page] != kNoPage)
         tree_.add_windows(node, pages_at(lease, page));
     }
-    if (lease.session != kNoSession) tree_.pin(lease.session, tip);
+    if (lease.session != kNoSession && lease.pins_session) tree_.pin(lease.session, tip);
     snapshots_.keep_end(lease.user(), lease.computed, places_in(lease, tokens));
   }
   drop_pages(lease);

@@ -14,6 +14,7 @@ struct KvLease {
   int computed = 0;                         // positions whose KV the pages hold
   PrefixNode* node = nullptr;               // of its last full page
   StateLease state{};
+  bool pins_session = true;
 
   [[nodiscard]] SnapshotCache::User user() { return {state, session, resume_points}; }
 };

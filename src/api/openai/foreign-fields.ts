@@ -1,5 +1,4 @@
 /** The fields of llama.cpp's server and of vLLM that no API here obeys. Their clients send the neutral values unasked. */
-import type { BodyFields } from '../body.js';
 import { isEmpty, ONLY_EMPTY, onlyValues, type Unsupported, type UnsupportedFields } from '../unsupported.js';
 
 const atMost = (most: number): Unsupported => ({
@@ -19,9 +18,6 @@ function isDefaultChain(value: unknown): boolean {
   return given.length === 0 || places.every((place, at) => place > (places[at - 1] ?? -1));
 }
 
-const hasNoPenalty = (body: BodyFields): boolean =>
-  (body.field('repetition_penalty') ?? body.field('repeat_penalty') ?? 1) === 1;
-
 /** `endTokens` are the ids that end the model's turn. */
 export const foreignFields = (endTokens: number[]): UnsupportedFields => ({
   mirostat: atMost(0),
@@ -39,11 +35,6 @@ export const foreignFields = (endTokens: number[]): UnsupportedFields => ({
   },
   adaptive_target: { ...atMost(-1), isNeutral: (value) => Number(value) < 0 },
   samplers: { isNeutral: isDefaultChain, advice: 'The order of the samplers is fixed.' },
-  repeat_last_n: {
-    // 0 is obeyed. 64 is the default of llama.cpp, so it says no more than leaving the field out.
-    isNeutral: (value, body) => [-1, 0, 64].includes(value as number) || hasNoPenalty(body),
-    advice: 'The penalty counts the whole context: send -1, or 0 for no penalty.',
-  },
   min_tokens: {
     isNeutral: (value, body) =>
       value === 0 || (body.field('ignore_eos') === true && isEmpty(body.field('stop') ?? false)),

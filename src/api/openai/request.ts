@@ -92,6 +92,7 @@ export function samplingOf(fields: SamplingFields): SamplingChoices {
     presencePenalty: fields.presence_penalty ?? undefined,
     repetitionPenalty:
       fields.repeat_last_n === 0 ? 1 : (fields.repetition_penalty ?? fields.repeat_penalty ?? undefined),
+    repetitionWindow: tokenLimitOf(fields.repeat_last_n),
     logitBias: logitBiasOf(fields),
   };
 }

@@ -132,6 +132,8 @@ export class Prompter {
       topLogprobs: fields.include?.includes('message.output_text.logprobs') ? (fields.top_logprobs ?? 0) : undefined,
       sessionId: this.sessionOf(prompt),
       pin: kvName,
+      // Most first responses are never continued, and a burst of them would unpin every session.
+      isUnpinned: kvName === response.id,
       countsReasoning: true,
       reportsProgress: fields.return_progress ?? false,
     };
