@@ -16,12 +16,12 @@ const call = (nights: number) => `[TOOL_CALLS]book[CALL_ID]Written0${nights}[ARG
 const result = (nights: number) => `[TOOL_RESULTS]Written0${nights}: Booked ${nights}.`;
 
 it.each([
-  ['Chat', true, true],
-  ['Responses', false, true],
-  ['Messages', true, true],
-  ['Chat', false, false],
-  ['Messages', false, false],
-])('on %s (session: %s) each prompt extends the one before and its reply', async (api, session, isSpliced) => {
+  ['Chat', true, 3],
+  ['Responses', false, 3],
+  ['Messages', true, 3],
+  ['Chat', false, 2],
+  ['Messages', false, 2],
+])('on %s (session: %s) each prompt extends the one before and its reply', async (api, session, splices) => {
   const { worker } = server;
   worker.say(`[THINK]Hm.\n[/THINK]${call(1)}${call(2)}`, `One more.${call(3)}`, 'Done.', 'Welcome.');
   expect(await converse(agents[api](server, session), 'Book.', 'Thanks.')).toMatchObject([
@@ -35,7 +35,7 @@ it.each([
     `</s>${result(3)}`,
     '</s>[INST]Thanks.[/INST]',
   ]);
-  expect(worker.prompt.split('⟦').length - 1).toBe(isSpliced ? 3 : 0);
+  expect(worker.prompt.split('⟦').length - 1).toBe(splices);
 });
 
 it("gives a spliced call's result the model's id, also if the client has renamed and reordered them", async () => {
