@@ -44,6 +44,7 @@ TensorPlace tensor_place(const Field& field) {
   field["step"].read(place.step);
   field["transposedWidth"].read(place.transposed_width);
   field["plus"].read(place.plus);
+  field["times"].read(place.times);
   if (field["scales"].present()) place.scales = file_place(field["scales"]);
   if (field["quantizeTo"].present()) place.quantize_to = weight_type_named(field["quantizeTo"].as<std::string>());
   return place;

@@ -53,7 +53,8 @@ struct SegmentState {
   }
 };
 
-// Where a row lies for a rope: in time, and for an image's row also in height and width. None exceeds its position.
+// Where a row lies for a rope: in time, and for an image's row also in height and width. None exceeds the position
+// behind its segment's last row.
 using RopePosition = std::array<int, 3>;
 
 // Consecutive positions of one sequence.
@@ -66,6 +67,7 @@ struct Segment {
   std::vector<std::span<const PageId>> page_tables;
   SegmentState state{};
   std::vector<RopePosition> rope_positions{};  // of each row; empty if all three parts are its position
+  bool is_image = false;                       // its rows are all those of one image, and may see each other
 
   [[nodiscard]] RopePosition rope_position(int row) const {
     return rope_positions.empty() ? RopePosition{position + row, position + row, position + row} : rope_positions[row];

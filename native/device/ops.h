@@ -7,8 +7,8 @@ namespace rekindle {
 // The rows that an operation works on. Results for the scored rows are packed, from row 0.
 enum class RowSet : uint8_t { kAll, kScored };
 
-// residual += delta * delta_scale, if there is a delta; output = residual / rms(residual) * gain.
-// With kScored, it reads the batch's scored rows of both, and what it leaves in `residual` is undefined.
+// residual = (residual + delta * delta_scale) * sum_scale, if there is a delta; output = residual / rms(residual) *
+// gain. With kScored, it reads the batch's scored rows of both, and what it leaves in `residual` is undefined.
 struct NormOp {
   Floats& residual;
   const Floats* delta;
@@ -17,6 +17,8 @@ struct NormOp {
   Operand& output;
   RowSet rows = RowSet::kAll;
   float delta_scale = 1;
+  float sum_scale = 1;
+  bool divides = true;  // otherwise the rms is left out
 };
 
 struct Projection {
@@ -60,6 +62,8 @@ struct StoreKvOp {
   const Rope* rope;  // null for no rotation
   HeadNorm query_norm{}, key_norm{};
   QueryGrowth query_growth{};
+  HeadNorm value_norm{};
+  bool queries_only = false;  // a row has no keys and values, and the pages stay as they are
 };
 
 // Attends with the queries of the last `store_kv`, which must have had the same `qkv`.
@@ -73,7 +77,9 @@ struct AttendOp {
   bool causal = true;             // otherwise a row also sees the later rows of its segment
   bool gated = false;             // a row of `qkv` ends in a gate for each result, whose sigmoid multiplies it
   const Floats* sinks = nullptr;  // for each head, a score that joins the softmax and has no value
+  bool whole_images = false;      // the rows of an image's segment see each other, even if it is causal
 
+  [[nodiscard]] bool sees_all_of(const Segment& segment) const { return !causal || (whole_images && segment.is_image); }
   [[nodiscard]] int first_gate(int head_size) const { return qkv.width - heads * head_size; }
 };
 
@@ -85,15 +91,30 @@ struct ExpertsOp {
   Projection gate, up, down;
   ExpertSpace& space;
   Floats& output;
+  const Floats* scales = nullptr;  // for each expert, a factor of its share
 };
 
-// Columns of `output`, from `first_column` on, become residual + delta * delta_scale.
+// Columns of `output`, from `first_column` on, become (residual + delta * delta_scale) * sum_scale.
 struct TapOp {
   const Floats& residual;
   const Floats& delta;
   Floats& output;
   int first_column;
   float delta_scale = 1;
+  float sum_scale = 1;
+};
+
+// output = gelu(gate) * (p / rms(p) * gain + e) * scale. p and e are as wide as the gate, and start at `first_column`
+// of `projected` and of `embedded`.
+struct LayerInputOp {
+  const Floats& gate;
+  const Floats& projected;
+  const Floats& embedded;
+  int first_column;
+  const Floats& gain;
+  float epsilon;
+  float scale;
+  Operand& output;
 };
 
 // total += values, each row of them times the sigmoid of its gate if there are gates.

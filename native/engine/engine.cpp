@@ -77,7 +77,9 @@ std::vector<Event> Engine::take_events() {
 
 void Engine::submit(Request request, Clock::time_point arrived) {
   if (request.constrained) masks_.open(request.id);
-  scheduler_.add(std::make_unique<Sequence>(std::move(request), network_.shape().limits.context, arrived));
+  auto sequence = std::make_unique<Sequence>(std::move(request), network_.shape().limits.context, arrived);
+  cache_.fit_resume_points(sequence->lease, sequence->prompt_length());
+  scheduler_.add(std::move(sequence));
 }
 
 void Engine::cancel(RequestId id) {
@@ -171,6 +173,7 @@ Batch Engine::pack(const std::vector<Work>& plan) {
     batch.segments.push_back({first_row, work.rows, lease.computed, {lease.tables.begin(), lease.tables.end()}});
     for (int row = work.rows - work.scored; row < work.rows; row++) batch.scored_rows.push_back(first_row + row);
     Segment& segment = batch.segments.back();
+    segment.is_image = work.is_image;
     if (network_.shape().has_rope_sections)
       segment.rope_positions = work.sequence->rope_positions(lease.computed, work.rows);
     // A draft token may be rejected, and a row whose mask comes too late runs again.

@@ -116,11 +116,26 @@ void Scheduler::trim_to_tiles(std::vector<Work>& plan) const {
   const int excess = rows % chunks_.tile_rows;
   if (rows - excess < chunks_.beside_streams) return;
   // A prompt that would end in this step is left whole, or its first token would come a step later.
-  const auto chunk = std::ranges::find_if(
-      plan, [&](const Work& work) { return work.rows > excess && work.rows < work.sequence->pending(); });
+  const auto chunk = std::ranges::find_if(plan, [&](const Work& work) {
+    return !work.is_image && work.rows > excess && work.rows < work.sequence->pending();
+  });
   if (chunk == plan.end()) return;
   chunk->rows -= excess;
   chunk->scored = std::max(chunk->scored - excess, 0);
+}
+
+// A chunk ends before an image whose rows see each other. The image then takes a step whole, one image to a step.
+void Scheduler::keep_images_whole(std::vector<Work>& shares) {
+  bool has_image = false;
+  for (Work& work : shares) {
+    const Sequence& sequence = *work.sequence;
+    if (sequence.first_unread_image() == sequence.request.images.size()) continue;
+    const Image& image = sequence.request.images[sequence.first_unread_image()];
+    const int before = image.position - sequence.lease.computed;
+    if (work.rows <= before) continue;
+    work.is_image = before == 0 && !std::exchange(has_image, true);
+    work.rows = work.is_image ? image.rows : before, work.scored = 0;
+  }
 }
 
 void Scheduler::preempt_youngest() {
@@ -131,6 +146,7 @@ void Scheduler::preempt_youngest() {
 std::vector<Work> Scheduler::plan() {
   for (;; preempt_youngest()) {
     std::vector<Work> shares = share_rows();
+    if (cache_.has_whole_images()) keep_images_whole(shares);
     std::erase_if(shares, [](const Work& work) { return work.rows == 0; });
     const auto gets_pages = [&](const Work& work) {
       return cache_.reserve(work.sequence->lease, work.sequence->lease.computed + work.rows);

@@ -15,6 +15,7 @@ struct Work {
   int rows;
   int scored;
   std::vector<Token> guesses{};
+  bool is_image = false;  // the rows are those of one image, and must stay together
 };
 
 struct ChunkSizes {
@@ -54,6 +55,7 @@ class Scheduler {
   bool should_wait_for_prefix(const Sequence& sequence, int resume);
   [[nodiscard]] std::vector<Work> share_rows() const;
   void share_chunk(std::vector<Work>& shares, int chunk, const Grant& grant) const;
+  static void keep_images_whole(std::vector<Work>& shares);
   void preempt_youngest();
 
   KvCache& cache_;

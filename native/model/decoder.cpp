@@ -3,6 +3,28 @@
 #include <utility>
 
 namespace rekindle {
+namespace {
+
+// The batch without its rows that need no logits.
+Batch scored_part(const Batch& batch) {
+  Batch part;
+  auto segment = batch.segments.begin();
+  for (int index = 0; index < std::ssize(batch.scored_rows); index++) {
+    const int row = batch.scored_rows[index];
+    while (row >= segment->first_row + segment->rows) ++segment;
+    const int within = row - segment->first_row;
+    if (index == 0 || within == 0 || batch.scored_rows[index - 1] != row - 1)
+      part.segments.push_back({index, 0, segment->position + within, segment->page_tables});
+    part.segments.back().rows++;
+    if (!segment->rope_positions.empty())
+      part.segments.back().rope_positions.push_back(segment->rope_positions[within]);
+    part.tokens.push_back(batch.tokens[row]);
+    part.scored_rows.push_back(index);
+  }
+  return part;
+}
+
+}  // namespace
 
 Decoder::Decoder(const Field& spec, const Decoder* lender)
     : parts_(spec["embedding"].tensor().columns),
@@ -11,7 +33,7 @@ Decoder::Decoder(const Field& spec, const Decoder* lender)
       embedding_scale_(spec["embeddingScale"].value_or(1.F)),
       logit_scale_(spec["logitScale"].value_or(1.F)),
       logit_cap_(spec["logitCap"].value_or(0.F)),
-      residual_(parts_.scratch.floats("residual", parts_.width)),
+      residual_(parts_.residual),
       delta_(parts_.scratch.floats("delta", parts_.width)),
       logits_(parts_.scratch.floats("logits", shape_.vocabulary, RowSet::kScored)),
       last_(parts_.scratch.input("last", parts_.width, RowSet::kScored)) {
@@ -30,9 +52,16 @@ Decoder::Decoder(const Field& spec, const Decoder* lender)
   last_.readers.insert(head_type_);
   embedding_norm_ = parts_.weights.norm(spec["embeddingNorm"], parts_.width);
   final_norm_ = required_norm(spec["finalNorm"], parts_);
-  for (const Field& layer : spec["layers"].items()) layers_.emplace_back(layer, parts_);
+  const std::vector<Field> layers = spec["layers"].items();
+  const int count = static_cast<int>(layers.size());
+  if (const Field inputs = spec["layerInputs"]; inputs.present()) {
+    parts_.layer_inputs.emplace(inputs, count, shape_.vocabulary, parts_.normed, parts_.weights, parts_.scratch);
+    parts_.ones = parts_.weights.ones(parts_.width);
+  }
+  for (int index = 0; index < count; index++) layers_.emplace_back(layers[index], index, parts_);
   spec["layers"].require(!parts_.kv.layers().empty(), "one or more, with attention in at least one");
   shape_.has_rope_sections = parts_.kv.has_rope_sections();
+  shape_.whole_images = parts_.whole_images;
   spec.require_all_read();
 }
 
@@ -51,16 +80,51 @@ void Decoder::attach(const KvPlan& plan, std::vector<PageGroup> groups, int cont
   shape_.limits.context = context;
   shape_.limits.page_groups = static_cast<int>(shape_.groups.size());
   parts_.kv.attach(*device_, plan, shape_.groups, context);
-  program_ = device_->make_program(shape_.limits, [this] { embed(), run_layers(true); });
+  program_ = device_->make_program(shape_.limits, [this] { embed(), prepare_input(), run_layers(0, true); });
+}
+
+int Decoder::last_needed_layer() const {
+  int last = static_cast<int>(layers_.size()) - 1;
+  while (last > 0 && !layers_[last].mixer().remembers()) last--;
+  return readers_.empty() ? last : std::max(last, readers_.rbegin()->first + 1);
+}
+
+// A second pass pays once it spares the other rows more than the last layer.
+bool Decoder::runs_scored_rows_apart(const Batch& batch) const {
+  return !batch.scored_rows.empty() && batch.scored_rows.size() < batch.tokens.size() && parts_.states.empty() &&
+         last_needed_layer() + 1 < std::ssize(layers_);
 }
 
 void Decoder::forward(const Batch& batch) {
-  if (supplied_.empty() && !batch.scored_rows.empty()) return program_->run(batch);
+  look_up_layer_inputs(batch.tokens);
+  const bool apart = runs_scored_rows_apart(batch), wants_logits = !batch.scored_rows.empty() && !apart;
+  if (supplied_.empty() && wants_logits) return program_->run(batch);
   program_->run_once(batch, [&] {
     embed();
     for (const auto& [first_row, values] : std::exchange(supplied_, {})) residual_->write(first_row, values);
-    run_layers(!batch.scored_rows.empty());
+    prepare_input();
+    run_layers(0, wants_logits);
   });
+  if (apart) finish_scored_rows(batch);
+}
+
+// The first of these layers stores their KV once more, with the same bits.
+void Decoder::finish_scored_rows(const Batch& batch) {
+  for (int index = 0; index < std::ssize(batch.scored_rows); index++) {
+    const int row = batch.scored_rows[index];
+    if (row == index) continue;
+    residual_->copy_rows(index, *residual_, row, 1);
+    if (parts_.layer_inputs) parts_.layer_inputs->move_row(index, row);
+  }
+  program_->run_once(scored_part(batch), [&] { run_layers(last_needed_layer(), true); });
+}
+
+// A supplied row has no token of its own, and takes the first of the vocabulary.
+void Decoder::look_up_layer_inputs(std::vector<Token> tokens) const {
+  if (!parts_.layer_inputs) return;
+  for (const auto& [first_row, values] : supplied_)
+    std::fill_n(tokens.begin() + first_row, values.size() / parts_.width, 0);
+  parts_.layer_inputs->look_up(tokens);
 }
 
 void Decoder::commit(const Segment& kept) {
@@ -74,13 +138,18 @@ void Decoder::embed() {
   if (embedding_norm_) device_->normalize(*residual_, *embedding_norm_.weight, embedding_norm_.epsilon);
 }
 
-void Decoder::run_layers(bool wants_logits) {
+void Decoder::prepare_input() {
   if (input_editor_) input_editor_(*residual_);
+  if (!parts_.layer_inputs) return;
+  ResidualStream(*device_, *residual_, *delta_).pass_to(parts_.ones, parts_.normed);
+  parts_.layer_inputs->project(*device_);
+}
+
+void Decoder::run_layers(int first, bool wants_logits) {
   ResidualStream stream(*device_, *residual_, *delta_);
-  for (int index = 0; index < std::ssize(layers_); index++) {
-    // Nothing would read the last layer's output.
-    if (!wants_logits && index + 1 == std::ssize(layers_) && !readers_.contains(index))
-      return layers_[index].remember(*device_, stream);
+  const int last_needed = last_needed_layer();
+  for (int index = first; index < std::ssize(layers_); index++) {
+    if (!wants_logits && index == last_needed) return layers_[index].remember(*device_, stream);
     layers_[index].run(*device_, stream);
     for (auto [reader, end] = readers_.equal_range(index); reader != end; ++reader) reader->second(stream);
   }

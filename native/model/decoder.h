@@ -24,10 +24,14 @@ class Decoder final : public Network {
   void read_after(int layer, std::function<void(ResidualStream&)> reader) {
     readers_.emplace(layer, std::move(reader));
   }
-  // A pass with scored rows calls `reader` after the last layer.
+  // A pass with scored rows calls `reader` after the last layer. `row_before_head` says where they then lie.
   void read_before_head(std::function<void(ResidualStream&)> reader) { head_reader_ = std::move(reader); }
   // Every pass lets `editor` change the first layer's input.
   void edit_input(std::function<void(Floats&)> editor) { input_editor_ = std::move(editor); }
+
+  [[nodiscard]] int row_before_head(const Batch& batch, int scored_index) const {
+    return runs_scored_rows_apart(batch) ? scored_index : batch.scored_rows[scored_index];
+  }
 
   void load(Device& device, const BatchLimits& limits);
   void attach(const KvPlan& plan, std::vector<PageGroup> groups, int context, StateCounts states = {});
@@ -50,8 +54,14 @@ class Decoder final : public Network {
   std::span<std::byte> snapshot_bytes(StateId id) override { return parts_.states.store().snapshot_bytes(id); }
 
  private:
+  // Rows that need no logits go through the layers before this one, and only leave their KV in it.
+  [[nodiscard]] int last_needed_layer() const;
+  [[nodiscard]] bool runs_scored_rows_apart(const Batch& batch) const;
+  void look_up_layer_inputs(std::vector<Token> tokens) const;
   void embed();
-  void run_layers(bool wants_logits);
+  void prepare_input();
+  void run_layers(int first, bool wants_logits);
+  void finish_scored_rows(const Batch& batch);
 
   Parts parts_;
   NetworkShape shape_;

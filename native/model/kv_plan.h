@@ -12,6 +12,8 @@ struct KvLayerSpec {
   int window;  // 0 for ever
   int kv_heads;
   int head_size;
+
+  bool operator==(const KvLayerSpec&) const = default;
 };
 
 // Layers with one window form a group. Those among them with one shape share a store, and a group's page is its pages

@@ -11,7 +11,7 @@ namespace {
 
 constexpr int kMaxSequences = 64;
 
-BatchLimits limits_for(int chunk_tokens) { return {chunk_tokens + kMaxSequences, kMaxSequences, kMaxSequences, 0, 0}; }
+BatchLimits limits_for(int prompt_rows) { return {prompt_rows + kMaxSequences, kMaxSequences, kMaxSequences, 0, 0}; }
 
 size_t tower_bytes_of(Device& device, const std::optional<TowerSpec>& tower) {
   if (!tower) return 0;
@@ -48,8 +48,9 @@ MemoryPlan::MemoryPlan(Device& device, const Decoder& target, const Decoder* dra
       networks_(draft != nullptr ? std::vector{&target, draft} : std::vector{&target}),
       weights(count_weights(options.tower)),
       tower_bytes(tower_bytes_of(device, options.tower)),
+      image_rows(options.tower && target.shape().whole_images ? options.tower->most_rows : 0),
       chunk_tokens(options.chunk_tokens > 0 ? options.chunk_tokens : choose_chunk()),
-      limits(limits_for(chunk_tokens)),
+      limits(limits_for(chunk_tokens + image_rows)),
       draft_kv(draft_kv_of(device, draft, limits.rows, options.kv_type)),
       kv(checked(device,
                  {target.parts().kv.layers(), limits.rows, options.kv_type, draft_kv ? draft_kv->page_bytes(0) : 0},
@@ -88,7 +89,8 @@ size_t MemoryPlan::late_bytes(int context) const {
 
 size_t MemoryPlan::activation_bytes(int chunk) const {
   size_t bytes = 0;
-  for (const Decoder* network : networks_) bytes += network->parts().scratch.bytes(limits_for(chunk), device_.traits());
+  for (const Decoder* network : networks_)
+    bytes += network->parts().scratch.bytes(limits_for(chunk + image_rows), device_.traits());
   return bytes;
 }
 

@@ -39,6 +39,7 @@ class MemoryPlan {
  public:
   const WeightBytes weights;
   const size_t tower_bytes;  // beside its weights
+  const int image_rows;      // that a step may have beside its chunk, where an image cannot be cut
   const int chunk_tokens;
   const BatchLimits limits;  // without a context
   const std::optional<KvPlan> draft_kv;

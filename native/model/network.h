@@ -22,6 +22,7 @@ struct NetworkShape {
   int vocabulary;
   StateCounts states{};            // none without recurrent layers
   bool has_rope_sections = false;  // so rows from the first image on need `Segment::rope_positions`
+  bool whole_images = false;       // the rows of an image see each other, so they must be one segment
 };
 
 inline std::vector<Retention> retentions_of(const NetworkShape& shape) {

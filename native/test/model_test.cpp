@@ -63,6 +63,12 @@ Value expert_model() {
       "MXFP4");
 }
 
+Value sharing_model() {
+  ModelShape shape{4, 64, 64, 2, 1, 64, 131, 1024, 40};
+  shape.global = {.kv_heads = 1, .keys_as_values = true, .shared_layers = 2, .input_width = 32};
+  return random_model(shape, "Q8_0");
+}
+
 }  // namespace
 
 TEST(model_agrees_with_the_reference) {
@@ -78,7 +84,7 @@ TEST(model_agrees_with_the_reference) {
 }
 
 TEST(model_gives_the_same_bits_however_it_is_run) {
-  for (const Value& spec : {windowed_model(), normed_model(), expert_model()}) {
+  for (const Value& spec : {windowed_model(), normed_model(), expert_model(), sharing_model()}) {
     const Request request = sampled(random_tokens(253, 120, 2), 6), other = sampled(random_tokens(20, 120, 3), 12);
     const auto runtime = start(spec, {});
     const Outcome cold = run_all(runtime->engine, {request})[0];
@@ -139,6 +145,24 @@ TEST(model_gives_the_same_bits_after_preemption) {
                              roomy = run_all(start(spec, {})->engine, requests);
   CHECK(tight->engine.stats().preemptions > 0);
   CHECK(same_bits(squeezed[0], roomy[0]) && same_bits(squeezed[1], roomy[1]));
+}
+
+TEST(model_keeps_the_resume_points_that_its_windows_have_room_for) {
+  const Value spec = random_model({2, 64, 64, 2, 1, 64, 100, 640, 40}, "Q8_0");
+  const std::vector<Token> prompt = random_tokens(600, 90, 1);
+  const auto reused_at = [&](size_t pages, int point) {
+    const auto runtime = start(spec, {.chunk_tokens = 32, .kv_bytes = pages * KvShape{1, 1, 64}.page_bytes()});
+    run_all(runtime->engine,
+            {{.prompt = prompt, .max_tokens = 1, .resume_points = {100, 230, 360, 490}, .system_end = 100}});
+    std::vector<Token> edited(prompt.begin(), prompt.begin() + point);
+    edited.push_back(95);
+    return run_all(runtime->engine, {{.prompt = edited, .max_tokens = 1}})[0].end.cached_tokens;
+  };
+  // One sequence needs 28 pages. Windows get half of the rest, and a resume point takes three. The
+  // window of the first one reaches to the end of its last page, at 128.
+  CHECK(reused_at(34, 100) == 100 && reused_at(34, 490) == 128);
+  CHECK(reused_at(40, 100) == 100 && reused_at(40, 490) == 490 && reused_at(40, 360) == 128);
+  CHECK(reused_at(60, 230) == 230);
 }
 
 TEST(model_that_does_not_fit_names_the_bytes) {

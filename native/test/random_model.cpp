@@ -53,14 +53,19 @@ class Drawer {
       spec["embeddingNorm"] = {{"weight", 1}, {"epsilon", kEpsilon}};
       spec["logitScale"] = 0.8, spec["logitCap"] = 20;
     }
+    if (shape_.global) spec["embeddingScale"] = std::sqrt(shape_.width), spec["logitCap"] = 30;
+    if (shape_.global && shape_.global->input_width > 0) spec["layerInputs"] = layer_inputs(shape_.global->input_width);
     Value::List layers(shape_.layers);
-    for (int index = 0; index < shape_.layers; index++) layers[index] = layer(index);
+    for (int index = 0; index < shape_.layers; index++)
+      layers[index] = shape_.global ? layer_among_global(index, *shape_.global) : layer(index);
     spec["layers"] = std::move(layers);
     return spec;
   }
 
  private:
   MatrixSource matrix(WeightType type, int rows, int columns) {
+    // llama.cpp's quantiser takes these for rows that are not whole blocks of a K-quant.
+    if (columns % info(type).block_values != 0) type = type == WeightType::Q6_K ? WeightType::Q8_0 : WeightType::Q5_0;
     const MatrixSource source = random_matrix(type, rows, columns, ++seed_, 1 / std::sqrt(static_cast<float>(columns)));
     return shape_.hollow ? hollow(source) : source;
   }
@@ -118,16 +123,16 @@ class Drawer {
             {"output", linear(usual_, shape_.width, delta.values())}};
   }
 
-  Value feed_forward(WeightType down_type, const std::optional<Routing>& routing) {
+  Value feed_forward(WeightType down_type, const std::optional<Routing>& routing, int ffn) {
     const int experts = routing ? routing->experts : 1, width = shape_.width;
     const auto part = [&](WeightType type, int rows, int columns) {
       return linear(small_experts_ ? WeightType::MXFP4 : type, experts * rows, columns, routing && shape_.biases);
     };
     Value block{{"kind", routing ? "experts" : "dense"},
-                {"width", shape_.ffn},
-                {"gate", part(usual_, shape_.ffn, width)},
-                {"up", part(usual_, shape_.ffn, width)},
-                {"down", part(down_type, width, shape_.ffn)}};
+                {"width", ffn},
+                {"gate", part(usual_, ffn, width)},
+                {"up", part(usual_, ffn, width)},
+                {"down", part(down_type, width, ffn)}};
     if (!routing) return block;
     block["router"] = linear(WeightType::F32, experts, width, shape_.biases);
     block["experts"] = experts, block["used"] = routing->used, block["softmaxOverAll"] = routing->softmax_over_all;
@@ -135,20 +140,87 @@ class Drawer {
     return block;
   }
 
-  Value layer(int index) {
+  [[nodiscard]] WeightType varied_type(int index) const {
     const int eighth = shape_.layers / 8;
-    const bool is_finer = index < eighth || index >= 7 * shape_.layers / 8 || (index - eighth) % 3 == 2;
-    const WeightType varied = is_finer ? finer_ : usual_;
+    return index < eighth || index >= 7 * shape_.layers / 8 || (index - eighth) % 3 == 2 ? finer_ : usual_;
+  }
+
+  Value layer_inputs(int width) {
+    const MatrixSource table = matrix(finer_, shape_.vocabulary, shape_.layers * width);
+    return {{"width", width},
+            {"embedding", shape_.hollow ? table : repeating(table)},
+            {"embeddingScale", std::sqrt(width)},
+            {"scale", 0.7},
+            {"projection", linear(WeightType::BF16, shape_.layers * width, shape_.width)},
+            {"norm", norm(width)}};
+  }
+
+  Value attention_among_global(int index, const GlobalLayers& global) {
+    const auto is_global = [&](int layer) { return (layer + 1) % shape_.period == 0; };
+    const int size = (is_global(index) ? 2 : 1) * shape_.head_size, queries = shape_.heads * size;
+    const int kv_heads = is_global(index) ? global.kv_heads : shape_.kv_heads;
+    Value::List frequencies(size / 2);
+    for (int j = 0; j < size / 2; j++)
+      frequencies[j] = is_global(index) && j >= size / 8 ? 0 : std::pow(1e4, -2.0 * j / size);
+    Value spec{{"kind", "attention"},
+               {"heads", shape_.heads},
+               {"kvHeads", kv_heads},
+               {"headSize", size},
+               {"window", is_global(index) ? Value() : Value(shape_.window)},
+               {"rope", {{"frequencies", frequencies}, {"scale", 1}, {"pairing", "halves"}}},
+               {"query", linear(usual_, queries, shape_.width)},
+               {"queryNorm", norm(size)},
+               {"output", linear(usual_, shape_.width, queries)}};
+    if (int owner = shape_.layers - global.shared_layers - 1; index > owner) {
+      while (is_global(owner) != is_global(index)) owner--;
+      spec["sharedKv"] = owner;
+      return spec;
+    }
+    spec["key"] = linear(usual_, kv_heads * size, shape_.width), spec["keyNorm"] = norm(size);
+    spec["valueNorm"] = {{"weight", 1}, {"epsilon", kEpsilon}};
+    if (!is_global(index) || !global.keys_as_values)
+      spec["value"] = linear(varied_type(index), kv_heads * size, shape_.width);
+    return spec;
+  }
+
+  Value layer_among_global(int index, const GlobalLayers& global) {
+    const int width = shape_.width;
+    const bool is_doubled = global.doubles_shared_ffn && index >= shape_.layers - global.shared_layers;
+    const int dense_width = shape_.routing ? global.dense_width : (is_doubled ? 2 : 1) * shape_.ffn;
+    Value::List blocks{feed_forward(varied_type(index), std::nullopt, dense_width)};
+    if (shape_.routing) {
+      Value& experts = blocks.emplace_back(feed_forward(varied_type(index), shape_.routing, shape_.ffn));
+      experts["routerNorm"] = norm(width), experts["inputNorm"] = norm(width);
+      experts["scales"] = gain(shape_.routing->experts, ++seed_);
+      for (Value& block : blocks) block["postNorm"] = norm(width);
+    }
+    for (Value& block : blocks) block["activation"] = "gelu";
+    Value spec{{"mixerNorm", norm(width)},
+               {"mixer", attention_among_global(index, global)},
+               {"mixerPostNorm", norm(width)},
+               {"ffnNorm", norm(width)},
+               {"feedForward", blocks},
+               {"ffnPostNorm", norm(width)},
+               {"outputScale", 0.8}};
+    if (global.input_width == 0) return spec;
+    spec["input"] = {{"gate", linear(usual_, global.input_width, width)},
+                     {"output", linear(usual_, width, global.input_width)},
+                     {"postNorm", norm(width)}};
+    return spec;
+  }
+
+  Value layer(int index) {
+    const WeightType varied = varied_type(index);
     const bool ends_period = (index + 1) % shape_.period == 0;
     Value spec{{"mixerNorm", norm(shape_.width)},
                {"mixer", shape_.delta && !ends_period ? delta_net(*shape_.delta, varied)
                                                       : attention(varied, shape_.window > 0 && !ends_period)},
                {"ffnNorm", norm(shape_.width)},
-               {"feedForward", Value::List{feed_forward(varied, shape_.routing)}}};
+               {"feedForward", Value::List{feed_forward(varied, shape_.routing, shape_.ffn)}}};
     if (shape_.delta && ends_period)
       spec["mixer"]["gate"] = linear(usual_, shape_.heads * shape_.head_size, shape_.width);
     if (shape_.delta && shape_.routing) {
-      Value shared = feed_forward(varied, std::nullopt);
+      Value shared = feed_forward(varied, std::nullopt, shape_.ffn);
       shared["outputGate"] = linear(WeightType::F32, 1, shape_.width);
       spec["feedForward"].get<Value::List>().push_back(std::move(shared));
     }
@@ -168,6 +240,11 @@ class Drawer {
 
 ModelShape hybrid(ModelShape shape, int value_heads) {
   shape.head_norms = true, shape.period = 4, shape.delta = {16, value_heads, 128, 128};
+  return shape;
+}
+
+ModelShape with_global(ModelShape shape, int period, GlobalLayers global, std::optional<Routing> routing = {}) {
+  shape.tied = true, shape.period = period, shape.global = global, shape.routing = routing;
   return shape;
 }
 
@@ -195,6 +272,14 @@ ModelShape shape_named(const std::string& name) {
     return hybrid({40, 2048, 512, 16, 2, 256, 248320, 262144, 0, false, true, false, 4, false, false, Routing{256, 8}},
                   32);
   }
+  if (name == "gemma4-e2b")
+    return with_global({35, 1536, 6144, 8, 1, 256, 262144, 131072, 512}, 5, {1, false, 20, 256, 0, true});
+  if (name == "gemma4-e4b")
+    return with_global({42, 2560, 10240, 8, 2, 256, 262144, 131072, 512}, 6, {2, false, 18, 256});
+  if (name == "gemma4-12b") return with_global({48, 3840, 15360, 16, 8, 256, 262144, 262144, 1024}, 6, {1, true});
+  if (name == "gemma4-26b")
+    return with_global({30, 2816, 704, 16, 8, 256, 262144, 262144, 1024}, 6, {2, true, 0, 0, 2112}, Routing{128, 8});
+  if (name == "gemma4-31b") return with_global({60, 5376, 21504, 32, 16, 256, 262144, 262144, 1024}, 6, {4, true});
   throw std::invalid_argument("unknown shape " + name);
 }
 

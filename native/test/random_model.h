@@ -7,6 +7,16 @@
 
 namespace rekindle::test {
 
+// What Gemma 4 adds. The last layer of each period is global, with heads of twice the size.
+struct GlobalLayers {
+  int kv_heads;
+  bool keys_as_values = false;
+  int shared_layers = 0;  // the last ones, which read the KV of earlier ones
+  int input_width = 0;    // of each layer's own input
+  int dense_width = 0;    // of the block beside the experts
+  bool doubles_shared_ffn = false;
+};
+
 struct ModelShape {
   int layers, width, ffn, heads, kv_heads, head_size, vocabulary, context;
   int window = 0;  // of all layers but the last of each `period`
@@ -20,12 +30,13 @@ struct ModelShape {
   bool hollow = false;               // its matrices have no values, which is for dry runs
   // The mixer of all layers but the last of each `period`, with the rest of what Qwen3.5 adds.
   std::optional<DeltaShape> delta{};
+  std::optional<GlobalLayers> global{};
 };
 
 inline constexpr ModelShape kTinyShape{2, 256, 512, 4, 2, 64, 320, 1024};
 
 // tiny, smol-135m, smol-360m, smol-1.7b, llama-8b, muse-glimmer-30b, qwen3-coder-30b, gpt-oss-20b, gpt-oss-120b,
-// qwen3.5-4b, qwen3.5-27b or qwen3.5-35b.
+// qwen3.5-4b, qwen3.5-27b, qwen3.5-35b, gemma4-e2b, gemma4-e4b, gemma4-12b, gemma4-26b or gemma4-31b.
 ModelShape shape_named(const std::string& name);
 
 // `weights` is a type's name, Q4_K_M for that mix of Q4_K and Q6_K, or MXFP4_MOE for MXFP4 experts and Q8_0.

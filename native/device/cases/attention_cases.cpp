@@ -19,6 +19,9 @@ struct AttentionShape {
   int rotated = head_size;  // of a head's values
   QueryGrowth growth{};
   RopeSections sections{};
+  // Values are normed, only the first pairs turn, and a second attention, which has only queries, gives the results.
+  // With `whole_segments`, only the segments of the first sequence are whole, as images.
+  bool shared = false;
 };
 
 // Feeds two sequences through attention in steps of any size, on pages that were left full of NaN.
@@ -37,6 +40,8 @@ class AttentionRig {
         viewer_(device, rows_, shape.heads * shape.head_size, shape.reader) {
     RopeSpec rope{{}, 1.1F, shape.adjacent_pairs, shape.sections};
     for (int j = 0; j < shape.rotated / 2; j++) rope.frequencies.push_back(std::pow(1e4, -2.0 * j / shape.rotated));
+    if (shape.shared) rope.scale = 1, std::fill(rope.frequencies.begin() + 9, rope.frequencies.end(), 0);
+    if (shape.shared) queries_ = device.make_floats(rows_, shape.heads * shape.head_size);
     rope_ = device.make_rope(rope, rows_);
     program_ = device.make_program({rows_, rows_, 2, rows_, 1, shape.heads, shape.head_size}, [this, &device] {
       const KvLayer kv{*store_, 0, 1};
@@ -46,9 +51,13 @@ class AttentionRig {
                        shape_.gated ? nullptr : rope_.get(),
                        {query_gain_.get(), 1e-5F},
                        {key_gain_.get(), 1e-5F},
-                       shape_.growth});
-      device.attend({*qkv_, shape_.heads, kv, viewer_.operand(), std::sqrt(static_cast<float>(shape_.head_size)),
-                     shape_.window, !shape_.whole_segments, shape_.gated, sinks_.get()});
+                       shape_.growth,
+                       {shape_.shared ? query_gain_.get() : nullptr, 1e-5F}});
+      if (shape_.shared)
+        device.store_kv({*queries_, shape_.heads, kv, rope_.get(), {key_gain_.get(), 1e-5F}, {}, {}, {}, true});
+      device.attend({shape_.shared ? *queries_ : *qkv_, shape_.heads, kv, viewer_.operand(),
+                     std::sqrt(static_cast<float>(shape_.head_size)), shape_.window,
+                     !shape_.whole_segments || shape_.shared, shape_.gated, sinks_.get(), shape_.shared});
       viewer_.project();
     });
     for (int sequence = 0; sequence < 2; sequence++) {
@@ -78,6 +87,9 @@ class AttentionRig {
             first_row,
             std::span(inputs_[s]).subspan(static_cast<size_t>(done[s]) * width_, static_cast<size_t>(rows) * width_));
         batch.segments.push_back({first_row, rows, done[s], {tables[s]}});
+        batch.segments.back().is_image = shape_.whole_segments && s == 0;
+        for (int row = 0; row < rows && shape_.shared; row++)
+          queries_->write(first_row + row, random_floats(queries_->width, done[s] + row));
         for (int at = done[s]; at < done[s] + rows && shape_.sections.height > 0; at++)
           batch.segments.back().rope_positions.push_back({at / 2, at / 5, at % 7});
         batch.tokens.resize(first_row + rows);
@@ -112,7 +124,7 @@ class AttentionRig {
 
   AttentionShape shape_;
   int width_, pages_, rows_;
-  std::unique_ptr<Floats> qkv_, query_gain_, key_gain_, sinks_;
+  std::unique_ptr<Floats> qkv_, queries_, query_gain_, key_gain_, sinks_;
   std::unique_ptr<KvStore> store_;
   std::unique_ptr<Rope> rope_;
   Viewer viewer_;
@@ -149,7 +161,10 @@ void add_attention_cases(std::vector<OpCase>& cases, bool thorough) {
   shapes.push_back({1, 1, 512, 0, 540, false, true, Q8_0, false, false, false, kHalves, 128});
   shapes.push_back({2, 1, 256, 0, 40, false, true, Q8_0, false, false, false, kBytes});
   shapes.push_back({1, 1, 512, 0, 40, true, false, Q8_0, false, false, false, kBytes});
+  shapes.push_back({2, 1, 64, 25, 45, true, false, Q8_0, true, false, false, kHalves, 64, {}, {}, true});
   if (thorough) {
+    shapes.push_back({2, 1, 256, 40, 270, true, false, F16, true, false, false, kBytes, 256, {}, {}, true});
+    shapes.push_back({2, 1, 512, 0, 270, true, false, F16, false, false, false, kHalves, 512, {}, {}, true});
     shapes.push_back({2, 1, 64, 0, 40, false, false, F16, false, false, false, kBytes, 24});
     shapes.push_back({2, 1, 256, 0, 530, true, false, F16, false, false, false, kBytes});
     shapes.push_back({2, 2, 256, 30, 270, false, true, F16, false, true});
@@ -163,11 +178,11 @@ void add_attention_cases(std::vector<OpCase>& cases, bool thorough) {
     shapes.push_back({3, 1, 64, 11, 275, false, false, F16, false, false, true});
   }
   for (const AttentionShape& shape : shapes) {
-    const std::string name = "attention with heads of " + std::to_string(shape.head_size) + " over " +
-                             std::to_string(shape.length) + " tokens" + (shape.whole_segments ? " in blocks" : "") +
-                             (shape.gated ? ", gated" : "") + (shape.sinks ? ", with sinks" : "") +
-                             (shape.rotated < shape.head_size ? ", partly rotated" : "") +
-                             (shape.kv_type == kBytes ? ", in q8_0" : "");
+    const std::string name =
+        "attention with heads of " + std::to_string(shape.head_size) + " over " + std::to_string(shape.length) +
+        " tokens" + (shape.whole_segments ? " in blocks" : "") + (shape.gated ? ", gated" : "") +
+        (shape.sinks ? ", with sinks" : "") + (shape.shared ? ", of shared KV" : "") +
+        (shape.rotated < shape.head_size ? ", partly rotated" : "") + (shape.kv_type == kBytes ? ", in q8_0" : "");
     cases.push_back({name, kRoundedTolerance, [shape](Device& device) { return attention_case(device, shape); }});
   }
 }

@@ -44,13 +44,14 @@ Results run_case(Device& device, const ExpertCase& given) {
   const auto residual = floats_of(device, rows, random_floats(static_cast<size_t>(rows) * width, 1));
   const auto gain = floats_of(device, 1, std::vector<float>(width, 1));
   const auto scores = floats_of(device, rows, scores_for(rows, experts));
+  const auto scales = routing.softmax_over_all ? floats_of(device, 1, random_floats(experts, 5)) : nullptr;
   const std::array readers{given.gate, given.up};
   const auto input = device.make_operand(rows, width, readers);
   const auto space = device.make_expert_space(given.shape, rows, readers, {&given.down, 1});
   const auto output = device.make_floats(rows, width);
   const auto program = device.make_program({rows, rows, 1, rows, 1}, [&] {
     device.norm({*residual, nullptr, *gain, 1e-5F, *input});
-    device.experts({*scores, *input, gate, up, down, *space, *output});
+    device.experts({*scores, *input, gate, up, down, *space, *output, scales.get()});
   });
 
   const std::vector<PageId> pages(pages_for(rows), 0);

@@ -94,7 +94,7 @@ Results norm_pair_case(Device& device, int width) {
   const auto run = [&](bool joined, RowSet rows) {
     const auto residual = floats_of(device, kRows, random_floats(size_t{kRows} * width, 1));
     const auto delta = floats_of(device, kRows, random_floats(size_t{kRows} * width, 2));
-    const NormOp op{*residual, delta.get(), *gain, 0.01F, viewer.operand(), rows, 0.3F};
+    const NormOp op{*residual, delta.get(), *gain, 0.01F, viewer.operand(), rows, 0.3F, 0.7F};
     run_rows(device, std::vector<Token>(kRows), {2}, [&] {
       if (joined) {
         device.normalize_and_norm(*delta, *delta_gain, 0.1F, op);
@@ -128,6 +128,25 @@ Results glu_case(Device& device, Activation activation, WeightType type, int wid
   return viewer.read(0, 3);
 }
 
+Results layer_input_case(Device& device) {
+  constexpr int kRows = 3, kWidth = 288;
+  const auto filled = [&](int rows, int width, uint64_t seed) {
+    return floats_of(device, rows, random_floats(static_cast<size_t>(rows) * width, seed));
+  };
+  const auto gate = filled(kRows, kWidth, 1), delta = filled(kRows, kWidth, 2), gain = filled(1, kWidth, 3);
+  const auto projected = filled(kRows, 3 * kWidth, 4), embedded = filled(kRows, 3 * kWidth, 5);
+  Viewer stream(device, kRows, kWidth, WeightType::F16), gated(device, kRows, kWidth, WeightType::F16);
+  run_rows(device, std::vector<Token>(kRows), {}, [&] {
+    device.norm({*gate, delta.get(), *gain, 0, stream.operand(), RowSet::kAll, 1, 1.5F, false});
+    stream.project();
+    device.gate_layer_input({*gate, *projected, *embedded, kWidth, *gain, 0.1F, 0.7F, gated.operand()});
+    gated.project();
+  });
+  Results results = stream.read(0, kRows);
+  for (const float value : gated.read(0, kRows)) results.push_back(value);
+  return results;
+}
+
 Results join_case(Device& device) {
   const auto left = floats_of(device, 3, random_floats(size_t{3} * 200, 1)),
              right = floats_of(device, 3, random_floats(size_t{3} * 88, 2));
@@ -158,7 +177,8 @@ Results tap_case(Device& device) {
   };
   const auto residual = filled(kWidth, 1), delta = filled(kWidth, 2), tapped = filled(3 * kWidth, 3),
              kept = filled(3 * kWidth, 4);
-  run_rows(device, std::vector<Token>(kRows - 1), {}, [&] { device.tap({*residual, *delta, *tapped, kWidth, 0.25F}); });
+  run_rows(device, std::vector<Token>(kRows - 1), {},
+           [&] { device.tap({*residual, *delta, *tapped, kWidth, 0.25F, 0.7F}); });
   kept->copy_rows(1, *tapped, 2, 3);
   return read_rows(*kept, 0, kRows);
 }
@@ -268,6 +288,7 @@ std::vector<OpCase> op_cases(Coverage coverage) {
                      [type, width](Device& device) { return glu_case(device, Activation::kSilu, type, width); }});
   }
   cases.push_back({"geglu", 1e-3, [](Device& device) { return glu_case(device, Activation::kGelu, F16, 352); }});
+  cases.push_back({"a layer's own input", 1e-3, layer_input_case});
   cases.push_back({"sum of blocks", 1e-6, add_case});
   add_attention_cases(cases, thorough);
   add_delta_net_cases(cases, thorough);

@@ -83,8 +83,12 @@ class CpuDevice final : public HostDevice {
       const int row = source_row(op.rows, index);
       float* residual = host(op.residual).row(row);
       if (op.delta != nullptr)
-        std::transform(residual, residual + width, host(*op.delta).row(row), residual, plus_times(op.delta_scale));
-      kernels_.normalize(residual, host(op.gain).row(0), width, op.epsilon, host(op.output).row(index));
+        std::transform(residual, residual + width, host(*op.delta).row(row), residual,
+                       plus_times(op.delta_scale, op.sum_scale));
+      const float* gain = host(op.gain).row(0);
+      float* output = host(op.output).row(index);
+      if (op.divides) return kernels_.normalize(residual, gain, width, op.epsilon, output);
+      std::transform(residual, residual + width, gain, output, std::multiplies());
     });
   }
 
@@ -131,6 +135,16 @@ class CpuDevice final : public HostDevice {
     const int width = gate_up.width / 2;
     for_each_row(count(RowSet::kAll), [&](int row) {
       kernel(host(gate_up).row(row), host(gate_up).row(row) + width, width, host(output).row(row));
+    });
+  }
+
+  void gate_layer_input(const LayerInputOp& op) override {
+    const int width = op.gate.width;
+    for_each_row(count(RowSet::kAll), [&](int row) {
+      float* out = host(op.output).row(row);
+      kernels_.normalize(host(op.projected).row(row) + op.first_column, host(op.gain).row(0), width, op.epsilon, out);
+      std::transform(out, out + width, host(op.embedded).row(row) + op.first_column, out, plus_times(1, op.scale));
+      kernels_.geglu(host(op.gate).row(row), out, width, out);
     });
   }
 

@@ -113,6 +113,9 @@ void Experts::run(const ExpertsOp& op, int rows) {
   choices_.resize(static_cast<size_t>(rows) * used);
   const auto choices_of = [&](int row) { return std::span(choices_).subspan(static_cast<size_t>(row) * used, used); };
   pool_.for_each(rows, [&](int row, int /*thread*/) { choose(host(op.scores).row(row), choices_of(row)); });
+  if (op.scales != nullptr) {
+    for (Choice& choice : choices_) choice.share *= host(*op.scales).row(0)[choice.expert];
+  }
   sort_by_expert();
 
   const bool same_inputs = op.gate.matrix->type == op.up.matrix->type;

@@ -59,10 +59,14 @@ void KvWriter::rotate_and_store(const StoreKvOp& op, const float* angles, const 
     if (i + 2 < end) {
       // Rows lie too far apart for the hardware to follow.
       const float* later = host(op.qkv).row(row + 2);
-      prefetch(later + queries, group * size), prefetch(later + key, size), prefetch(later + value, size);
+      prefetch(later + queries, group * size);
+      if (!op.queries_only) prefetch(later + key, size), prefetch(later + value, size);
     }
-    const auto place = [&](float* head, const HeadNorm& norm) {
+    const auto normalize = [&](float* head, const HeadNorm& norm) {
       if (norm.weight != nullptr) kernels_.normalize(head, host(*norm.weight).row(0), size, norm.epsilon, head);
+    };
+    const auto place = [&](float* head, const HeadNorm& norm) {
+      normalize(head, norm);
       if (rope == nullptr) return;
       const int pairs = static_cast<int>(rope->spec.frequencies.size());
       kernels_.rotate(head, angles + static_cast<size_t>(row) * 2 * pairs, pairs, rope->spec.adjacent_pairs);
@@ -70,7 +74,9 @@ void KvWriter::rotate_and_store(const StoreKvOp& op, const float* angles, const 
     float* values = host(op.qkv).row(row);
     for (int query = 0; query < group; query++) place(values + queries + query * size, op.query_norm);
     grow_queries(op.query_growth, position, std::span(values + queries, group * size));
+    if (op.queries_only) continue;
     place(values + key, op.key_norm);
+    normalize(values + value, op.value_norm);
 
     const PageId page = segment.page_tables[op.kv.page_group][position / kPageTokens];
     keep(values + key, store.key(page, op.kv.layer, kv_head, slot));

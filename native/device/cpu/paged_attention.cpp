@@ -10,7 +10,7 @@ namespace {
 
 int group_size(const AttendOp& op) { return op.heads / host(op.kv).shape.kv_heads; }
 int horizon_of(const AttendOp& op, const Segment& segment) {
-  return op.causal ? 0 : segment.position + segment.rows - 1;
+  return op.sees_all_of(segment) ? segment.position + segment.rows - 1 : 0;
 }
 
 // The head that query `index` of a segment and a KV head has in rows of heads.

@@ -84,7 +84,7 @@ class CpuTowerOps final : public HostTowerOps {
     }
     for (int i = 0; i < rows.count; i++) {
       float* out = host(op.output).row(rows.first + i) + head * size;
-      for (int d = 0; d < size; d++) out[d] = totals[i * padded + d] / wholes[i].weight;
+      for (int d = 0; d < size; d++) out[d] = op.bounds.clamp(totals[i * padded + d] / wholes[i].weight);
     }
   }
 

@@ -41,17 +41,19 @@ Support supports_heads(const KvShape& shape) {
 
 void store_kv(const Stream& stream, CudaProgram& program, const StoreKvOp& op) {
   StoreKvArgs args{head_args(program, op.qkv, op.heads, op.kv)};
-  require((args.heads + 2 * args.kv_heads) * args.head_size <= op.qkv.width, "a row is too short for its heads");
+  args.row_heads = args.heads + (op.queries_only ? 0 : 2 * args.kv_heads);
+  require(args.row_heads * args.head_size <= op.qkv.width, "a row is too short for its heads");
   const auto norm_of = [&](const HeadNorm& norm) {
     return HeadNormArgs{optional_rows_of(norm.weight, 1, args.head_size), norm.epsilon};
   };
-  args.query_norm = norm_of(op.query_norm), args.key_norm = norm_of(op.key_norm);
+  args.query_norm = norm_of(op.query_norm), args.key_norm = norm_of(op.key_norm),
+  args.value_norm = norm_of(op.value_norm);
   args.query_growth = op.query_growth;
   if (const auto* rope = static_cast<const CudaRope*>(op.rope)) {
     require(2 * rope->pairs <= args.head_size, "a rotation does not fit its head");
     program.limit_positions(rope->positions);
     args.rotation = rope->table(), args.pairs = rope->pairs, args.adjacent_pairs = rope->adjacent_pairs;
-    args.sections = rope->sections;
+    args.sections = rope->sections, args.turning_pairs = rope->turning_pairs;
   }
   launch_rotate_store(stream, args, program.step().row_count);
 }
@@ -64,7 +66,7 @@ void attend(const Stream& stream, const Card& card, CudaProgram& program, const 
   args.output = view_of(op.output, step.row_count, op.heads * args.head_size);
   args.score_scale = std::numbers::log2e_v<float> / op.score_divisor;
   args.window = op.window > 0 ? op.window : std::numeric_limits<int>::max();
-  args.whole_segments = !op.causal;
+  args.whole_segments = !op.causal, args.whole_images = op.whole_images;
   args.gates = op.gated ? args.qkv + op.first_gate(args.head_size) : nullptr;
   args.round_chunks = step.round_chunks;
 

@@ -61,7 +61,7 @@ class CudaDevice final : public Device {
     return CudaMatrix::device_bytes(source);
   }
   [[nodiscard]] size_t rope_bytes(const RopeSpec& spec, int positions) const override {
-    return CudaRope::device_bytes(positions, static_cast<int>(spec.frequencies.size()));
+    return CudaRope::device_bytes(spec, positions);
   }
   [[nodiscard]] size_t program_bytes(const BatchLimits& limits) const override {
     return CudaProgram::device_bytes(limits, card_.multiprocessors);
@@ -149,6 +149,17 @@ class CudaDevice final : public Device {
     launch_glu(stream_, {rows_of(gate_up, rows, 2 * width), width, view_of(output, rows, width), activation}, rows);
   }
 
+  void gate_layer_input(const LayerInputOp& op) override {
+    const int rows = count(RowSet::kAll), width = op.gate.width, stride = op.projected.width;
+    require(op.first_column >= 0 && op.first_column + width <= stride && op.first_column % 8 == 0 && stride % 8 == 0,
+            "a layer's input lies outside those of all layers");
+    launch_layer_input(stream_,
+                       {rows_of(op.gate, rows, width), rows_of(op.projected, rows, stride) + op.first_column,
+                        rows_of(op.embedded, rows, stride) + op.first_column, rows_of(op.gain, 1, width), width, stride,
+                        op.epsilon, op.scale, view_of(op.output, rows, width)},
+                       rows);
+  }
+
   void add(const AddOp& op) override {
     const int rows = count(RowSet::kAll), width = op.total.width;
     float* total = rows_of(op.total, rows, width);
@@ -160,11 +171,11 @@ class CudaDevice final : public Device {
   void tap(const TapOp& op) override {
     const int rows = count(RowSet::kAll), width = op.residual.width;
     require(op.first_column >= 0 && op.first_column + width <= op.output.width, "a tap lies outside its output");
-    launch_copy_rows(
-        stream_,
-        {rows_of(op.residual, rows, width), rows_of(op.delta, rows, width),
-         rows_of(op.output, rows, op.output.width) + op.first_column, width, op.output.width, op.delta_scale},
-        rows);
+    launch_copy_rows(stream_,
+                     {rows_of(op.residual, rows, width), rows_of(op.delta, rows, width),
+                      rows_of(op.output, rows, op.output.width) + op.first_column, width, op.output.width,
+                      op.delta_scale, nullptr, op.sum_scale},
+                     rows);
   }
 
   void normalize(Floats& values, const Floats& gain, float epsilon) override {
@@ -211,7 +222,9 @@ class CudaDevice final : public Device {
                         .output = view_of(op.output, rows, width),
                         .delta_gain = optional_rows_of(delta_gain, 1, width),
                         .delta_epsilon = delta_epsilon,
-                        .delta_scale = op.delta_scale};
+                        .delta_scale = op.delta_scale,
+                        .sum_scale = op.sum_scale,
+                        .divides = op.divides};
     launch_norm(stream_, args, rows);
   }
 

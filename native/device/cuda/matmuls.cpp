@@ -80,9 +80,9 @@ void CudaExperts::run(const ExpertsOp& op, const StepView& step) {
   MatmulRows sorted = slots_for(rows);
   sorted.slot_tiles = tiles_.as<SlotTile>();
 
-  launch_route(stream_,
-               {experts_.as<int>(), shares_.as<float>(), slots, tiles_.as<SlotTile>(),
-                rows_of(op.scores, rows, routing.experts), step.rows, routing, rows, sorted.slots_per_tile, from, to});
+  launch_route(stream_, {experts_.as<int>(), shares_.as<float>(), slots, tiles_.as<SlotTile>(),
+                         rows_of(op.scores, rows, routing.experts), step.rows, routing, rows, sorted.slots_per_tile,
+                         from, to, optional_rows_of(op.scales, 1, routing.experts)});
   multiply(stream_, switches_, std::array{op.gate, op.up}, input_, gate_up_, sorted);
   launch_glu(stream_, {gate_up_.row(0), shape.expert_width, gated_.view(), routing.activation, slots, routing.clamp},
              rows * routing.used);

@@ -98,6 +98,8 @@ void CudaProgram::check_ids() const {
   for (const Segment& segment : batch_->segments) {
     const int end = segment.position + segment.rows;
     require(end <= position_limit_, "a position has no rotation");
+    for (const RopePosition& parts : segment.rope_positions)
+      require(std::ranges::max(parts) < position_limit_, "a position has no rotation");
     if (states_ != nullptr) check_state(segment, *states_);
     for (size_t group = 0; group < page_limits_.size(); group++) {
       const auto [least, most] = std::ranges::minmax(segment.page_tables[group].first(pages_for(end)));

@@ -16,6 +16,12 @@ DeviceMemory zeroed(const Stream& stream, size_t bytes) {
   return memory;
 }
 
+int count_turning_pairs(const RopeSpec& spec) {
+  int pairs = static_cast<int>(spec.frequencies.size());
+  while (spec.scale == 1 && pairs > 1 && spec.frequencies[pairs - 1] == 0) pairs--;
+  return pairs;
+}
+
 }  // namespace
 
 void require(bool holds, const char* otherwise) {
@@ -81,18 +87,23 @@ OperandView view_of(const Operand& operand, int rows, int width) {
   return own.view();
 }
 
+size_t CudaRope::device_bytes(const RopeSpec& spec, int positions) {
+  return sizeof(float2) * positions * count_turning_pairs(spec);
+}
+
 CudaRope::CudaRope(const Stream& stream, ThreadPool& pool, const RopeSpec& spec, int positions)
     : positions(positions),
       pairs(static_cast<int>(spec.frequencies.size())),
+      turning_pairs(count_turning_pairs(spec)),
       adjacent_pairs(spec.adjacent_pairs),
       sections(spec.sections),
-      table_(device_bytes(positions, pairs)) {
-  std::vector<float2> table(static_cast<size_t>(positions) * pairs);
+      table_(device_bytes(spec, positions)) {
+  std::vector<float2> table(static_cast<size_t>(positions) * turning_pairs);
   pool.for_each(positions, [&](int position, int /*thread*/) {
-    for (int pair = 0; pair < pairs; pair++) {
+    for (int pair = 0; pair < turning_pairs; pair++) {
       const double angle = position * spec.frequencies[pair];
-      table[static_cast<size_t>(position) * pairs + pair] = {static_cast<float>(std::cos(angle) * spec.scale),
-                                                             static_cast<float>(std::sin(angle) * spec.scale)};
+      table[static_cast<size_t>(position) * turning_pairs + pair] = {static_cast<float>(std::cos(angle) * spec.scale),
+                                                                     static_cast<float>(std::sin(angle) * spec.scale)};
     }
   });
   stream.upload(table_.as(), table.data(), table_.size());

@@ -53,11 +53,12 @@ class CudaRope final : public Rope {
  public:
   CudaRope(const Stream& stream, ThreadPool& pool, const RopeSpec& spec, int positions);
 
-  static size_t device_bytes(int positions, int pairs) { return sizeof(float2) * positions * pairs; }
+  static size_t device_bytes(const RopeSpec& spec, int positions);
   [[nodiscard]] const float2* table() const { return table_.as<float2>(); }
 
   const int positions;
   const int pairs;
+  const int turning_pairs;  // the table leaves out the last pairs if they never turn
   const bool adjacent_pairs;
   const RopeSections sections;
 

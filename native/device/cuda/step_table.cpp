@@ -56,7 +56,8 @@ StepRow row_of(const Batch& batch, const Segment& segment, const StepSegment& pl
           .state = state.id,
           .snapshot = state.snapshot_after(i),
           .journal_row = i < state.certain_rows ? -1 : state.first_journal_row + i - state.certain_rows,
-          .is_last_certain = i + 1 == state.certain_rows};
+          .is_last_certain = i + 1 == state.certain_rows,
+          .is_image = segment.is_image};
 }
 
 // Returns the number of bytes.
@@ -109,7 +110,7 @@ void StepTable::check(const Batch& batch) const {
     require(segment.rope_positions.empty() || std::ssize(segment.rope_positions) == segment.rows,
             "a row has no position for its rope");
     for (const RopePosition& parts : segment.rope_positions)
-      require(std::ranges::min(parts) >= 0 && std::ranges::max(parts) < end,
+      require(std::ranges::min(parts) >= 0 && std::ranges::max(parts) <= end,
               "a rope's position is outside the segment");
     next_row += segment.rows;
   }
@@ -157,6 +158,7 @@ StepShape StepTable::plan(const Batch& batch) {
   std::vector<StepSegment> segments;
   for (const Segment& segment : batch.segments) {
     segments.push_back({segment.first_row, segment.rows, segment.position, static_cast<int>(tables_.size())});
+    segments.back().is_image = static_cast<int>(segment.is_image);
     for (int index = 0; index < pages_for(segment.position + segment.rows); index++) {
       for (const std::span<const PageId> table : segment.page_tables) tables_.push_back(table[index] + 1);
     }

@@ -53,14 +53,14 @@ struct CudaPatchStore final : PatchStore {
     stream.wait();
   }
 
-  [[nodiscard]] PatchArgs args(const Floats& input, int parts, const PatchRotation& rotation, RowRange slots) const {
+  [[nodiscard]] PatchArgs args(const Floats& input, const PatchRotation& rotation, RowRange slots) const {
     require(slots.first >= 0 && slots.first + slots.count <= shape.patches && slots.count <= shape.rows,
             "patches lie outside their store");
     const Floats* angles = rotation.angles;
     return {
-        .rows = first_of(input, {0, slots.count}, parts * shape.heads * shape.head_size),
+        .rows = first_of(input, {0, slots.count}, shape.heads * shape.head_size),
         .angles = angles != nullptr ? first_of(*angles, {rotation.first_row, slots.count}, shape.head_size) : nullptr,
-        .adjacent_pairs = rotation.adjacent_pairs,
+        .pair_distance = rotation.pair_distance,
         .heads = shape.heads,
         .head_size = shape.head_size,
         .padded_size = page_shape(shape).head_size,
@@ -95,30 +95,38 @@ class CudaTowerOps final : public TowerOps {
   }
 
   void layer_norm(const LayerNormOp& op) override {
-    const int width = op.stream.width;
+    const int width = op.gain.width, pieces = op.stream.width / width;
+    require(pieces * width == op.stream.width && (pieces == 1 || op.output == nullptr), "a gain does not fit its rows");
     const OperandView output = op.output != nullptr ? output_of(*op.output, op.rows.count, width) : OperandView{};
     launch_layer_norm(stream_,
-                      {first_of(op.stream, op.rows, width), first_of(op.gain, {0, 1}, width),
-                       first_of(op.bias, {0, 1}, width), width, op.epsilon, output},
-                      op.rows.count);
+                      {first_of(op.stream, op.rows, op.stream.width), first_of(op.gain, {0, 1}, width),
+                       optional_rows_of(op.bias, 1, width), width, op.epsilon, output, op.bounds},
+                      op.rows.count * pieces);
   }
 
-  void activate(const Floats& input, int rows, TowerActivation activation, Operand& output) override {
-    const int width = input.width;
-    launch_activate(stream_, {first_of(input, {0, rows}, width), width, activation, output_of(output, rows, width)},
+  void activate(const ActivateOp& op) override {
+    const int width = op.input.width, rows = op.rows;
+    launch_activate(stream_,
+                    {first_of(op.input, {0, rows}, width), width, op.activation, output_of(op.output, rows, width),
+                     optional_rows_of(op.factors, rows, width), op.bounds},
                     rows);
   }
 
+  void clamp(Floats& values, int rows, Bounds bounds) override {
+    launch_clamp(stream_, {first_of(values, {0, rows}, values.width), rows * values.width, bounds});
+  }
+
   void store(const StorePatchesOp& op) override {
-    const auto& store = static_cast<const CudaPatchStore&>(op.store);
-    launch_store_patches(stream_, store.args(op.keys_values, 2, op.rotation, op.slots), op.slots.count);
+    PatchArgs args = static_cast<const CudaPatchStore&>(op.store).args(op.keys, op.rotation, op.slots);
+    args.values = first_of(op.values, {0, op.slots.count}, op.keys.width);
+    launch_store_patches(stream_, args, op.slots.count);
   }
 
   // The queries pass for a whole segment that ends at the last slot, so each of them sees every slot.
   void attend(const AttendPatchesOp& op) override {
     const auto& store = static_cast<const CudaPatchStore&>(op.store);
-    PatchArgs args = store.args(op.queries, 1, op.rotation, {op.slots - op.rows, op.rows});
-    args.output = output_of(op.output, op.rows, op.queries.width);
+    PatchArgs args = store.args(op.queries, op.rotation, {op.slots - op.rows, op.rows});
+    args.output = output_of(op.output, op.rows, op.queries.width), args.bounds = op.bounds;
     launch_place_queries(stream_, args, op.rows);
     AttentionArgs attention{{.tables = store.table.as<int>(),
                              .pages = args.pages,

@@ -163,7 +163,7 @@ void HostDevice::add(const AddOp& op) {
 void HostDevice::tap(const TapOp& op) {
   for (int row = 0; row < count(RowSet::kAll); row++) {
     std::transform(host(op.residual).row(row), host(op.residual).row(row + 1), host(op.delta).row(row),
-                   host(op.output).row(row) + op.first_column, plus_times(op.delta_scale));
+                   host(op.output).row(row) + op.first_column, plus_times(op.delta_scale, op.sum_scale));
   }
 }
 

@@ -39,8 +39,8 @@ struct HostOperand final : Operand {
 inline const HostFloats& host(const Floats& floats) { return static_cast<const HostFloats&>(floats); }
 inline const HostFloats& host(const Operand& operand) { return static_cast<const HostOperand&>(operand).floats; }
 
-inline auto plus_times(float scale) {
-  return [scale](float total, float value) { return total + value * scale; };
+inline auto plus_times(float scale, float sum_scale = 1) {
+  return [=](float total, float value) { return (total + value * scale) * sum_scale; };
 }
 
 inline uint16_t* halves(std::byte* bytes) { return reinterpret_cast<uint16_t*>(bytes); }

@@ -22,6 +22,10 @@ float mean_of(const float* values, int count, Term term) {
   return std::accumulate(sums.begin(), sums.end(), 0.F) / static_cast<float>(count);
 }
 
+void clamp_all(float* values, int count, Bounds bounds) {
+  if (bounds != Bounds{}) std::transform(values, values + count, values, [=](float x) { return bounds.clamp(x); });
+}
+
 }  // namespace
 
 size_t HostTowerOps::store_bytes(const PatchShape& shape) const {
@@ -40,26 +44,38 @@ void HostTowerOps::add(const Floats& delta, Floats& stream, RowRange rows) {
 }
 
 void HostTowerOps::layer_norm(const LayerNormOp& op) {
-  const int width = op.stream.width;
-  const float *gain = host(op.gain).row(0), *bias = host(op.bias).row(0);
+  const int width = op.gain.width;
+  const float *gain = host(op.gain).row(0), *bias = op.bias != nullptr ? host(*op.bias).row(0) : nullptr;
   pool_.for_each(op.rows.count, [&](int row, int /*thread*/) {
-    float* values = host(op.stream).row(op.rows.first + row);
-    float* out = op.output != nullptr ? host(*op.output).row(row) : values;
-    const float mean = mean_of(values, width, [](float x) { return x; });
-    const float variance = mean_of(values, width, [=](float x) { return (x - mean) * (x - mean); });
-    const float scale = 1 / std::sqrt(variance + op.epsilon);
-    for (int i = 0; i < width; i++) out[i] = (values[i] - mean) * scale * gain[i] + bias[i];
+    for (int first = 0; first < op.stream.width; first += width) {
+      float* values = host(op.stream).row(op.rows.first + row) + first;
+      float* out = op.output != nullptr ? host(*op.output).row(row) : values;
+      const float mean = bias != nullptr ? mean_of(values, width, [](float x) { return x; }) : 0;
+      const float variance = mean_of(values, width, [=](float x) { return (x - mean) * (x - mean); });
+      const float scale = 1 / std::sqrt(variance + op.epsilon);
+      for (int i = 0; i < width; i++) out[i] = (values[i] - mean) * scale * gain[i];
+      if (bias != nullptr) std::transform(out, out + width, bias, out, std::plus());
+      clamp_all(out, width, op.bounds);
+    }
   });
 }
 
-void HostTowerOps::activate(const Floats& input, int rows, TowerActivation activation, Operand& output) {
-  pool_.for_each(rows, [&](int row, int /*thread*/) {
-    if (activation == TowerActivation::kNone) {
-      std::copy_n(host(input).row(row), input.width, host(output).row(row));
+void HostTowerOps::activate(const ActivateOp& op) {
+  const int width = op.input.width;
+  pool_.for_each(op.rows, [&](int row, int /*thread*/) {
+    float* out = host(op.output).row(row);
+    if (op.activation == TowerActivation::kNone) {
+      std::copy_n(host(op.input).row(row), width, out);
     } else {
-      gelu(host(input).row(row), input.width, activation, host(output).row(row));
+      gelu(host(op.input).row(row), width, op.activation, out);
     }
+    if (op.factors != nullptr) std::transform(out, out + width, host(*op.factors).row(row), out, std::multiplies());
+    clamp_all(out, width, op.bounds);
   });
+}
+
+void HostTowerOps::clamp(Floats& values, int rows, Bounds bounds) {
+  pool_.for_each(rows, [&](int row, int /*thread*/) { clamp_all(host(values).row(row), values.width, bounds); });
 }
 
 void HostTowerOps::gelu(const float* values, int count, TowerActivation activation, float* out) const {
@@ -81,11 +97,13 @@ HostTowerOps::Head HostTowerOps::rotated_head(const Floats& rows, int row, int h
   const float* values = host(rows).row(row) + head * size;
   std::copy_n(values, size, out.begin());
   if (rotation.angles == nullptr) return out;
-  const int pairs = size / 2, step = rotation.adjacent_pairs ? 2 : 1, apart = rotation.adjacent_pairs ? 1 : pairs;
+  const int pairs = size / 2, apart = rotation.pair_distance;
   const float *cosines = host(*rotation.angles).row(rotation.first_row + row), *sines = cosines + pairs;
-  for (int pair = 0, at = 0; pair < pairs; pair++, at += step) {
-    out[at] = values[at] * cosines[pair] - values[at + apart] * sines[pair];
-    out[at + apart] = values[at] * sines[pair] + values[at + apart] * cosines[pair];
+  for (int first = 0; first < pairs; first += apart) {
+    for (int pair = first, at = 2 * first; pair < first + apart; pair++, at++) {
+      out[at] = values[at] * cosines[pair] - values[at + apart] * sines[pair];
+      out[at + apart] = values[at] * sines[pair] + values[at + apart] * cosines[pair];
+    }
   }
   return out;
 }
@@ -97,10 +115,10 @@ void HostTowerOps::store(const StorePatchesOp& op) {
     std::array<uint16_t, kMaxHead> key{};
     for (int row = 0; row < op.slots.count; row++) {
       const int page = (op.slots.first + row) / kPageTokens, slot = (op.slots.first + row) % kPageTokens;
-      to_halves(rotated_head(op.keys_values, row, head, size, op.rotation).data(), padded, key.data());
+      to_halves(rotated_head(op.keys, row, head, size, op.rotation).data(), padded, key.data());
       uint16_t* keys = halves(store.pages.keys(page, 0, head)) + slot;
       for (int d = 0; d < padded; d++) keys[d * kPageTokens] = key[d];
-      to_halves(rotated_head(op.keys_values, row, heads + head, size, {}).data(), padded,
+      to_halves(rotated_head(op.values, row, head, size, {}).data(), padded,
                 halves(store.pages.values(page, 0, head)) + slot * padded);
     }
   });
@@ -131,6 +149,7 @@ void HostTowerOps::attend(const AttendPatchesOp& op) {
       for (int at = 0; at < op.slots; at++) {
         for (int d = 0; d < size; d++) out[d] += scores[at] / total * values[at][d];
       }
+      clamp_all(out, size, op.bounds);
     }
   });
 }

@@ -24,7 +24,8 @@ class HostTowerOps : public TowerOps {
   std::unique_ptr<PatchStore> make_store(const PatchShape& shape) override;
   void add(const Floats& delta, Floats& stream, RowRange rows) override;
   void layer_norm(const LayerNormOp& op) override;
-  void activate(const Floats& input, int rows, TowerActivation activation, Operand& output) override;
+  void activate(const ActivateOp& op) override;
+  void clamp(Floats& values, int rows, Bounds bounds) override;
   void store(const StorePatchesOp& op) override;
   void attend(const AttendPatchesOp& op) override;
 

@@ -115,9 +115,16 @@ class ReferenceDevice final : public HostDevice {
       const int row = source_row(op.rows, index);
       float* residual = host(op.residual).row(row);
       if (op.delta != nullptr) {
-        for (int i = 0; i < op.residual.width; i++) residual[i] += host(*op.delta).row(row)[i] * op.delta_scale;
+        for (int i = 0; i < op.residual.width; i++)
+          residual[i] = (residual[i] + host(*op.delta).row(row)[i] * op.delta_scale) * op.sum_scale;
       }
-      rms_norm(residual, host(op.gain).row(0), op.residual.width, op.epsilon, host(op.output).row(index));
+      const float* gain = host(op.gain).row(0);
+      float* output = host(op.output).row(index);
+      if (op.divides) {
+        rms_norm(residual, gain, op.residual.width, op.epsilon, output);
+      } else {
+        std::transform(residual, residual + op.residual.width, gain, output, std::multiplies());
+      }
     }
   }
 
@@ -172,6 +179,15 @@ class ReferenceDevice final : public HostDevice {
     }
   }
 
+  void gate_layer_input(const LayerInputOp& op) override {
+    for (int row = 0; row < count(RowSet::kAll); row++) {
+      const float *gate = host(op.gate).row(row), *embedded = host(op.embedded).row(row) + op.first_column;
+      float* out = host(op.output).row(row);
+      rms_norm(host(op.projected).row(row) + op.first_column, host(op.gain).row(0), op.gate.width, op.epsilon, out);
+      for (int i = 0; i < op.gate.width; i++) out[i] = gelu(gate[i]) * (out[i] + embedded[i]) * op.scale;
+    }
+  }
+
   void normalize(Floats& values, const Floats& gain, float epsilon) override {
     for (int row = 0; row < count(RowSet::kAll); row++)
       rms_norm(host(values).row(row), host(gain).row(0), values.width, epsilon, host(values).row(row));
@@ -188,7 +204,8 @@ class ReferenceDevice final : public HostDevice {
         const std::vector<float> up = project(op.up, expert, shape.expert_width, input);
         for (int i = 0; i < shape.expert_width; i++) gated[i] = gate_value(gated[i], up[i], shape.routing);
         const std::vector<float> down = project(op.down, expert, shape.width, gated);
-        for (int i = 0; i < shape.width; i++) output[i] += share * down[i];
+        const float scale = op.scales != nullptr ? host(*op.scales).row(0)[expert] : 1;
+        for (int i = 0; i < shape.width; i++) output[i] += share * scale * down[i];
       }
     });
   }
@@ -220,7 +237,8 @@ class ReferenceDevice final : public HostDevice {
   static void rotate_and_store(const StoreKvOp& op, const Segment& segment, int index) {
     const HostKvStore& store = host(op.kv);
     const auto* rope = static_cast<const HostRope*>(op.rope);
-    const int size = store.shape.head_size, kv_heads = store.shape.kv_heads, position = segment.position + index;
+    const int size = store.shape.head_size, position = segment.position + index;
+    const int kv_heads = op.queries_only ? 0 : store.shape.kv_heads;
     const auto head_at = [&](int head) { return host(op.qkv).row(segment.first_row + index) + head * size; };
     std::vector<float> angles(size);
     if (rope != nullptr) rope->angles(segment.rope_position(index), angles.data());
@@ -234,7 +252,10 @@ class ReferenceDevice final : public HostDevice {
     const int slot = position % kPageTokens;
     for (int head = 0; head < kv_heads; head++) {
       store.key(page, op.kv.layer, head, slot).write(head_at(op.heads + head));
-      store.value(page, op.kv.layer, head, slot).write(head_at(op.heads + kv_heads + head));
+      float* value = head_at(op.heads + kv_heads + head);
+      if (const auto [weight, epsilon] = op.value_norm; weight != nullptr)
+        rms_norm(value, host(*weight).row(0), size, epsilon, value);
+      store.value(page, op.kv.layer, head, slot).write(value);
     }
   }
 
@@ -253,7 +274,7 @@ class ReferenceDevice final : public HostDevice {
     for (int index = 0; index < segment.rows; index++) {
       const int row = segment.first_row + index, position = segment.position + index;
       const size_t first = first_visible(position, op.window) - oldest;
-      scores.resize((op.causal ? position + 1 : end) - oldest - first);
+      scores.resize((op.sees_all_of(segment) ? end : position + 1) - oldest - first);
       for (size_t i = 0; i < scores.size(); i++) {
         scores[i] = dot(host(op.qkv).row(row) + head * size, &keys[(first + i) * size], size) / op.score_divisor;
       }

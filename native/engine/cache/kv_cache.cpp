@@ -1,6 +1,7 @@
 #include "engine/cache/kv_cache.h"
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 namespace rekindle {
@@ -24,6 +25,13 @@ void move_to(KvLease& lease, PrefixNode* node) {
   if (lease.node != nullptr) lease.node->sequences--;
   lease.node = node;
   if (node != nullptr) node->sequences++;
+}
+
+// The position itself, or the start of the image that it lies within. An image's rows hold negative tokens.
+int outside_images(std::span<const Token> tokens, int position) {
+  if (position == std::ssize(tokens) || tokens[position] >= 0) return position;
+  while (position > 0 && tokens[position - 1] < 0) position--;
+  return position;
 }
 
 // For positions up to what the lease has published.
@@ -53,8 +61,12 @@ CacheMatch KvCache::find(std::span<const Token> tokens, int limit) const {
   if (matched == 0 || (wanted == 0 && tokens.size() > 1)) return match;
 
   const auto with_windows = [&](int position) {
-    return last_resume_position(retentions_, position, 0,
-                                [&](int group, int page) { return match.path.nodes[page]->pages[group] != kNoPage; });
+    const auto has = [&](int group, int page) { return match.path.nodes[page]->pages[group] != kNoPage; };
+    for (;;) {
+      position = last_resume_position(retentions_, position, 0, has);
+      if (!has_whole_images() || outside_images(tokens, position) == position) return position;
+      position = outside_images(tokens, position);
+    }
   };
   match.wanted = wanted;
   if (snapshots_.has_states()) {
@@ -106,6 +118,26 @@ PageId KvCache::allocate(size_t group) {
 // A node has the pages of all windows or of none, so the longest window decides.
 bool KvCache::is_kept(const KvLease& lease, int page) const {
   return std::ranges::any_of(lease.resume_points, [&](int point) { return retentions_.back().keeps(point, page); });
+}
+
+// The end of the system prompt comes first, since other conversations share it, and then the latest points.
+void KvCache::fit_resume_points(KvLease& lease, int prompt_length) const {
+  const Retention& window = retentions_.back();
+  if (window.is_full() || snapshots_.has_states()) return;
+  const int room = pools_.back().capacity() - window.held_pages(prompt_length, network_.shape().limits.rows);
+  std::vector<int>& points = lease.resume_points;
+  std::ranges::sort(points, std::greater(),
+                    [&](int point) { return std::pair{point == lease.state.system_end, point}; });
+  std::set<int> kept;  // the pages before the window that the sequence itself ends with
+  std::erase_if(points, [&](int point) {
+    std::set<int> more = kept;
+    for (int page = pages_for(point) - 1; page >= 0 && window.keeps(point, page); page--) {
+      if (!window.keeps(prompt_length, page)) more.insert(page);
+    }
+    if (std::ssize(more) > room) return true;
+    kept = std::move(more);
+    return false;
+  });
 }
 
 bool KvCache::resume(KvLease& lease, const CacheMatch& match) {

@@ -63,6 +63,10 @@ class KvCache {
   // The pages of group 0 that a lease still lacks for `length`.
   [[nodiscard]] static int shortfall(const KvLease& lease, int length);
 
+  // Drops the resume points whose windows the pool has no room for, or the later ones would evict the earlier ones.
+  void fit_resume_points(KvLease& lease, int prompt_length) const;
+  [[nodiscard]] bool has_whole_images() const { return network_.shape().whole_images; }
+
   // These two fail when running sequences hold too much. A failed `resume` holds nothing.
   bool resume(KvLease& lease, const CacheMatch& match);
   bool reserve(KvLease& lease, int length);

@@ -4,6 +4,7 @@
 // device and reads no weight, so a model can be planned, or refused, before it loads.
 #pragma once
 #include "model/parts/kv_layers.h"
+#include "model/parts/layer_inputs.h"
 #include "model/parts/state_layers.h"
 #include "model/parts/weights.h"
 
@@ -20,7 +21,11 @@ struct Parts {
   Scratch scratch;
   KvLayers kv;
   StateLayers states;
-  Input& normed = scratch.input("normed", width);  // the stream, as each block reads it
+  Input& normed = scratch.input("normed", width);                    // the stream, as each block reads it
+  const Later<Floats> residual = scratch.floats("residual", width);  // the stream itself, for a block with its own norm
+  std::optional<LayerInputs> layer_inputs;
+  Later<Floats> ones;         // with layer inputs: the gain through which they read the stream
+  bool whole_images = false;  // some attention lets the rows of an image see each other
 };
 
 class Block {
@@ -39,6 +44,8 @@ class Mixer : public Block {
  public:
   // Keeps what later rows need of `Parts::normed`, and computes no output.
   virtual void remember(Device& device) const = 0;
+  // False if it reads what another layer has kept, and keeps nothing.
+  [[nodiscard]] virtual bool remembers() const { return true; }
 };
 
 inline Activation read_activation(const Field& spec) {
@@ -49,6 +56,9 @@ std::unique_ptr<Mixer> make_attention(const Field& spec, Parts& parts);
 std::unique_ptr<Mixer> make_delta_net(const Field& spec, Parts& parts);
 std::unique_ptr<Block> make_dense(const Field& spec, Parts& parts);
 std::unique_ptr<Block> make_experts(const Field& spec, Parts& parts);
+std::unique_ptr<Block> make_layer_input(const Field& spec, int layer, Parts& parts);
+// A block whose result is that of `inner` behind a norm.
+std::unique_ptr<Block> make_post_normed(std::unique_ptr<Block> inner, const Field& norm, Parts& parts);
 // A block that adds the result of `inner` to its output, for all feed-forward blocks of a layer but the first.
 std::unique_ptr<Block> make_added(std::unique_ptr<Block> inner, const Field& spec, Parts& parts);
 

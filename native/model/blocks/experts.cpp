@@ -20,27 +20,42 @@ ExpertShape read_shape(const Field& spec, int width) {
 class Experts final : public Block {
  public:
   Experts(const Field& spec, Parts& parts)
-      : normed_(parts.normed), scratch_(parts.scratch.experts(read_shape(spec, parts.width))) {
+      : residual_(parts.residual),
+        router_norm_(parts.weights.norm(spec["routerNorm"], parts.width)),
+        input_norm_(parts.weights.norm(spec["inputNorm"], parts.width)),
+        routed_(router_norm_ ? parts.scratch.input("normed for a router", parts.width) : parts.normed),
+        input_(input_norm_ ? parts.scratch.input("normed for experts", parts.width) : parts.normed),
+        scratch_(parts.scratch.experts(read_shape(spec, parts.width))) {
     const int experts = scratch_.shape.routing.experts, rows = experts * scratch_.shape.expert_width;
-    router_ = parts.weights.linear(spec["router"], experts, parts.normed);
+    router_ = parts.weights.linear(spec["router"], experts, routed_);
     gate_ = parts.weights.linear(spec["gate"], rows, scratch_.input);
     up_ = parts.weights.linear(spec["up"], rows, scratch_.input);
     down_ = parts.weights.linear(spec["down"], experts * parts.width, scratch_.gated);
+    scales_ = parts.weights.vector(spec["scales"], experts);
     // The sorted rows are copies of the normed ones, in the same forms.
-    parts.normed.readers.insert(scratch_.input.readers.begin(), scratch_.input.readers.end());
+    input_.readers.insert(scratch_.input.readers.begin(), scratch_.input.readers.end());
     scores_ = parts.scratch.floats("scores", experts);
   }
 
   void run(Device& device, Floats& output) const override {
-    device.matmul({std::array{router_.get()}, *normed_.operand, *scores_});
-    device.experts({*scores_, *normed_.operand, gate_.get(), up_.get(), down_.get(), *scratch_.space, output});
+    normalize(device, router_norm_, routed_);
+    normalize(device, input_norm_, input_);
+    device.matmul({std::array{router_.get()}, *routed_.operand, *scores_});
+    device.experts(
+        {*scores_, *input_.operand, gate_.get(), up_.get(), down_.get(), *scratch_.space, output, scales_.get()});
   }
 
  private:
-  const Input& normed_;
+  void normalize(Device& device, const Norm& norm, const Input& output) const {
+    if (norm) device.norm({*residual_, nullptr, *norm.weight, norm.epsilon, *output.operand});
+  }
+
+  const Later<Floats> residual_;
+  const Norm router_norm_, input_norm_;
+  Input &routed_, &input_;
   Scratch::Experts& scratch_;
   Linear router_, gate_, up_, down_;
-  Later<Floats> scores_;
+  Later<Floats> scales_, scores_;
 };
 
 }  // namespace

@@ -10,6 +10,13 @@ int KvLayers::add(const KvLayerSpec& layer, int heads) {
   return static_cast<int>(layers_.size()) - 1;
 }
 
+int KvLayers::share(const Field& index, const KvLayerSpec& layer, int heads) {
+  const int owner = index.integer(0, static_cast<int>(layers_.size()) - 1);
+  index.require(layers_[owner] == layer, "an attention with the same window, KV heads and head size");
+  most_heads_ = std::max(most_heads_, heads);
+  return owner;
+}
+
 Later<Rope> KvLayers::rope(const RopeSpec& spec) {
   const auto found = std::ranges::find_if(ropes_, [&](const auto& known) { return known.first == spec; });
   return Later(found != ropes_.end() ? found->second : ropes_.emplace_back(spec, nullptr).second);

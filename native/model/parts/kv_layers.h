@@ -5,6 +5,7 @@
 #include "device/device.h"
 #include "model/kv_plan.h"
 #include "model/parts/later.h"
+#include "model/spec/field.h"
 
 namespace rekindle {
 
@@ -12,6 +13,8 @@ class KvLayers {
  public:
   // Returns the index for `at`.
   int add(const KvLayerSpec& layer, int heads);
+  // For an attention that reads what the one with this index keeps.
+  int share(const Field& index, const KvLayerSpec& layer, int heads);
   // Equal specs share one rope.
   Later<Rope> rope(const RopeSpec& spec);
 

@@ -16,12 +16,6 @@ const MatrixSource& checked_tensor(const Field& field, int rows, int columns) {
   return tensor;
 }
 
-MatrixSource constant_vector(float value, int length) {
-  return {WeightType::F32, 1, length, [=](int /*first_row*/, int /*count*/, std::byte* out) {
-            std::memcpy(out, std::vector(length, value).data(), sizeof value * length);
-          }};
-}
-
 }  // namespace
 
 void WeightBytes::add_matrix(const Device& device, const MatrixSource& source, const std::string& name) {
@@ -50,6 +44,10 @@ Later<Floats> Weights::vector(const Field& field, int length) {
   return Later(vectors_.emplace_back(Entry<Floats>{field.path(), std::move(source)}).loaded);
 }
 
+Later<Floats> Weights::ones(int length) {
+  return Later(vectors_.emplace_back(Entry<Floats>{"ones", constant_vector(1, length)}).loaded);
+}
+
 Later<Floats> Weights::mapped_vector(const Field& field, int length, float (*map)(float)) {
   const auto read = [=, stored = checked_tensor(field, 1, length)](int /*first_row*/, int /*count*/, std::byte* out) {
     std::vector<float> values = read_floats(stored, 0, 1);
@@ -74,6 +72,12 @@ void Weights::count(const Device& device, WeightBytes& bytes) const {
 void Weights::load(Device& device) {
   for (Entry<Matrix>& entry : matrices_) entry.loaded = device.load_matrix(std::exchange(entry.source, {}));
   for (Entry<Floats>& entry : vectors_) entry.loaded = load_vector(device, std::exchange(entry.source, {}));
+}
+
+MatrixSource constant_vector(float value, int length) {
+  return {WeightType::F32, 1, length, [=](int /*first_row*/, int /*count*/, std::byte* out) {
+            std::memcpy(out, std::vector(length, value).data(), sizeof value * length);
+          }};
 }
 
 std::vector<float> read_floats(const MatrixSource& source, int first_row, int rows) {

@@ -42,6 +42,7 @@ class Weights {
   // These two are empty if the field is absent. A number stands for a vector that is full of it.
   Later<Floats> vector(const Field& field, int length);
   Norm norm(const Field& field, int width);
+  Later<Floats> ones(int length);
   // Each value passes through `map` as it is loaded.
   Later<Floats> mapped_vector(const Field& field, int length, float (*map)(float));
 
@@ -60,6 +61,7 @@ class Weights {
   std::deque<Entry<Floats>> vectors_;
 };
 
+MatrixSource constant_vector(float value, int length);
 // All values of these rows.
 std::vector<float> read_floats(const MatrixSource& source, int first_row, int rows);
 std::unique_ptr<Floats> load_vector(Device& device, const MatrixSource& source);

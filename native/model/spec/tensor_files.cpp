@@ -232,7 +232,8 @@ MatrixSource TensorFiles::source(const TensorPlace& place) {
   const auto is_packed = [](const TensorRun& run) { return run.packing.has_value(); };
   const bool packed = std::ranges::any_of(place.runs, is_packed);
   const WeightType stored = packed ? unpacked_type(place) : place.type;
-  const WeightType type = place.plus != 0 ? WeightType::F32 : place.quantize_to.value_or(stored);
+  const bool changes_values = place.plus != 0 || place.times != 1;
+  const WeightType type = changes_values ? WeightType::F32 : place.quantize_to.value_or(stored);
   const int columns = place.columns, run_count = static_cast<int>(place.runs.size());
   const bool by_value = place.transposed_width > 0 || (place.rows == 1 && place.step > 1);
   if (place.rows <= 0 || columns <= 0 || columns % info(stored).block_values != 0 ||
@@ -255,18 +256,18 @@ MatrixSource TensorFiles::source(const TensorPlace& place) {
   const auto drop_cache = [ranges = std::exchange(ranges_, {})] {
     for (const auto& [file, offset, bytes] : ranges) file->drop_cache(offset, bytes);
   };
-  if (type == stored && place.plus == 0) return {type, place.rows, columns, read_stored, drop_cache};
-  const auto convert = [=, plus = place.plus](int first_row, int count, std::byte* out) {
+  if (type == stored && !changes_values) return {type, place.rows, columns, read_stored, drop_cache};
+  const auto convert = [=, plus = place.plus, times = place.times](int first_row, int count, std::byte* out) {
     std::vector<std::byte> bytes(stride);
     std::vector<float> values(columns);
     for (int row = first_row; row < first_row + count; row++, out += row_bytes(type, columns)) {
       read_stored(row, 1, bytes.data());
       dequantize(stored, bytes.data(), values);
-      if (plus == 0) {
+      if (!changes_values) {
         quantize(type, values, out);
         continue;
       }
-      for (float& value : values) value += plus;
+      for (float& value : values) value = (value + plus) * times;
       std::memcpy(out, values.data(), sizeof(float) * columns);
     }
   };

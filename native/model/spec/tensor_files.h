@@ -27,6 +27,7 @@ struct TensorPlace {
   int transposed_width = 0;
   std::optional<FilePlace> scales{};
   float plus = 0;
+  float times = 1;
 };
 
 // Files are read, not mapped: a mapping would count as a second copy, and would crash if the file shrank.

@@ -26,18 +26,27 @@ int PatchGrid::cell_of(int patch) const {
   return places_[patch].row / cell_side_ * (columns_ / cell_side_) + places_[patch].column / cell_side_;
 }
 
-void PatchGrid::read_pixels(int patch, std::span<const uint8_t> pixels, int patch_size, float* out) const {
+void PatchGrid::read_pixels(int patch, std::span<const uint8_t> pixels, int patch_size, bool channels_last,
+                            float* out) const {
   const size_t size = patch_size, top = places_[patch].row * size, left = places_[patch].column * size;
   for (size_t channel = 0; channel < 3; channel++) {
     for (size_t y = top; y < top + size; y++) {
-      for (size_t x = left; x < left + size; x++)
-        *out++ = static_cast<float>(pixels[3 * (y * columns_ * size + x) + channel]) / 127.5F - 1;
+      for (size_t x = left; x < left + size; x++) {
+        const size_t pixel = (y - top) * size + x - left;
+        out[channels_last ? 3 * pixel + channel : channel * size * size + pixel] =
+            static_cast<float>(pixels[3 * (y * columns_ * size + x) + channel]) / 127.5F - 1;
+      }
     }
   }
 }
 
 void PatchGrid::add_position(int patch, std::span<const float> table, int side, PositionOrder order,
                              std::span<float> out) const {
+  if (order == PositionOrder::kAxes) {
+    for (const int entry : {places_[patch].column, side + places_[patch].row})
+      std::ranges::transform(out, table.subspan(entry * out.size()), out.begin(), std::plus());
+    return;
+  }
   // By columns, the table is stretched to the transposed grid, and still read in the patches' flat order.
   const bool by_columns = order == PositionOrder::kColumns;
   const int height = by_columns ? columns_ : rows_, length = by_columns ? rows_ : columns_;

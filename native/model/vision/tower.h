@@ -7,6 +7,7 @@
 
 #include "model/parts/weights.h"
 #include "model/vision/patch_grid.h"
+#include "model/vision/pooling.h"
 #include "model/vision/tower_spec.h"
 
 namespace rekindle {
@@ -36,14 +37,18 @@ class Tower {
   std::vector<float> take_rows();
 
  private:
+  // Both are empty where the tower has none.
   struct Norm {
     const Floats *gain, *bias;
   };
+  struct Linear {
+    Projection projection;
+    Bounds input, output;
+  };
   struct Layer {
     bool windowed;
-    Norm attention_norm, ffn_norm;
-    std::vector<Projection> key_value;
-    Projection query, output, up, down;
+    Norm attention_norm, query_norm, key_norm, value_norm, attention_post_norm, ffn_norm, ffn_post_norm;
+    Linear query, key, value, output, gate, up, down;
   };
   // A product with buffers of its own.
   struct Product {
@@ -57,8 +62,9 @@ class Tower {
   };
 
   const Floats* load_vector(const std::optional<MatrixSource>& source);
-  Norm load_norm(const AffineSpec& norm);
-  Projection load_linear(const AffineSpec& linear);
+  Norm load_norm(const std::optional<AffineSpec>& norm);
+  Linear load_linear(const std::optional<AffineSpec>& linear);
+  void load_layers();
   Product load_product(const AffineSpec& linear, int rows);
 
   void plan(RowRange rows, int patches_per_row, const std::function<void(RowRange)>& run);
@@ -66,11 +72,15 @@ class Tower {
   void store(const Layer& layer, RowRange group, RowRange rows);
   void transform(const Layer& layer, RowRange group, RowRange rows);
   void project(RowRange rows);
-  void normalize(const Norm& norm, RowRange rows, Operand* output);
+  [[nodiscard]] std::vector<float> merge_cells(std::vector<float> patches) const;
+  // In place.
+  void normalize(Floats& values, RowRange rows, const Norm& norm);
+  // From the stream to `narrow_`, within the bounds of the matrix that will read it.
+  void normalize_for(const Linear& reader, RowRange rows, const Norm& norm);
+  void multiply(const Linear& linear, const Operand& input, int rows, Floats& output);
+  void add_to_stream(RowRange rows, const Norm& post_norm);
   void multiply(Product& product, const Floats& input, int rows, TowerActivation activation);
-  [[nodiscard]] PatchRotation rotation(RowRange rows) const {
-    return {angles_.get(), rows.first, spec_.adjacent_pairs};
-  }
+  [[nodiscard]] PatchRotation rotation(RowRange rows) const { return {angles_.get(), rows.first, spec_.pair_distance}; }
 
   Device& device_;
   TowerOps& ops_;
@@ -80,11 +90,12 @@ class Tower {
   std::vector<std::unique_ptr<Resource>> weights_;
   std::vector<float> positions_;
   Product patch_;
-  Norm input_norm_, final_norm_;
+  Norm pixel_norm_, patch_norm_, input_norm_, final_norm_;
+  std::optional<Pooling> pooling_;
   std::vector<Layer> layers_;
   std::vector<Product> projector_;
 
-  std::unique_ptr<Floats> stream_, angles_, patches_, delta_, keys_values_, hidden_, cells_;
+  std::unique_ptr<Floats> stream_, angles_, patches_, delta_, keys_, gates_, hidden_, cells_;
   std::unique_ptr<Operand> narrow_, wide_;
   std::unique_ptr<PatchStore> store_;
   std::unique_ptr<Program> program_;

@@ -40,8 +40,7 @@ class Attender : Lane {
       : a_(args), segment_(segment), shared_(shared), table_(segment.table), first_query_(first_query) {
     const int queries = segment.rows * group();
     oldest_ = first_visible(segment.position + first_query / group(), a_.window);
-    newest_ =
-        segment.position + ((a_.whole_segments ? queries : min(queries, first_query + 16 * kTiles)) - 1) / group();
+    newest_ = segment.position + ((sees_ahead() ? queries : min(queries, first_query + 16 * kTiles)) - 1) / group();
 #pragma unroll
     for (int i = 0; i < 2 * kTiles; i++) {
       const int query = min(queries - 1, first_query + 8 * i + g());
@@ -142,6 +141,7 @@ class Attender : Lane {
   }
 
   DEVICE_INLINE int group() const { return a_.heads / a_.kv_heads; }
+  DEVICE_INLINE bool sees_ahead() const { return a_.whole_segments || (a_.whole_images && segment_.is_image != 0); }
 
   // A chunk is read whole. Its pages that no query sees may be freed or not yet given, so zeros stand in.
   DEVICE_INLINE const Page& page_at(int index) const {
@@ -177,13 +177,14 @@ class Attender : Lane {
 
   // Scales the scores, hides the positions that a query does not see, and posts each query's largest score.
   DEVICE_INLINE void mask(float (&scores)[4][4], int m, int chunk) const {
+    const bool ahead = sees_ahead();
 #pragma unroll
     for (int h = 0; h < 2; h++) {
       float best = kMasked;
 #pragma unroll
       for (int i = 0; i < 8; i++) {
         const int position = chunk * kChunk + warp() * kPageTokens + 8 * t() + i, age = position_[m][h] - position;
-        const bool is_seen = age < 0 ? a_.whole_segments && position <= newest_ : age < a_.window;
+        const bool is_seen = age < 0 ? ahead && position <= newest_ : age < a_.window;
         float& value = scores[i / 2][2 * h + i % 2];
         value = is_seen ? value * a_.score_scale : -INFINITY;
         best = fmaxf(best, value);

@@ -43,9 +43,11 @@ struct HeadNormArgs {
 };
 
 struct StoreKvArgs : HeadArgs {
-  HeadNormArgs query_norm, key_norm;
-  const float2* rotation;  // cosine and sine: [position][pairs]; null for none
+  HeadNormArgs query_norm, key_norm, value_norm;
+  int row_heads;           // of queries, keys and values together
+  const float2* rotation;  // cosine and sine: [position][turning_pairs]; null for none
   int pairs;
+  int turning_pairs;  // the later ones have no frequency
   bool adjacent_pairs;
   RopeSections sections;
   QueryGrowth query_growth;
@@ -60,6 +62,7 @@ struct AttentionArgs : HeadArgs {
   float score_scale;  // into powers of two
   int window;         // positive
   bool whole_segments;
+  bool whole_images;
   int round_chunks;  // of a split segment, in one round
   int round;
 };

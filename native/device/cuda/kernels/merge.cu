@@ -40,7 +40,7 @@ DEVICE_INLINE void merge_round(const AttentionArgs& a, const StepRow& row, const
   const Partial<kHead>* carried = partials + a.round_chunks;
   int left = round > 0 ? 1 : 0;
   merge_by<1>(carried, left, column, softmax, total);
-  const int newest = a.whole_segments ? row.segment_end - 1 : row.position;
+  const int newest = a.whole_segments || (a.whole_images && row.is_image) ? row.segment_end - 1 : row.position;
   const int chunks = newest / kChunk + 1 - first_visible(row.segment_position, a.window) / kChunk;
   left = row.parts > 1 ? min(chunks - round * a.round_chunks, a.round_chunks) : 1;
   merge_by<16>(partials, left, column, softmax, total);

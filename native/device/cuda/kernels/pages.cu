@@ -135,7 +135,7 @@ __global__ void __launch_bounds__(32 * kHeadsPerBlock, 1) rotate_store_kernel(St
   let_next_kernel_start();
   wait_for_previous_kernel();
   const int index = blockIdx.x * kHeadsPerBlock + threadIdx.x / 32;
-  if (index >= a.heads + 2 * a.kv_heads) return;
+  if (index >= a.row_heads) return;
   const size_t token = blockIdx.y;
   const float* values = a.qkv + token * a.qkv_stride + index * kHead;
   Head<kHead> head{a.adjacent_pairs};
@@ -147,13 +147,15 @@ __global__ void __launch_bounds__(32 * kHeadsPerBlock, 1) rotate_store_kernel(St
   const int slot = row.position % kPageTokens;
   const size_t page = a.tables[row.table + a.page_groups * (row.position / kPageTokens)];
   Page* pages = static_cast<Page*>(a.pages) + page * a.kv_heads;
-  if (index >= a.heads + a.kv_heads) return store_value(head, pages[index - a.heads - a.kv_heads], slot);
-  const HeadNormArgs norm = index < a.heads ? a.query_norm : a.key_norm;
+  const bool is_value = index >= a.heads + a.kv_heads;
+  const HeadNormArgs norm = index < a.heads ? a.query_norm : is_value ? a.value_norm : a.key_norm;
   const float scale = norm.weight ? head.normalize(norm.weight, norm.epsilon) : 1;
+  if (is_value) return store_value(head, pages[index - a.heads - a.kv_heads], slot);
   const auto angle_of = [&](int pair) {
+    if (pair >= a.turning_pairs) return float2{1, 0};
     const int part = a.sections.part_of(pair);
     const size_t position = part == 0 ? row.rope_position[0] : part == 1 ? row.rope_position[1] : row.rope_position[2];
-    return a.rotation[position * a.pairs + pair];
+    return a.rotation[position * a.turning_pairs + pair];
   };
   if (a.adjacent_pairs || 2 * a.pairs == kHead) {
     head.rotate(angle_of, a.pairs);
@@ -180,7 +182,7 @@ __global__ void __launch_bounds__(kCopyThreads) copy_page_kernel(CopyPageArgs a)
 }  // namespace
 
 void launch_rotate_store(const Stream& stream, const StoreKvArgs& args, int rows) {
-  const dim3 grid(ceil_div(args.heads + 2 * args.kv_heads, kHeadsPerBlock), rows);
+  const dim3 grid(ceil_div(args.row_heads, kHeadsPerBlock), rows);
   const auto kernel =
       for_page(args.kv_type, args.head_size, []<class Page>(Tag<Page>) { return &rotate_store_kernel<Page>; });
   stream.launch(kernel, grid, 32 * kHeadsPerBlock, args);

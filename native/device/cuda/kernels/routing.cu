@@ -36,7 +36,7 @@ DEVICE_INLINE Choice choose(const RoutingArgs& a, int row) {
   int place = 0;
   float total = 0;
   for (int e = 0; e < count; e++) total += weights[e], place += chosen[e] && e < own ? 1 : 0;
-  return {place, weights[own] / total};
+  return {place, weights[own] / total * (a.scales ? a.scales[own] : 1)};
 }
 
 // A block for each row.

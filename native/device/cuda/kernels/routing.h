@@ -18,6 +18,7 @@ struct RoutingArgs {
   int slots_per_tile;
   OperandView from;
   OperandView to;
+  const float* scales;  // of each expert's share; may be null
 };
 
 // The prompt kernel takes over once its tiles would be over a third full. It reads the inputs an eighth as often.

@@ -66,7 +66,7 @@ __global__ void __launch_bounds__(kMaxNormThreads) norm_kernel(NormArgs a) {
     if constexpr (kNormsDelta) load8_or_zeros(delta_gain, a.delta_gain, at, a.width);
 #pragma unroll
     for (int i = 0; i < 8; i++)
-      x[i] += (kNormsDelta ? delta[i] * (delta_norm * delta_gain[i]) : delta[i]) * a.delta_scale;
+      x[i] = (x[i] + (kNormsDelta ? delta[i] * (delta_norm * delta_gain[i]) : delta[i]) * a.delta_scale) * a.sum_scale;
   };
 
   float x[8];
@@ -75,11 +75,11 @@ __global__ void __launch_bounds__(kMaxNormThreads) norm_kernel(NormArgs a) {
     load8_or_zeros(x, a.residual + row, first, a.width), load_delta(delta, first);
     delta_norm = inverse_rms(a, a.delta_epsilon, delta, load_delta, warp_sums[1]);
 #pragma unroll
-    for (int i = 0; i < 8; i++) x[i] += delta[i] * (delta_norm * delta_gain[i]) * a.delta_scale;
+    for (int i = 0; i < 8; i++) x[i] = (x[i] + delta[i] * (delta_norm * delta_gain[i]) * a.delta_scale) * a.sum_scale;
   } else {
     load_sum(x, first);
   }
-  const float scale = inverse_rms(a, a.epsilon, x, load_sum, warp_sums[0]);
+  const float scale = a.divides ? inverse_rms(a, a.epsilon, x, load_sum, warp_sums[0]) : 1;
 
   const bool in_place = !a.output.coarse && !a.output.fine && !a.output.half;
   for (int at = first; at < padded_width; at += stride) {
@@ -114,6 +114,30 @@ __global__ void __launch_bounds__(kGluThreads) glu_kernel(GluArgs a) {
   store_block(up, a.output, token, at / kBlock);
 }
 
+// A warp for each row.
+__global__ void __launch_bounds__(32) layer_input_kernel(LayerInputArgs a) {
+  let_next_kernel_start();
+  wait_for_previous_kernel();
+  const size_t row = blockIdx.x;
+  const float* projected = a.projected + row * a.stride;
+  float squares = 0;
+  for (int at = threadIdx.x; at < a.width; at += 32) squares = fmaf(projected[at], projected[at], squares);
+  const float inverse = 1 / sqrtf(warp_sum(squares) / static_cast<float>(a.width) + a.epsilon);
+  for (int block = 0; block < a.output.blocks; block++) {
+    const int at = block * kBlock + 8 * threadIdx.x;
+    float v[8], gain[8], embedded[8], gate[8];
+    load8_or_zeros(v, projected, at, a.width), load8_or_zeros(gain, a.gain, at, a.width);
+    load8_or_zeros(embedded, a.embedded + row * a.stride, at, a.width);
+    load8_or_zeros(gate, a.gate + row * a.width, at, a.width);
+#pragma unroll
+    for (int i = 0; i < 8; i++) {
+      const float gelu = gate[i] / (1 + expf(-(kGeluLinear + kGeluCubic * gate[i] * gate[i]) * gate[i]));
+      v[i] = gelu * (v[i] * inverse * gain[i] + embedded[i]) * a.scale;
+    }
+    store_block(v, a.output, blockIdx.x, block);
+  }
+}
+
 // A warp for each block of the operand.
 __global__ void __launch_bounds__(32) join_kernel(JoinArgs a) {
   let_next_kernel_start();
@@ -145,7 +169,7 @@ __global__ void __launch_bounds__(kCopyThreads) copy_rows_kernel(CopyRowsArgs a)
   if (column >= a.width) return;
   const size_t row = blockIdx.y, at = row * a.width + column;
   const float scale = a.gates ? 1 / (1 + expf(-a.gates[row])) : a.added_scale;
-  a.to[row * a.to_stride + column] = a.added ? a.from[at] + a.added[at] * scale : a.from[at];
+  a.to[row * a.to_stride + column] = a.added ? (a.from[at] + a.added[at] * scale) * a.sum_scale : a.from[at];
 }
 
 }  // namespace
@@ -158,6 +182,10 @@ void launch_norm(const Stream& stream, const NormArgs& args, int rows) {
 // With experts there can be more rows than a grid is high.
 void launch_glu(const Stream& stream, const GluArgs& args, int rows) {
   stream.launch(glu_kernel, dim3(rows, ceil_div(32 * args.output.blocks, kGluThreads)), kGluThreads, args);
+}
+
+void launch_layer_input(const Stream& stream, const LayerInputArgs& args, int rows) {
+  stream.launch(layer_input_kernel, dim3(rows), 32, args);
 }
 
 void launch_join(const Stream& stream, const JoinArgs& args, int rows) {

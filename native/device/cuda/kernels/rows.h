@@ -28,6 +28,8 @@ struct NormArgs {
   const float* delta_gain = nullptr;  // of a norm that the delta goes through first
   float delta_epsilon = 0;
   float delta_scale = 1;
+  float sum_scale = 1;
+  bool divides = true;
 };
 void launch_norm(const Stream& stream, const NormArgs& args, int rows);
 
@@ -40,6 +42,19 @@ struct GluArgs {
   SwigluClamp clamp{};
 };
 void launch_glu(const Stream& stream, const GluArgs& args, int rows);
+
+struct LayerInputArgs {
+  const float* gate;
+  const float* projected;
+  const float* embedded;
+  const float* gain;
+  int width;
+  int stride;  // of `projected` and `embedded`
+  float epsilon;
+  float scale;
+  OperandView output;
+};
+void launch_layer_input(const Stream& stream, const LayerInputArgs& args, int rows);
 
 struct JoinArgs {
   const float* left;
@@ -66,6 +81,7 @@ struct CopyRowsArgs {
   int to_stride;
   float added_scale = 1;
   const float* gates = nullptr;  // one for each row, whose sigmoid replaces that scale
+  float sum_scale = 1;
 };
 void launch_copy_rows(const Stream& stream, const CopyRowsArgs& args, int rows);
 

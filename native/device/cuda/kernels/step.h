@@ -22,6 +22,7 @@ struct alignas(16) StepSegment {
   int table;  // its pages are tables[table + page_groups * index + group]
   int first_part;
   int parts;
+  int is_image;
 };
 
 struct alignas(16) StepRow {
@@ -37,6 +38,7 @@ struct alignas(16) StepRow {
   StateId snapshot;  // takes the state after this row
   int journal_row;   // negative in a certain row
   bool is_last_certain;
+  bool is_image;
 };
 
 // Segments that one launch of attention takes, and bounds on their sizes.

@@ -5,6 +5,8 @@
 namespace rekindle::cuda {
 namespace {
 
+constexpr int kClampThreads = 256;
+
 // A warp for each row, which it reads three times.
 __global__ void __launch_bounds__(32) layer_norm_kernel(LayerNormArgs a) {
   let_next_kernel_start();
@@ -12,10 +14,12 @@ __global__ void __launch_bounds__(32) layer_norm_kernel(LayerNormArgs a) {
   float* row = a.rows + static_cast<size_t>(blockIdx.x) * a.width;
   float sum = 0, squares = 0;
   for (int at = threadIdx.x; at < a.width; at += 32) sum += row[at];
-  const float mean = warp_sum(sum) / static_cast<float>(a.width);
+  const float mean = a.bias ? warp_sum(sum) / static_cast<float>(a.width) : 0;
   for (int at = threadIdx.x; at < a.width; at += 32) squares = fmaf(row[at] - mean, row[at] - mean, squares);
   const float scale = 1 / sqrtf(warp_sum(squares) / static_cast<float>(a.width) + a.epsilon);
-  const auto normed = [&](int at) { return (row[at] - mean) * scale * a.gain[at] + a.bias[at]; };
+  const auto normed = [&](int at) {
+    return a.bounds.clamp((row[at] - mean) * scale * a.gain[at] + (a.bias ? a.bias[at] : 0));
+  };
 
   // In place, a lane writes only what it alone has read.
   for (int at = threadIdx.x; a.output.blocks == 0 && at < a.width; at += 32) row[at] = normed(at);
@@ -41,10 +45,21 @@ __global__ void __launch_bounds__(32) activate_kernel(ActivateArgs a) {
   wait_for_previous_kernel();
   const int at = blockIdx.x * kBlock + 8 * threadIdx.x;
   float v[8] = {};
-  if (at < a.width) load8(v, a.rows + static_cast<size_t>(blockIdx.y) * a.width + at);
+  if (at < a.width) {
+    const size_t first = static_cast<size_t>(blockIdx.y) * a.width + at;
+    load8(v, a.rows + first);
 #pragma unroll
-  for (float& value : v) value = activated(value, a.activation);
+    for (int i = 0; i < 8; i++)
+      v[i] = a.bounds.clamp(activated(v[i], a.activation) * (a.factors ? a.factors[first + i] : 1));
+  }
   store_block(v, a.output, blockIdx.y, blockIdx.x);
+}
+
+__global__ void __launch_bounds__(kClampThreads) clamp_kernel(ClampArgs a) {
+  let_next_kernel_start();
+  wait_for_previous_kernel();
+  const int at = blockIdx.x * kClampThreads + threadIdx.x;
+  if (at < a.count) a.values[at] = a.bounds.clamp(a.values[at]);
 }
 
 // In the next two kernels, a block has one head of one row, and a thread one value of it.
@@ -52,9 +67,9 @@ DEVICE_INLINE float rotated(const PatchArgs& a, const float* head) {
   const int at = threadIdx.x, pairs = a.head_size / 2;
   if (at >= a.head_size) return 0;
   if (!a.angles) return head[at];
-  const int pair = a.adjacent_pairs ? at / 2 : at % pairs, apart = a.adjacent_pairs ? 1 : pairs;
+  const int apart = a.pair_distance, pair = at / (2 * apart) * apart + at % apart;
   const float* angles = a.angles + static_cast<size_t>(blockIdx.y) * a.head_size;
-  const bool second = a.adjacent_pairs ? at % 2 == 1 : at >= pairs;
+  const bool second = at / apart % 2 == 1;
   return head[at] * angles[pair] + (second ? head[at - apart] : -head[at + apart]) * angles[pairs + pair];
 }
 
@@ -63,10 +78,10 @@ __global__ void __launch_bounds__(kHead) store_patches_kernel(PatchArgs a) {
   let_next_kernel_start();
   wait_for_previous_kernel();
   const int at = threadIdx.x, position = a.position + blockIdx.y, slot = position % kPageTokens;
-  const float* key = a.rows + (static_cast<size_t>(blockIdx.y) * 2 * a.heads + blockIdx.x) * a.head_size;
+  const size_t head = (static_cast<size_t>(blockIdx.y) * a.heads + blockIdx.x) * a.head_size;
   auto& page = static_cast<HalfPage<kHead>*>(a.pages)[(position / kPageTokens + 1) * a.heads + blockIdx.x];
-  page.keys[slot][at] = to_half(rotated(a, key));
-  page.values[at][slot] = to_half(at < a.head_size ? key[a.heads * a.head_size + at] : 0);
+  page.keys[slot][at] = to_half(rotated(a, a.rows + head));
+  page.values[at][slot] = to_half(at < a.head_size ? a.values[head + at] : 0);
 }
 
 __global__ void __launch_bounds__(128) place_queries_kernel(PatchArgs a) {
@@ -90,7 +105,7 @@ __global__ void __launch_bounds__(32) finish_patches_kernel(PatchArgs a) {
     const Partial<kHead>& partial = static_cast<const Partial<kHead>*>(a.partials)[blockIdx.y * a.heads + head];
     load8(v, partial.sum + at % a.head_size);
 #pragma unroll
-    for (float& value : v) value /= partial.weight;
+    for (float& value : v) value = a.bounds.clamp(value / partial.weight);
   }
   store_block(v, a.output, blockIdx.y, blockIdx.x);
 }
@@ -103,6 +118,10 @@ void launch_layer_norm(const Stream& stream, const LayerNormArgs& args, int rows
 
 void launch_activate(const Stream& stream, const ActivateArgs& args, int rows) {
   stream.launch(activate_kernel, dim3(args.output.blocks, rows), 32, args);
+}
+
+void launch_clamp(const Stream& stream, const ClampArgs& args) {
+  stream.launch(clamp_kernel, dim3(ceil_div(args.count, kClampThreads)), kClampThreads, args);
 }
 
 void launch_store_patches(const Stream& stream, const PatchArgs& args, int rows) {

@@ -10,10 +10,11 @@ namespace rekindle::cuda {
 struct LayerNormArgs {
   float* rows;
   const float* gain;
-  const float* bias;
+  const float* bias;  // null for an RMS norm
   int width;
   float epsilon;
   OperandView output;  // with no blocks, the results replace the rows
+  Bounds bounds;
 };
 void launch_layer_norm(const Stream& stream, const LayerNormArgs& args, int rows);
 
@@ -22,13 +23,23 @@ struct ActivateArgs {
   int width;
   TowerActivation activation;
   OperandView output;
+  const float* factors;  // may be null
+  Bounds bounds;
 };
 void launch_activate(const Stream& stream, const ActivateArgs& args, int rows);
 
+struct ClampArgs {
+  float* values;
+  int count;
+  Bounds bounds;
+};
+void launch_clamp(const Stream& stream, const ClampArgs& args);
+
 struct PatchArgs {
-  const float* rows;    // queries, or keys and then values
+  const float* rows;  // queries or keys
+  const float* values;
   const float* angles;  // of the first row; may be null
-  bool adjacent_pairs;
+  int pair_distance;
   int heads;
   int head_size;
   int padded_size;  // 64 or 128
@@ -38,6 +49,7 @@ struct PatchArgs {
   StepSegment* segment;
   const void* partials;
   OperandView output;
+  Bounds bounds;
 };
 void launch_store_patches(const Stream& stream, const PatchArgs& args, int rows);
 // Writes the queries and the segment that attention reads.

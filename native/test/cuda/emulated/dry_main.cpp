@@ -26,7 +26,8 @@ void print_row(const std::string& shape, const std::string& name) {
 
 int main(int count, char** arguments) {
   using namespace rekindle::test;
-  std::vector<std::string> shapes{"muse-glimmer-30b", "qwen3-coder-30b", "gpt-oss-20b", "qwen3.5-27b"};
+  std::vector<std::string> shapes{"muse-glimmer-30b", "qwen3-coder-30b", "gpt-oss-20b", "qwen3.5-27b", "gemma4-e2b",
+                                  "gemma4-e4b",       "gemma4-12b",      "gemma4-26b",  "gemma4-31b"};
   std::vector<std::string> cards(kDescribedCards.begin(), kDescribedCards.end());
   if (count > 1) shapes = {arguments[1]};
   if (count > 2) cards = {arguments[2]};
