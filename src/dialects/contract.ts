@@ -178,4 +178,9 @@ export interface Dialect {
   spliceStandIn(marker: string, calls: readonly PastCall[]): Record<string, unknown>;
   /** What a template may write right after that marker although the generated ids cover it. The first that fits is cut. */
   spliceRemnants(calls: readonly PastCall[]): string[];
+  /**
+   * In some formats a tool's result lies inside the model's turn, which goes on behind it with no header. If rendered
+   * text ends in such a turn, this gives what follows its last result.
+   */
+  textBehindResult(rendered: string): string | undefined;
 }

@@ -105,5 +105,6 @@ export function pickDialect(source: DialectSource): Dialect {
     },
     spliceStandIn: framing.spliceStandIn ?? ((marker) => ({ role: 'assistant', content: marker })),
     spliceRemnants: framing.spliceRemnants ?? (() => ['']),
+    textBehindResult: framing.textBehindResult ?? (() => undefined),
   };
 }

@@ -58,7 +58,7 @@ export interface TurnPlan {
 }
 
 type TemplateHabits = Pick<Dialect, 'effortVariables' | 'reasoningEnd'> &
-  Partial<Pick<Dialect, 'reasoningFields' | 'spliceStandIn' | 'spliceRemnants'>>;
+  Partial<Pick<Dialect, 'reasoningFields' | 'spliceStandIn' | 'spliceRemnants' | 'textBehindResult'>>;
 
 export interface Framing extends TemplateHabits {
   name: string;

@@ -79,12 +79,10 @@ const requests = {
   'an open call': withTools(exchange),
   'a closed call': withTools([...exchange, assistant('Booked.'), user('Thanks')]),
 };
-// The server writes SmolLM2's tool text itself, and adds the header that Gemma leaves out behind a result.
+// The server writes SmolLM2's tool text itself.
 const cases = names
   .flatMap((name) => Object.keys(requests).map((kind) => [name, kind]))
   .filter(([name, kind]) => !(name === 'SmolLM2' && requests[kind].includes('"tools"')));
-const appended = (name: string, kind: string) =>
-  name === 'Gemma 4' && kind === 'an open call' ? '<|turn>model\n<|channel>thought\n<channel|>' : '';
 
 /** The messages that transformers needs for the same prompt, where the server changes them on purpose. */
 const rewrites: Record<string, (messages: object[]) => object[]> = {
@@ -126,7 +124,7 @@ describe.skipIf(!model)('real templates', () => {
   });
 
   it.each(cases.map((each, at) => [...each, at]))('%s renders %s as transformers does', (name, kind, at) => {
-    expect(builderOf(name)(requests[kind]).text).toBe(expected[at] + appended(name, kind));
+    expect(builderOf(name)(requests[kind]).text).toBe(expected[at]);
   });
 
   it.each(names)('%s loses no text of a disorderly conversation', (name) => {
@@ -203,6 +201,14 @@ describe.skipIf(!model)('real templates', () => {
       expect(comparable(after).slice(0, start.length)).toBe(start);
       expect(comparable(after).slice(start.length)).toMatch(/^<[|/\w]+>/);
     }
+  });
+
+  it("Gemma 4 goes on behind a result with no header, unless the template has closed the model's turn", () => {
+    const build = builderOf('Gemma 4');
+    const open = build(withTools([user('U'), calling('book'), result('book', 'R')]));
+    expect([open.text.endsWith('<tool_response|>'), open.preamble]).toEqual([true, '']);
+    const closed = build(withTools([user('U'), { ...calling('book'), content: 'Wait.' }, result('book', 'R')]));
+    expect(closed.text).toMatch(/Wait\.<turn\|>\n<\|turn>model\n<\|channel>thought\n<channel\|>$/);
   });
 
   const block = (name: string) =>

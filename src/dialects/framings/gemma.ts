@@ -6,6 +6,7 @@ import { type Framing, reasoningState, visibleRule } from '../parts.js';
 
 const open = '<|channel>';
 const close = '<channel|>';
+const resultEnd = '<tool_response|>';
 
 export const gemmaFraming: Framing = {
   name: 'Gemma thoughts',
@@ -60,4 +61,10 @@ export const gemmaFraming: Framing = {
           })),
         },
   spliceRemnants: (calls) => [calls.length === 0 ? '' : '}<tool_call|>'],
+
+  textBehindResult(rendered) {
+    const start = rendered.lastIndexOf(resultEnd);
+    const text = rendered.slice(start + resultEnd.length);
+    return start < 0 || /<\|turn>|<turn\|>/.test(text) ? undefined : text;
+  },
 };

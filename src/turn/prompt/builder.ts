@@ -4,7 +4,7 @@ import { pickDialect } from '../../dialects/index.js';
 import type { Conversation, Message, Splice } from '../conversation.js';
 import { type JsonObject, jsonObject } from '../json.js';
 import type { ChatTemplate, RenderInput } from '../template/chat-template.js';
-import { generatedMark, hasMarks, type PromptPart, splitAtMarks } from '../template/marks.js';
+import { generatedMark, hasMarks, type PromptPart, splitAtMarks, withoutMarks } from '../template/marks.js';
 import { toolDeclarations } from '../tools.js';
 import { nearestEffort } from './effort.js';
 import type { Entry } from './entries.js';
@@ -168,8 +168,10 @@ export class PromptBuilder {
     let rendered =
       imagePlaceholder && images.length > 0 ? renderWithImages(write, imagePlaceholder, images.length) : write(false);
     if (traits.standInFrames) rendered = withoutFillers(rendered, traits.standInFrames);
-    if (lacksHeaderBehind(entries.at(-1))) rendered += generationPromptOf(template, variables);
+    const inTurn = entries.at(-1)?.role === 'tool' ? this.dialect.textBehindResult(rendered) : undefined;
+    if (inTurn === undefined && lacksHeaderBehind(entries.at(-1))) rendered += generationPromptOf(template, variables);
     const preamble =
+      (inTurn && withoutMarks(inTurn)) ??
       textBehindHeader(rendered, header) ??
       this.dialect.splitGenerationPrompt(generationPromptOf(template, variables)).preamble;
 
@@ -184,7 +186,7 @@ export class PromptBuilder {
       };
       return [point];
     });
-    const framed = frameMarkers(rendered, header, points);
+    const framed = frameMarkers(rendered, header, points, (text) => this.dialect.textBehindResult(text) !== undefined);
     if (framed === undefined) return undefined;
     const parts = splitAtMarks(framed);
     const markers = parts.filter((part) => part.kind === 'generated').length;

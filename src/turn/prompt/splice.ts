@@ -11,8 +11,11 @@ export interface SplicePoint {
   addsHeader: boolean;
 }
 
-/** `text` runs up to a marker. Gives it back ending in that message's assistant header. */
-function cutAtHeader(text: string, header: string, point: SplicePoint): string | undefined {
+/** Whether the text ends inside the model's turn, so that a reply follows it with no header. */
+type EndsInTurn = (text: string) => boolean;
+
+/** `text` runs up to a marker. Gives it back ending in that message's assistant header, if it has one. */
+function cutAtHeader(text: string, header: string, point: SplicePoint, endsInTurn: EndsInTurn): string | undefined {
   const mark = messageMark(point.messageIndex);
   const markStart = text.lastIndexOf(mark);
   const headerStart = text.lastIndexOf(header);
@@ -25,12 +28,17 @@ function cutAtHeader(text: string, header: string, point: SplicePoint): string |
   const before = text.slice(0, markStart);
   // Either the previous message's end opens the reply, or the probe found no header where there is one.
   if (header === '' && text.slice(markStart + mark.length).trim() !== '') return undefined;
-  if (before.endsWith(header)) return before + mark;
+  if (before.endsWith(header) || endsInTurn(before)) return before + mark;
   return point.addsHeader ? before + mark + header : undefined;
 }
 
 /** Puts each turn's own preamble between its header and its marker. Undefined if a marker is not behind a header. */
-export function frameMarkers(rendered: string, header: string, points: SplicePoint[]): string | undefined {
+export function frameMarkers(
+  rendered: string,
+  header: string,
+  points: SplicePoint[],
+  endsInTurn: EndsInTurn,
+): string | undefined {
   let framed = '';
   let done = 0;
   for (const point of points) {
@@ -38,7 +46,7 @@ export function frameMarkers(rendered: string, header: string, points: SplicePoi
     const start = rendered.indexOf(standIn, done);
     const remnant = point.covered.after.find((text) => rendered.startsWith(text, start + standIn.length));
     if (start < 0 || remnant === undefined) return undefined;
-    const opening = cutAtHeader(rendered.slice(done, start), header, point);
+    const opening = cutAtHeader(rendered.slice(done, start), header, point, endsInTurn);
     if (opening === undefined) return undefined;
     framed += opening + point.preamble + point.marker;
     done = start + standIn.length + remnant.length;

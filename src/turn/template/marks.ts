@@ -26,6 +26,8 @@ export const IMAGE_MARK = SECRET + KINDS.image;
 /** The text of a reply that only a template's count of turns needs. */
 export const FILLER_MARK = mark('filler', 0);
 export const hasMarks = (text: string): boolean => text.includes(SECRET);
+export const withoutMarks = (text: string): string =>
+  text.replace(new RegExp(`${SECRET}\\d{${1 + NUMBER_DIGITS}}`, 'g'), '');
 
 /** Breaks each control token's spelling behind its first character, which then reaches the worker as literal text. */
 export function controlEscaper(spellings: string[]): (text: string) => string {
