@@ -16,11 +16,13 @@ export interface DecoderTraits extends AttentionTraits, RopeTraits {
   /** Replaces any of the usual names. */
   names?: Partial<Names>;
   /** Replaces a layer's attention, unless it returns nothing. */
-  mixer?(layer: LayerTensors): DeltaNetSpec | undefined;
+  mixer?(layer: LayerTensors): AttentionSpec | DeltaNetSpec | undefined;
   /** What a layer's attention has in place of the usual, or beside it. */
   attention?(layer: LayerTensors, usual: AttentionSpec): Partial<AttentionSpec>;
   /** Replaces the dense block, unless it returns nothing. */
   feedForward?(layer: LayerTensors): FeedForwardSpec[] | undefined;
+  /** What a layer has beside its two halves. */
+  layer?(layer: LayerTensors): Partial<LayerSpec>;
 }
 
 /** `indices` are those in the tensors' names. Default: all layers. */
@@ -41,7 +43,8 @@ export function describeLayers(source: ModelSource, traits: DecoderTraits, indic
     const mixer = traits.mixer?.(layer) ?? attention();
     const ffnNorm = layer.norm('ffnNorm', sizes.width);
     const blocks = traits.feedForward?.(layer) ?? [denseBlock(layer, sizes)];
-    return { mixerNorm, mixer, ffnNorm, feedForward: blocks.map((block) => ({ ...block, activation })) };
+    const feedForward = blocks.map((block) => ({ ...block, activation }));
+    return { mixerNorm, mixer, ffnNorm, feedForward, ...traits.layer?.(layer) };
   });
 }
 

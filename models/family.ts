@@ -20,6 +20,16 @@ export interface ChatProfile {
   stopTokens: string[];
   /** These close a message inside a turn, whatever role the file gives them. */
   neverStop?: string[];
+  /** The stop tokens hold for a folder too, whose own list may lack some. */
+  completesFolders?: boolean;
+}
+
+/** Where a family's tokenizer files cannot be taken as they are. */
+export interface TokenMends {
+  /** These are control tokens, though a GGUF marks them as user-defined. */
+  control?: string[];
+  /** Added tokens of a `tokenizer.json` that are left out, since the embedding may have no row for them. */
+  omitted?: string[];
 }
 
 export interface SamplingDefaults {
@@ -34,6 +44,7 @@ export interface Family {
   /** Its `model_type` in `config.json` and its `general.architecture` in GGUF. */
   architectures: string[];
   chatProfiles: ChatProfile[];
+  tokenMends?: TokenMends;
   /** What the publisher advises. It holds for a checkpoint that has no sampling keys of its own. */
   samplingAdvice?: SamplingDefaults;
   /** Throws if `config.json` alone shows that a folder cannot run, which spares its download. */

@@ -48,6 +48,16 @@ export const namesByFormat: Record<ModelSource['format'], Record<Part, string>> 
 
 export type Names = Record<Part, string>;
 
+/** Beside a vision tower, the text model's names start in one of two ways, by the release of transformers. */
+export function textModelNames(tensors: TensorTable): Partial<Names> & Pick<Names, 'head'> {
+  const start = ['language_model.model.', 'model.language_model.'].find((one) => tensors.has(`${one}norm.weight`));
+  const head = tensors.has('language_model.lm_head.weight') ? 'language_model.lm_head' : 'lm_head';
+  return {
+    head,
+    ...(start && { embedding: `${start}embed_tokens`, finalNorm: `${start}norm`, layers: `${start}layers` }),
+  };
+}
+
 export class LayerTensors {
   /** It starts the name of each of the layer's tensors. */
   readonly prefix: string;
@@ -71,6 +81,11 @@ export class LayerTensors {
   }
 
   norm(part: Part, length: number): Norm {
-    return this.table.norm(this.prefix + this.names[part], length, this.epsilon, this.hasCentredGains);
+    return this.normNamed(this.names[part], length);
+  }
+
+  /** For a norm that only some families have. */
+  normNamed(name: string, length: number): Norm {
+    return this.table.norm(this.prefix + name, length, this.epsilon, this.hasCentredGains);
   }
 }

@@ -27,6 +27,11 @@ export class Settings {
     return new Settings(this.origin, (key) => (replaced.has(key) ? replaced.get(key) : this.lookUp(key)), this.prefix);
   }
 
+  /** The same, with these values for keys that are absent. */
+  withDefaults(values: Record<string, unknown>): Settings {
+    return this.with(Object.fromEntries(Object.entries(values).filter(([key]) => this.value(key) === undefined)));
+  }
+
   value(key: string): unknown {
     return this.lookUp(this.prefix + key) ?? undefined;
   }

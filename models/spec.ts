@@ -90,6 +90,8 @@ export interface Tensor extends Run {
   scales?: FilePlace;
   /** Added to each value of a vector. */
   plus?: number;
+  /** Multiplies each value of a vector, after `plus`. */
+  times?: number;
 }
 
 export interface Linear {
@@ -126,12 +128,19 @@ export interface AttentionSpec {
   window?: number;
   /** False: a row also sees the later rows of its pass. */
   causal?: boolean;
+  /** The rows of an image also see the later rows of that image. */
+  wholeImages?: boolean;
+  /** It has no keys and values of its own, and reads those of this attention. Only those that keep KV are counted. */
+  sharedKv?: number;
   query: Linear;
-  key: Linear;
-  value: Linear;
+  /** Absent with `sharedKv`. */
+  key?: Linear;
+  /** Absent: the keys' matrix gives the values too. */
+  value?: Linear;
   /** Over each head, before the rotation. */
   queryNorm?: Norm;
   keyNorm?: Norm;
+  valueNorm?: Norm;
   /** Absent: the layer has no position encoding. */
   rope?: RopeSpec;
   /** Queries are multiplied by 1 + rate * ln(1 + floor(position / period)). */
@@ -196,6 +205,11 @@ export interface ExpertsSpec {
   softmaxOverAll?: boolean;
   /** An expert computes g * sigmoid(sharpness * g) * (u + 1), with g cut off at the limit, and u on both sides. */
   clamp?: { limit: number; sharpness: number };
+  /** With these, the router and the experts read the stream through norms of their own, and not through the layer's. */
+  routerNorm?: Norm;
+  inputNorm?: Norm;
+  /** For each expert, a factor of its share. */
+  scales?: Tensor;
   router: Linear;
   gate: Linear;
   up: Linear;
@@ -205,6 +219,8 @@ export interface ExpertsSpec {
 export type FeedForwardSpec = (DenseSpec | ExpertsSpec) & {
   /** Of one output, whose sigmoid multiplies the block's result. A layer's first block has none. */
   outputGate?: Linear;
+  /** Over the block's own result. */
+  postNorm?: Norm;
 };
 
 /** Each half of a layer reads the residual stream through a norm, and may add to it through a post-norm. */
@@ -218,6 +234,24 @@ export interface LayerSpec {
   ffnPostNorm?: Norm;
   /** Multiplies what each half adds. */
   residualScale?: number;
+  /** After the feed-forward blocks, the stream gains postNorm(output(gelu(gate(stream)) * the layer's own input)). */
+  input?: { gate: Linear; output: Linear; postNorm: Norm };
+  /** Multiplies the whole stream at the layer's end. */
+  outputScale?: number;
+}
+
+/**
+ * Each layer's own input is (norm(its piece of the projection) + embeddingScale * its piece of the embedding) * scale.
+ * The projection reads the first layer's input. The embedding stays in its file, and an image's rows take its row 0.
+ */
+export interface LayerInputsSpec {
+  /** Of one layer's input. */
+  width: number;
+  embedding: Tensor;
+  embeddingScale: number;
+  projection: Linear;
+  norm: Norm;
+  scale: number;
 }
 
 export interface ModelSpec {
@@ -226,6 +260,7 @@ export interface ModelSpec {
   /** A DFlash draft reads the target's embedding without this scale and this norm. */
   embeddingScale?: number;
   embeddingNorm?: Norm;
+  layerInputs?: LayerInputsSpec;
   layers: LayerSpec[];
   finalNorm: Norm;
   /** Absent when the head is the embedding. */

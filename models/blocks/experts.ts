@@ -14,17 +14,18 @@ export type ExpertWeights = Pick<ExpertsSpec, 'router' | 'gate' | 'up' | 'down'>
 /** The engine's limit. */
 const mostExperts = 1024;
 
-/** `configWidthKey` is the family's key for an expert's width in `config.json`. */
+/** The last two are the family's keys in `config.json`, for an expert's width and for how many a token uses. */
 export function readExpertSizes(
   { format, settings, tensors }: ModelSource,
   width: number,
   configWidthKey: string,
+  configUsedKey: string = 'num_experts_per_tok',
 ): ExpertSizes {
   const configCountKey = settings.value('num_local_experts') === undefined ? 'num_experts' : 'num_local_experts';
   const [countKey, usedKey, widthKey] =
     format === 'gguf'
       ? (['expert_count', 'expert_used_count', 'expert_feed_forward_length'] as const)
-      : ([configCountKey, 'num_experts_per_tok', configWidthKey] as const);
+      : ([configCountKey, configUsedKey, configWidthKey] as const);
   const required = (key: string, most?: number): number => settings.integer(key, 1, most) ?? settings.missing(key);
   const experts = required(countKey, mostExperts);
   // Early GGUF files have no key for the width.
@@ -33,9 +34,32 @@ export function readExpertSizes(
 }
 
 /** Each expert has the rows of its gate, and then those of `up`. */
-export function splitGateUp(fused: Tensor, { experts, expertWidth }: ExpertSizes): Pick<ExpertWeights, 'gate' | 'up'> {
+function splitGateUp(fused: Tensor, { experts, expertWidth }: ExpertSizes): Pick<ExpertWeights, 'gate' | 'up'> {
   const half = (first: number): Linear => ({ weight: stack(rowsOfGroups(fused, experts, first, expertWidth)) });
   return { gate: half(0), up: half(expertWidth) };
+}
+
+/** A folder has three tensors for each expert, or two for all of them. */
+export function folderExperts(
+  { table: tensors, prefix }: LayerTensors,
+  sizes: ExpertSizes,
+  routerName: string,
+  expertsName: string,
+): ExpertWeights {
+  const { experts, width, expertWidth } = sizes;
+  const router = tensors.linear(prefix + routerName, width, experts);
+  const indices = Array.from({ length: experts }, (_, expert) => expert);
+  const start = `${prefix}${expertsName}.`;
+  if (!tensors.has(`${start}gate_up_proj`)) {
+    const gathered = (part: string, inputs: number, outputs: number): Linear => ({
+      weight: stack(indices.map((expert) => tensors.matrix(`${start}${expert}.${part}_proj.weight`, inputs, outputs))),
+    });
+    const [gate, up] = [gathered('gate', width, expertWidth), gathered('up', width, expertWidth)];
+    return { router, gate, up, down: gathered('down', expertWidth, width) };
+  }
+  const fused = tensors.matrix(`${start}gate_up_proj`, width, experts * 2 * expertWidth);
+  const down = { weight: tensors.matrix(`${start}down_proj`, expertWidth, experts * width) };
+  return { router, ...splitGateUp(fused, sizes), down };
 }
 
 /** GGUF stacks the experts of every family in the same way. */

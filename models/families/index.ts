@@ -1,5 +1,7 @@
 import { CheckpointError, quote } from '../error.js';
 import type { Family } from '../family.js';
+import { gemma3 } from './gemma3.js';
+import { gemma4 } from './gemma4.js';
 import { gptOss } from './gpt-oss.js';
 import { granite } from './granite.js';
 import { idefics3 } from './idefics3.js';
@@ -26,6 +28,8 @@ const families: Family[] = [
   qwen3Next,
   gptOss,
   museGlimmer,
+  gemma3,
+  gemma4,
   idefics3,
 ];
 

@@ -1,7 +1,7 @@
 import { requireWindows } from '../blocks/windows.js';
 import { describeDecoder } from '../decoder.js';
 import type { Family, ModelSource } from '../family.js';
-import type { Names } from '../layer-tensors.js';
+import { textModelNames } from '../layer-tensors.js';
 import type { Settings } from '../settings.js';
 import { readSizes } from '../sizes.js';
 import type { AttentionSpec, ModelSpec } from '../spec.js';
@@ -25,23 +25,13 @@ function fromGguf(source: ModelSource): ModelSpec {
   return describeDecoder(source, { pairing: llamaPairing(source), attention: () => ({ queryGrowth }) });
 }
 
-/** Beside a vision tower, the text model's names start in one of two ways, by the release of transformers. */
-function namesIn({ tensors }: ModelSource): Partial<Names> & Pick<Names, 'head'> {
-  const start = ['language_model.model.', 'model.language_model.'].find((one) => tensors.has(`${one}norm.weight`));
-  const head = tensors.has('language_model.lm_head.weight') ? 'language_model.lm_head' : 'lm_head';
-  return {
-    head,
-    ...(start && { embedding: `${start}embed_tokens`, finalNorm: `${start}norm`, layers: `${start}layers` }),
-  };
-}
-
 function fromFolder(whole: ModelSource): ModelSpec {
   const text = whole.settings.object('text_config') ?? whole.settings;
   if (!textModels.includes(text.text('model_type') ?? 'mistral')) {
     text.refuse('model_type', `but only ${textModels.join(', ')} are supported`);
   }
   whole.tensors.ignore(/^(model\.)?(vision_tower|multi_modal_projector)\./);
-  const names = namesIn(whole);
+  const names = textModelNames(whole.tensors);
   // The two configs may disagree, and transformers uses a head that the file has.
   const mayTie = (text.flag('tie_word_embeddings') || whole.settings.flag('tie_word_embeddings')) !== false;
   const isTied = mayTie && !whole.tensors.has(`${names.head}.weight`);

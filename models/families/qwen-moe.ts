@@ -1,38 +1,11 @@
-import {
-  type ExpertSizes,
-  type ExpertWeights,
-  expertsBlock,
-  ggufExperts,
-  readExpertSizes,
-  sharedExpert,
-  splitGateUp,
-} from '../blocks/experts.js';
+import { expertsBlock, folderExperts, ggufExperts, readExpertSizes, sharedExpert } from '../blocks/experts.js';
 import { describeDecoder } from '../decoder.js';
 import type { Family, ModelSource } from '../family.js';
 import type { LayerTensors } from '../layer-tensors.js';
 import { readSizes } from '../sizes.js';
-import type { ExpertsSpec, Linear } from '../spec.js';
-import { stack } from '../tensor-table.js';
+import type { ExpertsSpec } from '../spec.js';
 import { chatMl } from './chat-profiles.js';
 import { qwen3 } from './qwen3.js';
-
-/** A folder has three tensors for each expert, or two for all of them. */
-function folderExperts({ table: tensors, prefix }: LayerTensors, sizes: ExpertSizes): ExpertWeights {
-  const { experts, width, expertWidth } = sizes;
-  const router = tensors.linear(`${prefix}mlp.gate`, width, experts);
-  const indices = Array.from({ length: experts }, (_, expert) => expert);
-  const start = `${prefix}mlp.experts.`;
-  if (!tensors.has(`${start}gate_up_proj`)) {
-    const gathered = (part: string, inputs: number, outputs: number): Linear => ({
-      weight: stack(indices.map((expert) => tensors.matrix(`${start}${expert}.${part}_proj.weight`, inputs, outputs))),
-    });
-    const [gate, up] = [gathered('gate', width, expertWidth), gathered('up', width, expertWidth)];
-    return { router, gate, up, down: gathered('down', expertWidth, width) };
-  }
-  const fused = tensors.matrix(`${start}gate_up_proj`, width, experts * 2 * expertWidth);
-  const down = { weight: tensors.matrix(`${start}down_proj`, expertWidth, experts * width) };
-  return { router, ...splitGateUp(fused, sizes), down };
-}
 
 /**
  * Gives a layer's experts, or nothing for a dense layer among them.
@@ -49,7 +22,7 @@ export function routedExperts(
   const softmaxOverAll = isGguf ? ggufSoftmaxOverAll : !settings.flag('norm_topk_prob');
   return (layer) => {
     if (layer.has('gate')) return undefined;
-    const weights = isGguf ? ggufExperts(layer, sizes, false) : folderExperts(layer, sizes);
+    const weights = isGguf ? ggufExperts(layer, sizes, false) : folderExperts(layer, sizes, 'mlp.gate', 'mlp.experts');
     return { ...expertsBlock(sizes, weights), softmaxOverAll };
   };
 }

@@ -3,19 +3,53 @@ import type { ModelSource } from '../family.js';
 import type { Settings } from '../settings.js';
 import type { Linear, RopeSpec, Tensor } from '../spec.js';
 
-export type LayerNorm = Required<Linear>;
+/** Without a bias it is an RMS norm. */
+export type LayerNorm = Linear;
 
-export interface TowerLayer {
+export interface Bounds {
+  low: number;
+  high: number;
+}
+
+/** Its inputs and its outputs may be clamped. */
+export interface TowerLinear extends Linear {
+  inputBounds?: Bounds;
+  outputBounds?: Bounds;
+}
+
+/** What the layers of every tower have. */
+export interface PlainTowerLayer {
+  attentionNorm: LayerNorm;
+  query: TowerLinear;
+  key: TowerLinear;
+  value: TowerLinear;
+  output: TowerLinear;
+  ffnNorm: LayerNorm;
+  up: TowerLinear;
+  down: TowerLinear;
+}
+
+export interface TowerLayer extends PlainTowerLayer {
   /** Patches see only those of their window, which is a square as large as the position table. */
   windowed: boolean;
-  attentionNorm: LayerNorm;
-  query: Linear;
-  key: Linear;
-  value: Linear;
-  output: Linear;
-  ffnNorm: LayerNorm;
-  up: Linear;
-  down: Linear;
+  /** Over each head, before the rotation. Scores are still divided by the root of the head's size. */
+  queryNorm?: LayerNorm;
+  keyNorm?: LayerNorm;
+  /** By an RMS norm without a gain. */
+  normsValues?: boolean;
+  /** With it, the activation is of the gate, and multiplies `up`. */
+  gate?: TowerLinear;
+  attentionPostNorm?: LayerNorm;
+  ffnPostNorm?: LayerNorm;
+}
+
+/** A cell becomes norm((mean * scale - bias) * gain), with an RMS norm. */
+export interface Pooling {
+  scale?: number;
+  bias?: Tensor;
+  gain?: Tensor;
+  normGain?: Tensor;
+  epsilon: number;
 }
 
 export interface TowerSpec {
@@ -30,20 +64,29 @@ export interface TowerSpec {
   activation: 'gelu' | 'gelu_tanh';
   /** Its columns are ordered by frame, channel, y and x. Each of `frames` has a row for each output and channel. */
   patch: Linear | { frames: Tensor[]; bias: Tensor };
+  /** Its columns are ordered by y, x and channel. */
+  channelsLast?: boolean;
+  /** Over a patch's pixels, as values from 0 to 1. */
+  pixelNorm?: LayerNorm;
+  /** Over the result of `patch`, before its position is added. */
+  patchNorm?: LayerNorm;
   /** A square table, row by row, which is stretched over the grid of patches. */
   positions: Tensor;
   /**
    * With `columns` it is stretched over the transposed grid, and still read in the patches' order.
    * With `corners` its corner entries lie on the corner patches.
+   * With `axes` it is not square: a patch gets its column's entry of the first half, and its row's of the second.
    */
-  positionOrder: 'rows' | 'columns' | 'corners';
+  positionOrder: 'rows' | 'columns' | 'corners' | 'axes';
   inputNorm?: LayerNorm;
-  /** Half of a head's pairs turn with the patch's column, and half with its row. */
-  rope?: { base: number; pairing: RopeSpec['pairing']; rowsFirst?: boolean };
+  /** Half of a head's pairs turn with the patch's column, and half with its row. With `quarters`, each half pairs up within itself. */
+  rope?: { base: number; pairing: RopeSpec['pairing'] | 'quarters'; rowsFirst?: boolean };
   layers: TowerLayer[];
-  finalNorm: LayerNorm;
+  finalNorm?: LayerNorm;
   /** Whether a cell's patches lie end to end, or interleaved channel by channel. */
-  mergeOrder: 'patches' | 'channels';
+  mergeOrder?: 'patches' | 'channels';
+  /** In place of that. */
+  pooling?: Pooling;
   projector: Linear[];
   /** Between them. Absent: that of the layers. */
   projectorActivation?: TowerSpec['activation'];
@@ -66,7 +109,7 @@ export interface ImageLayout {
   /** Each starts from the result of the one before. */
   resizes: Size[];
   /** Absent: Lanczos. */
-  filter?: 'bicubic';
+  filter?: 'bicubic' | 'bilinear';
   /** What stands in the prompt: template text, and the rows of each view. */
   pieces: Array<string | View>;
 }

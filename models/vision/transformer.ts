@@ -2,7 +2,7 @@
 import type { Settings } from '../settings.js';
 import type { Linear, Tensor } from '../spec.js';
 import { sliceOutputs, type TensorTable } from '../tensor-table.js';
-import type { LayerNorm, TowerLayer, VisionSource } from './spec.js';
+import type { LayerNorm, PlainTowerLayer, TowerLayer, VisionSource } from './spec.js';
 
 export interface TowerSizes {
   layers: number;
@@ -13,7 +13,7 @@ export interface TowerSizes {
   normEpsilon: number;
 }
 
-export type LayerNames = Record<Exclude<keyof TowerLayer, 'windowed'> | 'layers', string>;
+export type LayerNames = Record<keyof PlainTowerLayer | 'layers', string>;
 
 export const ggufLayerNames: LayerNames = {
   layers: 'v.blk',
@@ -26,6 +26,13 @@ export const ggufLayerNames: LayerNames = {
   up: 'ffn_up',
   down: 'ffn_down',
 };
+
+/** A folder's source whose `vision_config` has these values where it has none of its own. */
+export function withVisionDefaults(source: VisionSource, defaults: object): VisionSource {
+  if (source.format === 'gguf') return source;
+  const own = visionSettings(source) && (source.settings.value('vision_config') as object);
+  return { ...source, settings: source.settings.with({ vision_config: { ...defaults, ...own } }) };
+}
 
 export function visionSettings({ format, settings }: VisionSource): Settings {
   if (format === 'gguf') return settings.under('vision.');

@@ -4,7 +4,7 @@ import { basename } from 'node:path';
 import { CheckpointError, quote } from '../../models/error.js';
 import { isRecord, Settings } from '../../models/settings.js';
 import type { FilePlace, Tensor } from '../../models/spec.js';
-import { byteSize } from '../../models/tensor-table.js';
+import { byteSize, isFloat } from '../../models/tensor-table.js';
 
 /** The largest tokenizers take about 35 MB. */
 const mostTextBytes = 128 << 20;
@@ -87,10 +87,19 @@ export function refuseLfsPointer(path: string, start: Buffer): void {
   throw new CheckpointError(`${basename(path)} is a Git LFS pointer, not the weights; run "git lfs pull"`);
 }
 
+function fromHalf(bits: number): number {
+  const [exponent, fraction] = [(bits >> 10) & 31, (bits & 1023) / 1024];
+  const finite = exponent === 0 ? fraction * 2 ** -14 : (1 + fraction) * 2 ** (exponent - 15);
+  return (bits >> 15 ? -1 : 1) * (exponent < 31 ? finite : fraction === 0 ? Number.POSITIVE_INFINITY : Number.NaN);
+}
+
 export function readFloats(tensor: Tensor): number[] {
-  if (tensor.type !== 'F32') throw new CheckpointError(`tensor ${tensor.name} is ${tensor.type}, but must be F32`);
-  const bytes = readBytes(tensor.file, tensor.offset, byteSize(tensor));
-  return Array.from({ length: bytes.length / 4 }, (_, index) => bytes.readFloatLE(4 * index));
+  const { name, type, packing } = tensor;
+  if (!isFloat(type) || packing) throw new CheckpointError(`tensor ${name} is quantised, but must hold floats`);
+  const { buffer } = Uint8Array.from(readBytes(tensor.file, tensor.offset, byteSize(tensor)));
+  if (type === 'F16') return Array.from(new Uint16Array(buffer), fromHalf);
+  const words = type === 'BF16' ? Uint32Array.from(new Uint16Array(buffer), (bits) => bits << 16).buffer : buffer;
+  return [...new Float32Array(words)];
 }
 
 /** The tensors of one file must lie inside it, and apart. */

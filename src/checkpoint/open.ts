@@ -3,7 +3,7 @@ import { dirname, join, resolve } from 'node:path';
 import { CheckpointError } from '../../models/error.js';
 import { isDflash } from '../../models/families/dflash.js';
 import { findFamily } from '../../models/families/index.js';
-import type { Family, SamplingDefaults } from '../../models/family.js';
+import type { Family, SamplingDefaults, TokenMends } from '../../models/family.js';
 import type { Settings } from '../../models/settings.js';
 import type { ModelSpec } from '../../models/spec.js';
 import { statIfPresent } from './files.js';
@@ -22,10 +22,15 @@ export function dataFolder(dataPath: string): string {
   return resolve(stats.isDirectory() ? dataPath : dirname(dataPath));
 }
 
-function readTokenizer(model: ResolvedModel, reader: CheckpointReader, path: string | undefined): TokenizerText {
-  if (!path || resolve(path) === model.path) return reader.tokenizer();
-  if (/\.gguf$/i.test(path)) return ggufReader(path).tokenizer();
-  return readTokenizerFile(statIfPresent(path)?.isDirectory() ? join(path, 'tokenizer.json') : path);
+function readTokenizer(
+  model: ResolvedModel,
+  reader: CheckpointReader,
+  path: string | undefined,
+  mends?: TokenMends,
+): TokenizerText {
+  if (!path || resolve(path) === model.path) return reader.tokenizer(mends);
+  if (/\.gguf$/i.test(path)) return ggufReader(path).tokenizer(mends);
+  return readTokenizerFile(statIfPresent(path)?.isDirectory() ? join(path, 'tokenizer.json') : path, mends?.omitted);
 }
 
 function readVocabulary(
@@ -83,7 +88,7 @@ export function openCheckpoint(path: string, options: OpenOptions = {}): Checkpo
       name: model.name,
       spec,
       weights: describeWeights(spec),
-      ...readVocabulary(reader, readTokenizer(model, reader, tokenizerPath), family, spec),
+      ...readVocabulary(reader, readTokenizer(model, reader, tokenizerPath, family.tokenMends), family, spec),
       ...reader.chatTemplates(),
       samplingDefaults: samplingOf(reader, family),
     };

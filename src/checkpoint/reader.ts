@@ -1,4 +1,4 @@
-import type { Family, ModelSource } from '../../models/family.js';
+import type { ChatProfile, Family, ModelSource, TokenMends } from '../../models/family.js';
 import type { Settings } from '../../models/settings.js';
 import type { TokenizerText } from './tokenizer-file.js';
 import type { ChatTemplates, SamplingDefaults, SpecialIds, Vocabulary } from './types.js';
@@ -9,7 +9,7 @@ export type TokenRoles = Omit<Vocabulary, 'tokenizerJson' | 'tokenizerParts' | '
 export interface CheckpointReader {
   architecture(): string;
   source(dataFolder: string | undefined): ModelSource;
-  tokenizer(): TokenizerText;
+  tokenizer(mends?: TokenMends): TokenizerText;
   /** Without reading the tokenizer. */
   specialIds(): SpecialIds;
   tokenRoles(tokenizer: TokenizerText, family: Family): TokenRoles;
@@ -20,6 +20,18 @@ export interface CheckpointReader {
 /** Jinja reads every line ending in a template as LF. */
 export function normalTemplate(template: string | undefined): string | undefined {
   return template?.replace(/\r\n?/g, '\n') || undefined;
+}
+
+/** The chat formats whose marker the tokenizer has. */
+export function profilesOf({ chatProfiles }: Family, tokenizer: TokenizerText): ChatProfile[] {
+  return chatProfiles.filter(({ marker }) => tokenizer.idOf(marker) !== undefined);
+}
+
+/** A list may name ids past the tokenizer's last, which are never sampled anyway. */
+export function suppressedIds(settings: Settings, { tokenCount }: TokenizerText): number[] {
+  const ids = settings.numbers('suppress_tokens') ?? [];
+  if (ids.some((id) => !Number.isInteger(id) || id < 0)) settings.refuse('suppress_tokens', 'which are not token ids');
+  return distinctIds(ids).filter((id) => id < tokenCount);
 }
 
 export function distinctIds(ids: Array<number | undefined>): number[] {

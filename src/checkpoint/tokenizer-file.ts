@@ -24,16 +24,20 @@ function leadingToken(processor: unknown): string | undefined {
   return spellings.find((spelling) => typeof spelling === 'string');
 }
 
-export function readTokenizerFile(path: string): TokenizerText {
+/** `omitted` spells added tokens that are left out. */
+export function readTokenizerFile(path: string, omitted: string[] = []): TokenizerText {
   const name = basename(path);
-  const json = readText(path);
-  const values = parseJsonObject(json, name);
+  const text = readText(path);
+  const values = parseJsonObject(text, name);
+  const listed: unknown[] = Array.isArray(values.added_tokens) ? values.added_tokens : [];
+  const addedTokens = listed.filter((token) => !(isRecord(token) && omitted.includes(token.content as string)));
+  const isChanged = addedTokens.length < listed.length;
+  if (isChanged) values.added_tokens = addedTokens;
   const model = Settings.of(name, values).object('model');
   const vocabulary = model?.value('vocab');
   if (!isRecord(vocabulary)) {
     throw new CheckpointError(`${name} is not a BPE tokenizer (its model is ${quote(model?.value('type'))})`);
   }
-  const addedTokens: unknown[] = Array.isArray(values.added_tokens) ? values.added_tokens : [];
   const added = new Map(addedTokens.filter(isRecord).map(({ content, id }) => [content, id]));
   let tokenCount = 0;
   for (const id of [...Object.values(vocabulary), ...added.values()]) {
@@ -45,7 +49,7 @@ export function readTokenizerFile(path: string): TokenizerText {
     return typeof id === 'number' ? id : undefined;
   };
   return {
-    json,
+    json: isChanged ? JSON.stringify(values) : text,
     parts: () => splitTokenizer(values),
     tokenCount,
     idOf,

@@ -39,6 +39,8 @@ export interface Vocabulary extends SpecialIds {
   /** Every id that ends a turn, `eosId` among them. */
   stopTokenIds: number[];
   infill?: InfillTokens;
+  /** These are never sampled. */
+  suppressedTokenIds: number[];
 }
 
 export interface Checkpoint extends Vocabulary, ChatTemplates {

@@ -60,8 +60,8 @@ function openProjector(path: string, reading: Reading): VisionCheckpoint {
 
 /** An error in the tower reaches every row of an image, so it keeps 8 bits whatever the text model gets. */
 function quantizeLayers({ layers }: TowerSpec): void {
-  for (const { query, key, value, output, up, down } of layers) {
-    for (const { weight } of [query, key, value, output, up, down]) {
+  for (const { query, key, value, output, gate, up, down } of layers) {
+    for (const { weight } of [query, key, value, output, gate ?? up, up, down]) {
       if (weight.columns % 32 === 0) weight.quantizeTo = 'Q8_0';
     }
   }

@@ -25,7 +25,7 @@ export function quantizeAtLoad(spec: ModelSpec, quantize: Quantize, others: Tens
       if (tensor.packing && tensor.type === 'Q5_0') tensor.quantizeTo = 'Q4_1';
     }
   };
-  mark([...matricesIn(spec.layers), ...others], quantize === 'q4_0' ? 'Q4_0' : 'Q8_0');
+  mark([...matricesIn([spec.layers, spec.layerInputs]), ...others], quantize === 'q4_0' ? 'Q4_0' : 'Q8_0');
   // An error in the head goes straight into the logits, so it keeps 8 bits.
   mark(vocabularyMatrices(spec), 'Q8_0');
 }

@@ -4,7 +4,7 @@ import {
   type Prompt,
   Refusal_Kind,
   type ReplyStart,
-  type Sampling,
+  Sampling,
   type Segment,
 } from '../../proto/generated/worker.js';
 import type { EngineRequest, SamplingSettings } from './addon.js';
@@ -91,10 +91,17 @@ function samplingOf(sampling: Sampling, tokenCount: number): SamplingSettings {
   };
 }
 
+/** A suppressed token gets a bias that no logit outweighs, in place of any that the request gave it. */
+function suppressing(ids: number[], sampling: SamplingSettings | undefined): SamplingSettings | undefined {
+  if (ids.length === 0) return sampling;
+  const given = sampling ?? samplingOf(Sampling.create({ topP: 1 }), 0);
+  return { ...given, logitBias: [...given.logitBias, ...ids.map((token) => ({ token, bias: -1e30 }))] };
+}
+
 export type RequestSettings = Omit<EngineRequest, 'id' | 'prompt' | 'resumePoints'>;
 
 /** All that can be checked without the prompt's ids. */
-export function requestSettings({ facts }: Model, request: GenerateRequest): RequestSettings {
+export function requestSettings({ facts, suppressedTokenIds }: Model, request: GenerateRequest): RequestSettings {
   const { sampling, topLogprobs } = request;
   const constrained = request.grammar !== '';
   const moreStops = request.stopTokens?.ids.filter((id) => id < facts.tokenCount) ?? [];
@@ -102,7 +109,7 @@ export function requestSettings({ facts }: Model, request: GenerateRequest): Req
     maxTokens: Math.min(request.maxTokens ?? facts.maxContext, facts.maxContext),
     // Once a grammar is complete, a stop token is all that it allows.
     stopTokens: request.ignoreEos && !constrained ? [] : [...facts.stopTokenIds, ...moreStops],
-    sampling: sampling && samplingOf(sampling, facts.tokenCount),
+    sampling: suppressing(suppressedTokenIds, sampling && samplingOf(sampling, facts.tokenCount)),
     topLogprobs: topLogprobs && within('top_logprobs', topLogprobs, 0, MOST_ALTERNATIVES),
     scorePrompt: request.echo && topLogprobs !== undefined,
     constrained,

@@ -18,6 +18,7 @@ export interface Model {
   /** Absent for a model without vision. */
   images?: ImageReader;
   facts: ModelFacts;
+  suppressedTokenIds: number[];
 }
 
 /** Undefined for -1, which leaves the choice to the model. */
@@ -97,5 +98,5 @@ export async function loadModel(settings: WorkerSettings, onEvents: (events: Eng
     },
   };
   facts.notes.push(...notes);
-  return { engine, encoder, images, facts };
+  return { engine, encoder, images, facts, suppressedTokenIds: checkpoint.suppressedTokenIds };
 }

@@ -83,7 +83,7 @@ const cases: Array<[string, () => string]> = [
   ['holds part 1 of 2, but is named as part 1 of 1', () => file(splitGguf('m', 2)['m-00001-of-00002.gguf'])],
   ['the folder has no config.json', () => scratch()],
   ['config.json is not valid JSON', () => folder({ 'config.json': '{\n"a": \n}' })],
-  ['the architecture "gemma3"', () => config({ model_type: 'gemma3' })],
+  ['the architecture "gemma3n"', () => config({ model_type: 'gemma3n' })],
   ['quant_method = "bitsandbytes", which is not supported', () => quantized({ quant_method: 'bitsandbytes' })],
   ['quant_method = "exl3", which is not supported', () => quantized({ quant_method: 'exl3' })],
   ["as in MLX's folders", () => quantized({ group_size: 64, bits: 4 })],

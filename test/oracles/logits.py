@@ -5,7 +5,8 @@ test/numerics/oracle.full.test.ts runs it, and keeps the result in test/fixtures
 
 A job has a `name`, a model `folder`, `tokens`, the vocabulary's `tokenCount`, the prompt `lengths` after which to
 report logits and the `stride` of the ids to report. With `gguf`, that file gives the weights, as gguf-py dequantises
-them. With `quantize`, the matrices first pass through gguf-py's quantiser.
+them. With `quantize`, the matrices first pass through gguf-py's quantiser. With `hasTower`, the folder holds its
+vision tower.
 """
 
 import json
@@ -49,7 +50,7 @@ def unpacked(tensors):
     return tensors
 
 
-def load(folder):
+def load(folder, has_tower):
     settings = {"dtype": torch.float32, "attn_implementation": "eager"}
     config = AutoConfig.from_pretrained(folder)
     if hasattr(config, "quantization_config"):
@@ -58,7 +59,9 @@ def load(folder):
         model.load_state_dict(unpacked(load_file(f"{folder}/model.safetensors")))
         return model
     kind = AutoModelForCausalLM
-    if hasattr(config, "vision_config"):
+    if hasattr(config, "vision_config") and has_tower:
+        kind = AutoModelForImageTextToText
+    elif hasattr(config, "vision_config"):
         # The folder has no tower, and the default one is huge.
         config.vision_config.update({"num_hidden_layers": 0, "layer_types": [], "hidden_size": 64, "depth": 0})
         config.update({"out_hidden_size": 8, "projector_hidden_size": 8})
@@ -76,7 +79,7 @@ def least_gap(model, tokens):
 
 
 def run(job):
-    model = load(job["folder"])
+    model = load(job["folder"], job.get("hasTower", False))
     if "gguf" in job:
         load_gguf_weights(model, job["gguf"])
     if "quantize" in job:

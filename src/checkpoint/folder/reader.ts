@@ -4,7 +4,7 @@ import { isRecord, type Settings } from '../../../models/settings.js';
 import { TensorTable } from '../../../models/tensor-table.js';
 import { readFloats, readOptionalSettings, statIfPresent } from '../files.js';
 import { findInfillTokens } from '../infill.js';
-import { type CheckpointReader, distinctIds, readSamplingDefaults } from '../reader.js';
+import { type CheckpointReader, distinctIds, profilesOf, readSamplingDefaults, suppressedIds } from '../reader.js';
 import { readTokenizerFile } from '../tokenizer-file.js';
 import { modelOptFile, type Quantization, readQuantization } from './quantization.js';
 import { joinQuantized } from './quantized-tensors.js';
@@ -61,21 +61,25 @@ export function folderReader(folder: string): CheckpointReader {
       tensors: new TensorTable(joinQuantized(readSafetensors(folder, dataFolder ?? folder), quantization())),
       readFloats,
     }),
-    tokenizer: () => readTokenizerFile(join(folder, 'tokenizer.json')),
+    tokenizer: (mends) => readTokenizerFile(join(folder, 'tokenizer.json'), mends?.omitted),
     specialIds: () => ({ bosId: idOf('bos', findInTokenizerConfig), eosId: idOf('eos', findInTokenizerConfig) }),
-    tokenRoles(tokenizer) {
+    tokenRoles(tokenizer, family) {
       const { leadingToken } = tokenizer;
       const bosId =
         (leadingToken === undefined ? undefined : tokenizer.idOf(leadingToken)) ?? idOf('bos', tokenizer.idOf);
       const eosId = idOf('eos', tokenizer.idOf);
       const listed = idsIn(generation, 'eos');
       const needsConfig = listed.length === 0 && spellingOf('eos') === undefined;
+      const spelledStops = profilesOf(family, tokenizer)
+        .filter(({ completesFolders }) => completesFolders)
+        .flatMap(({ stopTokens }) => stopTokens.map(tokenizer.idOf));
       return {
         bosId,
         eosId,
         infill: findInfillTokens(tokenizer.idOf),
         addBos: bosId !== undefined && (tokenizerConfig.flag('add_bos_token') ?? leadingToken !== undefined),
-        stopTokenIds: distinctIds([eosId, ...(needsConfig ? idsIn(config, 'eos') : listed)]),
+        stopTokenIds: distinctIds([eosId, ...(needsConfig ? idsIn(config, 'eos') : listed), ...spelledStops]),
+        suppressedTokenIds: suppressedIds(generation, tokenizer),
       };
     },
     chatTemplates: () => readFolderTemplates(folder),

@@ -40,7 +40,7 @@ export async function inspectGguf(
   const architecture = reader.architecture();
   const family = isDflash(architecture) ? undefined : findFamily(architecture);
   for (const path of otherPaths) headers.push(await headerOf(path));
-  // The only weights that a family reads are divisors of the rope's frequencies, so ones can stand in for them.
+  // The only weights that a family reads are factors and divisors, so ones can stand in for them.
   const newSource = (): ModelSource => ({
     ...reader.source(undefined),
     readFloats: ({ rows, columns }) => Array(rows * columns).fill(1),

@@ -3,7 +3,14 @@ import type { Tensor } from '../../../models/spec.js';
 import { TensorTable } from '../../../models/tensor-table.js';
 import { readFloats } from '../files.js';
 import { findInfillTokens } from '../infill.js';
-import { type CheckpointReader, distinctIds, normalTemplate, readSamplingDefaults } from '../reader.js';
+import {
+  type CheckpointReader,
+  distinctIds,
+  normalTemplate,
+  profilesOf,
+  readSamplingDefaults,
+  suppressedIds,
+} from '../reader.js';
 import type { SpecialIds } from '../types.js';
 import { type GgufHeader, readGgufHeader } from './header.js';
 import { withoutOllamaSpellings } from './ollama.js';
@@ -46,9 +53,9 @@ export function headerReader(header: GgufHeader, readTensors: () => Tensor[]): C
         maskToken: () => tokenId('mask'),
       };
     },
-    tokenizer: () => buildTokenizer(tokenizerKeys),
+    tokenizer: (mends) => buildTokenizer(tokenizerKeys, mends?.control),
     tokenRoles(tokenizer, family) {
-      const profiles = family.chatProfiles.filter(({ marker }) => tokenizer.idOf(marker) !== undefined);
+      const profiles = profilesOf(family, tokenizer);
       const spelledStops = profiles.flatMap(({ stopTokens }) => stopTokens.map(tokenizer.idOf));
       const neverStop = profiles.flatMap(({ neverStop = [] }) => neverStop.map(tokenizer.idOf));
       return {
@@ -62,6 +69,7 @@ export function headerReader(header: GgufHeader, readTensors: () => Tensor[]): C
         stopTokenIds: distinctIds([...['eos', 'eot', 'eom'].map(tokenId), ...spelledStops]).filter(
           (id) => !neverStop.includes(id),
         ),
+        suppressedTokenIds: suppressedIds(tokenizerKeys, tokenizer),
       };
     },
     chatTemplates: () => ({

@@ -32,6 +32,8 @@ const BICUBIC: Filter = {
   weight: (x) => (x < 1 ? (1.5 * x - 2.5) * x * x + 1 : (((x - 5) * x + 8) * x - 4) * -0.5),
 };
 
+const FILTERS = { bicubic: BICUBIC, bilinear: { radius: 1, weight: (x: number) => 1 - x } };
+
 function tapsAt(index: number, from: number, to: number, { radius, weight }: Filter): Taps {
   const shareAt = (x: number): number => (Math.abs(x) < radius ? weight(Math.abs(x)) : 0);
   const scale = from / to;
@@ -114,7 +116,7 @@ export async function resize(
   filter?: ImageLayout['filter'],
   signal?: AbortSignal,
 ): Promise<Pixels> {
-  const kernel = filter === 'bicubic' ? BICUBIC : LANCZOS;
+  const kernel = filter ? FILTERS[filter] : LANCZOS;
   const narrowed = width === source.width ? source : await withWidth(source, width, kernel, signal);
   return height === source.height ? narrowed : withHeight(narrowed, height, kernel, signal);
 }
