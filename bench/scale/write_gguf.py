@@ -1,7 +1,7 @@
 """Writes a GGUF with a large model's real shapes and Q4_K_M types, and random weights.
 
 write_gguf.py MODEL FILE [LAYERS], with llama.cpp's gguf-py on PYTHONPATH.
-MODEL is muse-glimmer-30b, qwen3-coder-30b, qwen3.5-4b, qwen3.5-27b or qwen3.5-35b.
+MODEL is muse-glimmer-30b, qwen3-coder-30b, qwen3.5-4b, qwen3.5-27b, qwen3.5-35b, gemma4-e4b or gemma4-26b.
 """
 
 import itertools
@@ -16,6 +16,9 @@ from gguf import GGMLQuantizationType as Type
 POOL_BLOCKS = 65521
 # Where a block's scale lies, the deviation of a weight when that is 1, and the factor of the offset that centres it.
 SCALES = {Type.Q4_K: (0, 260, 7.5), Type.Q5_K: (0, 530, 15.5), Type.Q6_K: (208, 1370, None)}
+SCALES |= {Type.Q5_0: (0, 9.2, None), Type.Q8_0: (0, 74, None)}
+# What llama.cpp's quantiser takes for rows that are not whole blocks of a K-quant.
+FALLBACKS = {Type.Q4_K: Type.Q5_0, Type.Q6_K: Type.Q8_0}
 random = np.random.default_rng(1)
 
 
@@ -115,7 +118,71 @@ def hybrid(layers, width, ffn, heads, kv_heads, value_heads, experts=0, tied=Fal
     }
 
 
+def gemma(layers, width, ffn, heads, kv_heads, window, shared=0, input_width=0, expert_width=0):
+    """Every sixth layer is global. With experts, its keys are also its values."""
+
+    def tensors(layer, varied):
+        size, kv = (512, 2) if layer % 6 == 5 else (256, kv_heads)
+        norms = ["attn_norm", "post_attention_norm", "ffn_norm", "post_ffw_norm"]
+        yield "attn_q", Type.Q4_K, (size * heads, width)
+        yield "attn_q_norm", Type.F32, (size,)
+        yield "attn_output", Type.Q4_K, (width, size * heads)
+        if layer < layers - shared:
+            yield "attn_k", Type.Q4_K, (size * kv, width)
+            yield "attn_k_norm", Type.F32, (size,)
+            if size == 256 or not expert_width:
+                yield "attn_v", varied, (size * kv, width)
+        yield "ffn_gate", Type.Q4_K, (ffn, width)
+        yield "ffn_up", Type.Q4_K, (ffn, width)
+        yield "ffn_down", FALLBACKS[varied] if ffn % 256 else varied, (width, ffn)
+        yield "layer_output_scale", Type.F32, (1,)
+        if input_width:
+            norms.append("post_norm")
+            yield "inp_gate", Type.Q4_K, (input_width, width)
+            yield "proj", Type.Q4_K, (width, input_width)
+        if expert_width:
+            norms += ["pre_ffw_norm_2", "post_ffw_norm_1", "post_ffw_norm_2", "ffn_gate_inp.scale"]
+            yield "ffn_gate_inp", Type.F32, (128, width)
+            yield "ffn_gate_up_exps", Type.Q4_K, (128, 2 * expert_width, width)
+            yield "ffn_down_exps", FALLBACKS[varied], (128, width, expert_width)
+            yield "ffn_down_exps.scale", Type.F32, (128,)
+        yield from ((name, Type.F32, (width,)) for name in norms)
+
+    def outside(count):
+        yield "rope_freqs", Type.F32, (256,)
+        if input_width:
+            yield "per_layer_token_embd", Type.Q6_K, (262144, count * input_width)
+            yield "per_layer_model_proj", Type.BF16, (count * input_width, width)
+            yield "per_layer_proj_norm", Type.F32, (input_width,)
+
+    keys = {
+        "block_count": layers,
+        "embedding_length": width,
+        "feed_forward_length": ffn,
+        "context_length": 131072,
+        "attention.head_count": heads,
+        "attention.sliding_window": window,
+        "attention.shared_kv_layers": shared,
+        "embedding_length_per_layer_input": input_width,
+        "rope.freq_base": 1e6,
+        "rope.freq_base_swa": 1e4,
+        "final_logit_softcapping": 30.0,
+    }
+    for key in ("attention.key_length", "attention.value_length", "rope.dimension_count"):
+        keys |= {key: 512, f"{key}_swa": 256}
+    if expert_width:
+        keys |= {"expert_count": 128, "expert_used_count": 8, "expert_feed_forward_length": expert_width}
+    layer_keys = {
+        "attention.sliding_window_pattern": lambda layer: layer % 6 != 5,
+        "attention.head_count_kv": lambda layer: 2 if layer % 6 == 5 else kv_heads,
+    }
+    parts = {"layer": tensors, "outside": outside, "keys": keys, "layer keys": layer_keys}
+    return parts | {"architecture": "gemma4", "vocabulary": 262144, "head": None, "split": "qwen2"}
+
+
 MODELS = {
+    "gemma4-e4b": gemma(42, 2560, 10240, 8, 2, 512, shared=18, input_width=256),
+    "gemma4-26b": gemma(30, 2816, 2112, 16, 8, 1024, expert_width=704),
     "qwen3.5-4b": hybrid(32, 2560, 9216, 16, 4, 32, tied=True),
     "qwen3.5-27b": hybrid(64, 5120, 17408, 24, 4, 48),
     "qwen3.5-35b": hybrid(40, 2048, 512, 16, 2, 32, experts=256),
@@ -192,6 +259,8 @@ def draw(name, kind, shape):
         return np.full(shape, -0.05, np.float32)
     if kind == Type.F32:
         return (np.ones(shape) if len(shape) == 1 else random.normal(0, deviation, shape)).astype(np.float32)
+    if kind == Type.BF16:
+        return gguf.quantize(random.normal(0, deviation, shape).astype(np.float32), kind).ravel()
     at, spread, offset = SCALES[kind]
     pool = random.integers(0, 256, (POOL_BLOCKS, gguf.GGML_QUANT_SIZES[kind][1]), np.uint8)
     scales = np.array([1] if offset is None else [1, offset]) * deviation / spread
@@ -213,10 +282,13 @@ def finish(writer, tensors):
 def write(model, path, layers):
     architecture = model["architecture"]
     keys = SHARED_KEYS | model["keys"] | ({"block_count": layers} if layers else {})
+    keys |= {key: [*map(value, range(keys["block_count"]))] for key, value in model.get("layer keys", {}).items()}
     table = (model["vocabulary"], keys["embedding_length"])
     tensors = [("token_embd", Type.Q4_K if model["head"] else Type.Q6_K, table), ("output_norm", Type.F32, table[1:])]
     if model["head"]:
         tensors.append(("output", model["head"], table))
+    if "outside" in model:
+        tensors += model["outside"](keys["block_count"])
     for layer in range(keys["block_count"]):
         parts = model["layer"](layer, finer_or_usual(layer, keys["block_count"]))
         tensors += [(f"blk.{layer}.{name}", kind, shape) for name, kind, shape in parts]
@@ -225,7 +297,7 @@ def write(model, path, layers):
     for key, value in keys.items():
         {float: writer.add_float32, int: writer.add_uint32, list: writer.add_array}[type(value)](f"{architecture}.{key}", value)
     add_tokenizer(writer, model["vocabulary"], model["split"])
-    finish(writer, [(name + ("" if name.endswith(("ssm_a", ".bias")) else ".weight"), *rest) for name, *rest in tensors])
+    finish(writer, [(name + ("" if name.endswith(("ssm_a", ".bias", ".scale")) else ".weight"), *rest) for name, *rest in tensors])
 
 
 if __name__ == "__main__":
