@@ -295,7 +295,7 @@ export interface MtpCheckpoint {
   projection: Linear;
 }
 
-/** A second network, which guesses the target's tokens. */
+/** A second network, which drafts the target's tokens. */
 export interface DraftSpec {
   network: ModelSpec;
   /** A language model of its own has neither of these. */
@@ -303,9 +303,9 @@ export interface DraftSpec {
   dflash?: Omit<DflashCheckpoint, 'network' | 'trainedBlock'> & {
     /** The rows of a pass: the last token, then masks. */
     blockLength: number;
-    /** The most of its guesses that are checked. */
-    guesses: number;
-    /** False: a request that samples also samples its guesses. */
+    /** The most draft tokens that are checked. */
+    draftTokens: number;
+    /** False: a request that samples also samples its draft tokens. */
     argmax: boolean;
   };
 }

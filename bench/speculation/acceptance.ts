@@ -36,9 +36,9 @@ try {
       drafted += timings.drafted_tokens;
       accepted += timings.accepted_tokens;
     }
-    // Each step gives one token beside the guesses that it accepts.
+    // Each step gives one token beside the draft tokens that it accepts.
     const length = tokens / (tokens - accepted);
-    console.log(`${name} prompts: ${length.toFixed(2)} tokens a step; ${accepted} of ${drafted} guesses accepted`);
+    console.log(`${name} prompts: ${length.toFixed(2)} tokens a step; ${accepted} of ${drafted} draft tokens accepted`);
     if (name === 'training' && length < 2) process.exitCode = 1;
   }
 } finally {

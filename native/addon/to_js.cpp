@@ -43,11 +43,11 @@ Napi::Object from_token(Napi::Env env, const OutputToken& token) {
   return object;
 }
 
-Napi::Object from_guess(Napi::Env env, const GuessLogits& guess) {
+Napi::Object from_draft_logits(Napi::Env env, const DraftLogits& row) {
   Napi::Object object = Napi::Object::New(env);
-  object["position"] = guess.position;
-  object["index"] = guess.index;
-  object["logits"] = from_floats(env, guess.logits);
+  object["position"] = row.position;
+  object["index"] = row.index;
+  object["logits"] = from_floats(env, row.logits);
   return object;
 }
 
@@ -100,8 +100,8 @@ void fill(Napi::Object& object, const FinishEvent& event) {
   object["acceptedTokens"] = event.accepted_tokens;
   object["pictureRows"] = array_of(object.Env(), event.image_rows,
                                    [&](const std::vector<float>& rows) { return from_floats(object.Env(), rows); });
-  object["guesses"] =
-      array_of(object.Env(), event.guesses, [&](const GuessLogits& guess) { return from_guess(object.Env(), guess); });
+  object["draftLogits"] = array_of(object.Env(), event.draft_logits,
+                                   [&](const DraftLogits& row) { return from_draft_logits(object.Env(), row); });
 }
 
 void fill(Napi::Object& object, const FatalEvent& event) {

@@ -95,8 +95,8 @@ struct PixelsEvent {
   int image;
 };
 
-struct GuessLogits {
-  int position;  // of the draft's first guess
+struct DraftLogits {
+  int position;  // of the draft's first token
   int index;     // within the draft
   std::vector<float> logits;
 };
@@ -117,7 +117,7 @@ struct FinishEvent {
   double decode_ms = 0;
   int drafted_tokens = 0;
   int accepted_tokens = 0;
-  std::vector<GuessLogits> guesses;
+  std::vector<DraftLogits> draft_logits;
   std::vector<std::vector<float>> image_rows;
 };
 

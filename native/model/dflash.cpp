@@ -14,7 +14,7 @@ DflashSettings read_settings(const Field& spec, const Decoder& layers) {
     longest = std::min(longest, layer.window > 0 ? layer.window : longest);
   const int block_length = spec["blockLength"].integer(2, longest);
   return {spec["maskToken"].integer(0, layers.shape().vocabulary - 1), block_length,
-          spec["guesses"].integer(1, block_length - 1), spec["argmax"].value_or(true)};
+          spec["draftTokens"].integer(1, block_length - 1), spec["argmax"].value_or(true)};
 }
 
 }  // namespace

@@ -55,13 +55,13 @@ TEST(controller_comes_close_to_the_best_fixed_length) {
 }
 
 TEST(controller_keeps_one_request_from_slowing_the_others) {
-  const auto four_free_rows = [](int guesses) { return std::max(1.0, 0.25 * (2 + guesses)); };
+  const auto four_free_rows = [](int count) { return std::max(1.0, 0.25 * (2 + count)); };
   const Survival sure(63, 1.F), unsure{0.5F, 0.25F};
-  CHECK(allot(std::vector(1, sure), 1, 63, [](int guesses) { return 1 + 0.1 * guesses; }).guesses == std::vector{63});
-  CHECK(allot(std::vector{sure, Survival()}, 2, 62, four_free_rows).guesses == std::vector{2, 0});
-  CHECK(allot(std::vector{sure, sure}, 2, 10, [](int /*guesses*/) { return 1; }).guesses == std::vector{5, 5});
-  CHECK(allot(std::vector{sure, unsure}, 2, 3, [](int /*guesses*/) { return 1; }).guesses == std::vector{2, 1});
-  CHECK(allot(std::vector(1, unsure), 1, 63, [](int guesses) { return 1 + guesses; }).guesses == std::vector{0});
+  CHECK(allot(std::vector(1, sure), 1, 63, [](int count) { return 1 + 0.1 * count; }).counts == std::vector{63});
+  CHECK(allot(std::vector{sure, Survival()}, 2, 62, four_free_rows).counts == std::vector{2, 0});
+  CHECK(allot(std::vector{sure, sure}, 2, 10, [](int /*count*/) { return 1; }).counts == std::vector{5, 5});
+  CHECK(allot(std::vector{sure, unsure}, 2, 3, [](int /*count*/) { return 1; }).counts == std::vector{2, 1});
+  CHECK(allot(std::vector(1, unsure), 1, 63, [](int count) { return 1 + count; }).counts == std::vector{0});
 }
 
 TEST(step_costs_follow_a_drifting_machine_and_outlive_a_stall) {

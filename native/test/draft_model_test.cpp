@@ -19,7 +19,7 @@ Value target_model(const std::string& weights = "Q8_0") {
 Value dflash_for(const Value& target) {
   const std::string weights(info(target.find("embedding")->get_if<MatrixSource>()->type).name);
   Value draft = random_dflash(target, {2, 64, 96, 2, 1, 64, kTokens, 320, 21, false, true}, weights, {1, 0}, 6);
-  draft["dflash"]["maskToken"] = 5, draft["dflash"]["guesses"] = 4;
+  draft["dflash"]["maskToken"] = 5, draft["dflash"]["draftTokens"] = 4;
   return draft;
 }
 
@@ -53,9 +53,9 @@ Rows logits_of(const Outcome& outcome) {
   return rows;
 }
 
-Rows guesses_of(const Outcome& outcome) {
+Rows drafts_of(const Outcome& outcome) {
   Rows rows;
-  for (const GuessLogits& guess : outcome.end.guesses) rows.push_back(guess.logits);
+  for (const DraftLogits& row : outcome.end.draft_logits) rows.push_back(row.logits);
   CHECK(!rows.empty());
   return rows;
 }
@@ -77,9 +77,9 @@ TEST(model_as_its_own_draft_is_always_right) {
 TEST(model_with_dflash_agrees_with_the_reference) {
   const Value target = target_model("F16");
   const Request request = request_for(random_tokens(253, kTokens, 2), 6);
-  const Rows actual = guesses_of(run_all(start(target, {dflash_for(target)})->engine, {request})[0]);
+  const Rows actual = drafts_of(run_all(start(target, {dflash_for(target)})->engine, {request})[0]);
   const Rows expected =
-      guesses_of(run_all(start(target, {.draft = dflash_for(target), .on_reference = true})->engine, {request})[0]);
+      drafts_of(run_all(start(target, {.draft = dflash_for(target), .on_reference = true})->engine, {request})[0]);
   for (int row = 0; row < 4; row++) {
     double error = 0, size = 0;
     for (int token = 0; token < kTokens; token++) {
@@ -90,7 +90,7 @@ TEST(model_with_dflash_agrees_with_the_reference) {
   }
 }
 
-TEST(model_with_dflash_guesses_alike_however_its_context_came_about) {
+TEST(model_with_dflash_drafts_alike_however_its_context_came_about) {
   const Value target = target_model();
   const Value draft = dflash_for(target);
   Request first = request_for(random_tokens(50, kTokens, 3), 20);
@@ -107,7 +107,7 @@ TEST(model_with_dflash_guesses_alike_however_its_context_came_about) {
   const auto cold = start(target, {draft, 23});
   const std::vector<Outcome> plain = run_all(start(target, {})->engine, requests);
   for (size_t i = 0; i < requests.size(); i++) {
-    CHECK(guesses_of(warm[i]) == guesses_of(run_all(cold->engine, {requests[i]})[0]));
+    CHECK(drafts_of(warm[i]) == drafts_of(run_all(cold->engine, {requests[i]})[0]));
     CHECK(logits_of(warm[i]) == logits_of(plain[i]));
   }
 }
@@ -118,12 +118,12 @@ TEST(model_with_dflash_keeps_its_context_when_pages_change_hands) {
   const auto tight = start(target, {draft, 0, 3 * KvShape{4, 1, 64}.page_bytes()});
   for (int i = 0; i < 5; i++) run_all(tight->engine, {{.prompt = random_tokens(5, kTokens, i), .max_tokens = 1}});
   const Request request = request_for(random_tokens(5, kTokens, 9), 4);
-  CHECK(guesses_of(run_all(tight->engine, {request})[0]) ==
-        guesses_of(run_all(start(target, {draft})->engine, {request})[0]));
+  CHECK(drafts_of(run_all(tight->engine, {request})[0]) ==
+        drafts_of(run_all(start(target, {draft})->engine, {request})[0]));
 }
 
 // The reply's last features still wait in the draft's backlog when the pages are saved.
-TEST(model_with_dflash_or_a_draft_model_guesses_alike_after_a_restart) {
+TEST(model_with_dflash_or_a_draft_model_drafts_alike_after_a_restart) {
   const Value target = target_model();
   for (const Value& draft : {dflash_for(target), as_draft(target)}) {
     const SavedKv disk;
@@ -136,7 +136,7 @@ TEST(model_with_dflash_or_a_draft_model_guesses_alike_after_a_restart) {
     const Outcome restored = run_all(second->engine, {request})[0];
     const Outcome cold = run_all(start(target, {draft})->engine, {request})[0];
     CHECK(restored.end.restored_tokens == 78);
-    CHECK(logits_of(restored) == logits_of(cold) && guesses_of(restored) == guesses_of(cold));
+    CHECK(logits_of(restored) == logits_of(cold) && drafts_of(restored) == drafts_of(cold));
   }
 }
 

@@ -166,7 +166,8 @@ TEST(model_with_an_mtp_head_drafts_the_same_cold_warm_batched_and_restored) {
     const std::vector<Outcome> actual = run_all(runtime->engine, {branched, continued});
     CHECK(actual[0].end.cached_tokens == 20 && actual[1].end.cached_tokens == 55);
     for (size_t i = 0; i < actual.size(); i++)
-      CHECK(!actual[i].end.guesses.empty() && logits_of(actual[i].end.guesses) == logits_of(expected[i].end.guesses));
+      CHECK(!actual[i].end.draft_logits.empty() &&
+            logits_of(actual[i].end.draft_logits) == logits_of(expected[i].end.draft_logits));
   }
 }
 

@@ -303,7 +303,7 @@ Value random_dflash(Value target, ModelShape shape, const std::string& weights, 
             {"taps", Value::List(taps.begin(), taps.end())},
             {"maskToken", 0},
             {"blockLength", block_length},
-            {"guesses", block_length - 1}}}};
+            {"draftTokens", block_length - 1}}}};
 }
 
 Value random_mtp(Value target, ModelShape shape, const std::string& weights) {

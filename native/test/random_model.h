@@ -42,7 +42,7 @@ ModelShape shape_named(const std::string& name);
 // `weights` is a type's name, Q4_K_M for that mix of Q4_K and Q6_K, or MXFP4_MOE for MXFP4 experts and Q8_0.
 Value random_model(const ModelShape& shape, const std::string& weights);
 
-// A DFlash draft whose layers have this shape, and which guesses all but one row of its block.
+// A DFlash draft whose layers have this shape, and which drafts all but one row of its block.
 Value random_dflash(Value target, ModelShape shape, const std::string& weights, const std::vector<int>& taps,
                     int block_length);
 // An MTP head for a hybrid of this shape.

@@ -74,8 +74,8 @@ TEST(draft_model_reads_the_right_kv_in_any_traffic) {
       std::vector<std::vector<float>> expected;
       expected.reserve(tokens.size());
       for (const Token token : tokens) expected.push_back(reader.read(token));
-      for (const GuessLogits& guess : fake.outcomes[request.id].end.guesses) {
-        CHECK(guess.index > 0 || guess.logits == expected[guess.position - 1]);
+      for (const DraftLogits& row : fake.outcomes[request.id].end.draft_logits) {
+        CHECK(row.index > 0 || row.logits == expected[row.position - 1]);
         checked++;
       }
     }
@@ -122,13 +122,13 @@ TEST(turn_after_a_speculative_or_cancelled_one_is_as_warm) {
 
 TEST(suffix_drafter_continues_the_longest_match) {
   SuffixDrafter drafter(1);
-  const auto guesses = [&](std::vector<Token> tokens, const std::string& session = "") {
+  const auto drafted = [&](std::vector<Token> tokens, const std::string& session = "") {
     Sequence sequence({.prompt = std::move(tokens), .session = session}, 99, {});
     Draft draft{&sequence, 3};
     drafter.extend(std::array{&draft});
     std::vector<Token> found;
-    found.reserve(draft.guesses.size());
-    for (const Guess& guess : draft.guesses) found.push_back(guess.token);
+    found.reserve(draft.tokens.size());
+    for (const DraftToken& row : draft.tokens) found.push_back(row.token);
     return found;
   };
   const auto reply = [&](const std::vector<Token>& tokens, const std::string& session) {
@@ -136,19 +136,19 @@ TEST(suffix_drafter_continues_the_longest_match) {
     sequence.tokens.insert(sequence.tokens.end(), tokens.begin(), tokens.end());
     drafter.remember_reply(sequence);
   };
-  CHECK(guesses({1, 2, 3}).empty());
-  CHECK(guesses({1, 2, 3, 4, 5, 9, 2, 6, 1, 2}) == std::vector{3, 4, 5});
-  CHECK(guesses({2, 3, 2, 4, 5, 6, 2}) == std::vector{4, 5, 6});
-  CHECK(guesses({7, 1, 2, 1, 2}) == std::vector{1, 2, 1});
+  CHECK(drafted({1, 2, 3}).empty());
+  CHECK(drafted({1, 2, 3, 4, 5, 9, 2, 6, 1, 2}) == std::vector{3, 4, 5});
+  CHECK(drafted({2, 3, 2, 4, 5, 6, 2}) == std::vector{4, 5, 6});
+  CHECK(drafted({7, 1, 2, 1, 2}) == std::vector{1, 2, 1});
 
   reply({5, 6, 7, 8}, "a");
   reply({9, 9}, "a");
-  CHECK(guesses({6, 1, 5, 6}, "a") == std::vector{7, 8} && guesses({5, 6}, "b").empty() && guesses({5, 6}).empty());
+  CHECK(drafted({6, 1, 5, 6}, "a") == std::vector{7, 8} && drafted({5, 6}, "b").empty() && drafted({5, 6}).empty());
   drafter.forget(session_id("a"));
-  CHECK(guesses({5, 6}, "a").empty());
+  CHECK(drafted({5, 6}, "a").empty());
   reply({5, 6, 7}, "a");
   reply({1}, "b");
-  CHECK(guesses({5, 6}, "a").empty());
+  CHECK(drafted({5, 6}, "a").empty());
 }
 
 }  // namespace rekindle::test

@@ -413,7 +413,7 @@ const Supervision = {
 const Speculation = {
   speculate: {
     default: true,
-    help: 'check guessed tokens along with each real one',
+    help: 'check draft tokens along with each real one',
     off: 'make no drafts of any kind',
     docs: 'A draft is then still checked, but not loaded',
     worker: { position: 25 },
@@ -422,8 +422,8 @@ const Speculation = {
   draftLength: {
     value: ['count', integer(1, 63)],
     defaultHelp: 'as many as pay',
-    help: 'the most guesses in every step, from 1 to 63',
-    docs: "Turns the controller off. The guesses are the loaded draft's, or else suffix drafts",
+    help: 'the most draft tokens in every step, from 1 to 63',
+    docs: "Turns the controller off. The tokens are the loaded draft's, or else suffix drafts",
     worker: { position: 26 },
     engine: 'draftLength',
     bench: true,
@@ -454,13 +454,13 @@ const Speculation = {
     value: ['count', integer(0)],
     default: 0,
     defaultHelp: 'all',
-    help: 'the most guesses of a block that are checked, up to the block length less 1',
+    help: 'the most draft tokens of a block that are checked, up to the block length less 1',
     worker: { position: 9 },
   },
   dflashDraftArgmax: {
     default: true,
-    help: "guess each row's top token",
-    off: 'sample the DFlash guesses of a request that samples',
+    help: "draft each row's top token",
+    off: 'sample the DFlash tokens of a request that samples',
     worker: { position: 10 },
   },
 } as const satisfies Group;

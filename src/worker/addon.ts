@@ -25,7 +25,7 @@ export interface DiskOptions {
 export interface EngineOptions extends EngineSettings {
   /** Ids from this one up have rows in the embedding but no token, and are never sampled. */
   tokenCount: number;
-  /** Guesses beside the suffix drafts. */
+  /** Drafts beside the suffix drafts. */
   draft?: DraftSpec;
   tower?: TowerSpec;
   /** Absent: KV is neither saved nor restored. */
@@ -95,7 +95,7 @@ export interface EngineRequest {
   resumePoints?: number[];
   /** Where the system prompt ends. Its snapshot is the last to give way. */
   systemEnd?: number;
-  /** False: no guesses for this request. */
+  /** False: no drafts for this request. */
   speculate?: boolean;
   /** In the prompt's order. Their pixels are asked for when they are needed: see `PixelsEvent`. */
   pictures?: EnginePicture[];
@@ -173,8 +173,8 @@ export interface FinishEvent {
   decodeMs: number;
   draftedTokens: number;
   acceptedTokens: number;
-  /** With `returnLogits`: what a draft model's guesses were drawn from. `position` is that of the draft's first. */
-  guesses: Array<{ position: number; index: number; logits: Float32Array }>;
+  /** With `returnLogits`: what a draft model's tokens were drawn from. `position` is that of the draft's first. */
+  draftLogits: Array<{ position: number; index: number; logits: Float32Array }>;
   /** With `returnLogits`: the rows of each picture that had to be read. */
   pictureRows: Float32Array[];
 }

@@ -61,12 +61,12 @@ function withDflashFlags(found: DraftCheckpoint & { kind: 'dflash' }, settings: 
   if (blockLength < 2 || blockLength > trainedBlock) {
     throw new Error(`--dflash-block-length is ${blockLength}, but ${name} takes 2 to ${trainedBlock}`);
   }
-  const guesses = settings.dflashNDraft || blockLength - 1;
-  if (guesses >= blockLength) {
-    throw new Error(`--dflash-n-draft is ${guesses}, but a block of ${blockLength} gives 1 to ${blockLength - 1}`);
+  const draftTokens = settings.dflashNDraft || blockLength - 1;
+  if (draftTokens >= blockLength) {
+    throw new Error(`--dflash-n-draft is ${draftTokens}, but a block of ${blockLength} gives 1 to ${blockLength - 1}`);
   }
   const argmax = settings.dflashDraftArgmax ?? true;
-  return { network, dflash: { ...dflash, blockLength, guesses, argmax } };
+  return { network, dflash: { ...dflash, blockLength, draftTokens, argmax } };
 }
 
 function specOf(found: DraftCheckpoint, settings: DraftSettings): DraftSpec {
@@ -86,7 +86,7 @@ export function planDrafting(settings: DraftSettings, target: Checkpoint): Draft
 
   const learned = found && `${KIND_NAMES[found.kind]} ${found.name}`;
   const description = settings.draftLength
-    ? `${learned ?? 'suffix matches'}, up to ${settings.draftLength} guesses in every step`
+    ? `${learned ?? 'suffix matches'}, up to ${settings.draftLength} draft tokens in every step`
     : `suffix matches${learned ? ` and ${learned}` : ''}`;
   return { draft, description, notes };
 }

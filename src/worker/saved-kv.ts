@@ -55,8 +55,8 @@ export function diskOptions(
   tower: TowerSpec | undefined,
 ): DiskOptions | undefined {
   if (!kvDir || kvDisk === 0 || !warmResume) return undefined;
-  // How a draft guesses, and how large an image may be, changes no page.
-  const dflash = draft?.dflash && { ...draft.dflash, blockLength: 0, guesses: 0, argmax: true };
+  // How a draft picks its tokens, and how large an image may be, changes no page.
+  const dflash = draft?.dflash && { ...draft.dflash, blockLength: 0, draftTokens: 0, argmax: true };
   const fingerprint = fingerprintOf([spec, draft?.network, dflash ?? draft?.mtp, tower && { ...tower, mostRows: 0 }]);
   return { folder: resolve(kvDir), ...fingerprint, bytes: kvDisk };
 }

@@ -24,7 +24,7 @@ def load(kind, folder):
     return model
 
 
-def guess(target, draft, text, block):
+def draft_block(target, draft, text, block):
     streams = []
     layers = getattr(target.model, "language_model", target.model).layers
     hooks = [layer.register_forward_hook(lambda _0, _1, out: streams.append(out)) for layer in layers]
@@ -40,7 +40,7 @@ def guess(target, draft, text, block):
 
 def run(job):
     target, draft = load_target(job["target"]), load(MuseGlimmerAssistantModel, job["draft"])
-    rows = torch.cat([guess(target, draft, text, job["block"]) for text in job["texts"]])
+    rows = torch.cat([draft_block(target, draft, text, job["block"]) for text in job["texts"]])
     return [[round(value, 4) for value in row] for row in rows[:, :: job["stride"]].tolist()]
 
 

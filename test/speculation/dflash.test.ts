@@ -30,10 +30,14 @@ function errorOf(name: string, options: TinyDraftOptions) {
   const expected: number[][] = JSON.parse(readFileSync(expectedPath, 'utf8'))[name];
   return withDraft(target, options, { dflashBlockLength: block }, async (generate) => {
     const sampling = { logitBias: [{ token: replyToken, bias: 100 }] };
-    const { guesses, draftedTokens, acceptedTokens } = await generate(prompt, { maxTokens: 1 + 2 * block, sampling });
-    expect([guesses.length, draftedTokens, acceptedTokens]).toEqual(new Array(3).fill(expected.length));
+    const { draftLogits, draftedTokens, acceptedTokens } = await generate(prompt, {
+      maxTokens: 1 + 2 * block,
+      sampling,
+    });
+    expect([draftLogits.length, draftedTokens, acceptedTokens]).toEqual(new Array(3).fill(expected.length));
     const errors = expected.map(
-      (row, at) => Math.hypot(...row.map((value, id) => value - guesses[at].logits[id * stride])) / Math.hypot(...row),
+      (row, at) =>
+        Math.hypot(...row.map((value, id) => value - draftLogits[at].logits[id * stride])) / Math.hypot(...row),
     );
     if (process.env.REKINDLE_SHOW_ERRORS) console.log(name, options, Math.max(...errors).toPrecision(2));
     return Math.max(...errors);
@@ -56,14 +60,14 @@ test('a step can see none, some or all of a block accepted', () =>
     // The stronger the bias, the more often the target agrees with a draft that knows nothing else.
     for (const bias of [6, 7, 8, 9]) {
       const sampling = { temperature: 1, logitBias: [{ token: replyToken, bias }] };
-      const { guesses } = await generate(prompt, { maxTokens: 190, sampling });
-      const starts = guesses.filter(({ index }) => index === 0).map(({ position }) => position);
+      const { draftLogits } = await generate(prompt, { maxTokens: 190, sampling });
+      const starts = draftLogits.filter(({ index }) => index === 0).map(({ position }) => position);
       for (let step = 1; step < starts.length; step++) accepted.add(starts[step] - starts[step - 1] - 1);
     }
     expect(accepted).toEqual(new Set([0, 1, 2, 3]));
   }));
 
-test("sampled guesses leave the target's distribution as it is", () =>
+test("sampled draft tokens leave the target's distribution as it is", () =>
   withDraft({}, {}, { dflashDraftArgmax: false }, async (generate) => {
     const allowed = [40, 50, 60, 70];
     const settings = { temperature: 2, topK: allowed.length, logitBias: allowed.map((token) => ({ token, bias: 50 })) };

@@ -67,7 +67,7 @@ describe('a DFlash draft', () => {
     const draftOn = (layers: number, keys: object) =>
       plan({ draftPath: pathOf({ keys }) }, tinyModel({ layers, ffnWidth: 32, heads: 1, kvHeads: 1 })).draft;
     const sparse = draftOn(7, { block_size: undefined, dflash_config: { mask_token_id: 3 } });
-    expect(sparse.dflash).toMatchObject({ taps: [1, 4], blockLength: 16, guesses: 15, argmax: true });
+    expect(sparse.dflash).toMatchObject({ taps: [1, 4], blockLength: 16, draftTokens: 15, argmax: true });
     expect(sparse.network.layers.map(({ mixer }) => mixer.window)).toEqual([undefined, undefined]);
     const sliding = draftOn(7, { dflash_config: { ...own, block_size: 4, use_swa: true, swa_window_size: 20 } });
     expect(sliding.dflash.blockLength).toBe(4);

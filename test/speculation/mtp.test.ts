@@ -41,12 +41,13 @@ describe.each(Object.entries(mtpCases))('a head with %s', (name, options) => {
     const { checkpoint, draft, description } = open(path());
     expect(description).toMatch(/^suffix matches and MTP head of /);
     const sampling = { logitBias: [{ token: replyToken, bias: 100 }] };
-    const { guesses } = await withEngine(checkpoint, { draft, draftLength: mtpDraftLength }, (generate) =>
+    const { draftLogits } = await withEngine(checkpoint, { draft, draftLength: mtpDraftLength }, (generate) =>
       generate(prompt, { maxTokens: 3 + 2 * mtpDraftLength, sampling }),
     );
-    expect(guesses).toHaveLength(expected.length);
+    expect(draftLogits).toHaveLength(expected.length);
     const errors = expected.map(
-      (row, at) => Math.hypot(...row.map((value, id) => value - guesses[at].logits[id * stride])) / Math.hypot(...row),
+      (row, at) =>
+        Math.hypot(...row.map((value, id) => value - draftLogits[at].logits[id * stride])) / Math.hypot(...row),
     );
     if (process.env.REKINDLE_SHOW_ERRORS) console.log(name, Math.max(...errors).toPrecision(2));
     expect(Math.max(...errors)).toBeLessThan(tolerances.float);

@@ -5,8 +5,8 @@
 namespace rekindle {
 namespace {
 
-// A prior counts as the guesses that it takes to see this many misses, since a short run of hits cannot tell a chance
-// of 0.95 from one of 0.99, and the best length hangs on that.
+// A prior counts as the draft tokens that it takes to see this many misses, since a short run of hits cannot tell a
+// chance of 0.95 from one of 0.99, and the best length hangs on that.
 constexpr float kPriorMisses = 1.5F, kLeastPriorWeight = 4, kMostPriorWeight = 48;
 // High enough for a new drafter to get its turn.
 constexpr float kForecastPrior = 0.6F;
@@ -28,9 +28,9 @@ float HitRates::estimate(int kind, float prior) const {
   return (hits_[kind] + weight * prior) / (tries_[kind] + weight);
 }
 
-float DraftRecord::chance(const Guess& guess, const HitRates& overall) const {
-  const int band = band_of(guess.confidence);
-  return recent_.estimate(band, overall.estimate(band, guess.confidence));
+float DraftRecord::chance(const DraftToken& drafted, const HitRates& overall) const {
+  const int band = band_of(drafted.confidence);
+  return recent_.estimate(band, overall.estimate(band, drafted.confidence));
 }
 
 float DraftRecord::forecast(bool first, const HitRates& overall) const {
@@ -38,20 +38,20 @@ float DraftRecord::forecast(bool first, const HitRates& overall) const {
   return recent_.estimate(kind, overall.estimate(kind, kForecastPrior));
 }
 
-void DraftRecord::expect(std::span<const Guess> guesses, int position) {
-  guesses_.assign(guesses.begin(), guesses.end());
+void DraftRecord::expect(std::span<const DraftToken> drafted, int position) {
+  drafted_.assign(drafted.begin(), drafted.end());
   judged_ = 0;
   position_ = position;
 }
 
 void DraftRecord::judge(std::span<const Token> tokens, HitRates& overall) {
-  for (; judged_ < guesses_.size() && position_ + judged_ < tokens.size(); judged_++) {
-    const bool hit = guesses_[judged_].token == tokens[position_ + judged_];
+  for (; judged_ < drafted_.size() && position_ + judged_ < tokens.size(); judged_++) {
+    const bool hit = drafted_[judged_].token == tokens[position_ + judged_];
     for (HitRates* rates : {&recent_, &overall}) {
-      rates->add(band_of(guesses_[judged_].confidence), hit);
+      rates->add(band_of(drafted_[judged_].confidence), hit);
       rates->add(judged_ == 0 ? HitRates::kFirst : HitRates::kLater, hit);
     }
-    if (!hit) guesses_.clear();
+    if (!hit) drafted_.clear();
   }
 }
 

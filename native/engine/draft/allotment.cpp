@@ -9,7 +9,7 @@ namespace rekindle {
 constexpr float kLeastChance = 0.05F;
 
 Allotment allot(std::span<const Survival> drafts, int requests, int spare_rows,
-                const std::function<double(int guesses)>& seconds) {
+                const std::function<double(int count)>& seconds) {
   struct Offer {
     double gain;
     size_t draft;
@@ -34,7 +34,7 @@ Allotment allot(std::span<const Survival> drafts, int requests, int spare_rows,
     const double worth = gain - requests * std::log(seconds(count));
     if (worth <= best.worth) continue;
     best.worth = worth;
-    for (; taken < count; taken++) best.guesses[offers[taken].draft]++;
+    for (; taken < count; taken++) best.counts[offers[taken].draft]++;
   }
   return best;
 }

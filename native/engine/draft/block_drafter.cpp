@@ -24,7 +24,7 @@ void BlockDrafter::extend(std::span<Draft* const> drafts) {
       }
     }
     network_.forward(batch);
-    add_guesses(network_, scored, token_count_, !settings_.argmax);
+    add_draft_tokens(network_, scored, token_count_, !settings_.argmax);
   }
   for (Draft* draft : drafts) draft->complete = true;
 }

@@ -11,15 +11,15 @@ constexpr double kProbeShare = 0.005, kMostSavedSteps = 2;
 // Catching up once serves about this many steps.
 constexpr double kBacklogSteps = 32;
 
-// Later guesses count for less, since there may be no rows for them.
+// Later draft tokens count for less, since there may be no rows for them.
 float promise_of(const Survival& chances) {
   float promise = 0;
   for (auto chance = chances.rbegin(); chance != chances.rend(); ++chance) promise = *chance + 0.9F * promise;
   return promise;
 }
 
-// The first token is not kept waiting, and a mask that has been asked for covers no new guesses.
-bool takes_guesses(const Work& work) {
+// The first token is not kept waiting, and a mask that has been asked for covers no new draft tokens.
+bool takes_drafts(const Work& work) {
   const Sequence& sequence = *work.sequence;
   return sequence.pending() == 1 && sequence.length() > sequence.prompt_length() &&
          sequence.may_guess_after(sequence.length()) && !sequence.grammar.masks_asked;
@@ -39,7 +39,7 @@ void DraftController::propose(std::vector<Work>& plan) {
     for (std::vector<Draft*> open; !(open = open_drafts(source)).empty();) run_pass(source, open);
     for (Bid& bid : bids_) {
       bid.chosen = source;
-      grant(bid, static_cast<int>(bid.drafts[source].guesses.size()));
+      grant(bid, static_cast<int>(bid.drafts[source].tokens.size()));
     }
     return;
   }
@@ -51,7 +51,7 @@ void DraftController::propose(std::vector<Work>& plan) {
     if (spent == 0) probe();
   }
   const Allotment allotment = weigh(0, spent);
-  for (size_t i = 0; i < bids_.size(); i++) grant(bids_[i], allotment.guesses[i]);
+  for (size_t i = 0; i < bids_.size(); i++) grant(bids_[i], allotment.counts[i]);
 }
 
 std::optional<double> DraftController::seconds_since(const Stopwatch& stopwatch) const {
@@ -66,16 +66,16 @@ void DraftController::open_bids(std::vector<Work>& plan) {
   int scored = 0;
   for (const Work& work : plan) base_rows_ += work.rows, scored += work.scored;
   spare_rows_ = std::min(limits_.rows - base_rows_, limits_.scored_rows - scored);
-  const auto takers = static_cast<int>(std::ranges::count_if(plan, takes_guesses));
+  const auto takers = static_cast<int>(std::ranges::count_if(plan, takes_drafts));
   if (!options_.enabled || takers == 0) return;
   const int each = options_.fixed_length > 0 ? std::min(options_.fixed_length, spare_rows_ / takers) : spare_rows_;
   for (Work& work : plan) {
-    if (each == 0 || !takes_guesses(work)) continue;
+    if (each == 0 || !takes_drafts(work)) continue;
     Sequence* sequence = work.sequence;
     const int most = std::min(each, sequence->max_length - sequence->length() - 1);
     bids_.push_back({&work,
-                     {Draft{sequence, std::min(most, suffix_.most_guesses())},
-                      Draft{sequence, learned_ != nullptr ? std::min(most, learned_->most_guesses()) : 0}}});
+                     {Draft{sequence, std::min(most, suffix_.most_tokens())},
+                      Draft{sequence, learned_ != nullptr ? std::min(most, learned_->most_tokens()) : 0}}});
   }
 }
 
@@ -107,10 +107,10 @@ void DraftController::run_pass(Source source, const std::vector<Draft*>& drafts)
   for (Draft* draft : ready) {
     // A stop token needs no row: the one before it tells whether the reply ends.
     const auto stop =
-        std::ranges::find_first_of(draft->guesses, draft->sequence->request.stop_tokens, {}, &Guess::token);
-    draft->complete |= stop != draft->guesses.end() || std::ssize(draft->guesses) >= draft->most;
-    draft->guesses.erase(stop, draft->guesses.end());
-    draft->sequence->drafts.records[source].expect(draft->guesses, draft->sequence->length());
+        std::ranges::find_first_of(draft->tokens, draft->sequence->request.stop_tokens, {}, &DraftToken::token);
+    draft->complete |= stop != draft->tokens.end() || std::ssize(draft->tokens) >= draft->most;
+    draft->tokens.erase(stop, draft->tokens.end());
+    draft->sequence->drafts.records[source].expect(draft->tokens, draft->sequence->length());
   }
 }
 
@@ -123,20 +123,20 @@ double DraftController::seconds_to_extend(const std::vector<Draft*>& drafts, boo
 std::vector<Draft*> DraftController::worth_extending(double spent, double& price) {
   if (!step_costs_.is_known() || !pass_costs_.is_known()) return {};
   const double worth_now = weigh(0, spent).worth;
-  // Where rows come in groups, one more guess may not pay although a few more do.
+  // Where rows come in groups, one more draft token may not pay although a few more do.
   for (const int passes : {1, 2, 4}) {
-    const int guesses = passes * learned_->guesses_per_pass();
-    const Allotment hoped = weigh(guesses, spent);
+    const int count = passes * learned_->tokens_per_pass();
+    const Allotment hoped = weigh(count, spent);
     std::vector<Draft*> drafts;
     for (size_t i = 0; i < bids_.size(); i++) {
       Draft& draft = bids_[i].drafts[kLearned];
-      if (bids_[i].chosen == kLearned && hoped.guesses[i] > std::ssize(draft.guesses)) drafts.push_back(&draft);
+      if (bids_[i].chosen == kLearned && hoped.counts[i] > std::ssize(draft.tokens)) drafts.push_back(&draft);
     }
     if (drafts.empty()) return {};
     const double pass = seconds_to_extend(drafts, false);
     price = std::lerp(pass, seconds_to_extend(drafts, true), 1 / kBacklogSteps);
-    if (weigh(guesses, spent + price + (passes - 1) * pass).worth > worth_now) return drafts;
-    if (guesses >= learned_->most_guesses()) break;
+    if (weigh(count, spent + price + (passes - 1) * pass).worth > worth_now) return drafts;
+    if (count >= learned_->most_tokens()) break;
   }
   return {};
 }
@@ -150,35 +150,35 @@ void DraftController::probe() {
   if (on_allowance) probe_allowance_ -= options_.now() - start;
 }
 
-Survival DraftController::survival(const Draft& draft, Source source, int more_guesses) const {
+Survival DraftController::survival(const Draft& draft, Source source, int more_tokens) const {
   const DraftRecord& record = draft.sequence->drafts.records[source];
   Survival chances;
   float chance = 1;
-  for (const Guess& guess : draft.guesses) chances.push_back(chance *= record.chance(guess, overall_[source]));
-  for (int i = 0; i < more_guesses && !draft.complete && std::ssize(chances) < draft.most; i++)
+  for (const DraftToken& drafted : draft.tokens) chances.push_back(chance *= record.chance(drafted, overall_[source]));
+  for (int i = 0; i < more_tokens && !draft.complete && std::ssize(chances) < draft.most; i++)
     chances.push_back(chance *= record.forecast(chances.empty(), overall_[source]));
   return chances;
 }
 
-Allotment DraftController::weigh(int more_guesses, double drafting_seconds) {
+Allotment DraftController::weigh(int more_tokens, double drafting_seconds) {
   std::vector<Survival> chosen;
   for (Bid& bid : bids_) {
     Survival copied = survival(bid.drafts[kSuffix], kSuffix, 0);
-    Survival learned = survival(bid.drafts[kLearned], kLearned, more_guesses);
+    Survival learned = survival(bid.drafts[kLearned], kLearned, more_tokens);
     bid.chosen = promise_of(learned) > promise_of(copied) ? kLearned : kSuffix;
     chosen.push_back(std::move(bid.chosen == kLearned ? learned : copied));
   }
   return allot(chosen, requests_, step_costs_.is_known() ? spare_rows_ : 0,
-               [&](int guesses) { return step_costs_.seconds(base_rows_ + guesses) + drafting_seconds; });
+               [&](int count) { return step_costs_.seconds(base_rows_ + count) + drafting_seconds; });
 }
 
-// Nobody is preempted for a guess.
-void DraftController::grant(Bid& bid, int guesses) {
+// Nobody is preempted for a draft token.
+void DraftController::grant(Bid& bid, int count) {
   Work& work = *bid.work;
-  while (guesses > 0 && !cache_.reserve(work.sequence->lease, work.sequence->length() + guesses)) guesses--;
-  for (int i = 0; i < guesses; i++) work.guesses.push_back(bid.drafts[bid.chosen].guesses[i].token);
-  work.rows += guesses;
-  work.scored += guesses;
+  while (count > 0 && !cache_.reserve(work.sequence->lease, work.sequence->length() + count)) count--;
+  for (int i = 0; i < count; i++) work.guesses.push_back(bid.drafts[bid.chosen].tokens[i].token);
+  work.rows += count;
+  work.scored += count;
 }
 
 void DraftController::stop_timing(const Batch& batch) {
@@ -195,7 +195,7 @@ void DraftController::settle(Sequence& sequence, const Segment& kept) {
     sequence.drafts.records[source].judge(sequence.tokens, overall_[source]);
   if (learned_ == nullptr) return;
   const auto bid = std::ranges::find(bids_, &sequence, [](const Bid& other) { return other.work->sequence; });
-  learned_->settle(sequence, kept, bid != bids_.end() ? bid->drafts[kLearned].guesses : std::span<const Guess>());
+  learned_->settle(sequence, kept, bid != bids_.end() ? bid->drafts[kLearned].tokens : std::span<const DraftToken>());
 }
 
 void DraftController::finish(const Sequence& sequence) {

@@ -1,4 +1,4 @@
-// Decides at each step whose guesses are checked, and how many, from measured costs and recent acceptance.
+// Decides at each step whose draft tokens are checked, and how many, from measured costs and recent acceptance.
 #pragma once
 #include "engine/draft/allotment.h"
 #include "engine/draft/step_costs.h"
@@ -9,7 +9,7 @@ namespace rekindle {
 
 struct DraftOptions {
   bool enabled = true;
-  // If positive, every step checks this many guesses whatever that costs: the learned drafter's, if there is one.
+  // If positive, every step checks this many draft tokens whatever that costs: the learned drafter's, if there is one.
   int fixed_length = 0;
   // In seconds. Tests put a simulated clock here.
   std::function<double()> now = [] { return std::chrono::duration<double>(Clock::now().time_since_epoch()).count(); };
@@ -22,7 +22,7 @@ class DraftController {
   // `learned` is a drafter whose passes take time. It may be null.
   DraftController(KvCache& cache, const BatchLimits& limits, DraftOptions options, int max_sessions, Drafter* learned);
 
-  // Adds guesses, with their rows and pages, to the work that decodes.
+  // Adds draft tokens, with their rows and pages, to the work that decodes.
   void propose(std::vector<Work>& plan);
   // These two enclose the step's forward pass and sampling.
   void start_timing() { started_ = start_stopwatch(); }
@@ -56,10 +56,10 @@ class DraftController {
   void probe();
   [[nodiscard]] double seconds_to_extend(const std::vector<Draft*>& drafts, bool with_backlog) const;
   [[nodiscard]] std::vector<Draft*> open_drafts(Source source);
-  [[nodiscard]] Survival survival(const Draft& draft, Source source, int more_guesses) const;
-  // Chooses each bid's draft as if `more_guesses` were added to the learned ones.
-  Allotment weigh(int more_guesses, double drafting_seconds);
-  void grant(Bid& bid, int guesses);
+  [[nodiscard]] Survival survival(const Draft& draft, Source source, int more_tokens) const;
+  // Chooses each bid's draft as if `more_tokens` were added to the learned ones.
+  Allotment weigh(int more_tokens, double drafting_seconds);
+  void grant(Bid& bid, int count);
 
   KvCache& cache_;
   const BatchLimits limits_;

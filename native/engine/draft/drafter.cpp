@@ -5,11 +5,11 @@
 
 namespace rekindle {
 
-void add_guesses(Network& network, std::span<Draft* const> rows, int token_count, bool sampled) {
+void add_draft_tokens(Network& network, std::span<Draft* const> rows, int token_count, bool sampled) {
   std::vector<SampleRequest> requests;
   for (auto row = rows.begin(); row != rows.end(); ++row) {
     const Sequence& sequence = *(*row)->sequence;
-    const auto ahead = static_cast<int>(std::ssize((*row)->guesses) + std::count(rows.begin(), row, *row));
+    const auto ahead = static_cast<int>(std::ssize((*row)->tokens) + std::count(rows.begin(), row, *row));
     SampleRequest& request = requests.emplace_back(sequence.draw_after(sequence.length() - 1 + ahead, token_count));
     if (!sampled) request.temperature = 0;
     request.alternatives = 0;
@@ -21,10 +21,10 @@ void add_guesses(Network& network, std::span<Draft* const> rows, int token_count
     // A drafter whose output is not a number harms nobody.
     draft.complete |= token < 0;
     if (draft.complete) continue;
-    draft.guesses.push_back({token, std::exp(logprob)});
+    draft.tokens.push_back({token, std::exp(logprob)});
     if (draft.sequence->request.return_logits) {
-      draft.sequence->report.guesses.push_back({draft.sequence->length(), static_cast<int>(draft.guesses.size()) - 1,
-                                                network.logits(static_cast<int>(row))});
+      draft.sequence->report.draft_logits.push_back(
+          {draft.sequence->length(), static_cast<int>(draft.tokens.size()) - 1, network.logits(static_cast<int>(row))});
     }
   }
 }

@@ -1,14 +1,14 @@
-// A source of guesses. They decide how fast tokens come, and never which.
+// A source of draft tokens. They decide how fast tokens come, and never which.
 #pragma once
 #include "engine/sequence.h"
 
 namespace rekindle {
 
-// The guesses for one sequence in one step. The first is for the token after the sequence's last.
+// The draft tokens for one sequence in one step. The first is for the token after the sequence's last.
 struct Draft {
   Sequence* sequence;
   int most;
-  std::vector<Guess> guesses{};
+  std::vector<DraftToken> tokens{};
   bool complete = false;  // another pass would add nothing
 };
 
@@ -16,21 +16,21 @@ struct Draft {
 // with the target's, and a prefix that is warm for one is warm for both.
 class Drafter : public PageFollower {
  public:
-  [[nodiscard]] virtual int guesses_per_pass() const = 0;
-  [[nodiscard]] virtual int most_guesses() const = 0;
+  [[nodiscard]] virtual int tokens_per_pass() const = 0;
+  [[nodiscard]] virtual int most_tokens() const = 0;
   // How many positions past the sequence's end the next pass writes to. They get pages first.
   [[nodiscard]] virtual int reach(const Draft& /*draft*/) const { return 0; }
-  // How many earlier tokens it must still read before it can guess.
+  // How many earlier tokens it must still read before it can draft.
   [[nodiscard]] virtual int backlog(const Sequence& /*sequence*/) const { return 0; }
 
-  // One pass. It adds guesses to each draft, or marks it as complete.
+  // One pass. It adds tokens to each draft, or marks it as complete.
   virtual void extend(std::span<Draft* const> drafts) = 0;
   // After every step, for every sequence in it. `kept` is the part of its segment that stays.
-  virtual void settle(const Sequence& /*sequence*/, const Segment& /*kept*/, std::span<const Guess> /*guessed*/) {}
+  virtual void settle(const Sequence& /*sequence*/, const Segment& /*kept*/, std::span<const DraftToken> /*drafted*/) {}
 };
 
-// Adds a guess for each scored row of the network's last batch; `rows` names the draft that each belongs to.
-// A sampled guess uses the noise that the target will use, so the two agree far more often than by chance.
-void add_guesses(Network& network, std::span<Draft* const> rows, int token_count, bool sampled);
+// Adds a token for each scored row of the network's last batch; `rows` names the draft that each belongs to.
+// A sampled draft token uses the noise that the target will use, so the two agree far more often than by chance.
+void add_draft_tokens(Network& network, std::span<Draft* const> rows, int token_count, bool sampled);
 
 }  // namespace rekindle

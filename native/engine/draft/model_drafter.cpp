@@ -4,7 +4,7 @@
 
 namespace rekindle {
 
-// A shorter piece of prompt rides along with the first guess.
+// A shorter piece of prompt rides along with the first draft token.
 constexpr int kWorthAPass = 8;
 
 void ModelDrafter::page_taken(PageId page) {
@@ -36,11 +36,11 @@ void ModelDrafter::mark_read(const Sequence& sequence, int begin, int end) {
 }
 
 // Equal tokens give equal bits, so any sequence that holds a cached page may fill it in.
-void ModelDrafter::add_rows(Batch& batch, const Sequence& sequence, std::span<const Guess> guesses, int begin,
+void ModelDrafter::add_rows(Batch& batch, const Sequence& sequence, std::span<const DraftToken> drafted, int begin,
                             int end) {
   batch.segments.push_back({static_cast<int>(batch.tokens.size()), end - begin, begin, {sequence.lease.tables[0]}});
   for (int at = begin; at < end; at++)
-    batch.tokens.push_back(at < sequence.length() ? sequence.input_at(at) : guesses[at - sequence.length()].token);
+    batch.tokens.push_back(at < sequence.length() ? sequence.input_at(at) : drafted[at - sequence.length()].token);
   mark_read(sequence, begin, std::min(end, sequence.length()));
 }
 
@@ -54,8 +54,8 @@ void ModelDrafter::extend(std::span<Draft* const> drafts) {
   // Before any page is marked, or a sequence would rely on rows that another has yet to compute.
   std::vector<int> begins;
   for (const Draft* draft : drafts) {
-    const int guesses = static_cast<int>(draft->guesses.size());
-    begins.push_back(guesses == 0 ? first_unread(*draft->sequence) : draft->sequence->length() + guesses - 1);
+    const int count = static_cast<int>(draft->tokens.size());
+    begins.push_back(count == 0 ? first_unread(*draft->sequence) : draft->sequence->length() + count - 1);
   }
   Batch batch;
   std::vector<Draft*> scored;
@@ -70,19 +70,19 @@ void ModelDrafter::extend(std::span<Draft* const> drafts) {
     drafts[i]->complete = taken || end < wanted;
     if (taken) continue;
     first_pages.push_back(page);
-    add_rows(batch, sequence, drafts[i]->guesses, begin, end);
+    add_rows(batch, sequence, drafts[i]->tokens, begin, end);
     if (drafts[i]->complete) continue;
     batch.scored_rows.push_back(static_cast<int>(batch.tokens.size()) - 1);
     scored.push_back(drafts[i]);
   }
   read(batch);
-  add_guesses(network_, scored, token_count_, true);
+  add_draft_tokens(network_, scored, token_count_, true);
 }
 
-void ModelDrafter::settle(const Sequence& sequence, const Segment& kept, std::span<const Guess> guessed) {
-  // It has read each guess but the last.
+void ModelDrafter::settle(const Sequence& sequence, const Segment& kept, std::span<const DraftToken> drafted) {
+  // It has read each draft token but the last.
   int end = kept.position + 1;
-  for (size_t i = 0; i + 1 < guessed.size() && end < sequence.length() && guessed[i].token == sequence.tokens[end]; i++)
+  for (size_t i = 0; i + 1 < drafted.size() && end < sequence.length() && drafted[i].token == sequence.tokens[end]; i++)
     end++;
   mark_read(sequence, kept.position + 1, end);
 

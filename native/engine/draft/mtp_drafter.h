@@ -9,12 +9,12 @@ class MtpDrafter final : public Drafter {
  public:
   MtpDrafter(Mtp& head, int token_count) : head_(head), token_count_(token_count) {}
 
-  [[nodiscard]] int guesses_per_pass() const override { return 1; }
-  [[nodiscard]] int most_guesses() const override { return 16; }
-  [[nodiscard]] int reach(const Draft& draft) const override { return static_cast<int>(draft.guesses.size()); }
+  [[nodiscard]] int tokens_per_pass() const override { return 1; }
+  [[nodiscard]] int most_tokens() const override { return 16; }
+  [[nodiscard]] int reach(const Draft& draft) const override { return static_cast<int>(draft.tokens.size()); }
   void extend(std::span<Draft* const> drafts) override;
   // Hidden rows cannot be had again from the target's KV, so they are kept in every step, whoever drafts.
-  void settle(const Sequence& sequence, const Segment& kept, std::span<const Guess> guessed) override;
+  void settle(const Sequence& sequence, const Segment& kept, std::span<const DraftToken> drafted) override;
 
   void page_taken(PageId page) override { head_.abandon_page(page); }
   void page_copied(PageId from, PageId to, int /*slots*/) override { head_.copy_page(0, from, to); }

@@ -12,7 +12,7 @@ constexpr int kLongestMatch = 64;
 // off, so a match there counts as longer than it is.
 constexpr int kCopyMatch = 8, kNearby = 16, kNearbyBonus = 3;
 constexpr size_t kHistoryTokens = 1 << 15;
-// An image's rows are negative too, and likewise end a guess.
+// An image's rows are negative too, and likewise end a draft.
 constexpr Token kEndOfReply = -1;
 
 struct Match {
@@ -69,7 +69,7 @@ void SuffixDrafter::fill(Draft& draft) const {
     const Token token = text[match.next + i % (text.size() - match.next)];
     if (token < 0) return;
     const auto matched = static_cast<float>(match.score() + i);
-    draft.guesses.push_back({token, matched / (matched + 3)});
+    draft.tokens.push_back({token, matched / (matched + 3)});
   }
 }
 

@@ -1,4 +1,4 @@
-// Guesses that the text goes on as it did the last time that it ended like this.
+// Assumes that the text goes on as it did the last time that it ended like this.
 #pragma once
 #include <list>
 
@@ -10,8 +10,8 @@ class SuffixDrafter final : public Drafter {
  public:
   explicit SuffixDrafter(int max_sessions) : max_sessions_(max_sessions) {}
 
-  [[nodiscard]] int guesses_per_pass() const override { return most_guesses(); }
-  [[nodiscard]] int most_guesses() const override { return 63; }
+  [[nodiscard]] int tokens_per_pass() const override { return most_tokens(); }
+  [[nodiscard]] int most_tokens() const override { return 63; }
   void extend(std::span<Draft* const> drafts) override;
 
   // A session's replies outlast its prompts, from which clients drop reasoning and old turns.
