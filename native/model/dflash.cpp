@@ -56,7 +56,6 @@ void Dflash::store_context(Device& device) const {
 }
 
 void Dflash::keep_features(const Segment& segment) {
-  if (segment.rows == 0) return;
   const int row = add_to_backlog(segment, std::vector<Token>(segment.rows));
   backlog_features_->copy_rows(row, *features_, segment.first_row, segment.rows);
   store_long_backlog();

@@ -18,7 +18,7 @@ class Dflash final : public FeatureDraft {
   void attach(Device& device) override;
   void forward(const Batch& batch) override;
 
-  // These rows of the target's last batch become context, in the pages of the segment's first table.
+  // These rows of the target's last batch become context. The segment has a table for each of the draft's groups.
   void keep_features(const Segment& segment);
 
   const DflashSettings settings;

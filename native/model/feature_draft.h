@@ -19,12 +19,13 @@ class FeatureDraft : public Network {
   void write_page(int group, PageId page, const std::byte* bytes) override { layers_->write_page(group, page, bytes); }
 
   // Must be called before a page goes to a new owner.
-  void abandon_page(PageId page);
+  void abandon_page(int group, PageId page);
 
  protected:
   explicit FeatureDraft(std::unique_ptr<Decoder> layers) : layers_(std::move(layers)) {}
 
-  // Adds a segment of the target to the backlog, and returns the row at which the caller must put its features.
+  // Adds rows to the backlog, and returns the row at which the caller must put their features. The segment's first
+  // tables are those of this network's groups.
   int add_to_backlog(const Segment& segment, std::span<const Token> tokens);
   void store_long_backlog();
   void store_backlog();
@@ -34,8 +35,14 @@ class FeatureDraft : public Network {
   const std::unique_ptr<Decoder> layers_;
 
  private:
+  struct Pages {
+    size_t segment;
+    int group;
+    std::vector<PageId> ids;  // that the segment's rows go to
+  };
+
   Batch backlog_;
-  std::vector<std::vector<PageId>> pages_;  // that each segment's rows go to
+  std::vector<Pages> pages_;
 };
 
 }  // namespace rekindle

@@ -2,17 +2,42 @@
 
 #include <algorithm>
 #include <numeric>
-#include <set>
 
 namespace rekindle {
+namespace {
 
 // Bounds the bookkeeping for a tiny model on a large machine.
 constexpr size_t kMaxPages = 1 << 20;
+// No request waits for room in a draft's window group, so even the least budget serves a few requests and resume
+// points.
+constexpr int kLeastDraftWindows = 4;
 
-KvPlan::KvPlan(std::span<const KvLayerSpec> layers, int step_rows, KvType type, size_t draft_page_bytes)
-    : step_rows_(step_rows) {
+std::set<int> windows_of(std::span<const KvLayerSpec> layers) {
   std::set<int> windows;
   for (const KvLayerSpec& layer : layers) windows.insert(layer.window);
+  return windows;
+}
+
+}  // namespace
+
+KvPlan::KvPlan(std::span<const KvLayerSpec> layers, int step_rows, KvType type, const KvPlan* draft)
+    : KvPlan(windows_of(layers), layers, step_rows, type) {
+  if (draft == nullptr) return;
+  page_bytes_.front() += draft->page_bytes(0);
+  has_draft_window_ = draft->group_count() > kDraftWindowGroup;
+  if (!has_draft_window_) return;
+  groups_.push_back(draft->groups_[kDraftWindowGroup]);
+  page_bytes_.push_back(draft->page_bytes(kDraftWindowGroup));
+}
+
+KvPlan KvPlan::of_draft(std::vector<KvLayerSpec> layers, int step_rows, KvType type, bool keeps_windows) {
+  const int window = keeps_windows ? *windows_of(layers).rbegin() : 0;
+  for (KvLayerSpec& layer : layers) layer.window = layer.window > 0 ? window : 0;
+  return {std::set{0, window}, layers, step_rows, type};
+}
+
+KvPlan::KvPlan(const std::set<int>& windows, std::span<const KvLayerSpec> layers, int step_rows, KvType type)
+    : step_rows_(step_rows) {
   // The prefix tree hangs on the first group, which therefore keeps everything even if its layers have a window.
   for (const int window : windows) groups_.push_back(groups_.empty() ? Retention::full() : Retention::window(window));
 
@@ -26,14 +51,16 @@ KvPlan::KvPlan(std::span<const KvLayerSpec> layers, int step_rows, KvType type, 
     places_.push_back({static_cast<int>(store), stores_[store].shape.layers++});
   }
   page_bytes_.resize(groups_.size());
-  page_bytes_.front() = draft_page_bytes;
   for (const Store& store : stores_) page_bytes_[store.group] += store.shape.page_bytes();
 }
 
 size_t KvPlan::all_page_bytes() const { return std::reduce(page_bytes_.begin(), page_bytes_.end()); }
 
 // One more than it holds, for copying a partly filled page.
-int KvPlan::least_pages(int group, int context) const { return groups_[group].held_pages(context, step_rows_) + 1; }
+int KvPlan::least_pages(int group, int context) const {
+  const int windows = has_draft_window_ && group + 1 == group_count() ? kLeastDraftWindows : 1;
+  return std::min(windows * groups_[group].held_pages(context, step_rows_), pages_for(context)) + 1;
+}
 
 size_t KvPlan::least_bytes(int context) const {
   size_t bytes = 0;

@@ -1,5 +1,6 @@
 // Sorts a model's layers into page groups and stores, and divides a byte budget among the groups.
 #pragma once
+#include <set>
 #include <vector>
 
 #include "device/resources.h"
@@ -30,9 +31,13 @@ class KvPlan {
   };
 
   // A step adds up to `step_rows` positions to a window before the oldest pages can go.
-  // Each page of the full group has a twin of `draft_page_bytes` in the draft's store.
-  KvPlan(std::span<const KvLayerSpec> layers, int step_rows, KvType type = KvType::kF16, size_t draft_page_bytes = 0);
+  // With the plan of a `draft`, each page of the full group has a twin in the draft's first group. If the draft has a
+  // window, that is the last group here, and has no store.
+  KvPlan(std::span<const KvLayerSpec> layers, int step_rows, KvType type = KvType::kF16, const KvPlan* draft = nullptr);
+  // All layers are in the first group, unless `keeps_windows` puts those that slide in kDraftWindowGroup.
+  static KvPlan of_draft(std::vector<KvLayerSpec> layers, int step_rows, KvType type, bool keeps_windows);
 
+  [[nodiscard]] bool has_draft_window() const { return has_draft_window_; }
   [[nodiscard]] const std::vector<Store>& stores() const { return stores_; }
   [[nodiscard]] Place place(size_t layer) const { return places_[layer]; }
   [[nodiscard]] int group_count() const { return static_cast<int>(groups_.size()); }
@@ -47,9 +52,12 @@ class KvPlan {
   [[nodiscard]] std::vector<PageGroup> divide(size_t budget, int context) const;
 
  private:
+  // It makes a group for each of the `windows`, which has those of all layers.
+  KvPlan(const std::set<int>& windows, std::span<const KvLayerSpec> layers, int step_rows, KvType type);
   [[nodiscard]] int least_pages(int group, int context) const;
 
   int step_rows_;
+  bool has_draft_window_ = false;
   std::vector<Retention> groups_;
   std::vector<size_t> page_bytes_;
   std::vector<Store> stores_;

@@ -96,13 +96,15 @@ LoadedModel load_model(Device& device, const Value& spec, const LoadOptions& opt
     loaded.notes.push_back("the model was trained for " + std::to_string(trained) +
                            " tokens, and may write poorly past them");
   }
-  const std::vector<PageGroup> groups = plan.divide(budget, context);
+  std::vector<PageGroup> groups = plan.divide(budget, context);
   for (int group = 0; group < plan.group_count(); group++)
     loaded.kv_bytes += plan.page_bytes(group) * groups[group].pages;
   loaded.planned_bytes = memory.bytes_without_kv(context) + loaded.kv_bytes;
+  std::vector draft_groups{groups.front()};
+  if (plan.has_draft_window()) draft_groups.push_back(groups.back()), groups.pop_back();
   decoder->attach(plan, groups, context, states);
   loaded.network = std::move(decoder);
-  if (draft != nullptr) draft->attach(*memory.draft_kv, {groups.front()}, context);
+  if (draft != nullptr) draft->attach(*memory.draft_kv, draft_groups, context);
   if (auto* features = dynamic_cast<FeatureDraft*>(loaded.draft.get())) features->attach(device);
   return loaded;
 }

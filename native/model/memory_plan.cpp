@@ -32,13 +32,13 @@ std::optional<StateShape> checked(const Device& device, std::optional<StateShape
   return shape;
 }
 
-// A draft keeps every position, even in layers that slide, so that it never makes a prefix colder.
-std::optional<KvPlan> draft_kv_of(const Device& device, const Decoder* draft, int step_rows, KvType type) {
+// A draft model keeps every position, even in layers that slide, since it reads a reply late and in one go.
+std::optional<KvPlan> draft_kv_of(const Device& device, const Decoder* draft, int step_rows,
+                                  const LoadOptions& options) {
   if (draft == nullptr) return std::nullopt;
   if (!draft->parts().states.empty()) throw std::invalid_argument("a model with recurrent layers cannot be a draft");
-  std::vector<KvLayerSpec> layers = draft->parts().kv.layers();
-  for (KvLayerSpec& layer : layers) layer.window = 0;
-  return checked(device, {layers, step_rows, type}, "draft");
+  const bool is_dflash = Field(options.draft, "draft")["dflash"].present();
+  return checked(device, KvPlan::of_draft(draft->parts().kv.layers(), step_rows, options.kv_type, is_dflash), "draft");
 }
 
 }  // namespace
@@ -51,9 +51,8 @@ MemoryPlan::MemoryPlan(Device& device, const Decoder& target, const Decoder* dra
       image_rows(options.tower && target.shape().whole_images ? options.tower->most_rows : 0),
       chunk_tokens(options.chunk_tokens > 0 ? options.chunk_tokens : choose_chunk()),
       limits(limits_for(chunk_tokens + image_rows)),
-      draft_kv(draft_kv_of(device, draft, limits.rows, options.kv_type)),
-      kv(checked(device,
-                 {target.parts().kv.layers(), limits.rows, options.kv_type, draft_kv ? draft_kv->page_bytes(0) : 0},
+      draft_kv(draft_kv_of(device, draft, limits.rows, options)),
+      kv(checked(device, {target.parts().kv.layers(), limits.rows, options.kv_type, draft_kv ? &*draft_kv : nullptr},
                  "model")),
       states(checked(device, target.parts().states.shape(limits))),
       snapshots(count_snapshots(options)),

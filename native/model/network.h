@@ -16,6 +16,9 @@ struct PageGroup {
   int pages;
 };
 
+// A DFlash draft's sliding layers are in this group of its own.
+inline constexpr int kDraftWindowGroup = 1;
+
 struct NetworkShape {
   BatchLimits limits;
   std::vector<PageGroup> groups;

@@ -110,8 +110,8 @@ void StepTable::check(const Batch& batch) const {
     require(segment.rope_positions.empty() || std::ssize(segment.rope_positions) == segment.rows,
             "a row has no position for its rope");
     for (const RopePosition& parts : segment.rope_positions)
-      require(std::ranges::min(parts) >= 0 && std::ranges::max(parts) <= end,
-              "a rope's position is outside the segment");
+      require(std::ranges::min(parts) >= 0 && std::ranges::max(parts) < limits_.context,
+              "a rope's position is outside the context");
     next_row += segment.rows;
   }
   require(next_row == rows, "the segments do not cover the rows in order");

@@ -153,6 +153,7 @@ bool KvCache::resume(KvLease& lease, const CacheMatch& match) {
       if (page >= first_page(group, match.resume)) pools_[group].hold(lease.tables[group][page] = node->pages[group]);
     }
   }
+  if (follower_ != nullptr) follower_->window_moved(lease, match.resume, match.resume);
   // Cached pages never change, so the sequence goes on in a copy of the last one.
   for (size_t group = 0; pages > full_pages && group < retentions_.size(); group++) {
     const PageId copy = allocate(group);
@@ -192,6 +193,8 @@ PrefixNode* KvCache::publish(KvLease& lease, std::span<const Token> tokens, int 
   if (rest.size() < kPageTokens) return node;
   move_to(lease, node);
   // Equal tokens give equal bits, so a page that was cached first can take the place of ours.
+  if (follower_ != nullptr && node->pages[0] != lease.tables[0][page])
+    follower_->page_replaced(lease.tables[0][page], node->pages[0]);
   pools_[0].hold(node->pages[0]);
   pools_[0].release(std::exchange(lease.tables[0][page], node->pages[0]));
   return node;
@@ -202,6 +205,7 @@ void KvCache::advance(KvLease& lease, std::span<const Token> tokens) {
   for (int page = before / kPageTokens; warm_resume_ && page < pages_for(lease.computed); page++) {
     publish(lease, tokens, page, is_kept(lease, page));
   }
+  if (follower_ != nullptr) follower_->window_moved(lease, before, lease.computed);
   if (warm_resume_ && snapshots_.has_states())
     snapshots_.advance(lease.user(), before, lease.computed, places_in(lease, tokens));
   for (size_t group = 0; group < retentions_.size(); group++) {
@@ -234,7 +238,7 @@ void KvCache::anchor(KvLease& lease, std::span<PrefixNode* const> nodes) {
 }
 
 size_t KvCache::page_bytes(int group) const {
-  return network_.page_bytes(group) + (twins(group) != nullptr ? twins(group)->page_bytes(0) : 0);
+  return network_.page_bytes(group) + (twins(group) != nullptr ? twins(group)->page_bytes(0) + window_twin_bytes() : 0);
 }
 
 size_t KvCache::step_bytes() const {
@@ -245,7 +249,11 @@ size_t KvCache::step_bytes() const {
 
 void KvCache::read_page(int group, PageId page, std::byte* out) {
   network_.read_page(group, page, out);
-  if (Network* draft = twins(group)) draft->read_page(0, page, out + network_.page_bytes(0));
+  Network* draft = twins(group);
+  if (draft == nullptr) return;
+  draft->read_page(0, page, out + network_.page_bytes(0));
+  if (const PageId twin = follower_->window_twin(page); twin != kNoPage)
+    draft->read_page(kDraftWindowGroup, twin, out + page_bytes(0) - window_twin_bytes());
 }
 
 int KvCache::draft_slots(const PrefixNode& node) const {
@@ -259,6 +267,8 @@ PageId KvCache::allocate_with(int group, const ForeignPage& page) {
   if (Network* draft = twins(group)) {
     draft->write_page(0, id, page.groups[0] + network_.page_bytes(0));
     follower_->page_restored(id, page.draft_slots);
+    if (const PageId twin = follower_->window_twin(id); twin != kNoPage)
+      draft->write_page(kDraftWindowGroup, twin, page.groups[0] + page_bytes(0) - window_twin_bytes());
   }
   return id;
 }
@@ -287,6 +297,8 @@ bool KvCache::adopt(KvLease& lease, PrefixNode* node, const ForeignPage& page) {
     }
     if (fresh[group] != kNoPage) pools_[group].release(fresh[group]);
   }
+  if (const int start = page.index * kPageTokens; has_room && fresh[0] != kNoPage && follower_ != nullptr)
+    follower_->window_moved(lease, start, start + static_cast<int>(page.tokens.size()));
   return has_room;
 }
 

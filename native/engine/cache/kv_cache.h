@@ -42,12 +42,19 @@ class PageFollower : public StateFollower {
   // What the page held is of no use any more.
   virtual void page_taken(PageId /*page*/) {}
   virtual void page_copied(PageId /*from*/, PageId /*to*/, int /*slots*/) {}
+  // A sequence goes on with an equal page that was cached first.
+  virtual void page_replaced(PageId /*ours*/, PageId /*cached*/) {}
+  // The end of the positions that a lease holds has moved.
+  virtual void window_moved(const KvLease& /*lease*/, int /*before*/, int /*now*/) {}
 
   // The network whose first group holds that KV, if there is any.
   [[nodiscard]] virtual Network* twins() const { return nullptr; }
   // How many positions of a page its twin holds, of those that the target has computed.
   [[nodiscard]] virtual int slots_held(PageId /*page*/) const { return kPageTokens; }
   virtual void page_restored(PageId /*page*/, int /*slots*/) {}
+  // A page may also have a twin in that network's kDraftWindowGroup. `slots_held` is then 0 for a page that has none.
+  [[nodiscard]] virtual size_t window_twin_bytes() const { return 0; }
+  [[nodiscard]] virtual PageId window_twin(PageId /*page*/) const { return kNoPage; }
 };
 
 class KvCache {
@@ -85,8 +92,9 @@ class KvCache {
   // Caches the page and holds it: as windows of an anchored `node`, or else behind the lease's last. False without
   // room.
   bool adopt(KvLease& lease, PrefixNode* node, const ForeignPage& page);
-  // A page of group 0 is followed by its twin.
+  // A page of group 0 is followed by its twin, and last by room for its window twin.
   [[nodiscard]] size_t page_bytes(int group) const;
+  [[nodiscard]] size_t window_twin_bytes() const { return follower_ != nullptr ? follower_->window_twin_bytes() : 0; }
   // Of the pages that the rows of one step fill, in all groups.
   [[nodiscard]] size_t step_bytes() const;
   // `out` may be written as late as `finish_page_reads`.

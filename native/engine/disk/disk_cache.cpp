@@ -30,6 +30,9 @@ DiskLayout layout_of(const KvCache& cache, Network& network, const DiskOptions& 
         .append(":")
         .append(std::to_string(layout.page_bytes.back()));
   }
+  layout.window_twin_bytes = cache.window_twin_bytes();
+  // Pages of one size may be laid out with a window twin or without.
+  if (layout.window_twin_bytes > 0) model.append(" twin:").append(std::to_string(layout.window_twin_bytes));
   if (const size_t bytes = cache.snapshots().bytes(); bytes > 0) layout.page_bytes.push_back(bytes);
   layout.fingerprint = {digest_of(model), probe_arithmetic(network, options.recipe)};
   return layout;

@@ -75,7 +75,8 @@ void PageFile::write_at(size_t offset, const void* from, size_t count) const {
   }
 }
 
-PageLabel PageFile::label(const Fingerprint& fingerprint, size_t page_bytes) {
+PageLabel PageFile::label(const Fingerprint& fingerprint,
+                          const std::function<size_t(int draft_slots)>& expected_bytes) {
   struct stat status{};
   if (fstat(descriptor_, &status) != 0) fail("reading a page");
   require(S_ISREG(status.st_mode), "foreign", "it is no plain file");
@@ -90,6 +91,7 @@ PageLabel PageFile::label(const Fingerprint& fingerprint, size_t page_bytes) {
   require(header.fingerprint.model == fingerprint.model, "foreign", "it is of another model, device or setting");
   require(header.fingerprint.arithmetic == fingerprint.arithmetic, "arithmetic",
           "it was computed with other arithmetic, as by another release or configuration");
+  const size_t page_bytes = expected_bytes(header.draft_slots);
   require(header.token_count > 0 && header.token_count <= kPageTokens && header.draft_slots >= 0 &&
               header.draft_slots <= header.token_count && header.page_bytes == page_bytes,
           "damaged", "its header describes no page of this model");

@@ -1,6 +1,7 @@
 // One group's page as a file. docs/saved-kv.md describes the format.
 #pragma once
 #include <chrono>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <stdexcept>
@@ -48,7 +49,7 @@ class PageFile {
   PageFile& operator=(const PageFile&) = delete;
   ~PageFile();
 
-  PageLabel label(const Fingerprint& fingerprint, size_t page_bytes);
+  PageLabel label(const Fingerprint& fingerprint, const std::function<size_t(int draft_slots)>& expected_bytes);
   // After `label`.
   [[nodiscard]] PageBytes bytes() const;
 

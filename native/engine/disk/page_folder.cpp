@@ -38,7 +38,9 @@ std::string PageFolder::path_of(const PageLabel& label) const {
 }
 
 PageLabel PageFolder::checked_label(PageFile& file, const std::string& path, int group) const {
-  PageLabel label = file.label(layout.fingerprint, layout.page_bytes[group]);
+  PageLabel label = file.label(layout.fingerprint, [&](int draft_slots) {
+    return layout.saved_bytes({.group = group, .draft_slots = draft_slots});
+  });
   if (path_of(label) != path) throw BadPageFile("foreign", "it holds another page than its name says");
   return label;
 }
@@ -161,7 +163,7 @@ void PageFolder::write(const SavedPage& page, Stamp when) const {
     std::remove(path_of(label).c_str());
   }
   make_private_folder(folder_of(label.parent));
-  PageFile::write(path_of(label), layout.fingerprint, label, {page.bytes.get(), layout.page_bytes[label.group]}, when);
+  PageFile::write(path_of(label), layout.fingerprint, label, {page.bytes.get(), layout.saved_bytes(label)}, when);
 }
 
 void PageFolder::warn(const std::string& topic, std::string line) {

@@ -15,7 +15,12 @@ struct DiskLayout {
   std::string root;  // shared with other models
   Fingerprint fingerprint;
   std::vector<Retention> retentions;  // of each group
-  std::vector<size_t> page_bytes;     // likewise; those of group 0 include the draft's twin
+  std::vector<size_t> page_bytes;     // likewise; those of group 0 include the draft's twins
+  size_t window_twin_bytes = 0;       // they end a page of group 0, and its file has them only if it has draft slots
+
+  [[nodiscard]] size_t saved_bytes(const PageLabel& label) const {
+    return page_bytes[label.group] - (label.group == 0 && label.draft_slots == 0 ? window_twin_bytes : 0);
+  }
 
   // A snapshot is filed as the page of one more group, whose size ends `page_bytes`.
   [[nodiscard]] int snapshot_group() const { return static_cast<int>(retentions.size()); }

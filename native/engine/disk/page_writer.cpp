@@ -22,7 +22,7 @@ size_t PageWriter::memory_of(const Job& job) const {
 }
 
 size_t PageWriter::cost_of(const PageLabel& label) const {
-  return DiskSpace::cost_of(PageFile::size_for(folder_.layout.page_bytes[label.group]));
+  return DiskSpace::cost_of(PageFile::size_for(folder_.layout.saved_bytes(label)));
 }
 
 void PageWriter::post(Job job) {

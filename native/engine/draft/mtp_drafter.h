@@ -16,7 +16,7 @@ class MtpDrafter final : public Drafter {
   // Hidden rows cannot be had again from the target's KV, so they are kept in every step, whoever drafts.
   void settle(const Sequence& sequence, const Segment& kept, std::span<const DraftToken> drafted) override;
 
-  void page_taken(PageId page) override { head_.abandon_page(page); }
+  void page_taken(PageId page) override { head_.abandon_page(0, page); }
   void page_copied(PageId from, PageId to, int /*slots*/) override { head_.copy_page(0, from, to); }
   [[nodiscard]] Network* twins() const override { return &head_; }
 
