@@ -53,8 +53,8 @@ struct SegmentState {
   }
 };
 
-// Where a row lies for a rope: in time, and for an image's row also in height and width. None exceeds the position
-// behind its segment's last row.
+// Where a row lies for a rope: in time, and for an image's row also in height and width. Each part lies within the
+// context, and may lie past the segment.
 using RopePosition = std::array<int, 3>;
 
 // Consecutive positions of one sequence.

@@ -109,6 +109,7 @@ class Device : public Resource {
   // output = activation(first half of a row) * second half.
   virtual void glu(const Floats& gate_up, Activation activation, Operand& output) = 0;
   virtual void gate_layer_input(const LayerInputOp& op) = 0;
+  virtual void convolve(const ConvolveOp& op) = 0;
   virtual void add(const AddOp& op) = 0;
   virtual void tap(const TapOp& op) = 0;
   // values = values / rms(values) * gain, in each row.

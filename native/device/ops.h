@@ -117,6 +117,20 @@ struct LayerInputOp {
   Operand& output;
 };
 
+// A short convolution along each segment's rows, whose weights differ from row to row. Column c of row i becomes the
+// sum over the taps t, in order, of (base[first_tap + t][c] + dynamic[i][first_tap + t][c / group_size]) * input[i -
+// t][c]. A row before its segment counts as zeros. So the result depends on how rows are split, which only a draft can
+// afford.
+struct ConvolveOp {
+  const Floats& input;
+  const Floats& base;  // in one row
+  const Floats& dynamic;
+  Floats& output;  // not the input
+  int first_tap;
+  int taps;
+  int group_size;
+};
+
 // total += values, each row of them times the sigmoid of its gate if there are gates.
 struct AddOp {
   Floats& total;

@@ -158,6 +158,20 @@ Results join_case(Device& device) {
   return viewer.read(0, 3);
 }
 
+// The first segment is shorter than the taps.
+Results convolve_case(Device& device) {
+  constexpr int kRows = 7, kWidth = 352, kTaps = 3, kGroupSize = 16;
+  const auto input = floats_of(device, kRows, random_floats(size_t{kRows} * kWidth, 1)),
+             base = floats_of(device, 1, random_floats(size_t{2} * kTaps * kWidth, 2)),
+             dynamic = floats_of(device, kRows, random_floats(size_t{kRows} * 2 * kTaps * kWidth / kGroupSize, 3)),
+             output = device.make_floats(kRows, kWidth);
+  const Batch batch{std::vector<Token>(kRows), {{0, 2, 9, {}}, {2, kRows - 2, 4, {}}}, {}};
+  device.make_program({kRows, 0, 2, kPageTokens, 0}, {})->run_once(batch, [&] {
+    device.convolve({*input, *base, *dynamic, *output, kTaps, kTaps, kGroupSize});
+  });
+  return read_rows(*output, 0, kRows);
+}
+
 Results add_case(Device& device) {
   constexpr int kRows = 5, kWidth = 352;
   const auto total = floats_of(device, kRows, random_floats(size_t{kRows} * kWidth, 1)),
@@ -293,6 +307,7 @@ std::vector<OpCase> op_cases(Coverage coverage) {
   add_attention_cases(cases, thorough);
   add_delta_net_cases(cases, thorough);
   cases.push_back({"join", 1e-3, join_case});
+  cases.push_back({"convolution", 1e-6, convolve_case});
   add_tower_cases(cases, coverage);
   cases.push_back({"tap and copy", 0, tap_case});
   cases.push_back(

@@ -160,6 +160,18 @@ class CudaDevice final : public Device {
                        rows);
   }
 
+  void convolve(const ConvolveOp& op) override {
+    const int rows = count(RowSet::kAll), width = op.input.width, groups = width / op.group_size;
+    const int end_tap = op.first_tap + op.taps;
+    require(width % op.group_size == 0 && end_tap * width <= op.base.width && end_tap * groups <= op.dynamic.width,
+            "a convolution's taps lie outside its weights");
+    launch_convolve(stream_,
+                    {rows_of(op.input, rows, width), rows_of(op.base, 1, op.base.width) + op.first_tap * width,
+                     rows_of(op.dynamic, rows, op.dynamic.width) + op.first_tap * groups,
+                     rows_of(op.output, rows, width), step().rows, width, op.dynamic.width, op.taps, op.group_size},
+                    rows);
+  }
+
   void add(const AddOp& op) override {
     const int rows = count(RowSet::kAll), width = op.total.width;
     float* total = rows_of(op.total, rows, width);

@@ -152,6 +152,24 @@ void HostDevice::join(const Floats& left, const Floats& right, Operand& output) 
     std::copy_n(host(right).row(row), right.width, std::copy_n(host(left).row(row), left.width, host(output).row(row)));
 }
 
+void HostDevice::convolve(const ConvolveOp& op) {
+  const int width = op.input.width, groups = width / op.group_size;
+  for (const Segment& segment : batch_->segments) {
+    pool_.for_each(segment.rows, [&](int index, int /*thread*/) {
+      const int row = segment.first_row + index;
+      float* output = host(op.output).row(row);
+      std::fill_n(output, width, 0.F);
+      for (int tap = 0; tap < op.taps && tap <= index; tap++) {
+        const float* input = host(op.input).row(row - tap);
+        const float* base = host(op.base).row(0) + (op.first_tap + tap) * width;
+        const float* dynamic = host(op.dynamic).row(row) + (op.first_tap + tap) * groups;
+        for (int column = 0; column < width; column++)
+          output[column] += (base[column] + dynamic[column / op.group_size]) * input[column];
+      }
+    });
+  }
+}
+
 void HostDevice::add(const AddOp& op) {
   pool_.for_each(count(RowSet::kAll), [&](int row, int /*thread*/) {
     const float share = op.gates != nullptr ? 1 / (1 + std::exp(-*host(*op.gates).row(row))) : 1;

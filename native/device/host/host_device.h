@@ -119,6 +119,7 @@ class HostDevice : public Device {
   std::unique_ptr<KvStore> make_kv_store(const KvShape& shape, int pages) override;
   std::unique_ptr<Program> make_program(const BatchLimits& limits, std::function<void()> operations) override;
   void join(const Floats& left, const Floats& right, Operand& output) override;
+  void convolve(const ConvolveOp& op) override;
   void add(const AddOp& op) override;
   void tap(const TapOp& op) override;
   void cap_logits(Floats& logits, float scale, float cap) override;

@@ -153,6 +153,23 @@ __global__ void __launch_bounds__(32) join_kernel(JoinArgs a) {
   store_block(v, a.output, blockIdx.y, blockIdx.x);
 }
 
+__global__ void __launch_bounds__(kCopyThreads) convolve_kernel(ConvolveArgs a) {
+  let_next_kernel_start();
+  wait_for_previous_kernel();
+  const int column = blockIdx.x * kCopyThreads + threadIdx.x;
+  if (column >= a.width) return;
+  const size_t row = blockIdx.y;
+  // It is negative in a row that only pads the step.
+  const int within = a.rows[row].position - a.rows[row].segment_position;
+  const float* dynamic = a.dynamic + row * a.dynamic_stride + column / a.group_size;
+  float sum = 0;
+  for (int tap = 0; tap < a.taps && tap <= within; tap++) {
+    const float weight = a.base[tap * a.width + column] + dynamic[tap * (a.width / a.group_size)];
+    sum += weight * a.input[(row - tap) * a.width + column];
+  }
+  a.output[row * a.width + column] = sum;
+}
+
 __global__ void __launch_bounds__(kCopyThreads) cap_logits_kernel(CapLogitsArgs a) {
   let_next_kernel_start();
   wait_for_previous_kernel();
@@ -190,6 +207,10 @@ void launch_layer_input(const Stream& stream, const LayerInputArgs& args, int ro
 
 void launch_join(const Stream& stream, const JoinArgs& args, int rows) {
   stream.launch(join_kernel, dim3(args.output.blocks, rows), 32, args);
+}
+
+void launch_convolve(const Stream& stream, const ConvolveArgs& args, int rows) {
+  stream.launch(convolve_kernel, dim3(ceil_div(args.width, kCopyThreads), rows), kCopyThreads, args);
 }
 
 void launch_cap_logits(const Stream& stream, const CapLogitsArgs& args) {

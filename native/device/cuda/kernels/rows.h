@@ -65,6 +65,19 @@ struct JoinArgs {
 };
 void launch_join(const Stream& stream, const JoinArgs& args, int rows);
 
+struct ConvolveArgs {
+  const float* input;
+  const float* base;     // from the first tap on
+  const float* dynamic;  // likewise
+  float* output;
+  const StepRow* rows;
+  int width;
+  int dynamic_stride;
+  int taps;
+  int group_size;
+};
+void launch_convolve(const Stream& stream, const ConvolveArgs& args, int rows);
+
 struct CapLogitsArgs {
   float* logits;
   int count;
