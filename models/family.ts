@@ -1,5 +1,5 @@
 import type { Settings } from './settings.js';
-import type { ModelSpec, MtpCheckpoint, Tensor } from './spec.js';
+import type { AssistantCheckpoint, ModelSpec, MtpCheckpoint, Tensor } from './spec.js';
 import type { TensorTable } from './tensor-table.js';
 
 /** A checkpoint as a family sees it: settings and tensors under the names that their format gives them. */
@@ -9,6 +9,8 @@ export interface ModelSource {
   settings: Settings;
   tensors: TensorTable;
   readFloats(tensor: Tensor): number[];
+  /** A draft's `d2t`, as it is stored. */
+  readTokenMap(): number[] | undefined;
   /** GGUF keeps it among the tokenizer's keys. */
   maskToken?(): number | undefined;
 }
@@ -52,4 +54,11 @@ export interface Family {
   describe(source: ModelSource): ModelSpec;
   /** Undefined if the source has no such head. It may have nothing else. */
   describeMtp?(source: ModelSource, target: ModelSpec): MtpCheckpoint | undefined;
+}
+
+/** A drafter that is published for the models of one family, under architectures of its own. */
+export interface AssistantFamily {
+  architectures: string[];
+  targets: Family;
+  describe(source: ModelSource, target: ModelSpec): AssistantCheckpoint;
 }

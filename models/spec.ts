@@ -223,14 +223,28 @@ export type FeedForwardSpec = (DenseSpec | ExpertsSpec) & {
   postNorm?: Norm;
 };
 
+/**
+ * A convolution along a pass's rows before a block, and one behind it, as native/device/ops.h states them. `base` and
+ * the projection of the block's input hold the taps of the first, and then those of the second.
+ */
+export interface ConvolutionSpec {
+  taps: number;
+  /** This many columns share an output of the projection. */
+  groupSize: number;
+  base: Tensor;
+  projection: Linear;
+}
+
 /** Each half of a layer reads the residual stream through a norm, and may add to it through a post-norm. */
 export interface LayerSpec {
   mixerNorm: Norm;
   mixer: AttentionSpec | DeltaNetSpec;
+  mixerConvolution?: ConvolutionSpec;
   mixerPostNorm?: Norm;
   ffnNorm: Norm;
   /** They read the same input, and their results are added. */
   feedForward: FeedForwardSpec[];
+  ffnConvolution?: ConvolutionSpec;
   ffnPostNorm?: Norm;
   /** Multiplies what each half adds. */
   residualScale?: number;
@@ -270,8 +284,31 @@ export interface ModelSpec {
   logitCap?: number;
 }
 
-/** A DFlash draft as its files describe it. Its network has the target's embedding, and uses the target's head. */
+/**
+ * DFlash2's selector. Of a row's likeliest tokens it takes the one with the highest
+ * logit + successors[token] · (predecessors[previous token] * gate(the row behind the final norm)).
+ */
+export interface SelectorSpec {
+  candidates: number;
+  predecessors: Tensor;
+  successors: Tensor;
+  gate: Linear;
+}
+
+/** DSpark's Markov head. It adds bias(embedding[previous token]) to a row's logits. */
+export interface MarkovHeadSpec {
+  embedding: Tensor;
+  bias: Linear;
+  /** Of the row behind the final norm, and of that row of `embedding`. The sigmoid of their sum is a token's chance. */
+  confidence?: Linear;
+  previousConfidence?: Linear;
+}
+
+export type DflashDesign = 'DFlash' | 'DFlash2' | 'DSpark';
+
+/** A DFlash draft as its files describe it. Its network has the target's embedding, and with no head uses the target's. */
 export interface DflashCheckpoint {
+  design: DflashDesign;
   network: ModelSpec;
   /** Over a position's tapped streams, side by side. `contextNorm` undoes it: it only keeps huge values within 16 bits. */
   featureNorm: Norm;
@@ -282,6 +319,21 @@ export interface DflashCheckpoint {
   taps: number[];
   maskToken: number;
   trainedBlock: number;
+  /** Each row drafts the token behind its position. Otherwise each mask's row drafts the token at its position. */
+  draftsFromAnchor: boolean;
+  /** With a head of its own: the target's id for each of its rows. */
+  headTokens?: number[];
+  selector?: SelectorSpec;
+  markovHead?: MarkovHeadSpec;
+}
+
+/** A drafter whose layers all read the target's KV: their `sharedKv` counts the target's. Its embedding is only its head. */
+export interface AssistantCheckpoint {
+  network: ModelSpec;
+  /** Makes the first layer's input of the target's embedding of a token and then a hidden row. */
+  input: Linear;
+  /** Makes the next hidden row of the row behind the final norm. The first is the target's row behind its own. */
+  output: Linear;
 }
 
 /** A multi-token prediction head. Its network has one layer, whose input is the projection. */
@@ -298,9 +350,10 @@ export interface MtpCheckpoint {
 /** A second network, which drafts the target's tokens. */
 export interface DraftSpec {
   network: ModelSpec;
-  /** A language model of its own has neither of these. */
+  /** A language model of its own has none of these. */
+  assistant?: Omit<AssistantCheckpoint, 'network'>;
   mtp?: Omit<MtpCheckpoint, 'network'>;
-  dflash?: Omit<DflashCheckpoint, 'network' | 'trainedBlock'> & {
+  dflash?: Omit<DflashCheckpoint, 'design' | 'network' | 'trainedBlock'> & {
     /** The rows of a pass: the last token, then masks. */
     blockLength: number;
     /** The most draft tokens that are checked. */

@@ -1,68 +1,17 @@
-/** DFlash drafts, in z-lab's and Meta's safetensors and in GGUF. They borrow the target's embedding and head. */
+/** DFlash, DFlash2 and DSpark drafts, from folders and GGUF. They borrow the target's embedding, and most its head. */
 
-import { readWindows } from '../blocks/windows.js';
 import { describeLayers } from '../decoder.js';
 import { CheckpointError } from '../error.js';
 import type { ModelSource } from '../family.js';
 import type { Settings } from '../settings.js';
 import { readSizes } from '../sizes.js';
-import type { DflashCheckpoint, ModelSpec } from '../spec.js';
+import type { AttentionSpec, DflashCheckpoint, LayerSpec, ModelSpec } from '../spec.js';
+import { readConvolutions, readLogitShape, readMarkovHead, readSelector, readSmallerHead } from './dflash-heads.js';
+import { draftClass, type Layout, metaArchitecture, readLayout } from './dflash-layout.js';
 
-const metaArchitecture = 'muse_glimmer_assistant';
-const defaultBlock = 16;
-const longestBlock = 64;
-const otherDesign = 'which belongs to another design of draft than DFlash';
-
-/** What differs between the three layouts. */
-interface Layout {
-  names: { layers: string; context: string; contextNorm: string; finalNorm: string };
-  taps: number[];
-  maskToken: number;
-  trainedBlock: number;
-  /** How far back each layer sees, beyond a row's own position. */
-  reaches: Array<number | undefined>;
-}
-
-/** z-lab's drafts call themselves `qwen3`, and give themselves away only in `architectures`. */
 export function isDflash(architecture: string, settings?: Settings): boolean {
-  const classes = settings?.value('architectures');
-  const isZlab = Array.isArray(classes) && classes.includes('DFlashDraftModel');
-  return isZlab || architecture === 'dflash' || architecture === metaArchitecture;
-}
-
-function refuseIf(settings: Settings | undefined, key: string, isOther: (value: unknown) => boolean): void {
-  if (settings?.value(key) !== undefined && isOther(settings.value(key))) settings.refuse(key, otherDesign);
-}
-
-function ggufLayout(source: ModelSource, layers: number): Layout {
-  const { settings } = source;
-  refuseIf(settings, 'attention.causal', Boolean);
-  refuseIf(settings, 'hidden_activation', (name) => name !== 'silu');
-  for (const key of ['embedding_scale', 'attention.scale', 'attention.value_scale'])
-    refuseIf(settings, key, () => true);
-  const maskToken = source.maskToken?.();
-  if (maskToken === undefined) throw new CheckpointError('the file has no tokenizer.ggml.mask_token_id');
-  return {
-    names: { layers: 'blk', context: 'fc', contextNorm: 'enc.output_norm', finalNorm: 'output_norm' },
-    // GGUF names the layer that the stream enters.
-    taps: (settings.numbers('target_layers') ?? settings.missing('target_layers')).map((layer) => layer - 1),
-    maskToken,
-    trainedBlock: settings.integer('block_size', 2, longestBlock) ?? defaultBlock,
-    reaches: readWindows(source, layers),
-  };
-}
-
-function metaLayout({ settings }: ModelSource, layers: number): Layout {
-  const window = settings.integer('sliding_window');
-  const kinds = settings.texts('layer_types') ?? new Array<string>(layers).fill('sliding_attention');
-  if (kinds.length !== layers) settings.refuse('layer_types', `but there are ${layers} layers`);
-  return {
-    names: { layers: 'layers', context: 'encoder.fc', contextNorm: 'encoder.output_norm_enc', finalNorm: 'norm' },
-    taps: settings.numbers('target_layer_ids') ?? settings.missing('target_layer_ids'),
-    maskToken: settings.integer('mask_token_id', 0) ?? settings.missing('mask_token_id'),
-    trainedBlock: settings.integer('block_size', 2, longestBlock) ?? defaultBlock,
-    reaches: kinds.map((kind) => (kind === 'sliding_attention' ? window : undefined)),
-  };
+  const hasClass = settings !== undefined && draftClass(settings) !== undefined;
+  return hasClass || ['dflash', 'dflash2', 'dspark', metaArchitecture].includes(architecture);
 }
 
 /** Evenly from the second layer to the third from last, rounded as Python rounds. */
@@ -74,35 +23,7 @@ function spreadTaps(count: number, targetLayers: number): number[] {
   });
 }
 
-function zlabLayout(source: ModelSource, layers: number, targetLayers: number): Layout {
-  const { settings } = source;
-  const own = settings.object('dflash_config') ?? settings.missing('dflash_config');
-  refuseIf(own, 'causal', Boolean);
-  if ((settings.integer('num_target_layers') ?? targetLayers) !== targetLayers) {
-    settings.refuse('num_target_layers', `but the target has ${targetLayers} layers`);
-  }
-  const everywhere = own.flag('use_swa') && (own.integer('swa_window_size') ?? settings.integer('sliding_window'));
-  const block = (from: Settings): number | undefined => from.integer('block_size', 2, longestBlock);
-  return {
-    names: { layers: 'layers', context: 'fc', contextNorm: 'hidden_norm', finalNorm: 'norm' },
-    taps: own.numbers('target_layer_ids') ?? spreadTaps(layers, targetLayers),
-    maskToken: own.integer('mask_token_id', 0) ?? own.missing('mask_token_id'),
-    trainedBlock: block(own) ?? block(settings) ?? defaultBlock,
-    reaches: everywhere ? new Array<number>(layers).fill(everywhere) : readWindows(source, layers),
-  };
-}
-
-function readLayout(source: ModelSource, layers: number, targetLayers: number): Layout {
-  if (source.format === 'gguf') return ggufLayout(source, layers);
-  const { settings } = source;
-  refuseIf(settings, 'is_causal', Boolean);
-  refuseIf(settings, 'rope_is_neox_style', (isNeox) => !isNeox);
-  refuseIf(settings, 'hidden_act', (name) => name !== 'silu');
-  const isMeta = settings.text('model_type') === metaArchitecture;
-  return isMeta ? metaLayout(source, layers) : zlabLayout(source, layers, targetLayers);
-}
-
-function checkFit({ taps, maskToken }: Layout, width: number, { embedding, layers }: ModelSpec): void {
+function checkFit(taps: number[], maskToken: number, width: number, { embedding, layers }: ModelSpec): void {
   if (width !== embedding.columns) {
     throw new CheckpointError(`the draft's width is ${width}, but the target's is ${embedding.columns}`);
   }
@@ -114,32 +35,62 @@ function checkFit({ taps, maskToken }: Layout, width: number, { embedding, layer
   }
 }
 
-export function describeDflash(source: ModelSource, target: ModelSpec): DflashCheckpoint {
+function describeDraftLayers(source: ModelSource, layout: Layout): LayerSpec[] {
+  const { design, own, names } = layout;
+  const { layers, width } = readSizes(source);
+  const windows = layout.windows(layers);
+  const sightOf = (window: number | undefined): Pick<AttentionSpec, 'causal' | 'window'> => ({
+    // z-lab's DFlash2 makes a sliding layer causal unless its config says otherwise.
+    causal: layout.causal ?? (design === 'DFlash2' && window !== undefined),
+    // transformers' DFlash does not count a row's own position in its window.
+    ...(window !== undefined && { window: design === 'DFlash' ? window + 1 : window }),
+  });
+  const plain = describeLayers(source, {
+    // In GGUF too, whatever the target does.
+    pairing: 'halves',
+    hasHeadNorms: true,
+    names: { layers: names.layers },
+    attention: ({ index }) => sightOf(windows[index]),
+  });
+  if (design !== 'DFlash2') return plain;
+  return plain.map((layer, index) => ({ ...layer, ...readConvolutions(source, own, index, width) }));
+}
+
+export function describeDflash(file: ModelSource, target: ModelSpec): DflashCheckpoint {
+  const layout = readLayout(file, target);
+  const { design, settings, own, names, maskToken, trainedBlock, draftsFromAnchor, embeddingScale } = layout;
+  const source = { ...file, settings };
   const { tensors } = source;
-  const sizes = readSizes(source);
-  const { width } = sizes;
-  const layout = readLayout(source, sizes.layers, target.layers.length);
-  checkFit(layout, width, target);
-  const { names, taps, maskToken, trainedBlock, reaches } = layout;
-  const { normEpsilon: epsilon } = sizes;
-  const network: ModelSpec = {
-    trainedContext: sizes.context,
-    embedding: { ...target.embedding },
-    layers: describeLayers(source, {
-      // In GGUF too, whatever the target does.
-      pairing: 'halves',
-      hasHeadNorms: true,
-      names: { layers: names.layers },
-      attention: ({ index }) => ({
-        causal: false,
-        ...(reaches[index] !== undefined && { window: reaches[index] + 1 }),
-      }),
-    }),
-    finalNorm: tensors.norm(names.finalNorm, width, epsilon),
+  const { embedding } = target;
+  const { layers, width, context: trainedContext, normEpsilon: epsilon } = readSizes(source);
+  const taps = layout.taps ?? spreadTaps(layers, target.layers.length);
+  checkFit(taps, maskToken, width, target);
+  const { head, headTokens } = design === 'DFlash2' ? {} : readSmallerHead(source, embedding);
+  const checkpoint: DflashCheckpoint = {
+    design,
+    network: {
+      trainedContext,
+      embedding: { ...embedding },
+      embeddingScale,
+      layers: describeDraftLayers(source, layout),
+      finalNorm: tensors.norm(names.finalNorm, width, epsilon),
+      head,
+      ...(design === 'DFlash2' && readLogitShape(source, own)),
+    },
+    featureNorm: { weight: 1, epsilon },
+    context: { weight: tensors.matrix(`${names.context}.weight`, taps.length * width, width) },
+    contextNorm: tensors.norm(names.contextNorm, width, epsilon),
+    taps,
+    maskToken,
+    trainedBlock,
+    draftsFromAnchor,
+    headTokens,
+    selector: design === 'DFlash2' ? readSelector(source, own, embedding) : undefined,
+    markovHead: design === 'DSpark' ? readMarkovHead(source, embedding, (head ?? embedding).rows) : undefined,
   };
-  const context = { weight: tensors.matrix(`${names.context}.weight`, taps.length * width, width) };
-  const contextNorm = tensors.norm(names.contextNorm, width, epsilon);
+  // These drafts are saved with frozen copies of the target's embedding and head.
+  if (design === 'DSpark' || head) tensors.ignore(/^(embed_tokens|token_embd|lm_head)\.weight$/);
   // Other designs share the name, and show only in tensors of their own.
-  tensors.checkAllTaken('DFlash');
-  return { network, featureNorm: { weight: 1, epsilon }, context, contextNorm, taps, maskToken, trainedBlock };
+  tensors.checkAllTaken(design);
+  return checkpoint;
 }

@@ -116,14 +116,17 @@ class Layers {
   private readonly globalRope: RopeSpec;
   private readonly localRope: RopeSpec;
 
-  constructor(private readonly source: ModelSource) {
+  constructor(
+    private readonly source: ModelSource,
+    private readonly readsOtherKv: boolean,
+  ) {
     const { format, settings } = source;
     const { width, layers } = readSizes(source);
     this.names = byFormat[format];
     this.width = width;
     // transformers makes the last layer global, whatever its config says.
     this.windows = requireWindows(source, layers, withPeriod(usualPeriod)).with(-1, undefined);
-    this.firstShared = layers - (settings.integer(this.names.sharedLayers, 0, layers) ?? 0);
+    this.firstShared = readsOtherKv ? 0 : layers - (settings.integer(this.names.sharedLayers, 0, layers) ?? 0);
     this.globalRope = proportionalRope(source, globalHeads(source, layers - 1).headSize);
     this.local = asLocal(source, configRope(settings, 'sliding_attention'));
     this.localRope = readRope(this.local, readSizes(this.local), { pairing: 'halves' });
@@ -212,9 +215,10 @@ class Layers {
   }
 
   /** The last layer of its kind that keeps KV. A file may still hold the matrices that this one has no use for. */
-  private ownerOf(layer: LayerTensors): number {
+  private ownerOf(layer: LayerTensors): number | undefined {
     const own = layer.prefix.replaceAll('.', '\\.');
     layer.table.ignore(new RegExp(`^${own}(attn_[kv]|self_attn\\.[kv]_)`));
+    if (this.readsOtherKv) return undefined;
     const owner = this.windows.slice(0, this.firstShared).lastIndexOf(this.windows[layer.index]);
     if (owner >= 0) return owner;
     throw new CheckpointError(`layer ${layer.index} shares the KV of an earlier layer of its kind, and there is none`);
@@ -238,6 +242,22 @@ function layerInputs(source: ModelSource, { embedding, layers, finalNorm }: Mode
   };
 }
 
+/** With `readsOtherKv`, no layer keeps KV, and the caller says whose each one reads. */
+export function describeGemma4(whole: ModelSource, readsOtherKv: boolean = false): ModelSpec {
+  const isUnified = whole.settings.text('model_type')?.includes('unified');
+  const source = textSource(whole, isUnified ? unifiedDefaults : defaults);
+  source.tensors.ignore(/^model\.(vision_tower|vision_embedder|embed_vision|audio_tower|embed_audio)\./);
+  const layers = new Layers(source, readsOtherKv);
+  const spec = describeDecoder(layers.local, {
+    pairing: 'halves',
+    names: gemmaNames(source),
+    mixer: (layer) => layers.attention(layer),
+    feedForward: (layer) => layers.feedForward(layer),
+    layer: (layer) => layers.rest(layer),
+  });
+  return { ...withScales(spec, source.settings), layerInputs: layerInputs(source, spec) };
+}
+
 const markup = ['tool_call', 'tool_response', 'channel'].flatMap((name) => [`<|${name}>`, `<${name}|>`]);
 
 /** The text model of Google's Gemma 4. */
@@ -247,18 +267,5 @@ export const gemma4: Family = {
   chatProfiles: [{ marker: '<turn|>', stopTokens: ['<eos>', '<turn|>', '<|tool_response>'], completesFolders: true }],
   tokenMends: { control: [...markup, '<|"|>'] },
   samplingAdvice: gemmaSampling,
-  describe(whole) {
-    const isUnified = whole.settings.text('model_type')?.includes('unified');
-    const source = textSource(whole, isUnified ? unifiedDefaults : defaults);
-    source.tensors.ignore(/^model\.(vision_tower|vision_embedder|embed_vision|audio_tower|embed_audio)\./);
-    const layers = new Layers(source);
-    const spec = describeDecoder(layers.local, {
-      pairing: 'halves',
-      names: gemmaNames(source),
-      mixer: (layer) => layers.attention(layer),
-      feedForward: (layer) => layers.feedForward(layer),
-      layer: (layer) => layers.rest(layer),
-    });
-    return { ...withScales(spec, source.settings), layerInputs: layerInputs(source, spec) };
-  },
+  describe: (whole) => describeGemma4(whole),
 };

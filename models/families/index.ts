@@ -1,7 +1,8 @@
 import { CheckpointError, quote } from '../error.js';
-import type { Family } from '../family.js';
+import type { AssistantFamily, Family } from '../family.js';
 import { gemma3 } from './gemma3.js';
 import { gemma4 } from './gemma4.js';
+import { gemma4Assistant } from './gemma4-assistant.js';
 import { gptOss } from './gpt-oss.js';
 import { granite } from './granite.js';
 import { idefics3 } from './idefics3.js';
@@ -32,6 +33,16 @@ const families: Family[] = [
   gemma4,
   idefics3,
 ];
+
+const assistants: AssistantFamily[] = [gemma4Assistant];
+
+export function findAssistant(architecture: string): AssistantFamily | undefined {
+  return assistants.find(({ architectures }) => architectures.includes(architecture));
+}
+
+export function hasAssistant(family: Family): boolean {
+  return assistants.some(({ targets }) => targets === family);
+}
 
 export function findFamily(architecture: string): Family {
   const family = families.find(({ architectures }) => architectures.includes(architecture));

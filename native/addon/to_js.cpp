@@ -48,6 +48,8 @@ Napi::Object from_draft_logits(Napi::Env env, const DraftLogits& row) {
   object["position"] = row.position;
   object["index"] = row.index;
   object["logits"] = from_floats(env, row.logits);
+  object["token"] = row.token;
+  object["confidence"] = row.confidence;
   return object;
 }
 

@@ -99,6 +99,8 @@ struct DraftLogits {
   int position;  // of the draft's first token
   int index;     // within the draft
   std::vector<float> logits;
+  Token token;
+  float confidence;
 };
 
 struct FinishEvent {

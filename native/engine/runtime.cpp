@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "engine/draft/assistant_drafter.h"
 #include "engine/draft/block_drafter.h"
 #include "engine/draft/model_drafter.h"
 #include "engine/draft/mtp_drafter.h"
@@ -15,6 +16,7 @@ std::unique_ptr<Drafter> drafter_for(const LoadedModel& model, const RuntimeOpti
   const int token_count = options.engine.token_count;
   if (token_count > model.draft->shape().vocabulary)
     throw std::invalid_argument("the tokenizer has more tokens than the draft has embeddings");
+  if (model.assistant) return std::make_unique<AssistantDrafter>(*model.assistant, token_count);
   if (auto* dflash = dynamic_cast<Dflash*>(model.draft.get()))
     return std::make_unique<BlockDrafter>(*dflash, token_count);
   if (auto* mtp = dynamic_cast<Mtp*>(model.draft.get())) return std::make_unique<MtpDrafter>(*mtp, token_count);

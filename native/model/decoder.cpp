@@ -1,5 +1,6 @@
 #include "model/decoder.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace rekindle {
@@ -26,16 +27,17 @@ Batch scored_part(const Batch& batch) {
 
 }  // namespace
 
-Decoder::Decoder(const Field& spec, const Decoder* lender)
+Decoder::Decoder(const Field& spec, const Decoder* lender, const Decoder* kv_lender)
     : parts_(spec["embedding"].tensor().columns),
       shape_{{}, {}, spec["embedding"].tensor().rows},
+      head_rows_(lender != nullptr && spec["head"].present() ? spec["head"].tensor().rows : shape_.vocabulary),
       trained_context_(spec["trainedContext"].integer(2, kMaxPositions)),
       embedding_scale_(spec["embeddingScale"].value_or(1.F)),
       logit_scale_(spec["logitScale"].value_or(1.F)),
       logit_cap_(spec["logitCap"].value_or(0.F)),
       residual_(parts_.residual),
       delta_(parts_.scratch.floats("delta", parts_.width)),
-      logits_(parts_.scratch.floats("logits", shape_.vocabulary, RowSet::kScored)),
+      logits_(parts_.scratch.floats("logits", head_rows_, RowSet::kScored)),
       last_(parts_.scratch.input("last", parts_.width, RowSet::kScored)) {
   const Field embedding = spec["embedding"];
   embedding.require(parts_.width <= kMaxWidth && shape_.vocabulary <= 1 << 22, "smaller");
@@ -44,11 +46,14 @@ Decoder::Decoder(const Field& spec, const Decoder* lender)
                       "the target's");
     embedding_ = lender->embedding_, head_ = lender->head_, head_type_ = lender->head_type_;
   } else {
-    const Field head = spec["head"];
-    embedding_ = parts_.weights.matrix(embedding, shape_.vocabulary, parts_.width);
-    head_ = head.present() ? parts_.weights.matrix(head, shape_.vocabulary, parts_.width) : embedding_;
-    head_type_ = (head.present() ? head : embedding).tensor().type;
+    embedding_ = head_ = parts_.weights.matrix(embedding, shape_.vocabulary, parts_.width);
+    head_type_ = embedding.tensor().type;
   }
+  if (const Field head = spec["head"]; head.present()) {
+    head.require(head_rows_ <= shape_.vocabulary, "no larger than the embedding");
+    head_ = parts_.weights.matrix(head, head_rows_, parts_.width), head_type_ = head.tensor().type;
+  }
+  if (kv_lender != nullptr) parts_.kv.borrow(kv_lender->parts_.kv);
   last_.readers.insert(head_type_);
   embedding_norm_ = parts_.weights.norm(spec["embeddingNorm"], parts_.width);
   final_norm_ = required_norm(spec["finalNorm"], parts_);
@@ -63,6 +68,13 @@ Decoder::Decoder(const Field& spec, const Decoder* lender)
   shape_.has_rope_sections = parts_.kv.has_rope_sections();
   shape_.whole_images = parts_.whole_images;
   spec.require_all_read();
+}
+
+Later<Floats> Decoder::beside_head(const Field& linear, int outputs) {
+  return beside_head_
+      .emplace_back(parts_.weights.linear(linear, outputs, last_),
+                    parts_.scratch.floats(linear.path(), outputs, RowSet::kScored))
+      .second;
 }
 
 void Decoder::load(Device& device, const BatchLimits& limits) {
@@ -80,7 +92,7 @@ void Decoder::attach(const KvPlan& plan, std::vector<PageGroup> groups, int cont
   shape_.limits.context = context;
   shape_.limits.page_groups = static_cast<int>(shape_.groups.size());
   parts_.kv.attach(*device_, plan, shape_.groups, context);
-  program_ = device_->make_program(shape_.limits, [this] { embed(), prepare_input(), run_layers(0, true); });
+  program_ = device_->make_program(shape_.limits, [this] { embed(*residual_), prepare_input(), run_layers(0, true); });
 }
 
 int Decoder::last_needed_layer() const {
@@ -98,9 +110,10 @@ bool Decoder::runs_scored_rows_apart(const Batch& batch) const {
 void Decoder::forward(const Batch& batch) {
   look_up_layer_inputs(batch.tokens);
   const bool apart = runs_scored_rows_apart(batch), wants_logits = !batch.scored_rows.empty() && !apart;
+  scored_rows_ = batch.scored_rows, scored_apart_ = apart;
   if (supplied_.empty() && wants_logits) return program_->run(batch);
   program_->run_once(batch, [&] {
-    embed();
+    embed(*residual_);
     for (const auto& [first_row, values] : std::exchange(supplied_, {})) residual_->write(first_row, values);
     prepare_input();
     run_layers(0, wants_logits);
@@ -133,9 +146,15 @@ void Decoder::commit(const Segment& kept) {
     parts_.states.store().replay(state.id, state.first_journal_row, kept.rows - state.certain_rows);
 }
 
-void Decoder::embed() {
-  device_->embed(*embedding_, embedding_scale_, *residual_);
-  if (embedding_norm_) device_->normalize(*residual_, *embedding_norm_.weight, embedding_norm_.epsilon);
+std::optional<int> Decoder::row_before_head(int row) const {
+  const auto found = std::ranges::find(scored_rows_, row);
+  if (found == scored_rows_.end()) return std::nullopt;
+  return scored_apart_ ? static_cast<int>(found - scored_rows_.begin()) : row;
+}
+
+void Decoder::embed(Floats& output) const {
+  device_->embed(*embedding_, embedding_scale_, output);
+  if (embedding_norm_) device_->normalize(output, *embedding_norm_.weight, embedding_norm_.epsilon);
 }
 
 void Decoder::prepare_input() {
@@ -157,10 +176,12 @@ void Decoder::run_layers(int first, bool wants_logits) {
   stream.normalize(final_norm_, last_, RowSet::kScored);
   device_->matmul({std::array{Projection{head_.get(), nullptr}}, *last_.operand, *logits_, RowSet::kScored});
   if (logit_scale_ != 1 || logit_cap_ > 0) device_->cap_logits(*logits_, logit_scale_, logit_cap_);
+  for (const auto& [linear, output] : beside_head_)
+    device_->matmul({std::array{linear.get()}, *last_.operand, *output, RowSet::kScored});
 }
 
 std::vector<float> Decoder::logits(int row) {
-  std::vector<float> values(shape_.vocabulary);
+  std::vector<float> values(head_rows_);
   logits_->read(row, values);
   return values;
 }

@@ -11,14 +11,16 @@ namespace rekindle {
 // weights have left.
 class Decoder final : public Network {
  public:
-  // With a `lender` it uses that one's embedding and head.
-  explicit Decoder(const Field& spec, const Decoder* lender = nullptr);
+  // With a `lender` it uses that one's embedding, and its head unless the spec has one. With a `kv_lender` its layers
+  // share that one's KV.
+  explicit Decoder(const Field& spec, const Decoder* lender = nullptr, const Decoder* kv_lender = nullptr);
 
   [[nodiscard]] Parts& parts() { return parts_; }
   [[nodiscard]] const Parts& parts() const { return parts_; }
   [[nodiscard]] const std::vector<Layer>& layers() const { return layers_; }
   [[nodiscard]] int trained_context() const { return trained_context_; }
   [[nodiscard]] const Norm& final_norm() const { return final_norm_; }
+  [[nodiscard]] int head_rows() const { return head_rows_; }
   // These three come before `attach`, and their functions make the same calls for any batch.
   // Every pass calls `reader` after that layer.
   void read_after(int layer, std::function<void(ResidualStream&)> reader) {
@@ -28,10 +30,14 @@ class Decoder final : public Network {
   void read_before_head(std::function<void(ResidualStream&)> reader) { head_reader_ = std::move(reader); }
   // Every pass lets `editor` change the first layer's input.
   void edit_input(std::function<void(Floats&)> editor) { input_editor_ = std::move(editor); }
+  // Before `load`. Every pass puts one more projection of the head's input into these floats, for its scored rows.
+  Later<Floats> beside_head(const Field& linear, int outputs);
 
-  [[nodiscard]] int row_before_head(const Batch& batch, int scored_index) const {
-    return runs_scored_rows_apart(batch) ? scored_index : batch.scored_rows[scored_index];
-  }
+  // Of a row of the last batch. Nothing if it was not scored.
+  [[nodiscard]] std::optional<int> row_before_head(int row) const;
+  [[nodiscard]] const Floats& logit_rows() const { return *logits_; }
+  // Within any program: the first layer's input for the tokens of its batch.
+  void embed(Floats& output) const;
 
   void load(Device& device, const BatchLimits& limits);
   void attach(const KvPlan& plan, std::vector<PageGroup> groups, int context, StateCounts states = {});
@@ -58,14 +64,13 @@ class Decoder final : public Network {
   [[nodiscard]] int last_needed_layer() const;
   [[nodiscard]] bool runs_scored_rows_apart(const Batch& batch) const;
   void look_up_layer_inputs(std::vector<Token> tokens) const;
-  void embed();
   void prepare_input();
   void run_layers(int first, bool wants_logits);
   void finish_scored_rows(const Batch& batch);
 
   Parts parts_;
   NetworkShape shape_;
-  const int trained_context_;
+  const int head_rows_, trained_context_;
   const float embedding_scale_, logit_scale_, logit_cap_;
   Later<Matrix> embedding_, head_;
   WeightType head_type_;
@@ -74,11 +79,14 @@ class Decoder final : public Network {
   std::multimap<int, std::function<void(ResidualStream&)>> readers_;
   std::function<void(ResidualStream&)> head_reader_;
   std::function<void(Floats&)> input_editor_;
+  std::vector<std::pair<Linear, Later<Floats>>> beside_head_;
   const Later<Floats> residual_, delta_, logits_;
   Input& last_;
 
   Device* device_ = nullptr;
   std::vector<std::pair<int, std::span<const float>>> supplied_;
+  std::vector<int> scored_rows_;  // of the last batch
+  bool scored_apart_ = false;
   std::unique_ptr<Program> program_;
 };
 

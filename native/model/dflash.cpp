@@ -13,14 +13,27 @@ DflashSettings read_settings(const Field& spec, const Decoder& layers) {
   for (const KvLayerSpec& layer : layers.parts().kv.layers())
     longest = std::min(longest, layer.window > 0 ? layer.window : longest);
   const int block_length = spec["blockLength"].integer(2, longest);
-  return {spec["maskToken"].integer(0, layers.shape().vocabulary - 1), block_length,
-          spec["draftTokens"].integer(1, block_length - 1), spec["argmax"].value_or(true)};
+  const int last_token = layers.shape().vocabulary - 1;
+  const bool from_anchor = spec["draftsFromAnchor"].value_or(false);
+  std::vector<Token> head_tokens;
+  for (const Field& token : spec["headTokens"].items()) head_tokens.push_back(token.integer(0, last_token));
+  spec["headTokens"].require(layers.head_rows() == (head_tokens.empty() ? last_token + 1 : std::ssize(head_tokens)),
+                             "one for each row of a head that is not the target's");
+  spec["headTokens"].require(head_tokens.empty() || !spec["selector"].present(), "absent with a selector");
+  return {spec["maskToken"].integer(0, last_token),
+          block_length,
+          spec["draftTokens"].integer(1, from_anchor ? block_length : block_length - 1),
+          spec["argmax"].value_or(true),
+          from_anchor,
+          std::move(head_tokens)};
 }
 
 }  // namespace
 
 Dflash::Dflash(const Field& spec, std::unique_ptr<Decoder> layers, Decoder& target)
-    : FeatureDraft(std::move(layers)), settings(read_settings(spec, *layers_)) {
+    : FeatureDraft(std::move(layers)),
+      settings(read_settings(spec, *layers_)),
+      follows_rope_sections(target.shape().has_rope_sections) {
   Parts& parts = layers_->parts();
   const std::vector<Field> taps = spec["taps"].items();
   spec["taps"].require(!taps.empty() && taps.size() <= target.layers().size(), "some of the target's layers");
@@ -38,6 +51,11 @@ Dflash::Dflash(const Field& spec, std::unique_ptr<Decoder> layers, Decoder& targ
         taps[tap].integer(0, static_cast<int>(target.layers().size()) - 1),
         [this, column = tap * parts.width](ResidualStream& stream) { stream.copy_to(*features_, column); });
   }
+  if (spec["selector"].present()) {
+    selector.emplace(spec["selector"], *layers_);
+  } else if (spec["markovHead"].present()) {
+    markov_head.emplace(spec["markovHead"], *layers_);
+  }
   spec.require_all_read();
 }
 
@@ -45,6 +63,7 @@ void Dflash::attach(Device& device) {
   BatchLimits only_stores = shape().limits;
   only_stores.heads = 0;
   context_program_ = device.make_program(only_stores, [this, &device] { store_context(device); });
+  if (markov_head) markov_head->attach(device);
 }
 
 // Every layer makes its keys and values from the same rows.

@@ -34,6 +34,12 @@ Layer::Layer(const Field& spec, int index, Parts& parts)
     feed_forward_.push_back(feed_forward_.empty() ? std::move(block) : make_added(std::move(block), field, parts));
   }
   spec["feedForward"].require(!feed_forward_.empty(), "one or more blocks");
+  if (const Field convolution = spec["mixerConvolution"]; convolution.present())
+    mixer_ = make_convolved(std::move(mixer_), convolution, mixer_norm_, parts);
+  if (const Field convolution = spec["ffnConvolution"]; convolution.present()) {
+    convolution.require(feed_forward_.size() == 1, "around a single block");
+    feed_forward_.front() = make_convolved(std::move(feed_forward_.front()), convolution, ffn_norm_, parts);
+  }
   if (const Field input = spec["input"]; input.present()) {
     input_ = make_layer_input(input, index, parts);
     input_post_norm_ = parts.weights.norm(input["postNorm"], parts.width);

@@ -18,19 +18,22 @@ constexpr int kLeastContext = 512;
 struct Draft {
   std::unique_ptr<Network> network{};
   Decoder* layers = nullptr;
+  std::unique_ptr<Assistant> assistant{};
 };
 
 Draft build_draft(const Value& value, Decoder& target) {
   if (!value.present()) return {};
-  const Field spec(value, "draft"), dflash = spec["dflash"], mtp = spec["mtp"];
+  const Field spec(value, "draft"), dflash = spec["dflash"], mtp = spec["mtp"], assistant = spec["assistant"];
   const bool borrows = dflash.present() || (mtp.present() && mtp["borrowsVocabulary"].as<bool>());
-  auto layers = std::make_unique<Decoder>(spec["network"], borrows ? &target : nullptr);
+  auto layers =
+      std::make_unique<Decoder>(spec["network"], borrows ? &target : nullptr, assistant.present() ? &target : nullptr);
   Draft draft{nullptr, layers.get()};
   if (dflash.present()) {
     draft.network = std::make_unique<Dflash>(dflash, std::move(layers), target);
   } else if (mtp.present()) {
     draft.network = std::make_unique<Mtp>(mtp, std::move(layers), target);
   } else {
+    if (assistant.present()) draft.assistant = std::make_unique<Assistant>(assistant, *layers, target);
     draft.network = std::move(layers);
   }
   return draft;
@@ -47,8 +50,8 @@ KvType kv_type_named(const std::string& name) {
 LoadedModel load_model(Device& device, const Value& spec, const LoadOptions& options) {
   LoadedModel loaded;
   auto decoder = std::make_unique<Decoder>(Field(spec, "model"));
-  auto [draft_network, draft] = build_draft(options.draft, *decoder);
-  loaded.draft = std::move(draft_network);
+  auto [draft_network, draft, assistant] = build_draft(options.draft, *decoder);
+  loaded.draft = std::move(draft_network), loaded.assistant = std::move(assistant);
   if (options.tower) options.tower->validate(decoder->parts().width);
   const MemoryPlan memory(device, *decoder, draft, options);
   const KvPlan& plan = memory.kv;
@@ -104,7 +107,8 @@ LoadedModel load_model(Device& device, const Value& spec, const LoadOptions& opt
   if (plan.has_draft_window()) draft_groups.push_back(groups.back()), groups.pop_back();
   decoder->attach(plan, groups, context, states);
   loaded.network = std::move(decoder);
-  if (draft != nullptr) draft->attach(*memory.draft_kv, draft_groups, context);
+  if (memory.draft_kv) draft->attach(*memory.draft_kv, draft_groups, context);
+  if (loaded.assistant) draft->attach(plan, groups, context), loaded.assistant->attach(device);
   if (auto* features = dynamic_cast<FeatureDraft*>(loaded.draft.get())) features->attach(device);
   return loaded;
 }

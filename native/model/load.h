@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "model/network.h"
+#include "model/assistant.h"
 #include "model/spec/field.h"
 #include "model/vision/tower.h"
 
@@ -26,7 +26,8 @@ KvType kv_type_named(const std::string& name);
 
 struct LoadedModel {
   std::unique_ptr<Network> network;
-  std::unique_ptr<Network> draft;  // a Decoder, a Dflash or an Mtp; may be null
+  std::unique_ptr<Network> draft;        // a Decoder, a Dflash or an Mtp; may be null
+  std::unique_ptr<Assistant> assistant;  // if that Decoder is the layers of one
   std::unique_ptr<Tower> tower;
   int chunk_tokens = 0;
   size_t weight_bytes = 0;   // with the draft's and the tower's

@@ -35,7 +35,7 @@ std::optional<StateShape> checked(const Device& device, std::optional<StateShape
 // A draft model keeps every position, even in layers that slide, since it reads a reply late and in one go.
 std::optional<KvPlan> draft_kv_of(const Device& device, const Decoder* draft, int step_rows,
                                   const LoadOptions& options) {
-  if (draft == nullptr) return std::nullopt;
+  if (draft == nullptr || draft->parts().kv.is_borrowed()) return std::nullopt;
   if (!draft->parts().states.empty()) throw std::invalid_argument("a model with recurrent layers cannot be a draft");
   const bool is_dflash = Field(options.draft, "draft")["dflash"].present();
   return checked(device, KvPlan::of_draft(draft->parts().kv.layers(), step_rows, options.kv_type, is_dflash), "draft");
@@ -96,8 +96,8 @@ size_t MemoryPlan::activation_bytes(int chunk) const {
 size_t MemoryPlan::program_bytes(int context) const {
   BatchLimits own = limits;
   own.context = context, own.page_groups = kv.group_count();
-  // A DFlash draft has a second program, which only stores KV.
-  size_t bytes = draft_kv ? device_.program_bytes(own) : 0;
+  // A DFlash draft has up to two more programs, which do not attend: for its context, and for a Markov head.
+  size_t bytes = draft_kv ? 2 * device_.program_bytes(own) : 0;
   for (const Decoder* network : networks_) {
     const KvLayers& layers = network->parts().kv;
     bytes += device_.program_bytes(layers.with_heads(own)) + layers.rope_bytes(device_, context);

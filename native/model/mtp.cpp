@@ -17,20 +17,15 @@ Mtp::Mtp(const Field& spec, std::unique_ptr<Decoder> layers, Decoder& target)
   spec.require_all_read();
 
   target.read_after(static_cast<int>(target.layers().size()) - 1,
-                    [this](ResidualStream& stream) { keep_hidden(stream, target_.final_norm(), *target_rows_); });
+                    [this](ResidualStream& stream) { stream.normalize_to(target_.final_norm(), *target_rows_); });
   layers_->edit_input([this](Floats& embeddings) { mix_input(embeddings); });
-  layers_->read_before_head([this](ResidualStream& stream) { keep_hidden(stream, layers_->final_norm(), *own_rows_); });
+  layers_->read_before_head([this](ResidualStream& stream) { stream.normalize_to(layers_->final_norm(), *own_rows_); });
 }
 
 void Mtp::attach(Device& device) {
   device_ = &device;
   hidden_ = device.make_floats(target_.shape().states.total(), previous_->width);
   drafted_ = device.make_floats(target_.shape().states.running, previous_->width);
-}
-
-void Mtp::keep_hidden(ResidualStream& stream, const Norm& norm, Floats& output) const {
-  stream.copy_to(output, 0);
-  device_->normalize(output, *norm.weight, norm.epsilon);
 }
 
 void Mtp::mix_input(Floats& embeddings) const {

@@ -30,7 +30,6 @@ class Mtp final : public FeatureDraft {
  private:
   void store(const Batch& backlog) override { layers_->forward(backlog); }
   void mix_input(Floats& embeddings) const;
-  void keep_hidden(ResidualStream& stream, const Norm& norm, Floats& output) const;
 
   const Decoder& target_;
   Device* device_ = nullptr;

@@ -31,6 +31,11 @@ class ResidualStream {
       device_.normalize(delta_, *post_norm.weight, post_norm.epsilon);
     device_.tap({residual_, delta_, output, first_column, scale_, sum_scale_});
   }
+  // The same for all columns, behind a norm.
+  void normalize_to(const Norm& norm, Floats& output) {
+    copy_to(output, 0);
+    device_.normalize(output, *norm.weight, norm.epsilon);
+  }
 
  private:
   void read(const Norm& norm, const Input& output, RowSet rows, bool divides) {

@@ -53,6 +53,16 @@ Rows logits_of(const Outcome& outcome) {
   return rows;
 }
 
+// As a share of the size of the expected logits.
+double error_of_row(const std::vector<float>& actual, const std::vector<float>& expected) {
+  double error = 0, size = 0;
+  for (size_t token = 0; token < expected.size(); token++) {
+    error += std::pow(actual[token] - expected[token], 2);
+    size += std::pow(expected[token], 2);
+  }
+  return std::sqrt(error / size);
+}
+
 Rows drafts_of(const Outcome& outcome) {
   Rows rows;
   for (const DraftLogits& row : outcome.end.draft_logits) rows.push_back(row.logits);
@@ -80,14 +90,7 @@ TEST(model_with_dflash_agrees_with_the_reference) {
   const Rows actual = drafts_of(run_all(start(target, {dflash_for(target)})->engine, {request})[0]);
   const Rows expected =
       drafts_of(run_all(start(target, {.draft = dflash_for(target), .on_reference = true})->engine, {request})[0]);
-  for (int row = 0; row < 4; row++) {
-    double error = 0, size = 0;
-    for (int token = 0; token < kTokens; token++) {
-      error += std::pow(actual[row][token] - expected[row][token], 2);
-      size += std::pow(expected[row][token], 2);
-    }
-    CHECK(std::sqrt(error / size) < 5e-3);
-  }
+  for (int row = 0; row < 4; row++) CHECK(error_of_row(actual[row], expected[row]) < 5e-3);
 }
 
 TEST(model_with_dflash_drafts_alike_however_its_context_came_about) {
@@ -138,6 +141,88 @@ TEST(model_with_dflash_or_a_draft_model_drafts_alike_after_a_restart) {
     CHECK(restored.end.restored_tokens == 78);
     CHECK(logits_of(restored) == logits_of(cold) && drafts_of(restored) == drafts_of(cold));
   }
+}
+
+// docs/speculation.md gives these figures.
+TEST(dflash_windows_of_muse_glimmer_take_a_fraction_of_what_all_positions_would) {
+  const auto added_mib = [](int step_rows, bool keeps_windows) {
+    const std::vector<KvLayerSpec> target{{0, 2, 128}, {2048, 2, 128}};
+    const KvPlan draft =
+        KvPlan::of_draft(std::vector(5, KvLayerSpec{2049, 8, 128}), step_rows, KvType::kF16, keeps_windows);
+    const KvPlan alone(target, step_rows), drafted(target, step_rows, KvType::kF16, &draft);
+    return std::lround(static_cast<double>(drafted.least_bytes(131072) - alone.least_bytes(131072)) / (1 << 20));
+  };
+  CHECK(added_mib(256 + 64, true) == 191 && added_mib(512 + 64, true) == 211 && added_mib(256 + 64, false) == 2561);
+}
+
+// The store of the draft's window has 21 pages, and the first prompt has 25. No device has a part in that, and
+// the emulator would be slow.
+TEST(dflash_keeps_only_its_window_and_those_of_resume_points) {
+  const Value target = random_model({2, 64, 64, 2, 1, 64, kTokens, 1024, 40}, "Q8_0");
+  const Value draft = dflash_for(target);
+  const size_t layer = KvShape{1, 1, 64}.page_bytes(), least = (2 * 33 + 6 + 21) * layer;
+  const auto tight = start(target, {draft, 16, least + 2 * layer, true}),
+             roomy = start(target, {.draft = draft, .on_reference = true});
+  CHECK(tight->model.network->shape().limits.context == 1024);
+  CHECK(tight->model.draft->shape().groups.at(kDraftWindowGroup).pages == 21);
+  const auto expect_alike = [&](const Request& request) {
+    const Outcome outcome = run_all(tight->engine, {request})[0], expected = run_all(roomy->engine, {request})[0];
+    CHECK(logits_of(outcome) == logits_of(expected) && drafts_of(outcome) == drafts_of(expected));
+    return outcome.end.cached_tokens;
+  };
+  Request request = request_for(random_tokens(800, kTokens, 5), 6);
+  expect_alike(request);
+  // These pages have lost their twins. They are computed again for the target's window, and replaced by the cached
+  // ones.
+  request.prompt.resize(70);
+  CHECK(expect_alike(request) == 0);
+}
+
+TEST(model_with_dflash_stays_warm_where_the_window_of_its_draft_is_lost) {
+  const Value target = random_model({2, 64, 64, 2, 1, 64, kTokens, 320}, "F16");
+  const Value draft = random_dflash(target, {1, 64, 96, 2, 1, 64, kTokens, 320, 21, false, true}, "F16", {1, 0}, 6);
+  const SavedKv disk;
+  const auto first = start(target, {draft});
+  first->engine.open_disk(disk.options());
+  Request saved = request_for(random_tokens(230, kTokens, 6), 1);
+  saved.resume_points = {160};
+  run_all(first->engine, {saved});
+  save_all(first->engine);
+  // The drafts of a request that parts from the saved one, restored and cold.
+  const auto drafts_after = [&](int shared, int own) {
+    Request request = request_for({saved.prompt.begin(), saved.prompt.begin() + shared}, 7);
+    request.prompt.resize(shared + own, (saved.prompt[shared] + 1) % kTokens);
+    const auto second = start(target, {draft});
+    second->engine.open_disk(disk.options());
+    const Outcome restored = run_all(second->engine, {request})[0];
+    const Outcome cold = run_all(start(target, {draft})->engine, {request})[0];
+    CHECK(restored.end.restored_tokens == shared && logits_of(restored) == logits_of(cold));
+    return std::pair{drafts_of(restored), drafts_of(cold)};
+  };
+  const auto [kept, kept_cold] = drafts_after(160, 2);
+  CHECK(kept == kept_cold);
+  // Only the anchor's row reaches into the lost page, and in a draft of one layer no other row depends on that.
+  const auto [edge, edge_cold] = drafts_after(64, 19);
+  for (int row = 0; row < 4; row++) CHECK(error_of_row(edge[row], edge_cold[row]) < 1e-3);
+  const auto [lost, lost_cold] = drafts_after(70, 2);
+  CHECK(error_of_row(lost[0], lost_cold[0]) > 0.01);
+}
+
+// Earlier releases kept every draft as one without windows is kept. The pages of the two have one size.
+TEST(dflash_with_a_window_reads_no_page_that_was_saved_without) {
+  const Value target = target_model();
+  Value whole = dflash_for(target);
+  layer_of(whole["network"], 0)["mixer"]["window"] = Value();
+  const SavedKv disk;
+  const auto restored_with = [&](const Value& draft) {
+    const auto runtime = start(target, {draft});
+    runtime->engine.open_disk(disk.options());
+    const Outcome outcome = run_all(runtime->engine, {request_for(random_tokens(40, kTokens, 7), 1)})[0];
+    save_all(runtime->engine);
+    return outcome.end.restored_tokens;
+  };
+  CHECK(restored_with(whole) == 0 && restored_with(dflash_for(target)) == 0);
+  CHECK(restored_with(whole) == 39 && restored_with(dflash_for(target)) == 39);
 }
 
 TEST(draft_that_does_not_fit_is_refused) {

@@ -1,12 +1,12 @@
 /** Reads a draft checkpoint, and checks that it fits its target. */
-import { readdirSync } from 'node:fs';
+import { accessSync, constants, readdirSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { CheckpointError, quote } from '../../models/error.js';
 import { describeDflash, isDflash } from '../../models/families/dflash.js';
-import { findFamily } from '../../models/families/index.js';
+import { findAssistant, findFamily } from '../../models/families/index.js';
 import type { Family, ModelSource } from '../../models/family.js';
-import type { DflashCheckpoint, ModelSpec, MtpCheckpoint } from '../../models/spec.js';
-import { draftsBeside } from './gguf/choose.js';
+import type { AssistantCheckpoint, DflashCheckpoint, ModelSpec, MtpCheckpoint } from '../../models/spec.js';
+import { draftStem, draftsBeside } from './gguf/choose.js';
 import { localModel, withReader } from './local.js';
 import { dataFolder } from './open.js';
 import type { TokenizerText } from './tokenizer-file.js';
@@ -17,6 +17,7 @@ export type DraftCheckpoint = { name: string } & (
   | { kind: 'model'; network: ModelSpec }
   | ({ kind: 'dflash' } & DflashCheckpoint)
   | ({ kind: 'mtp' } & MtpCheckpoint)
+  | ({ kind: 'assistant' } & AssistantCheckpoint)
 );
 
 function checkVocabulary(draft: TokenizerText, { tokenizerJson, tokenCount }: Checkpoint): void {
@@ -78,8 +79,15 @@ export function openDraft(path: string, target: Checkpoint, quantize: Quantize =
     const wanted = model.format === 'folder' ? quantize : 'none';
     if (isDflash(architecture, source.settings)) {
       const dflash = describeDflash(source, target.spec);
-      quantizeAtLoad(dflash.network, wanted, [dflash.context.weight]);
+      const { network, context, markovHead } = dflash;
+      quantizeAtLoad(network, wanted, [context.weight, ...(markovHead ? [markovHead.bias.weight] : [])]);
       return { name: model.name, kind: 'dflash', ...dflash };
+    }
+    const assistant = findAssistant(architecture)?.describe(source, target.spec);
+    if (assistant) {
+      source.tensors.checkAllTaken(architecture);
+      quantizeAtLoad(assistant.network, wanted, [assistant.input.weight, assistant.output.weight]);
+      return { name: model.name, kind: 'assistant', ...assistant };
     }
     const family = findFamily(architecture);
     const head = readMtp(model.name, family, source, target, wanted);
@@ -97,9 +105,23 @@ export function openDraft(path: string, target: Checkpoint, quantize: Quantize =
   });
 }
 
-/** The DFlash files and MTP heads in a GGUF model's folder, the best match first. */
+function mayList(folder: string): boolean {
+  try {
+    accessSync(folder, constants.R_OK);
+    return true;
+  } catch {
+    return false;
+  }
+}
+
+/** The drafts in a GGUF model's folder, or the folders of drafts beside a model's folder. The best match comes first. */
 export function findDrafts(modelPath: string): string[] {
   const { path, format } = localModel(modelPath);
-  if (format !== 'gguf') return [];
-  return draftsBeside(basename(path), readdirSync(dirname(path))).map((name) => join(dirname(path), name));
+  const [name, parent] = [basename(path), dirname(path)];
+  // A folder may lie in one that its user cannot list.
+  if (format === 'folder' && !mayList(parent)) return [];
+  const names = readdirSync(parent).sort();
+  const found =
+    format === 'gguf' ? draftsBeside(name, names) : names.filter((other) => draftStem(other) === name.toLowerCase());
+  return found.map((other) => join(parent, other));
 }

@@ -2,7 +2,7 @@
 import { dirname, join, resolve } from 'node:path';
 import { CheckpointError } from '../../models/error.js';
 import { isDflash } from '../../models/families/dflash.js';
-import { findFamily } from '../../models/families/index.js';
+import { findAssistant, findFamily } from '../../models/families/index.js';
 import type { Family, SamplingDefaults, TokenMends } from '../../models/family.js';
 import type { Settings } from '../../models/settings.js';
 import type { ModelSpec } from '../../models/spec.js';
@@ -59,9 +59,8 @@ function samplingOf(reader: CheckpointReader, { samplingAdvice }: Family): Sampl
 }
 
 function refuseDraft(architecture: string, settings?: Settings): void {
-  if (isDflash(architecture, settings)) {
-    throw new CheckpointError('it is a DFlash draft: give it with --draft-path, beside its target');
-  }
+  const kind = isDflash(architecture, settings) ? 'a DFlash draft' : findAssistant(architecture) && 'an assistant';
+  if (kind) throw new CheckpointError(`it is ${kind}: give it with --draft-path, beside its target`);
 }
 
 /** The network as its family describes it, with the tensors still in their stored types. */

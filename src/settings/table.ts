@@ -430,8 +430,8 @@ const Speculation = {
   },
   draftPath: {
     value: ['model', nonEmpty],
-    defaultHelp: "a `dflash-*.gguf` or `mtp-*.gguf` in a GGUF model's folder, or its own MTP head",
-    help: 'a smaller model, a DFlash draft or an MTP head',
+    defaultHelp: 'a draft beside the model, or its own MTP head',
+    help: 'a smaller model, a DFlash, DFlash2 or DSpark draft, an assistant or an MTP head',
     docs: 'A file, a folder or a hub name. A folder is quantised as `--quantize` says',
     worker: { position: 27, value: ['model'], docs: 'The path is local' },
     bench: true,
@@ -440,7 +440,7 @@ const Speculation = {
     value: ['mode', ['auto', 'autoregressive', 'dflash']],
     default: 'auto',
     help: 'the kind of model to expect',
-    docs: '`dflash` fails without a DFlash draft. `autoregressive` looks for none, and fails if `--draft-path` names one',
+    docs: '`dflash` fails without a DFlash, DFlash2 or DSpark draft. `autoregressive` looks for none, and fails if `--draft-path` names one',
     worker: { position: 7 },
   },
   dflashBlockLength: {
@@ -455,6 +455,7 @@ const Speculation = {
     default: 0,
     defaultHelp: 'all',
     help: 'the most draft tokens of a block that are checked, up to the block length less 1',
+    docs: 'Most DSpark drafts give one more',
     worker: { position: 9 },
   },
   dflashDraftArgmax: {

@@ -174,7 +174,7 @@ export interface FinishEvent {
   draftedTokens: number;
   acceptedTokens: number;
   /** With `returnLogits`: what a draft model's tokens were drawn from. `position` is that of the draft's first. */
-  draftLogits: Array<{ position: number; index: number; logits: Float32Array }>;
+  draftLogits: Array<{ position: number; index: number; logits: Float32Array; token: number; confidence: number }>;
   /** With `returnLogits`: the rows of each picture that had to be read. */
   pictureRows: Float32Array[];
 }

@@ -17,7 +17,10 @@ export interface Drafting {
 
 type Candidate = [source: string, open: () => DraftCheckpoint | undefined];
 
-const KIND_NAMES = { dflash: 'DFlash draft', mtp: 'MTP head of', model: 'draft model' };
+const KIND_NAMES = { mtp: 'MTP head of', assistant: 'assistant', model: 'draft model' };
+
+const kindName = (found: DraftCheckpoint): string =>
+  found.kind === 'dflash' ? `${found.design} draft` : KIND_NAMES[found.kind];
 
 /** A file that nobody named may be another model's, so it is passed over where a named one would be an error. */
 function chooseDraft(settings: DraftSettings, target: Checkpoint, notes: string[]): DraftCheckpoint | undefined {
@@ -25,14 +28,17 @@ function chooseDraft(settings: DraftSettings, target: Checkpoint, notes: string[
   if (draftPath !== undefined) return openDraft(draftPath, target, quantize);
   if (artifactMode === 'autoregressive') return undefined;
   const beside = findDrafts(settings.modelPath);
-  const candidates = beside.map((path): Candidate => ['a draft beside the model', () => openDraft(path, target)]);
+  const candidates = beside.map(
+    (path): Candidate => ['a draft beside the model', () => openDraft(path, target, quantize)],
+  );
   // A head beside the model may be that of another release with the same shapes, so the model's own comes before it.
   const own: Candidate = ["the model's MTP head", () => openOwnMtp(settings.modelPath, target, settings)];
   candidates.splice(beside.filter((path) => !/^mtp-/i.test(basename(path))).length, 0, own);
   for (const [source, open] of candidates) {
     try {
       const found = open();
-      if (found) return found;
+      // A language model drafts only if it is named, whatever its file is called.
+      if (found && found.kind !== 'model') return found;
     } catch (error) {
       if (!(error instanceof CheckpointError)) throw error;
       notes.push(`${source} is not used: ${error.message}`);
@@ -53,17 +59,18 @@ function refuseDflashFlags(settings: DraftSettings, notes: string[]): void {
 }
 
 function withDflashFlags(found: DraftCheckpoint & { kind: 'dflash' }, settings: DraftSettings): DraftSpec {
-  const { name, kind: _, network, trainedBlock, ...dflash } = found;
+  const { name, kind: _, design, network, trainedBlock, ...dflash } = found;
   if (settings.artifactMode === 'autoregressive') {
-    throw new Error(`--artifact-mode is autoregressive, but ${name} is a DFlash draft`);
+    throw new Error(`--artifact-mode is autoregressive, but ${name} is a ${design} draft`);
   }
   const blockLength = settings.dflashBlockLength || trainedBlock;
   if (blockLength < 2 || blockLength > trainedBlock) {
     throw new Error(`--dflash-block-length is ${blockLength}, but ${name} takes 2 to ${trainedBlock}`);
   }
-  const draftTokens = settings.dflashNDraft || blockLength - 1;
-  if (draftTokens >= blockLength) {
-    throw new Error(`--dflash-n-draft is ${draftTokens}, but a block of ${blockLength} gives 1 to ${blockLength - 1}`);
+  const most = dflash.draftsFromAnchor ? blockLength : blockLength - 1;
+  const draftTokens = settings.dflashNDraft || most;
+  if (draftTokens > most) {
+    throw new Error(`--dflash-n-draft is ${draftTokens}, but a block of ${blockLength} gives 1 to ${most}`);
   }
   const argmax = settings.dflashDraftArgmax ?? true;
   return { network, dflash: { ...dflash, blockLength, draftTokens, argmax } };
@@ -72,6 +79,8 @@ function withDflashFlags(found: DraftCheckpoint & { kind: 'dflash' }, settings: 
 function specOf(found: DraftCheckpoint, settings: DraftSettings): DraftSpec {
   if (found.kind === 'dflash') return withDflashFlags(found, settings);
   if (found.kind === 'model') return { network: found.network };
+  if (found.kind === 'assistant')
+    return { network: found.network, assistant: { input: found.input, output: found.output } };
   const { name: _name, kind: _kind, network, ...mtp } = found;
   return { network, mtp };
 }
@@ -84,7 +93,7 @@ export function planDrafting(settings: DraftSettings, target: Checkpoint): Draft
   const draft = found && specOf(found, settings);
   if (!settings.speculate) return { description: 'off', notes: [] };
 
-  const learned = found && `${KIND_NAMES[found.kind]} ${found.name}`;
+  const learned = found && `${kindName(found)} ${found.name}`;
   const description = settings.draftLength
     ? `${learned ?? 'suffix matches'}, up to ${settings.draftLength} draft tokens in every step`
     : `suffix matches${learned ? ` and ${learned}` : ''}`;

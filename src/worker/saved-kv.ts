@@ -57,6 +57,8 @@ export function diskOptions(
   if (!kvDir || kvDisk === 0 || !warmResume) return undefined;
   // How a draft picks its tokens, and how large an image may be, changes no page.
   const dflash = draft?.dflash && { ...draft.dflash, blockLength: 0, draftTokens: 0, argmax: true };
-  const fingerprint = fingerprintOf([spec, draft?.network, dflash ?? draft?.mtp, tower && { ...tower, mostRows: 0 }]);
+  // An assistant has no KV, so it changes none either.
+  const network = draft?.assistant ? undefined : draft?.network;
+  const fingerprint = fingerprintOf([spec, network, dflash ?? draft?.mtp, tower && { ...tower, mostRows: 0 }]);
   return { folder: resolve(kvDir), ...fingerprint, bytes: kvDisk };
 }

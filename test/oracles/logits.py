@@ -50,7 +50,7 @@ def unpacked(tensors):
     return tensors
 
 
-def load(folder, has_tower):
+def load(folder, has_tower=False):
     settings = {"dtype": torch.float32, "attn_implementation": "eager"}
     config = AutoConfig.from_pretrained(folder)
     if hasattr(config, "quantization_config"):

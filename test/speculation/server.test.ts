@@ -2,19 +2,26 @@
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
 import { scratchFolders } from '../checkpoint/scratch.js';
 import { eventually, type Server, serve, user } from '../support/server/serve.js';
-import { tinyDraftFiles } from '../support/tiny-draft.js';
+import { type TinyDraftOptions, tinyDraftFiles } from '../support/tiny-draft.js';
 import { tinyModel } from '../support/tiny-model.js';
 
 const model = tinyModel();
 const start = (...flags: string[]) => serve([model, '--device', 'cpu', '--threads', '1', ...flags]);
 
-const dflash = ['--draft-path', scratchFolders()(tinyDraftFiles({ window: 20 }))];
+const scratch = scratchFolders();
+const draftFlags = (options: TinyDraftOptions) => ['--draft-path', scratch(tinyDraftFiles(options))];
+const dflash = draftFlags({ window: 20 });
 const drafters: Record<string, string[]> = {
   'suffix drafts under the controller': [],
   'suffix drafts of a fixed length': ['--draft-length', '5'],
   'drafts of a model of another family': ['--draft-path', tinyModel({ family: 'qwen2' }), '--draft-length', '3'],
   'DFlash drafts under the controller': dflash,
   'sampled DFlash drafts': [...dflash, '--no-dflash-draft-argmax', '--dflash-block-length', '5', '--draft-length', '9'],
+  ...(process.env.REKINDLE_FULL && {
+    'DFlash2 drafts': [...draftFlags({ design: 'dflash2', window: 20 }), '--draft-length', '7'],
+    'DSpark drafts': [...draftFlags({ design: 'dspark', layout: 'deepspec' }), '--draft-length', '8'],
+    'DSpark drafts under the controller': draftFlags({ design: 'dspark', layout: 'deepspec' }),
+  }),
 };
 
 const schema = {

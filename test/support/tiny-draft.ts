@@ -1,12 +1,16 @@
-/** A DFlash draft with random weights for the tiny models, in each of the three layouts. */
+/** A DFlash, DFlash2 or DSpark draft with random weights for the tiny models, in each publisher's layout. */
 import { encodeGguf, encodeSafetensors, type StoredTensor } from './tiny/encode.js';
+import { tinyRows } from './tiny/network.js';
 import { tinyIds } from './tiny/tokenizer.js';
 import { encodeFloats, randomFloats } from './tiny/values.js';
 
-export type DraftLayout = 'z-lab' | 'meta' | 'gguf';
+export type DraftLayout = 'z-lab' | 'meta' | 'deepspec' | 'speculators' | 'gguf';
 
 export interface TinyDraftOptions {
   layout?: DraftLayout;
+  /** The last has a head of its own, for every second token, and no confidence head. Its anchor's row drafts nothing. */
+  design?: 'dflash' | 'dflash2' | 'dspark' | 'small dspark';
+  causal?: boolean;
   /** The first layer sees this far back; the second sees everything. */
   window?: number;
   /** Changes to `config.json` or to the GGUF keys. */
@@ -16,16 +20,40 @@ export interface TinyDraftOptions {
 
 const [width, ffnWidth, heads, kvHeads, headSize, layers] = [128, 192, 4, 2, 64, 2];
 const [epsilon, theta, context] = [1e-5, 50_000, 2048];
-export const tinyDraft = { taps: [1, 0], block: 8, maskToken: tinyIds.endOfText };
+export const tinyDraft = { taps: [1, 0], block: 8, maskToken: tinyIds.endOfText, candidates: 6 };
 
-function draftTensors(layout: DraftLayout) {
+const [convTaps, convGroup, rank, logitScale, logitCap] = [3, 16, 32, 0.7, 4];
+const headTokens = Array.from({ length: 128 }, (_, row) => 2 * row + 1);
+
+const dflash2Keys = {
+  conv_kernel_size: convTaps,
+  conv_group_size: convGroup,
+  selector_rank: rank,
+  selector_top_k: tinyDraft.candidates,
+};
+
+function integers(name: string, values: number[]): StoredTensor {
+  return { name, type: 'I64', shape: [values.length], data: Buffer.from(BigInt64Array.from(values, BigInt).buffer) };
+}
+
+function draftTensors({ layout, design }: TinyDraftOptions) {
   const tensors: StoredTensor[] = [];
+  const put = (name: string, seed: string, shape: number[], deviation: number, mean: number) => {
+    const count = shape.reduce((a, b) => a * b);
+    tensors.push({
+      name,
+      type: 'F32',
+      shape,
+      data: encodeFloats(randomFloats(`draft ${seed}`, count, deviation, mean), 'F32'),
+    });
+  };
   const add = ([zlab, gguf, meta = zlab]: string[], ...shape: number[]) => {
     const [deviation, mean] = shape.length === 1 ? [0.2, 1] : [1.1 / Math.sqrt(shape[1]), 0];
-    const values = randomFloats(`draft ${zlab}`, shape[0] * (shape[1] ?? 1), deviation, mean);
-    const name = `${{ 'z-lab': zlab, gguf, meta }[layout]}.weight`;
-    tensors.push({ name, type: 'F32', shape, data: encodeFloats(values, 'F32') });
+    put(`${{ gguf, meta }[layout as string] ?? zlab}.weight`, zlab, shape, deviation, mean);
   };
+  /** Under whole names. */
+  const addNoise = ([folder, gguf]: string[], shape: number[], deviation: number, mean = 0) =>
+    put(layout === 'gguf' ? gguf : folder, folder, shape, deviation, mean);
   add(['fc', 'fc', 'encoder.fc'], width, tinyDraft.taps.length * width);
   add(['hidden_norm', 'enc.output_norm', 'encoder.output_norm_enc'], width);
   for (let layer = 0; layer < layers; layer++) {
@@ -41,14 +69,44 @@ function draftTensors(layout: DraftLayout) {
     add(names('mlp.gate_proj', 'ffn_gate'), ffnWidth, width);
     add(names('mlp.up_proj', 'ffn_up'), ffnWidth, width);
     add(names('mlp.down_proj', 'ffn_down'), width, ffnWidth);
+    if (design !== 'dflash2') continue;
+    for (const [folder, gguf] of Object.entries({ attention_conv: 'attn_conv', mlp_conv: 'ffn_conv' })) {
+      addNoise(names(`${folder}.base_kernel`, `${gguf}_base`), [2, convTaps, width], 0.2, 0.3);
+      addNoise(
+        names(`${folder}.kernel_projection.weight`, `${gguf}_proj.weight`),
+        [(2 * convTaps * width) / convGroup, width],
+        0.02,
+      );
+    }
+  }
+  if (design === 'dflash2') {
+    for (const role of ['predecessor', 'successor'])
+      addNoise([`candidate_selector.${role}_codebook`, `selector_${role}.weight`], [tinyRows, rank], 0.4);
+    add(['candidate_selector.hidden_projection', 'selector_hidden'], rank, width);
+  }
+  if (design?.endsWith('dspark')) {
+    addNoise(['markov_head.markov_w1.weight', 'markov_w1.weight'], [tinyRows, rank], 1);
+    add(['markov_head.markov_w2', 'markov_w2'], design === 'dspark' ? tinyRows : headTokens.length, rank);
+    // Published drafts hold a copy of the target's, which is not read.
+    add(['embed_tokens', 'token_embd'], tinyRows, width);
+  }
+  if (design === 'dspark') {
+    add(['confidence_head.proj', 'conf_proj'], 1, width + rank);
+    addNoise(['confidence_head.proj.bias', 'conf_proj.bias'], [1], 0.1, 0.5);
+    if (layout !== 'gguf') add(['lm_head'], tinyRows, width);
+  }
+  if (design === 'small dspark') {
+    add(['lm_head', 'output'], headTokens.length, width);
+    tensors.push(integers('d2t', layout === 'gguf' ? headTokens : headTokens.map((token, row) => token - row)));
+    if (layout !== 'gguf') tensors.push({ name: 't2d', type: 'BOOL', shape: [tinyRows], data: Buffer.alloc(tinyRows) });
   }
   add(['norm', 'output_norm'], width);
   return tensors;
 }
 
-function config(layout: DraftLayout, window?: number) {
+function config({ layout, design, window, causal }: TinyDraftOptions) {
   const own = { target_layer_ids: tinyDraft.taps, mask_token_id: tinyDraft.maskToken };
-  return {
+  const sizes = {
     num_hidden_layers: layers,
     hidden_size: width,
     intermediate_size: ffnWidth,
@@ -60,19 +118,41 @@ function config(layout: DraftLayout, window?: number) {
     block_size: tinyDraft.block,
     sliding_window: window ?? 9,
     layer_types: [window ? 'sliding_attention' : 'full_attention', 'full_attention'],
-    ...(layout === 'meta'
-      ? { model_type: 'muse_glimmer_assistant', rope_parameters: { rope_type: 'default', rope_theta: theta }, ...own }
-      : {
-          architectures: ['DFlashDraftModel'],
-          model_type: 'qwen3',
-          rope_theta: theta,
-          use_sliding_window: window !== undefined,
-          dflash_config: own,
-        }),
+  };
+  const rope = { rope_parameters: { rope_type: 'default', rope_theta: theta } };
+  if (layout === 'meta') return { ...sizes, model_type: 'muse_glimmer_assistant', ...rope, ...own };
+  const qwen = { ...sizes, model_type: 'qwen3', vocab_size: tinyRows, use_sliding_window: window !== undefined };
+  const markov = { markov_rank: rank, markov_head_type: 'vanilla' };
+  if (layout === 'deepspec') {
+    const confidence = { enable_confidence_head: true, confidence_head_with_markov: true };
+    return { architectures: ['Qwen3DSparkModel'], ...qwen, ...rope, ...own, ...markov, ...confidence, num_anchors: 1 };
+  }
+  if (layout === 'speculators') {
+    return {
+      architectures: ['DSparkDraftModel'],
+      speculators_model_type: 'dspark',
+      transformer_layer_config: { ...qwen, ...rope, block_size: undefined },
+      aux_hidden_state_layer_ids: tinyDraft.taps.map((tap) => tap + 1),
+      block_size: tinyDraft.block,
+      mask_token_id: tinyDraft.maskToken,
+      draft_vocab_size: headTokens.length,
+      ...markov,
+    };
+  }
+  if (design !== 'dflash2')
+    return { architectures: ['DFlashDraftModel'], ...qwen, rope_theta: theta, dflash_config: own };
+  const scales = { output_multiplier: logitScale, final_logit_softcapping: logitCap, input_embedding_scale: 2 };
+  return {
+    architectures: ['DFlash2DraftModel'],
+    ...qwen,
+    ...rope,
+    num_target_layers: 2,
+    is_causal: causal,
+    dflash_config: { ...own, ...dflash2Keys, ...scales },
   };
 }
 
-function metadata(window?: number) {
+function metadata({ design, window, causal }: TinyDraftOptions) {
   const keys = {
     block_count: layers,
     context_length: context,
@@ -87,6 +167,14 @@ function metadata(window?: number) {
     'rope.freq_base': theta,
     block_size: tinyDraft.block,
     target_layers: tinyDraft.taps.map((tap) => tap + 1),
+    'attention.causal': causal,
+    ...(design === 'dflash2' && {
+      ...dflash2Keys,
+      logit_scale: logitScale,
+      final_logit_softcapping: logitCap,
+      embedding_scale: 2,
+    }),
+    ...(design === 'small dspark' && { sample_from_anchor: false }),
   };
   return {
     'general.architecture': 'dflash',
@@ -98,9 +186,10 @@ function metadata(window?: number) {
 export const tinyDraftGguf = 'dflash-tiny-F32.gguf';
 
 /** The files by name. */
-export function tinyDraftFiles({ layout = 'z-lab', window, keys, alter = (all) => all }: TinyDraftOptions = {}) {
-  const tensors = alter(draftTensors(layout));
+export function tinyDraftFiles({ layout = 'z-lab', keys, alter = (all) => all, ...rest }: TinyDraftOptions = {}) {
+  const options = { layout, ...rest };
+  const tensors = alter(draftTensors(options));
   if (layout === 'gguf')
-    return { [tinyDraftGguf]: encodeGguf({ metadata: { ...metadata(window), ...keys }, tensors }) };
-  return { 'config.json': { ...config(layout, window), ...keys }, 'model.safetensors': encodeSafetensors(tensors) };
+    return { [tinyDraftGguf]: encodeGguf({ metadata: { ...metadata(options), ...keys }, tensors }) };
+  return { 'config.json': { ...config(options), ...keys }, 'model.safetensors': encodeSafetensors(tensors) };
 }

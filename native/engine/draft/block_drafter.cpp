@@ -3,7 +3,7 @@
 namespace rekindle {
 
 BlockDrafter::BlockDrafter(Dflash& network, int token_count)
-    : network_(network), settings_(network.settings), token_count_(token_count) {
+    : network_(network), settings_(network.settings), picker_(network, token_count) {
   if (network.shape().groups.size() > kDraftWindowGroup) windows_.emplace(network);
 }
 
@@ -35,21 +35,20 @@ void BlockDrafter::run_pass(std::span<Draft* const> drafts) {
     batch.segments.push_back(std::move(*block));
     batch.tokens.push_back(sequence.tokens.back());
     batch.tokens.resize(first_row + settings_.block_length, settings_.mask_token);
-    // A mask's row predicts the token at its own position.
-    for (int i = 1; i <= drafts[index]->most; i++) {
-      batch.scored_rows.push_back(first_row + i);
-      scored.push_back(drafts[index]);
-    }
+    const int first_scored = first_row + (settings_.drafts_from_anchor ? 0 : 1);
+    for (int i = 0; i < drafts[index]->most; i++) batch.scored_rows.push_back(first_scored + i);
+    scored.push_back(drafts[index]);
   }
   if (scored.empty()) return;
   network_.forward(batch);
-  add_draft_tokens(network_, scored, token_count_, !settings_.argmax);
+  picker_.pick(scored);
 }
 
 std::optional<Segment> BlockDrafter::block_of(const Sequence& sequence, int first_row,
                                               std::vector<PageId>& twins) const {
   const int position = sequence.length() - 1, rows = settings_.block_length;
   Segment block{first_row, rows, position, {sequence.lease.tables[0]}};
+  if (network_.follows_rope_sections) block.rope_positions = sequence.rope_positions(position, rows);
   if (!windows_) return block;
   auto [table, lost_pages] = windows_->table(sequence.lease, position, rows);
   if (lost_pages > position / kPageTokens) return std::nullopt;
@@ -68,6 +67,7 @@ std::optional<Segment> BlockDrafter::block_of(const Sequence& sequence, int firs
 void BlockDrafter::settle(const Sequence& sequence, const Segment& kept, std::span<const DraftToken> /*drafted*/) {
   if (kept.rows == 0) return;
   Segment context{kept.first_row, kept.rows, kept.position, {sequence.lease.tables[0]}};
+  context.rope_positions = kept.rope_positions;
   std::vector<PageId> twins;
   if (windows_) {
     windows_->claim(sequence.lease, kept.position, kept.rows);

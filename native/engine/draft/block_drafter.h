@@ -1,8 +1,7 @@
 // Drafts a whole block in one pass of a DFlash draft.
 #pragma once
+#include "engine/draft/block_picker.h"
 #include "engine/draft/draft_windows.h"
-#include "engine/draft/drafter.h"
-#include "model/dflash.h"
 
 namespace rekindle {
 
@@ -35,7 +34,7 @@ class BlockDrafter final : public Drafter {
 
   Dflash& network_;
   const DflashSettings& settings_;
-  int token_count_;
+  const BlockPicker picker_;
   std::optional<DraftWindows> windows_;  // if the draft has sliding layers
 };
 

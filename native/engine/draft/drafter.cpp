@@ -1,32 +1,35 @@
 #include "engine/draft/drafter.h"
 
-#include <algorithm>
 #include <cmath>
 
 namespace rekindle {
 
+SampleRequest Draft::request(int ahead, int token_count, bool sampled) const {
+  SampleRequest draw =
+      sequence->draw_after(sequence->length() - 1 + static_cast<int>(tokens.size()) + ahead, token_count);
+  if (!sampled) draw.temperature = 0;
+  draw.alternatives = 0;
+  return draw;
+}
+
+void Draft::add(DraftToken drafted, const std::function<std::vector<float>()>& logits) {
+  // A drafter whose output is not a number harms nobody.
+  complete |= drafted.token < 0 || std::isnan(drafted.confidence);
+  if (complete) return;
+  if (sequence->request.return_logits) {
+    sequence->report.draft_logits.push_back(
+        {sequence->length(), static_cast<int>(tokens.size()), logits(), drafted.token, drafted.confidence});
+  }
+  tokens.push_back(drafted);
+}
+
 void add_draft_tokens(Network& network, std::span<Draft* const> rows, int token_count, bool sampled) {
   std::vector<SampleRequest> requests;
-  for (auto row = rows.begin(); row != rows.end(); ++row) {
-    const Sequence& sequence = *(*row)->sequence;
-    const auto ahead = static_cast<int>(std::ssize((*row)->tokens) + std::count(rows.begin(), row, *row));
-    SampleRequest& request = requests.emplace_back(sequence.draw_after(sequence.length() - 1 + ahead, token_count));
-    if (!sampled) request.temperature = 0;
-    request.alternatives = 0;
-  }
+  for (Draft* draft : rows) requests.push_back(draft->request(0, token_count, sampled));
   const std::vector<Sample> samples = network.sample(requests);
-  for (size_t row = 0; row < rows.size(); row++) {
-    Draft& draft = *rows[row];
-    const auto [token, logprob] = samples[row].chosen;
-    // A drafter whose output is not a number harms nobody.
-    draft.complete |= token < 0;
-    if (draft.complete) continue;
-    draft.tokens.push_back({token, std::exp(logprob)});
-    if (draft.sequence->request.return_logits) {
-      draft.sequence->report.draft_logits.push_back(
-          {draft.sequence->length(), static_cast<int>(draft.tokens.size()) - 1, network.logits(static_cast<int>(row))});
-    }
-  }
+  for (int row = 0; row < std::ssize(rows); row++)
+    rows[row]->add({samples[row].chosen.token, std::exp(samples[row].chosen.logprob)},
+                   [&] { return network.logits(row); });
 }
 
 }  // namespace rekindle

@@ -6,6 +6,12 @@ namespace rekindle {
 
 // The draft tokens for one sequence in one step. The first is for the token after the sequence's last.
 struct Draft {
+  // How its next token is chosen, or the one `ahead` of that. A sampled token uses the noise that the target will use,
+  // so the two agree far more often than by chance.
+  [[nodiscard]] SampleRequest request(int ahead, int token_count, bool sampled) const;
+  // A negative token completes the draft instead. `logits` is called only if the request wants them.
+  void add(DraftToken drafted, const std::function<std::vector<float>()>& logits);
+
   Sequence* sequence;
   int most;
   std::vector<DraftToken> tokens{};
@@ -29,8 +35,7 @@ class Drafter : public PageFollower {
   virtual void settle(const Sequence& /*sequence*/, const Segment& /*kept*/, std::span<const DraftToken> /*drafted*/) {}
 };
 
-// Adds a token for each scored row of the network's last batch; `rows` names the draft that each belongs to.
-// A sampled draft token uses the noise that the target will use, so the two agree far more often than by chance.
+// Adds a token to each draft, from the scored row of the network's last batch that has its index.
 void add_draft_tokens(Network& network, std::span<Draft* const> rows, int token_count, bool sampled);
 
 }  // namespace rekindle

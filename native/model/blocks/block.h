@@ -48,6 +48,11 @@ class Mixer : public Block {
   [[nodiscard]] virtual bool remembers() const { return true; }
 };
 
+// Floats become a matmul's input as they are. `ones` is a vector of their width.
+inline void pass_to(Device& device, Floats& values, const Floats& ones, Operand& output) {
+  device.norm({.residual = values, .delta = nullptr, .gain = ones, .epsilon = 0, .output = output, .divides = false});
+}
+
 inline Activation read_activation(const Field& spec) {
   return spec.present() && spec.choice({"silu", "gelu"}) == 1 ? Activation::kGelu : Activation::kSilu;
 }
@@ -59,6 +64,10 @@ std::unique_ptr<Block> make_experts(const Field& spec, Parts& parts);
 std::unique_ptr<Block> make_layer_input(const Field& spec, int layer, Parts& parts);
 // A block whose result is that of `inner` behind a norm.
 std::unique_ptr<Block> make_post_normed(std::unique_ptr<Block> inner, const Field& norm, Parts& parts);
+// A block that runs `inner` behind a convolution of its input, and before one of its result.
+// `norm` is that of `Parts::normed`.
+std::unique_ptr<Block> make_convolved(std::unique_ptr<Block> inner, const Field& spec, const Norm& norm, Parts& parts);
+std::unique_ptr<Mixer> make_convolved(std::unique_ptr<Mixer> inner, const Field& spec, const Norm& norm, Parts& parts);
 // A block that adds the result of `inner` to its output, for all feed-forward blocks of a layer but the first.
 std::unique_ptr<Block> make_added(std::unique_ptr<Block> inner, const Field& spec, Parts& parts);
 

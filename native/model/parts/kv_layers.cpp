@@ -12,7 +12,9 @@ int KvLayers::add(const KvLayerSpec& layer, int heads) {
 
 int KvLayers::share(const Field& index, const KvLayerSpec& layer, int heads) {
   const int owner = index.integer(0, static_cast<int>(layers_.size()) - 1);
-  index.require(layers_[owner] == layer, "an attention with the same window, KV heads and head size");
+  const int window = layer.window + (is_borrowed() && layer.window > 0 ? 1 : 0);
+  index.require(layers_[owner] == KvLayerSpec{window, layer.kv_heads, layer.head_size},
+                "an attention with the same window, KV heads and head size");
   most_heads_ = std::max(most_heads_, heads);
   return owner;
 }
@@ -40,6 +42,7 @@ size_t KvLayers::rope_bytes(const Device& device, int context) const {
 void KvLayers::attach(Device& device, const KvPlan& plan, std::span<const PageGroup> groups, int context) {
   for (auto& [spec, rope] : ropes_) rope = device.make_rope(spec, context);
   groups_.resize(groups.size());
+  if (is_borrowed()) return;
   std::vector<KvStore*> stores;
   for (const auto& [group, shape] : plan.stores())
     stores.push_back(groups_[group].emplace_back(device.make_kv_store(shape, groups[group].pages)).get());
@@ -49,7 +52,7 @@ void KvLayers::attach(Device& device, const KvPlan& plan, std::span<const PageGr
   }
 }
 
-KvLayer KvLayers::at(int index) const { return places_[index]; }
+KvLayer KvLayers::at(int index) const { return (is_borrowed() ? lender_->places_ : places_)[index]; }
 
 void KvLayers::copy_page(int group, PageId from, PageId to) {
   for (const auto& store : groups_[group]) store->copy_page(from, to);

@@ -15,6 +15,10 @@ class KvLayers {
   int add(const KvLayerSpec& layer, int heads);
   // For an attention that reads what the one with this index keeps.
   int share(const Field& index, const KvLayerSpec& layer, int heads);
+  // Before the blocks. They can then share the lender's layers, and their rows stand in for the position behind their
+  // own. So a window of theirs is one shorter than the lender's.
+  void borrow(const KvLayers& lender) { lender_ = &lender, layers_ = lender.layers_; }
+  [[nodiscard]] bool is_borrowed() const { return lender_ != nullptr; }
   // Equal specs share one rope.
   Later<Rope> rope(const RopeSpec& spec);
 
@@ -36,6 +40,7 @@ class KvLayers {
 
  private:
   std::vector<KvLayerSpec> layers_;
+  const KvLayers* lender_ = nullptr;
   int most_heads_ = 0;
   std::deque<std::pair<RopeSpec, std::unique_ptr<Rope>>> ropes_;
   std::vector<std::vector<std::unique_ptr<KvStore>>> groups_;

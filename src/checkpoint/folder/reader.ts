@@ -5,6 +5,7 @@ import { TensorTable } from '../../../models/tensor-table.js';
 import { readFloats, readOptionalSettings, statIfPresent } from '../files.js';
 import { findInfillTokens } from '../infill.js';
 import { type CheckpointReader, distinctIds, profilesOf, readSamplingDefaults, suppressedIds } from '../reader.js';
+import { isTokenTable, readInt64s, tokenMapName } from '../token-tables.js';
 import { readTokenizerFile } from '../tokenizer-file.js';
 import { modelOptFile, type Quantization, readQuantization } from './quantization.js';
 import { joinQuantized } from './quantized-tensors.js';
@@ -53,14 +54,20 @@ export function folderReader(folder: string): CheckpointReader {
   return {
     architecture() {
       quantization();
-      return config.text('model_type') ?? config.missing('model_type');
+      return config.text('model_type') ?? config.text('speculators_model_type') ?? config.missing('model_type');
     },
-    source: (dataFolder) => ({
-      format: 'safetensors',
-      settings: config,
-      tensors: new TensorTable(joinQuantized(readSafetensors(folder, dataFolder ?? folder), quantization())),
-      readFloats,
-    }),
+    source(dataFolder) {
+      const stored = readSafetensors(folder, dataFolder ?? folder);
+      const weights = stored.filter(({ name, type }) => !isTokenTable(name, type));
+      const map = stored.find(({ name, type }) => name === tokenMapName && isTokenTable(name, type));
+      return {
+        format: 'safetensors',
+        settings: config,
+        tensors: new TensorTable(joinQuantized(weights, quantization())),
+        readFloats,
+        readTokenMap: () => map && readInt64s(map, map.columns),
+      };
+    },
     tokenizer: (mends) => readTokenizerFile(join(folder, 'tokenizer.json'), mends?.omitted),
     specialIds: () => ({ bosId: idOf('bos', findInTokenizerConfig), eosId: idOf('eos', findInTokenizerConfig) }),
     tokenRoles(tokenizer, family) {

@@ -20,7 +20,7 @@ export const shardIndex = 'model.safetensors.index.json';
 /** The format's own limit. */
 const mostHeaderBytes = 100_000_000;
 
-const elementBytes = { F32: 4, F16: 2, BF16: 2, F8_E4M3: 1, U8: 1, I8: 1, I32: 4, I64: 8 };
+const elementBytes = { F32: 4, F16: 2, BF16: 2, F8_E4M3: 1, U8: 1, I8: 1, I32: 4, I64: 8, BOOL: 1 };
 
 /** A tensor as the file has it. `rows` is the product of all dimensions but the last. */
 export interface Stored extends FilePlace {

@@ -3,7 +3,7 @@ import { CheckpointError, quote } from '../../../models/error.js';
 import { partPaths } from './split.js';
 
 /** A whole model may have MTP in its name, to say that it includes its head. */
-const companionName = /mmproj|dflash-|dspark-|eagle3-|^mtp-|imatrix/i;
+const companionName = /mmproj|dflash-|dspark-|eagle3-|^dflash2-|^mtp-|imatrix/i;
 const quantName =
   /(?:^|[-./_])((?:UD-)?(?:[IT]?Q\d(?:_(?:[\dA-Z]|XX?[SL]|NL))*|B?FP?\d\d|(?:MX|NV)FP4(?:_MOE)?))(?=[-./_])/gi;
 /** Types of about 4 bits, the most accurate first, and then the wider ones. */
@@ -13,10 +13,24 @@ export function isCompanion(path: string): boolean {
   return companionName.test(path.slice(path.lastIndexOf('/') + 1));
 }
 
+/** For a name such as `MODEL-assistant-Q8_0.gguf` or `MODEL-DFlash2`: `MODEL`, in lower case. */
+export function draftStem(path: string): string | undefined {
+  return /([^/]+?)[-._](?:assistant|dflash2?|dspark)(?:[-._][^/]*)?$/i.exec(path)?.[1]?.toLowerCase();
+}
+
+/** A language model may have such a word in its name too, so it counts only beside the model that it starts with. */
+function isNamedAsDraftOf(model: string, path: string): boolean {
+  const stem = draftStem(path);
+  if (stem === undefined || draftStem(model) !== undefined || !/\.gguf$/i.test(path)) return false;
+  const name = model.slice(model.lastIndexOf('/') + 1).toLowerCase();
+  return name.startsWith(stem) && /[-._]/.test(name.charAt(stem.length));
+}
+
 /** The files that are a model or its first part, and not a projector, a draft or the like. */
 export function ggufModels(paths: string[]): string[] {
   const isModel = (path: string): boolean => /\.gguf$/i.test(path) && !isCompanion(path);
-  return paths.filter((path) => isModel(path) && !/-(?!00001)\d{5}-of-\d{5}\.gguf$/i.test(path));
+  const models = paths.filter((path) => isModel(path) && !/-(?!00001)\d{5}-of-\d{5}\.gguf$/i.test(path));
+  return models.filter((path) => !models.some((model) => isNamedAsDraftOf(model, path)));
 }
 
 /** As a whole word, so that F16 does not match BF16, nor Q4_K Q4_K_M. */
@@ -45,7 +59,13 @@ function companions(model: string, kind: RegExp, paths: string[]): string[] {
 }
 
 export function draftsBeside(model: string, paths: string[]): string[] {
-  return [/^dflash-[^/]*\.gguf$/i, /^mtp-[^/]*\.gguf$/i].flatMap((kind) => companions(model, kind, paths));
+  const found = [
+    companions(model, /^dflash2?-[^/]*\.gguf$/i, paths),
+    companions(model, /^dspark-[^/]*\.gguf$/i, paths),
+    companions(model, /^[^/]*$/, paths).filter((path) => isNamedAsDraftOf(model, path)),
+    companions(model, /^mtp-[^/]*\.gguf$/i, paths),
+  ];
+  return [...new Set(found.flat())];
 }
 
 export function projectorsBeside(model: string, paths: string[]): string[] {

@@ -1,7 +1,7 @@
 /** Judges a GGUF model by its headers alone, so that one that cannot run is refused before it is downloaded. */
 import { CheckpointError } from '../../../models/error.js';
 import { isDflash } from '../../../models/families/dflash.js';
-import { findFamily } from '../../../models/families/index.js';
+import { findAssistant, findFamily, hasAssistant } from '../../../models/families/index.js';
 import type { ModelSource } from '../../../models/family.js';
 import type { Tensor } from '../../../models/spec.js';
 import type { ResolveOptions } from '../types.js';
@@ -38,7 +38,7 @@ export async function inspectGguf(
     otherPaths.length === 0 ? readGgufTensors(first) : headers.flatMap(tensorsOfPart),
   );
   const architecture = reader.architecture();
-  const family = isDflash(architecture) ? undefined : findFamily(architecture);
+  const family = isDflash(architecture) || findAssistant(architecture) ? undefined : findFamily(architecture);
   for (const path of otherPaths) headers.push(await headerOf(path));
   // The only weights that a family reads are factors and divisors, so ones can stand in for them.
   const newSource = (): ModelSource => ({
@@ -52,5 +52,7 @@ export async function inspectGguf(
   const spec = family.describe(source);
   source.tensors.checkAllTaken(architecture);
   if (needsTokenizer) reader.tokenizer();
+  // An assistant's file is named as an MTP head's is.
+  if (hasAssistant(family)) return { takesMtp: true };
   return { takesMtp: family.describeMtp !== undefined && !hasUsable(() => family.describeMtp?.(newSource(), spec)) };
 }

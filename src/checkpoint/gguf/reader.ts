@@ -15,7 +15,7 @@ import type { SpecialIds } from '../types.js';
 import { type GgufHeader, readGgufHeader } from './header.js';
 import { withoutOllamaSpellings } from './ollama.js';
 import { partPaths } from './split.js';
-import { joinScales, readGgufTensors } from './tensors.js';
+import { joinScales, readGgufTensors, readTokenMap } from './tensors.js';
 import { addsBos, buildTokenizer } from './tokenizer.js';
 
 /** How a file says that it has no such token. */
@@ -50,6 +50,7 @@ export function headerReader(header: GgufHeader, readTensors: () => Tensor[]): C
         settings: metadata.under(`${architecture()}.`),
         tensors: new TensorTable(joinScales(readTensors())),
         readFloats,
+        readTokenMap: () => readTokenMap(header),
         maskToken: () => tokenId('mask'),
       };
     },

@@ -4,6 +4,7 @@ import type { Packing, Tensor, TensorType } from '../../../models/spec.js';
 import { blockSizes, byteSize } from '../../../models/tensor-table.js';
 import { checkExtents } from '../files.js';
 import { packedTensor } from '../packed.js';
+import { isTokenTable, readInt64s, tokenMapName } from '../token-tables.js';
 import { type GgufHeader, readGgufHeader, type TensorEntry } from './header.js';
 import { partPaths } from './split.js';
 
@@ -37,8 +38,20 @@ function wholePacking({ file, offset, rows, columns }: Omit<Tensor, 'type'>, ele
   return { rows, columns, layout: 'rows', element, codes: { file, offset }, blockRows: rows, blockColumns: columns };
 }
 
+const holdsTokens = ({ name, typeId }: TensorEntry): boolean => isTokenTable(name, ggmlTypeNames[typeId]);
+
+export function readTokenMap({ path, fileBytes, tensors }: GgufHeader): number[] | undefined {
+  const entry = tensors.find((other) => other.name === tokenMapName && holdsTokens(other));
+  if (!entry) return undefined;
+  const place = { name: entry.name, file: path, offset: entry.offset };
+  const [count = 1] = entry.dimensions;
+  checkExtents([place], fileBytes, () => 8 * count);
+  return readInt64s(place, count);
+}
+
 function tensorsOfPart({ path, fileBytes, tensors: entries }: GgufHeader): Tensor[] {
-  const stored = entries.map((entry) => {
+  const weights = entries.filter((entry) => !holdsTokens(entry));
+  const stored = weights.map((entry) => {
     const { name, offset } = entry;
     const type = typeOf(entry);
     const [columns = 1, ...outer] = entry.dimensions;

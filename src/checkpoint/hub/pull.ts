@@ -2,7 +2,7 @@
 import { basename, dirname } from 'node:path';
 import { CheckpointError } from '../../../models/error.js';
 import { isDflash } from '../../../models/families/dflash.js';
-import { findFamily } from '../../../models/families/index.js';
+import { findAssistant, findFamily } from '../../../models/families/index.js';
 import { embeddingFilesOf, hasOnnxModel, OnlyEmbedsError } from '../embedding-model.js';
 import { readOptionalSettings } from '../files.js';
 import { modelOptFile } from '../folder/quantization.js';
@@ -26,8 +26,9 @@ function checkFolder(revision: Revision): void {
     throw new CheckpointError('the repository has neither a GGUF model nor safetensors weights');
   }
   const architecture = folderReader(revision.localPath('')).architecture();
-  if (isDflash(architecture)) return;
-  findFamily(architecture).checkConfig?.(readOptionalSettings(revision.localPath('config.json')));
+  const config = readOptionalSettings(revision.localPath('config.json'));
+  if (isDflash(architecture, config) || findAssistant(architecture)) return;
+  findFamily(architecture).checkConfig?.(config);
 }
 
 /** Many language models have an ONNX file too, so the class in the config tells them apart. */

@@ -46,7 +46,7 @@ export const tinyGemmas = {
 const [width, ffnWidth, expertWidth, heads, window, epsilon, logitCap] = [128, 96, 64, 2, 21, 1e-3, 4.5];
 const [localTheta, globalTheta] = [5000, 30_000];
 
-function layersOf({ type, layers, headSize = 64, sharedLayers = 0, keysAsValues }: TinyGemma) {
+export function layersOf({ type, layers, headSize = 64, sharedLayers = 0, keysAsValues }: TinyGemma) {
   return [...layers].map((kind, index) => {
     const [isGlobal, isShared] = [kind === 'g', index >= layers.length - sharedLayers];
     return {
@@ -116,7 +116,7 @@ function drawText(model: TinyGemma, format: Format) {
   return drawing;
 }
 
-function textConfig(model: TinyGemma) {
+export function textConfig(model: TinyGemma) {
   const { type, experts } = model;
   const layers = layersOf(model);
   const [local, global] = [layers[0], layers.find(({ isGlobal }) => isGlobal)];
@@ -205,7 +205,7 @@ export function tinyGemmaFolder(model: TinyGemma): Record<string, Buffer | objec
   };
 }
 
-function ggufKeys(model: TinyGemma) {
+export function ggufKeys(model: TinyGemma) {
   const layers = layersOf(model);
   const [local, global] = [layers[0], layers.find(({ isGlobal }) => isGlobal)];
   const shared = {
