@@ -1,19 +1,21 @@
 /**
  * Decoding speed through HTTP on prose, with drafts and without, by turns in one server. A shared machine drifts by
  * more than the margin within seconds, so each reply is made in short pieces, and each piece both ways.
+ * With `--plain-server` the other side is a second server, which has loaded no draft.
  * `node dist/bench/speculation/prose.js MODEL [--draft-path DRAFT] [--rounds 72] [--tokens 16] [--temperature 0]`
  */
 import { availableParallelism } from 'node:os';
 import { parseArgs } from 'node:util';
 import { alternate, type Entrant } from '../peer/alternate.js';
 import { complete, decodeRate } from '../peer/client.js';
-import { rekindle } from '../peer/servers.js';
+import { rekindle, type Server } from '../peer/servers.js';
 import { PROSE } from './prompts.js';
 
 const { values: flags, positionals } = parseArgs({
   allowPositionals: true,
   options: {
     'draft-path': { type: 'string' },
+    'plain-server': { type: 'boolean' },
     rounds: { type: 'string', default: '72' },
     tokens: { type: 'string', default: '16' },
     temperature: { type: 'string', default: '0' },
@@ -24,7 +26,9 @@ const [model] = positionals;
 if (!model) throw new Error('name a model that speaks ChatML');
 
 const { start } = rekindle(flags['draft-path'] ? ['--draft-path', flags['draft-path']] : []);
-const server = await start({ model, threads: Number(flags.threads), slots: 1, context: 2048 });
+const setup = { model, threads: Number(flags.threads), slots: 1, context: 2048 };
+const server = await start(setup);
+let plainServer: Server | undefined;
 const texts: string[] = [];
 const rounds = Number(flags.rounds);
 const piecesInReply = Math.ceil(rounds / PROSE.length);
@@ -34,7 +38,7 @@ function entrant(speculate: boolean): Entrant {
   const name = speculate ? 'drafts' : 'plain';
   const measure = async (round: number): Promise<number> => {
     const reply = Math.floor(round / piecesInReply);
-    const timed = await complete(server, {
+    const timed = await complete(speculate ? server : (plainServer ?? server), {
       prompt: PROSE[reply] + texts.slice(reply * piecesInReply, round).join(''),
       ignore_eos: true,
       max_tokens: Number(flags.tokens),
@@ -51,11 +55,14 @@ function entrant(speculate: boolean): Entrant {
 }
 
 try {
+  if (flags['plain-server']) plainServer = await rekindle().start(setup);
   const { ours, peer, ratio } = await alternate(entrant(true), [entrant(false)], rounds);
   console.log(`${ours.toFixed(1)} tokens/s against ${peer.toFixed(1)} without drafts; the texts are the same`);
   console.log(
     `median ratio ${ratio.toFixed(3)}; over all pieces together ${(seconds.plain / seconds.drafts).toFixed(3)}`,
   );
+  const metrics = await (await fetch(`${server.url}/metrics`)).text();
+  console.log(metrics.match(/^\S*(drafted|accepted)_tokens\S* \d+$/gm)?.join('\n'));
 } finally {
-  await server.stop();
+  await Promise.all([server.stop(), plainServer?.stop()]);
 }
