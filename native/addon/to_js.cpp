@@ -72,7 +72,7 @@ void fill(Napi::Object& object, const MaskEvent& event) {
   object["kind"] = "mask";
   object["id"] = event.id;
   object["accepted"] = array_of(object.Env(), event.accepted);
-  object["guesses"] = array_of(object.Env(), event.guesses);
+  object["draftTokens"] = array_of(object.Env(), event.draft_tokens);
 }
 
 void fill(Napi::Object& object, const PixelsEvent& event) {

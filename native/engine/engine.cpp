@@ -167,9 +167,9 @@ Batch Engine::pack(const std::vector<Work>& plan) {
   for (const Work& work : plan) {
     KvLease& lease = work.sequence->lease;
     const int first_row = static_cast<int>(batch.tokens.size());
-    for (int row = 0; row < work.rows - std::ssize(work.guesses); row++)
+    for (int row = 0; row < work.rows - std::ssize(work.draft_tokens); row++)
       batch.tokens.push_back(work.sequence->input_at(lease.computed + row));
-    batch.tokens.insert(batch.tokens.end(), work.guesses.begin(), work.guesses.end());
+    batch.tokens.insert(batch.tokens.end(), work.draft_tokens.begin(), work.draft_tokens.end());
     batch.segments.push_back({first_row, work.rows, lease.computed, {lease.tables.begin(), lease.tables.end()}});
     for (int row = work.rows - work.scored; row < work.rows; row++) batch.scored_rows.push_back(first_row + row);
     Segment& segment = batch.segments.back();
@@ -177,7 +177,7 @@ Batch Engine::pack(const std::vector<Work>& plan) {
     if (network_.shape().has_rope_sections)
       segment.rope_positions = work.sequence->rope_positions(lease.computed, work.rows);
     // A draft token may be rejected, and a row whose mask comes too late runs again.
-    const int tentative = static_cast<int>(work.guesses.size()) + (needs_masks(work) ? 1 : 0);
+    const int tentative = static_cast<int>(work.draft_tokens.size()) + (needs_masks(work) ? 1 : 0);
     segment.state = cache_.plan_state(lease, work.rows - tentative);
     segment.state.first_journal_row = std::exchange(journal_rows, journal_rows + tentative);
   }
@@ -190,7 +190,7 @@ bool Engine::ask_for_masks(const std::vector<Work>& plan) {
     Sequence& sequence = *work.sequence;
     if (!needs_masks(work) || std::exchange(sequence.grammar.masks_asked, true)) continue;
     const auto news = sequence.tokens.begin() + std::exchange(sequence.grammar.length, sequence.length());
-    events_.emplace_back(MaskEvent{sequence.request.id, {news, sequence.tokens.end()}, work.guesses});
+    events_.emplace_back(MaskEvent{sequence.request.id, {news, sequence.tokens.end()}, work.draft_tokens});
     asked = true;
   }
   return asked;
@@ -206,7 +206,7 @@ void Engine::collect_masks(const std::vector<Work>& plan) {
   }
 }
 
-// A guess's row is sampled just as plain decoding would sample it if the guesses so far were the reply.
+// A draft token's row is sampled just as plain decoding would sample it if the draft tokens so far were the reply.
 std::vector<Sample> Engine::sample(const std::vector<Work>& plan) {
   std::vector<SampleRequest> requests;
   std::list<std::vector<LogitAdjustment>> kept_alive;
@@ -214,27 +214,27 @@ std::vector<Sample> Engine::sample(const std::vector<Work>& plan) {
     const Sequence& sequence = *work.sequence;
     for (int i = 0; i < work.scored; i++) requests.push_back(sample_request(sequence, sequence.next_scored + i));
     if (!sequence.penalties.follow_the_reply()) continue;
-    auto request = requests.end() - std::ssize(work.guesses);
-    for (std::vector<LogitAdjustment>& list : sequence.penalties.along(work.guesses))
+    auto request = requests.end() - std::ssize(work.draft_tokens);
+    for (std::vector<LogitAdjustment>& list : sequence.penalties.along(work.draft_tokens))
       (request++)->adjustments = kept_alive.emplace_back(std::move(list));
   }
   return network_.sample(requests);
 }
 
 SampleRequest Engine::sample_request(const Sequence& sequence, int position) const {
-  const int top_logprobs = sequence.request.top_logprobs, guesses = position + 1 - sequence.length();
-  if (guesses < 0) {
+  const int top_logprobs = sequence.request.top_logprobs, drafted = position + 1 - sequence.length();
+  if (drafted < 0) {
     return {.token_count = options_.token_count,
             .forced = sequence.tokens[position + 1],
             .alternatives = std::max(0, top_logprobs)};
   }
   SampleRequest request = sequence.draw_after(position, options_.token_count);
-  if (guesses < std::ssize(sequence.grammar.masks)) request.mask = sequence.grammar.masks[guesses];
+  if (drafted < std::ssize(sequence.grammar.masks)) request.mask = sequence.grammar.masks[drafted];
   request.alternatives = top_logprobs;
   return request;
 }
 
-// Takes sampled tokens in order, for as long as each is the guess that the next row was computed from.
+// Takes sampled tokens in order, for as long as each is the draft token that the next row was computed from.
 void Engine::accept(const Work& work, Segment segment, std::span<Sample> samples, int first_scored_row) {
   Sequence& sequence = *work.sequence;
   const Request& request = sequence.request;
@@ -267,12 +267,12 @@ void Engine::accept(const Work& work, Segment segment, std::span<Sample> samples
       sequence.tokens.push_back(token);
       sequence.penalties.add_generated(token);
       if (sequence.length() == sequence.max_length) end = Finish::kLength;
-      on_track = generated < work.guesses.size() && work.guesses[generated] == token;
+      on_track = generated < work.draft_tokens.size() && work.draft_tokens[generated] == token;
       generated++;
       if (on_track) sequence.report.accepted_tokens++;
     }
   }
-  sequence.report.drafted_tokens += static_cast<int>(work.guesses.size());
+  sequence.report.drafted_tokens += static_cast<int>(work.draft_tokens.size());
   if (generated > 0) {
     sequence.grammar.masks.clear();
     sequence.grammar.masks_asked = false;

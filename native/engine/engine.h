@@ -1,4 +1,4 @@
-// The decode loop. A step is schedule, guess, forward, accept. Plain decoding is a step with no guesses.
+// The decode loop. A step is schedule, draft, forward, accept. Plain decoding is a step with no draft tokens.
 #pragma once
 #include <vector>
 

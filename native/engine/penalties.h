@@ -34,16 +34,16 @@ class Penalties {
   }
 
   // What `adjustments` would be after each of these tokens.
-  [[nodiscard]] std::vector<std::vector<LogitAdjustment>> along(std::span<const Token> guesses) const {
-    if (window_ > 0) return along_a_copy(guesses);
+  [[nodiscard]] std::vector<std::vector<LogitAdjustment>> along(std::span<const Token> draft_tokens) const {
+    if (window_ > 0) return along_a_copy(draft_tokens);
     std::vector<std::vector<LogitAdjustment>> lists;
-    for (auto guess = guesses.begin(); guess != guesses.end(); ++guess) {
+    for (auto draft_token = draft_tokens.begin(); draft_token != draft_tokens.end(); ++draft_token) {
       std::vector<LogitAdjustment> list = lists.empty() ? adjustments_ : lists.back();
-      auto change = std::ranges::find(list, *guess, &LogitAdjustment::token);
-      if (change == list.end()) change = list.insert(change, {*guess, 1, 0});
-      const auto known = entries_.find(*guess);
-      count(*change,
-            (known != entries_.end() && known->second.generated) || std::find(guesses.begin(), guess, *guess) != guess);
+      auto change = std::ranges::find(list, *draft_token, &LogitAdjustment::token);
+      if (change == list.end()) change = list.insert(change, {*draft_token, 1, 0});
+      const auto known = entries_.find(*draft_token);
+      count(*change, (known != entries_.end() && known->second.generated) ||
+                         std::find(draft_tokens.begin(), draft_token, *draft_token) != draft_token);
       lists.push_back(std::move(list));
     }
     return lists;
@@ -70,11 +70,11 @@ class Penalties {
   }
 
   // With a window the lists hold few of the prompt's tokens, so a copy is cheap.
-  [[nodiscard]] std::vector<std::vector<LogitAdjustment>> along_a_copy(std::span<const Token> guesses) const {
-    if (guesses.empty()) return {};
+  [[nodiscard]] std::vector<std::vector<LogitAdjustment>> along_a_copy(std::span<const Token> draft_tokens) const {
+    if (draft_tokens.empty()) return {};
     Penalties copy = *this;
     std::vector<std::vector<LogitAdjustment>> lists;
-    for (const Token token : guesses) {
+    for (const Token token : draft_tokens) {
       copy.add_generated(token);
       lists.push_back(copy.adjustments_);
     }

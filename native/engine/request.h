@@ -87,7 +87,7 @@ struct ProgressEvent {
 struct MaskEvent {
   RequestId id;
   std::vector<Token> accepted;
-  std::vector<Token> guesses;
+  std::vector<Token> draft_tokens;
 };
 
 struct PixelsEvent {

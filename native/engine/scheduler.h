@@ -9,12 +9,12 @@
 
 namespace rekindle {
 
-// A sequence's next `rows` positions, of which the last `scored` need logits. Its guesses take the very last.
+// A sequence's next `rows` positions, of which the last `scored` need logits. Its draft tokens take the very last.
 struct Work {
   Sequence* sequence;
   int rows;
   int scored;
-  std::vector<Token> guesses{};
+  std::vector<Token> draft_tokens{};
   bool is_image = false;  // the rows are those of one image, and must stay together
 };
 

@@ -54,7 +54,7 @@ struct Sequence {
   // The most positions that it may take from the cache.
   [[nodiscard]] int reusable() const { return request.uses_cache ? next_scored : 0; }
   [[nodiscard]] std::span<const Token> first_tokens(int count) const { return std::span(tokens).first(count); }
-  [[nodiscard]] bool may_guess_after(int length) const { return request.speculate && length + 1 < max_length; }
+  [[nodiscard]] bool may_draft_after(int length) const { return request.speculate && length + 1 < max_length; }
 
   // What a network embeds at this position: for an image's row, the prompt's placeholder.
   [[nodiscard]] Token input_at(int position) const {
@@ -80,7 +80,7 @@ struct Sequence {
   // For a rope with sections. Empty while no image has moved them from the positions themselves.
   [[nodiscard]] std::vector<RopePosition> rope_positions(int first, int count) const;
 
-  // How the token after `position` is chosen. A drafter that draws its guess in the same way gets the same noise.
+  // How the token after `position` is chosen. A drafter that draws its draft token in the same way gets the same noise.
   [[nodiscard]] SampleRequest draw_after(int position, int token_count) const {
     const SamplingSettings& settings = request.sampling;
     return {token_count,    settings.temperature, settings.top_k, settings.top_p,
@@ -108,7 +108,7 @@ struct Sequence {
     int length;  // the tokens that it has been told of end here
     bool masks_asked = false;
     bool masks_late = false;    // so the sequence gets no scored row until they come
-    std::vector<Mask> masks{};  // for the next token, then for the one after each guess that the grammar allows
+    std::vector<Mask> masks{};  // for the next token, then for the one after each draft token that the grammar allows
   } grammar{prompt_length()};
 
   struct Drafts {

@@ -59,7 +59,7 @@ TEST(engine_thread_serves_masks_and_cancels_from_another_thread) {
         for (OutputToken& token : some->tokens) outcomes[some->id].tokens.push_back(std::move(token));
       }
       if (const auto* mask = std::get_if<MaskEvent>(&event); mask != nullptr && mask->id == 1)
-        thread.provide_masks(1, std::vector(mask->guesses.size() + 1, Mask{1 << 7}));
+        thread.provide_masks(1, std::vector(mask->draft_tokens.size() + 1, Mask{1 << 7}));
       if (const auto* end = std::get_if<FinishEvent>(&event)) {
         outcomes[end->id].end = *end;
         if (++ended == 2) thread.cancel(2);

@@ -112,12 +112,12 @@ void FakeEngine::answer_masks() {
   for (const MaskEvent& event : std::exchange(unanswered, {})) {
     std::vector<Token>& reply = grammar_replies_[event.id];
     reply.insert(reply.end(), event.accepted.begin(), event.accepted.end());
-    std::vector<Token> guessed = reply;
-    std::vector<Mask> masks{fake_mask(guessed)};
-    for (const Token guess : event.guesses) {
-      if ((masks.back()[0] >> guess & 1) == 0) break;
-      guessed.push_back(guess);
-      masks.push_back(fake_mask(guessed));
+    std::vector<Token> drafted = reply;
+    std::vector<Mask> masks{fake_mask(drafted)};
+    for (const Token draft_token : event.draft_tokens) {
+      if ((masks.back()[0] >> draft_token & 1) == 0) break;
+      drafted.push_back(draft_token);
+      masks.push_back(fake_mask(drafted));
     }
     engine.provide_masks(event.id, masks);
   }

@@ -52,11 +52,11 @@ class Trial {
   }
 
   double step_ms(int depth) {
-    const int vocabulary = network_.shape().vocabulary, guesses = drafter_ ? kBlockLength - 1 : 0;
+    const int vocabulary = network_.shape().vocabulary, draft_tokens = drafter_ ? kBlockLength - 1 : 0;
     Engine engine(network_,
                   {.token_count = vocabulary,
                    .chunks = {model_.chunk_tokens, model_.chunk_tokens},
-                   .drafts = {.enabled = guesses > 0, .fixed_length = guesses}},
+                   .drafts = {.enabled = draft_tokens > 0, .fixed_length = draft_tokens}},
                   drafter_ ? &*drafter_ : nullptr);
     engine.submit({.prompt = random_tokens(depth, vocabulary, 1),
                    .max_tokens = most_tokens(),
@@ -68,7 +68,7 @@ class Trial {
     engine.cancel(0);
     collect(engine, outcomes);
     const FinishEvent& end = outcomes[0].end;
-    if (end.finish != Finish::kCancelled || end.drafted_tokens != guesses * std::ssize(times))
+    if (end.finish != Finish::kCancelled || end.drafted_tokens != draft_tokens * std::ssize(times))
       throw std::runtime_error("the timed steps did not do all their work " + end.error);
     return median({times.begin() + kWarmUpSteps, times.end()});
   }

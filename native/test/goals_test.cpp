@@ -6,7 +6,7 @@
 
 namespace rekindle::test {
 
-// A row throws if a step fails, as it would on pages that were never written, or if it checks fewer guesses.
+// A row throws if a step fails, as it would on pages that were never written, or if it checks fewer draft tokens.
 TEST(goals_are_all_measured_at_a_tiny_size) {
   std::vector<GoalRow> rows;
   measure_goals(*open_test_device(), goal_sizes("tiny"), 1e9, 1, [&](const GoalRow& row) { rows.push_back(row); });

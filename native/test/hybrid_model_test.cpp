@@ -98,7 +98,7 @@ class Traffic {
     for (MaskEvent& event : collect(engine, outcomes)) unanswered_.push_back(std::move(event));
     if (dice_.one_in(2)) return;
     for (const MaskEvent& event : std::exchange(unanswered_, {}))
-      engine.provide_masks(event.id, std::vector(1 + event.guesses.size(), Mask{~0U}));
+      engine.provide_masks(event.id, std::vector(1 + event.draft_tokens.size(), Mask{~0U}));
   }
 
   Dice& dice_;

@@ -76,7 +76,7 @@ export interface ModelFacts {
   embedding?:
     | EmbeddingFacts
     | undefined;
-  /** For people: where guesses come from. */
+  /** For people: where draft tokens come from. */
   drafts: string;
   /** Absent for a model that cannot see. */
   vision?:
@@ -445,7 +445,7 @@ export interface Closing {
    */
   prefillMs: number;
   decodeMs: number;
-  /** Guesses that were checked, and those of them that were right. */
+  /** Draft tokens that were checked, and those of them that were right. */
   draftedTokens: number;
   acceptedTokens: number;
   /** Those of cached_tokens that the disk added. */

@@ -131,7 +131,7 @@ export interface ProgressEvent {
 }
 
 /**
- * Asks for masks while the forward pass runs: the next token's, then the one behind each of `guesses` for as long as
+ * Asks for masks while the forward pass runs: the next token's, then the one behind each of `draftTokens` for as long as
  * the grammar allows them. `accepted` are the tokens generated since the last such event. Answer each with one
  * `provideMasks`; until then the request sits out.
  */
@@ -139,7 +139,7 @@ export interface MaskEvent {
   kind: 'mask';
   id: number;
   accepted: number[];
-  guesses: number[];
+  draftTokens: number[];
 }
 
 /** The tower is free, and neither this picture's KV nor its rows are cached. Answer with `providePixels`, or cancel. */

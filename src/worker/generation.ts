@@ -148,9 +148,9 @@ export class Generation {
     this.send({ $case: 'progress', value: { cachedTokens, processedTokens, prefillMs } });
   }
 
-  async onMasksWanted({ accepted, guesses }: MaskEvent): Promise<void> {
+  async onMasksWanted({ accepted, draftTokens }: MaskEvent): Promise<void> {
     try {
-      const masks = await this.matcher?.masksAlong([...this.unmatched.splice(0), ...accepted], guesses);
+      const masks = await this.matcher?.masksAlong([...this.unmatched.splice(0), ...accepted], draftTokens);
       if (masks && this.state === 'submitted') this.model.engine.provideMasks(this.id, masks);
     } catch (error) {
       this.fail(`the grammar failed: ${messageOf(error)}`);

@@ -22,7 +22,7 @@ float promise_of(const Survival& chances) {
 bool takes_drafts(const Work& work) {
   const Sequence& sequence = *work.sequence;
   return sequence.pending() == 1 && sequence.length() > sequence.prompt_length() &&
-         sequence.may_guess_after(sequence.length()) && !sequence.grammar.masks_asked;
+         sequence.may_draft_after(sequence.length()) && !sequence.grammar.masks_asked;
 }
 
 }  // namespace
@@ -176,7 +176,7 @@ Allotment DraftController::weigh(int more_tokens, double drafting_seconds) {
 void DraftController::grant(Bid& bid, int count) {
   Work& work = *bid.work;
   while (count > 0 && !cache_.reserve(work.sequence->lease, work.sequence->length() + count)) count--;
-  for (int i = 0; i < count; i++) work.guesses.push_back(bid.drafts[bid.chosen].tokens[i].token);
+  for (int i = 0; i < count; i++) work.draft_tokens.push_back(bid.drafts[bid.chosen].tokens[i].token);
   work.rows += count;
   work.scored += count;
 }

@@ -87,7 +87,7 @@ void ModelDrafter::settle(const Sequence& sequence, const Segment& kept, std::sp
   mark_read(sequence, kept.position + 1, end);
 
   // A prompt is read chunk by chunk beside the target, since all of it at once would hold up other requests.
-  if (kept.position >= sequence.prompt_length() || !sequence.may_guess_after(sequence.prompt_length() + 1)) return;
+  if (kept.position >= sequence.prompt_length() || !sequence.may_draft_after(sequence.prompt_length() + 1)) return;
   const int begin = first_unread(sequence);
   end = std::min(kept.position + kept.rows, begin + network_.shape().limits.rows);
   if (end - begin < kWorthAPass) return;

@@ -26,8 +26,8 @@ export class Metrics {
   private readonly cached = this.counter('cached_tokens', 'Tokens of prompts that were reused', 'api');
   private readonly restored = this.counter('restored_tokens', 'Reused tokens that came from the disk', 'api');
   private readonly completion = this.counter('completion_tokens', 'Generated tokens', 'api');
-  private readonly drafted = this.counter('drafted_tokens', 'Guesses that were checked');
-  private readonly accepted = this.counter('accepted_tokens', 'Guesses that were right');
+  private readonly drafted = this.counter('drafted_tokens', 'Draft tokens that were checked');
+  private readonly accepted = this.counter('accepted_tokens', 'Draft tokens that were right');
   private readonly firstToken = this.histogram('first_token_seconds', 'Time to the first token', SECONDS);
   private readonly queue = this.histogram('queue_seconds', 'The wait for the session and the engine', SECONDS);
   private readonly prefill = this.histogram('prefill_tokens_per_second', "A turn's speed on its prompt", SPEEDS);
