@@ -20,6 +20,8 @@ describe('a template that ignores tools', () => {
     const history = [{ role: 'system', content: 'Be brief.' }, ...messages];
     const { message } = (await server.chat({ messages: history, tools: [bookTool] })).choices[0];
     expect(server.worker.prompt).toContain('Be brief.\n\nYou can call these functions:\n<tools>[{"type": "function"');
+    // A reply with the server's own ids would be spliced.
+    for (const call of message.tool_calls) call.id = `own-${call.index}`;
     const results = message.tool_calls.map(({ id }, at) => ({ role: 'tool', tool_call_id: id, content: `R${at}` }));
     await server.chat({ messages: [...history, message, ...results], tools: [bookTool] });
     expect(server.worker.prompt).toContain(
