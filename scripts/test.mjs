@@ -49,7 +49,7 @@ await main(() => {
   builtWithoutCMake();
   run(process.execPath, ['scripts/test-cuda.mjs', '--full']);
   // That has run test/cuda, and left the emulator's addons for the other tests that can use them.
-  vitest(['--exclude', 'test/cuda/**'], {
+  vitest(['--project=!cuda'], {
     REKINDLE_CUDA_ADDON: join(root, '.cache/cuda/emulated/Release/rekindle.node'),
     REKINDLE_SANITIZED_ADDON: join(root, '.cache/cuda/sanitized/build/Release/rekindle.node'),
   });
