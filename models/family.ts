@@ -28,7 +28,7 @@ export interface ChatProfile {
 
 /** Where a family's tokenizer files cannot be taken as they are. */
 export interface TokenMends {
-  /** These are control tokens, though a GGUF marks them as user-defined. */
+  /** These are control tokens, whatever type a GGUF gives them. */
   control?: string[];
   /** Added tokens of a `tokenizer.json` that are left out, since the embedding may have no row for them. */
   omitted?: string[];

@@ -36,8 +36,11 @@ function refuseOtherAttention(settings: Settings): void {
 export const gemma3: Family = {
   architectures: ['gemma3', 'gemma3_text'],
   chatProfiles: [{ marker: '<end_of_turn>', stopTokens: ['<eos>', '<end_of_turn>'], completesFolders: true }],
-  // The 270M and the 1B have this token in their tokenizer, and no row for it.
-  tokenMends: { omitted: ['<image_soft_token>'] },
+  tokenMends: {
+    control: ['turn', 'image'].flatMap((name) => [`<start_of_${name}>`, `<end_of_${name}>`]),
+    // The 270M and the 1B have this token in their tokenizer, and no row for it.
+    omitted: ['<image_soft_token>'],
+  },
   samplingAdvice: gemmaSampling,
   describe(whole) {
     const source = textSource(whole, defaults);

@@ -258,14 +258,17 @@ export function describeGemma4(whole: ModelSource, readsOtherKv: boolean = false
   return { ...withScales(spec, source.settings), layerInputs: layerInputs(source, spec) };
 }
 
-const markup = ['tool_call', 'tool_response', 'channel'].flatMap((name) => [`<|${name}>`, `<${name}|>`]);
+const markup = ['turn', 'tool', 'tool_call', 'tool_response', 'channel', 'image'].flatMap((name) => [
+  `<|${name}>`,
+  `<${name}|>`,
+]);
 
 /** The text model of Google's Gemma 4. */
 export const gemma4: Family = {
   architectures: ['gemma4', 'gemma4_text', 'gemma4_unified', 'gemma4_unified_text'],
   // The model opens a tool's response itself, once it has made its calls.
   chatProfiles: [{ marker: '<turn|>', stopTokens: ['<eos>', '<turn|>', '<|tool_response>'], completesFolders: true }],
-  tokenMends: { control: [...markup, '<|"|>'] },
+  tokenMends: { control: [...markup, '<|"|>', '<|think|>', '<|image|>'] },
   samplingAdvice: gemmaSampling,
   describe: (whole) => describeGemma4(whole),
 };

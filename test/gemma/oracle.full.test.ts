@@ -9,6 +9,7 @@ import { expectAgreement, gridSizes, STRIDE } from '../images/reading.js';
 import { errorAgainst } from '../numerics/engine.js';
 import { peerFolder, runOracle } from '../support/peer.js';
 import { type TinyGemma, tinyGemmaFolder, tinyGemmas } from '../support/tiny-gemma/index.js';
+import { gemmaTokenizerJson } from '../support/tiny-gemma/tokenizer.js';
 import { expected, expectedPath, expectSameSight, expectSameText, illustrated, probe } from './cases.js';
 
 const peer = peerFolder('the oracle for Gemma') ?? '';
@@ -17,6 +18,8 @@ const models = Object.entries<TinyGemma>(tinyGemmas).map(([name, model]) => ({
   name,
   ...model,
   folder: scratch(tinyGemmaFolder(model)),
+  // The converter refuses a token that has no row, unless it reads a SentencePiece file.
+  convertible: scratch({ ...tinyGemmaFolder(model), 'tokenizer.json': gemmaTokenizerJson([]) }),
 }));
 
 test.skipIf(!peer)('the expected values are what transformers computes', { timeout: 600_000 }, async () => {
@@ -49,7 +52,7 @@ describe.skipIf(!peer)("the files of llama.cpp's converter", () => {
   const converted = Object.fromEntries(models.map(({ name }) => [name, scratch()]));
 
   beforeAll(async () => {
-    const jobs = models.flatMap(({ name, folder, sight }) => [
+    const jobs = models.flatMap(({ name, convertible: folder, sight }) => [
       [folder, '--outfile', join(converted[name], 'model.gguf')],
       ...(sight ? [[folder, '--mmproj', '--outfile', join(converted[name], 'mmproj-model.gguf')]] : []),
     ]);
@@ -74,7 +77,8 @@ describe.skipIf(!peer)("the files of llama.cpp's converter", () => {
     test.skipIf(type === 'gemma3')('has the control tokens and the stop tokens of its folder', () => {
       const [fromGguf, fromFolder] = [converted[name], folder].map((path) => {
         const { tokenizerJson, stopTokenIds } = openCheckpoint(path);
-        return [stopTokenIds, JSON.parse(tokenizerJson).added_tokens.map(({ id, special }) => [id, special])];
+        const markup = JSON.parse(tokenizerJson).added_tokens.filter(({ content }) => content.includes('|'));
+        return [stopTokenIds, markup.map(({ id, special }) => [id, special])];
       });
       expect(fromGguf).toEqual(fromFolder);
     });

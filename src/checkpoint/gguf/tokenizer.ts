@@ -114,25 +114,29 @@ function readPipeline(keys: Settings, tokens: Tokens): Pipeline {
   }
 }
 
-function addedTokens({ spellings, types }: Tokens, control: string[]): object[] {
+function addedTokens({ spellings, types }: Tokens, control: Set<string>): object[] {
   const matching = { single_word: false, lstrip: false, rstrip: false, normalized: false };
   const added: object[] = [];
   spellings.forEach((content, id) => {
-    const special = types[id] === tokenType.control || types[id] === tokenType.unknown;
-    if (!special && types[id] !== tokenType.userDefined) return;
-    added.push({ id, content, ...matching, special: special || control.includes(content) });
+    const special = types[id] === tokenType.control || types[id] === tokenType.unknown || control.has(content);
+    if (special || types[id] === tokenType.userDefined) added.push({ id, content, ...matching, special });
   });
   return added;
 }
 
-/** `keys` are those after `tokenizer.ggml.`. `control` spells user-defined tokens that are control tokens. */
+/** `keys` are those after `tokenizer.ggml.`. `control` spells control tokens that the file may not mark as such. */
 export function buildTokenizer(keys: Settings, control: string[] = []): TokenizerText {
   const tokens = readTokens(keys);
   const { stages, model, merges } = readPipeline(keys, tokens);
   const { spellings } = tokens;
   // Written as text, because an object with this many keys is slow to build.
   const vocabularyMembers = spellings.map((spelling, id) => `${JSON.stringify(spelling)}:${id}`).join(',');
-  const outer = { version: '1.0', added_tokens: addedTokens(tokens, control), ...stages, post_processor: null };
+  const outer = {
+    version: '1.0',
+    added_tokens: addedTokens(tokens, new Set(control)),
+    ...stages,
+    post_processor: null,
+  };
   const outline = { ...outer, model: { type: 'BPE', ...model } };
   const parts = { outline, spellings, vocabularyMembers, mergesJson: JSON.stringify(merges) };
   return {

@@ -74,6 +74,8 @@ function drawWithoutTower(drawing: Drawing) {
   };
   drawing.add(names('pos_embedding', 'position_embd.weight'), shape, 0.5, 0, axisFirst);
   drawing.layerNorm(names('pos_norm', 'patch_norm.3'), width);
+  // The converter refuses such a model unless it also hears.
+  if (drawing.format === 'folder') drawing.matrix(['model.embed_audio.embedding_projection', ''], textWidth, 32);
   return width;
 }
 
@@ -153,7 +155,10 @@ export function sightConfig(sight: Sight) {
           standardize: sight !== 'clamped tower',
         };
   return {
-    config: { vision_config: { ...own, pooling_kernel_size: 3 } },
+    config: {
+      vision_config: { ...own, pooling_kernel_size: 3 },
+      ...(sight === 'no tower' && { audio_config: { audio_embed_dim: 32 } }),
+    },
     processor: { image_mean: [0, 0, 0], image_std: [1, 1, 1], max_soft_tokens: 70, patch_size: own.patch_size },
   };
 }
