@@ -483,7 +483,7 @@ const Images = {
     value: ['count', tokenCount(1)],
     defaultHelp: "the model's",
     help: 'shrink large images further',
-    docs: 'For Muse Glimmer and Qwen it also shrinks the memory that is set aside',
+    docs: 'For Muse Glimmer, Qwen and Gemma 4 it also sizes the memory that is set aside. Gemma 4 takes up to 1,120',
     worker: { position: 29 },
   },
   maxImages: { value: ['count', integer(0)], default: 256, help: 'images in one request, its history included' },
