@@ -92,14 +92,14 @@ export function openDraft(path: string, target: Checkpoint, quantize: Quantize =
     const family = findFamily(architecture);
     const head = readMtp(model.name, family, source, target, wanted);
     if (head) {
-      checkVocabulary(reader.tokenizer(), target);
+      checkVocabulary(reader.tokenizer(family.tokenMends), target);
       return head;
     }
     const network = family.describe(source);
     if (isHybrid(network))
       throw new CheckpointError('a model with recurrent layers cannot be a draft, but its MTP head can');
     source.tensors.checkAllTaken(architecture);
-    checkVocabulary(reader.tokenizer(), target);
+    checkVocabulary(reader.tokenizer(family.tokenMends), target);
     quantizeAtLoad(network, wanted);
     return { name: model.name, kind: 'model', network };
   });

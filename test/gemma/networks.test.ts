@@ -1,5 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { fitToArea } from '../../models/vision/gemma4.js';
+import { openDraft } from '../../src/checkpoint/draft.js';
 import { openCheckpoint } from '../../src/checkpoint/open.js';
 import { scratchFolders } from '../checkpoint/scratch.js';
 import { bitsOf, gridSizes, withModel } from '../images/reading.js';
@@ -93,6 +94,11 @@ describe('loading', () => {
       expect(quoted.filter((spelling) => ids.includes(gemmaId(spelling)))).toEqual([]);
       expect(ids.filter((id) => id === gemmaId('<bos>'))).toHaveLength(1);
     }));
+
+  test('a small Gemma 3 is a draft for one with vision, which has one more row', () => {
+    const [target, draft] = models.filter(({ type }) => type === 'gemma3').map(({ folder }) => folder);
+    expect(openDraft(draft, openCheckpoint(target)).kind).toBe('model');
+  });
 
   test("a GGUF of 62 layers gets the scale of Gemma 3's 27B", () => {
     const model = { type: 'gemma3', layers: 'lllllg'.repeat(11).slice(0, 62), headSize: 16 } as const;
