@@ -30,8 +30,17 @@ export interface ChatProfile {
 export interface TokenMends {
   /** These are control tokens, whatever type a GGUF gives them. */
   control?: string[];
-  /** Added tokens of a `tokenizer.json` that are left out, since the embedding may have no row for them. */
+  /** Added tokens behind the vocabulary that are left out, since the embedding may have no row for them. */
   omitted?: string[];
+  /** A text opens with the BOS token, even where the files say that it does not. */
+  needsBos?: boolean;
+}
+
+/** What makes a GGUF of Ollama's converter read as one of llama.cpp's. */
+export interface OllamaMends {
+  metadata: Settings;
+  /** Undefined for a tensor that is left out. */
+  tensorName(stored: string): string | undefined;
 }
 
 export interface SamplingDefaults {
@@ -47,6 +56,8 @@ export interface Family {
   architectures: string[];
   chatProfiles: ChatProfile[];
   tokenMends?: TokenMends;
+  /** `metadata` has all keys of a GGUF. Undefined for a file that shows no sign of Ollama's converter. */
+  ollamaMends?(metadata: Settings, tensorNames: string[]): OllamaMends | undefined;
   /** What the publisher advises. It holds for a checkpoint that has no sampling keys of its own. */
   samplingAdvice?: SamplingDefaults;
   /** Throws if `config.json` alone shows that a folder cannot run, which spares its download. */

@@ -15,6 +15,7 @@ import {
   usualPeriod,
   withScales,
 } from './gemma.js';
+import { gemma3OllamaMends } from './gemma-ollama.js';
 
 const defaults = { num_hidden_layers: 26, sliding_window: 4096 };
 /** A GGUF has no key for the scale of the scores. The 27B, which has this many layers, is the one with its own. */
@@ -41,6 +42,7 @@ export const gemma3: Family = {
     // The 270M and the 1B have this token in their tokenizer, and no row for it.
     omitted: ['<image_soft_token>'],
   },
+  ollamaMends: gemma3OllamaMends,
   samplingAdvice: gemmaSampling,
   describe(whole) {
     const source = textSource(whole, defaults);

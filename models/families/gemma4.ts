@@ -20,6 +20,7 @@ import {
   usualPeriod,
   withScales,
 } from './gemma.js';
+import { gemma4OllamaMends } from './gemma-ollama.js';
 
 const defaults = { num_hidden_layers: 30, sliding_window: 512, hidden_size_per_layer_input: 256 };
 const unifiedDefaults = {
@@ -268,7 +269,8 @@ export const gemma4: Family = {
   architectures: ['gemma4', 'gemma4_text', 'gemma4_unified', 'gemma4_unified_text'],
   // The model opens a tool's response itself, once it has made its calls.
   chatProfiles: [{ marker: '<turn|>', stopTokens: ['<eos>', '<turn|>', '<|tool_response>'], completesFolders: true }],
-  tokenMends: { control: [...markup, '<|"|>', '<|think|>', '<|image|>'] },
+  tokenMends: { control: [...markup, '<|"|>', '<|think|>', '<|image|>'], needsBos: true },
+  ollamaMends: gemma4OllamaMends,
   samplingAdvice: gemmaSampling,
   describe: (whole) => describeGemma4(whole),
 };

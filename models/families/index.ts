@@ -44,8 +44,12 @@ export function hasAssistant(family: Family): boolean {
   return assistants.some(({ targets }) => targets === family);
 }
 
+export function familyIfKnown(architecture: string): Family | undefined {
+  return families.find(({ architectures }) => architectures.includes(architecture));
+}
+
 export function findFamily(architecture: string): Family {
-  const family = families.find(({ architectures }) => architectures.includes(architecture));
+  const family = familyIfKnown(architecture);
   if (family) return family;
   const known = families.map(({ architectures }) => architectures[0]).join(', ');
   throw new CheckpointError(`the architecture ${quote(architecture)} is not supported; these are: ${known}`);

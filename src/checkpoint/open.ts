@@ -49,7 +49,8 @@ function readVocabulary(
   const stray = [roles.bosId ?? 0, ...roles.stopTokenIds].find((id) => id >= tokenCount);
   if (stray !== undefined)
     throw new CheckpointError(`the special token ${stray} is not among the ${tokenCount} tokens`);
-  return { ...roles, tokenizerJson: json, tokenizerParts: parts, tokenCount };
+  const addBos = roles.addBos || (roles.bosId !== undefined && family.tokenMends?.needsBos === true);
+  return { ...roles, addBos, tokenizerJson: json, tokenizerParts: parts, tokenCount };
 }
 
 /** The two are never mixed, because a checkpoint that sets a temperature may mean top-k to be off. */
@@ -58,7 +59,7 @@ function samplingOf(reader: CheckpointReader, { samplingAdvice }: Family): Sampl
   return Object.keys(own).length > 0 ? own : { ...samplingAdvice };
 }
 
-function refuseDraft(architecture: string, settings?: Settings): void {
+export function refuseDraft(architecture: string, settings?: Settings): void {
   const kind = isDflash(architecture, settings) ? 'a DFlash draft' : findAssistant(architecture) && 'an assistant';
   if (kind) throw new CheckpointError(`it is ${kind}: give it with --draft-path, beside its target`);
 }

@@ -6,7 +6,7 @@ import { scratchFolders } from '../checkpoint/scratch.js';
 import { bitsOf, gridSizes, withModel } from '../images/reading.js';
 import { tolerances } from '../numerics/engine.js';
 import { type TinyGemma, tinyGemmaFolder, tinyGemmaGgufs, tinyGemmas } from '../support/tiny-gemma/index.js';
-import { gemmaId } from '../support/tiny-gemma/tokenizer.js';
+import { gemmaId, gemmaTokenizerKeys } from '../support/tiny-gemma/tokenizer.js';
 import { expected, expectSameSight, expectSameText, illustrated, imageTokens } from './cases.js';
 
 const scratch = scratchFolders();
@@ -96,8 +96,13 @@ describe('loading', () => {
     }));
 
   test('a small Gemma 3 is a draft for one with vision, which has one more row', () => {
-    const [target, draft] = models.filter(({ type }) => type === 'gemma3').map(({ folder }) => folder);
-    expect(openDraft(draft, openCheckpoint(target)).kind).toBe('model');
+    const [large, small] = models.filter(({ type }) => type === 'gemma3');
+    const keys = gemmaTokenizerKeys(['<image_soft_token>']);
+    for (const target of [large.folder, scratch(tinyGemmaGgufs(large, keys))]) {
+      for (const draft of [small.folder, small.gguf, scratch(tinyGemmaGgufs(small, keys))]) {
+        expect(openDraft(draft, openCheckpoint(target)).kind).toBe('model');
+      }
+    }
   });
 
   test("a GGUF of 62 layers gets the scale of Gemma 3's 27B", () => {

@@ -1,4 +1,6 @@
 /** Reads the files of Ollama's own converter as those of llama.cpp's, where the two differ. */
+import { familyIfKnown } from '../../../models/families/index.js';
+import type { OllamaMends } from '../../../models/family.js';
 import { Settings } from '../../../models/settings.js';
 import type { GgufHeader } from './header.js';
 
@@ -35,10 +37,21 @@ function isLlama3WithoutSplit({ metadata }: GgufHeader): boolean {
   return metadata.texts('tokenizer.ggml.tokens')?.[LLAMA_3_TURN_END.id] === LLAMA_3_TURN_END.spelling;
 }
 
+function mended(header: GgufHeader, { metadata, tensorName }: OllamaMends): GgufHeader {
+  const tensors = header.tensors.flatMap((tensor) => {
+    const name = tensorName(tensor.name);
+    return name === undefined ? [] : [{ ...tensor, name }];
+  });
+  return { ...header, metadata, tensors };
+}
+
 /** Any other header comes back as it is. */
 export function withoutOllamaSpellings(header: GgufHeader): GgufHeader {
   const architecture = header.metadata.value('general.architecture');
   if (architecture === 'gptoss') return asGptOss(header);
+  const tensorNames = header.tensors.map(({ name }) => name);
+  const mends = familyIfKnown(String(architecture))?.ollamaMends?.(header.metadata, tensorNames);
+  if (mends) return mended(header, mends);
   if (architecture !== 'llama' || !isLlama3WithoutSplit(header)) return header;
   return { ...header, metadata: header.metadata.with({ [SPLIT_KEY]: 'llama-bpe' }) };
 }

@@ -54,7 +54,7 @@ export function headerReader(header: GgufHeader, readTensors: () => Tensor[]): C
         maskToken: () => tokenId('mask'),
       };
     },
-    tokenizer: (mends) => buildTokenizer(tokenizerKeys, mends?.control),
+    tokenizer: (mends) => buildTokenizer(tokenizerKeys, mends),
     tokenRoles(tokenizer, family) {
       const profiles = profilesOf(family, tokenizer);
       const spelledStops = profiles.flatMap(({ stopTokens }) => stopTokens.map(tokenizer.idOf));

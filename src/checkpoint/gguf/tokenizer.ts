@@ -1,5 +1,6 @@
 /** Builds the text of a `tokenizer.json` from the `tokenizer.ggml.*` keys. */
 import { CheckpointError, quote } from '../../../models/error.js';
+import type { TokenMends } from '../../../models/family.js';
 import type { Settings } from '../../../models/settings.js';
 import type { TokenizerText } from '../tokenizer-file.js';
 import { joinTokenizer } from '../tokenizer-parts.js';
@@ -24,12 +25,14 @@ interface Pipeline {
   merges: Merges;
 }
 
-function readTokens(keys: Settings): Tokens {
+function readTokens(keys: Settings, omitted: string[]): Tokens {
   const spellings = keys.texts('tokens') ?? keys.missing('tokens');
   const types = keys.numbers('token_type') ?? spellings.map(() => tokenType.normal);
   if (types.length !== spellings.length) keys.refuse('token_type', `but there are ${spellings.length} tokens`);
   // The converter pads the vocabulary to the embedding's rows. The padding must never be sampled.
-  spellings.length = types.findLastIndex((type) => type !== tokenType.unused) + 1;
+  const isKept = (spelling: string, id: number): boolean =>
+    types[id] !== tokenType.unused && !omitted.includes(spelling);
+  spellings.length = spellings.findLastIndex(isKept) + 1;
   const ids = new Map<string, number>();
   spellings.forEach((spelling, id) => {
     const usable = spelling || `[EMPTY_${id}]`;
@@ -124,9 +127,9 @@ function addedTokens({ spellings, types }: Tokens, control: Set<string>): object
   return added;
 }
 
-/** `keys` are those after `tokenizer.ggml.`. `control` spells control tokens that the file may not mark as such. */
-export function buildTokenizer(keys: Settings, control: string[] = []): TokenizerText {
-  const tokens = readTokens(keys);
+/** `keys` are those after `tokenizer.ggml.`. */
+export function buildTokenizer(keys: Settings, { control = [], omitted = [] }: TokenMends = {}): TokenizerText {
+  const tokens = readTokens(keys, omitted);
   const { stages, model, merges } = readPipeline(keys, tokens);
   const { spellings } = tokens;
   // Written as text, because an object with this many keys is slow to build.

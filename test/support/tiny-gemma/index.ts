@@ -1,5 +1,5 @@
 /** Tiny Gemma networks with random weights: as a folder, or as a GGUF model with its projector. */
-import { encodeGguf, encodeSafetensors } from '../tiny/encode.js';
+import { encodeGguf, encodeSafetensors, type StoredTensor } from '../tiny/encode.js';
 import { encodeFloats } from '../tiny/values.js';
 import { Drawing, type Format, layerNorms, type Names } from './drawing.js';
 import { gemmaId, gemmaTemplate, gemmaTokenizerJson, gemmaTokenizerKeys, gemmaTokens } from './tokenizer.js';
@@ -237,8 +237,12 @@ export function ggufKeys(model: TinyGemma) {
   };
 }
 
-/** The files by name. Their folder can stand for the model. `keys` join the model's. */
-export function tinyGemmaGgufs(model: TinyGemma, keys: object = {}): Record<string, Buffer> {
+/** The files by name. Their folder can stand for the model. `keys` join the model's, and `alter` changes its tensors. */
+export function tinyGemmaGgufs(
+  model: TinyGemma,
+  keys: object = {},
+  alter = (tensors: StoredTensor[]) => tensors,
+): Record<string, Buffer> {
   const architecture = model.type === 'gemma3' ? 'gemma3' : 'gemma4';
   const { tensors } = drawText(model, 'gguf');
   if (architecture === 'gemma4') {
@@ -253,7 +257,7 @@ export function tinyGemmaGgufs(model: TinyGemma, keys: object = {}): Record<stri
     'tokenizer.chat_template': templateOf(model),
     ...keys,
   };
-  const files = { 'tiny-F32.gguf': encodeGguf({ metadata, tensors }) };
+  const files = { 'tiny-F32.gguf': encodeGguf({ metadata, tensors: alter(tensors) }) };
   if (!model.sight) return files;
   const projector = new Drawing('gguf', model.seed ?? 1);
   drawSight(projector, model.sight);

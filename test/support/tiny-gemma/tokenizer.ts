@@ -43,13 +43,14 @@ export function gemmaTokenizerJson(later: string[]) {
   };
 }
 
-export function gemmaTokenizerKeys() {
+export function gemmaTokenizerKeys(later: string[] = []) {
+  const tokens = [...gemmaTokens, ...later];
   const typeOf = (token: string) =>
-    visible.includes(token) ? 4 : control.includes(token) ? 3 : bytes.includes(token) ? 6 : 1;
+    visible.includes(token) || later.includes(token) ? 4 : control.includes(token) ? 3 : bytes.includes(token) ? 6 : 1;
   return {
     'tokenizer.ggml.model': 'gemma4',
-    'tokenizer.ggml.tokens': gemmaTokens,
-    'tokenizer.ggml.token_type': gemmaTokens.map(typeOf),
+    'tokenizer.ggml.tokens': tokens,
+    'tokenizer.ggml.token_type': tokens.map(typeOf),
     'tokenizer.ggml.merges': merges.map((pair) => pair.join(' ')),
     'tokenizer.ggml.bos_token_id': gemmaId('<bos>'),
     'tokenizer.ggml.eos_token_id': gemmaId('<eos>'),
