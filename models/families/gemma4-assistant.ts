@@ -38,7 +38,7 @@ export const gemma4Assistant: AssistantFamily = {
       settings.refuse(targetWidth, `but the target's width is ${width}, so it is the assistant of another model`);
     }
     // These only narrow the head to some clusters of its rows.
-    tensors.ignore(/^masked_embedding\./);
+    tensors.ignore(/^masked_(embedding\.|embd_)/);
     const { embedding, layers, ...rest } = describeGemma4(source, true);
     if (embedding.rows !== vocabulary) {
       throw new CheckpointError(`the assistant has ${embedding.rows} embeddings, but the target has ${vocabulary}`);

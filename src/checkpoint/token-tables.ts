@@ -7,6 +7,7 @@ export const tokenMapName = 'd2t';
 
 export function isTokenTable(name: string, type: string | undefined): boolean {
   if (name === 't2d') return type === 'BOOL';
+  if (name === 'masked_embd_ordering') return true;
   return (name === tokenMapName || name.endsWith('.token_ordering')) && type === 'I64';
 }
 

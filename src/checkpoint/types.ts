@@ -72,6 +72,8 @@ export interface ResolveOptions {
   needsTokenizer?: boolean;
   /** A draft need not be a whole model. */
   isDraft?: boolean;
+  /** For a download alone, which does not say what the files will serve as. A model is still checked as one. */
+  mayBeDraft?: boolean;
   /** Takes any GGUF, for a worker that is not ours and may run more. */
   unchecked?: boolean;
   /** Leaves the projector out. */

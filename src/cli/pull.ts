@@ -9,7 +9,7 @@ interface PullFlags {
 async function pull(model: string, { embedding, textOnly }: PullFlags): Promise<string> {
   const { downloadPrinters, resolveEmbeddingModel, resolveModel } = await import('../checkpoint/resolve.js');
   const { OnlyEmbedsError } = await import('../checkpoint/embedding-model.js');
-  const options = { ...downloadPrinters(), refresh: true, textOnly };
+  const options = { ...downloadPrinters(), refresh: true, textOnly, mayBeDraft: true };
   try {
     if (!embedding) return (await resolveModel(model, options)).path;
   } catch (error) {

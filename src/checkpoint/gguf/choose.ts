@@ -18,19 +18,32 @@ export function draftStem(path: string): string | undefined {
   return /([^/]+?)[-._](?:assistant|dflash2?|dspark)(?:[-._][^/]*)?$/i.exec(path)?.[1]?.toLowerCase();
 }
 
+function nameStartsWith(path: string, stem: string): boolean {
+  const name = path.slice(path.lastIndexOf('/') + 1).toLowerCase();
+  return name.startsWith(stem) && /[-._]/.test(name.charAt(stem.length));
+}
+
 /** A language model may have such a word in its name too, so it counts only beside the model that it starts with. */
 function isNamedAsDraftOf(model: string, path: string): boolean {
   const stem = draftStem(path);
   if (stem === undefined || draftStem(model) !== undefined || !/\.gguf$/i.test(path)) return false;
-  const name = model.slice(model.lastIndexOf('/') + 1).toLowerCase();
-  return name.startsWith(stem) && /[-._]/.test(name.charAt(stem.length));
+  return nameStartsWith(model, stem);
+}
+
+/** For `MTP/MODEL-Q8_0-MTP.gguf`. A whole model may be named so too, so it counts only below the model of that name. */
+function isInMtpFolderOf(model: string, path: string): boolean {
+  const [, parent, stem] = /^(.*\/|)mtp\/([^/]+?)(?:-[^-/]+)?-mtp[-.][^/]*$/.exec(path.toLowerCase()) ?? [];
+  if (stem === undefined || model.toLowerCase().startsWith(`${parent}mtp/`)) return false;
+  return nameStartsWith(model, stem);
 }
 
 /** The files that are a model or its first part, and not a projector, a draft or the like. */
 export function ggufModels(paths: string[]): string[] {
   const isModel = (path: string): boolean => /\.gguf$/i.test(path) && !isCompanion(path);
   const models = paths.filter((path) => isModel(path) && !/-(?!00001)\d{5}-of-\d{5}\.gguf$/i.test(path));
-  return models.filter((path) => !models.some((model) => isNamedAsDraftOf(model, path)));
+  return models.filter(
+    (path) => !models.some((model) => isNamedAsDraftOf(model, path) || isInMtpFolderOf(model, path)),
+  );
 }
 
 /** As a whole word, so that F16 does not match BF16, nor Q4_K Q4_K_M. */

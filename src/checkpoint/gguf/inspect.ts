@@ -4,9 +4,11 @@ import { isDflash } from '../../../models/families/dflash.js';
 import { findAssistant, findFamily, hasAssistant } from '../../../models/families/index.js';
 import type { ModelSource } from '../../../models/family.js';
 import type { Tensor } from '../../../models/spec.js';
+import { refuseDraft } from '../open.js';
 import type { ResolveOptions } from '../types.js';
 import { isCompanion } from './choose.js';
 import type { GgufHeader } from './header.js';
+import { withoutOllamaSpellings } from './ollama.js';
 import { headerReader } from './reader.js';
 import { readGgufTensors } from './tensors.js';
 
@@ -30,9 +32,9 @@ function hasUsable(describeHead: () => unknown): boolean {
 export async function inspectGguf(
   [firstPath, ...otherPaths]: [string, ...string[]],
   headerOf: (path: string) => Promise<GgufHeader>,
-  { isDraft, needsTokenizer = true }: ResolveOptions,
+  { isDraft, mayBeDraft, needsTokenizer = true }: ResolveOptions,
 ): Promise<{ takesMtp: boolean }> {
-  const first = await headerOf(firstPath);
+  const first = withoutOllamaSpellings(await headerOf(firstPath));
   const headers = [first];
   const reader = headerReader(first, () =>
     otherPaths.length === 0 ? readGgufTensors(first) : headers.flatMap(tensorsOfPart),
@@ -46,12 +48,13 @@ export async function inspectGguf(
     readFloats: ({ rows, columns }) => Array(rows * columns).fill(1),
   });
   const source = newSource();
+  if (!isDraft && !mayBeDraft) refuseDraft(architecture, source.settings);
   // The rest of a draft can only be judged beside its target.
   if (!family || isDraft || isCompanion(firstPath) || isDflash(architecture, source.settings))
     return { takesMtp: false };
   const spec = family.describe(source);
   source.tensors.checkAllTaken(architecture);
-  if (needsTokenizer) reader.tokenizer();
+  if (needsTokenizer) reader.tokenizer(family.tokenMends);
   // An assistant's file is named as an MTP head's is.
   if (hasAssistant(family)) return { takesMtp: true };
   return { takesMtp: family.describeMtp !== undefined && !hasUsable(() => family.describeMtp?.(newSource(), spec)) };

@@ -1,5 +1,5 @@
 /** An assistant with random weights for a tiny Gemma 4. */
-import { encodeGguf, encodeSafetensors } from '../tiny/encode.js';
+import { encodeGguf, encodeSafetensors, type StoredTensor } from '../tiny/encode.js';
 import { encodeFloats } from '../tiny/values.js';
 import { Drawing, type Format, layerNorms, type Names } from './drawing.js';
 import { ggufKeys, layersOf, type TinyGemma, textConfig } from './index.js';
@@ -66,7 +66,7 @@ export function tinyAssistantFolder(target: TinyGemma) {
   return { 'config.json': config, 'model.safetensors': encodeSafetensors(tensors) };
 }
 
-export function tinyAssistantGguf(target: TinyGemma) {
+export function tinyAssistantGguf(target: TinyGemma, others: StoredTensor[] = []) {
   const { drawing, targetWidth } = draw(target, 'gguf');
   const pairs = target.headSize ?? 64;
   const divisors = Float32Array.from({ length: pairs }, (_, pair) => (pair < pairs / 4 ? 1 : 1e30));
@@ -82,5 +82,5 @@ export function tinyAssistantGguf(target: TinyGemma) {
     'general.architecture': 'gemma4-assistant',
     ...Object.fromEntries(Object.entries(keys).map(([key, value]) => [`gemma4-assistant.${key}`, value])),
   };
-  return encodeGguf({ metadata, tensors: [...drawing.tensors, rope] });
+  return encodeGguf({ metadata, tensors: [...drawing.tensors, rope, ...others] });
 }
