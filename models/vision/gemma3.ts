@@ -12,6 +12,7 @@ function readMerge(source: VisionSource): number {
 
 export const gemma3Vision: VisionFamily = {
   architectures: ['gemma3'],
+  textArchitectures: ['gemma3'],
   tensorNames: /^(model\.)?(vision_tower|multi_modal_projector)\./,
   describe(given) {
     const source = withVisionDefaults(given, { layer_norm_eps: 1e-6 });

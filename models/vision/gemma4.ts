@@ -108,6 +108,7 @@ function projectionOf({ format, tensors, text }: VisionSource, width: number): T
 
 export const gemma4Vision: VisionFamily = {
   architectures: ['gemma4', 'gemma4v'],
+  textArchitectures: ['gemma4'],
   tensorNames: /^model\.(vision_tower|embed_vision)\./,
   describe(given) {
     const epsilon = visionSettings(given).positive('rms_norm_eps') ?? towerDefaults.layer_norm_eps;
@@ -159,6 +160,7 @@ function axesApart(table: Tensor): Tensor {
 
 export const gemma4UnifiedVision: VisionFamily = {
   architectures: ['gemma4_unified', 'gemma4uv'],
+  textArchitectures: ['gemma4'],
   tensorNames: /^model\.(vision_embedder|embed_vision)\./,
   describe(given) {
     const source = withoutNormalisation(given);

@@ -45,6 +45,7 @@ function readMerge(source: VisionSource): number {
 
 export const idefics3Vision: VisionFamily = {
   architectures: ['idefics3'],
+  textArchitectures: ['llama'],
   tensorNames: /^model\.(vision_model|connector)\./,
   describe(source) {
     const { tensors, maxTokens = Number.POSITIVE_INFINITY } = source;

@@ -74,6 +74,7 @@ function windowedLayers(settings: Settings, layers: number): (index: number) => 
 
 export const museGlimmerVision: VisionFamily = {
   architectures: ['muse_glimmer', 'muse-glimmer'],
+  textArchitectures: ['muse-glimmer'],
   tensorNames: /^model\.vision_/,
   describe(source) {
     const { format, tensors, maxTokens = Number.POSITIVE_INFINITY } = source;

@@ -101,6 +101,7 @@ function describeFrames({ format, tensors }: VisionSource, name: string, { width
 
 export const qwen35Vision: VisionFamily = {
   architectures: ['qwen3_5', 'qwen3_5_moe', 'qwen3vl_merger'],
+  textArchitectures: ['qwen35', 'qwen35moe'],
   tensorNames: /^model\.visual\./,
   describe(source) {
     const { tensors, preprocessor } = source;

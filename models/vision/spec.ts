@@ -140,6 +140,8 @@ export interface VisionSource extends ModelSource {
 export interface VisionFamily {
   /** Its `model_type` in `config.json`, and its projector type in GGUF. */
   architectures: string[];
+  /** The `general.architecture` of the GGUF models that its projectors are made for. */
+  textArchitectures: string[];
   /** The names of its tensors in a folder. */
   tensorNames: RegExp;
   describe(source: VisionSource): Vision;

@@ -118,7 +118,9 @@ export function filesOf({ path, format }: ResolvedModel): string[] {
 /** A folder of loose files can hold another model's projector, which the worker would pass over. */
 function projectorFits(path: string, { family, keys }: Outline): boolean {
   if (projectorFault(path) !== undefined) return false;
-  const width = readGgufHeader(path).metadata.value('clip.vision.projection_dim');
+  const settings = readGgufHeader(path).metadata.under('clip.');
+  if (!findVisionFamily(projectorTypeOf(settings))?.textArchitectures.includes(family)) return false;
+  const width = settings.value('vision.projection_dim');
   return width === undefined || Number(width) === Number(keys[`${family}.embedding_length`]);
 }
 
