@@ -1,4 +1,4 @@
-# NOT RUN: this file has never been built, and no GPU has run the CUDA back end. docs/install.md has its commands.
+# NOT RUN: this file has never been built, and no GPU has run the CUDA back end. docs/guide/install.md has its commands.
 ARG CUDA_VERSION=12.8.1
 
 FROM node:22-bookworm-slim AS node

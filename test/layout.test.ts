@@ -1,4 +1,4 @@
-/** Holds the source tree to the layout that docs/architecture.md describes. */
+/** Holds the source tree to the layout that docs/internals/architecture.md describes. */
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { join, posix } from 'node:path';
 import { describe, expect, it } from 'vitest';

@@ -1,6 +1,6 @@
 /**
  * Every setting of `serve` and the worker. Flags, help, the worker's arguments, the engine's options and their types
- * follow from a row, and `REKINDLE_UPDATE=1 npm test -- test/settings` writes it into the docs.
+ * follow from a row, and `REKINDLE_UPDATE=1 npm test -- test/docs` writes it into the docs.
  */
 import { toolParserNames } from '../dialects/contract.js';
 import type { Setting } from './setting.js';
@@ -315,21 +315,21 @@ const Engine = {
   kvDir: {
     value: ['folder'],
     defaultHelp: 'none, so nothing is saved',
-    help: 'the folder of [saved KV](saved-kv.md)',
+    help: 'the folder of [saved KV](../saved-kv.md)',
     serve: false,
     worker: { position: 21, docs: 'The server passes `kv` in its state folder' },
   },
   kvDisk: {
     value: ['size', byteSizeOrZero],
     defaultHelp: '8 GiB or two contexts, within a quarter of the free disk',
-    help: 'the [budget of saved KV](saved-kv.md#the-budget); 0 turns saving and restoring off',
+    help: 'the [budget of saved KV](../saved-kv.md#the-budget); 0 turns saving and restoring off',
     docs: 'Transcripts are then neither saved nor read',
     worker: { position: 22 },
   },
   kvType: {
     value: ['type', ['f16', 'q8_0']],
     help: 'how keys and values are kept',
-    docs: '`q8_0` keeps them in 8 bits, so 1.88 times the tokens fit. [Performance](performance.md) has the cost',
+    docs: '`q8_0` keeps them in 8 bits, so 1.88 times the tokens fit. [Performance](../performance.md) has the cost',
     worker: {
       position: 20,
       default: 'f16',
@@ -348,7 +348,7 @@ const Engine = {
   },
   chunkTokens: {
     value: ['count', tokenCount(1, 8192)],
-    defaultHelp: '[from the device and the model](architecture.md#a-step)',
+    defaultHelp: '[from the device and the model](../internals/architecture.md#a-step)',
     help: 'prompt tokens in one step, up to 8,192',
     docs: 'More take more memory, and delay a cancel. No value changes a reply',
     worker: { position: 32 },

@@ -1,4 +1,4 @@
-/** Runs the real clients with the very settings that docs/clients.md shows, and with their reporting turned off. */
+/** Runs the real clients with the very settings that docs/guide/clients.md shows, and with their reporting turned off. */
 import { execFile } from 'node:child_process';
 import { mkdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
@@ -22,7 +22,7 @@ export function installedClients(neededBy: string) {
 
 export const QUESTIONS = ['What does note.txt say?', 'Say it once more.'];
 
-const page = readFileSync(join(packageRoot, 'docs/clients.md'), 'utf8');
+const page = readFileSync(join(packageRoot, 'docs/guide/clients.md'), 'utf8');
 
 function documented(heading: string, { url }: Place): string {
   const [, code] = /```\w+\n(.*?)```/s.exec(page.slice(page.indexOf(`## ${heading}\n`)));

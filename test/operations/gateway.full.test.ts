@@ -1,4 +1,4 @@
-/** Two servers with real weights behind SMG, which runs with the command that docs/operations.md shows. */
+/** Two servers with real weights behind SMG, which runs with the command that docs/reference/operations.md shows. */
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
@@ -19,7 +19,9 @@ const TOPICS = 'Tea Rivers Bread Glass Owls Maps Salt Kites Ferns Clocks'.split(
 const waitFor = (check: () => unknown) => vi.waitFor(check, { timeout: 90_000, interval: 250 });
 
 async function startGateway(servers: string[]) {
-  const [documented] = /^smg launch (.*\\\n)*.*/m.exec(readFileSync(join(packageRoot, 'docs/operations.md'), 'utf8'));
+  const [documented] = /^smg launch (.*\\\n)*.*/m.exec(
+    readFileSync(join(packageRoot, 'docs/reference/operations.md'), 'utf8'),
+  );
   const port = await freePort();
   const own = { 'http://10.0.0.1:8000': servers[0], 'http://10.0.0.2:8000': servers[1], '"$REKINDLE_API_KEY"': KEY };
   const args = documented.split(/[\s\\]+/).map((word) => own[word] ?? word);
