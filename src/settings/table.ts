@@ -211,7 +211,7 @@ const Server = {
   logFormat: {
     value: ['format', ['auto', 'text', 'json']],
     default: 'auto',
-    help: 'the form of [the log](#the-log): `auto` is text on a terminal, and JSON lines elsewhere',
+    help: 'the form of [the log](monitoring.md#the-log): `auto` is text on a terminal, and JSON lines elsewhere',
   },
   socket: {
     value: ['path'],
