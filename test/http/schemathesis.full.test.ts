@@ -13,7 +13,7 @@ import { writeFiles } from '../support/tiny-model.js';
 import { tinyVisionFolder } from '../support/tiny-vision.js';
 
 const VERSION = '4.32.5';
-const { REKINDLE_FUZZ_SECONDS: seconds = '55', REKINDLE_FUZZ_SEED: seed = '1' } = process.env;
+const { REKINDLE_FUZZ_SECONDS: seconds = '100', REKINDLE_FUZZ_SEED: seed = '1' } = process.env;
 const run = promisify(execFile);
 
 async function installSchemathesis() {
