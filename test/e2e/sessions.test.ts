@@ -102,20 +102,18 @@ it('refuses a prompt that leaves no room, in the words that agents look for', as
 });
 
 it.each([
-  ['prefill', 'p'.repeat(CONTEXT - 100), 'role'],
-  ['decode', 'Go on for ever', 'content'],
-])('leaves no lock or page behind a cancel in %s, and runs a racing reset afterwards', async (phase, text, delta) => {
+  ['prefill', 'p'.repeat(CONTEXT - 100)],
+  ['decode', 'Go on for ever'],
+])('leaves no lock or page behind a cancel in %s, and runs a racing reset afterwards', async (phase, text) => {
   const session_id = `cancel-${phase}`;
   const sessionsBefore = (await server.workerStats()).sessions;
   const body = { session_id, messages: [user(text)], logit_bias: lettersOnly, ignore_eos: true, stream: true };
   const stream = await server.chat(body);
-  let reset: Promise<Response>;
-  for await (const chunk of stream) {
-    if (!chunk.choices[0].delta[delta]) continue;
-    await eventually(async () => expect((await server.workerStats()).running).toBe(1));
-    reset = server.post(`/v1/sessions/${session_id}/reset`, {});
-    break;
-  }
+  // The headers come before the prefill, and the first chunk after it.
+  if (phase === 'decode') await stream[Symbol.asyncIterator]().next();
+  await eventually(async () => expect((await server.workerStats()).running).toBe(1));
+  const reset = server.post(`/v1/sessions/${session_id}/reset`, {});
+  stream.controller.abort();
   expect(await (await reset).json()).toEqual({ reset: true, session_id });
   await isIdleAndWhole();
   expect((await server.workerStats()).sessions).toBe(sessionsBefore);

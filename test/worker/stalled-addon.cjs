@@ -2,7 +2,7 @@
 exports.loadEngine = async (_spec, _options, onEvents) => {
   const finish = (id, how) => ({
     ...{ kind: 'finish', id, finish: how, error: how === 'failed' ? 'the device is lost' : undefined },
-    ...{ reuse: 'new', cachedTokens: 0, matchedTokens: 0, queueMs: 0, prefillMs: 0, decodeMs: 0 },
+    ...{ reuse: 'new', cachedTokens: 0, processedTokens: 0, matchedTokens: 0, queueMs: 0, prefillMs: 0, decodeMs: 0 },
   });
   const send = (...events) => setImmediate(onEvents, events);
   return {
