@@ -137,6 +137,8 @@ it('waits for another server that is making the file, and names the cause when a
   const other = new Sqlite(state.database);
   other.exec('BEGIN IMMEDIATE');
   const [{ api }] = await Promise.all([state.start(), sleep(2500).then(() => other.exec('ROLLBACK'))]);
+  // The server may still be in the write with which it starts.
+  other.exec('PRAGMA busy_timeout = 10000');
   other.exec("CREATE TRIGGER full BEFORE INSERT ON items BEGIN SELECT RAISE(ABORT, 'no room'); END");
   expect(await api.refusal({ input: 'x' })).toMatchObject({ status: 500, message: expect.stringContaining('no room') });
   expect(await api.whole({ input: 'x', store: false })).toMatchObject({ status: 'completed' });

@@ -44,7 +44,7 @@ const neverEnforced = [
 
 /** The start of a keyword's value, for a message. */
 export function shown(value: unknown): string {
-  return JSON.stringify(value, (_key, part) => (typeof part === 'bigint' ? Number(part) : part)).slice(0, 100);
+  return JSON.stringify(value ?? null, (_key, part) => (typeof part === 'bigint' ? Number(part) : part)).slice(0, 100);
 }
 
 export function typeOfValue(value: unknown): JsonType {
