@@ -17,13 +17,14 @@ import { loadTestSupport } from './test-support.js';
 interface StoredChat {
   storeChat(page: Page, length: number): Promise<void>;
   timeOpening(page: Page, url: string, length: number): Promise<[number, number]>;
+  timeSwitching(page: Page): Promise<number>;
 }
 
 const { values: flags } = parseArgs({
   options: { messages: { type: 'string', default: '500' }, rounds: { type: 'string', default: '5' } },
 });
 const length = Number(flags.messages);
-const { storeChat, timeOpening } = await loadTestSupport<StoredChat>('stored-chat');
+const { storeChat, timeOpening, timeSwitching } = await loadTestSupport<StoredChat>('stored-chat');
 const { launchChromium } = await import(pathToFileURL(join(packageRoot, 'scripts', 'chromium.mjs')).href);
 
 // A chat opens from the browser's storage, so no model is needed.
@@ -34,15 +35,16 @@ await once(server, 'listening');
 const url = `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
 const browser: Browser = await launchChromium();
 try {
-  const rounds: Array<[number, number]> = [];
+  const rounds: number[][] = [];
   for (let round = 0; round < Number(flags.rounds); round++) {
     const page = await browser.newPage();
     await page.goto(`${url}/page/base.css`);
     await storeChat(page, length);
-    rounds.push(await timeOpening(page, url, length));
+    rounds.push([...(await timeOpening(page, url, length)), await timeSwitching(page)]);
     await page.close();
   }
-  for (const [at, name] of ['The newest messages', `All ${length} messages`].entries()) {
+  const names = ['A cold load, to the newest messages', `To all ${length}`, 'From another chat, to the newest'];
+  for (const [at, name] of names.entries()) {
     const times = rounds.map((round) => Math.round(round[at] ?? 0));
     console.log(`${name}: median ${times.toSorted((a, b) => a - b)[times.length >> 1]} ms of ${times.join(', ')}`);
   }

@@ -8,8 +8,9 @@ import type { Answer, Draft, Message, Question } from './records.js';
 import { ReplyView } from './reply.js';
 import type { Run } from './run.js';
 
-/** A long chat shows this many messages at once, and the earlier ones follow in as many a step. */
-const BATCH = 40;
+/** A long chat shows its newest messages at once, and the earlier ones follow in batches. */
+const NEWEST = 10;
+const BATCH = 50;
 
 interface Actions {
   edit(question: Question, draft: Draft): void;
@@ -35,7 +36,7 @@ export class Log {
       node.remove();
       this.views.delete(message);
     }
-    const added = isOther ? branch.slice(-BATCH) : branch.filter((message, at) => message !== this.branch[at]);
+    const added = isOther ? branch.slice(-NEWEST) : branch.filter((message, at) => message !== this.branch[at]);
     [this.conversation, this.branch] = [conversation, branch];
     this.node.append(...added.map((message) => this.build(conversation, message, run)));
     this.node.classList.toggle('running', run !== undefined);
@@ -48,14 +49,18 @@ export class Log {
   }
 
   private fillIn(conversation: Conversation): void {
-    clearTimeout(this.filling);
+    cancelAnimationFrame(this.filling);
     const missing = this.branch.filter((message) => !this.views.has(message));
     this.node.ariaBusy = String(missing.length > 0);
     if (missing.length === 0) return;
-    this.filling = setTimeout(() => {
+    const addBatch = (): void => {
       const nodes = missing.slice(-BATCH).map((message) => this.build(conversation, message));
       this.follower.keepPlace(() => this.node.prepend(...nodes));
       this.fillIn(conversation);
+    };
+    // The frame between the two paints what is there already.
+    this.filling = requestAnimationFrame(() => {
+      this.filling = requestAnimationFrame(addBatch);
     });
   }
 

@@ -80,3 +80,17 @@ export async function timeOpening(page: Page, url: string, length: number) {
   await page.goto(`${url}/#long`);
   return page.evaluate(() => window.times);
 }
+
+/** From choosing the chat, in a page that shows another, to the frame that has its newest messages. */
+export async function timeSwitching(page: Page) {
+  await page.getByRole('button', { name: 'New chat' }).click();
+  await page.waitForFunction(() => document.getElementById('log').childElementCount === 0);
+  return page.evaluate(async () => {
+    const start = performance.now();
+    location.hash = '#long';
+    do await new Promise(requestAnimationFrame);
+    while (document.getElementById('log').childElementCount === 0);
+    await new Promise((resolve) => setTimeout(resolve));
+    return performance.now() - start;
+  });
+}
