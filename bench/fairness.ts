@@ -13,6 +13,8 @@ import { randomIds, unending, warmUp } from './peer/works.js';
 
 const COLD_TOKENS = 4000;
 const HISTORY_TOKENS = 300;
+/** The default on the CPU. */
+const STEP_TOKENS = 256;
 const NEW_TOKENS = [40, 200, 1000];
 
 const [model, rounds = '3'] = process.argv.slice(2);
@@ -84,6 +86,13 @@ try {
     );
   }
   console.table(rows);
+  const steps: number[] = [];
+  for (let round = 0; round < Number(rounds); round++) {
+    steps.push(
+      firstTokenSeconds(await complete(server, unending([...coldStart, ...randomIds(STEP_TOKENS, ++seed)], 1))),
+    );
+  }
+  console.log(`One step of the cold prompt: ${median(steps).toFixed(2)} s`);
 } finally {
   await server.stop();
 }
