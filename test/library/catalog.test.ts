@@ -302,7 +302,9 @@ describe("Ollama's own files", () => {
     const { Settings } = await import('../../models/settings.js');
     const splitOf = (tokens: string[]) => {
       const keys = { 'general.architecture': 'llama', 'tokenizer.ggml.model': 'gpt2', 'tokenizer.ggml.tokens': tokens };
-      return withoutOllamaSpellings({ metadata: Settings.of('', keys) }).metadata.text('tokenizer.ggml.pre');
+      return withoutOllamaSpellings({ metadata: Settings.of('', keys), tensors: [] }).metadata.text(
+        'tokenizer.ggml.pre',
+      );
     };
     expect([splitOf([...Array(128_009).fill('a'), '<|eot_id|>']), splitOf(['a'])]).toEqual(['llama-bpe', undefined]);
   });
