@@ -3,10 +3,6 @@
 #include <cstdint>
 #include <cstring>
 
-#if defined(__x86_64__)
-#include <xmmintrin.h>
-#endif
-
 namespace rekindle::cpu {
 namespace {
 
@@ -56,18 +52,26 @@ void interleave(Rows rows, int begin, int end, std::byte* out) {
   }
 }
 
+using FourWords = uint32_t __attribute__((vector_size(16)));
+
+// Zipping the first two rows of a square with the last two, done twice, transposes it.
+void zip_rows(FourWords (&square)[4]) {
+  const auto low = [](FourWords a, FourWords b) { return FourWords{a[0], b[0], a[1], b[1]}; };
+  const auto high = [](FourWords a, FourWords b) { return FourWords{a[2], b[2], a[3], b[3]}; };
+  const FourWords a = square[0], b = square[1], c = square[2], d = square[3];
+  square[0] = low(a, c), square[1] = high(a, c), square[2] = low(b, d), square[3] = high(b, d);
+}
+
 void interleave_words(Rows rows, int words, std::byte* out) {
   int word = 0;
-#if defined(__x86_64__)
   for (; word + 4 <= words && rows.count % 4 == 0; word += 4) {
     for (int row = 0; row < rows.count; row += 4) {
-      __m128 square[4];
+      FourWords square[4];
       for (int i = 0; i < 4; i++) std::memcpy(&square[i], rows.first + (row + i) * rows.stride + 4 * word, 16);
-      _MM_TRANSPOSE4_PS(square[0], square[1], square[2], square[3]);
+      zip_rows(square), zip_rows(square);
       for (int i = 0; i < 4; i++) std::memcpy(out + 4 * ((word + i) * rows.height + row), &square[i], 16);
     }
   }
-#endif
   interleave<4>(rows, word, words, out);
 }
 

@@ -3,7 +3,7 @@
 
 inline constexpr int kLanes = 8;
 inline constexpr int kRegisters = 16;
-#include "device/cpu/simd/vectors.h"
+#include "device/cpu/x86/common.h"
 
 SIMD_INLINE Reals fma(Reals a, Reals b, Reals c) { return _mm256_fmadd_ps(a, b, c); }
 

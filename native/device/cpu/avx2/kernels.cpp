@@ -1,6 +1,8 @@
 #if defined(__x86_64__) && !defined(REKINDLE_PORTABLE)
 #include "device/cpu/simd/prelude.h"
 
+#include <immintrin.h>
+
 REKINDLE_TARGET_BEGIN("avx2,fma,f16c")
 namespace rekindle::cpu::avx2 {
 #include "device/cpu/avx2/instructions.h"

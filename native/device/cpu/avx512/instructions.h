@@ -4,7 +4,7 @@
 inline constexpr int kLanes = 16;
 inline constexpr int kRegisters = 32;
 inline constexpr bool kHasByteDot = true;
-#include "device/cpu/simd/vectors.h"
+#include "device/cpu/x86/common.h"
 
 SIMD_INLINE Reals fma(Reals a, Reals b, Reals c) { return _mm512_fmadd_ps(a, b, c); }
 

@@ -1,6 +1,8 @@
 #if defined(__x86_64__) && !defined(REKINDLE_PORTABLE)
 #include "device/cpu/simd/prelude.h"
 
+#include <immintrin.h>
+
 REKINDLE_TARGET_BEGIN("avx2,fma,f16c,avx512f,avx512bw,avx512vl,avx512dq,avx512vnni")
 namespace rekindle::cpu::avx512 {
 #include "device/cpu/avx512/instructions.h"

@@ -18,7 +18,7 @@ enum class Scaling : uint8_t {
 struct Scheme {
   Scaling scaling;
   // Unsigned codes go through byte products, and this many of their results fit in 16 bits. 0: the codes are signed,
-  // and are widened to 16 bits instead. With a byte dot product all codes are unsigned and nothing overflows.
+  // and are widened to 16 bits instead. With a byte dot product all codes are bytes and nothing overflows.
   int run = 0;
   // kPer32: the weights have a minimum to add. kPer256: they have integer offsets to take away.
   bool offset = false;
@@ -33,7 +33,7 @@ constexpr int run_for(int largest_code, int scale_span = 32) {
   return kHasByteDot ? 8 : std::min(fits, scale_span / 4);
 }
 inline constexpr int kFullRangeRun = kHasByteDot ? 8 : 0;
-inline constexpr int kFullRangeBias = kHasByteDot ? 128 : 0;
+inline constexpr int kFullRangeBias = kHasByteDot && !kSignedCodes ? 128 : 0;
 
 constexpr std::array<int8_t, 16> biased(std::array<int8_t, 16> table, int bias) {
   for (int8_t& value : table) value = static_cast<int8_t>(value + bias);
@@ -44,6 +44,7 @@ inline constexpr auto kMxfp4Codes = biased(kMxfp4Values, 12);
 
 // `bits` of each byte from bit `from` up, moved to bit `to`.
 SIMD_INLINE Ints byte_field(Ints word, int from, int bits, int to = 0) {
+  if (kHasByteShifts && from + bits == 8 && to == 0) return (Ints)((Bytes)word >> from);
   const Ints moved = from >= to ? shift_right(word, from - to) : shift_left(word, to - from);
   return moved & (((1 << bits) - 1) << to) * 0x01010101;
 }

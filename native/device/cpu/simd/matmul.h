@@ -51,7 +51,7 @@ SIMD_INLINE void add_tokens(Totals* totals, Packed<kType> w, const Input<Format<
   int t = 0;
   for (; t + 1 < tokens; t += kTokenGroup) add_packed<kTokenGroup>(totals + t, w, x + t, sub_blocks, ahead);
   if (t >= tokens) return;
-  if (__builtin_cpu_is("intel")) {
+  if (prefers_first_cache()) {
     add_packed<1>(totals + t, Packed<kType, Cache::kFirst>{w.stretch}, x + t, sub_blocks, ahead);
   } else {
     add_packed<1>(totals + t, w, x + t, sub_blocks, ahead);

@@ -8,7 +8,6 @@
 // one.
 inline constexpr int kFirstShift = kPairedInputPeak, kSecondShift = -8;
 
-using Bytes = uint8_t __attribute__((vector_size(4 * kLanes)));
 SIMD_INLINE Ints add_bytes(Ints a, Ints b) { return (Ints)((Bytes)a + (Bytes)b); }
 SIMD_INLINE Ints shift_codes(Ints codes, int shift) { return (Ints)((Bytes)codes + static_cast<uint8_t>(shift)); }
 

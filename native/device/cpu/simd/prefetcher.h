@@ -1,9 +1,6 @@
 // Asks for the weights ahead a line at a time, between the products. A burst would stall the core.
 #pragma once
 
-// On AMD's cores only the second level has room for enough misses. Intel's read faster into the first.
-enum class Cache : bool { kFirst, kSecond };
-
 // It takes turns between four runs of addresses, since a core reads several streams faster than one.
 struct Prefetcher {
   const std::byte* next;
@@ -14,14 +11,9 @@ struct Prefetcher {
   int lines_per_step;  // these two are for step()
   int lines_left;
 
-  // Unlike the builtin, these instructions stay where they are written.
   template <Cache kCache = Cache::kSecond>
   SIMD_INLINE void next_line() {
-    if constexpr (kCache == Cache::kFirst) {
-      asm volatile("prefetcht0 %0" ::"m"(*next));
-    } else {
-      asm volatile("prefetcht1 %0" ::"m"(*next));
-    }
+    prefetch_line<kCache>(next);
     next = std::exchange(second, std::exchange(third, std::exchange(fourth, next + stride)));
   }
 

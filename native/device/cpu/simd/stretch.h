@@ -22,6 +22,7 @@ SIMD_INLINE void prefetch_at(int vector, Prefetcher& ahead) {
 template <int kCount, int kTokens, class Weights>
 SIMD_INLINE void add_dots(Ints (&sums)[kTokens][2], const Weights& w, const Input<Weights::kScheme>* x, int s,
                           int first, Prefetcher& ahead) {
+  if constexpr (kDotsByLane) return add_lane_dots<kCount>(sums, w, x, s, first, ahead);
   constexpr int kCodesPerWord = 32 / kVectorsPer32<Weights::kScheme>;
   const auto& source = w.afresh();
   UNROLLED for (int i = first; i < first + kCount; i++) {

@@ -4,7 +4,11 @@
 using Ints = int32_t __attribute__((vector_size(4 * kLanes)));
 using Words = uint32_t __attribute__((vector_size(4 * kLanes)));
 using Shorts = int16_t __attribute__((vector_size(4 * kLanes)));
+using Bytes = uint8_t __attribute__((vector_size(4 * kLanes)));
 using Reals = float __attribute__((vector_size(4 * kLanes)));
+
+// The level that a line is prefetched into.
+enum class Cache : bool { kFirst, kSecond };
 
 template <class Vector>
 SIMD_INLINE Vector load(const void* from) {
