@@ -16,7 +16,7 @@ const serial = (name: string, groupOrder: number, include: string[], exclude: st
 
 export default defineConfig({
   test: {
-    alias: [{ find: /^.*\/load-module\.js$/, replacement: `${import.meta.dirname}/test/support/load-module.ts` }],
+    globalSetup: 'test/support/fresh-bundle.ts',
     testTimeout: 120_000,
     hookTimeout: 600_000,
     projects: [

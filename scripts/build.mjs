@@ -4,7 +4,7 @@ import { createRequire } from 'node:module';
 import { availableParallelism } from 'node:os';
 import { join } from 'node:path';
 import { planCuda } from './cuda-toolkit.mjs';
-import { filesUnder, isCheckout, isFresh, localTool, root, run, say, unlessFresh } from './steps.mjs';
+import { COMMAND, filesUnder, isCheckout, isFresh, localTool, root, run, say, unlessFresh } from './steps.mjs';
 import { chooseBuilder, nodeGyp, nodePrefix } from './toolchain.mjs';
 
 export const jobs = process.env.CMAKE_BUILD_PARALLEL_LEVEL || String(availableParallelism());
@@ -19,7 +19,13 @@ export function installPackages() {
   });
 }
 
+export function bundle() {
+  const files = filesUnder('src', 'models', 'proto/generated', 'package-lock.json', 'scripts/bundle.mjs');
+  unlessFresh({ product: COMMAND, files }, () => run(process.execPath, ['scripts/bundle.mjs'], { quiet: true }));
+}
+
 export function compileTypeScript() {
+  bundle();
   const files = filesUnder('src', 'models', 'bench', 'proto/generated', 'tsconfig.json');
   unlessFresh({ product: 'dist/src/cli/main.js', files }, () => run(localTool('tsc'), [], { quiet: true }));
   // The page has a project of its own, since it sees the DOM and not Node.

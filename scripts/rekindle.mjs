@@ -1,15 +1,16 @@
 #!/usr/bin/env node
 /** The `rekindle` command. If npm ran no install script, the first command that needs the engine builds it. */
 import { existsSync } from 'node:fs';
+import { createRequire } from 'node:module';
 import { join } from 'node:path';
 import { parseArgs } from 'node:util';
-import { isCheckout, main, root } from './steps.mjs';
+import { COMMAND, isCheckout, main, root } from './steps.mjs';
 
 const ENGINE_COMMANDS = ['serve', 'worker', 'bench', 'doctor', 'run', 'launch'];
 const options = { device: { type: 'string' }, help: { type: 'boolean', short: 'h' }, 'worker-bin': { type: 'string' } };
 const { values } = parseArgs({ options, strict: false });
 
-const isCompiled = existsSync(join(root, 'dist', 'src', 'cli', 'main.js'));
+const isCompiled = existsSync(join(root, COMMAND));
 // The stamp is written last, so a build that was interrupted has none.
 const isBuilt = existsSync(join(root, 'build', 'Release', 'rekindle.node.stamp'));
 const command = process.argv[2];
@@ -29,4 +30,4 @@ await main(async () => {
   }
   if (!isCompiled || (needsEngine && !isBuilt)) (await import('./build.mjs')).setUp(values.device);
 });
-await import('../dist/src/cli/main.js');
+createRequire(import.meta.url)(join(root, COMMAND));

@@ -3,14 +3,14 @@ import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { parseArgs } from 'node:util';
 import { setUp } from './build.mjs';
-import { main, root } from './steps.mjs';
+import { COMMAND, main, root } from './steps.mjs';
 
 await main(async () => {
   const args = process.argv.slice(2);
   setUp(parseArgs({ args, options: { device: { type: 'string' } }, strict: false }).values.device);
   // npm runs scripts in the package's folder, but a relative path means the one in which it was typed.
   process.chdir(process.env.INIT_CWD ?? '.');
-  const entry = join(root, 'dist', 'src', 'cli', 'main.js');
+  const entry = join(root, COMMAND);
   process.argv = [process.execPath, entry, 'serve', ...args];
   await import(pathToFileURL(entry).href);
 });

@@ -7,6 +7,8 @@ import { fileURLToPath } from 'node:url';
 
 export const root = dirname(dirname(fileURLToPath(import.meta.url)));
 
+export const COMMAND = 'dist/bundle/cli/main.cjs';
+
 /** An installed package has `dist/` in place of the TypeScript sources. */
 export const isCheckout = existsSync(join(root, 'tsconfig.json'));
 

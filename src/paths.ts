@@ -7,13 +7,20 @@ function findPackageRoot(folder: string): string {
   return isRoot ? folder : findPackageRoot(dirname(folder));
 }
 
-export const packageRoot: string = findPackageRoot(dirname(fileURLToPath(import.meta.url)));
+const here = dirname(fileURLToPath(import.meta.url));
+
+export const packageRoot: string = findPackageRoot(here);
 
 export function readPackage(): { version: string; description: string } {
   return JSON.parse(readFileSync(join(packageRoot, 'package.json'), 'utf8'));
 }
 
-/** A file under `src/` as compiled, for child processes and threads: they cannot run TypeScript. */
+/** A program under `src/` as users run it. `scripts/bundle.mjs` lists them. */
+export function bundledPath(path: string): string {
+  return join(packageRoot, 'dist', 'bundle', path.replace(/js$/, 'cjs'));
+}
+
+/** The program to start as a child process or a thread. The compiler's own output starts its like, for a debugger. */
 export function compiledPath(path: string): string {
-  return join(packageRoot, 'dist', 'src', path);
+  return here === join(packageRoot, 'dist', 'src') ? join(here, path) : bundledPath(path);
 }

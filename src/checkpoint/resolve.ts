@@ -2,7 +2,6 @@
 
 import { basename, join, resolve } from 'node:path';
 import { CheckpointError } from '../../models/error.js';
-import { loadModule } from '../load-module.js';
 import { statIfPresent } from './files.js';
 import { readFolderTemplates } from './folder/templates.js';
 import { GatedError, HubError } from './hub/error.js';
@@ -41,7 +40,7 @@ type Pull = (hub: typeof import('./hub/pull.js')) => Promise<string>;
 
 /** The hub's client loads on first use, because a local model's start waits for this module. */
 async function pulled(text: string, { signal }: ResolveOptions, pull: Pull): Promise<string> {
-  const hub = await loadModule<typeof import('./hub/pull.js')>('./hub/pull.js', import.meta.url);
+  const hub = await import('./hub/pull.js');
   try {
     return await pull(hub);
   } catch (error) {

@@ -20,7 +20,6 @@ import { sessionEventsRoute } from '../api/responses/routes/session-events.js';
 import { responseSocketRoute } from '../api/responses/routes/socket.js';
 import type { Backend, Call, Route } from '../api/route.js';
 import { sessionRoutes } from '../api/sessions.js';
-import { loadModule } from '../load-module.js';
 import { RequestError } from '../turn/errors.js';
 import { readText, SILENT_CLIENT_MS } from './body.js';
 import { errorResponse } from './errors.js';
@@ -90,7 +89,7 @@ async function answer(route: Route, context: Context<Env>, options: AppOptions):
     if ('json' in reply) return context.json(reply.json, reply.status);
     if ('jsonText' in reply) return context.body(reply.jsonText, 200, { 'content-type': 'application/json' });
     if ('socket' in reply) {
-      const { serveSocket } = await loadModule<typeof import('./websocket.js')>('./websocket.js', import.meta.url);
+      const { serveSocket } = await import('./websocket.js');
       await serveSocket(context.env, reply.socket, call, options.heartbeatMs);
       return RESPONSE_ALREADY_SENT;
     }
@@ -113,10 +112,7 @@ export function createApp(options: AppOptions): App {
   app.get('/metrics', () => meter.scrape(options.backend()?.library));
   let document: object | undefined;
   app.get('/openapi.json', async (context) => {
-    const { openApiDocument } = await loadModule<typeof import('./openapi/document.js')>(
-      './openapi/document.js',
-      import.meta.url,
-    );
+    const { openApiDocument } = await import('./openapi/document.js');
     document ??= openApiDocument();
     return context.json(document);
   });

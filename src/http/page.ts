@@ -1,7 +1,7 @@
 /** Serves the web page. Its files hold no secrets, and it must load before it can ask for the key. */
 import { readFile } from 'node:fs/promises';
-import { extname, join } from 'node:path';
-import { fileURLToPath } from 'node:url';
+import { createRequire } from 'node:module';
+import { dirname, extname, join } from 'node:path';
 import type { Context, Env, Hono } from 'hono';
 import { packageRoot } from '../paths.js';
 
@@ -12,12 +12,16 @@ const KINDS: Record<string, { folder: string; type: string }> = {
   '.js': { folder: 'dist/web', type: 'text/javascript; charset=utf-8' },
 };
 
-/** The page's libraries, each of which is one module for browsers. */
-const VENDOR = new Map([
-  ['markdown-it.js', 'markdown-it/browser'],
-  ['highlight.js', '@highlightjs/cdn-assets/es/highlight.min.js'],
-  ['idb.js', 'idb'],
+/** The page's libraries, each of which is one module for browsers: a package, and the file in it. */
+const VENDOR = new Map<string, [string, string]>([
+  ['markdown-it.js', ['markdown-it', 'dist/browser/markdown-it.esm.min.mjs']],
+  ['highlight.js', ['@highlightjs/cdn-assets', 'es/highlight.min.js']],
+  ['idb.js', ['idb', 'build/index.js']],
 ]);
+
+function vendorPath(library: string, file: string): string {
+  return join(dirname(createRequire(import.meta.url).resolve(`${library}/package.json`)), file);
+}
 
 const POLICY = [
   "default-src 'none'",
@@ -53,7 +57,7 @@ export function addPage<AppEnv extends Env>(app: Hono<AppEnv>): void {
   app.get('/page/:name', (context) => sendFile(context, context.req.param('name')));
   app.get('/page/vendor/:name', (context) => {
     const name = context.req.param('name');
-    const specifier = VENDOR.get(name);
-    return specifier ? sendFile(context, name, fileURLToPath(import.meta.resolve(specifier))) : context.notFound();
+    const place = VENDOR.get(name);
+    return place ? sendFile(context, name, vendorPath(...place)) : context.notFound();
   });
 }

@@ -1,6 +1,5 @@
 import { setImmediate } from 'node:timers/promises';
 import type { Logger } from 'pino';
-import { loadModule } from '../load-module.js';
 import type { ServeSettings } from '../settings/types.js';
 import { removeSessionPages } from '../store/saved-kv.js';
 import { messageOf, RequestError } from '../turn/errors.js';
@@ -120,7 +119,7 @@ export class Library {
 
   async describe(entry: ModelEntry): Promise<ListedModel> {
     // The families load on first use, because the start of `serve MODEL` waits for this module.
-    const { describeEntry } = await loadModule<typeof import('./details.js')>('./details.js', import.meta.url);
+    const { describeEntry } = await import('./details.js');
     const listed = describeEntry(entry, this.options.settingsOf(entry));
     const service = this.loaded.find((model) => keyOf(model.entry) === keyOf(entry))?.service;
     if (!service) return { ...listed, context: this.contexts.get(keyOf(entry)) ?? listed.context };

@@ -6,7 +6,6 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { loadModule } from '../load-module.js';
 import { compiledPath } from '../paths.js';
 import { workerArguments } from '../settings/flags.js';
 import { respeller, UNDER_SERVE } from '../settings/respell.js';
@@ -145,7 +144,7 @@ export class WorkerProcess {
   /** Polls the socket itself, because gRPC would back off for seconds after its first miss. */
   private async connect(): Promise<WorkerLink> {
     // gRPC loads while the worker does.
-    const { WorkerLink } = await loadModule<typeof import('./link.js')>('./link.js', import.meta.url);
+    const { WorkerLink } = await import('./link.js');
     while (this.isRunning && !(await acceptsConnections(this.socket))) await sleep(POLL_MS);
     if (!this.isRunning) throw new Error(await this.ended);
     try {

@@ -1,6 +1,5 @@
 import type { CallToolResult, Tool } from '@modelcontextprotocol/sdk/types.js';
 import type { Logger } from 'pino';
-import { loadModule } from '../load-module.js';
 import { startTimer } from '../time-limit.js';
 import { messageOf } from '../turn/errors.js';
 import { tryReadJson } from '../turn/json.js';
@@ -141,7 +140,7 @@ export class McpServer {
 
   private async connect(): Promise<Connection> {
     // The SDK takes a while to load, and most servers never need it.
-    const { Connection } = await loadModule<typeof import('./connection.js')>('./connection.js', import.meta.url);
+    const { Connection } = await import('./connection.js');
     if (this.isClosed) throw new Error('the connection was closed');
     if (!this.current || this.current.connection.loss) {
       const { limits, log, guessesProtocol = false } = this.options;

@@ -2,7 +2,6 @@
 
 import { LRUCache } from 'lru-cache';
 import { type GenerateRequest, type ProvidedImage, Refusal_Kind } from '../../proto/generated/worker.js';
-import { loadModule } from '../load-module.js';
 import type { EngineEvent, FatalEvent, WarningEvent } from './addon.js';
 import { encodeReplyStart, encodeWithinContext, requestSettings, resumePoints } from './admission.js';
 import { Malformed, Refused } from './errors.js';
@@ -125,10 +124,7 @@ export class Generations {
 
   private async compile({ grammar, grammarMs }: GenerateRequest, signal: AbortSignal): Promise<Matcher> {
     // Loaded on first use: many servers never see a grammar, and idle memory counts.
-    const { createGrammars } = await loadModule<typeof import('./grammar/index.js')>(
-      './grammar/index.js',
-      import.meta.url,
-    );
+    const { createGrammars } = await import('./grammar/index.js');
     this.grammars ??= createGrammars(() => grammarVocabulary(this.model));
     try {
       return await this.grammars.open(grammar, signal, grammarMs);

@@ -46,7 +46,7 @@ it('the list of flags follows the table of settings', () => {
 });
 
 it('the list has the flags that --help prints, and no others', () => {
-  const main = join(packageRoot, 'dist/src/cli/main.js');
+  const main = join(packageRoot, 'dist/bundle/cli/main.cjs');
   const help = execFileSync(process.execPath, [main, 'serve', '--help', 'all'], { encoding: 'utf8' });
   const printed = [...help.matchAll(/^ {2}(?:-\w, )?(--[\w-]+)/gm)].map(([, flag]) => flag);
   const documented = [...read().matchAll(/^\| `--(\[no-\])?([\w-]+)`/gm)].flatMap(([, negatable, name]) =>

@@ -7,7 +7,7 @@ import { tinyModel } from '../support/tiny-model.js';
 import { commandOf, descendantsOf, health, idleAndWhole, serveForTest } from './support.js';
 
 const KILLS = 50;
-const isWorker = (pid: number) => commandOf(pid).includes('main.js worker');
+const isWorker = (pid: number) => commandOf(pid).includes('main.cjs worker');
 
 it('leaves no request hanging and no wrong reply when the worker is killed 50 times', {
   timeout: 600_000,

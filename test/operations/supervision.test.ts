@@ -48,7 +48,9 @@ it('fails the requests of a hung worker that outlives SIGKILL, and restarts it o
     expect((await server.post('/v1/completions', completion())).status).toBe(503);
     await eventually(() => expect(server.log('worker_down')[0].cause).toContain('did not answer'));
     expect(await health(server)).toBe(503);
-    expect(descendantsOf(server.child.pid).filter((each) => commandOf(each).includes('main.js worker'))).toEqual([pid]);
+    expect(descendantsOf(server.child.pid).filter((each) => commandOf(each).includes('main.cjs worker'))).toEqual([
+      pid,
+    ]);
   } finally {
     process.kill(pid, 'SIGKILL');
   }
@@ -107,7 +109,7 @@ describe.runIf(process.platform === 'linux')('on Linux', () => {
     const config = folder.file('mcp.yaml', JSON.stringify({ servers }));
     const server = await serveForTest([tinyModel(), '--mcp-config-path', config]);
     process.kill(await workerPid(server), 'SIGSTOP');
-    await expectNothingLeft(server, server.temporary, 'main.js worker', 'sleep 613');
+    await expectNothingLeft(server, server.temporary, 'main.cjs worker', 'sleep 613');
   });
 
   it('a killed server leaves nothing of a worker that is blocked in its load', async () => {

@@ -1,7 +1,6 @@
 /** Node's own `fetch` ignores the proxy variables, so undici's takes its place where one is set. */
 
 import { CheckpointError } from '../../../models/error.js';
-import { loadModule } from '../../load-module.js';
 
 export type Fetch = (url: string, init: { headers: Record<string, string>; signal: AbortSignal }) => Promise<Response>;
 
@@ -20,7 +19,7 @@ function proxyUrl(env: NodeJS.ProcessEnv, scheme: string): string {
 export async function fetchFor(env: NodeJS.ProcessEnv): Promise<Fetch> {
   const [httpProxy, httpsProxy] = [proxyUrl(env, 'http'), proxyUrl(env, 'https')];
   if (!httpProxy && !httpsProxy) return fetch;
-  const undici = await loadModule<typeof import('undici')>('undici', import.meta.url);
+  const undici = await import('undici');
   const noProxy = env.no_proxy || env.NO_PROXY || '';
   // Many proxies allow a tunnel only to port 443, so plain HTTP goes without one.
   const dispatcher = new undici.EnvHttpProxyAgent({ httpProxy, httpsProxy, noProxy, proxyTunnel: false });

@@ -1,5 +1,6 @@
 /** The order of start-up and shutdown. It imports little, because the worker is not spawned until this has loaded. */
 import { once } from 'node:events';
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { Listener } from '../../http/listener.js';
 import type { ServeSettings } from '../../settings/types.js';
 import { stopThenEnd } from '../stop-signals.js';
@@ -34,6 +35,8 @@ export async function runServer(modelName: string | undefined, flags: ServeSetti
     return launched;
   };
   const openPlane = async (): Promise<ControlPlane> => {
+    // Loading it blocks this thread, so a model that needs no download gets its worker first.
+    await nextTurn();
     const { openControlPlane } = await import('./app.js');
     plane = await openControlPlane(flags, access, signal);
     await listener.serve(plane.app);

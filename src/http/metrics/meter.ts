@@ -1,5 +1,4 @@
 import type { Library } from '../../library/library.js';
-import { loadModule } from '../../load-module.js';
 import type { EndedTurn } from '../../turn/activity.js';
 import type { AnsweredRequest, Metrics } from './metrics.js';
 
@@ -35,7 +34,7 @@ export class Meter {
   }
 
   private async load(): Promise<Metrics> {
-    const { Metrics } = await loadModule<typeof import('./metrics.js')>('./metrics.js', import.meta.url);
+    const { Metrics } = await import('./metrics.js');
     this.metrics ??= new Metrics(this.namesModels);
     for (const change of this.backlog.splice(0)) change(this.metrics);
     return this.metrics;

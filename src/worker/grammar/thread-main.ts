@@ -1,7 +1,7 @@
 /** The program of a grammar thread: one instance of XGrammar, its compiled grammars and their matchers. */
 import { createRequire } from 'node:module';
 import { type MessagePort, parentPort, workerData } from 'node:worker_threads';
-import type { CompiledGrammar, GrammarMatcher } from '@mlc-ai/web-xgrammar';
+import type { CompiledGrammar, GrammarCompiler, GrammarMatcher } from '@mlc-ai/web-xgrammar';
 import type { Answer, Command, PackedVocabulary } from './protocol.js';
 import { isNeverUtf8, keepUtf8 } from './utf8.js';
 
@@ -48,11 +48,15 @@ function spell({ bytes, offsets, controlTokens }: PackedVocabulary): string[] {
 
 const vocabulary = workerData as PackedVocabulary;
 const port = parentPort as MessagePort;
-const xgrammar = await loadXGrammar();
-const tokenizer = await xgrammar.TokenizerInfo.createTokenizerInfo(spell(vocabulary), 'byte_level', false, undefined, [
-  ...vocabulary.stopTokens,
-]);
-const compiler = await xgrammar.GrammarCompiler.createGrammarCompiler(tokenizer, false);
+
+async function open(): Promise<{ xgrammar: XGrammar; compiler: GrammarCompiler }> {
+  const xgrammar = await loadXGrammar();
+  const [tokens, stops] = [spell(vocabulary), [...vocabulary.stopTokens]];
+  const tokenizer = await xgrammar.TokenizerInfo.createTokenizerInfo(tokens, 'byte_level', false, undefined, stops);
+  return { xgrammar, compiler: await xgrammar.GrammarCompiler.createGrammarCompiler(tokenizer, false) };
+}
+
+const opened = open();
 
 const allows = (mask: Int32Array, token: number): boolean => (((mask[token >> 5] ?? 0) >> (token & 31)) & 1) === 1;
 const isDeadEnd = (mask: Int32Array): boolean => mask.every((word) => word === 0);
@@ -111,6 +115,7 @@ const grammars = new Map<number, CompiledGrammar>();
 const followers = new Map<number, Follower>();
 
 async function run(command: Command): Promise<Int32Array[] | undefined> {
+  const { xgrammar, compiler } = await opened;
   switch (command.kind) {
     case 'compile':
       grammars.set(command.grammar, await compiler.compileStructuralTag(command.structuralTag));
@@ -156,8 +161,7 @@ async function serve(command: Command): Promise<void> {
   );
 }
 
-let queue = Promise.resolve();
+let queue = opened.then(() => port.postMessage({} satisfies Answer));
 port.on('message', (command: Command) => {
   queue = queue.then(() => serve(command));
 });
-port.postMessage({} satisfies Answer);

@@ -1,10 +1,11 @@
 /** Checks images, and prepares their pixels for the tower when the engine asks. */
 
 import { createHash } from 'node:crypto';
+import { closeSync, openSync } from 'node:fs';
+import { devNull } from 'node:os';
 import { LRUCache } from 'lru-cache';
 import type { ImageLayout, Size, View, Vision } from '../../../models/vision/spec.js';
 import type { Image, ImageReference } from '../../../proto/generated/worker.js';
-import { loadModule } from '../../load-module.js';
 import { InvalidImage } from '../errors.js';
 import { crop, type Pixels, resize } from './resize.js';
 
@@ -92,7 +93,9 @@ export class ImageReader {
 
   /** The library loads on first use. */
   private async loadDecoder(): Promise<typeof import('./decode.js')> {
-    const library = await loadModule<typeof import('./decode.js')>('./decode.js', import.meta.url);
+    // If descriptors have run out, Node would take sharp's package.json for missing, and remember that for good.
+    closeSync(openSync(devNull, 'r'));
+    const library = await import('./decode.js');
     this.decoder = library.DECODER;
     return library;
   }
