@@ -1,5 +1,6 @@
 // What a device holds for a model: weights, activations, KV pages and programs.
 #pragma once
+#include <compare>
 #include <functional>
 #include <span>
 #include <vector>
@@ -107,7 +108,7 @@ struct SwigluClamp {
   float limit = 0;
   float sharpness = 1;
 
-  bool operator==(const SwigluClamp&) const = default;
+  auto operator<=>(const SwigluClamp&) const = default;
 };
 
 inline constexpr int kMaxExperts = 1024;
