@@ -1,15 +1,12 @@
 /** Loads a checkpoint into an engine and a tokenizer. */
 import type { ModelFacts } from '../../proto/generated/worker.js';
-import { openCheckpoint } from '../checkpoint/open.js';
 import type { Checkpoint } from '../checkpoint/types.js';
-import { openVision, type VisionCheckpoint } from '../checkpoint/vision.js';
-import { engineSettings } from '../settings/flags.js';
+import type { VisionCheckpoint } from '../checkpoint/vision.js';
 import type { WorkerSettings } from '../settings/types.js';
 import { type Engine, type EngineEvent, loadAddon } from './addon.js';
-import { planDrafting } from './drafting.js';
 import { messageOf } from './errors.js';
 import type { ImageReader } from './images/reader.js';
-import { diskOptions } from './saved-kv.js';
+import { prepareLoad } from './prepare-load.js';
 import type { PromptEncoder } from './tokenizer/prompt-encoder.js';
 
 export interface Model {
@@ -53,21 +50,13 @@ async function buildImageReader(
 }
 
 export async function loadModel(settings: WorkerSettings, onEvents: (events: EngineEvent[]) => void): Promise<Model> {
-  const { tokenizerPath, dataPath, quantize, draftPath } = settings;
-  const checkpoint = openCheckpoint(settings.modelPath, { tokenizerPath, dataPath, quantize, draftPath });
-  const { tokenCount } = checkpoint;
+  const { checkpoint, options, vision, drafts, notes } = prepareLoad(settings);
+  const { tokenCount, disk } = options;
   const bosId = givenId('--bos-id', settings.bosId, tokenCount) ?? checkpoint.bosId;
   const eosId = givenId('--eos-id', settings.eosId, tokenCount);
-  const { draft, description: drafts, notes } = planDrafting(settings, checkpoint);
-  const vision = openVision(settings.modelPath, checkpoint, settings, notes);
 
-  const disk = diskOptions(settings, checkpoint.spec, draft, vision?.tower);
   // The engine loads on its own thread while this one builds the tokenizer.
-  const loading = loadAddon().loadEngine(
-    checkpoint.spec,
-    { ...engineSettings(settings), tokenCount, draft, tower: vision?.tower, disk },
-    onEvents,
-  );
+  const loading = loadAddon().loadEngine(checkpoint.spec, options, onEvents);
   const [engine, encoder] = await Promise.all([loading, buildEncoder(checkpoint, bosId)]);
   const images = vision && (await buildImageReader(vision, encoder, settings));
 

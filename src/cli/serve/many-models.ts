@@ -3,13 +3,12 @@ import { statfsSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
 import { statIfPresent } from '../../checkpoint/files.js';
 import { Catalog } from '../../library/catalog.js';
-import type { ListedModel } from '../../library/details.js';
-import { type ModelEntry, namesOf } from '../../library/entry.js';
+import type { ModelEntry } from '../../library/entry.js';
 import { Library } from '../../library/library.js';
-import { matchName } from '../../library/names.js';
 import type { ServeSettings } from '../../settings/types.js';
 import { messageOf } from '../../turn/errors.js';
 import { launchEncoders, launchWorker, resolveServed, WITHOUT_ENCODERS } from './launch.js';
+import { fitted, namesEntry } from './library-model.js';
 import { type Encoders, encodersOn, loadNow, openModel, type Served, type ServerParts } from './open-model.js';
 import { savedKvOf } from './settings.js';
 
@@ -30,29 +29,6 @@ function sharedKvDisk(flags: ServeSettings): number | undefined {
   }
 }
 
-/** What is on the disk wins, as without a library. An entry's name comes next, so that nothing is downloaded twice. */
-async function findMain(catalog: Catalog, typed: string, flags: ServeSettings, signal: AbortSignal): Promise<void> {
-  const known = statIfPresent(typed) ? undefined : matchName(typed, catalog.scan().entries, namesOf);
-  const isUsable = known && (known.problem === undefined || ['settings', 'ollama'].includes(known.source));
-  catalog.main = isUsable ? { name: typed } : await resolveServed(typed, flags, signal);
-}
-
-/** The settings with which a model loads, and a note for each way in which they fall short of those given. */
-function fitted(given: ServeSettings, model: ListedModel): { settings: ServeSettings; changes: string[] } {
-  const { name, context, projector, visionNote } = model;
-  const settings = { ...given };
-  const changes = visionNote === undefined ? [] : [`${name} is served, but ${visionNote}`];
-  if (visionNote === undefined && !given.textOnly) settings.mmprojPath ??= projector;
-  if (given.maxContext && context > 0 && context < given.maxContext) {
-    settings.maxContext = context;
-    changes.push(
-      `--max-context ${given.maxContext} is cut to the ${context} tokens that ${name} was trained for. ` +
-        'Only its own max-context in a --models file goes past that.',
-    );
-  }
-  return { settings, changes };
-}
-
 async function startEncoders(flags: ServeSettings, server: ServerParts): Promise<Encoders> {
   const launched = await launchEncoders(flags, server.signal);
   if (!launched) return { embedder: undefined, reranker: undefined };
@@ -69,7 +45,8 @@ export async function serveManyModels(
   const { log, signal } = server;
   const flags = { ...given, ...WITHOUT_ENCODERS, kvDisk: sharedKvDisk(given) };
   const catalog = new Catalog(flags, process.env);
-  if (modelName !== undefined) await findMain(catalog, modelName, flags, signal);
+  if (modelName !== undefined)
+    catalog.main = namesEntry(catalog, modelName) ? { name: modelName } : await resolveServed(modelName, flags, signal);
   const encoders = await startEncoders(given, server);
 
   const notes = new Set<string>();
