@@ -3,7 +3,7 @@ import { defineConfig } from 'vitest/config';
 const FULL = 'test/**/*.full.test.ts';
 /** These folders mostly test against a scripted worker, or none, and so keep only one core busy. */
 const LIGHT =
-  'test/{api,checkpoint,cli,dialects,docs,grammar,http,library,messages,ollama,responses,settings,store,tools,turn}';
+  'test/{api,bench,checkpoint,cli,dialects,docs,grammar,http,library,messages,ollama,responses,settings,store,tools,turn}';
 
 const CUDA = 'test/cuda/**/*.test.ts';
 const slow = process.env.REKINDLE_FULL ? [] : [FULL];
