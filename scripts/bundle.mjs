@@ -19,6 +19,11 @@ const PROGRAMS = [
   'worker/grammar/thread-main',
 ];
 
+/** These load native code or WebAssembly from their own folders. */
+const NATIVE = ['@hyzyla/pdfium', '@mlc-ai/web-xgrammar', 'libsql', 'sharp', 'tokenizers'];
+/** Half of gRPC's size, for services of its own that nothing here uses. */
+const NEVER_LOADED = ['@grpc/proto-loader'];
+
 /** After the source that a part was made for, so that a stack trace says where it is from. */
 function partName({ moduleIds }) {
   const last = relative(root, moduleIds.at(-1) ?? root).match(/^(?:src\/|.*node_modules\/)?([\w@/.-]+)\.\w+$/)?.[1];
@@ -29,8 +34,7 @@ await build({
   cwd: root,
   input: Object.fromEntries(PROGRAMS.map((program) => [program, `src/${program}.ts`])),
   platform: 'node',
-  // These load native code or WebAssembly from their own folders.
-  external: ['@hyzyla/pdfium', '@mlc-ai/web-xgrammar', 'libsql', 'sharp', 'tokenizers'],
+  external: [...NATIVE, ...NEVER_LOADED],
   onLog: (level, log, print) => print(level === 'warn' ? 'error' : level, log),
   output: {
     dir: 'dist/bundle',
