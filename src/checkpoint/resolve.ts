@@ -23,7 +23,7 @@ function looksLikePath(text: string): boolean {
 }
 
 /** Undefined for something local. What exists on disk wins over a hub name that is spelled the same. */
-function hubNameOf(text: string, { env = process.env }: ResolveOptions): HubName | undefined {
+export function hubNameOf(text: string, { env = process.env }: ResolveOptions = {}): HubName | undefined {
   if (text === '') throw new CheckpointError('the name of the model is empty');
   refuseForeignFormat(text);
   if (statIfPresent(text)) return undefined;

@@ -78,8 +78,23 @@ export interface ResolveOptions {
   unchecked?: boolean;
   /** Leaves the projector out. */
   textOnly?: boolean;
+  /** No weights are downloaded, and the cache is only read. Files in this folder stand in, with their headers alone. */
+  headersIn?: string;
+  /** Awaited before a large download of a model's weights, which it stops by throwing. */
+  beforeWeights?: () => Promise<void>;
   /** The source of `HF_ENDPOINT`, `HF_TOKEN`, `REKINDLE_CACHE` and the like. Default: `process.env`. */
   env?: NodeJS.ProcessEnv;
+}
+
+/** One GGUF model of a repository. */
+export interface ListedQuant {
+  /** Its path in the repository, and those of all the repository's models. */
+  file: string;
+  files: string[];
+  /** Of all its parts. */
+  bytes: number;
+  /** Gives its local path, and throws if it cannot run. */
+  fetch(): Promise<string>;
 }
 
 export interface ResolvedModel {

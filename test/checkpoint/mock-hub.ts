@@ -45,7 +45,8 @@ function bytesOf(content: Buffer | string | object) {
 }
 
 function entryOf([path, content]: [string, Buffer | string | object]) {
-  if (content instanceof HugeFile) return { type: 'file', path, size: content.size, lfs: { oid: 'f'.repeat(64) } };
+  if (content instanceof HugeFile)
+    return { type: 'file', path, size: content.size, lfs: { oid: createHash('sha256').update(path).digest('hex') } };
   const bytes = bytesOf(content);
   const size = bytes.length;
   if (!Buffer.isBuffer(content)) {

@@ -18,7 +18,7 @@ export const singleShard = 'model.safetensors';
 export const shardIndex = 'model.safetensors.index.json';
 
 /** The format's own limit. */
-const mostHeaderBytes = 100_000_000;
+export const mostHeaderBytes = 100_000_000;
 
 const elementBytes = { F32: 4, F16: 2, BF16: 2, F8_E4M3: 1, U8: 1, I8: 1, I32: 4, I64: 8, BOOL: 1 };
 
@@ -69,8 +69,7 @@ function toTensor(file: string, dataStart: number, name: string, entry: unknown)
   return tensor;
 }
 
-function readShard(file: string): Stored[] {
-  const name = basename(file);
+export function readShard(file: string, name: string = basename(file)): Stored[] {
   const size = fileSize(file);
   const start = readBytes(file, 0, 8);
   refuseLfsPointer(file, start);

@@ -7,6 +7,7 @@ import { HubError, PassingError } from './error.js';
 import { HfCache, isOffline } from './hf-home.js';
 import { type HubName, shortHubName } from './name.js';
 import { Revision, type Stores } from './revision.js';
+import { StandIns } from './stand-ins.js';
 
 export type Chosen = Omit<Pick, 'name' | 'revision' | 'files'>;
 
@@ -35,7 +36,7 @@ function snapshotOf(stores: Stores, revision: string, options: ResolveOptions): 
 
 /** Gives the local path of what `choose` chose. */
 export async function obtain(kind: string, name: HubName, options: ResolveOptions, choose: Choose): Promise<string> {
-  const { env = process.env, refresh, textOnly } = options;
+  const { env = process.env, refresh, textOnly, headersIn } = options;
   const { repository, revision = 'main' } = name;
   const cache = new RepositoryCache(repository, env);
   const key = pickKey(kind, name);
@@ -43,7 +44,8 @@ export async function obtain(kind: string, name: HubName, options: ResolveOption
   const picked = pick && cache.revisionPath(pick.revision, pick.entry);
   if (picked && !refresh && (textOnly || !pick.lacksProjector)) return picked;
 
-  const stores = { repository, cache, hfCache: HfCache.of(repository, env) };
+  const standIns = headersIn === undefined ? undefined : new StandIns(repository, headersIn, options);
+  const stores = { repository, cache, hfCache: HfCache.of(repository, env), standIns };
   const snapshot = snapshotOf(stores, revision, options);
   // No pick is saved for a snapshot, because only the hub knows whether it lacks a template or a projector.
   const withoutHub = async (): Promise<string | undefined> =>
@@ -52,6 +54,7 @@ export async function obtain(kind: string, name: HubName, options: ResolveOption
     const client = new HubClient(repository, options);
     const listed = new Revision(stores, await client.list(revision, retries), client, options);
     const chosen = await choose(listed);
+    if (standIns) return listed.localPath(chosen.entry);
     cache.savePick(key, {
       ...chosen,
       name: shortHubName(name),

@@ -9,9 +9,10 @@ import { modelOptFile } from '../folder/quantization.js';
 import { folderReader } from '../folder/reader.js';
 import { readShardNames, shardIndex, singleShard } from '../folder/safetensors.js';
 import { templateFiles } from '../folder/templates.js';
-import { chooseGguf, chooseGgufFile, draftsBeside, projectorsBeside } from '../gguf/choose.js';
+import { chooseGguf, chooseGgufFile, draftsBeside, ggufModels, projectorsBeside } from '../gguf/choose.js';
 import { inspectGguf } from '../gguf/inspect.js';
-import type { ResolveOptions } from '../types.js';
+import { partPaths } from '../gguf/split.js';
+import type { ListedQuant, ResolveOptions } from '../types.js';
 import type { HubName } from './name.js';
 import { type Chosen, obtain } from './obtain.js';
 import type { Revision } from './revision.js';
@@ -54,7 +55,7 @@ async function fetchFolder(revision: Revision, { needsTokenizer }: ResolveOption
   await revision.fetchIfListed([...tokenizerFiles, ...preprocessorFiles]);
   const isSharded = !revision.paths.includes(singleShard);
   if (isSharded) await revision.fetch([shardIndex]);
-  await revision.fetch(isSharded ? readShardNames(revision.localPath(shardIndex)) : [singleShard]);
+  await revision.fetchWeights(isSharded ? readShardNames(revision.localPath(shardIndex)) : [singleShard]);
   return wholeFolder;
 }
 
@@ -66,7 +67,7 @@ async function fetchGguf(revision: Revision, parts: [string, ...string[]], optio
   const draft = draftsBeside(entry, revision.paths).find((path) => takesMtp || !/^mtp-/i.test(basename(path)));
   const [projector] = projectorsBeside(entry, revision.paths);
   const companions = [draft, options.textOnly ? undefined : projector];
-  await revision.fetch(parts);
+  await revision.fetchWeights(parts);
   // The worker looks for them only beside the model.
   await revision.fetch(
     companions.filter((path) => path !== undefined),
@@ -83,6 +84,25 @@ export function pullModel(name: HubName, options: ResolveOptions): Promise<strin
     const parts = file ? chooseGgufFile(revision.paths, file) : chooseGguf(revision.paths, quant);
     return parts ? fetchGguf(revision, parts, options) : fetchFolder(revision, options);
   });
+}
+
+/** The repository's GGUF models, the smallest first. Only their headers are fetched, and only on demand. */
+export async function listQuants(
+  { repository, revision }: HubName,
+  options: ResolveOptions & { headersIn: string },
+): Promise<ListedQuant[]> {
+  let quants: ListedQuant[] = [];
+  await obtain('quants', { repository, revision }, options, async (listed) => {
+    const files = ggufModels(listed.paths);
+    quants = files.map((file) => ({
+      file,
+      files,
+      bytes: partPaths(file).reduce((total, part) => total + listed.sizeOf(part), 0),
+      fetch: async () => listed.localPath((await fetchGguf(listed, partPaths(file), options)).entry),
+    }));
+    return wholeFolder;
+  });
+  return quants.sort((a, b) => a.bytes - b.bytes);
 }
 
 /** A local folder with the repository's sentence-embedding model. */

@@ -10,6 +10,7 @@ import { downloadBlob, hasChecksum } from './download.js';
 import { GatedError } from './error.js';
 import type { HfCache } from './hf-home.js';
 import { fetchGgufHeader } from './remote-header.js';
+import { holdsWeights, type StandIns } from './stand-ins.js';
 import { type Content, receive } from './stream.js';
 
 /** A file of this size costs no more than a header, so it is downloaded whole. */
@@ -19,6 +20,8 @@ export interface Stores {
   repository: string;
   cache: RepositoryCache;
   hfCache: HfCache | undefined;
+  /** Present: no weights are downloaded, and `cache` is only read. */
+  standIns?: StandIns;
 }
 
 export class Revision {
@@ -28,6 +31,8 @@ export class Revision {
   /** As they have been placed in the revision's folder. */
   readonly fetched: Map<string, HubFile> = new Map();
   private readonly listed: Map<string, HubFile>;
+  /** Where the files are placed. */
+  private readonly target: RepositoryCache;
 
   constructor(
     private readonly stores: Stores,
@@ -39,21 +44,34 @@ export class Revision {
     this.name = `${listing.commit}/${basename(stores.repository)}`;
     this.listed = new Map(listing.files.map((file) => [file.path, file]));
     this.paths = [...this.listed.keys()];
+    this.target = stores.standIns?.cache ?? stores.cache;
+  }
+
+  sizeOf(path: string): number {
+    return this.listed.get(path)?.size ?? 0;
   }
 
   localPath(path: string): string {
-    return this.stores.cache.revisionPath(this.name, path);
+    return this.target.revisionPath(this.name, path);
   }
 
   /** With `folder`, the files are put there instead of where the repository has them. */
   async fetch(paths: string[], folder?: string): Promise<void> {
     for (const file of paths.map((path) => this.find(path))) {
       const placed = folder === undefined ? file : { ...file, path: join(folder, basename(file.path)) };
-      const outside = await this.usableInHfCache(file);
+      const isBorrowed = this.stores.standIns && this.hasBlob(file);
+      const outside = isBorrowed ? this.stores.cache.blobPath(file) : await this.usableInHfCache(file);
       if (!outside) await this.download(file);
-      this.stores.cache.link(this.name, placed, outside);
+      this.target.link(this.name, placed, outside);
       this.fetched.set(placed.path, placed);
     }
+  }
+
+  /** Gives `beforeWeights` its say if a large download is about to start. */
+  async fetchWeights(paths: string[]): Promise<void> {
+    const missing = paths.map((path) => this.find(path)).filter((file) => !this.isHere(file));
+    if (missing.some(({ size }) => size > smallFileBytes)) await this.options.beforeWeights?.();
+    await this.fetch(paths);
   }
 
   fetchIfListed(paths: string[]): Promise<void> {
@@ -63,11 +81,10 @@ export class Revision {
   /** Reads it without downloading a large file. */
   async ggufHeader(path: string): Promise<GgufHeader> {
     const file = this.find(path);
-    const isHere = this.hasBlob(file) || this.inHfCache(file) !== undefined;
     // A refresh is there to mend a damaged file, so it does not judge the model by one.
-    const isTrusted = isHere && !(this.options.refresh && this.client && file.checksum);
-    if (!isTrusted && file.size > smallFileBytes)
-      return fetchGgufHeader(file, await this.contentOf(file), this.options);
+    const isTrusted = this.isHere(file) && !(this.options.refresh && this.client && file.checksum);
+    if (!isTrusted && file.size > smallFileBytes && !this.stores.standIns)
+      return (await fetchGgufHeader(file, await this.contentOf(file), this.options)).header;
     await this.fetch([path]);
     return readGgufHeader(this.localPath(path));
   }
@@ -76,6 +93,10 @@ export class Revision {
     const file = this.listed.get(path);
     if (file) return file;
     throw new CheckpointError(`${this.client ? 'the hub lists' : 'it has'} no ${quote(path)}`);
+  }
+
+  private isHere(file: HubFile): boolean {
+    return this.hasBlob(file) || this.inHfCache(file) !== undefined;
   }
 
   private hasBlob(file: HubFile): boolean {
@@ -108,7 +129,9 @@ export class Revision {
 
   private async download(file: HubFile): Promise<void> {
     const content = await this.contentOf(file);
-    await downloadBlob({ ...this.options, file, content, blob: this.stores.cache.blobPath(file) }).catch((error) => {
+    const { standIns } = this.stores;
+    if (standIns && holdsWeights(file)) return standIns.make(file, content);
+    await downloadBlob({ ...this.options, file, content, blob: this.target.blobPath(file) }).catch((error) => {
       this.options.signal?.throwIfAborted();
       throw error instanceof GatedError
         ? error
