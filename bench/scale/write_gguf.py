@@ -1,10 +1,12 @@
 """Writes a GGUF with a large model's real shapes and Q4_K_M types, and random weights.
 
-write_gguf.py MODEL FILE [LAYERS], with llama.cpp's gguf-py on PYTHONPATH.
-MODEL is muse-glimmer-30b, qwen3-coder-30b, qwen3.5-4b, qwen3.5-27b, qwen3.5-35b, gemma4-e4b or gemma4-26b.
+write_gguf.py [--sparse] MODEL FILE [LAYERS], with llama.cpp's gguf-py on PYTHONPATH.
+MODEL is muse-glimmer-30b, qwen3-coder-30b, qwen3.5-4b, qwen3.5-27b, qwen3.5-35b, gemma4-e4b, gemma4-26b or
+gpt-oss-120b, which has MXFP4 and Q8_0. With --sparse the weights are zeros that take no room, for "rekindle fit".
 """
 
 import itertools
+import os
 import string
 import sys
 
@@ -54,6 +56,18 @@ def qwen_layer(_layer, varied):
     yield "ffn_gate_exps", Type.Q4_K, (128, 768, 2048)
     yield "ffn_up_exps", Type.Q4_K, (128, 768, 2048)
     yield "ffn_down_exps", varied, (128, 2048, 768)
+
+
+def gpt_oss_layer(_layer, _varied):
+    yield "attn_norm", Type.F32, (2880,)
+    yield "post_attention_norm", Type.F32, (2880,)
+    yield "attn_sinks", Type.F32, (64,)
+    matrices = [("attn_q", Type.Q8_0, (4096, 2880)), ("attn_output", Type.Q8_0, (2880, 4096))]
+    matrices += [(f"attn_{part}", Type.Q8_0, (512, 2880)) for part in "kv"]
+    matrices += [(f"ffn_{part}_exps", Type.MXFP4, (128, 2880, 2880)) for part in ("gate", "up", "down")]
+    for name, kind, shape in [*matrices, ("ffn_gate_inp", Type.F32, (128, 2880))]:
+        yield name, kind, shape
+        yield f"{name}.bias", Type.F32, shape[:-1]
 
 
 def hybrid(layers, width, ffn, heads, kv_heads, value_heads, experts=0, tied=False):
@@ -205,6 +219,29 @@ MODELS = {
             "final_logit_softcapping": 20.0,
         },
     },
+    "gpt-oss-120b": {
+        "architecture": "gpt-oss",
+        "layer": gpt_oss_layer,
+        "vocabulary": 201088,
+        "embedding": Type.Q8_0,
+        "head": Type.Q8_0,
+        "split": "gpt-4o",
+        "keys": {
+            "block_count": 36,
+            "embedding_length": 2880,
+            "feed_forward_length": 2880,
+            "context_length": 131072,
+            "attention.head_count": 64,
+            "attention.head_count_kv": 8,
+            "attention.key_length": 64,
+            "attention.value_length": 64,
+            "attention.sliding_window": 128,
+            "expert_count": 128,
+            "expert_used_count": 4,
+            "expert_feed_forward_length": 2880,
+            "rope.freq_base": 1.5e5,
+        },
+    },
     "qwen3-coder-30b": {
         "architecture": "qwen3moe",
         "layer": qwen_layer,
@@ -261,30 +298,38 @@ def draw(name, kind, shape):
         return (np.ones(shape) if len(shape) == 1 else random.normal(0, deviation, shape)).astype(np.float32)
     if kind == Type.BF16:
         return gguf.quantize(random.normal(0, deviation, shape).astype(np.float32), kind).ravel()
-    at, spread, offset = SCALES[kind]
     pool = random.integers(0, 256, (POOL_BLOCKS, gguf.GGML_QUANT_SIZES[kind][1]), np.uint8)
+    if kind == Type.MXFP4:
+        # The first byte is an exponent, and the codes have a deviation of 2.9.
+        pool[:, 0] = round(127 + np.log2(deviation / 2.9))
+        return np.resize(pool, byte_count(kind, shape))
+    at, spread, offset = SCALES[kind]
     scales = np.array([1] if offset is None else [1, offset]) * deviation / spread
     pool[:, at : at + 2 * len(scales)] = scales.astype(np.float16).view(np.uint8)
     return np.resize(pool, byte_count(kind, shape))
 
 
-def finish(writer, tensors):
+def finish(writer, tensors, sparse=False):
     for name, kind, shape in tensors:
         writer.add_tensor_info(name, shape, np.float32, byte_count(kind, shape), kind)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_ti_data_to_file()
-    for tensor in tensors:
+    for tensor in [] if sparse else tensors:
         writer.write_tensor_data(draw(*tensor))
     writer.close()
+    if sparse:
+        sizes = [os.path.getsize(writer.path), *(byte_count(kind, shape) for _, kind, shape in tensors)]
+        os.truncate(writer.path, sum(writer.ggml_pad(size, writer.data_alignment) for size in sizes))
 
 
-def write(model, path, layers):
+def write(model, path, layers, sparse=False):
     architecture = model["architecture"]
     keys = SHARED_KEYS | model["keys"] | ({"block_count": layers} if layers else {})
     keys |= {key: [*map(value, range(keys["block_count"]))] for key, value in model.get("layer keys", {}).items()}
     table = (model["vocabulary"], keys["embedding_length"])
-    tensors = [("token_embd", Type.Q4_K if model["head"] else Type.Q6_K, table), ("output_norm", Type.F32, table[1:])]
+    embedding = model.get("embedding", Type.Q4_K if model["head"] else Type.Q6_K)
+    tensors = [("token_embd", embedding, table), ("output_norm", Type.F32, table[1:])]
     if model["head"]:
         tensors.append(("output", model["head"], table))
     if "outside" in model:
@@ -297,10 +342,11 @@ def write(model, path, layers):
     for key, value in keys.items():
         {float: writer.add_float32, int: writer.add_uint32, list: writer.add_array}[type(value)](f"{architecture}.{key}", value)
     add_tokenizer(writer, model["vocabulary"], model["split"])
-    finish(writer, [(name + ("" if name.endswith(("ssm_a", ".bias", ".scale")) else ".weight"), *rest) for name, *rest in tensors])
+    finish(writer, [(name + ("" if name.endswith(("ssm_a", ".bias", ".scale")) else ".weight"), *rest) for name, *rest in tensors], sparse)
 
 
 if __name__ == "__main__":
-    if len(sys.argv) not in (3, 4) or sys.argv[1] not in MODELS:
+    arguments = [word for word in sys.argv[1:] if word != "--sparse"]
+    if len(arguments) not in (2, 3) or arguments[0] not in MODELS:
         sys.exit(__doc__)
-    write(MODELS[sys.argv[1]], sys.argv[2], int(sys.argv[3]) if len(sys.argv) == 4 else None)
+    write(MODELS[arguments[0]], arguments[1], int(arguments[2]) if len(arguments) == 3 else None, "--sparse" in sys.argv)
