@@ -4,7 +4,7 @@ namespace rekindle {
 namespace {
 
 // Of pages that are read and not yet taken. Beyond it, each fetch may still have one.
-constexpr size_t kMostWaitingBytes = size_t{32} << 20;
+constexpr size_t kMostUntakenBytes = size_t{32} << 20;
 // So the disk works while a page is checked and copied.
 constexpr int kPagesAhead = 8;
 constexpr std::chrono::seconds kPatience{5};
@@ -80,7 +80,7 @@ size_t PageReader::bytes_of(const RestoredPage& page) const {
 }
 
 void PageReader::run() {
-  const auto may_read = [&](const auto& fetch) { return fetch->pages.empty() || waiting_bytes_ < kMostWaitingBytes; };
+  const auto may_read = [&](const auto& fetch) { return fetch->pages.empty() || waiting_bytes_ < kMostUntakenBytes; };
   for (std::unique_lock lock(mutex_);;) {
     changed_.wait(lock, [&] { return stopping_ || std::ranges::any_of(fetches_, may_read); });
     if (stopping_) return;

@@ -12,7 +12,7 @@ constexpr size_t kMostWaitingBytes = size_t{64} << 20;
 constexpr size_t kMostWaitingPages = 32;
 // In idle time the writer gets little at once, so that it has ended soon after a request arrives.
 constexpr size_t kIdleWaitingBytes = size_t{4} << 20;
-constexpr std::chrono::milliseconds kSlice{2};
+constexpr std::chrono::milliseconds kLongestWait{2};
 
 }  // namespace
 
@@ -101,17 +101,17 @@ void Saver::begin_round() {
 
 void Saver::work() {
   const uint64_t clock = cache_.tree().clock();
-  if (saved_up_to_ == clock) return writer_.wait(kSlice);
+  if (saved_up_to_ == clock) return writer_.wait(kLongestWait);
   if (!round_ || round_->clock != clock) return begin_round();
   Round& round = *round_;
   const PageWriter::Offer& offer = *round.offer;
-  if (!offer.answered) return writer_.wait(kSlice);
-  const auto until = std::chrono::steady_clock::now() + kSlice;
+  if (!offer.answered) return writer_.wait(kLongestWait);
+  const auto until = std::chrono::steady_clock::now() + kLongestWait;
   // After a failure the rest would fail too, and is of no use without the page before it.
   for (; round.next < offer.present.size() && writer_.failed() == round.failures; round.next++) {
     if (round.nodes[round.next] == nullptr) {
       if (offer.present[round.next]) continue;
-      if (writer_.waiting_bytes() >= kIdleWaitingBytes) return writer_.wait(kSlice);
+      if (writer_.waiting_bytes() >= kIdleWaitingBytes) return writer_.wait(kLongestWait);
       if (!snapshots_.save_piece(offer.labels[round.next], offer.stamp_of(round.next))) return;
       continue;
     }
@@ -120,7 +120,8 @@ void Saver::work() {
     // A page that had to be computed replaces its file, whose KV may be damaged behind a sound header.
     if (!offer.present[round.next]) node.set_saved(group, false);
     if (node.is_saved(group)) continue;
-    if (writer_.waiting_bytes() >= std::max(kIdleWaitingBytes, 2 * cache_.page_bytes(0))) return writer_.wait(kSlice);
+    if (writer_.waiting_bytes() >= std::max(kIdleWaitingBytes, 2 * cache_.page_bytes(0)))
+      return writer_.wait(kLongestWait);
     if (std::chrono::steady_clock::now() >= until) return;
     write(node, group, offer.stamp_of(round.next));
     flush();

@@ -31,7 +31,7 @@ std::optional<AffineSpec> optional_affine(const Field& field) {
   return field.present() ? std::optional(read_affine(field)) : std::nullopt;
 }
 
-TowerActivation read_activation(const Field& field) {
+TowerActivation read_tower_activation(const Field& field) {
   return field.choice({"gelu", "gelu_tanh"}) == 0 ? TowerActivation::kGelu : TowerActivation::kGeluTanh;
 }
 
@@ -189,7 +189,7 @@ TowerSpec read_tower(const Field& field) {
                  .merge = field["merge"].as<int>(),
                  .most_rows = field["mostRows"].as<int>(),
                  .norm_epsilon = field["normEpsilon"].as<float>(),
-                 .activation = read_activation(field["activation"]),
+                 .activation = read_tower_activation(field["activation"]),
                  .channels_last = field["channelsLast"].value_or(false),
                  .pixel_norm = optional_affine(field["pixelNorm"]),
                  .patch = read_patch(field["patch"]),
@@ -210,7 +210,7 @@ TowerSpec read_tower(const Field& field) {
   if (field["pooling"].present()) spec.pooling = read_pooling(field["pooling"], spec.width());
   for (const Field& part : field["projector"].items()) spec.projector.push_back(read_affine(part));
   const Field between = field["projectorActivation"];
-  spec.projector_activation = between.present() ? read_activation(between) : spec.activation;
+  spec.projector_activation = between.present() ? read_tower_activation(between) : spec.activation;
   field["outputEpsilon"].read(spec.output_epsilon);
   return spec;
 }
