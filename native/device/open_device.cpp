@@ -1,5 +1,6 @@
 #include "device/open_device.h"
 
+#include <algorithm>
 #include <chrono>
 #include <cstdlib>
 #include <utility>
@@ -17,9 +18,13 @@
 namespace rekindle {
 namespace {
 
-std::unique_ptr<Device> open_cpu(int threads) {
+std::unique_ptr<Device> open_cpu(int threads, std::vector<std::string>& notes) {
   const char* variable = std::getenv("REKINDLE_CPU");
   const std::string wanted = variable != nullptr ? variable : "";
+  const std::vector<const cpu::Kernels*> runnable = cpu::runnable_kernels();
+  if (wanted.empty() && !runnable.empty() && runnable[0] == nullptr) {
+    notes.emplace_back("running more slowly, since the engine was built for another CPU: run \"npm run build\"");
+  }
   std::string choices;
   for (const cpu::Kernels* kernels : cpu::supported_kernels()) {
     if (wanted.empty() || wanted == kernels->name) return cpu::open_cpu_device(*kernels, threads);
@@ -27,8 +32,9 @@ std::unique_ptr<Device> open_cpu(int threads) {
   }
   if (wanted.empty() || wanted == "portable") return open_reference_device(threads);
   if (wanted == "portable-rounded") return open_reference_device(threads, {cpu::rounding_block});
+  const bool has_all = std::ranges::find(runnable, nullptr) == runnable.end();
   throw std::runtime_error("REKINDLE_CPU is \"" + wanted + "\", but this CPU runs " + choices +
-                           "portable and portable-rounded");
+                           "portable and portable-rounded" + (has_all ? "" : ", and others that have not been built"));
 }
 
 void check(Device& device, OpenedDevice& opened) {
@@ -93,7 +99,7 @@ OpenedDevice open_device(const DeviceOptions& options) {
       opened.notes.push_back(std::string("running on the CPU: ") + reason.what());
     }
   }
-  opened.device = open_cpu(threads);
+  opened.device = open_cpu(threads, opened.notes);
   opened.takes_every_cpu = threads >= std::ssize(allowed_cpus());
   if (options.check_cpu) check(*opened.device, opened);
   return opened;

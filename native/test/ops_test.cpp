@@ -24,10 +24,12 @@ TEST(cpu_kernels_of_every_supported_set_agree_with_the_reference) {
   }
 }
 
-TEST(cpu_paired_products_have_the_bits_of_plain_ones) {
+TEST(cpu_paired_and_i8mm_products_have_the_bits_of_plain_ones) {
   const std::vector<const cpu::Kernels*> sets = tuned_kernels();
-  // Only AVX-512 comes both ways, and those two are first.
-  if (!std::string_view(sets[0]->name).starts_with("avx512")) skip("this CPU has no AVX-512 VNNI");
+  // Only AVX-512 and NEON come in two forms, and those two are first.
+  const std::string_view first = sets[0]->name;
+  if (sets.size() < 2 || !(first.starts_with("avx512") || first == "neon-i8mm"))
+    skip("this CPU has neither AVX-512 VNNI nor i8mm");
   const auto one = cpu::open_cpu_device(*sets[0], 1), other = cpu::open_cpu_device(*sets[1], 1);
   for (const OpCase& op_case : op_cases(Coverage::kThorough)) {
     if (op_case.name.starts_with("matmul")) CHECK(op_case.run(*one) == op_case.run(*other));

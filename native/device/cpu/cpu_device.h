@@ -9,7 +9,9 @@
 
 namespace rekindle::cpu {
 
-// The kernels that this CPU can run, the fastest first. There may be none.
+// The kernels that this CPU can run, the fastest first. There may be none. One that the build left out is null.
+std::vector<const Kernels*> runnable_kernels();
+// Those of them that were built.
 std::vector<const Kernels*> supported_kernels();
 
 std::unique_ptr<Device> open_cpu_device(const Kernels& kernels, int threads);

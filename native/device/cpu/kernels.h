@@ -112,6 +112,9 @@ const Kernels& avx2_kernels();
 const Kernels& avx_vnni_kernels();
 const Kernels& avx512_kernels();
 const Kernels& avx512_paired_kernels();
+#elif defined(__aarch64__)
+const Kernels& neon_kernels();
+const Kernels& neon_i8mm_kernels();
 #endif
 
 }  // namespace rekindle::cpu

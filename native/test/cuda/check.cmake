@@ -145,8 +145,8 @@ endfunction()
 
 # From the most threads down, since those matter most if the time runs out.
 function(stage_cpu)
-  if(NOT platform MATCHES "x86_64")
-    note("skipped: the tuned CPU kernels are for x86-64")
+  if(NOT platform MATCHES "x86_64|aarch64")
+    note("skipped: the tuned CPU kernels are for x86-64 and 64-bit Arm")
     return()
   endif()
   set(counts ${cpus} ${cores})

@@ -1,4 +1,5 @@
-#if defined(__x86_64__) && !defined(REKINDLE_PORTABLE)
+#include "device/cpu/built_sets.h"
+#if REKINDLE_AVX512
 #include "device/cpu/simd/prelude.h"
 
 #include <immintrin.h>

@@ -9,7 +9,7 @@ inline constexpr int kPrefetchMargin = 2048;
 inline constexpr int kMostPackedTokens = kRegisters == 32 ? 2 * kTokenGroup : kTokenGroup;
 // A larger group loads fewer weights for each product. Pairs need the registers for themselves.
 template <bool kPaired>
-inline constexpr int kUnpackedGroup = kRegisters == 32 && !kPaired ? 6 : kTokenGroup;
+inline constexpr int kUnpackedGroup = kRegisters == 32 && !kPaired && !kDotsByLane ? 6 : kTokenGroup;
 
 using Totals = Reals[2];
 

@@ -109,6 +109,7 @@ class Unpacked {
       UNROLLED for (int i = 0; i < kVectorsPer32<kScheme>; i++) {
         UNROLLED for (int half = 0; half < 2; half++) vectors_[s][i][half] = from.vector(s, i, half);
       }
+      if constexpr (kDotsByLane && kScheme.run > 0) arrange(vectors_[s]);
     }
   }
 
