@@ -3,7 +3,9 @@ cmake_minimum_required(VERSION 3.18)
 project(rekindle CXX)
 
 set(REKINDLE_CUDA OFF CACHE STRING "ON builds the CUDA back end, and EMULATED runs it on the CPU for tests")
-option(REKINDLE_PORTABLE "Leaves out the x86 kernels, which take most of the build time" OFF)
+option(REKINDLE_PORTABLE "Leaves out the tuned CPU kernels, which take much of the build time" OFF)
+set(REKINDLE_KERNEL_MACROS "" CACHE STRING "Leaves out some of them: see native/device/cpu/built_sets.h")
+option(REKINDLE_UNITY "Compiles each top folder of native/ as one file, which is quicker from scratch" OFF)
 set(REKINDLE_SANITIZE "" CACHE STRING "A value for -fsanitize, such as address,undefined")
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -33,6 +35,17 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS native/sources.tx
 add_library(rekindle_core STATIC ${core_sources})
 target_link_libraries(rekindle_core PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 
+# Most of a file's time goes on the standard library, which one unit parses and instantiates once.
+set_target_properties(rekindle_core PROPERTIES UNITY_BUILD ${REKINDLE_UNITY} UNITY_BUILD_MODE GROUP)
+foreach(source ${core_sources})
+  if(source MATCHES "^native/device/cpu/(.*/|kernel_sets)")
+    set_source_files_properties(${source} PROPERTIES COMPILE_DEFINITIONS "${REKINDLE_KERNEL_MACROS}")
+  elseif(NOT source MATCHES "^native/device/cuda/" AND source MATCHES "^native/([a-z]+)/")
+    # Kernels stay apart, since they compile shared headers for an instruction set of their own.
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${CMAKE_MATCH_1})
+  endif()
+endforeach()
+
 # The one file that knows which back ends were built.
 add_library(rekindle_devices STATIC native/device/open_device.cpp)
 target_link_libraries(rekindle_devices PUBLIC rekindle_core)
@@ -48,11 +61,16 @@ endif()
 
 if(CMAKE_JS_VERSION)
   file(GLOB addon_sources CONFIGURE_DEPENDS native/addon/*.cpp)
-  add_library(rekindle SHARED ${addon_sources} ${CMAKE_JS_SRC})
+  # As a library of its own, it need not wait for the others under make.
+  add_library(rekindle_addon OBJECT ${addon_sources})
+  set_target_properties(rekindle_addon PROPERTIES UNITY_BUILD ${REKINDLE_UNITY} UNITY_BUILD_BATCH_SIZE 0)
+  target_include_directories(rekindle_addon SYSTEM PRIVATE ${CMAKE_JS_INC})
+  target_compile_definitions(rekindle_addon PRIVATE NAPI_CPP_EXCEPTIONS NODE_ADDON_API_CPP_EXCEPTIONS_ALL)
+  # Its time goes on calls into Node.
+  target_compile_options(rekindle_addon PRIVATE -O1)
+  add_library(rekindle SHARED ${CMAKE_JS_SRC})
   set_target_properties(rekindle PROPERTIES PREFIX "" SUFFIX ".node")
-  target_include_directories(rekindle SYSTEM PRIVATE ${CMAKE_JS_INC})
-  target_compile_definitions(rekindle PRIVATE NAPI_CPP_EXCEPTIONS NODE_ADDON_API_CPP_EXCEPTIONS_ALL)
-  target_link_libraries(rekindle PRIVATE rekindle_devices ${CMAKE_JS_LIB})
+  target_link_libraries(rekindle PRIVATE rekindle_addon rekindle_devices ${CMAKE_JS_LIB})
 endif()
 
 if(EXISTS ${CMAKE_SOURCE_DIR}/native/test/tests.cmake)

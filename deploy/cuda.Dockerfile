@@ -9,9 +9,9 @@ RUN apt-get update && apt-get install -y --no-install-recommends cmake g++ make
 WORKDIR /source
 COPY . .
 RUN npm pack --pack-destination /tmp
-# A build sees no card, so the architectures are named.
+# A build sees no card, so the architectures are named. The image must also run on other CPUs than this one.
 ARG REKINDLE_CUDA=80,86,89,90,120
-RUN ONNXRUNTIME_NODE_INSTALL=skip npm install -g --prefix /opt/rekindle /tmp/rekindle-*.tgz \
+RUN REKINDLE_KERNELS=all ONNXRUNTIME_NODE_INSTALL=skip npm install -g --prefix /opt/rekindle /tmp/rekindle-*.tgz \
  && /opt/rekindle/bin/rekindle doctor --device cpu
 
 # The engine links the CUDA runtime statically, so it needs only the driver, which `--gpus` mounts.

@@ -4,10 +4,26 @@ import { createRequire } from 'node:module';
 import { availableParallelism } from 'node:os';
 import { join } from 'node:path';
 import { planCuda } from './cuda-toolkit.mjs';
-import { COMMAND, filesUnder, isCheckout, isFresh, localTool, root, run, say, unlessFresh } from './steps.mjs';
+import { allKernels, kernelMacros, neededKernels } from './kernel-sets.mjs';
+import {
+  ADDON,
+  COMMAND,
+  filesUnder,
+  isCheckout,
+  isFresh,
+  keepPlan,
+  lastPlan,
+  localTool,
+  root,
+  run,
+  say,
+  unlessFresh,
+} from './steps.mjs';
 import { chooseBuilder, nodeGyp, nodePrefix } from './toolchain.mjs';
 
 export const jobs = process.env.CMAKE_BUILD_PARALLEL_LEVEL || String(availableParallelism());
+
+export const UNITY = '-DREKINDLE_UNITY=ON';
 
 export function installPackages() {
   unlessFresh({ product: 'node_modules/.package-lock.json', files: ['package-lock.json'] }, () => {
@@ -34,11 +50,10 @@ export function compileTypeScript() {
 }
 
 /** In `folder`, with the headers of the running Node, which node-gyp would otherwise download. */
-export function buildWithGyp(folder) {
-  run(process.execPath, [nodeGyp, 'configure', 'build', `--nodedir=${nodePrefix}`, `--jobs=${jobs}`], {
-    cwd: folder,
-    quiet: true,
-  });
+export function buildWithGyp(folder, macros = []) {
+  const options = [`--nodedir=${nodePrefix}`, `--jobs=${jobs}`];
+  if (macros.length > 0) options.push(`--kernel_macros=${macros.join(' ')}`);
+  run(process.execPath, [nodeGyp, 'configure', 'build', ...options], { cwd: folder, quiet: true });
 }
 
 /** Through cmake-js, which adds the addon's target. In an installed package it may lie in any `node_modules` above. */
@@ -61,28 +76,58 @@ function forgetOtherHostCompiler(cmakeArgs) {
   if (wanted && wanted !== hostIn(readFileSync(cache, 'utf8'))) rmSync(join(root, 'build'), { recursive: true });
 }
 
-export function buildAddon(device = 'auto') {
-  const files = filesUnder('native', 'CMakeLists.txt', 'binding.gyp').filter(
-    (file) => !file.startsWith('native/test/'),
-  );
-  const recipe = ({ cmakeArgs }) => ({ product: 'build/Release/rekindle.node', files, settings: cmakeArgs });
-  // Every start comes this way, and should not wait for nvcc.
-  if (isFresh(recipe(planCuda({ device, tryCompiler: false })))) return;
-  const cuda = planCuda({ device });
-  unlessFresh(recipe(cuda), () => {
-    const builder = chooseBuilder({ withCuda: cuda.enabled });
-    say(`building the engine ${cuda.note}; the first time takes a few minutes`);
-    if (builder === 'gyp') return buildWithGyp(root);
-    forgetOtherHostCompiler(cuda.cmakeArgs);
-    configureCMake('build', cuda.cmakeArgs);
-    buildTargets('build', 'rekindle');
+function recipeOf({ cuda, kernels }) {
+  const files = filesUnder('native', 'CMakeLists.txt', 'binding.gyp');
+  const settings = [...cuda.cmakeArgs, ...kernels];
+  return { product: ADDON, files: files.filter((file) => !file.startsWith('native/test/')), settings };
+}
+
+/** Sets are only ever added, so that two machines which share the folder do not undo each other's build. */
+function withBuiltKernels(needed) {
+  const wanted = [...needed, ...(lastPlan()?.kernels ?? [])];
+  return allKernels().filter((set) => wanted.includes(set));
+}
+
+function buildPlan(plan) {
+  const { cuda, kernels } = plan;
+  if (isFresh(recipeOf(plan))) return;
+  // This comes first, so that a build which cannot start leaves the last one as it is.
+  const builder = chooseBuilder({ withCuda: cuda.enabled });
+  unlessFresh(recipeOf(plan), () => {
+    say(`building the engine for ${kernels.join(', ') || process.arch}, ${cuda.note}; this can take a few minutes`);
+    const macros = kernelMacros(kernels);
+    if (builder === 'gyp') {
+      buildWithGyp(root, macros);
+    } else {
+      forgetOtherHostCompiler(cuda.cmakeArgs);
+      // The last semicolon keeps the value from being empty, which cmake-js would not pass on.
+      configureCMake('build', [...cuda.cmakeArgs, UNITY, `-DREKINDLE_KERNEL_MACROS=${macros.join(';')};`]);
+      buildTargets('build', 'rekindle');
+    }
+    keepPlan(plan);
   });
 }
 
-export function setUp(device) {
+export function buildAddon(device = 'auto', needed = neededKernels()) {
+  const kernels = withBuiltKernels(needed);
+  // Every start comes this way, and should not wait for nvcc.
+  if (isFresh(recipeOf({ cuda: planCuda({ device, tryCompiler: false }), kernels }))) return;
+  buildPlan({ cuda: planCuda({ device }), kernels });
+}
+
+/** Keeps the build's choice of CUDA, which may have come from a variable that was set for the install alone. */
+export function addKernels(needed) {
+  try {
+    buildPlan({ cuda: lastPlan().cuda, kernels: withBuiltKernels(needed) });
+  } catch (error) {
+    say(`going on without the ${needed.join(', ')} kernels, since ${error.message}`);
+  }
+}
+
+export function setUp(device, kernels) {
   if (isCheckout) {
     installPackages();
     compileTypeScript();
   }
-  buildAddon(device);
+  buildAddon(device, kernels);
 }

@@ -1,10 +1,14 @@
 #!/usr/bin/env node
-/** The `rekindle` command. If npm ran no install script, the first command that needs the engine builds it. */
+/**
+ * The `rekindle` command. If npm ran no install script, the first command that needs the engine builds it. On another
+ * CPU, that command adds the kernels which are missing.
+ */
 import { existsSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { join } from 'node:path';
 import { parseArgs } from 'node:util';
-import { COMMAND, isCheckout, main, root } from './steps.mjs';
+import { neededKernels } from './kernel-sets.mjs';
+import { ADDON, COMMAND, isCheckout, lastPlan, main, root } from './steps.mjs';
 
 const ENGINE_COMMANDS = ['serve', 'worker', 'bench', 'doctor', 'run', 'launch'];
 const options = { device: { type: 'string' }, help: { type: 'boolean', short: 'h' }, 'worker-bin': { type: 'string' } };
@@ -12,7 +16,7 @@ const { values } = parseArgs({ options, strict: false });
 
 const isCompiled = existsSync(join(root, COMMAND));
 // The stamp is written last, so a build that was interrupted has none.
-const isBuilt = existsSync(join(root, 'build', 'Release', 'rekindle.node.stamp'));
+const isBuilt = existsSync(join(root, `${ADDON}.stamp`));
 const command = process.argv[2];
 const isClient = values.url || (command === 'run' && values.uds) || (command === 'launch' && !values.model);
 const needsEngine =
@@ -29,5 +33,9 @@ await main(async () => {
     );
   }
   if (!isCompiled || (needsEngine && !isBuilt)) (await import('./build.mjs')).setUp(values.device);
+  // A build without a plan is from before sets could be left out.
+  const built = needsEngine && lastPlan()?.kernels;
+  const missing = built ? neededKernels().filter((set) => !built.includes(set)) : [];
+  if (missing.length > 0) (await import('./build.mjs')).addKernels(missing);
 });
 createRequire(import.meta.url)(join(root, COMMAND));

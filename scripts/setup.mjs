@@ -1,5 +1,6 @@
 /** `npm run build`. */
 import { setUp } from './build.mjs';
+import { allKernels } from './kernel-sets.mjs';
 import { main } from './steps.mjs';
 
-await main(() => setUp());
+await main(() => setUp('auto', allKernels()));

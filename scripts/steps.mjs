@@ -1,7 +1,7 @@
 /** What the scripts share. They are plain JavaScript, since they run before anything is installed. */
 import { spawnSync } from 'node:child_process';
 import { createHash } from 'node:crypto';
-import { existsSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync, renameSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 
@@ -61,6 +61,17 @@ export function unlessFresh(recipe, make) {
   rmSync(stamp, { force: true });
   make();
   writeFileSync(stamp, digest);
+}
+
+export const ADDON = 'build/Release/rekindle.node';
+const PLAN = join(root, `${ADDON}.plan`);
+
+/** @returns {{ cuda: object, kernels: string[] } | undefined} what the addon was last built with */
+export const lastPlan = () => (existsSync(PLAN) ? JSON.parse(readFileSync(PLAN, 'utf8')) : undefined);
+
+export function keepPlan(plan) {
+  writeFileSync(`${PLAN}.new`, JSON.stringify(plan));
+  renameSync(`${PLAN}.new`, PLAN);
 }
 
 /** Ends the process with one line if `body` fails. */

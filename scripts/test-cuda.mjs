@@ -8,7 +8,7 @@ import { dirname, join } from 'node:path';
 import { parseArgs, promisify } from 'node:util';
 import { lostPrefetches, ptxFaults, spills } from '../test/cuda/compiled-code.mjs';
 import { plantedFaults } from '../test/cuda/planted-faults.mjs';
-import { compileTypeScript, configureCMake, installPackages, jobs } from './build.mjs';
+import { compileTypeScript, configureCMake, installPackages, jobs, UNITY } from './build.mjs';
 import { cudaArguments, findToolkit, findUsableCards } from './cuda-toolkit.mjs';
 import { filesUnder, installed, localTool, main, root, run, say } from './steps.mjs';
 
@@ -17,7 +17,7 @@ const ALL_ARCHITECTURES = [80, 86, 89, 90, 100, 120, 121];
 /** With no card to go by: the lowest architecture that has every instruction that the kernels use. */
 const DEFAULT_ARCHITECTURE = 90;
 /** The CPU is only the oracle here, and its fast kernels would double the build time. */
-const QUICK_BUILD = ['-DREKINDLE_PORTABLE=ON', '-DCMAKE_CXX_FLAGS_RELEASE=-O1'];
+const QUICK_BUILD = [UNITY, '-DREKINDLE_PORTABLE=ON', '-DCMAKE_CXX_FLAGS_RELEASE=-O1'];
 /** With the CPU's tuned kernels, since those are what users run. */
 const SANITIZED_BUILD = ['-DREKINDLE_SANITIZE=address,undefined', '-DCMAKE_CXX_FLAGS_RELEASE=-O1'];
 /** The tests whose names have these words use the device. */

@@ -1,7 +1,8 @@
 /** `npm test`, and with `--full`, `npm run test:full`. Other arguments go to vitest, and then nothing else runs. */
 import { cpSync, rmSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
-import { buildTargets, buildWithGyp, setUp } from './build.mjs';
+import { buildTargets, buildWithGyp, setUp, UNITY } from './build.mjs';
+import { allKernels } from './kernel-sets.mjs';
 import { installed, localTool, main, root, run, say } from './steps.mjs';
 
 const full = process.argv.includes('--full');
@@ -22,7 +23,7 @@ function underThreadSanitizer(words) {
   say('the native tests under ThreadSanitizer');
   const folder = '.cache/thread';
   const flags = ['-DREKINDLE_SANITIZE=thread', '-DCMAKE_CXX_FLAGS_RELEASE=-O1', '-DREKINDLE_PORTABLE=OFF'];
-  run('cmake', ['-S', '.', '-B', folder, ...flags], { quiet: true });
+  run('cmake', ['-S', '.', '-B', folder, UNITY, ...flags], { quiet: true });
   buildTargets(folder, 'rekindle_test');
   run(join(root, folder, 'rekindle_test'), words);
 }
@@ -40,13 +41,14 @@ function builtWithoutCMake() {
 }
 
 await main(() => {
-  setUp();
+  setUp('auto', allKernels());
   if (filters.length > 0) return vitest(filters);
   nativeTests();
   if (!full) return vitest([]);
   // The other tests have one thread, and would take many minutes.
   underThreadSanitizer(['thread', 'engine_', 'with_dflash', 'cpu_']);
   builtWithoutCMake();
+  run(process.execPath, ['scripts/test-arm.mjs']);
   run(process.execPath, ['scripts/test-cuda.mjs', '--full']);
   // That has run test/cuda, and left the emulator's addons for the other tests that can use them.
   vitest(['--project=!cuda'], {

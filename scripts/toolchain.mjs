@@ -17,7 +17,7 @@ function checkFolder() {
   try {
     accessSync(root, constants.W_OK);
   } catch {
-    throw new Error(`the engine is not built, and ${root} is read-only: run "rekindle doctor" once as its owner`);
+    throw new Error(`the engine must be built, and ${root} is read-only: run "rekindle doctor" once as its owner`);
   }
 }
 
