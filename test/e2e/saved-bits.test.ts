@@ -17,6 +17,10 @@ const PINNED: Record<number, Record<string, string[]>> = {
     avx2: ['209832f7b5ad', '488a01312d0b'],
     'avx512-vnni': ['c880b21052ab', 'b50a16d6dbc4'],
   },
+  2: {
+    avx2: ['209832f7b5ad', '488a01312d0b'],
+    'avx512-vnni': ['c880b21052ab', 'b50a16d6dbc4'],
+  },
 };
 const ADVICE = 'saved KV has other bits: raise kArithmeticVersion in native/engine/disk/disk_cache.h, and add a row';
 

@@ -8,7 +8,7 @@ namespace rekindle {
 // Raise it with any change of the bits in a page that the probe below might not show: a page's layout, attention over
 // long contexts, an expert that the probe does not reach, a vision tower, the preparation of pixels, or a draft.
 // test/e2e/saved-bits.test.ts fails on such a change.
-inline constexpr int kArithmeticVersion = 1;
+inline constexpr int kArithmeticVersion = 2;
 
 struct DiskOptions {
   std::string folder;

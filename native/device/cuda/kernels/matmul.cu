@@ -3,14 +3,11 @@
 #include <algorithm>
 
 #include "device/cuda/kernels/matmul.h"
+#include "device/cuda/kernels/shared_arithmetic.h"
 #include "device/cuda/kernels/small_weights.h"
 
 namespace rekindle::cuda {
 namespace {
-
-constexpr int kGroups = 8;
-
-DEVICE_INLINE int group_start(int group, int tiles) { return group * tiles / kGroups; }
 
 // The row and the token, within a warp's share, of the result that this lane holds as `element`.
 DEVICE_INLINE int row_of(int element) { return element % 4 / 2 * 8 + static_cast<int>(threadIdx.x % 32 / 4); }

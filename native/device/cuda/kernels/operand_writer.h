@@ -1,6 +1,7 @@
 // Turns floats into the input of the next product. A warp holds one block of 256 values, 8 to a lane.
 #pragma once
 #include "device/cuda/kernels/instructions.h"
+#include "device/cuda/kernels/shared_arithmetic.h"
 #include "device/cuda/kernels/tiles.h"
 
 namespace rekindle::cuda {
@@ -31,15 +32,14 @@ DEVICE_INLINE float shared_peak(const float (&v)[8]) {
 // Returns the sum of this lane's codes.
 DEVICE_INLINE int store_codes(const float (&v)[8], float peak, uint4 (&codes)[4][32], int g) {
   const int lane = threadIdx.x % 32;
-  const float inverse = peak > 0 ? 127 / peak : 0;
+  const float inverse = inverse_of_peak(peak);
   int sum = 0;
 #pragma unroll
   for (int half = 0; half < 2; half++) {
     uint32_t word = 0;
 #pragma unroll
     for (int i = 0; i < 4; i++) {
-      // The inverse of a tiny peak is infinite. Its codes mean nothing, but must not overflow the sum.
-      const int code = static_cast<int8_t>(__float2int_rn(v[4 * half + i] * inverse));
+      const int code = __float2int_rn(v[4 * half + i] * inverse);
       sum += code, word |= static_cast<uint32_t>(code & 255) << 8 * i;
     }
     reinterpret_cast<uint32_t*>(&codes[lane / 8][4 * g + lane % 2 * 2 + half])[lane / 2 % 4] = word;

@@ -2,6 +2,7 @@
 
 #include "device/cuda/kernels/operand_writer.h"
 #include "device/cuda/kernels/rows.h"
+#include "device/cuda/kernels/shared_arithmetic.h"
 
 namespace rekindle::cuda {
 namespace {
@@ -20,9 +21,6 @@ DEVICE_INLINE void store8(const float (&v)[8], float* to) {
   reinterpret_cast<float4*>(to)[0] = {v[0], v[1], v[2], v[3]};
   reinterpret_cast<float4*>(to)[1] = {v[4], v[5], v[6], v[7]};
 }
-
-// Unlike fminf, it keeps a NaN.
-DEVICE_INLINE float at_most(float value, float limit) { return value > limit ? limit : value; }
 
 // 1 / rms of the block's row. `x` has this thread's first 8 values, and `load` gives those of a wider row.
 template <class Load>
@@ -103,14 +101,7 @@ __global__ void __launch_bounds__(kGluThreads) glu_kernel(GluArgs a) {
   load8_or_zeros(gate, row, at, a.width);
   load8_or_zeros(up, row + a.width, at, a.width);
 #pragma unroll
-  for (int i = 0; i < 8; i++) {
-    if (const float limit = a.clamp.limit; limit > 0) {
-      gate[i] = at_most(gate[i], limit), up[i] = 1 - at_most(-at_most(up[i], limit), limit);
-    }
-    const float sharpness =
-        a.activation == Activation::kGelu ? kGeluLinear + kGeluCubic * gate[i] * gate[i] : a.clamp.sharpness;
-    up[i] *= gate[i] / (1 + expf(-sharpness * gate[i]));
-  }
+  for (int i = 0; i < 8; i++) up[i] = glu(gate[i], up[i], a.activation, a.clamp);
   store_block(up, a.output, token, at / kBlock);
 }
 

@@ -52,8 +52,8 @@ void check_attention_on(int multiprocessors, const CudaSwitches& switches = Cuda
   const std::vector<std::array<int, 2>> steps{{470, 0}, {100, 3}, {200, 70}, {32, 32}, {16, 1}, {1, 0}, {50, 0}};
   const Value gated = random_model({2, 64, 64, 4, 1, 64, 32, 1024, 300, false, true, false, 2, true, true}, "Q8_0");
   const Value plain = random_model({1, 64, 64, 2, 2, 128, 32, 1024}, "Q8_0");
-  check_digest(digest_of_steps(switches, gated, KvType::kF16, steps), 0x14a9cf53223c963c);
-  check_digest(digest_of_steps(switches, plain, KvType::kQ8_0, steps), 0xe6f09e4da2d5ee6e);
+  check_digest(digest_of_steps(switches, gated, KvType::kF16, steps), 0x13c8a478831d6a30);
+  check_digest(digest_of_steps(switches, plain, KvType::kQ8_0, steps), 0xd225d11966eb07aa);
 }
 
 void check_products(const CudaSwitches& switches = CudaOptions().switches) {
@@ -63,7 +63,7 @@ void check_products(const CudaSwitches& switches = CudaOptions().switches) {
   };
   const Routing routing{4, 2, false, {1, 1.7F}};
   check_digest(digest({1, 256, 256, 4, 1, 64, 32, 128}, "Q4_K_M"), 0xcaf58acdadb8ae66);
-  check_digest(digest({1, 64, 64, 1, 1, 64, 32, 128, 0, true}, "BF16"), 0x8f22a106d043e2dc);
+  check_digest(digest({1, 64, 64, 1, 1, 64, 32, 128, 0, true}, "BF16"), 0x6ccd1bb0cfe95ee2);
   check_digest(digest({1, 64, 32, 1, 1, 64, 32, 128, 0, true, false, false, 2, false, true, routing}, "MXFP4_MOE"),
                0x83054b1768c893c8);
 }
