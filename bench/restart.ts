@@ -9,7 +9,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { isDeepStrictEqual, parseArgs } from 'node:util';
-import { compiledPath } from '../src/paths.js';
+import { bundledPath } from '../src/paths.js';
 import { chat, historyOf, type Reply } from './long-chat.js';
 
 const { values, positionals } = parseArgs({
@@ -24,7 +24,7 @@ const SETTINGS = { max_tokens: 24, temperature: 0, logprobs: true, top_logprobs:
 /** One request is all that a server sees. */
 async function onNewServer(state: string, messages: object[]): Promise<Reply & { stopMs: number }> {
   const args = ['serve', model as string, '--port', '0', '--log-level', 'warn', '--state-dir', state];
-  const server = spawn(process.execPath, [compiledPath('cli/main.js'), ...args], {
+  const server = spawn(process.execPath, [bundledPath('cli/main.js'), ...args], {
     stdio: ['ignore', 'pipe', 'inherit'],
     env: { ...process.env, REKINDLE_API_KEY: '' },
   });

@@ -6,7 +6,7 @@ import { mkdirSync, mkdtempSync, rmSync, symlinkSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { parseArgs } from 'node:util';
-import { compiledPath } from '../src/paths.js';
+import { bundledPath } from '../src/paths.js';
 import { chat, exchange, historyOf } from './long-chat.js';
 import { alternate, type Entrant } from './peer/alternate.js';
 import { type Server, start } from './peer/servers.js';
@@ -65,7 +65,7 @@ try {
   symlinkSync(resolve(second), join(models, 'B.gguf'));
   const shared = ['--models-dir', models, '--threads', values.threads];
   const ourFlags = ['--max-context', CONTEXT, '--device', 'cpu', '--state-dir', join(folder, 'state')];
-  const ours = await start(process.execPath, [compiledPath('cli/main.js'), 'serve', ...shared, ...ourFlags]);
+  const ours = await start(process.execPath, [bundledPath('cli/main.js'), 'serve', ...shared, ...ourFlags]);
   servers.push(ours);
   const peer = await start(join(peerFolder, 'llama-server'), [
     ...shared,

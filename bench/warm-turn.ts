@@ -10,7 +10,7 @@ import { once } from 'node:events';
 import { createInterface } from 'node:readline';
 import { parseArgs } from 'node:util';
 import { Client } from '../src/cli/client.js';
-import { compiledPath } from '../src/paths.js';
+import { bundledPath } from '../src/paths.js';
 import type { Timings } from '../src/turn/stats.js';
 import { loadTestSupport } from './test-support.js';
 
@@ -105,7 +105,7 @@ const template = values['chat-template'] ? ['--chat-template', values['chat-temp
 // Random weights would write a byte that is no text.
 const settings = { tools, max_tokens: 1, temperature: 0, logit_bias: values.model ? {} : { [LETTER_X]: 100 } };
 
-const args = [compiledPath('cli/main.js'), 'serve', model, '--port', '0', '--log-level', 'warn', ...template];
+const args = [bundledPath('cli/main.js'), 'serve', model, '--port', '0', '--log-level', 'warn', ...template];
 // Saved KV would carry over from one run to the next.
 args.push('--kv-disk', '0');
 const server = spawn(process.execPath, args, { stdio: ['ignore', 'pipe', 'inherit'] });

@@ -4,7 +4,7 @@ import { once } from 'node:events';
 import { type AddressInfo, createServer } from 'node:net';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { compiledPath } from '../../src/paths.js';
+import { bundledPath } from '../../src/paths.js';
 
 export interface Server {
   url: string;
@@ -57,7 +57,7 @@ export async function start(program: string, args: string[]): Promise<Server> {
 }
 
 export function rekindle(flags: string[] = ['--no-speculate']): Contender {
-  const command = [compiledPath('cli/main.js'), 'serve', '--device', 'cpu', '--log-level', 'warn'];
+  const command = [bundledPath('cli/main.js'), 'serve', '--device', 'cpu', '--log-level', 'warn'];
   // Saved KV would make a second run's prompts warm.
   command.push('--kv-disk', '0');
   return {
