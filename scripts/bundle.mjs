@@ -1,5 +1,5 @@
 /**
- * Bundles the programs of `src/` into `dist/bundle`, because finding and reading a thousand modules was most of a start.
+ * Bundles the programs of `src/` into `dist/bundle`, because finding and reading hundreds of modules slows each start.
  * The bundle is CommonJS, in which a failed load on first use is tried again. Node remembers a failed `import()` for
  * good, even if it only ran out of file descriptors.
  */
@@ -21,7 +21,7 @@ const PROGRAMS = [
 
 /** These load native code or WebAssembly from their own folders. */
 const NATIVE = ['@hyzyla/pdfium', '@mlc-ai/web-xgrammar', 'libsql', 'sharp', 'tokenizers'];
-/** Half of gRPC's size, for services of its own that nothing here uses. */
+/** Nearly a third of gRPC's size, for services of its own that nothing here uses. */
 const NEVER_LOADED = ['@grpc/proto-loader'];
 
 /** After the source that a part was made for, so that a stack trace says where it is from. */
