@@ -3,3 +3,5 @@ file(GLOB cuda_kernel_sources CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/kernel
 file(GLOB cuda_host_sources CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/*.cpp ${CMAKE_CURRENT_LIST_DIR}/twin/*.cpp)
 # Every build has the probe, in rekindle_core.
 list(FILTER cuda_host_sources EXCLUDE REGEX "driver_probe\\.cpp$")
+# No vector leaves this file, so it does not matter how one is passed. It never serves, so it need not be fast.
+set_source_files_properties(${CMAKE_CURRENT_LIST_DIR}/twin/portable.cpp PROPERTIES COMPILE_OPTIONS "-O1;-Wno-psabi")

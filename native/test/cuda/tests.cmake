@@ -14,5 +14,6 @@ if(REKINDLE_CUDA STREQUAL "EMULATED")
   file(GLOB emulated_tests CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/emulated/*_test.cpp)
   target_sources(rekindle_test PRIVATE ${emulated_tests})
   target_link_libraries(rekindle_test PRIVATE rekindle_dry)
-  set_source_files_properties(${emulated_tests} PROPERTIES INCLUDE_DIRECTORIES ${CMAKE_CURRENT_LIST_DIR}/emulator/include)
+  set_source_files_properties(${emulated_tests} ${CMAKE_CURRENT_LIST_DIR}/twin_test.cpp
+                              PROPERTIES INCLUDE_DIRECTORIES ${CMAKE_CURRENT_LIST_DIR}/emulator/include)
 endif()

@@ -56,10 +56,14 @@ struct ExpertsJob {
 
 using TwinJob = std::variant<DenseJob, ExpertsJob>;
 
+struct TwinKernels;
+
 class Twin {
  public:
   // Nobody else may use the pool between `start` and `wait`.
   explicit Twin(ThreadPool& pool);
+  // With one of `supported_twin_kernels`, and not the fastest.
+  Twin(ThreadPool& pool, const TwinKernels& kernels);
   Twin(const Twin&) = delete;
   Twin& operator=(const Twin&) = delete;
   ~Twin();
