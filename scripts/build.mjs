@@ -1,4 +1,6 @@
 /** Installs and builds whatever is missing or out of date. */
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
 import { existsSync, readFileSync, rmSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { availableParallelism } from 'node:os';
@@ -9,6 +11,7 @@ import {
   ADDON,
   COMMAND,
   filesUnder,
+  installed,
   isCheckout,
   isFresh,
   keepPlan,
@@ -40,13 +43,18 @@ export function bundle() {
   unlessFresh({ product: COMMAND, files }, () => run(process.execPath, ['scripts/bundle.mjs'], { quiet: true }));
 }
 
-export function compileTypeScript() {
+/** What the `rekindle` command runs and serves. */
+function compileCommand() {
   bundle();
-  const files = filesUnder('src', 'models', 'bench', 'proto/generated', 'tsconfig.json');
-  unlessFresh({ product: 'dist/src/cli/main.js', files }, () => run(localTool('tsc'), [], { quiet: true }));
   // The page has a project of its own, since it sees the DOM and not Node.
   const page = { product: 'dist/web/main.js', files: filesUnder('web', 'tsconfig.json') };
   unlessFresh(page, () => run(localTool('tsc'), ['-p', 'web'], { quiet: true }));
+}
+
+export function compileTypeScript() {
+  compileCommand();
+  const files = filesUnder('src', 'models', 'bench', 'proto/generated', 'tsconfig.json');
+  unlessFresh({ product: 'dist/src/cli/main.js', files }, () => run(localTool('tsc'), [], { quiet: true }));
 }
 
 /** In `folder`, with the headers of the running Node, which node-gyp would otherwise download. */
@@ -88,20 +96,25 @@ function withBuiltKernels(needed) {
   return allKernels().filter((set) => wanted.includes(set));
 }
 
+function cmakeOptions({ cuda, kernels }) {
+  // The last semicolon keeps the value from being empty, which cmake-js would not pass on.
+  return [...cuda.cmakeArgs, UNITY, `-DREKINDLE_KERNEL_MACROS=${kernelMacros(kernels).join(';')};`];
+}
+
 function buildPlan(plan) {
   const { cuda, kernels } = plan;
   if (isFresh(recipeOf(plan))) return;
   // This comes first, so that a build which cannot start leaves the last one as it is.
   const builder = chooseBuilder({ withCuda: cuda.enabled });
   unlessFresh(recipeOf(plan), () => {
-    say(`building the engine for ${kernels.join(', ') || process.arch}, ${cuda.note}; this can take a few minutes`);
-    const macros = kernelMacros(kernels);
+    say(
+      `building the engine for ${kernels.join(', ') || process.arch}, ${cuda.note}; from scratch this takes a few minutes`,
+    );
     if (builder === 'gyp') {
-      buildWithGyp(root, macros);
+      buildWithGyp(root, kernelMacros(kernels));
     } else {
       forgetOtherHostCompiler(cuda.cmakeArgs);
-      // The last semicolon keeps the value from being empty, which cmake-js would not pass on.
-      configureCMake('build', [...cuda.cmakeArgs, UNITY, `-DREKINDLE_KERNEL_MACROS=${macros.join(';')};`]);
+      configureCMake('build', cmakeOptions(plan));
       buildTargets('build', 'rekindle');
     }
     keepPlan(plan);
@@ -124,10 +137,38 @@ export function addKernels(needed) {
   }
 }
 
-export function setUp(device, kernels) {
-  if (isCheckout) {
-    installPackages();
-    compileTypeScript();
+/**
+ * In a fresh clone, compiles the part of the engine that needs no package while `install` runs. The generator and the
+ * flag are those that cmake-js will give. A failure is left for the whole build to report.
+ */
+async function compileDuring(install, device, kernels) {
+  if (['node_modules', 'build'].some((folder) => existsSync(join(root, folder)))) return install();
+  const cuda = planCuda({ device });
+  if (chooseBuilder({ withCuda: cuda.enabled }) !== 'cmake') return install();
+  const [program, generator] = installed('ninja') ? ['ninja', 'Ninja'] : ['make', 'Unix Makefiles'];
+  const options = [...cmakeOptions({ cuda, kernels }), '-DCMAKE_CXX_FLAGS=-DBUILDING_NODE_EXTENSION'];
+  run('cmake', ['-S', '.', '-B', 'build', '-G', generator, ...options], { quiet: true });
+  const compiler = spawn(program, ['-C', 'build', `-j${jobs}`, 'rekindle_devices'], { cwd: root, stdio: 'ignore' });
+  const ended = once(compiler, 'exit');
+  try {
+    install();
+    say('compiling the engine');
+  } catch (error) {
+    compiler.kill();
+    throw error;
+  } finally {
+    await ended;
   }
+}
+
+/** With `everything`, also what tests and benchmarks need: all kernels, and each module apart from the bundle. */
+export async function setUp({ device = 'auto', everything = false } = {}) {
+  const kernels = everything ? allKernels() : neededKernels();
+  const install = () => {
+    installPackages();
+    if (everything) compileTypeScript();
+    else compileCommand();
+  };
+  if (isCheckout) await compileDuring(install, device, kernels);
   buildAddon(device, kernels);
 }

@@ -32,7 +32,7 @@ await main(async () => {
       'this copy came from git with scripts off, so it was never compiled: install it again with scripts on, or run "npm pack" in a clone and install the tarball',
     );
   }
-  if (!isCompiled || (needsEngine && !isBuilt)) (await import('./build.mjs')).setUp(values.device);
+  if (!isCompiled || (needsEngine && !isBuilt)) await (await import('./build.mjs')).setUp({ device: values.device });
   // A build without a plan is from before sets could be left out.
   const built = needsEngine && lastPlan()?.kernels;
   const missing = built ? neededKernels().filter((set) => !built.includes(set)) : [];

@@ -1,6 +1,5 @@
 /** `npm run build`. */
 import { setUp } from './build.mjs';
-import { allKernels } from './kernel-sets.mjs';
 import { main } from './steps.mjs';
 
-await main(() => setUp('auto', allKernels()));
+await main(() => setUp({ everything: true }));

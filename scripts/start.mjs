@@ -7,7 +7,8 @@ import { COMMAND, main, root } from './steps.mjs';
 
 await main(async () => {
   const args = process.argv.slice(2);
-  setUp(parseArgs({ args, options: { device: { type: 'string' } }, strict: false }).values.device);
+  const { device } = parseArgs({ args, options: { device: { type: 'string' } }, strict: false }).values;
+  await setUp({ device });
   // npm runs scripts in the package's folder, but a relative path means the one in which it was typed.
   process.chdir(process.env.INIT_CWD ?? '.');
   const entry = join(root, COMMAND);

@@ -2,7 +2,6 @@
 import { cpSync, rmSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { buildTargets, buildWithGyp, setUp, UNITY } from './build.mjs';
-import { allKernels } from './kernel-sets.mjs';
 import { installed, localTool, main, root, run, say } from './steps.mjs';
 
 const full = process.argv.includes('--full');
@@ -40,8 +39,8 @@ function builtWithoutCMake() {
   vitest(['test/numerics/logits.test.ts', 'test/e2e/real-model.test.ts'], { REKINDLE_ADDON: addon });
 }
 
-await main(() => {
-  setUp('auto', allKernels());
+await main(async () => {
+  await setUp({ everything: true });
   if (filters.length > 0) return vitest(filters);
   nativeTests();
   if (!full) return vitest([]);
