@@ -16,6 +16,9 @@ bool spin_until(Ready ready) {
   for (int spins = 1; !ready(); spins++) {
 #if defined(__x86_64__)
     __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    // Most cores do nothing for `yield`, whereas this holds them up briefly.
+    asm volatile("isb");
 #endif
     if (spins % 512 != 0) continue;
     // The thread that we wait for may need this very core.
