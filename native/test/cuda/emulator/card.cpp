@@ -14,6 +14,7 @@ Card from_environment() {
   const char *name = std::getenv("REKINDLE_EMULATOR_CARD"), *order = std::getenv("REKINDLE_EMULATOR_ORDER");
   Card chosen = name != nullptr ? card_named(name) : Card{};
   chosen.reversed = order != nullptr && std::string_view(order) == "reverse";
+  if (const char* count = std::getenv("REKINDLE_EMULATOR_CARDS")) chosen.count = std::min(std::stoi(count), kMostCards);
   return chosen;
 }
 
@@ -92,6 +93,8 @@ const char* cudaGetErrorString(cudaError_t status) {
       return "out of memory";
     case cudaErrorInvalidConfiguration:
       return "invalid configuration argument";
+    case cudaErrorInvalidResourceHandle:
+      return "invalid resource handle";
     case cudaErrorIllegalAddress:
       return "an illegal memory access was encountered";
     case cudaErrorStreamCaptureUnsupported:
@@ -117,8 +120,9 @@ cudaError_t cudaGetDeviceCount(int* count) {
   return card().count > 0 ? cudaSuccess : cudaErrorNoDevice;
 }
 
-cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int /*card*/) {
+cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int index) {
+  const std::string& own = card().other_names.at(index);
   *properties = {"", card().major, card().minor, card().multiprocessors, card().integrated ? 1 : 0};
-  card().name.copy(properties->name, sizeof properties->name - 1);
+  (own.empty() ? card().name : own).copy(properties->name, sizeof properties->name - 1);
   return cudaSuccess;
 }

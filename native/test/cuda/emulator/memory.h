@@ -2,6 +2,7 @@
 #pragma once
 #include <cstddef>
 #include <map>
+#include <span>
 
 namespace rekindle::emulator {
 
@@ -13,6 +14,7 @@ class Memory {
   std::byte* allocate(size_t bytes, size_t room);
   bool release(std::byte* memory);
   [[nodiscard]] bool holds(const void* start, size_t bytes) const;
+  [[nodiscard]] std::span<const std::byte> address_range() const { return {arena_, top_}; }
   [[nodiscard]] size_t used_bytes() const { return used_; }
 
   // Makes the memory accessible for as long as it lives.

@@ -15,11 +15,15 @@ using Work = std::variant<std::shared_ptr<const Kernel>, Transfer>;
 
 class Queue {
  public:
+  explicit Queue(int card) : card_index(card) {}
+
   void add(Work work) { pending_.push_back(std::move(work)); }
   // How much has ever been added.
   [[nodiscard]] size_t end() const { return done_ + pending_.size(); }
   [[nodiscard]] bool has_reached(size_t mark) const { return done_ >= mark; }
   void run_to(size_t mark);
+
+  const int card_index;
 
  private:
   // Null for a transfer.

@@ -5,6 +5,7 @@
 #include <cstring>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <set>
 #include <vector>
 
@@ -17,6 +18,10 @@ using rekindle::emulator::Memory;
 using rekindle::emulator::Queue;
 using rekindle::emulator::Work;
 
+namespace {
+thread_local int selected = 0;
+}
+
 struct CUgraph_st {
   std::vector<Work> work;
   bool spoiled = false;
@@ -24,14 +29,16 @@ struct CUgraph_st {
 struct CUgraphExec_st {
   std::vector<Work> work;
   size_t bytes = 0;
+  int card_index = selected;
 };
 struct CUstream_st {
-  std::shared_ptr<Queue> queue = std::make_shared<Queue>();
+  std::shared_ptr<Queue> queue = std::make_shared<Queue>(selected);
   std::unique_ptr<CUgraph_st> capture;
 };
 struct CUevent_st {
   std::shared_ptr<Queue> queue;
   size_t mark = 0;
+  int card_index = selected;
 };
 
 namespace {
@@ -42,7 +49,9 @@ size_t graph_node_bytes() { return card().driver_version < 12040 ? 64 << 10 : 4 
 
 struct Runtime {
   std::mutex mutex;
-  Memory memory;
+  std::array<Memory, rekindle::emulator::kMostCards> memories;
+  int open_card = -1;
+  std::optional<Memory::Access> access;
   std::map<const std::byte*, size_t> pinned;
   std::set<cudaStream_t> streams;
 };
@@ -54,10 +63,38 @@ Runtime& runtime() {
 
 thread_local CUgraph_st* own_capture = nullptr;
 
-size_t room() { return rekindle::emulator::unused_bytes(); }
+Memory& memory_of(cudaStream_t stream) { return runtime().memories[stream->queue->card_index]; }
+size_t room() { return rekindle::emulator::unused_bytes(selected); }
+size_t size_of(int index) {
+  return card().other_memory_bytes[index] > 0 ? card().other_memory_bytes[index] : card().memory_bytes;
+}
+
+// Work can reach the memory of its own card and of no other, and the host's own calls that of none, which is -1.
+void open_only(int index) {
+  runtime().access.reset();
+  runtime().open_card = index;
+  if (index < 0) return;
+  const std::span range = runtime().memories[index].address_range();
+  runtime().access.emplace(runtime().memories[index]);
+  rekindle::emulator::open_start = range.data(), rekindle::emulator::open_end = range.data() + range.size();
+}
+
+template <class Body>
+void on_card(int index, Body body) {
+  const int before = runtime().open_card;
+  open_only(index), body(), open_only(before);
+}
+
+cudaError_t pin(const void* start, size_t bytes) {
+  if (bytes > card().pinnable_bytes - std::min(card().pinnable_bytes, rekindle::emulator::pinned_bytes()))
+    return cudaErrorMemoryAllocation;
+  runtime().pinned[static_cast<const std::byte*>(start)] = bytes;
+  card().allocations++;
+  return cudaSuccess;
+}
 
 void note_allocation() {
-  card().peak_bytes = std::max(card().peak_bytes, rekindle::emulator::used_bytes());
+  card().peak_bytes = std::max(card().peak_bytes, rekindle::emulator::used_bytes(selected));
   card().page_cache_bytes = std::min(card().page_cache_bytes, room());
 }
 
@@ -75,7 +112,9 @@ cudaError_t outside_capture(Body body) {
   return cudaErrorStreamCaptureUnsupported;
 }
 
+// A card would also take some kinds of work for a stream that is not of the selected card, but no kernel.
 cudaError_t enqueue(cudaStream_t stream, Work work) {
+  if (stream->queue->card_index != selected) return cudaErrorInvalidResourceHandle;
   if (stream->capture) {
     stream->capture->work.push_back(std::move(work));
   } else {
@@ -86,8 +125,7 @@ cudaError_t enqueue(cudaStream_t stream, Work work) {
 
 cudaError_t run_to(Queue& queue, size_t mark) {
   if (queue.has_reached(mark)) return cudaSuccess;
-  const Memory::Access access(runtime().memory);
-  queue.run_to(mark);
+  on_card(queue.card_index, [&] { queue.run_to(mark); });
   return cudaSuccess;
 }
 
@@ -106,10 +144,24 @@ cudaError_t destroy(Handle* handle) {
 
 }  // namespace
 
-size_t rekindle::emulator::used_bytes() { return runtime().memory.used_bytes() + card().graph_bytes; }
+size_t rekindle::emulator::used_bytes(int index) {
+  return runtime().memories[index].used_bytes() + card().graph_bytes[index];
+}
 
-size_t rekindle::emulator::unused_bytes() {
-  return card().memory_bytes - std::min(card().memory_bytes, card().taken_bytes + used_bytes());
+size_t rekindle::emulator::unused_bytes(int index) {
+  return size_of(index) - std::min(size_of(index), card().taken_bytes + used_bytes(index));
+}
+
+size_t rekindle::emulator::pinned_bytes() {
+  size_t total = 0;
+  for (const auto& [start, bytes] : runtime().pinned) total += bytes;
+  return total;
+}
+
+void rekindle::emulator::read_over_bus(const void* address, size_t bytes) {
+  if (!lies_within(runtime().pinned, address, bytes))
+    abort_with("a kernel read weights that are neither on its card nor in pinned memory");
+  card().bus_read_bytes += bytes;
 }
 
 cudaError_t rekindle::emulator::allow_dynamic_shared(KernelInfo& info, size_t bytes) {
@@ -138,17 +190,25 @@ cudaError_t rekindle::emulator::launch(const cudaLaunchConfig_t& config, KernelI
   });
 }
 
+cudaError_t cudaSetDevice(int index) {
+  if (index < 0 || index >= card().count) return cudaErrorInvalidDevice;
+  selected = index;
+  return cudaSuccess;
+}
+
 cudaError_t cudaDeviceSynchronize() {
   return outside_capture([] {
     card().waits++;
-    for (cudaStream_t stream : runtime().streams) run_to(*stream->queue, stream->queue->end());
+    for (cudaStream_t stream : runtime().streams) {
+      if (stream->queue->card_index == selected) run_to(*stream->queue, stream->queue->end());
+    }
     return cudaSuccess;
   });
 }
 
 cudaError_t cudaMemGetInfo(size_t* free, size_t* total) {
   return locked([&] {
-    *total = card().memory_bytes;
+    *total = size_of(selected);
     *free = room() - std::min(room(), card().page_cache_bytes);
     return cudaSuccess;
   });
@@ -156,7 +216,7 @@ cudaError_t cudaMemGetInfo(size_t* free, size_t* total) {
 
 cudaError_t cudaMalloc(void** memory, size_t bytes) {
   return outside_capture([&] {
-    *memory = runtime().memory.allocate(bytes, room());
+    *memory = runtime().memories[selected].allocate(bytes, room());
     card().allocations++;
     note_allocation();
     return *memory != nullptr ? cudaSuccess : cudaErrorMemoryAllocation;
@@ -164,17 +224,36 @@ cudaError_t cudaMalloc(void** memory, size_t bytes) {
 }
 
 cudaError_t cudaFree(void* memory) {
-  return outside_capture(
-      [&] { return runtime().memory.release(static_cast<std::byte*>(memory)) ? cudaSuccess : cudaErrorInvalidValue; });
+  return outside_capture([&] {
+    const auto releases = [&](Memory& own) { return own.release(static_cast<std::byte*>(memory)); };
+    return std::ranges::any_of(runtime().memories, releases) ? cudaSuccess : cudaErrorInvalidValue;
+  });
 }
 
 cudaError_t cudaMallocHost(void** memory, size_t bytes) {
   return outside_capture([&] {
-    auto* start = new std::byte[bytes];
-    runtime().pinned[start] = bytes;
-    card().allocations++;
-    *memory = start;
-    return cudaSuccess;
+    auto start = std::make_unique_for_overwrite<std::byte[]>(bytes);
+    const cudaError_t status = pin(start.get(), bytes);
+    if (status == cudaSuccess) *memory = start.release();
+    return status;
+  });
+}
+
+cudaError_t cudaHostRegister(void* memory, size_t bytes, unsigned flags) {
+  if (flags != (cudaHostRegisterPortable | cudaHostRegisterMapped)) return cudaErrorInvalidValue;
+  return outside_capture([&] { return pin(memory, bytes); });
+}
+
+cudaError_t cudaHostUnregister(void* memory) {
+  return outside_capture([&] {
+    return runtime().pinned.erase(static_cast<std::byte*>(memory)) > 0 ? cudaSuccess : cudaErrorInvalidValue;
+  });
+}
+
+cudaError_t cudaHostGetDevicePointer(void** on_card, void* memory, unsigned /*flags*/) {
+  *on_card = memory;
+  return locked([&] {
+    return rekindle::emulator::lies_within(runtime().pinned, memory, 1) ? cudaSuccess : cudaErrorInvalidValue;
   });
 }
 
@@ -192,7 +271,8 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpy
   return locked([&] {
     const bool up = kind == cudaMemcpyHostToDevice;
     const void* host = up ? from : to;
-    if (!runtime().memory.holds(up ? to : from, bytes) || runtime().memory.holds(host, 1)) return cudaErrorInvalidValue;
+    if (!memory_of(stream).holds(up ? to : from, bytes) || memory_of(stream).holds(host, 1))
+      return cudaErrorInvalidValue;
     const bool pinned = rekindle::emulator::lies_within(runtime().pinned, host, bytes);
     if (stream->capture && !pinned) return cudaErrorStreamCaptureUnsupported;
     if (up && card().integrated) card().page_cache_bytes = std::min(card().page_cache_bytes + bytes, room());
@@ -208,7 +288,7 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpy
 
 cudaError_t cudaMemsetAsync(void* to, int value, size_t bytes, cudaStream_t stream) {
   return locked([&] {
-    if (!runtime().memory.holds(to, bytes)) return cudaErrorInvalidValue;
+    if (!memory_of(stream).holds(to, bytes)) return cudaErrorInvalidValue;
     return card().dry ? cudaSuccess : enqueue(stream, [=] { std::memset(to, value, bytes); });
   });
 }
@@ -237,7 +317,16 @@ cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
 
 cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned /*flags*/) {
   return outside_capture(
-      [&] { return event->queue ? enqueue(stream, [at = *event] { at.queue->run_to(at.mark); }) : cudaSuccess; });
+      [&] { return event->queue ? enqueue(stream, [at = *event] { run_to(*at.queue, at.mark); }) : cudaSuccess; });
+}
+
+cudaError_t cudaLaunchHostFunc(cudaStream_t stream, void (*function)(void*), void* argument) {
+  return locked([&] {
+    return enqueue(stream, [=] {
+      card().host_calls++;
+      if (!card().dry) on_card(-1, [&] { function(argument); });
+    });
+  });
 }
 
 cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned /*flags*/) { return create(event); }
@@ -245,7 +334,8 @@ cudaError_t cudaEventDestroy(cudaEvent_t event) { return destroy(event); }
 
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
   return outside_capture([&] {
-    *event = {stream->queue, stream->queue->end()};
+    if (event->card_index != stream->queue->card_index) return cudaErrorInvalidResourceHandle;
+    event->queue = stream->queue, event->mark = stream->queue->end();
     return cudaSuccess;
   });
 }
@@ -285,7 +375,7 @@ cudaError_t cudaGraphInstantiate(cudaGraphExec_t* executable, cudaGraph_t graph,
       card().graphs_refused++;
       return error;
     }
-    card().graphs_built++, card().graph_bytes += bytes;
+    card().graphs_built++, card().graph_bytes[selected] += bytes;
     note_allocation();
     return create(executable, {graph->work, bytes});
   });
@@ -295,7 +385,8 @@ cudaError_t cudaGraphDestroy(cudaGraph_t graph) { return destroy(graph); }
 
 cudaError_t cudaGraphExecDestroy(cudaGraphExec_t executable) {
   const std::lock_guard lock(runtime().mutex);
-  card().graph_bytes -= std::min(card().graph_bytes, executable->bytes);
+  size_t& held = card().graph_bytes[executable->card_index];
+  held -= std::min(held, executable->bytes);
   return destroy(executable);
 }
 
@@ -305,7 +396,8 @@ cudaError_t cudaGraphUpload(cudaGraphExec_t /*executable*/, cudaStream_t /*strea
 
 cudaError_t cudaGraphLaunch(cudaGraphExec_t executable, cudaStream_t stream) {
   return outside_capture([&] {
-    card().graphs_replayed++;
+    if (executable->card_index != stream->queue->card_index) return cudaErrorInvalidResourceHandle;
+    card().graphs_replayed++, card().replays_on[executable->card_index]++;
     for (const Work& work : executable->work) stream->queue->add(work);
     return cudaSuccess;
   });

@@ -66,7 +66,11 @@ inline uint32_t multiply_halves(uint32_t a, uint32_t b) {
   return pack_halves(from_half(a) * from_half(b), from_half(a >> 16) * from_half(b >> 16));
 }
 
-inline uint4 load_streaming(const uint4* address) { return *address; }
+inline uint4 load_streaming(const uint4* address) {
+  const auto* first = reinterpret_cast<const std::byte*>(address);
+  if (first < emulator::open_start || first >= emulator::open_end) emulator::read_over_bus(address, sizeof *address);
+  return *address;
+}
 inline uint32_t load_cached(const uint32_t* address) { return *address; }
 template <class T>
 void copy_async(T* to, const T* from) {
