@@ -11,70 +11,30 @@
 
 #include "device/delta_net.h"
 #include "device/ops.h"
+#include "device/profile.h"
 #include "device/sampling.h"
 
 namespace rekindle {
 
-// Whether a device can run something.
-struct Support {
-  std::string lack{};  // why not, for the user
-
-  explicit operator bool() const { return lack.empty(); }
-};
-
-// How a device wants its memory planned and its work cut. None of it changes a bit.
-struct DeviceTraits {
-  bool shares_host_memory;  // so the KV budget leaves room for everything else on the machine
-  int chunk_tokens;         // of prompts, in one step
-  int chunk_tokens_with_experts;
-  int chunk_tokens_beside_streams;
-  int tile_rows;      // a large step costs as much as the next multiple of this many rows
-  int tower_patches;  // in one step of a vision tower
-};
-
-// What a model, with its draft and its tower, is about to ask of a device.
-struct ModelNeeds {
-  size_t matrix_bytes;  // of all matrices, as `Device::matrix_bytes` counts them
-  int sampled_rows;
-  int vocabulary;
-  size_t page_bytes;  // of one page in every group of KV
-  int step_pages;     // that the rows of one step fill
-};
-
+class HostAccess;
 class TowerOps;
 
 // One thread drives a device. Every failure is an exception whose message names the cause.
-class Device : public Resource {
+class Device : public Resource, public virtual DeviceProfile {
  public:
-  [[nodiscard]] virtual std::string description() const = 0;
   // Equal for devices that give the same bits. Saved KV is filed under it, so its text must not change.
   [[nodiscard]] virtual std::string arithmetic_id() const = 0;
-  [[nodiscard]] virtual DeviceTraits traits() const = 0;
-  // Without what the device keeps for graphs and for its driver.
+  // Without its `reserved_bytes`.
   [[nodiscard]] virtual size_t free_bytes() const = 0;
   // How many inputs share one scale when they are rounded to 8 bits for this type. 0 if they are not.
   [[nodiscard]] virtual int rounding_block(WeightType type) const = 0;
   // What the largest of them becomes.
   [[nodiscard]] virtual int rounding_peak(WeightType /*type*/) const { return 127; }
 
-  // A load asks before it reads any weight. What is not supported must not be made.
-  [[nodiscard]] virtual Support supports(const MatrixSource& /*matrix*/) const { return {}; }
-  [[nodiscard]] virtual Support supports(const KvShape& shape) const = 0;
-  [[nodiscard]] virtual Support supports(const DeltaShape& shape) const = 0;
-
-  // What `load_matrix` converts a type to, with every value unchanged.
-  [[nodiscard]] virtual WeightType stored_type(WeightType type) const { return type; }
-  [[nodiscard]] size_t stored_bytes(const MatrixSource& source) const {
-    return row_bytes(stored_type(source.type), source.columns) * source.rows;
-  }
-
-  // For the memory plan.
-  [[nodiscard]] virtual size_t matrix_bytes(const MatrixSource& source) const { return stored_bytes(source); }
-  [[nodiscard]] virtual size_t rope_bytes(const RopeSpec& /*spec*/, int /*positions*/) const { return 0; }
-  [[nodiscard]] virtual size_t program_bytes(const BatchLimits& /*limits*/) const { return 0; }
-  [[nodiscard]] virtual size_t scratch_bytes(const ModelNeeds& /*needs*/) const { return 0; }
   // Before the weights. It allocates the scratch space, so that no step of the loaded model can run out of memory.
   virtual void prepare_for(const ModelNeeds& /*needs*/) {}
+  // Null where all memory is main memory.
+  virtual HostAccess* host_access() { return nullptr; }
 
   // So far. A step that captures a graph takes longer than later ones of its shape.
   [[nodiscard]] virtual int64_t graph_captures() const { return 0; }

@@ -50,8 +50,10 @@ std::unique_ptr<Device> open_for_check(CudaOptions options) {
   return open_cuda_device(options);
 }
 
-OpenedDevice open_gpu(bool graphs, int threads) {
-  CudaOptions options{graphs, threads};
+OpenedDevice open_card(const DeviceOptions& chosen, int threads, int index) {
+  CudaOptions options{.graphs = chosen.cuda_graphs, .threads = threads, .card = index};
+  if (!chosen.gpu_bytes.empty()) options.most_bytes = chosen.gpu_bytes[index];
+  if (chosen.only_plans) return {open_cuda_device(options)};
   OpenedDevice opened;
   std::unique_ptr<Device> checked = open_for_check(options);
   try {
@@ -75,8 +77,31 @@ OpenedDevice open_gpu(bool graphs, int threads) {
   opened.device = open_cuda_device(options);
   return opened;
 }
+
+OpenedDevice open_gpu(const DeviceOptions& options, int threads) {
+  const int present = count_cuda_cards(), named = static_cast<int>(options.gpu_bytes.size());
+  if (named > present) {
+    throw std::invalid_argument("--gpu-memory gives " + std::to_string(named) + " sizes, one for each card, and the " +
+                                "driver finds " + std::to_string(present));
+  }
+  OpenedDevice opened = open_card(options, threads, 0);
+  opened.open_next = [=, next = 1](std::vector<std::string>& notes) mutable -> std::unique_ptr<Device> {
+    while (next < (named > 0 ? named : present)) {
+      try {
+        OpenedDevice card = open_card(options, threads, next++);
+        notes.insert(notes.end(), card.notes.begin(), card.notes.end());
+        return std::move(card.device);
+      } catch (const std::runtime_error& error) {
+        if (named > 0) throw;
+        notes.push_back("card " + std::to_string(next - 1) + " is not used: " + error.what());
+      }
+    }
+    return nullptr;
+  };
+  return opened;
+}
 #else
-OpenedDevice open_gpu(bool /*graphs*/, int /*threads*/) {
+OpenedDevice open_gpu(const DeviceOptions& /*options*/, int /*threads*/) {
   const GpuProbe probe = probe_gpu();
   if (probe.usable) throw std::runtime_error(missing_toolkit_message(probe));
   throw DeviceUnavailable(probe.description);
@@ -93,7 +118,7 @@ OpenedDevice open_device(const DeviceOptions& options) {
   OpenedDevice opened;
   if (options.choice != "cpu") {
     try {
-      return open_gpu(options.cuda_graphs, threads);
+      return open_gpu(options, threads);
     } catch (const DeviceUnavailable& reason) {
       if (options.choice == "cuda") throw;
       opened.notes.push_back(std::string("running on the CPU: ") + reason.what());

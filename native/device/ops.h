@@ -92,6 +92,7 @@ struct ExpertsOp {
   ExpertSpace& space;
   Floats& output;
   const Floats* scales = nullptr;  // for each expert, a factor of its share
+  ExpertCache* cache = nullptr;    // if the matrices are in host memory
 };
 
 // Columns of `output`, from `first_column` on, become (residual + delta * delta_scale) * sum_scale.

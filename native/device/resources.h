@@ -138,6 +138,9 @@ class ExpertSpace : public Resource {
   const ExpertShape shape;
 };
 
+// The experts of one layer that are on the card for now, when all of them lie in host memory.
+class ExpertCache : public Resource {};
+
 // Runs operations on one batch after another. It may return before the device is done: reading and sampling wait.
 class Program : public Resource {
  public:

@@ -81,7 +81,6 @@ struct AttendPatchesOp {
 
 class TowerOps : public Resource {
  public:
-  [[nodiscard]] virtual size_t store_bytes(const PatchShape& shape) const = 0;
   virtual std::unique_ptr<PatchStore> make_store(const PatchShape& shape) = 0;
 
   // Adds the first rows of `delta` to these rows of `stream`.

@@ -32,13 +32,6 @@ HeadArgs head_args(CudaProgram& program, const Floats& qkv, int heads, const KvL
 
 }  // namespace
 
-Support supports_heads(const KvShape& shape) {
-  if (std::ranges::count(kHeadSizes, shape.head_size) > 0) return {};
-  const bool suits_cpu = shape.head_size % 16 == 0 && shape.head_size <= 512;
-  return {"the CUDA back end runs heads of size 64, 128, 256 and 512, and these are of size " +
-          std::to_string(shape.head_size) + (suits_cpu ? ": pass --device cpu" : "")};
-}
-
 void store_kv(const Stream& stream, CudaProgram& program, const StoreKvOp& op) {
   StoreKvArgs args{head_args(program, op.qkv, op.heads, op.kv)};
   args.row_heads = args.heads + (op.queries_only ? 0 : 2 * args.kv_heads);

@@ -5,7 +5,6 @@
 
 namespace rekindle::cuda {
 
-Support supports_heads(const KvShape& shape);
 void store_kv(const Stream& stream, CudaProgram& program, const StoreKvOp& op);
 void attend(const Stream& stream, const Card& card, CudaProgram& program, const AttendOp& op);
 

@@ -12,6 +12,7 @@ struct Card {
   int driver_version;     // as the CUDA version that it supports: 12040 is 12.4
   bool integrated;        // its memory is the machine's
   CudaSwitches switches;  // without those that the card or the build cannot follow
+  int index = 0;          // among those that CUDA_VISIBLE_DEVICES leaves
 };
 
 }  // namespace rekindle::cuda

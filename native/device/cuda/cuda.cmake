@@ -1,15 +1,18 @@
 # Defines rekindle_cuda, which needs nothing at run time but the driver.
 include(${CMAKE_CURRENT_LIST_DIR}/sources.cmake)
 
-# With no choice made: the installed card, or else code that the driver can compile for any supported card.
+# With no choice made: the installed cards, or else code that the driver can compile for any supported card.
 if(NOT CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
   execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader
                   OUTPUT_VARIABLE capabilities ERROR_QUIET)
-  set(architecture 80)
-  if(capabilities MATCHES "^([89]|[1-9][0-9])\\.([0-9])")
-    set(architecture ${CMAKE_MATCH_1}${CMAKE_MATCH_2})
+  string(REGEX MATCHALL "[0-9]+\\.[0-9]" architecture "${capabilities}")
+  list(FILTER architecture INCLUDE REGEX "^([89]|[1-9][0-9])\\.")
+  list(REMOVE_DUPLICATES architecture)
+  string(REPLACE "." "" architecture "${architecture}")
+  if(NOT architecture)
+    set(architecture 80)
   endif()
-  set(CMAKE_CUDA_ARCHITECTURES ${architecture} CACHE STRING "The compute capabilities to compile for")
+  set(CMAKE_CUDA_ARCHITECTURES "${architecture}" CACHE STRING "The compute capabilities to compile for")
 endif()
 set(CMAKE_CUDA_RUNTIME_LIBRARY Static)
 enable_language(CUDA)

@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "device/cuda/attention.h"
+#include "device/cuda/experts.h"
+#include "device/cuda/host_access.h"
 #include "device/cuda/kernels/rows.h"
 #include "device/cuda/kv_store.h"
 #include "device/cuda/matmuls.h"
@@ -12,104 +14,80 @@
 #include "device/cuda/sampler.h"
 #include "device/cuda/state_store.h"
 #include "device/cuda/tower_ops.h"
+#include "device/cuda/twin_check.h"
 #include "host/machine.h"
 
 namespace rekindle::cuda {
 namespace {
 
-// For what no plan lists: the driver's own needs, and its rounding of allocations.
-constexpr size_t kDriverBytes = size_t{128} << 20;
-
-// Every thread uses the runtime's default card, so the device needs no set-up on the thread that drives it.
-class CudaDevice final : public Device {
+class CudaDevice final : public Device, public CardProfile {
  public:
-  CudaDevice(Card card, const CudaOptions& options)
-      : card_(std::move(card)),
-        stream_(card_.switches.overlap),
+  CudaDevice(Card own, const CudaOptions& options)
+      : CardProfile(std::move(own), options.graphs),
+        options_(options),
+        stream_(card().switches.overlap, card().index),
         pool_(std::max(options.threads, 1)),
         uploader_(stream_, pool_),
         sampler_(stream_),
-        transfers_(stream_, card_.switches.async_save),
-        graphs_(options.graphs ? std::make_unique<GraphCache>(stream_, card_.driver_version) : nullptr) {}
+        transfers_(stream_, card().switches.async_save),
+        graphs_(options.graphs ? std::make_unique<GraphCache>(stream_, card().driver_version) : nullptr) {}
 
-  [[nodiscard]] std::string description() const override { return "cuda: " + card_.description; }
   [[nodiscard]] std::string arithmetic_id() const override { return description(); }
-  // A chunk reads nearly all experts however long it is, so with experts a longer one pays.
-  [[nodiscard]] DeviceTraits traits() const override {
-    return {.shares_host_memory = card_.integrated,
-            .chunk_tokens = 512,
-            .chunk_tokens_with_experts = 2048,
-            .chunk_tokens_beside_streams = 256,
-            .tile_rows = kOperandTokens,
-            .tower_patches = 2048};
-  }
   // On an integrated card the driver counts the page cache as used, although that gives way.
   [[nodiscard]] size_t free_bytes() const override {
-    const size_t reserved = kDriverBytes + (graphs_ ? GraphCache::kBudgetBytes : 0);
-    return std::max(card_.integrated ? available_memory() : free_device_bytes(), reserved) - reserved;
+    stream_.select();
+    const size_t free = std::min(card().integrated ? available_memory() : free_device_bytes(), options_.most_bytes);
+    return std::max(free, reserved_bytes()) - reserved_bytes();
   }
   [[nodiscard]] int rounding_block(WeightType type) const override {
     return is_float(type) ? 0 : info(stored_type(type)).block_values;
   }
-  [[nodiscard]] WeightType stored_type(WeightType type) const override { return stored_with_grids(type); }
 
-  [[nodiscard]] Support supports(const MatrixSource& matrix) const override { return CudaMatrix::supports(matrix); }
-  [[nodiscard]] Support supports(const KvShape& shape) const override { return supports_heads(shape); }
-  [[nodiscard]] Support supports(const DeltaShape& shape) const override { return CudaStateStore::supports(shape); }
-
-  [[nodiscard]] size_t matrix_bytes(const MatrixSource& source) const override {
-    return CudaMatrix::device_bytes(source);
-  }
-  [[nodiscard]] size_t rope_bytes(const RopeSpec& spec, int positions) const override {
-    return CudaRope::device_bytes(spec, positions);
-  }
-  [[nodiscard]] size_t program_bytes(const BatchLimits& limits) const override {
-    return CudaProgram::device_bytes(limits, card_.multiprocessors);
-  }
-  [[nodiscard]] size_t scratch_bytes(const ModelNeeds& needs) const override {
-    return Sampler::device_bytes(needs.sampled_rows, needs.vocabulary) +
-           PageTransfers::device_bytes(needs.page_bytes, needs.step_pages);
-  }
   void prepare_for(const ModelNeeds& needs) override {
+    const bool has_twin = needs.staging_bytes > 0 && card().switches.twin && twin_passes(needs.spilled_types);
     uploader_.open_arena(needs.matrix_bytes);
-    sampler_.reserve_for(needs.sampled_rows, needs.vocabulary);
+    if (needs.sampled_rows > 0) sampler_.reserve_for(needs.sampled_rows, needs.vocabulary);
     transfers_.reserve_for(needs.page_bytes, needs.step_pages);
+    stream_.select();
+    host_.set_spill(needs.staging_bytes == 0
+                        ? nullptr
+                        : std::make_unique<Spill>(stream_, card(), pool_, needs, has_twin, options_.fetched_share));
   }
+  HostAccess* host_access() override { return &host_; }
 
   [[nodiscard]] int64_t graph_captures() const override { return graphs_ ? graphs_->captures() : 0; }
   std::vector<std::string> take_warnings() override {
-    return graphs_ ? graphs_->take_warnings() : Device::take_warnings();
+    if (graphs_) std::ranges::move(graphs_->take_warnings(), std::back_inserter(warnings_));
+    return std::exchange(warnings_, {});
   }
   void finish_page_reads() override { transfers_.finish_downloads(); }
 
   std::unique_ptr<Matrix> load_matrix(const MatrixSource& source) override {
     std::unique_ptr<Matrix> matrix = uploader_.load(converted(source, stored_type(source.type)));
     // The file's pages would be a second copy in the same memory.
-    if (card_.integrated && source.drop_cache) source.drop_cache();
+    if (card().integrated && source.drop_cache) source.drop_cache();
     return matrix;
   }
-  std::unique_ptr<Floats> make_floats(int rows, int width) override {
-    return std::make_unique<CudaFloats>(stream_, rows, width);
-  }
+  std::unique_ptr<Floats> make_floats(int rows, int width) override { return make<CudaFloats>(rows, width); }
   std::unique_ptr<Operand> make_operand(int rows, int width, std::span<const WeightType> readers) override {
-    return std::make_unique<CudaOperand>(stream_, rows, width, readers);
+    return make<CudaOperand>(rows, width, readers);
   }
   std::unique_ptr<Rope> make_rope(const RopeSpec& spec, int positions) override {
-    return std::make_unique<CudaRope>(stream_, pool_, spec, positions);
+    return make<CudaRope>(pool_, spec, positions);
   }
   std::unique_ptr<KvStore> make_kv_store(const KvShape& shape, int pages) override {
-    return std::make_unique<CudaKvStore>(stream_, transfers_, shape, pages);
+    return make<CudaKvStore>(transfers_, shape, pages);
   }
   std::unique_ptr<StateStore> make_state_store(const StateShape& shape, StateCounts counts) override {
-    return std::make_unique<CudaStateStore>(stream_, shape, counts);
+    return make<CudaStateStore>(shape, counts, 0, shape.layers, nullptr);
   }
   std::unique_ptr<ExpertSpace> make_expert_space(const ExpertShape& shape, int rows,
                                                  std::span<const WeightType> input_readers,
                                                  std::span<const WeightType> gated_readers) override {
-    return std::make_unique<CudaExperts>(stream_, card_.switches, shape, rows, input_readers, gated_readers);
+    return make<CudaExperts>(card().switches, shape, rows, input_readers, gated_readers);
   }
   std::unique_ptr<Program> make_program(const BatchLimits& limits, std::function<void()> operations) override {
-    return std::make_unique<CudaProgram>(stream_, running_, limits, card_, graphs_.get(), std::move(operations));
+    return make<CudaProgram>(running_, limits, card(), graphs_.get(), std::move(operations));
   }
 
   void embed(const Matrix& embedding, float scale, Floats& output) override {
@@ -128,11 +106,14 @@ class CudaDevice final : public Device {
 
   void matmul(const MatmulOp& op) override {
     const int rows = count(op.rows);
-    if (rows > 0) multiply(stream_, card_.switches, op.parts, op.input, op.output, {rows});
+    if (rows == 0) return;
+    if (!op.parts.empty() && is_on_host(*op.parts.front().matrix))
+      return host_.spill().multiply(op.parts, op.input, op.output, rows);
+    multiply(stream_, card().switches, op.parts, op.input, op.output, {rows});
   }
 
   void store_kv(const StoreKvOp& op) override { cuda::store_kv(stream_, program(), op); }
-  void attend(const AttendOp& op) override { cuda::attend(stream_, card_, program(), op); }
+  void attend(const AttendOp& op) override { cuda::attend(stream_, card(), program(), op); }
   void delta_net(const DeltaNetOp& op) override { static_cast<const CudaStateStore&>(op.store).run(op, program()); }
 
   void join(const Floats& left, const Floats& right, Operand& output) override {
@@ -215,6 +196,25 @@ class CudaDevice final : public Device {
   }
 
  private:
+  template <class Made, class... Arguments>
+  std::unique_ptr<Made> make(Arguments&&... arguments) {
+    stream_.select();
+    return std::make_unique<Made>(stream_, std::forward<Arguments>(arguments)...);
+  }
+
+  // The check runs on a second device, which has a fixed share and so does not check in turn.
+  bool twin_passes(std::set<WeightType> types) {
+    std::erase_if(types, [&](WeightType type) { return !cuda_has_twin(type); });
+    if (types.empty() || options_.fetched_share) return !types.empty();
+    CudaDevice checked(card(), {.graphs = false, .threads = options_.threads, .fetched_share = 0});
+    const std::optional<WeightType> type = find_twin_difference(checked, types);
+    if (type) {
+      warnings_.push_back("spilled weights run more slowly, without the CPU's help: its " +
+                          std::string(info(*type).name) + " results differ from those of " + card().description);
+    }
+    return !type;
+  }
+
   [[nodiscard]] CudaProgram& program() const {
     require(running_ != nullptr, "an operation was called outside a program");
     return *running_;
@@ -240,15 +240,17 @@ class CudaDevice final : public Device {
     launch_norm(stream_, args, rows);
   }
 
-  Card card_;
+  const CudaOptions options_;
   Stream stream_;
   ThreadPool pool_;
   Uploader uploader_;
   Sampler sampler_;
   PageTransfers transfers_;
   std::unique_ptr<GraphCache> graphs_;  // null if they are turned off
-  std::unique_ptr<TowerOps> tower_ops_ = make_tower_ops(stream_, card_);
+  std::unique_ptr<TowerOps> tower_ops_ = make_tower_ops(stream_, card());
   CudaProgram* running_ = nullptr;
+  CudaHostAccess host_{stream_, uploader_, running_};
+  std::vector<std::string> warnings_;
 };
 
 }  // namespace

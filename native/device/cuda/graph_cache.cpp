@@ -41,7 +41,7 @@ bool GraphCache::build(const Key& key, const std::function<void()>& launches) {
     if (--pause_left_ > 0) return false;
     graphs_.clear();
   }
-  if (held_bytes() + last_bytes_ > kBudgetBytes) {
+  if (held_bytes() + last_bytes_ > kGraphBytes) {
     if (credit_ < kStepsPerReplacement) return false;
     credit_ -= kStepsPerReplacement;
   }
@@ -49,7 +49,7 @@ bool GraphCache::build(const Key& key, const std::function<void()>& launches) {
   try {
     const Recording recording = stream_.capture(launches);
     last_bytes_ = count_launches(recording) * launch_bytes_;
-    while (!graphs_.empty() && held_bytes() + last_bytes_ > kBudgetBytes)
+    while (!graphs_.empty() && held_bytes() + last_bytes_ > kGraphBytes)
       graphs_.erase(std::ranges::min_element(graphs_, {}, [](const auto& other) { return other.second.last_replay; }));
     graphs_.emplace(key, Entry{stream_.instantiate(recording), last_bytes_});
     return true;

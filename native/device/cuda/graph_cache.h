@@ -13,8 +13,6 @@ class CudaProgram;
 
 class GraphCache {
  public:
-  static constexpr size_t kBudgetBytes = size_t{384} << 20;
-
   GraphCache(const Stream& stream, int driver_version);
 
   // Captures `launches` first if the shape has no graph yet. False if there is none, and then nothing was queued.

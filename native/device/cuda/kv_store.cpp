@@ -1,6 +1,5 @@
 #include "device/cuda/kv_store.h"
 
-#include "device/cuda/attention.h"
 #include "device/cuda/kernels/attention.h"
 #include "device/cuda/resources.h"
 
@@ -8,7 +7,7 @@ namespace rekindle::cuda {
 
 CudaKvStore::CudaKvStore(const Stream& stream, PageTransfers& transfers, const KvShape& shape, int pages)
     : shape(shape), pages(pages), stream_(stream), transfers_(transfers) {
-  require(static_cast<bool>(supports_heads(shape)), "there is no kernel for a head size");
+  require(static_cast<bool>(CardProfile::supports_heads(shape)), "there is no kernel for a head size");
   memory_ = DeviceMemory(layer_bytes() * shape.layers);
   for (int index = 0; index < shape.layers; index++) stream.zero(layer(index), slice_bytes());
 }

@@ -11,28 +11,18 @@ struct MatmulRows {
   int experts = 1;
   const SlotTile* slot_tiles = nullptr;
   int slots_per_tile = 0;
+  const std::byte* const* frames = nullptr;  // of each expert, if they have been fetched
 };
 
+// Where the card finds a matrix that has been fetched.
+struct FetchedPart {
+  const std::byte* tiles;  // null with frames
+  uint32_t frame_offset;
+  int rows;  // the first ones, which the card computes
+};
+
+// `fetched` has an entry for each part if they are in host memory.
 void multiply(const Stream& stream, const CudaSwitches& switches, std::span<const Projection> parts,
-              const Operand& input, Floats& output, const MatmulRows& rows);
-
-class CudaExperts final : public ExpertSpace {
- public:
-  CudaExperts(const Stream& stream, const CudaSwitches& switches, const ExpertShape& shape, int rows,
-              std::span<const WeightType> input_readers, std::span<const WeightType> gated_readers);
-
-  void run(const ExpertsOp& op, const StepView& step);
-
- private:
-  [[nodiscard]] MatmulRows slots_for(int rows) const;
-
-  const Stream& stream_;
-  CudaSwitches switches_;
-  int rows_;
-  int slot_count_;
-  DeviceMemory experts_, shares_, slots_, tiles_;
-  CudaOperand input_, gated_;
-  CudaFloats gate_up_, results_;
-};
+              const Operand& input, Floats& output, const MatmulRows& rows, std::span<const FetchedPart> fetched = {});
 
 }  // namespace rekindle::cuda

@@ -1,19 +1,16 @@
 #include "device/cuda/page_transfers.h"
 
-#include <algorithm>
 #include <cstring>
+
+#include "device/cuda/profile.h"
 
 namespace rekindle::cuda {
 
-size_t PageTransfers::device_bytes(size_t page_bytes, int step_pages) {
-  constexpr size_t kMostBytes = size_t{256} << 20;
-  return page_bytes * std::clamp<size_t>(kMostBytes / page_bytes, 1, step_pages);
-}
-
 void PageTransfers::reserve_for(size_t page_bytes, int step_pages) {
-  const size_t bytes = device_bytes(page_bytes, step_pages);
+  const size_t bytes = page_transfer_bytes(page_bytes, step_pages);
   if (bytes <= buffer_.size()) return;
   finish_downloads();
+  stream_.select();
   reserve(buffer_, bytes);
   reserve(pinned_, bytes);
 }

@@ -13,8 +13,6 @@ class PageTransfers {
   // Without `overlap`, every download ends before its call returns.
   PageTransfers(const Stream& stream, bool overlap) : stream_(stream), overlap_(overlap) {}
 
-  // Room for what one step evicts. When more pages leave at once, the engine waits for the earlier ones.
-  static size_t device_bytes(size_t page_bytes, int step_pages);
   // Pages of up to this size then allocate nothing.
   void reserve_for(size_t page_bytes, int step_pages = 1);
 

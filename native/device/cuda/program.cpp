@@ -9,14 +9,6 @@
 namespace rekindle::cuda {
 namespace {
 
-size_t query_bytes(const BatchLimits& limits) {
-  return sizeof(uint16_t) * limits.rows * limits.heads * limits.head_size;
-}
-
-size_t all_partial_bytes(const BatchLimits& limits, int multiprocessors) {
-  return partial_bytes(limits.head_size) * StepTable::part_capacity(limits, multiprocessors) * limits.heads;
-}
-
 void check_state(const Segment& segment, const StateStore& store) {
   const auto& [id, certain_rows, first_journal_row, snapshots] = segment.state;
   require(id >= 0 && id < store.counts.running, "a segment has no recurrent state");
@@ -47,10 +39,6 @@ CudaProgram::~CudaProgram() {
   if (graphs_ != nullptr) graphs_->forget(*this);
 }
 
-size_t CudaProgram::device_bytes(const BatchLimits& limits, int multiprocessors) {
-  return StepTable::device_bytes(limits) + query_bytes(limits) + all_partial_bytes(limits, multiprocessors);
-}
-
 StepShape CudaProgram::plan(const Batch& batch) {
   const StepShape exact = table_.plan(batch);
   batch_ = &batch;
@@ -73,6 +61,7 @@ void CudaProgram::run_once(const Batch& batch, const std::function<void()>& oper
 }
 
 void CudaProgram::call(const std::function<void()>& operations) {
+  stream_.select();
   running_ = this;
   const std::unique_ptr<CudaProgram*, void (*)(CudaProgram**)> stop(&running_,
                                                                     [](CudaProgram** slot) { *slot = nullptr; });

@@ -17,8 +17,6 @@ class CudaProgram final : public Program {
               GraphCache* graphs, std::function<void()> operations);
   ~CudaProgram() override;
 
-  static size_t device_bytes(const BatchLimits& limits, int multiprocessors);
-
   void run(const Batch& batch) override;
   void run_once(const Batch& batch, const std::function<void()>& operations) override;
 

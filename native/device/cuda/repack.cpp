@@ -219,12 +219,6 @@ int row_tiles(int columns) {
 
 }  // namespace
 
-size_t strip_bytes(WeightType type, int columns) {
-  size_t bytes = 0;
-  visit_tile(type, [&]<class Tile>(Tag<Tile>) { bytes = sizeof(Tile) * row_tiles<Tile>(columns); });
-  return bytes;
-}
-
 void repack_strip(WeightType type, const std::byte* rows, int row_count, int columns, std::byte* strip) {
   const size_t stride = row_bytes(type, columns);
   visit_tile(type, [&]<class Tile>(Tag<Tile>) {

@@ -1,6 +1,7 @@
 #include "device/cuda/resources.h"
 
 #include <cmath>
+#include <cstring>
 #include <stdexcept>
 #include <string>
 
@@ -16,20 +17,26 @@ DeviceMemory zeroed(const Stream& stream, size_t bytes) {
   return memory;
 }
 
-int count_turning_pairs(const RopeSpec& spec) {
-  int pairs = static_cast<int>(spec.frequencies.size());
-  while (spec.scale == 1 && pairs > 1 && spec.frequencies[pairs - 1] == 0) pairs--;
-  return pairs;
-}
-
 }  // namespace
 
 void require(bool holds, const char* otherwise) {
   if (!holds) throw std::invalid_argument(std::string("the CUDA back end cannot run this: ") + otherwise);
 }
 
-CudaFloats::CudaFloats(const Stream& stream, int rows, int width)
-    : Floats(rows, width), stream_(stream), memory_(zeroed(stream, sizeof(float) * rows * width)) {}
+void require_selected(int card) {
+  require(card == kAnyCard || card == selected_card(), "an operation mixes the memory of two cards");
+}
+
+CudaFloats::CudaFloats(const Stream& stream, int rows, int width, Home home)
+    : Floats(rows, width), card(home == Home::kHost ? kAnyCard : selected_card()), stream_(stream) {
+  const size_t bytes = sizeof(float) * rows * width;
+  if (home == Home::kCard) {
+    memory_ = zeroed(stream, bytes), values_ = memory_.as<float>();
+  } else {
+    pinned_ = PinnedMemory(bytes), values_ = pinned_.as<float>();
+    std::memset(values_, 0, bytes);
+  }
+}
 
 void CudaFloats::require_within(int first_row, size_t count) const {
   require(first_row >= 0 && static_cast<size_t>(first_row) * width + count <= static_cast<size_t>(rows) * width,
@@ -39,14 +46,16 @@ void CudaFloats::require_within(int first_row, size_t count) const {
 // It waits, since kernels read gains as they do weights: before the kernel ahead of them has ended.
 void CudaFloats::write(int first_row, std::span<const float> values) {
   require_within(first_row, values.size());
-  stream_.upload(row(first_row), values.data(), values.size_bytes());
+  if (card != kAnyCard) stream_.upload(row(first_row), values.data(), values.size_bytes());
   stream_.wait();
+  if (card == kAnyCard) std::memcpy(row(first_row), values.data(), values.size_bytes());
 }
 
 void CudaFloats::read(int first_row, std::span<float> values) const {
   require_within(first_row, values.size());
-  stream_.download(values.data(), row(first_row), values.size_bytes());
+  if (card != kAnyCard) stream_.download(values.data(), row(first_row), values.size_bytes());
   stream_.wait();
+  if (card == kAnyCard) std::memcpy(values.data(), row(first_row), values.size_bytes());
 }
 
 void CudaFloats::copy_rows(int first_row, const Floats& from, int from_row, int count) {
@@ -54,27 +63,25 @@ void CudaFloats::copy_rows(int first_row, const Floats& from, int from_row, int 
   require(from.width == width && count > 0, "rows to copy differ in width, or there are none");
   require_within(first_row, static_cast<size_t>(count) * width);
   source.require_within(from_row, static_cast<size_t>(count) * width);
+  stream_.select(), require_selected(source.card);
   launch_copy_rows(stream_, {source.row(from_row), nullptr, row(first_row), width, width}, count);
 }
 
 CudaOperand::CudaOperand(const Stream& stream, int rows, int width, std::span<const WeightType> readers)
     : rows(rows), width(width) {
   require(width % 32 == 0, "a width is not a multiple of 32");
-  const size_t token_tiles = ceil_div(rows, kOperandTokens) * kOperandTokens / kTileTokens;
-  const auto provide = [&]<class Input>(DeviceMemory& memory, Tag<Input>) {
-    const size_t row_tiles = ceil_div(width, kBlock) * (kBlock / Input::kValues);
-    if (memory.size() == 0) memory = zeroed(stream, token_tiles * row_tiles * sizeof(Input));
-  };
   for (const WeightType type : readers) {
-    if (input_form(type) == InputForm::kCoarse) provide(coarse_, Tag<CoarseInput>{});
-    if (input_form(type) == InputForm::kFine) provide(fine_, Tag<FineInput>{});
-    if (input_form(type) == InputForm::kHalf) provide(half_, Tag<HalfInput>{});
+    const InputForm form = input_form(type);
+    DeviceMemory& memory = form == InputForm::kCoarse ? coarse_ : form == InputForm::kFine ? fine_ : half_;
+    if (memory.size() == 0) memory = zeroed(stream, form_bytes(form, rows, width));
   }
 }
 
 float* rows_of(const Floats& floats, int rows, int width) {
   require(floats.rows >= rows && floats.width == width, "an operation's floats have the wrong shape");
-  return static_cast<const CudaFloats&>(floats).row(0);
+  const auto& own = static_cast<const CudaFloats&>(floats);
+  require_selected(own.card);
+  return own.row(0);
 }
 
 float* optional_rows_of(const Floats* floats, int rows, int width) {
@@ -84,11 +91,8 @@ float* optional_rows_of(const Floats* floats, int rows, int width) {
 OperandView view_of(const Operand& operand, int rows, int width) {
   const auto& own = static_cast<const CudaOperand&>(operand);
   require(own.rows >= rows && own.width == width, "an operation's operand has the wrong shape");
+  require_selected(own.card);
   return own.view();
-}
-
-size_t CudaRope::device_bytes(const RopeSpec& spec, int positions) {
-  return sizeof(float2) * positions * count_turning_pairs(spec);
 }
 
 CudaRope::CudaRope(const Stream& stream, ThreadPool& pool, const RopeSpec& spec, int positions)
@@ -97,7 +101,7 @@ CudaRope::CudaRope(const Stream& stream, ThreadPool& pool, const RopeSpec& spec,
       turning_pairs(count_turning_pairs(spec)),
       adjacent_pairs(spec.adjacent_pairs),
       sections(spec.sections),
-      table_(device_bytes(spec, positions)) {
+      table_(sizeof(float2) * positions * turning_pairs) {
   std::vector<float2> table(static_cast<size_t>(positions) * turning_pairs);
   pool.for_each(positions, [&](int position, int /*thread*/) {
     for (int pair = 0; pair < turning_pairs; pair++) {

@@ -1,14 +1,48 @@
 #include "device/cuda/runtime.h"
 
+#include <atomic>
 #include <stdexcept>
 #include <string>
 
+#include "host/machine.h"
+
 namespace rekindle::cuda {
+namespace {
+
+thread_local int selected = 0;
+std::atomic<uint64_t> cards_in_use = 1;  // a bit for each
+
+// The runtime usually waits in its frees, but does not promise to. Any card may be reading pinned memory.
+void wait_for_all_cards() {
+  const uint64_t cards = cards_in_use;
+  for (int index = 0; index < 64; index++) {
+    if ((cards >> index & 1) != 0 && cudaSetDevice(index) == cudaSuccess) static_cast<void>(cudaDeviceSynchronize());
+  }
+  static_cast<void>(cudaSetDevice(selected));
+}
+
+void check_pinned(cudaError_t status, size_t bytes, size_t pinned_before = 0) {
+  if (status == cudaSuccess) return;
+  throw std::runtime_error("cannot pin " + std::to_string(bytes) + " bytes (" + format_bytes(bytes) +
+                           ") of host memory" +
+                           (pinned_before > 0 ? " beyond " + format_bytes(pinned_before) + " of weights" : "") + ": " +
+                           cudaGetErrorString(status) + "; free some memory, or pass --device cpu");
+}
+
+}  // namespace
 
 void check(cudaError_t status, const char* doing) {
   if (status == cudaSuccess) return;
   throw std::runtime_error(std::string("CUDA error while ") + doing + ": " + cudaGetErrorString(status));
 }
+
+void select_card(int index) {
+  if (index == selected) return;
+  check(cudaSetDevice(index), "selecting a card");
+  selected = index, cards_in_use |= uint64_t{1} << index;
+}
+
+int selected_card() { return selected; }
 
 size_t free_device_bytes() {
   size_t free = 0;
@@ -28,21 +62,37 @@ DeviceMemory::DeviceMemory(size_t bytes) : bytes_(bytes) {
   memory_.reset(memory);
 }
 
-// The runtime usually waits in its frees, but does not promise to.
 cudaError_t DeviceMemory::release(void* memory) {
-  static_cast<void>(cudaDeviceSynchronize());
+  wait_for_all_cards();
   return cudaFree(memory);
 }
 
 PinnedMemory::PinnedMemory(size_t bytes) : bytes_(bytes) {
   void* memory = nullptr;
-  check(cudaMallocHost(&memory, bytes), "pinning host memory");
+  check_pinned(cudaMallocHost(&memory, bytes), bytes);
   memory_.reset(memory);
 }
 
 cudaError_t PinnedMemory::release(void* memory) {
-  static_cast<void>(cudaDeviceSynchronize());
+  wait_for_all_cards();
   return cudaFreeHost(memory);
+}
+
+void RegisteredMemory::pin(size_t pinned_before) {
+  check_pinned(cudaHostRegister(on_host(), bytes_, cudaHostRegisterPortable | cudaHostRegisterMapped), bytes_,
+               pinned_before);
+  registration_.reset(on_host());
+}
+
+const std::byte* RegisteredMemory::on_card() const {
+  void* address = nullptr;
+  check(cudaHostGetDevicePointer(&address, on_host(), 0), "mapping host memory");
+  return static_cast<const std::byte*>(address);
+}
+
+cudaError_t RegisteredMemory::release(void* memory) {
+  wait_for_all_cards();
+  return cudaHostUnregister(memory);
 }
 
 size_t count_launches(const Recording& recording) {
@@ -59,10 +109,16 @@ Event::Event() {
 
 void Event::wait() const { check(cudaEventSynchronize(handle()), "waiting for a copy"); }
 
-Stream::Stream(bool overlap) : overlap_(overlap) {
+Stream::Stream(bool overlap, int card) : card_(card), overlap_(overlap) {
+  select();
   cudaStream_t stream = nullptr;
   check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "creating a stream");
   stream_.reset(stream);
+}
+
+void Stream::call(void (*function)(void*), void* argument) const {
+  check(cudaLaunchHostFunc(handle(), function, argument), "queueing work for the CPU");
+  fence();
 }
 
 void Stream::upload(void* device, const void* host, size_t bytes) const {
@@ -100,6 +156,7 @@ Recording Stream::capture(const std::function<void()>& work) const {
 }
 
 Graph Stream::instantiate(const Recording& recording) const {
+  select();
   cudaGraphExec_t executable = nullptr;
   check(cudaGraphInstantiate(&executable, recording.get(), 0), "building a graph");
   Graph graph(executable);

@@ -6,38 +6,20 @@
 #include "device/cuda/kernels/sample.h"
 
 namespace rekindle::cuda {
-namespace {
-
-// Each row of a launch needs scratch space of twice its logits.
-constexpr int kRowsPerLaunch = 32;
-
-size_t scratch_values(int rows, int width) { return static_cast<size_t>(std::min(rows, kRowsPerLaunch)) * width; }
-
-// A launch's rows with their masks, and as many adjustments as one row can have.
-size_t request_bytes(int width) {
-  return kRowsPerLaunch * (sizeof(SampleRow) + sizeof(uint32_t) * ceil_div(width, 32)) +
-         sizeof(LogitAdjustment) * width;
-}
-
-}  // namespace
-
-size_t Sampler::device_bytes(int rows, int width) {
-  return scratch_values(rows, width) * (sizeof(float) + sizeof(Token)) + request_bytes(width) +
-         sizeof(SampleResult) * rows;
-}
 
 void Sampler::reserve_for(int rows, int width) {
-  reserve(adjusted_, scratch_values(rows, width) * sizeof(float));
-  reserve(shortlists_, scratch_values(rows, width) * sizeof(Token));
+  stream_.select();
+  reserve(adjusted_, sampled_values(rows, width) * sizeof(float));
+  reserve(shortlists_, sampled_values(rows, width) * sizeof(Token));
   reserve(results_, sizeof(SampleResult) * rows);
   reserve(downloaded_, results_.size());
-  reserve(requests_, request_bytes(width));
+  reserve(requests_, sample_request_bytes(width));
   staging_.acquire(requests_.size());
 }
 
 int Sampler::rows_that_fit(std::span<const SampleRequest> requests) const {
   int rows = 0;
-  for (size_t bytes = 0; rows < std::min<ptrdiff_t>(std::ssize(requests), kRowsPerLaunch); rows++) {
+  for (size_t bytes = 0; rows < std::min<ptrdiff_t>(std::ssize(requests), kSampledRowsPerLaunch); rows++) {
     bytes += sizeof(SampleRow) + requests[rows].adjustments.size_bytes() + requests[rows].mask.size_bytes();
     if (bytes > requests_.size()) break;
   }

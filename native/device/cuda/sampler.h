@@ -11,7 +11,6 @@ class Sampler {
  public:
   explicit Sampler(const Stream& stream) : stream_(stream) {}
 
-  static size_t device_bytes(int rows, int width);
   // Sampling from logits of up to this shape then allocates nothing.
   void reserve_for(int rows, int width);
 

@@ -1,37 +1,30 @@
 #include "device/cuda/state_store.h"
 
 #include <algorithm>
-#include <bit>
 
 #include "device/cuda/kernels/attention.h"
 #include "device/cuda/resources.h"
 
 namespace rekindle::cuda {
 
-Support CudaStateStore::supports(const DeltaShape& shape) {
-  const auto values = static_cast<unsigned>(shape.value_size);
-  if (shape.key_size % 16 == 0 && shape.key_size <= kMaxKeySize && std::has_single_bit(values) && values >= 16 &&
-      values <= kBlock) {
-    return {};
-  }
-  return {
-      "the CUDA back end runs keys of a multiple of 16 up to 128, and values of a power of two from 16 to 256, "
-      "and these have " +
-      std::to_string(shape.key_size) + " and " + std::to_string(values) + ": pass --device cpu"};
-}
-
-CudaStateStore::CudaStateStore(const Stream& stream, const StateShape& shape, StateCounts counts)
-    : StateStore(shape, counts),
+CudaStateStore::CudaStateStore(const Stream& stream, const StateShape& whole, StateCounts counts, int first_layer,
+                               int layers, const CudaStateStore* sibling)
+    : StateStore({whole.layer, layers, whole.journal_rows}, counts),
       stream_(stream),
+      whole_(whole),
+      first_layer_(first_layer),
       memory_(shape.state_bytes() * counts.running + shape.journal_bytes()),
-      snapshots_(std::max<size_t>(shape.state_bytes() * counts.snapshots, 1)) {
-  require(static_cast<bool>(supports(shape.layer)), "there is no kernel for a DeltaNet's heads");
+      snapshots_(sibling != nullptr
+                     ? sibling->snapshots_
+                     : std::make_shared<PinnedMemory>(std::max<size_t>(whole.state_bytes() * counts.snapshots, 1))) {
+  require(static_cast<bool>(CardProfile::supports_delta_net(shape.layer)), "there is no kernel for a DeltaNet's heads");
 }
 
 StateView CudaStateStore::view() const {
   auto* running = memory_.as<float>();
   float* journal = running + counts.running * (shape.state_bytes() / sizeof(float));
-  return {shape.layer, shape.layers, shape.journal_rows, counts.running, running, snapshots_.as<float>(), journal};
+  float* snapshots = snapshots_->as<float>() + (counts.snapshots > 0 ? first_layer_ * shape.layer.layer_floats() : 0);
+  return {shape.layer, shape.layers, whole_.layers, shape.journal_rows, counts.running, running, snapshots, journal};
 }
 
 float* CudaStateStore::state(StateId id, int least, int end) const {
@@ -57,17 +50,18 @@ void CudaStateStore::replay(StateId id, int first_row, int rows) {
 
 std::span<std::byte> CudaStateStore::snapshot_bytes(StateId id) {
   stream_.wait();
-  return {reinterpret_cast<std::byte*>(state(id, counts.running, counts.total())), shape.state_bytes()};
+  float* first = state(id, counts.running, counts.total()) - first_layer_ * shape.layer.layer_floats();
+  return {reinterpret_cast<std::byte*>(first), whole_.state_bytes()};
 }
 
 void CudaStateStore::run(const DeltaNetOp& op, CudaProgram& program) const {
   const StepView& step = program.step();
   const DeltaShape& s = shape.layer;
-  const int rows = step.row_count;
-  require(op.layer >= 0 && op.layer < shape.layers, "a DeltaNet's layer is outside the store");
+  const int rows = step.row_count, layer = op.layer - first_layer_;
+  require(layer >= 0 && layer < shape.layers, "a DeltaNet's layer is outside the store");
   program.limit_states(*this);
   DeltaArgs args{.states = view(),
-                 .layer = op.layer,
+                 .layer = layer,
                  .rows = step.rows,
                  .projected = rows_of(op.projected, rows, s.projected_width()),
                  .decay = rows_of(op.decay, 1, s.value_heads),

@@ -7,9 +7,9 @@ namespace rekindle::cuda {
 
 class CudaStateStore final : public StateStore {
  public:
-  static Support supports(const DeltaShape& shape);
-
-  CudaStateStore(const Stream& stream, const StateShape& shape, StateCounts counts);
+  // Its own shape has only these layers of the `whole`. It shares the snapshots of a `sibling`, which may be null.
+  CudaStateStore(const Stream& stream, const StateShape& whole, StateCounts counts, int first_layer, int layers,
+                 const CudaStateStore* sibling);
 
   void clear(StateId id) override;
   void copy(StateId from, StateId to) override;
@@ -23,8 +23,10 @@ class CudaStateStore final : public StateStore {
   [[nodiscard]] float* state(StateId id, int least, int end) const;
 
   const Stream& stream_;
+  const StateShape whole_;
+  const int first_layer_;
   DeviceMemory memory_;  // the running states, then the journal
-  PinnedMemory snapshots_;
+  std::shared_ptr<PinnedMemory> snapshots_;
 };
 
 }  // namespace rekindle::cuda

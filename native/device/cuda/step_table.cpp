@@ -10,13 +10,6 @@
 namespace rekindle::cuda {
 namespace {
 
-// A larger step takes longer than its launches do. A segment of up to this many rows is split whatever the chip.
-constexpr int kMaxGraphRows = 64;
-
-// The partial results that split segments share, for each head. A full round then has as many waves of blocks as there
-// are heads, and any step of a graph has room for two chunks a round.
-int split_budget(int multiprocessors) { return std::max(kBlockQueries * multiprocessors, 2 * kMaxGraphRows); }
-
 int chunks_of(const StepSegment& segment) { return ceil_div(segment.position + segment.rows, kChunk); }
 
 // Equal rounds, so that the last one is not left with too few blocks.
@@ -74,19 +67,8 @@ StepTable::StepTable(const BatchLimits& limits, const Card& card)
     : limits_(limits),
       multiprocessors_(card.multiprocessors),
       splits_prompts_(card.switches.split_prompts),
-      memory_(device_bytes(limits)) {
+      memory_(step_table_bytes(limits)) {
   staging_.acquire(memory_.size());
-}
-
-size_t StepTable::device_bytes(const BatchLimits& limits) {
-  const size_t segment = sizeof(StepSegment) + sizeof(int) * limits.page_groups * pages_for(limits.context);
-  return sizeof(StepRow) * limits.rows + sizeof(int) * limits.scored_rows + segment * limits.segments;
-}
-
-// Each row has one more than its share of the budget: for the result of a walk, or for what a round carries over.
-int StepTable::part_capacity(const BatchLimits& limits, int multiprocessors) {
-  const int64_t all_chunks = int64_t{limits.rows} * ceil_div(limits.context, kChunk);
-  return limits.rows + static_cast<int>(std::min<int64_t>(split_budget(multiprocessors), all_chunks));
 }
 
 void StepTable::check(const Batch& batch) const {

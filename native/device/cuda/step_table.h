@@ -5,8 +5,8 @@
 #include <optional>
 #include <vector>
 
-#include "device/cuda/card.h"
 #include "device/cuda/kernels/step.h"
+#include "device/cuda/profile.h"
 #include "device/cuda/runtime.h"
 
 namespace rekindle::cuda {
@@ -30,10 +30,6 @@ struct StepShape {
 class StepTable {
  public:
   StepTable(const BatchLimits& limits, const Card& card);
-
-  static size_t device_bytes(const BatchLimits& limits);
-  // The most partial results that one head leaves in one step.
-  static int part_capacity(const BatchLimits& limits, int multiprocessors);
 
   // Checks the batch against the limits, and returns its exact shape.
   StepShape plan(const Batch& batch);

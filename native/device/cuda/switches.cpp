@@ -23,7 +23,8 @@ CudaSwitches CudaSwitches::from_environment() {
           .wide_experts = is_on("REKINDLE_CUDA_WIDE_EXPERTS"),
           .split_prompts = is_on("REKINDLE_CUDA_SPLIT_PROMPTS"),
           .kv_prefetch = is_on("REKINDLE_CUDA_KV_PREFETCH"),
-          .async_save = is_on("REKINDLE_CUDA_ASYNC_SAVE")};
+          .async_save = is_on("REKINDLE_CUDA_ASYNC_SAVE"),
+          .twin = is_on("REKINDLE_CUDA_TWIN")};
 }
 
 }  // namespace rekindle

@@ -11,6 +11,7 @@ struct CudaSwitches {
   bool split_prompts = false;
   bool kv_prefetch = false;
   bool async_save = false;
+  bool twin = false;
 
   bool operator==(const CudaSwitches&) const = default;
 

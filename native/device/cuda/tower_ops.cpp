@@ -25,28 +25,15 @@ OperandView output_of(const Operand& operand, int rows, int width) {
   return own.view();
 }
 
-// Heads are padded with zeros to a size that attention has a kernel for.
-KvShape page_shape(const PatchShape& shape) { return {1, shape.heads, shape.head_size <= 64 ? 64 : 128}; }
-// The first page holds zeros.
-size_t all_page_bytes(const PatchShape& shape) {
-  return page_shape(shape).page_bytes() * (pages_for(shape.patches) + 1);
-}
-size_t query_bytes(const PatchShape& shape) {
-  return sizeof(uint16_t) * shape.rows * shape.heads * page_shape(shape).head_size;
-}
-size_t sum_bytes(const PatchShape& shape) {
-  return partial_bytes(page_shape(shape).head_size) * shape.rows * shape.heads;
-}
-
 struct CudaPatchStore final : PatchStore {
   CudaPatchStore(const Stream& stream, const PatchShape& shape)
       : shape(shape),
-        pages(all_page_bytes(shape)),
+        pages(PatchBytes(shape).pages),
         table(sizeof(int) * pages_for(shape.patches)),
         segment(sizeof(StepSegment)),
-        queries(query_bytes(shape)),
-        partials(sum_bytes(shape)) {
-    stream.zero(pages.as(), page_shape(shape).page_bytes());
+        queries(PatchBytes(shape).queries),
+        partials(PatchBytes(shape).partials) {
+    stream.zero(pages.as(), PatchBytes(shape).page_shape.page_bytes());
     std::vector<int> ids(pages_for(shape.patches));
     std::iota(ids.begin(), ids.end(), kZeroPage + 1);
     stream.upload(table.as(), ids.data(), table.size());
@@ -63,7 +50,7 @@ struct CudaPatchStore final : PatchStore {
         .pair_distance = rotation.pair_distance,
         .heads = shape.heads,
         .head_size = shape.head_size,
-        .padded_size = page_shape(shape).head_size,
+        .padded_size = PatchBytes(shape).page_shape.head_size,
         .position = slots.first,
         .pages = pages.as(),
         .queries = queries.as<uint16_t>(),
@@ -79,12 +66,9 @@ class CudaTowerOps final : public TowerOps {
  public:
   CudaTowerOps(const Stream& stream, const Card& card) : stream_(stream), card_(card) {}
 
-  [[nodiscard]] size_t store_bytes(const PatchShape& shape) const override {
-    return all_page_bytes(shape) + query_bytes(shape) + sum_bytes(shape);
-  }
-
   std::unique_ptr<PatchStore> make_store(const PatchShape& shape) override {
     require(shape.head_size % 8 == 0 && shape.head_size <= 128, "a tower's head size is not a multiple of 8 up to 128");
+    stream_.select();
     return std::make_unique<CudaPatchStore>(stream_, shape);
   }
 

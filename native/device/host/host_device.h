@@ -110,6 +110,7 @@ class HostDevice : public Device {
   [[nodiscard]] std::string arithmetic_id() const override { return "cpu (" + kernels_; }
   [[nodiscard]] DeviceTraits traits() const override;
   [[nodiscard]] size_t free_bytes() const override;
+  [[nodiscard]] size_t patch_store_bytes(const PatchShape& shape) const override;
   using Device::supports;
   [[nodiscard]] Support supports(const KvShape& shape) const override;
   [[nodiscard]] Support supports(const DeltaShape& shape) const override;

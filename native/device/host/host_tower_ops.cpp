@@ -28,7 +28,7 @@ void clamp_all(float* values, int count, Bounds bounds) {
 
 }  // namespace
 
-size_t HostTowerOps::store_bytes(const PatchShape& shape) const {
+size_t HostDevice::patch_store_bytes(const PatchShape& shape) const {
   return HostPatchStore::page_shape(shape).page_bytes() * pages_for(shape.patches);
 }
 

@@ -20,7 +20,6 @@ class HostTowerOps : public TowerOps {
  public:
   explicit HostTowerOps(ThreadPool& pool) : pool_(pool) {}
 
-  [[nodiscard]] size_t store_bytes(const PatchShape& shape) const override;
   std::unique_ptr<PatchStore> make_store(const PatchShape& shape) override;
   void add(const Floats& delta, Floats& stream, RowRange rows) override;
   void layer_norm(const LayerNormOp& op) override;

@@ -58,7 +58,7 @@ size_t Tower::scratch_bytes(Device& device, const TowerSpec& spec) {
   for (const AffineSpec& part : spec.projector)
     chunk_values += (part.weight.rows + part.weight.columns) / cell_patches(spec);
   return sizeof(float) * (shape.patches * (width + spec.head_size()) + shape.rows * chunk_values) +
-         (spec.layers.empty() ? 0 : device.tower_ops().store_bytes(shape));
+         (spec.layers.empty() ? 0 : device.patch_store_bytes(shape));
 }
 
 // The next image is encoded while the last one is read.

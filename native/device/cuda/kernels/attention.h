@@ -8,9 +8,6 @@
 
 namespace rekindle::cuda {
 
-// The queries that one block of a prompt takes.
-inline constexpr int kBlockQueries = 64;
-
 // The softmax of one query over some chunks, not yet divided by its weight.
 template <int kHead>
 struct alignas(16) Partial {
@@ -19,7 +16,6 @@ struct alignas(16) Partial {
   float weight;
 };
 
-constexpr size_t partial_bytes(int head_size) { return sizeof(float) * head_size + 16; }
 static_assert(partial_bytes(64) == sizeof(Partial<64>) && partial_bytes(512) == sizeof(Partial<512>));
 
 // What all kernels of attention need.

@@ -7,19 +7,20 @@
 
 namespace rekindle::cuda {
 
-inline constexpr int kMaxKeySize = 128;
-
 // A matrix is [value][key]. Snapshots lie in pinned memory, which kernels reach over the bus.
 struct StateView {
   DeltaShape shape;
-  int layers;
+  int layers;           // on this card
+  int snapshot_layers;  // on all cards; `snapshots` points at the first of this one
   int journal_rows;
   int running_count;
   float *running, *snapshots, *journal;
 
   [[nodiscard]] constexpr float* layer_of(StateId id, int layer) const {
-    const size_t index = id < running_count ? id : id - running_count;
-    return (id < running_count ? running : snapshots) + (index * layers + layer) * shape.layer_floats();
+    const bool runs = id < running_count;
+    const size_t before =
+        runs ? static_cast<size_t>(id) * layers : static_cast<size_t>(id - running_count) * snapshot_layers;
+    return (runs ? running : snapshots) + (before + layer) * shape.layer_floats();
   }
   [[nodiscard]] constexpr float* journal_row(int layer, int row) const {
     return journal + (static_cast<size_t>(layer) * journal_rows + row) * shape.journal_width();

@@ -39,6 +39,18 @@ DEVICE_INLINE const MatmulPart& find_part(const MatmulArgs& a, int& row) {
   return a.parts[index];
 }
 
+// The tiles of 16 rows, as an index into tiles whose type is not known yet.
+struct Strip {
+  const void* tiles;
+  size_t first;
+};
+
+DEVICE_INLINE Strip find_strip(const MatmulArgs& a, const MatmulPart& part, SlotTile slots, int row) {
+  const int rows_before = a.frames ? 0 : slots.expert * part.rows;
+  return {a.frames ? a.frames[slots.expert] + part.frame_offset : part.tiles,
+          static_cast<size_t>((rows_before + row) / kTileRows) * a.row_tiles};
+}
+
 // Stores the result that this lane holds as `element`, of a share that starts at `first_row`.
 template <int kTokens>
 DEVICE_INLINE void store(const MatmulArgs& a, const MatmulPart& part, SlotTile slots, int first_row, int element,
@@ -95,9 +107,9 @@ struct Narrow {
     const MatmulPart& part = find_part<kRows>(a, row);
     const SlotTile slots = find_tokens<kTokens>(a);
     if (slots.filled == 0) return;
-    const size_t first = static_cast<size_t>((slots.expert * part.rows + row) / kTileRows) * a.row_tiles;
+    const Strip strip = find_strip(a, part, slots, row);
     visit_tile(Tag<Input>{}, part.type, [&]<class Tile>(Tag<Tile>) {
-      sum_group(a, static_cast<const Tile*>(part.tiles) + first, slots.filled, groups[threadIdx.x / 32]);
+      sum_group(a, static_cast<const Tile*>(strip.tiles) + strip.first, slots.filled, groups[threadIdx.x / 32]);
     });
     __syncthreads();
     const int warps = blockDim.x / 32;
@@ -164,11 +176,11 @@ struct Wide {
     const SlotTile slots = find_tokens<kTokens>(a);
     if (slots.filled == 0) return;
     // A warp past the last row is still needed for staging. It repeats the last tiles and stores nothing.
-    const size_t first =
-        static_cast<size_t>((slots.expert * part.rows + min(row, part.rows - 1)) / kTileRows) * a.row_tiles;
+    const Strip strip = find_strip(a, part, slots, min(row, part.rows - 1));
     float total[kTokenTiles][4] = {};
-    visit_tile(Tag<Input>{}, part.type,
-               [&]<class Tile>(Tag<Tile>) { sum_row(a, static_cast<const Tile*>(part.tiles) + first, staged, total); });
+    visit_tile(Tag<Input>{}, part.type, [&]<class Tile>(Tag<Tile>) {
+      sum_row(a, static_cast<const Tile*>(strip.tiles) + strip.first, staged, total);
+    });
 #pragma unroll
     for (int i = 0; i < 4 * kTokenTiles; i++) {
       store<kTokens>(a, part, slots, row, i, total[i / 4][i % 4]);

@@ -7,15 +7,13 @@
 
 namespace rekindle::cuda {
 
-// A prompt's kernel reads whole groups of this many tokens, so an operand has room for a multiple of it.
-inline constexpr int kOperandTokens = 64;
-
 struct MatmulPart {
   const void* tiles;  // [rows / 16][tile along the row]
   const float* bias;  // may be null
   float* output;      // the first token's first result
   int rows;
   WeightType type;
+  uint32_t frame_offset = 0;  // with frames, where its tiles start in each
 };
 
 // With experts, the rows of an operand are slots. Each tile of slots goes to one expert, and may not be full.
@@ -33,7 +31,9 @@ struct MatmulArgs {
   int output_stride;
   // With experts: `tokens` counts slots, and a part's tiles and bias hold its rows once for each expert.
   const SlotTile* slot_tiles = nullptr;
-  int slots_per_tile = 0;    // 8, 16 or 64
+  int slots_per_tile = 0;  // 8, 16 or 64
+  // For experts that have been fetched: the address of each one's tiles, which replaces those of the parts.
+  const std::byte* const* frames = nullptr;
   bool waits_first = false;  // for the previous kernel, before it fetches any weights
 };
 

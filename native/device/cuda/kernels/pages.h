@@ -51,8 +51,6 @@ struct HeadPage {
   Slice slices[kSlices];
 };
 
-inline constexpr std::array kHeadSizes{64, 128, 256, 512};
-
 // Calls `pick` with the size as a constant.
 template <class Pick>
 auto for_head_size(int head_size, Pick pick) {

@@ -129,6 +129,7 @@ __global__ void __launch_bounds__(kMaxExperts) route_one_kernel(RoutingArgs a) {
   const Choice choice = choose(a, 0);
   if (choice.place != place) return;
   a.tiles[place] = {static_cast<int>(threadIdx.x), 1}, a.slots[place] = slot, a.shares[place] = choice.share;
+  a.experts[place] = static_cast<int>(threadIdx.x);
 }
 
 __global__ void __launch_bounds__(kMixThreads) mix_kernel(MixArgs a) {

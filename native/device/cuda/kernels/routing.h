@@ -21,18 +21,6 @@ struct RoutingArgs {
   const float* scales;  // of each expert's share; may be null
 };
 
-// The prompt kernel takes over once its tiles would be over a third full. It reads the inputs an eighth as often.
-constexpr int slots_per_tile(const Routing& routing, int rows, const CudaSwitches& switches) {
-  if (rows <= kTileTokens) return kTileTokens;
-  return switches.wide_experts && rows * routing.used >= 24 * routing.experts ? kOperandTokens : 2 * kTileTokens;
-}
-
-// At worst, every expert leaves one tile partly filled.
-constexpr int slot_tile_count(const Routing& routing, int rows, int slots_per_tile) {
-  const int choices = rows * routing.used, most = choices / slots_per_tile + routing.experts;
-  return choices < most ? choices : most;
-}
-
 // Fills the shares, slots and tiles, and copies each row of `from` to its slots in `to`.
 void launch_route(const Stream& stream, const RoutingArgs& args);
 

@@ -1,5 +1,6 @@
 // Chooses tokens on the device, by the rules in device/sampling.h.
 #pragma once
+#include "device/cuda/kernels/sizes.h"
 #include "device/cuda/runtime.h"
 #include "device/sampling.h"
 
@@ -24,6 +25,8 @@ struct SampleResult {
   Candidate chosen;
   Candidate alternatives[kMaxAlternatives];
 };
+
+static_assert(sizeof(SampleRow) == kSampleRowBytes && sizeof(SampleResult) == kSampleResultBytes);
 
 struct SampleArgs {
   const float* logits;  // [row][width], as are the next two

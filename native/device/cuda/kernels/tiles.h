@@ -6,15 +6,9 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "device/weights/convert.h"
+#include "device/cuda/kernels/sizes.h"
 
 namespace rekindle::cuda {
-
-inline constexpr int kBlock = 256;  // rows are padded with zeros to a multiple of this
-inline constexpr int kTileRows = 16;
-inline constexpr int kTileTokens = 8;
-
-constexpr int ceil_div(int value, int step) { return (value + step - 1) / step; }
 
 // 8-bit inputs with a scale for each 256, for the types whose blocks are that long.
 struct CoarseInput {
@@ -207,11 +201,6 @@ __host__ __device__ __forceinline__ void visit_tile(WeightType type, Visit visit
   visit_tile(Tag<HalfInput>{}, type, visit);
 }
 
-enum class InputForm : uint8_t { kCoarse, kFine, kHalf };
-
-constexpr InputForm input_form(WeightType type) {
-  if (is_float(type)) return InputForm::kHalf;
-  return info(stored_with_grids(type)).block_values == kBlock ? InputForm::kCoarse : InputForm::kFine;
-}
+static_assert(kInputBytes == std::array{sizeof(CoarseInput), sizeof(FineInput), 2 * sizeof(HalfInput)});
 
 }  // namespace rekindle::cuda

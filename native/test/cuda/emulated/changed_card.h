@@ -1,4 +1,5 @@
 #pragma once
+#include "device/cuda/runtime.h"
 #include "test/cuda/emulator/card.h"
 
 namespace rekindle::test {
@@ -9,7 +10,7 @@ class ChangedCard {
   ChangedCard() = default;
   ChangedCard(const ChangedCard&) = delete;
   ChangedCard& operator=(const ChangedCard&) = delete;
-  ~ChangedCard() { emulator::card() = before_; }
+  ~ChangedCard() { cuda::select_card(0), emulator::card() = before_; }
 
   emulator::Card* operator->() const { return &emulator::card(); }
 

@@ -1,7 +1,7 @@
 // The memory plan and the graphs, on described cards.
 #include <cmath>
 
-#include "device/cuda/graph_cache.h"
+#include "device/cuda/profile.h"
 #include "device/weights/random_weights.h"
 #include "test/cuda/emulated/dry_run.h"
 #include "test/cuda/steps.h"
@@ -22,7 +22,7 @@ void check_within_plan(Runtime& runtime) {
   // One wait for the sampled tokens, and one for a draft's.
   CHECK(report.most_waits == (runtime.drafter ? 2 : 1));
   CHECK(report.loaded_bytes <= runtime.model.planned_bytes);
-  CHECK(report.peak_bytes <= report.loaded_bytes + cuda::GraphCache::kBudgetBytes);
+  CHECK(report.peak_bytes <= report.loaded_bytes + cuda::kGraphBytes);
 }
 
 void check_on_every_card(const std::string& shape) {

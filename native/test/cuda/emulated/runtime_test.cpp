@@ -61,6 +61,12 @@ void part_at_barriers(int* /*values*/) {
   }
 }
 
+void read_weights(int* values) {
+  EMULATED_KERNEL(32);
+  wait_for_previous_kernel();
+  load_streaming(reinterpret_cast<const uint4*>(values));
+}
+
 // Leaves in values[block] what the block found in shared memory.
 void read_shared(int* values) {
   EMULATED_KERNEL(32);
@@ -103,6 +109,23 @@ TEST(emulator_stops_what_would_corrupt_or_hang_a_card) {
     const DeviceMemory memory(sizeof(int));
     *memory.as<volatile int>() = 1;
   }));
+}
+
+TEST(emulator_lets_a_kernel_read_only_its_own_card_and_pinned_memory) {
+  const auto launch = [](void (*kernel)(int*), void* memory) {
+    const Stream stream;
+    stream.launch(kernel, dim3(1), 32, static_cast<int*>(memory));
+    stream.wait();
+  };
+  RegisteredMemory host(16);
+  CHECK(crashes([&] { launch(read_weights, host.on_host()); }));
+  host.pin(0);
+  CHECK(!crashes([&] { launch(read_weights, host.on_host()); }));
+  const ChangedCard card;
+  card->count = 2;
+  const DeviceMemory first(32 * sizeof(int));
+  CHECK(!crashes([&] { launch(fill, first.as()); }));
+  CHECK(crashes([&] { select_card(1), launch(fill, first.as()); }));
 }
 
 TEST(emulator_refuses_launches_and_copies_past_the_limits) {
