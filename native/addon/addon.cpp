@@ -95,8 +95,29 @@ Napi::Value load_engine(const Napi::CallbackInfo& arguments) {
   }
 }
 
+Napi::Value plan_placement(const Napi::CallbackInfo& arguments) {
+  const Value spec = to_value(arguments[0], Tensors::kOutlined), described = to_value(arguments[2]);
+  RuntimeOptions options = to_runtime_options(arguments[1], Tensors::kOutlined);
+  const Field machine(described, "machine");
+  if (machine["memoryBytes"].present())
+    options.load.main_memory = std::max<int64_t>(1, machine["memoryBytes"].as<int64_t>());
+  if (machine["cards"].present()) {
+    std::vector<size_t> cards;
+    for (const Field& size : machine["cards"].items()) cards.push_back(std::max<int64_t>(0, size.as<int64_t>()));
+    return from_plan(arguments.Env(), plan_model(cards, options.device.cuda_graphs, spec, options.for_load()));
+  }
+  options.device.only_plans = true;
+  OpenedDevice opened = open_device(options.device);
+  PlanReport plan = plan_model(opened, spec, options.for_load());
+  plan.notes.insert(plan.notes.begin(), opened.notes.begin(), opened.notes.end());
+  return from_plan(arguments.Env(), plan);
+}
+
 Napi::Value inspect_device(const Napi::CallbackInfo& arguments) {
-  return from_device(arguments.Env(), open_device({.choice = arguments[0].As<Napi::String>(), .check_cpu = true}));
+  OpenedDevice opened = open_device({.choice = arguments[0].As<Napi::String>(), .check_cpu = true});
+  while (std::unique_ptr<Device> next = opened.open_next ? opened.open_next(opened.notes) : nullptr)
+    opened.further.push_back(std::move(next));
+  return from_device(arguments.Env(), opened);
 }
 
 Napi::Value count_threads(const Napi::CallbackInfo& arguments) {
@@ -110,6 +131,7 @@ Napi::Value bandwidth(const Napi::CallbackInfo& arguments) {
 
 Napi::Object initialize(Napi::Env env, Napi::Object exports) {
   exports["loadEngine"] = Napi::Function::New(env, load_engine);
+  exports["planPlacement"] = Napi::Function::New(env, plan_placement);
   exports["inspectDevice"] = Napi::Function::New(env, inspect_device);
   exports["defaultThreads"] = Napi::Function::New(env, count_threads);
   exports["measureBandwidth"] = Napi::Function::New(env, bandwidth);

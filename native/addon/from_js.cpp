@@ -31,13 +31,16 @@ Image to_image(const Field& field) {
 
 }  // namespace
 
-RuntimeOptions to_runtime_options(const Napi::Value& value) {
-  const Value all = to_value(value);
+RuntimeOptions to_runtime_options(const Napi::Value& value, Tensors tensors) {
+  const Value all = to_value(value, tensors);
   const Field field(all, "options");
   RuntimeOptions options;
   field["device"].read(options.device.choice);
   field["threads"].read(options.device.threads);
   field["cudaGraph"].read(options.device.cuda_graphs);
+  for (const Field& size : field["gpuBytes"].items())
+    options.device.gpu_bytes.push_back(std::max<int64_t>(0, size.as<int64_t>()));
+  field["spill"].read(options.load.spills);
   if (field["kvBytes"].present()) options.load.kv_bytes = std::max<int64_t>(1, field["kvBytes"].as<int64_t>());
   if (field["snapshotBytes"].present())
     options.load.snapshot_bytes = std::max<int64_t>(1, field["snapshotBytes"].as<int64_t>());

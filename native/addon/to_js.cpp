@@ -3,6 +3,7 @@
 
 #include "addon/convert.h"
 #include "host/heartbeat.h"
+#include "host/machine.h"
 
 namespace rekindle::addon {
 namespace {
@@ -130,7 +131,54 @@ Napi::Object from_disk(Napi::Env env, const DiskStats& stats) {
   return object;
 }
 
+Napi::Object from_card(Napi::Env env, const CardReport& card) {
+  Napi::Object object = Napi::Object::New(env);
+  object["firstLayer"] = card.first_layer;
+  object["layers"] = card.layers;
+  object["bytes"] = card.bytes();
+  object["weightBytes"] = card.weight_bytes;
+  object["cacheBytes"] = card.cache_bytes;
+  object["stagingBytes"] = card.staging_bytes;
+  object["kvBytes"] = card.kv_bytes;
+  object["workBytes"] = card.work_bytes;
+  object["reservedBytes"] = card.reserved_bytes;
+  object["spilledDenseLayers"] = card.spilled_dense_layers;
+  object["spilledExpertLayers"] = card.spilled_expert_layers;
+  object["cachedExperts"] = card.cached_experts;
+  object["experts"] = card.experts;
+  return object;
+}
+
+Napi::Object from_traffic(Napi::Env env, const Traffic& traffic) {
+  Napi::Object object = Napi::Object::New(env);
+  object["hits"] = traffic.hits;
+  object["misses"] = traffic.misses;
+  object["fetchedBytes"] = traffic.fetched_bytes;
+  object["cpuBytes"] = traffic.cpu_bytes;
+  return object;
+}
+
 }  // namespace
+
+// The planner counts the CPU as a card, and a user does not.
+Napi::Value from_plan(Napi::Env env, const PlanReport& plan) {
+  const bool on_cpu = plan.device.starts_with("cpu");
+  Napi::Object object = Napi::Object::New(env);
+  object["device"] = plan.device;
+  object["context"] = plan.context;
+  object["chunkTokens"] = plan.chunk_tokens;
+  object["hostBytes"] = on_cpu ? plan.cards.front().weight_bytes : plan.host_bytes;
+  object["memoryBytes"] = plan.main_memory_bytes;
+  object["embeddingOnHost"] = plan.embedding_on_host;
+  object["whole"] = std::ranges::none_of(plan.cards, &CardReport::staging_bytes);
+  object["tokenGpuBytes"] = on_cpu ? 0 : plan.read_on_cards;
+  object["tokenHostBytes"] = on_cpu ? plan.read_on_cards : plan.read_on_host;
+  object["kvBytes"] = plan.kv_bytes;
+  object["cards"] = array_of(env, on_cpu ? std::vector<CardReport>() : plan.cards,
+                             [&](const CardReport& card) { return from_card(env, card); });
+  object["notes"] = array_of(env, plan.notes);
+  return object;
+}
 
 Napi::Value from_events(Napi::Env env, const std::vector<Event>& events) {
   return array_of(env, events, [&](const Event& event) {
@@ -142,13 +190,15 @@ Napi::Value from_events(Napi::Env env, const std::vector<Event>& events) {
 
 Napi::Value from_facts(Napi::Env env, const Runtime& runtime) {
   std::vector<std::string> notes = runtime.opened.notes;
-  notes.insert(notes.end(), runtime.model.notes.begin(), runtime.model.notes.end());
+  notes.insert(notes.end(), runtime.model.plan.notes.begin(), runtime.model.plan.notes.end());
   Napi::Object object = Napi::Object::New(env);
-  object["device"] = runtime.opened.device->description();
+  object["device"] = runtime.model.plan.device;
+  object["plan"] = from_plan(env, runtime.model.plan);
+  if (runtime.model.bus_rate > 0) object["busBytesPerSecond"] = runtime.model.bus_rate;
   object["maxContext"] = runtime.model.network->shape().limits.context;
   object["weightBytes"] = runtime.model.weight_bytes;
   object["towerBytes"] = runtime.model.tower_bytes;
-  object["kvBytes"] = runtime.model.kv_bytes;
+  object["kvBytes"] = runtime.model.plan.kv_bytes;
   if (const StateCounts counts = runtime.model.network->shape().states; counts.running > 0) {
     Napi::Object states = Napi::Object::New(env);
     states["bytes"] = runtime.model.state_bytes;
@@ -174,6 +224,7 @@ Napi::Value from_stats(Napi::Env env, const EngineStats& stats) {
   if (stats.disk) object["disk"] = from_disk(env, *stats.disk);
   object["heldPages"] = stats.held_pages;
   object["snapshots"] = stats.snapshots.kept;
+  if (stats.traffic) object["traffic"] = from_traffic(env, *stats.traffic);
   object["heartbeats"] = heartbeats.load();
   return object;
 }
@@ -183,6 +234,10 @@ Napi::Value from_device(Napi::Env env, const OpenedDevice& opened) {
   object["device"] = opened.device->description();
   object["notes"] = array_of(env, opened.notes);
   object["freeBytes"] = opened.device->free_bytes();
+  if (!opened.device->traits().shares_host_memory) {
+    object["cardBytes"] = array_of(env, opened.all(), [](const Device* card) { return card->free_bytes(); });
+    object["pinnableBytes"] = pinnable_bytes(available_memory());
+  }
   object["checkedCases"] = opened.checked_cases;
   object["checkMs"] = opened.check_ms;
   return object;

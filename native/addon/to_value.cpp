@@ -50,7 +50,7 @@ TensorPlace tensor_place(const Field& field) {
   return place;
 }
 
-Value convert(const Napi::Value& value, TensorFiles& files, int depth) {
+Value convert(const Napi::Value& value, TensorFiles* files, int depth) {
   if (depth > kMaxDepth) throw std::invalid_argument("a value is nested too deeply");
   if (value.IsUndefined()) return {};
   if (value.IsBoolean()) return value.As<Napi::Boolean>().Value();
@@ -74,14 +74,16 @@ Value convert(const Napi::Value& value, TensorFiles& files, int depth) {
   for (uint32_t i = 0; i < names.Length(); i++)
     object[names.Get(i).ToString().Utf8Value()] = convert(value.As<Napi::Object>().Get(names.Get(i)), files, depth + 1);
   const bool is_tensor = object.find("file") != nullptr && object.find("columns") != nullptr;
-  return is_tensor ? Value(files.source(tensor_place(Field(object, "tensor")))) : object;
+  if (!is_tensor) return object;
+  const TensorPlace place = tensor_place(Field(object, "tensor"));
+  return files != nullptr ? files->source(place) : outline_of(place);
 }
 
 }  // namespace
 
-Value to_value(const Napi::Value& value) {
+Value to_value(const Napi::Value& value, Tensors tensors) {
   TensorFiles files;
-  return convert(value, files, 0);
+  return convert(value, tensors == Tensors::kReadable ? &files : nullptr, 0);
 }
 
 }  // namespace rekindle::addon

@@ -113,10 +113,16 @@ bool Engine::step(const std::function<void()>& on_mask_events) {
   }
   scheduler_.admit();
   for (const Sequence* sequence : resumer_.restore(scheduler_.sequences())) scheduler_.requeue(*sequence);
-  std::vector<Work> plan = scheduler_.plan();
+  const double now = options_.drafts.now();
+  std::vector<Work> plan = scheduler_.plan(now < prompts_held_until_);
+  const bool reads_prompts = std::ranges::any_of(plan, [](const Work& work) { return work.sequence->pending() > 1; });
   const Clock::time_point start = Clock::now();
   const std::vector<Sequence*> queueing = passed_over(plan);
   if (!plan.empty()) run(plan, on_mask_events);
+  if (reads_prompts && options_.chunks.streams_alone > 0) {
+    const double end = options_.drafts.now();
+    prompts_held_until_ = end + options_.chunks.streams_alone * (end - now);
+  }
   for (Sequence* sequence : queueing) sequence->times.passed_over += Clock::now() - start;
   if (disk_) disk_->saver.flush();
   // The tower gets as much time as the others took.

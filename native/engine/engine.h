@@ -85,6 +85,7 @@ class Engine {
   ImageQueue images_;
   std::vector<Event> events_;
   int64_t steps_ = 0;
+  double prompts_held_until_ = 0;  // on the clock of the drafts
 };
 
 }  // namespace rekindle

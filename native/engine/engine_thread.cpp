@@ -148,7 +148,7 @@ void EngineThread::use_device(const std::function<void()>& work) {
 void EngineThread::report(bool everything) {
   {
     const std::scoped_lock lock(mutex_);
-    stats_ = runtime_->engine.stats();
+    stats_ = runtime_->stats();
   }
   for (Event& event : runtime_->take_events()) {
     auto* tokens = std::get_if<TokensEvent>(&event);

@@ -8,6 +8,7 @@
 #include <variant>
 #include <vector>
 
+#include "device/host_access.h"
 #include "device/sampling.h"
 
 namespace rekindle {
@@ -164,6 +165,7 @@ struct EngineStats {
   int64_t encoded_images = 0;
   std::optional<DiskStats> disk{};
   SnapshotStats snapshots{};
+  std::optional<Traffic> traffic{};
 };
 
 }  // namespace rekindle

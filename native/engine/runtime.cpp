@@ -23,41 +23,58 @@ std::unique_ptr<Drafter> drafter_for(const LoadedModel& model, const RuntimeOpti
   return std::make_unique<ModelDrafter>(*model.draft, token_count);
 }
 
-EngineOptions for_device(EngineOptions options, const Device& device, int chunk_tokens) {
-  const DeviceTraits traits = device.traits();
-  options.chunks = {chunk_tokens, std::min(chunk_tokens, traits.chunk_tokens_beside_streams), traits.tile_rows};
-  options.drafts.graph_captures = [&device] { return device.graph_captures(); };
+// A step that fetches experts costs about the same whatever its chunk, so a short one would only waste the fetch.
+EngineOptions for_model(EngineOptions options, const OpenedDevice& opened, const PlanReport& plan) {
+  const DeviceTraits traits = opened.device->traits();
+  const bool fetches_experts = std::ranges::any_of(plan.cards, &CardReport::spilled_expert_layers);
+  const int chunk = plan.chunk_tokens;
+  options.chunks = {chunk, fetches_experts ? chunk : std::min(chunk, traits.chunk_tokens_beside_streams),
+                    traits.tile_rows, fetches_experts ? 0.25 : 0};
+  options.drafts.graph_captures = [devices = opened.all()] {
+    int64_t captures = 0;
+    for (const Device* device : devices) captures += device->graph_captures();
+    return captures;
+  };
   return options;
 }
 
-LoadOptions load_options(const RuntimeOptions& options) {
-  LoadOptions load = options.load;
-  load.keeps_snapshots = options.engine.warm_resume;
-  return load;
-}
-
-std::optional<DiskOptions> on_device(const RuntimeOptions& options, const Device& device) {
+std::optional<DiskOptions> for_arithmetic(const RuntimeOptions& options, const LoadedModel& model) {
   std::optional<DiskOptions> disk = options.disk;
   if (!disk) return disk;
-  disk->identity.append(device.arithmetic_id()).append(std::to_string(static_cast<int>(options.load.kv_type)));
+  disk->identity.append(model.arithmetic_id).append(std::to_string(static_cast<int>(options.load.kv_type)));
   return disk;
 }
 
 }  // namespace
 
+LoadOptions RuntimeOptions::for_load() const {
+  LoadOptions whole = load;
+  whole.keeps_snapshots = engine.warm_resume;
+  return whole;
+}
+
 Runtime::Runtime(OpenedDevice device, const Value& spec, const RuntimeOptions& options)
-    : disk(on_device(options, *device.device)),
-      save_at_exit(options.save_at_exit_ms),
+    : save_at_exit(options.save_at_exit_ms),
       opened(std::move(device)),
-      model(load_model(*opened.device, spec, load_options(options))),
+      model(load_model(opened, spec, options.for_load())),
+      disk(for_arithmetic(options, model)),
       drafter(drafter_for(model, options)),
-      engine(*model.network, for_device(options.engine, *opened.device, model.chunk_tokens), drafter.get(),
-             model.tower.get()) {}
+      engine(*model.network, for_model(options.engine, opened, model.plan), drafter.get(), model.tower.get()) {}
 
 std::vector<Event> Runtime::take_events() {
   std::vector<Event> events = engine.take_events();
-  for (std::string& line : opened.device->take_warnings()) events.emplace_back(WarningEvent{std::move(line)});
+  for (Device* device : opened.all()) {
+    for (std::string& line : device->take_warnings()) events.emplace_back(WarningEvent{std::move(line)});
+  }
   return events;
+}
+
+EngineStats Runtime::stats() const {
+  EngineStats stats = engine.stats();
+  if (model.bus_rate == 0) return stats;
+  Traffic& traffic = stats.traffic.emplace();
+  for (Device* device : opened.all()) traffic += device->host_access()->traffic();
+  return stats;
 }
 
 void Runtime::open_disk() {

@@ -12,6 +12,9 @@ struct RuntimeOptions {
   EngineOptions engine;  // its chunks follow from the device and `load`
   std::optional<DiskOptions> disk{};
   int save_at_exit_ms = 20'000;
+
+  // With what the engine's options change about memory.
+  [[nodiscard]] LoadOptions for_load() const;
 };
 
 struct Runtime {
@@ -22,11 +25,13 @@ struct Runtime {
   void open_disk();
   // The engine's, and the device's warnings.
   std::vector<Event> take_events();
+  // The engine's, and the traffic of spilled weights.
+  [[nodiscard]] EngineStats stats() const;
 
-  std::optional<DiskOptions> disk;
   std::chrono::milliseconds save_at_exit;
   OpenedDevice opened;
   LoadedModel model;
+  std::optional<DiskOptions> disk;
   std::unique_ptr<Drafter> drafter;  // may be null
   Engine engine;
 };

@@ -64,7 +64,7 @@ void Scheduler::admit() {
 
 void Scheduler::requeue(const Sequence& sequence) { waiting_.push_front(take(running_, sequence)); }
 
-std::vector<Work> Scheduler::share_rows() const {
+std::vector<Work> Scheduler::share_rows(bool holds_prompts) const {
   std::vector<Work> shares;
   int scored_left = limits_.scored_rows;
   const auto grant = [&](Work& work, int most) {
@@ -80,7 +80,7 @@ std::vector<Work> Scheduler::share_rows() const {
     Work& work = shares.emplace_back(Work{sequence.get(), 0, 0});
     if (sequence->pending() == 1) streaming |= grant(work, 1) > 0;
   }
-  share_chunk(shares, streaming ? chunks_.beside_streams : chunks_.alone, grant);
+  if (!streaming || !holds_prompts) share_chunk(shares, streaming ? chunks_.beside_streams : chunks_.alone, grant);
   return shares;
 }
 
@@ -143,9 +143,9 @@ void Scheduler::preempt_youngest() {
   preemptions_++;
 }
 
-std::vector<Work> Scheduler::plan() {
+std::vector<Work> Scheduler::plan(bool holds_prompts) {
   for (;; preempt_youngest()) {
-    std::vector<Work> shares = share_rows();
+    std::vector<Work> shares = share_rows(holds_prompts);
     if (cache_.has_whole_images()) keep_images_whole(shares);
     std::erase_if(shares, [](const Work& work) { return work.rows == 0; });
     const auto gets_pages = [&](const Work& work) {

@@ -22,6 +22,8 @@ struct ChunkSizes {
   int alone;
   int beside_streams;  // smaller, since every stream pauses for the chunk
   int tile_rows = 1;   // the device computes rows in tiles of this many
+  // After a step with prompts, streams run alone for this share of its time. It is for chunks that cannot be small.
+  double streams_alone = 0;
 };
 
 class Scheduler {
@@ -35,8 +37,8 @@ class Scheduler {
   void admit();
   // An admitted sequence that has lost its pages becomes the first to wait.
   void requeue(const Sequence& sequence);
-  // Every piece of work has its pages.
-  std::vector<Work> plan();
+  // Every piece of work has its pages. With `holds_prompts`, prompts get rows only if nobody streams.
+  std::vector<Work> plan(bool holds_prompts = false);
   // Once streams and draft tokens have their rows: shortens a chunk if those would start a tile that is mostly empty.
   void trim_to_tiles(std::vector<Work>& plan) const;
   // Its pages go back to the cache.
@@ -53,7 +55,7 @@ class Scheduler {
   using Grant = std::function<int(Work&, int)>;
 
   bool should_wait_for_prefix(const Sequence& sequence, int resume);
-  [[nodiscard]] std::vector<Work> share_rows() const;
+  [[nodiscard]] std::vector<Work> share_rows(bool holds_prompts) const;
   void share_chunk(std::vector<Work>& shares, int chunk, const Grant& grant) const;
   static void keep_images_whole(std::vector<Work>& shares);
   void preempt_youngest();

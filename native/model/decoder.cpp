@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "device/host_access.h"
+
 namespace rekindle {
 namespace {
 
@@ -35,6 +37,7 @@ Decoder::Decoder(const Field& spec, const Decoder* lender, const Decoder* kv_len
       embedding_scale_(spec["embeddingScale"].value_or(1.F)),
       logit_scale_(spec["logitScale"].value_or(1.F)),
       logit_cap_(spec["logitCap"].value_or(0.F)),
+      has_tied_head_(!spec["head"].present()),
       residual_(parts_.residual),
       delta_(parts_.scratch.floats("delta", parts_.width)),
       logits_(parts_.scratch.floats("logits", head_rows_, RowSet::kScored)),
@@ -46,8 +49,8 @@ Decoder::Decoder(const Field& spec, const Decoder* lender, const Decoder* kv_len
                       "the target's");
     embedding_ = lender->embedding_, head_ = lender->head_, head_type_ = lender->head_type_;
   } else {
-    embedding_ = head_ = parts_.weights.matrix(embedding, shape_.vocabulary, parts_.width);
-    head_type_ = embedding.tensor().type;
+    embedding_ = parts_.weights.embedding(embedding, shape_.vocabulary, parts_.width, has_tied_head_);
+    head_ = embedding_.on_card, head_type_ = embedding.tensor().type;
   }
   if (const Field head = spec["head"]; head.present()) {
     head.require(head_rows_ <= shape_.vocabulary, "no larger than the embedding");
@@ -55,7 +58,9 @@ Decoder::Decoder(const Field& spec, const Decoder* lender, const Decoder* kv_len
   }
   if (kv_lender != nullptr) parts_.kv.borrow(kv_lender->parts_.kv);
   last_.readers.insert(head_type_);
+  parts_.weights.begin(Weights::kSeveralCards);
   embedding_norm_ = parts_.weights.norm(spec["embeddingNorm"], parts_.width);
+  parts_.weights.begin(kNoLayer);
   final_norm_ = required_norm(spec["finalNorm"], parts_);
   const std::vector<Field> layers = spec["layers"].items();
   const int count = static_cast<int>(layers.size());
@@ -63,7 +68,8 @@ Decoder::Decoder(const Field& spec, const Decoder* lender, const Decoder* kv_len
     parts_.layer_inputs.emplace(inputs, count, shape_.vocabulary, parts_.normed, parts_.weights, parts_.scratch);
     parts_.ones = parts_.weights.ones(parts_.width);
   }
-  for (int index = 0; index < count; index++) layers_.emplace_back(layers[index], index, parts_);
+  for (int index = 0; index < count; index++) parts_.begin(index), layers_.emplace_back(layers[index], index, parts_);
+  parts_.begin(kNoLayer);
   spec["layers"].require(!parts_.kv.layers().empty(), "one or more, with attention in at least one");
   shape_.has_rope_sections = parts_.kv.has_rope_sections();
   shape_.whole_images = parts_.whole_images;
@@ -77,22 +83,38 @@ Later<Floats> Decoder::beside_head(const Field& linear, int outputs) {
       .second;
 }
 
-void Decoder::load(Device& device, const BatchLimits& limits) {
-  device_ = &device;
+// The inputs of all layers are made at once, on the card of the first.
+int Decoder::last_cut() const {
+  return parts_.layer_inputs ? 0 : std::min(static_cast<int>(layers_.size()) - 1, parts_.kv.first_shared_layer());
+}
+
+void Decoder::load(std::span<Device* const> cards, const Placement& placement, const BatchLimits& limits) {
+  cards_.assign(cards.begin(), cards.end()), placement_ = placement, device_ = cards[placement.main_card()];
   shape_.limits = parts_.kv.with_heads(limits);
-  parts_.weights.load(device);
-  parts_.scratch.allocate(device, limits);
+  parts_.weights.load(cards, placement);
+  for (const Stage& stage : placement.stages()) {
+    CardRun& run = runs_.emplace_back(CardRun{stage, cards[stage.card]});
+    parts_.scratch.allocate(*run.device, limits, mirror_of(run), placement.has_several_cards());
+  }
+  if (runs_.size() > 1) crossing_ = device_->host_access()->make_shared_floats(limits.rows, parts_.width);
 }
 
 void Decoder::attach(const KvPlan& plan, std::vector<PageGroup> groups, int context, StateCounts states) {
   shape_.states = states;
   if (states.running > 0) shape_.limits.segments = states.running;
-  parts_.states.attach(*device_, shape_.limits, states);
+  parts_.states.attach(cards_, placement_, shape_.limits, states);
   shape_.groups = std::move(groups);
   shape_.limits.context = context;
   shape_.limits.page_groups = static_cast<int>(shape_.groups.size());
-  parts_.kv.attach(*device_, plan, shape_.groups, context);
-  program_ = device_->make_program(shape_.limits, [this] { embed(*residual_), prepare_input(), run_layers(0, true); });
+  parts_.kv.attach(cards_, placement_, plan, shape_.groups);
+  for (CardRun& run : runs_) {
+    parts_.kv.make_ropes(*run.device, context, mirror_of(run));
+    run.program = run.device->make_program(shape_.limits, [this, &run] { run_stage(run, true); });
+  }
+}
+
+void Decoder::finish_page_reads() {
+  for (const CardRun& run : runs_) run.device->finish_page_reads();
 }
 
 int Decoder::last_needed_layer() const {
@@ -111,13 +133,16 @@ void Decoder::forward(const Batch& batch) {
   look_up_layer_inputs(batch.tokens);
   const bool apart = runs_scored_rows_apart(batch), wants_logits = !batch.scored_rows.empty() && !apart;
   scored_rows_ = batch.scored_rows, scored_apart_ = apart;
-  if (supplied_.empty() && wants_logits) return program_->run(batch);
-  program_->run_once(batch, [&] {
-    embed(*residual_);
-    for (const auto& [first_row, values] : std::exchange(supplied_, {})) residual_->write(first_row, values);
-    prepare_input();
-    run_layers(0, wants_logits);
-  });
+  const bool is_usual = supplied_.empty() && wants_logits;
+  // The first card follows the main one, which may still be reading what the last pass has left in host memory.
+  Device* previous = device_;
+  for (const CardRun& run : runs_) {
+    if (runs_.size() > 1) run.device->host_access()->follow(*std::exchange(previous, run.device)->host_access());
+    if (!wants_logits && run.stage.first_layer > last_needed_layer()) continue;
+    run.mirror.stand_in([&] {
+      is_usual ? run.program->run(batch) : run.program->run_once(batch, [&] { run_stage(run, wants_logits); });
+    });
+  }
   if (apart) finish_scored_rows(batch);
 }
 
@@ -129,7 +154,7 @@ void Decoder::finish_scored_rows(const Batch& batch) {
     residual_->copy_rows(index, *residual_, row, 1);
     if (parts_.layer_inputs) parts_.layer_inputs->move_row(index, row);
   }
-  program_->run_once(scored_part(batch), [&] { run_layers(last_needed_layer(), true); });
+  runs_.back().program->run_once(scored_part(batch), [&] { run_layers(runs_.back(), last_needed_layer(), true); });
 }
 
 // A supplied row has no token of its own, and takes the first of the vocabulary.
@@ -143,7 +168,7 @@ void Decoder::look_up_layer_inputs(std::vector<Token> tokens) const {
 void Decoder::commit(const Segment& kept) {
   const SegmentState& state = kept.state;
   if (state.id != kNoState && kept.rows > state.certain_rows)
-    parts_.states.store().replay(state.id, state.first_journal_row, kept.rows - state.certain_rows);
+    parts_.states.replay(state.id, state.first_journal_row, kept.rows - state.certain_rows);
 }
 
 std::optional<int> Decoder::row_before_head(int row) const {
@@ -152,9 +177,9 @@ std::optional<int> Decoder::row_before_head(int row) const {
   return scored_apart_ ? static_cast<int>(found - scored_rows_.begin()) : row;
 }
 
-void Decoder::embed(Floats& output) const {
-  device_->embed(*embedding_, embedding_scale_, output);
-  if (embedding_norm_) device_->normalize(output, *embedding_norm_.weight, embedding_norm_.epsilon);
+void Decoder::embed(Device& device, Floats& output) const {
+  device.embed(embedding_.table(), embedding_scale_, output);
+  if (embedding_norm_) device.normalize(output, *embedding_norm_.weight, embedding_norm_.epsilon);
 }
 
 void Decoder::prepare_input() {
@@ -164,14 +189,26 @@ void Decoder::prepare_input() {
   parts_.layer_inputs->project(*device_);
 }
 
-void Decoder::run_layers(int first, bool wants_logits) {
-  ResidualStream stream(*device_, *residual_, *delta_);
+void Decoder::run_stage(const CardRun& run, bool wants_logits) {
+  if (run.stage.first_layer > 0) {
+    run.device->host_access()->copy(*crossing_, *residual_);
+  } else {
+    embed(*run.device, *residual_);
+    for (const auto& [first_row, values] : std::exchange(supplied_, {})) residual_->write(first_row, values);
+    prepare_input();
+  }
+  run_layers(run, run.stage.first_layer, wants_logits);
+}
+
+void Decoder::run_layers(const CardRun& run, int first, bool wants_logits) {
+  ResidualStream stream(*run.device, *residual_, *delta_);
   const int last_needed = last_needed_layer();
-  for (int index = first; index < std::ssize(layers_); index++) {
-    if (!wants_logits && index == last_needed) return layers_[index].remember(*device_, stream);
-    layers_[index].run(*device_, stream);
+  for (int index = first; index < run.stage.end_layer; index++) {
+    if (!wants_logits && index == last_needed) return layers_[index].remember(*run.device, stream);
+    layers_[index].run(*run.device, stream);
     for (auto [reader, end] = readers_.equal_range(index); reader != end; ++reader) reader->second(stream);
   }
+  if (run.device != device_) return stream.copy_to(*crossing_, 0);
   if (head_reader_) head_reader_(stream);
   stream.normalize(final_norm_, last_, RowSet::kScored);
   device_->matmul({std::array{Projection{head_.get(), nullptr}}, *last_.operand, *logits_, RowSet::kScored});

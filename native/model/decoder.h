@@ -37,9 +37,13 @@ class Decoder final : public Network {
   [[nodiscard]] std::optional<int> row_before_head(int row) const;
   [[nodiscard]] const Floats& logit_rows() const { return *logits_; }
   // Within any program: the first layer's input for the tokens of its batch.
-  void embed(Floats& output) const;
+  void embed(Floats& output) const { embed(*device_, output); }
 
-  void load(Device& device, const BatchLimits& limits);
+  [[nodiscard]] bool has_tied_head() const { return has_tied_head_; }
+  // The last layer at which a card's run may begin; 0 if the network must stay on one.
+  [[nodiscard]] int last_cut() const;
+
+  void load(std::span<Device* const> cards, const Placement& placement, const BatchLimits& limits);
   void attach(const KvPlan& plan, std::vector<PageGroup> groups, int context, StateCounts states = {});
 
   [[nodiscard]] const NetworkShape& shape() const override { return shape_; }
@@ -53,26 +57,39 @@ class Decoder final : public Network {
   void copy_page(int group, PageId from, PageId to) override { parts_.kv.copy_page(group, from, to); }
   [[nodiscard]] size_t page_bytes(int group) const override { return parts_.kv.page_bytes(group); }
   void read_page(int group, PageId page, std::byte* out) override { parts_.kv.read_page(group, page, out); }
-  void finish_page_reads() override { device_->finish_page_reads(); }
+  void finish_page_reads() override;
   void write_page(int group, PageId page, const std::byte* bytes) override { parts_.kv.write_page(group, page, bytes); }
-  void clear_state(StateId id) override { parts_.states.store().clear(id); }
-  void copy_state(StateId from, StateId to) override { parts_.states.store().copy(from, to); }
-  std::span<std::byte> snapshot_bytes(StateId id) override { return parts_.states.store().snapshot_bytes(id); }
+  void clear_state(StateId id) override { parts_.states.clear(id); }
+  void copy_state(StateId from, StateId to) override { parts_.states.copy(from, to); }
+  std::span<std::byte> snapshot_bytes(StateId id) override { return parts_.states.snapshot_bytes(id); }
 
  private:
+  // A card runs its stage as a program of its own.
+  struct CardRun {
+    Stage stage;
+    Device* device;
+    Mirror mirror{};
+    std::unique_ptr<Program> program{};
+  };
+
+  [[nodiscard]] Mirror* mirror_of(CardRun& run) const { return run.device == device_ ? nullptr : &run.mirror; }
+  void embed(Device& device, Floats& output) const;
   // Rows that need no logits go through the layers before this one, and only leave their KV in it.
   [[nodiscard]] int last_needed_layer() const;
   [[nodiscard]] bool runs_scored_rows_apart(const Batch& batch) const;
   void look_up_layer_inputs(std::vector<Token> tokens) const;
   void prepare_input();
-  void run_layers(int first, bool wants_logits);
+  void run_stage(const CardRun& run, bool wants_logits);
+  void run_layers(const CardRun& run, int first, bool wants_logits);
   void finish_scored_rows(const Batch& batch);
 
   Parts parts_;
   NetworkShape shape_;
   const int head_rows_, trained_context_;
   const float embedding_scale_, logit_scale_, logit_cap_;
-  Later<Matrix> embedding_, head_;
+  const bool has_tied_head_;
+  Embedding embedding_;
+  Later<Matrix> head_;
   WeightType head_type_;
   Norm embedding_norm_, final_norm_;
   std::vector<Layer> layers_;
@@ -83,11 +100,14 @@ class Decoder final : public Network {
   const Later<Floats> residual_, delta_, logits_;
   Input& last_;
 
-  Device* device_ = nullptr;
+  std::vector<Device*> cards_;
+  Placement placement_;
+  Device* device_ = nullptr;          // the main card
+  std::unique_ptr<Floats> crossing_;  // the residual stream on its way from one card to the next
   std::vector<std::pair<int, std::span<const float>>> supplied_;
   std::vector<int> scored_rows_;  // of the last batch
   bool scored_apart_ = false;
-  std::unique_ptr<Program> program_;
+  std::vector<CardRun> runs_;  // in order, so the main card is the last
 };
 
 }  // namespace rekindle

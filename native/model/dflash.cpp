@@ -38,7 +38,7 @@ Dflash::Dflash(const Field& spec, std::unique_ptr<Decoder> layers, Decoder& targ
   const std::vector<Field> taps = spec["taps"].items();
   spec["taps"].require(!taps.empty() && taps.size() <= target.layers().size(), "some of the target's layers");
   const int width = static_cast<int>(taps.size()) * parts.width;
-  features_ = parts.scratch.floats("features", width);
+  features_ = parts.scratch.shared_floats("features", width);
   backlog_features_ = parts.scratch.floats("backlog", width);
   context_ = parts.scratch.floats("context", parts.width);
   scaled_ = &parts.scratch.input("features", width);

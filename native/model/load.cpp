@@ -3,40 +3,89 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "device/cuda/profile.h"
+#include "device/host_access.h"
 #include "host/machine.h"
-#include "model/dflash.h"
-#include "model/memory_plan.h"
-#include "model/mtp.h"
-#include "model/state_plan.h"
+#include "model/feature_draft.h"
 
 namespace rekindle {
 namespace {
 
-// A shorter context is of no use, so a model that leaves less does not fit.
-constexpr int kLeastContext = 512;
+size_t main_memory_for(const LoadOptions& options) {
+  return options.main_memory > 0 ? options.main_memory : available_memory();
+}
 
-struct Draft {
-  std::unique_ptr<Network> network{};
-  Decoder* layers = nullptr;
-  std::unique_ptr<Assistant> assistant{};
-};
-
-Draft build_draft(const Value& value, Decoder& target) {
-  if (!value.present()) return {};
-  const Field spec(value, "draft"), dflash = spec["dflash"], mtp = spec["mtp"], assistant = spec["assistant"];
-  const bool borrows = dflash.present() || (mtp.present() && mtp["borrowsVocabulary"].as<bool>());
-  auto layers =
-      std::make_unique<Decoder>(spec["network"], borrows ? &target : nullptr, assistant.present() ? &target : nullptr);
-  Draft draft{nullptr, layers.get()};
-  if (dflash.present()) {
-    draft.network = std::make_unique<Dflash>(dflash, std::move(layers), target);
-  } else if (mtp.present()) {
-    draft.network = std::make_unique<Mtp>(mtp, std::move(layers), target);
-  } else {
-    if (assistant.present()) draft.assistant = std::make_unique<Assistant>(assistant, *layers, target);
-    draft.network = std::move(layers);
+Machine machine_of(std::span<Device* const> devices, const LoadOptions& options) {
+  Machine machine{{}, main_memory_for(options)};
+  for (const Device* device : devices) {
+    const bool is_given = options.main_memory > 0 && device->traits().shares_host_memory;
+    const size_t reserved = std::min(device->reserved_bytes(), options.main_memory);
+    machine.cards.push_back({device, is_given ? options.main_memory - reserved : device->free_bytes()});
   }
-  return draft;
+  return machine;
+}
+
+Machine open_enough_cards(OpenedDevice& opened, const Networks& networks, const LoadOptions& options) {
+  Machine machine = machine_of(opened.all(), options);
+  while (opened.open_next && Planner(networks, machine, options).wants_another_card()) {
+    std::unique_ptr<Device> next = opened.open_next(opened.notes);
+    if (!next) break;
+    opened.further.push_back(std::move(next));
+    machine = machine_of(opened.all(), options);
+  }
+  return machine;
+}
+
+// Like cards give the bits of one. Unlike ones may round attention differently, so then the split matters too.
+std::string arithmetic_of(std::span<Device* const> cards, const Placement& placement) {
+  std::string first = cards[placement.card_of(0)]->arithmetic_id(), id = first, last = first;
+  for (const Stage& stage : placement.stages()) {
+    std::string own = cards[stage.card]->arithmetic_id();
+    if (own != last) id += " from layer " + std::to_string(stage.first_layer) + " " + own;
+    last = std::move(own);
+  }
+  return id;
+}
+
+void attach(Networks& networks, const ModelPlan& plan, Device& main_card) {
+  const MemoryPlan& memory = plan.memory;
+  std::vector<PageGroup> groups = plan.kv.groups;
+  std::vector draft_groups{groups.front()};
+  if (memory.kv.has_draft_window()) draft_groups.push_back(groups.back()), groups.pop_back();
+  const int context = plan.kv.context;
+  networks.target->attach(memory.kv, groups, context, {plan.kv.running_states, memory.snapshots()});
+  if (memory.draft_kv) networks.draft_layers->attach(*memory.draft_kv, draft_groups, context);
+  if (networks.assistant)
+    networks.draft_layers->attach(memory.kv, groups, context), networks.assistant->attach(main_card);
+  if (auto* features = dynamic_cast<FeatureDraft*>(networks.draft.get())) features->attach(main_card);
+}
+
+LoadedModel load_on(std::span<Device* const> cards, const Machine& machine, Networks networks,
+                    const LoadOptions& options) {
+  const ModelPlan plan = Planner(networks, machine, options).plan();
+  const MemoryPlan& memory = plan.memory;
+  LoadedModel loaded{.plan = report_of(plan, networks, machine),
+                     .arithmetic_id = arithmetic_of(cards, memory.placement),
+                     .tower_bytes = memory.tower_bytes,
+                     .state_bytes = memory.state_bytes()};
+  for (const CardLoad& load : memory.loads) {
+    cards[load.stage.card]->prepare_for(load.needs);
+    loaded.weight_bytes += load.weights.in_file;
+  }
+  Device& main_card = *cards[memory.placement.main_card()];
+  networks.target->load(cards, memory.placement, memory.limits);
+  if (Decoder* draft = networks.draft_layers)
+    draft->load(cards, memory.placement.for_draft(draft->layers().size()), memory.limits);
+  if (options.tower) loaded.tower = std::make_unique<Tower>(main_card, *options.tower);
+  attach(networks, plan, main_card);
+  for (const CardLoad& load : memory.loads) {
+    if (load.needs.staging_bytes == 0) continue;
+    const double rate = cards[load.stage.card]->host_access()->measure_rates();
+    loaded.bus_rate = loaded.bus_rate > 0 ? std::min(loaded.bus_rate, rate) : rate;
+  }
+  loaded.network = std::move(networks.target), loaded.draft = std::move(networks.draft);
+  loaded.assistant = std::move(networks.assistant);
+  return loaded;
 }
 
 }  // namespace
@@ -47,70 +96,32 @@ KvType kv_type_named(const std::string& name) {
   throw std::invalid_argument("the KV type must be f16 or q8_0, and not " + name);
 }
 
+LoadedModel load_model(OpenedDevice& opened, const Value& spec, const LoadOptions& options) {
+  Networks networks(spec, options);
+  const Machine machine = open_enough_cards(opened, networks, options);
+  return load_on(opened.all(), machine, std::move(networks), options);
+}
+
 LoadedModel load_model(Device& device, const Value& spec, const LoadOptions& options) {
-  LoadedModel loaded;
-  auto decoder = std::make_unique<Decoder>(Field(spec, "model"));
-  auto [draft_network, draft, assistant] = build_draft(options.draft, *decoder);
-  loaded.draft = std::move(draft_network), loaded.assistant = std::move(assistant);
-  if (options.tower) options.tower->validate(decoder->parts().width);
-  const MemoryPlan memory(device, *decoder, draft, options);
-  const KvPlan& plan = memory.kv;
+  const std::array cards{&device};
+  return load_on(cards, machine_of(cards, options), Networks(spec, options), options);
+}
 
-  const int trained = decoder->trained_context(), wanted = options.max_context > 0 ? options.max_context : trained;
-  const int least =
-      options.max_context > 0 ? wanted : std::min(wanted, options.kv_bytes > 0 ? kPageTokens : kLeastContext);
-  const size_t state = memory.state_bytes(), least_kv = plan.least_bytes(least) + state;
-  if (options.kv_bytes > 0 && options.kv_bytes < least_kv) {
-    throw std::runtime_error("a context of " + std::to_string(least) + " tokens needs " + format_bytes(least_kv) +
-                             " of KV memory" +
-                             (state > 0 ? ", with " + std::to_string(state) + " bytes for one recurrent state" : "") +
-                             ", and --kv-memory is " + format_bytes(options.kv_bytes));
-  }
-  const size_t kv = std::max(options.kv_bytes, least_kv);
-  const size_t needed = memory.bytes_without_kv(plan.longest_context(kv - state, wanted)) + kv,
-               free = device.free_bytes();
-  if (needed > free) {
-    throw std::runtime_error("the model does not fit in memory on " + device.description() + ": it needs " +
-                             format_bytes(needed) + " (" + format_bytes(memory.weight_bytes()) + " of weights, " +
-                             format_bytes(kv) + " of KV" +
-                             (memory.shared_snapshot_bytes() > 0
-                                  ? ", " + format_bytes(memory.shared_snapshot_bytes()) + " for --snapshot-memory"
-                                  : "") +
-                             "), and " + format_bytes(free) + " is free");
-  }
+PlanReport plan_model(OpenedDevice& opened, const Value& spec, const LoadOptions& options) {
+  const Networks networks(spec, options);
+  const Machine machine = open_enough_cards(opened, networks, options);
+  return report_of(Planner(networks, machine, options).plan(), networks, machine);
+}
 
-  loaded.chunk_tokens = memory.chunk_tokens, loaded.weight_bytes = memory.weights.in_file,
-  loaded.tower_bytes = memory.tower_bytes;
-  device.prepare_for(memory.needs);
-  decoder->load(device, memory.limits);
-  if (draft != nullptr) draft->load(device, memory.limits);
-  if (options.tower) loaded.tower = std::make_unique<Tower>(device, *options.tower);
-  size_t budget = options.kv_bytes > 0 ? options.kv_bytes : std::max(least_kv, memory.default_kv_bytes(wanted));
-  StateCounts states{0, memory.snapshots};
-  if (memory.states)
-    states.running = running_states(*memory.states, budget, budget - plan.least_bytes(least), memory.limits.segments);
-  loaded.state_bytes = state, loaded.kv_bytes = states.running * state;
-  budget -= loaded.kv_bytes;
-  const int context = plan.longest_context(budget, wanted);
-  if (context < wanted) {
-    loaded.notes.push_back("the context is cut from " + std::to_string(wanted) + " to " + std::to_string(context) +
-                           " tokens: all of it would need " + format_bytes(plan.least_bytes(wanted)) + " of KV memory");
-  } else if (context > trained) {
-    loaded.notes.push_back("the model was trained for " + std::to_string(trained) +
-                           " tokens, and may write poorly past them");
-  }
-  std::vector<PageGroup> groups = plan.divide(budget, context);
-  for (int group = 0; group < plan.group_count(); group++)
-    loaded.kv_bytes += plan.page_bytes(group) * groups[group].pages;
-  loaded.planned_bytes = memory.bytes_without_kv(context) + loaded.kv_bytes;
-  std::vector draft_groups{groups.front()};
-  if (plan.has_draft_window()) draft_groups.push_back(groups.back()), groups.pop_back();
-  decoder->attach(plan, groups, context, states);
-  loaded.network = std::move(decoder);
-  if (memory.draft_kv) draft->attach(*memory.draft_kv, draft_groups, context);
-  if (loaded.assistant) draft->attach(plan, groups, context), loaded.assistant->attach(device);
-  if (auto* features = dynamic_cast<FeatureDraft*>(loaded.draft.get())) features->attach(device);
-  return loaded;
+PlanReport plan_model(std::span<const size_t> card_bytes, bool cuda_graphs, const Value& spec,
+                      const LoadOptions& options) {
+  if (card_bytes.empty()) throw std::invalid_argument("a plan needs at least one card");
+  const Networks networks(spec, options);
+  const cuda::CardProfile card(cuda::any_card(), cuda_graphs);
+  Machine machine{{}, main_memory_for(options)};
+  for (const size_t bytes : card_bytes)
+    machine.cards.push_back({&card, bytes - std::min(bytes, card.reserved_bytes())});
+  return report_of(Planner(networks, machine, options).plan(), networks, machine);
 }
 
 }  // namespace rekindle

@@ -1,52 +1,78 @@
-// Counts what a model will take of a device's memory, before any weight is read.
+// Counts what a model takes of each card and of the host under one placement, before any weight is read.
 #pragma once
-#include "model/decoder.h"
-#include "model/load.h"
+#include "model/networks.h"
 
 namespace rekindle {
 
+// All that a plan needs to know of a machine. The CPU counts as one card.
+struct Machine {
+  struct Card {
+    const DeviceProfile* profile;
+    size_t free_bytes;
+  };
+  std::vector<Card> cards;
+  size_t main_memory;
+};
+
+// How a budget of KV is spent.
+struct KvShares {
+  size_t budget;
+  int running_states;
+  int context;
+  std::vector<PageGroup> groups;
+};
+
+// What one card holds.
+struct CardLoad {
+  Stage stage;
+  WeightBytes weights{};
+  size_t activation_bytes = 0;
+  std::vector<size_t> page_bytes{};  // of each group
+  std::optional<StateShape> states{};
+  ModelNeeds needs{};
+};
+
 class MemoryPlan {
  public:
-  // Throws if the device cannot run a tensor or a head. `draft` may be null.
-  MemoryPlan(Device& device, const Decoder& target, const Decoder* draft, const LoadOptions& options);
+  // The first three must outlive it. Throws if a card cannot run a tensor or a head.
+  MemoryPlan(const Networks& networks, const Machine& machine, const LoadOptions& options, Placement placement,
+             int chunk_tokens);
 
-  // On the device.
-  [[nodiscard]] size_t weight_bytes() const { return weights.matrices + weights.vectors; }
   // Of one recurrent state, or 0.
   [[nodiscard]] size_t state_bytes() const { return states ? states->state_bytes() : 0; }
+  // Throws if the user's budget for them cannot be met.
+  [[nodiscard]] int snapshots() const;
   // What snapshots take of the device's memory: nothing, unless that is main memory.
-  [[nodiscard]] size_t shared_snapshot_bytes() const {
-    return device_.traits().shares_host_memory ? snapshots * state_bytes() : 0;
-  }
-  // Everything but the KV pages and the running states, for a context of this length.
-  [[nodiscard]] size_t bytes_without_kv(int context) const;
-  // The KV budget when the user gave none. It is for when the weights are loaded, and only `late_bytes` are still to
-  // come.
-  [[nodiscard]] size_t default_kv_bytes(int wanted_context) const;
+  [[nodiscard]] size_t shared_snapshot_bytes() const;
+  // Of the weights in host memory, beside a card with memory of its own.
+  [[nodiscard]] size_t host_bytes() const;
+
+  // The budget holds one state and `least_context`.
+  [[nodiscard]] KvShares spend(size_t budget, int least_context, int wanted_context) const;
+  // With the running states.
+  [[nodiscard]] size_t kv_bytes(const CardLoad& load, const KvShares& shares) const;
+  // All that is neither weights, frames, staging nor KV.
+  [[nodiscard]] size_t work_bytes(const CardLoad& load, int context) const;
+  [[nodiscard]] size_t bytes_without_kv(const CardLoad& load, int context) const;
+
+  Placement placement;
+  int chunk_tokens;
+  size_t tower_bytes;  // beside its weights
+  BatchLimits limits;  // without a context
+  std::optional<KvPlan> draft_kv;
+  KvPlan kv;
+  std::optional<StateShape> states;
+  std::vector<CardLoad> loads;  // in the order of the layers, so that of the main card is the last
 
  private:
-  [[nodiscard]] WeightBytes count_weights(const std::optional<TowerSpec>& tower) const;
-  [[nodiscard]] int choose_chunk() const;
-  [[nodiscard]] int count_snapshots(const LoadOptions& options) const;
-  // Of what is made together with the pages.
-  [[nodiscard]] size_t late_bytes(int context) const;
-  [[nodiscard]] size_t activation_bytes(int chunk) const;
-  [[nodiscard]] size_t program_bytes(int context) const;
+  [[nodiscard]] const DeviceProfile& profile_of(int card) const { return *machine_->cards[card].profile; }
+  [[nodiscard]] bool is_main(const Stage& stage) const { return stage.card == placement.main_card(); }
+  [[nodiscard]] CardLoad count(const Stage& stage) const;
+  [[nodiscard]] size_t program_bytes(const Stage& stage, int context) const;
 
-  Device& device_;
-  const std::vector<const Decoder*> networks_;  // the target first
-
- public:
-  const WeightBytes weights;
-  const size_t tower_bytes;  // beside its weights
-  const int image_rows;      // that a step may have beside its chunk, where an image cannot be cut
-  const int chunk_tokens;
-  const BatchLimits limits;  // without a context
-  const std::optional<KvPlan> draft_kv;
-  const KvPlan kv;
-  const std::optional<StateShape> states;
-  const int snapshots;
-  const ModelNeeds needs;
+  const Networks* networks_;
+  const Machine* machine_;
+  const LoadOptions* options_;
 };
 
 }  // namespace rekindle

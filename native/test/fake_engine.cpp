@@ -38,7 +38,7 @@ FakeModel draft_model_of(const FakeSetup& setup) {
 
 EngineOptions options_of(const FakeSetup& setup, const double& seconds) {
   return {.token_count = kFakeVocabulary,
-          .chunks = {setup.chunk, std::min(setup.chunk, 24), setup.tile_rows},
+          .chunks = {setup.chunk, std::min(setup.chunk, 24), setup.tile_rows, setup.streams_alone},
           .max_sessions = setup.max_sessions,
           .warm_resume = setup.warm_resume,
           .mask_wait = {},

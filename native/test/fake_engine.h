@@ -31,6 +31,7 @@ struct FakeSetup {
   FakeMachine machine{};
   int tile_rows = 1;
   int snapshots = 0;  // with any, the network is a hybrid
+  double streams_alone = 0;
 };
 
 // What the fake grammar allows after a reply so far.

@@ -55,7 +55,7 @@ class Trial {
     const int vocabulary = network_.shape().vocabulary, draft_tokens = drafter_ ? kBlockLength - 1 : 0;
     Engine engine(network_,
                   {.token_count = vocabulary,
-                   .chunks = {model_.chunk_tokens, model_.chunk_tokens},
+                   .chunks = {model_.plan.chunk_tokens, model_.plan.chunk_tokens},
                    .drafts = {.enabled = draft_tokens > 0, .fixed_length = draft_tokens}},
                   drafter_ ? &*drafter_ : nullptr);
     engine.submit({.prompt = random_tokens(depth, vocabulary, 1),

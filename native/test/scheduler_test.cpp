@@ -35,6 +35,24 @@ TEST(engine_gives_a_short_prompt_most_of_the_rows_beside_a_long_one) {
   }
 }
 
+TEST(engine_gives_streams_a_share_of_the_time_between_dear_chunks) {
+  FakeEngine fake({.context = 4200, .spare_pages = 400, .machine = {.row_cost = 2}, .streams_alone = 0.25});
+  const RequestId stream = fake.submit(prompt_of(1, 1, 4000));
+  fake.step();
+  const RequestId cold = fake.submit(prompt_of(960, 2));
+  double alone = 0, shared = 0;
+  while (!fake.has_ended(cold)) {
+    const double start = fake.seconds;
+    const int64_t rows = fake.network.rows_run;
+    CHECK(fake.step());
+    (fake.network.rows_run == rows + 1 ? alone : shared) += fake.seconds - start;
+  }
+  CHECK(alone > 0.2 * shared && alone < 0.35 * shared);
+  // With no stream left, a prompt does not wait.
+  fake.engine.cancel(stream);
+  CHECK(rows_until_end(fake, fake.submit(prompt_of(200, 3))) == 200);
+}
+
 TEST(engine_lets_no_long_prompt_starve) {
   for_each_seed(10, [](Dice& dice) {
     FakeEngine fake(kLarge);

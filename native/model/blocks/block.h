@@ -16,6 +16,9 @@ inline constexpr int kMaxWidth = 1 << 18, kMaxPositions = 1 << 28;
 struct Parts {
   explicit Parts(int width) : width(width) {}
 
+  // What the next blocks ask for belongs to this layer, and so to its card.
+  void begin(int layer) { weights.begin(layer), kv.begin(layer), states.begin(layer); }
+
   const int width;  // of the residual stream
   Weights weights;
   Scratch scratch;

@@ -50,7 +50,7 @@ class DeltaNet final : public Mixer {
     device.matmul(
         {std::array{qkv_.get(), gate_.get(), beta_.get(), alpha_.get()}, *parts_.normed.operand, *projected_});
     const std::array<const Floats*, kConvTaps> taps{taps_[0].get(), taps_[1].get(), taps_[2].get(), taps_[3].get()};
-    device.delta_net({*projected_, parts_.states.store(), layer_, taps, *decay_, *decay_bias_, *norm_.weight,
+    device.delta_net({*projected_, parts_.states.store_of(layer_), layer_, taps, *decay_, *decay_bias_, *norm_.weight,
                       norm_.epsilon, *mixed_, *results_, *gated_.operand});
   }
 

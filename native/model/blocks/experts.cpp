@@ -26,11 +26,9 @@ class Experts final : public Block {
         routed_(router_norm_ ? parts.scratch.input("normed for a router", parts.width) : parts.normed),
         input_(input_norm_ ? parts.scratch.input("normed for experts", parts.width) : parts.normed),
         scratch_(parts.scratch.experts(read_shape(spec, parts.width))) {
-    const int experts = scratch_.shape.routing.experts, rows = experts * scratch_.shape.expert_width;
+    const int experts = scratch_.shape.routing.experts;
     router_ = parts.weights.linear(spec["router"], experts, routed_);
-    gate_ = parts.weights.linear(spec["gate"], rows, scratch_.input);
-    up_ = parts.weights.linear(spec["up"], rows, scratch_.input);
-    down_ = parts.weights.linear(spec["down"], experts * parts.width, scratch_.gated);
+    weights_ = parts.weights.feed_forward(spec, scratch_.input, scratch_.gated, &scratch_.shape.routing);
     scales_ = parts.weights.vector(spec["scales"], experts);
     // The sorted rows are copies of the normed ones, in the same forms.
     input_.readers.insert(scratch_.input.readers.begin(), scratch_.input.readers.end());
@@ -41,8 +39,9 @@ class Experts final : public Block {
     normalize(device, router_norm_, routed_);
     normalize(device, input_norm_, input_);
     device.matmul({std::array{router_.get()}, *routed_.operand, *scores_});
-    device.experts(
-        {*scores_, *input_.operand, gate_.get(), up_.get(), down_.get(), *scratch_.space, output, scales_.get()});
+    const auto& [gate, up, down, cache] = weights_;
+    device.experts({*scores_, *input_.operand, gate.get(), up.get(), down.get(), *scratch_.space, output, scales_.get(),
+                    cache.get()});
   }
 
  private:
@@ -54,7 +53,8 @@ class Experts final : public Block {
   const Norm router_norm_, input_norm_;
   Input &routed_, &input_;
   Scratch::Experts& scratch_;
-  Linear router_, gate_, up_, down_;
+  Linear router_;
+  FeedForward weights_;
   Later<Floats> scales_, scores_;
 };
 

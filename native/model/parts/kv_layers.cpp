@@ -6,7 +6,7 @@ namespace rekindle {
 
 int KvLayers::add(const KvLayerSpec& layer, int heads) {
   most_heads_ = std::max(most_heads_, heads);
-  layers_.push_back(layer);
+  layers_.push_back(layer), owners_.push_back(network_layer_);
   return static_cast<int>(layers_.size()) - 1;
 }
 
@@ -16,6 +16,7 @@ int KvLayers::share(const Field& index, const KvLayerSpec& layer, int heads) {
   index.require(layers_[owner] == KvLayerSpec{window, layer.kv_heads, layer.head_size},
                 "an attention with the same window, KV heads and head size");
   most_heads_ = std::max(most_heads_, heads);
+  first_shared_layer_ = std::min(first_shared_layer_, owners_[owner]);
   return owner;
 }
 
@@ -33,23 +34,49 @@ BatchLimits KvLayers::with_heads(BatchLimits limits) const {
   return limits;
 }
 
-size_t KvLayers::rope_bytes(const Device& device, int context) const {
+size_t KvLayers::rope_bytes(const DeviceProfile& device, int context) const {
   size_t bytes = 0;
   for (const auto& [spec, rope] : ropes_) bytes += device.rope_bytes(spec, context);
   return bytes;
 }
 
-void KvLayers::attach(Device& device, const KvPlan& plan, std::span<const PageGroup> groups, int context) {
-  for (auto& [spec, rope] : ropes_) rope = device.make_rope(spec, context);
+std::vector<size_t> KvLayers::page_bytes_in(const Stage& stage, const KvPlan& plan) const {
+  std::vector<size_t> bytes(plan.group_count());
+  for (size_t index = 0; index < layers_.size(); index++) {
+    const auto& [group, shape] = plan.stores()[plan.place(index).store];
+    if (owners_[index] >= stage.first_layer && owners_[index] < stage.end_layer)
+      bytes[group] += shape.page_bytes() / shape.layers;
+  }
+  return bytes;
+}
+
+// Each store of the plan is cut where the card changes. Its pieces stay in order, so a page has the same bytes on disk
+// however it is split.
+void KvLayers::attach(std::span<Device* const> cards, const Placement& placement, const KvPlan& plan,
+                      std::span<const PageGroup> groups) {
   groups_.resize(groups.size());
   if (is_borrowed()) return;
-  std::vector<KvStore*> stores;
-  for (const auto& [group, shape] : plan.stores())
-    stores.push_back(groups_[group].emplace_back(device.make_kv_store(shape, groups[group].pages)).get());
-  for (size_t index = 0; index < layers_.size(); index++) {
-    const auto [store, layer] = plan.place(index);
-    places_.push_back({*stores[store], plan.stores()[store].group, layer});
+  std::vector<std::pair<KvStore*, int>> homes(layers_.size());
+  for (int store = 0; store < std::ssize(plan.stores()); store++) {
+    for (const Stage& stage : placement.stages()) {
+      std::vector<size_t> members;
+      for (size_t index = 0; index < layers_.size(); index++) {
+        if (plan.place(index).store == store && placement.card_of(owners_[index]) == stage.card)
+          members.push_back(index);
+      }
+      if (members.empty()) continue;
+      auto [group, shape] = plan.stores()[store];
+      shape.layers = static_cast<int>(members.size());
+      KvStore* piece = groups_[group].emplace_back(cards[stage.card]->make_kv_store(shape, groups[group].pages)).get();
+      for (int layer = 0; layer < shape.layers; layer++) homes[members[layer]] = {piece, layer};
+    }
   }
+  for (size_t index = 0; index < layers_.size(); index++)
+    places_.push_back({*homes[index].first, plan.stores()[plan.place(index).store].group, homes[index].second});
+}
+
+void KvLayers::make_ropes(Device& device, int context, Mirror* mirror) {
+  for (auto& [spec, rope] : ropes_) provide(rope, device.make_rope(spec, context), mirror);
 }
 
 KvLayer KvLayers::at(int index) const { return (is_borrowed() ? lender_->places_ : places_)[index]; }

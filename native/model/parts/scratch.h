@@ -6,6 +6,7 @@
 
 #include "device/device.h"
 #include "model/parts/later.h"
+#include "model/parts/mirror.h"
 
 namespace rekindle {
 
@@ -19,6 +20,8 @@ struct Input {
 class Scratch {
  public:
   Later<Floats> floats(const std::string& role, int width, RowSet rows = RowSet::kAll);
+  // For a draft: any layer of the target may write them.
+  Later<Floats> shared_floats(const std::string& role, int width);
   Input& input(const std::string& role, int width, RowSet rows = RowSet::kAll);
 
   // Room to sort rows by expert. Its inputs collect the weight types, and get no operand of their own.
@@ -30,15 +33,17 @@ class Scratch {
   Experts& experts(const ExpertShape& shape);
   [[nodiscard]] bool has_experts() const { return !experts_.empty(); }
 
-  // An upper bound for any device.
-  [[nodiscard]] size_t bytes(const BatchLimits& limits, const DeviceTraits& traits) const;
-  void allocate(Device& device, const BatchLimits& limits);
+  // Only the main card has scored rows. The others have a `mirror`.
+  [[nodiscard]] size_t bytes(const DeviceProfile& device, const BatchLimits& limits, bool is_main,
+                             bool has_several_cards) const;
+  void allocate(Device& device, const BatchLimits& limits, Mirror* mirror, bool has_several_cards);
 
  private:
   struct Key {
     std::string role;
     int width;
     RowSet rows;
+    bool is_shared = false;
 
     auto operator<=>(const Key&) const = default;
     [[nodiscard]] int count(const BatchLimits& limits) const {

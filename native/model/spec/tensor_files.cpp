@@ -228,10 +228,20 @@ TensorFiles::Read TensorFiles::run_of_rows(const TensorPlace& place, const Tenso
       [values, columns = place.columns](int /*first_row*/, int /*count*/, std::byte* out) { values(0, columns, out); };
 }
 
-MatrixSource TensorFiles::source(const TensorPlace& place) {
-  const auto is_packed = [](const TensorRun& run) { return run.packing.has_value(); };
+namespace {
+
+bool is_packed(const TensorRun& run) { return run.packing.has_value(); }
+
+// As the rows are read, before any conversion.
+WeightType stored_type_of(const TensorPlace& place) {
+  return std::ranges::any_of(place.runs, is_packed) ? unpacked_type(place) : place.type;
+}
+
+}  // namespace
+
+MatrixSource outline_of(const TensorPlace& place) {
   const bool packed = std::ranges::any_of(place.runs, is_packed);
-  const WeightType stored = packed ? unpacked_type(place) : place.type;
+  const WeightType stored = stored_type_of(place);
   const bool changes_values = place.plus != 0 || place.times != 1;
   const WeightType type = changes_values ? WeightType::F32 : place.quantize_to.value_or(stored);
   const int columns = place.columns, run_count = static_cast<int>(place.runs.size());
@@ -243,6 +253,13 @@ MatrixSource TensorFiles::source(const TensorPlace& place) {
       (place.scales && (stored != WeightType::MXFP4 || run_count > 1))) {
     throw std::invalid_argument("tensor " + place.name + " has a shape that its type cannot hold");
   }
+  return {type, place.rows, columns, {}};
+}
+
+MatrixSource TensorFiles::source(const TensorPlace& place) {
+  const WeightType stored = stored_type_of(place), type = outline_of(place).type;
+  const bool changes_values = place.plus != 0 || place.times != 1;
+  const int columns = place.columns, run_count = static_cast<int>(place.runs.size());
   const int run_rows = place.rows / run_count;
   const size_t stride = row_bytes(stored, columns);
   const auto runs = std::make_shared<std::vector<Read>>();

@@ -60,4 +60,7 @@ class TensorFiles {
   std::vector<Range> ranges_;  // of the source that is being made
 };
 
+// The type and shape that its source would have. It opens no file, and cannot be read.
+MatrixSource outline_of(const TensorPlace& place);
+
 }  // namespace rekindle

@@ -11,11 +11,11 @@ namespace {
 int cell_patches(const TowerSpec& spec) { return spec.merge * spec.merge; }
 
 // A step takes whole cells.
-int chunk_rows_for(const Device& device, const TowerSpec& spec) {
+int chunk_rows_for(const DeviceProfile& device, const TowerSpec& spec) {
   return std::min(spec.most_rows, device.traits().tower_patches / cell_patches(spec)) * cell_patches(spec);
 }
 
-PatchShape patch_shape(const Device& device, const TowerSpec& spec) {
+PatchShape patch_shape(const DeviceProfile& device, const TowerSpec& spec) {
   return {spec.heads, spec.head_size(), spec.most_rows * cell_patches(spec), chunk_rows_for(device, spec)};
 }
 
@@ -41,17 +41,18 @@ std::vector<float> read_positions(const TowerSpec& spec) {
 
 }  // namespace
 
-void Tower::count_weights(const Device& device, const TowerSpec& spec, WeightBytes& bytes) {
+void Tower::count_weights(const DeviceProfile& device, const TowerSpec& spec, WeightBytes& bytes) {
   // The patch embedding is converted as it loads, and the position table stays in main memory.
   bytes.in_file += spec.patch.weight.bytes() + spec.positions.bytes();
   bytes.matrices += device.matrix_bytes(single_frame(spec.patch.weight, spec.patch_values()));
   spec.for_each_tensor([&](const std::string& name, const MatrixSource& tensor, int /*rows*/, int /*columns*/) {
     if (&tensor == &spec.patch.weight || &tensor == &spec.positions) return;
-    tensor.rows > 1 ? bytes.add_matrix(device, tensor, name + " of the vision tower") : bytes.add_vector(tensor);
+    tensor.rows > 1 ? bytes.add_matrix(device, tensor, name + " of the vision tower")
+                    : bytes.add_vector(device, tensor);
   });
 }
 
-size_t Tower::scratch_bytes(Device& device, const TowerSpec& spec) {
+size_t Tower::scratch_bytes(const DeviceProfile& device, const TowerSpec& spec) {
   const PatchShape shape = patch_shape(device, spec);
   const size_t width = spec.width();
   size_t chunk_values = 3 * spec.patch_values() + 4 * spec.ffn_width() + 8 * width;

@@ -21,9 +21,9 @@ class Tower {
   ~Tower() = default;
 
   // Throws if the device cannot run a matrix.
-  static void count_weights(const Device& device, const TowerSpec& spec, WeightBytes& bytes);
+  static void count_weights(const DeviceProfile& device, const TowerSpec& spec, WeightBytes& bytes);
   // What it takes of a device's memory beside its weights.
-  static size_t scratch_bytes(Device& device, const TowerSpec& spec);
+  static size_t scratch_bytes(const DeviceProfile& device, const TowerSpec& spec);
   // Of main memory, for the rows of images that are being read or may come again.
   static size_t row_budget(const TowerSpec& spec);
   [[nodiscard]] const TowerSpec& spec() const { return spec_; }

@@ -15,9 +15,9 @@ void print_row(const std::string& shape, const std::string& name) {
   const DryReport report = converse(*runtime, 131072);
   const auto gib = [](size_t bytes) { return static_cast<double>(bytes) / (1 << 30); };
   std::printf("%-17s %-10s %8d %6d %7.2f %8.2f %7.2f %6.2f %7d %6lld %7d %8d %12d\n", shape.c_str(), name.c_str(),
-              model.network->shape().limits.context, model.chunk_tokens, gib(model.kv_bytes), gib(model.planned_bytes),
-              gib(report.loaded_bytes), gib(report.peak_bytes), report.depth, static_cast<long long>(report.steps),
-              report.graphs_built, report.graphs_refused, report.allocations);
+              model.network->shape().limits.context, model.plan.chunk_tokens, gib(model.plan.kv_bytes),
+              gib(model.plan.cards[0].bytes()), gib(report.loaded_bytes), gib(report.peak_bytes), report.depth,
+              static_cast<long long>(report.steps), report.graphs_built, report.graphs_refused, report.allocations);
   std::fflush(stdout);
 }
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "device/cuda/kernels/sample.h"
-#include "device/cuda/open.h"
-#include "test/goals.h"
+#include "test/cuda/all_cards.h"
+#include "test/real_shapes.h"
 
 namespace rekindle::test {
 namespace {
@@ -45,22 +45,13 @@ DryCard::DryCard(const std::string& name) {
 }
 
 std::unique_ptr<Runtime> load_dry(const std::string& name, LoadOptions options) {
-  ModelShape shape = shape_named(name);
-  shape.hollow = true;
-  const Value spec = random_model(shape, name.starts_with("gpt-oss") ? "MXFP4_MOE"
-                                         : shape.width % 256 == 0    ? "Q4_K_M"
-                                                                     : "Q8_0");
-  if (name == "muse-glimmer-30b") {
-    GoalSizes sizes = goal_sizes("full");
-    sizes.draft.hollow = true;
-    options.draft = random_dflash(spec, sizes.draft, sizes.weights, sizes.taps, 16);
-  }
-  if (shape.delta) options.draft = random_mtp(spec, shape, "Q4_K_M");
-  // The check at start-up would fail, since nothing is computed.
-  return std::make_unique<Runtime>(
-      OpenedDevice{open_cuda_device({})}, spec,
-      RuntimeOptions{.load = std::move(options),
-                     .engine = {.token_count = shape.vocabulary, .drafts = {.now = [] { return card().seconds; }}}});
+  const HollowModel model = hollow_model(name);
+  options.draft = model.draft;
+  // The checks at start-up would fail, since nothing is computed, and no rate means anything.
+  return std::make_unique<Runtime>(open_all_cards({.fetched_share = 0.4F}), model.spec,
+                                   RuntimeOptions{.load = std::move(options),
+                                                  .engine = {.token_count = vocabulary_of(model.spec),
+                                                             .drafts = {.now = [] { return card().seconds; }}}});
 }
 
 DryReport converse(Runtime& runtime, int most_depth) {

@@ -1,5 +1,6 @@
 // The whole engine in a real model's shapes, on a described card that runs no kernel body.
 #pragma once
+#include <algorithm>
 #include <array>
 
 #include "test/cuda/emulated/changed_card.h"
@@ -16,9 +17,12 @@ class DryCard : public ChangedCard {
   explicit DryCard(const std::string& name);
 };
 
-// A shape of random_model.h in the weight types of its usual file. Muse Glimmer has its DFlash draft, and a hybrid its
-// MTP head.
+// A model of real_shapes.h.
 std::unique_ptr<Runtime> load_dry(const std::string& shape, LoadOptions options = {});
+
+inline bool is_as_planned(size_t allocated, const CardReport& plan) {
+  return std::max(allocated, plan.bytes()) - std::min(allocated, plan.bytes()) <= plan.bytes() / 50;
+}
 
 // The figures of one conversation, which begin once the model is loaded.
 struct DryReport {

@@ -94,13 +94,13 @@ TEST(cuda_prompts_with_experts_take_long_chunks_and_the_wide_kernel) {
   const DryCard card("h100");
   for (const int chunk_tokens : {0, 8192}) {
     const auto runtime = load_dry("qwen3-coder-30b", {.chunk_tokens = chunk_tokens});
-    CHECK(runtime->model.chunk_tokens == (chunk_tokens > 0 ? chunk_tokens : 2048));
+    CHECK(runtime->model.plan.chunk_tokens == (chunk_tokens > 0 ? chunk_tokens : 2048));
     int wide = 0, narrow = 0;
     card->on_launch = [&](const Launch& launch) {
       if (is(launch, "matmul_kernel") && static_cast<const cuda::MatmulArgs*>(launch.args)->slot_tiles != nullptr)
         (is(launch, "Wide") ? wide : narrow)++;
     };
-    run_all(runtime->engine, {{.prompt = random_tokens(runtime->model.chunk_tokens, 1000, 1), .max_tokens = 1}});
+    run_all(runtime->engine, {{.prompt = random_tokens(runtime->model.plan.chunk_tokens, 1000, 1), .max_tokens = 1}});
     CHECK(wide == 2 * 48 && narrow == 0);
     card->on_launch = nullptr;
   }

@@ -21,7 +21,7 @@ void check_within_plan(Runtime& runtime) {
   CHECK(report.graphs_built > 8 && report.graphs_refused == 0);
   // One wait for the sampled tokens, and one for a draft's.
   CHECK(report.most_waits == (runtime.drafter ? 2 : 1));
-  CHECK(report.loaded_bytes <= runtime.model.planned_bytes);
+  CHECK(is_as_planned(report.loaded_bytes, runtime.model.plan.cards[0]));
   CHECK(report.peak_bytes <= report.loaded_bytes + cuda::kGraphBytes);
 }
 
@@ -44,7 +44,7 @@ TEST(cuda_dry_run_of_a_hybrid_stays_within_its_plan) {
   const DryReport report = converse(*runtime, 131072);
   CHECK(context_of(*runtime) > 65536 && report.depth > context_of(*runtime) - 7000 && report.accepted_tokens > 100);
   CHECK(report.allocations == 0 && report.graphs_built > 8 && report.graphs_refused == 0);
-  CHECK(report.loaded_bytes <= runtime->model.planned_bytes);
+  CHECK(is_as_planned(report.loaded_bytes, runtime->model.plan.cards[0]));
 }
 
 TEST(cuda_largest_kv_memory_that_is_accepted_also_runs) {
@@ -52,7 +52,7 @@ TEST(cuda_largest_kv_memory_that_is_accepted_also_runs) {
     const DryCard card("rtx-3090");
     std::unique_ptr<Runtime> runtime;
     for (size_t bytes = 12 * kGiB; !runtime; bytes -= 64 * kMiB) {
-      const std::string error = error_of([&] { runtime = load_dry(shape, {.kv_bytes = bytes}); });
+      const std::string error = error_of([&] { runtime = load_dry(shape, {.kv_bytes = bytes, .spills = false}); });
       CHECK(error.empty() || error.starts_with("the model does not fit"));
     }
     check_within_plan(*runtime);
@@ -75,7 +75,7 @@ TEST(cuda_unified_memory_leaves_half_to_other_programs) {
   const DryCard card("dgx-spark");
   card->page_cache_bytes = 0;
   const auto runtime = load_dry("llama-8b");
-  CHECK(context_of(*runtime) == 131072 && runtime->model.kv_bytes <= emulator::unused_bytes());
+  CHECK(context_of(*runtime) == 131072 && runtime->model.plan.kv_bytes <= emulator::unused_bytes());
 }
 
 TEST(cuda_unified_memory_drops_the_pages_of_a_file_once_it_is_uploaded) {
@@ -152,7 +152,7 @@ TEST(cuda_weights_lose_no_memory_to_rounding) {
   const DryCard card("rtx-3090");
   const auto runtime = load_dry("muse-glimmer-30b", {.max_context = 512});
   // The rest is activations and scratch space. A page of 2 MiB for each matrix would waste 390 MiB.
-  CHECK(emulator::used_bytes() - runtime->model.weight_bytes - runtime->model.kv_bytes < 900 * kMiB);
+  CHECK(emulator::used_bytes() - runtime->model.weight_bytes - runtime->model.plan.kv_bytes < 900 * kMiB);
 }
 
 TEST(cuda_graph_that_cannot_be_made_costs_only_speed) {
