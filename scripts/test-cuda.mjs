@@ -158,7 +158,12 @@ async function testOnEmulator(full) {
   configureCMake(folder, [...QUICK_BUILD, '-DREKINDLE_CUDA=EMULATED']);
   build(folder, 'rekindle_test', 'rekindle_bench', 'rekindle_dry_run', 'rekindle');
   await runNative([
-    ...nativeTests(folder, 'cuda', ['device_', 'cuda_sampler'], REVERSED),
+    ...nativeTests(
+      folder,
+      'cuda',
+      ['device_', 'cuda_sampler', 'cuda_spilled', 'cuda_split', 'cuda_expert_cache'],
+      REVERSED,
+    ),
     ...nativeTests(folder, 'cuda', DEVICE_TESTS),
     ...(full ? DESCRIBED_CARDS : []).flatMap((card) =>
       nativeTests(folder, 'cuda', ['device_agrees', 'in_rounds'], { REKINDLE_EMULATOR_CARD: card }),

@@ -57,4 +57,32 @@ export const plantedFaults = [
     replace: '',
     tests: 'cuda_reads_more_pages',
   },
+  {
+    name: 'an evicted expert that keeps its frame',
+    file: 'kernels/fetch.cu',
+    find: 'tables.frame_of[tables.owner[frame]] = -1;',
+    replace: '',
+    tests: 'cuda_expert_cache',
+  },
+  {
+    name: 'a victim that the step is using',
+    file: 'kernels/fetch.cu',
+    find: 'if (hit && a.fills_cache) tables.used_at[frame] = now;',
+    replace: '',
+    tests: 'cuda_expert_cache_leaves',
+  },
+  {
+    name: 'a dense product that overlaps its fetch',
+    file: 'kernels/fetch.cu',
+    find: 'stream.fence();',
+    replace: '',
+    tests: 'cuda_spilled_dense',
+  },
+  {
+    name: 'a card that does not wait for the one before it',
+    file: 'host_access.cpp',
+    find: 'stream_.follow(ahead.reached_);',
+    replace: '',
+    tests: 'cuda_split_gemma',
+  },
 ];
