@@ -4,9 +4,14 @@
 //                [--depths 512,16384] [--widths 1,8,16] [--prefill 512] [--steps 16] [--graphs 1] [--kv-type f16]
 //                [--chunk N] [--evict 0]
 // rekindle_bench --goals full|tiny [--device cpu|cuda] [--threads N] [--steps 16] [--graphs 1]
+// rekindle_bench --device cuda --placement spilled|split [the flags of the first form]
+// rekindle_bench --device cuda --bus MIB
+// --placement first checks that the model keeps its bits: held to half of its size on one card, or shared by two.
 // With --evict 1 the cache holds one context, so each prefill evicts the last one's pages to a temporary folder.
 #include <algorithm>
+#include <cinttypes>
 #include <cstdio>
+#include <cstring>
 #include <sstream>
 
 #include "device/cuda/open.h"
@@ -88,10 +93,60 @@ void print_goals(const Flags& flags) {
   require_no_fallback(opened);
 }
 
+void print_bus([[maybe_unused]] size_t bytes) {
+#ifdef REKINDLE_WITH_CUDA
+  const auto [fetch, copy] = measure_cuda_bus(bytes);
+  std::printf("  fetch moves %.4g GB/s, and cudaMemcpyAsync %.4g: %.0f%%, goal: at least 80%%  %s\n", fetch / 1e9,
+              copy / 1e9, 100 * fetch / copy, fetch >= 0.8 * copy ? "met" : "missed");
+#else
+  throw std::invalid_argument("--bus needs a build with CUDA");
+#endif
+}
+
+// Of a prompt and of the steps behind it.
+std::vector<float> some_logits(Runtime& runtime, int prompt_tokens, int vocabulary) {
+  std::vector<float> logits;
+  const Request request{.prompt = random_tokens(prompt_tokens, vocabulary, 0), .max_tokens = 4, .return_logits = true};
+  const std::vector<Outcome> outcomes = run_all(runtime.engine, {request});
+  for (const OutputToken& token : outcomes[0].tokens)
+    logits.insert(logits.end(), token.logits.begin(), token.logits.end());
+  return logits;
+}
+
+// Beside all that is not weights, one card may take half of the weights, or each of two three quarters.
+std::unique_ptr<Runtime> start_with_less_memory(const Value& spec, RuntimeOptions options, bool splits) {
+  const int vocabulary = vocabulary_of(spec), prompt_tokens = options.load.max_context - 8;
+  auto runtime = std::make_unique<Runtime>(spec, options);
+  const std::vector<float> resident = some_logits(*runtime, prompt_tokens, vocabulary);
+  const CardReport card = runtime->model.plan.cards[0];
+  // With a shorter chunk the weights might fit after all.
+  options.load.chunk_tokens = runtime->model.plan.chunk_tokens;
+  if (runtime->model.bus_rate > 0 || runtime->model.plan.cards.size() > 1)
+    throw std::runtime_error("the model does not fit whole on the first card, so there is nothing to compare with");
+  runtime.reset();
+  options.device.gpu_bytes.assign(splits ? 2 : 1,
+                                  card.bytes() + card.reserved_bytes - card.weight_bytes * (splits ? 1 : 2) / 4);
+  runtime = std::make_unique<Runtime>(spec, options);
+  const PlanReport& plan = runtime->model.plan;
+  if (splits ? plan.cards.size() < 2 : plan.read_on_host == 0) throw std::runtime_error("the model was not moved");
+  const std::vector<float> moved = some_logits(*runtime, prompt_tokens, vocabulary);
+  if (std::memcmp(moved.data(), resident.data(), sizeof(float) * resident.size()) != 0)
+    throw std::runtime_error("the logits differ from those of the resident model");
+  std::printf(
+      "  the resident bits, with %s in host memory, %d of %d experts cached, %d layers on card 0, a bus of %.4g GB/s\n",
+      format_bytes(plan.host_bytes).c_str(), plan.cards[0].cached_experts, plan.cards[0].experts, plan.cards[0].layers,
+      runtime->model.bus_rate / 1e9);
+  return runtime;
+}
+
 void bench(const Flags& flags) {
   if (std::stoi(flags.at("--steps")) < 1) throw std::invalid_argument("--steps must be at least 1");
   if (!flags.at("--goals").empty()) return print_goals(flags);
   const auto number = [&](const char* name) { return std::stoi(flags.at(name)); };
+  if (number("--bus") > 0) return print_bus(static_cast<size_t>(number("--bus")) << 20);
+  const std::string& placement = flags.at("--placement");
+  if (!placement.empty() && placement != "spilled" && placement != "split")
+    throw std::invalid_argument("--placement is spilled or split");
   ModelShape shape = shape_named(flags.at("--shape"));
   if (number("--layers") > 0) shape.layers = number("--layers");
   const std::vector<int> depths = numbers(flags.at("--depths"));
@@ -101,14 +156,21 @@ void bench(const Flags& flags) {
   LoadOptions load{
       .max_context = context, .chunk_tokens = number("--chunk"), .kv_type = kv_type_named(flags.at("--kv-type"))};
   std::optional<SavedKv> disk;
-  if (number("--evict") != 0)
-    disk.emplace(),
-        load.kv_bytes =
-            KvPlan(Decoder(Field(spec, "model")).parts().kv.layers(), context, load.kv_type).least_bytes(context);
-  Runtime runtime(spec, {device_options(flags), load, {.token_count = shape.vocabulary, .drafts = {.enabled = false}}});
+  if (number("--evict") != 0) disk.emplace();
+  // The default budget would fill the card, and so hide the model's own size.
+  if (disk || !placement.empty()) {
+    const size_t one =
+        KvPlan(Decoder(Field(spec, "model")).parts().kv.layers(), context + 64, load.kv_type).least_bytes(context);
+    load.kv_bytes = disk ? one : 2 * one;
+  }
+  const RuntimeOptions options{
+      device_options(flags), load, {.token_count = shape.vocabulary, .drafts = {.enabled = false}}};
+  const auto started = placement.empty() ? std::make_unique<Runtime>(spec, options)
+                                         : start_with_less_memory(spec, options, placement == "split");
+  Runtime& runtime = *started;
   if (disk) runtime.engine.open_disk(disk->options());
   std::printf("%s, %s, on %s\n", flags.at("--shape").c_str(), flags.at("--weights").c_str(),
-              runtime.opened.device->description().c_str());
+              runtime.model.plan.device.c_str());
   for (const int depth : depths) {
     const std::vector<Token> tokens = random_tokens(std::max(1, depth), shape.vocabulary, 1);
     run_all(runtime.engine, {{.prompt = tokens}});
@@ -120,6 +182,11 @@ void bench(const Flags& flags) {
       if (width > 0) report("decode ", width, decode_ms(runtime.engine, tokens, width, steps));
     if (prefill > 0) report("prefill", prefill, prefill_ms(runtime.engine, tokens, prefill, shape.vocabulary));
   }
+  if (const std::optional<Traffic> traffic = runtime.stats().traffic) {
+    std::printf("  %" PRIu64 " hits and %" PRIu64 " misses; %s fetched, and %s multiplied by the CPU\n", traffic->hits,
+                traffic->misses, format_bytes(traffic->fetched_bytes).c_str(),
+                format_bytes(traffic->cpu_bytes).c_str());
+  }
   require_no_fallback(runtime.opened);
 }
 
@@ -128,11 +195,11 @@ void bench(const Flags& flags) {
 
 int main(int count, char** arguments) {
   try {
-    rekindle::test::Flags flags{{"--device", "auto"},   {"--shape", "llama-8b"}, {"--weights", "Q4_K_M"},
-                                {"--threads", "0"},     {"--layers", "0"},       {"--depths", "512,16384"},
-                                {"--widths", "1,8,16"}, {"--prefill", "512"},    {"--steps", "16"},
-                                {"--graphs", "1"},      {"--kv-type", "f16"},    {"--goals", ""},
-                                {"--chunk", "0"},       {"--evict", "0"}};
+    rekindle::test::Flags flags{
+        {"--device", "auto"}, {"--shape", "llama-8b"},   {"--weights", "Q4_K_M"}, {"--threads", "0"},
+        {"--layers", "0"},    {"--depths", "512,16384"}, {"--widths", "1,8,16"},  {"--prefill", "512"},
+        {"--steps", "16"},    {"--graphs", "1"},         {"--kv-type", "f16"},    {"--goals", ""},
+        {"--chunk", "0"},     {"--evict", "0"},          {"--placement", ""},     {"--bus", "0"}};
     for (int i = 1; i < count; i += 2) {
       if (!flags.contains(arguments[i]) || i + 1 == count)
         throw std::invalid_argument(std::string("bad flag ") + arguments[i]);

@@ -34,7 +34,8 @@ function(excerpt result text pattern)
 endfunction()
 
 # Runs the command that follows, within the stage's time. The report gets the lines of its output that match `shown`,
-# and after a failure its last lines too. A model that is too large for the card is no failure.
+# and after a failure its last lines too. A model that is too large for the card, or a missing
+# second card, is no failure.
 function(step label shown)
   string(TIMESTAMP now "%s")
   math(EXPR left "${deadline} - ${now}")
@@ -48,7 +49,7 @@ function(step label shown)
   excerpt(lines "${output}" "${shown}")
   if(status EQUAL 0)
     note("passed: ${label} (${seconds} s)${lines}")
-  elseif(output MATCHES "rekindle_bench: (the model does not fit[^\n]*)")
+  elseif(output MATCHES "rekindle_bench: ((the model does not fit|--gpu-memory gives)[^\n]*)")
     note("skipped: ${label}: ${CMAKE_MATCH_1}${lines}")
   elseif(status MATCHES "timeout")
     note("UNFINISHED: ${label}: the stage's ${SECONDS} s ran out${lines}")
