@@ -4,4 +4,4 @@ file(GLOB cuda_host_sources CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/*.cpp ${
 # Every build has the probe, the profile and the switches, in rekindle_core.
 list(FILTER cuda_host_sources EXCLUDE REGEX "/(driver_probe|profile|switches)\\.cpp$")
 # No vector leaves this file, so it does not matter how one is passed. It never serves, so it need not be fast.
-set_source_files_properties(${CMAKE_CURRENT_LIST_DIR}/twin/portable.cpp PROPERTIES COMPILE_OPTIONS "-O1;-Wno-psabi")
+set_source_files_properties(${CMAKE_CURRENT_LIST_DIR}/twin/portable.cpp PROPERTIES COMPILE_OPTIONS "-O0;-Wno-psabi")

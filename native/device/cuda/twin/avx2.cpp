@@ -9,8 +9,9 @@ namespace rekindle::cuda::avx2 {
 #include "device/cpu/avx2/instructions.h"
 
 inline constexpr bool kHasByteDot = false;
+inline constexpr int kCardLanes = 1;
 
-SIMD_INLINE Ints by_row(int part, Ints upper, Ints lower) { return part == 0 ? upper : lower; }
+SIMD_INLINE Ints rows_of_part(int part, int /*lane*/, Ints upper, Ints lower) { return part == 0 ? upper : lower; }
 SIMD_INLINE Ints eight_words(const uint32_t* words) { return load<Ints>(words); }
 SIMD_INLINE Reals high_halves(Ints words) { return _mm256_cvtph_ps(narrowed(words >> 16)); }
 
@@ -38,6 +39,13 @@ SIMD_INLINE void words_of_rows(const uint2* rows, int part, Ints (&words)[2]) {
   words[1] = (Ints)_mm256_permute4x64_epi64((__m256i)_mm256_shuffle_ps(first, second, 0xdd), 0xd8);
 }
 
+// It takes a copy, since a member as the operand would stay in memory.
+template <class Vector>
+SIMD_INLINE Vector in_order(Vector sum) {
+  keep_in_register(sum);
+  return sum;
+}
+
 template <int kLargest, int kWords>
 struct Dot {
   static constexpr bool kSigned = kLargest > 127;
@@ -46,14 +54,17 @@ struct Dot {
   Ints sum;
   Shorts pairs{};
 
-  SIMD_INLINE void add(int word, Ints codes, Ints inputs) {
+  SIMD_INLINE void add(int word, Ints codes, const int8_t (&four)[4]) {
+    Ints inputs = splat_word(four);
     if constexpr (kSigned) {
       inputs = (Ints)_mm256_sign_epi8((__m256i)inputs, (__m256i)codes), codes = (Ints)_mm256_abs_epi8((__m256i)codes);
     }
     pairs += multiply_bytes(codes, inputs);
-    if ((word + 1) % kRun != 0) return keep_in_register(pairs);
-    sum = add_short_dot(sum, (Ints)pairs, Ints{} + 0x10001), pairs = Shorts{};
-    keep_in_register(sum);
+    if ((word + 1) % kRun != 0) {
+      pairs = in_order(pairs);
+    } else {
+      sum = in_order(add_short_dot(sum, (Ints)pairs, Ints{} + 0x10001)), pairs = Shorts{};
+    }
   }
 };
 

@@ -12,6 +12,8 @@ namespace rekindle::cuda::portable {
 
 inline constexpr int kLanes = kTileRows;
 inline constexpr bool kHasByteDot = true;
+// How many of the card's lanes t a vector of codes holds at once.
+inline constexpr int kCardLanes = 1;
 #include "device/cpu/simd/vectors.h"
 
 template <class Vector = Ints, class Lane>
@@ -37,12 +39,12 @@ Ints add_short_dot(Ints sums, Ints a, Ints b) {
   return sums + each_lane([&](int row) { return x[2 * row] * y[2 * row] + x[2 * row + 1] * y[2 * row + 1]; });
 }
 
-// `upper` for the card's rows g, and `lower` for its rows g + 8.
-Ints by_row(int /*part*/, Ints upper, Ints lower) {
+// A lane for each row: `upper` has the card's rows g, and `lower` its rows g + 8. `lane` is one of kCardLanes.
+Ints rows_of_part(int /*part*/, int /*lane*/, Ints upper, Ints lower) {
   return each_lane([&](int row) { return row < 8 ? upper[row] : lower[row]; });
 }
 
-// Word g, for rows g and g + 8.
+// Word g for row g, laid out as by `words_of_lanes`.
 Ints eight_words(const uint32_t* words) {
   return each_lane([&](int row) { return static_cast<int32_t>(words[row % 8]); });
 }
@@ -56,7 +58,7 @@ int32_t word_at(const void* words, int index) {
   return load<int32_t>(static_cast<const std::byte*>(words) + 4 * index);
 }
 
-// Word k of the card's lane 4g + t, for rows g and g + 8.
+// Word k of the card's lane 4g + t, for each g, in whatever order `rows_of_part` reads.
 void words_of_lanes(const uint4 (&lanes)[32], int t, Ints (&words)[4]) {
   UNROLLED for (int k = 0; k < 4; k++) words[k] =
       each_lane([&](int row) { return word_at(lanes + row % 8 * 4 + t, k); });
@@ -73,9 +75,8 @@ template <int kLargest, int kWords>
 struct Dot {
   Ints sum;
 
-  __attribute__((noinline)) void add(int /*word*/, Ints codes, Ints inputs) {
-    UNROLLED for (int bits = 0; bits < 32; bits += 8) sum +=
-        (codes >> bits & 255) * (shift_left(inputs, 24 - bits) >> 24);
+  __attribute__((noinline)) void add(int /*word*/, Ints codes, const int8_t (&inputs)[4]) {
+    UNROLLED for (int i = 0; i < 4; i++) sum += (codes >> 8 * i & 255) * inputs[i];
   }
 };
 

@@ -4,26 +4,48 @@
 
 // The tokens that share the unpacking of a tile.
 inline constexpr int kSharedTokens = 16;
-#define LAMBDA_INLINE __attribute__((always_inline))
-inline constexpr int kPrefetchBytes = 4096;
+// A shorter distance does not cover the wait for memory while every core reads.
+inline constexpr int kPrefetchBytes = 8192;
 
-// `operands(t, out)` gives the codes of quarter i.
-template <class F, class GetOperands>
-SIMD_INLINE void dots_of_quarter(const InputBlock& x, int i, const GetOperands& operands,
-                                 Ints (&out)[kParts][kQuarterValues / F::kSpan]) {
-  constexpr int kSpans = kQuarterValues / F::kSpan, kPerLane = F::kSpan / 16;
-  const int32_t* sums = (F::kSpan == 16 ? x.short_sums : x.long_sums) + i * kSpans;
-  Dot<F::kLargest, F::kSpan / 4> dots[kParts][kSpans];
-  UNROLLED for (int s = 0; s < kSpans; s++) EACH_PART dots[p][s].sum = splat_word(sums + s) * F::kOffset;
-  UNROLLED for (int t = 0; t < 4; t++) {
-    Operands codes;
-    operands(t, codes);
-    UNROLLED for (int k = 0; k < 4; k++) {
-      EACH_PART dots[p][k / kPerLane].add(t * kPerLane + k % kPerLane, codes[k][p], splat_word(x.codes[i][t][k]));
+// Calls visit(t, k, p, codes) with the codes that meet InputBlock::codes[i][t][k]. A lane of them is a row, so no sum
+// crosses lanes.
+template <class Tile, class Visit>
+SIMD_INLINE void for_each_word(const Tile& tile, const Format<Tile>& format, int i, bool odd, Visit& visit) {
+  constexpr int kLines = ceil_div(sizeof tile, 64 * kQuarters);
+  const std::byte* ahead = reinterpret_cast<const std::byte*>(&tile) + kPrefetchBytes + i * (sizeof tile / kQuarters);
+  UNROLLED for (int first = 0; first < 4; first += kCardLanes) {
+    QuarterCodes codes;
+    format.unpack(i, first, odd, codes);
+    UNROLLED for (int t = first; t < first + kCardLanes; t++) {
+      UNROLLED for (int line = t * kLines / 4; line < (t + 1) * kLines / 4; line++)
+          prefetch_line<Cache::kFirst>(ahead + 64 * line);
+      EACH_WORD EACH_PART visit(t, k, p, rows_of_part(p, t - first, codes[k].upper, codes[k].lower));
     }
   }
-  UNROLLED for (int s = 0; s < kSpans; s++) EACH_PART out[p][s] = dots[p][s].sum;
 }
+
+// The exact sums of a quarter of a tile and one token, for each span.
+template <class F>
+struct QuarterSums {
+  static constexpr int kSpans = kQuarterValues / F::kSpan, kWordsOfLane = F::kSpan / 16;
+  const int8_t (&inputs)[4][4][4];
+  Dot<F::kLargest, F::kSpan / 4> dots[kParts][kSpans];
+
+  SIMD_INLINE QuarterSums(const InputBlock& x, int i) : inputs(x.codes[i]) {
+    const int32_t* sums = (F::kSpan == 16 ? x.short_sums : x.long_sums) + i * kSpans;
+    UNROLLED for (int s = 0; s < kSpans; s++) EACH_PART dots[p][s].sum = splat_word(sums + s) * F::kOffset;
+  }
+  SIMD_INLINE void operator()(int t, int k, int p, Ints codes) {
+    dots[p][k / kWordsOfLane].add(t * kWordsOfLane + k % kWordsOfLane, codes, inputs[t][k]);
+  }
+};
+
+// The codes of a quarter, for several tokens.
+struct KeptCodes {
+  Ints words[4][4][kParts];
+
+  SIMD_INLINE void operator()(int t, int k, int p, Ints codes) { words[t][k][p] = codes; }
+};
 
 // Adds the products of one tile to `totals`. The quarters past `quarters` are padding, which would add zeros.
 template <class Tile, int kMost>
@@ -32,7 +54,6 @@ SIMD_INLINE void add_tile(const Tile& tile, int quarters, const TwinToken* token
   using F = Format<Tile>;
   constexpr bool kCoarse = std::is_same_v<typename Tile::Input, CoarseInput>;
   constexpr int kSpans = kQuarterValues / F::kSpan, kStep = F::kPairsQuarters ? 2 : 1;
-  constexpr int kLines = ceil_div(sizeof(Tile), 64 * kQuarters);
   const F format(tile);
   Ints sums[kMost][kParts];
   if constexpr (kCoarse) {
@@ -42,31 +63,26 @@ SIMD_INLINE void add_tile(const Tile& tile, int quarters, const TwinToken* token
   REKINDLE_PRAGMA(GCC unroll 1) for (int first = 0; first < (kCoarse ? kQuarters : quarters); first += kStep) {
     UNROLLED for (int odd = 0; odd < kStep; odd++) {
       const int i = first + odd;
-      const std::byte* ahead =
-          reinterpret_cast<const std::byte*>(&tile) + kPrefetchBytes + i * (sizeof tile / kQuarters);
-      const auto unpack = [&](int t, Operands& out) LAMBDA_INLINE {
-        UNROLLED for (int line = t * kLines / 4; line < (t + 1) * kLines / 4; line++)
-            prefetch_line<Cache::kFirst>(ahead + 64 * line);
-        format.operands(i, t, odd, out);
-      };
-      // A single token uses each operand as soon as it is unpacked, which takes fewer registers.
-      Operands shared[4];
-      if constexpr (kMost > 1) UNROLLED for (int t = 0; t < 4; t++) unpack(t, shared[t]);
-      const auto operands = [&](int t, Operands& out) LAMBDA_INLINE {
-        if constexpr (kMost == 1) return unpack(t, out);
-        UNROLLED for (int k = 0; k < 4; k++) EACH_PART out[k][p] = shared[t][k][p];
-      };
-
+      KeptCodes kept;
+      const auto factors = format.factors(i);
+      if constexpr (kMost > 1) for_each_word(tile, format, i, odd, kept);
       REKINDLE_PRAGMA(GCC unroll 1) for (int n = 0; n < count; n++) {
         const InputBlock& x = tokens[n].input[block];
-        Ints dots[kParts][kSpans];
-        dots_of_quarter<F>(x, i, operands, dots);
+        QuarterSums<F> quarter(x, i);
+        if constexpr (kMost > 1) {
+          UNROLLED for (int t = 0; t < 4; t++) EACH_WORD EACH_PART quarter(t, k, p, kept.words[t][k][p]);
+        } else {
+          // A single token uses each word as soon as it is unpacked, which takes fewer registers.
+          for_each_word(tile, format, i, odd, quarter);
+        }
         EACH_PART {
           if constexpr (kCoarse) {
-            UNROLLED for (int s = 0; s < kSpans; s++) sums[n][p] += dots[p][s] * format.scales[i * kSpans + s][p];
+            UNROLLED for (int s = 0; s < kSpans; s++) sums[n][p] += quarter.dots[p][s].sum * factors[s][p];
           } else {
             UNROLLED for (int s = 0; s < 2; s++) {
-              const Reals value = format.value(p, i, s, dots[p] + s * kSpans / 2, x);
+              const auto& dots = quarter.dots[p];
+              const Reals value = F::value(factors.of[s][p], dots[s * kSpans / 2].sum,
+                                           dots[(s + 1) * kSpans / 2 - 1].sum, x.long_sums[2 * i + s]);
               totals[n][p] = fma(value, splat(x.scales[2 * i + s]), totals[n][p]);
             }
           }

@@ -3,6 +3,7 @@
 #include <thread>
 
 #include "device/cuda/twin/jobs.h"
+#include "host/machine.h"
 #include "host/spin.h"
 
 namespace rekindle::cuda {
@@ -26,7 +27,8 @@ std::vector<const TwinKernels*> supported_twin_kernels() {
 // Its thread takes the caller's part in the pool, since the driver's thread must go back to the card.
 class Twin::Worker {
  public:
-  Worker(ThreadPool& pool, const TwinKernels& kernels) : runner(pool, kernels), thread_([this] { serve(); }) {}
+  Worker(ThreadPool& pool, const TwinKernels& kernels)
+      : runner(pool, kernels), has_spare_cpu_(pool.size() < std::ssize(allowed_cpus())), thread_([this] { serve(); }) {}
   Worker(const Worker&) = delete;
   Worker& operator=(const Worker&) = delete;
   ~Worker() {
@@ -40,7 +42,8 @@ class Twin::Worker {
     job_ = job;
     set_busy(1);
   }
-  void wait() const { wait_while(1); }
+  // With no CPU to spare, spinning would take time from a thread of the pool.
+  void wait() const { has_spare_cpu_ ? wait_while(1) : busy_.wait(1); }
 
   JobRunner runner;
 
@@ -60,6 +63,7 @@ class Twin::Worker {
     }
   }
 
+  const bool has_spare_cpu_;
   const TwinJob* job_ = nullptr;
   alignas(128) std::atomic<int> busy_{0};
   std::thread thread_;
