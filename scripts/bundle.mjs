@@ -10,6 +10,7 @@ import { root } from './steps.mjs';
 /** Whatever `compiledPath` is asked for. */
 const PROGRAMS = [
   'cli/main',
+  'cli/fit/probe',
   'cli/launch/pi-extension',
   'store/rebuild',
   'turn/files/thread',

@@ -128,7 +128,7 @@ describe('the control plane', () => {
   it('never loads the addon, a tokenizer or the grammar engine', () => {
     // The other commands load their modules only when they are run.
     const follows = (from: string, link: Import) =>
-      link.kind === 'static' || !/^src\/cli\/(worker|bench|doctor)/.test(from);
+      link.kind === 'static' || !/^src\/cli\/(worker|bench|doctor|fit)/.test(from);
     const roots = ['src/cli/main.ts', ...filesIn('src/http', 'src/api', 'src/turn', 'src/dialects', 'src/supervisor')];
     expect(reachedFrom(roots, follows).filter(loadsModel)).toEqual([]);
   });

@@ -54,6 +54,19 @@ function drawCache({ engine, totals, kv_bytes: budget }: Activity): void {
   byId('stores').replaceChildren(...rows);
 }
 
+function drawSpill({ placement, engine }: Activity): void {
+  byId('spill').hidden = !placement?.host_bytes;
+  if (!placement) return;
+  const onCards = placement.gpu_bytes.filter(Boolean).map(bytes).join(' + ');
+  write('spill-note', `Main memory: ${bytes(placement.host_bytes)}. GPU: ${onCards}.`);
+  const { hits = 0, misses = 0, fetched_bytes: fetched = 0, cpu_bytes: onCpu = 0 } = engine?.traffic ?? {};
+  byId('hit-figure').hidden = hits + misses === 0;
+  write('hit-rate', percent(hits, hits + misses));
+  const tally = hits + misses > 0 ? `${count(hits)} hits, ${count(misses)} misses. ` : '';
+  const moved = `The GPU fetched ${bytes(fetched)}, and the CPU multiplied ${bytes(onCpu)}.`;
+  write('traffic-note', engine?.traffic ? tally + moved : '');
+}
+
 function row(turn: RunningTurn | EndedTurn, badge: HTMLElement, ...lines: HTMLElement[]): HTMLElement {
   const origin = element(
     'span',
@@ -108,6 +121,7 @@ export function drawLiveView(activity: Activity): void {
   drawSpeed(activity);
   drawDrafts(activity);
   drawCache(activity);
+  drawSpill(activity);
   byId('running').replaceChildren(...running.slice(0, SPARK_TURNS).map(runningRow));
   // Drawing them again would clear a reader's selection.
   const signature = JSON.stringify(turns);

@@ -46,6 +46,7 @@ interface Engine {
   free_pages: number;
   cached_pages: number;
   disk: { bytes: number; budget_bytes: number } | null;
+  traffic: { hits: number; misses: number; fetched_bytes: number; cpu_bytes: number } | null;
 }
 
 export interface Activity {
@@ -61,6 +62,8 @@ export interface Activity {
   models: Array<{ model: string; vision: boolean }>;
   waiting_for_model: number;
   kv_bytes: number;
+  /** Null on the CPU. */
+  placement: { gpu_bytes: number[]; host_bytes: number } | null;
   mcp_servers: McpServer[];
   /** Null while the worker is down. */
   engine: Engine | null;

@@ -94,7 +94,43 @@ export interface ModelFacts {
     | undefined;
   /** Absent for a model that cannot fill in the middle of a text. */
   infill?: InfillTokens | undefined;
-  rerank?: RerankFacts | undefined;
+  rerank?:
+    | RerankFacts
+    | undefined;
+  /** Absent on the CPU. */
+  placement?: PlacementFacts | undefined;
+}
+
+export interface PlacementFacts {
+  /** One for each card. An unused one has only zeros. */
+  cards: CardFacts[];
+  /** Of the weights that are spilled to main memory. */
+  hostBytes: number;
+  embeddingOnHost: boolean;
+  /** From main memory to the GPU, as measured at start-up. Absent if nothing is spilled. */
+  busBytesPerSecond?: number | undefined;
+}
+
+export interface CardFacts {
+  firstLayer: number;
+  layers: number;
+  /** All that is allocated: the sum of the next five. */
+  bytes: number;
+  weightBytes: number;
+  /** The cache of spilled experts. */
+  cacheBytes: number;
+  /** Takes one layer's spilled weights as they are fetched. */
+  stagingBytes: number;
+  /** With recurrent states. */
+  kvBytes: number;
+  workBytes: number;
+  /** Left free beside `bytes`, for graphs and the driver. */
+  reservedBytes: number;
+  spilledDenseLayers: number;
+  spilledExpertLayers: number;
+  /** Of each layer whose experts are spilled, the card caches `cached_experts` of `experts`. */
+  cachedExperts: number;
+  experts: number;
 }
 
 export interface InfillTokens {
@@ -543,7 +579,21 @@ export interface Stats {
     | DiskStats
     | undefined;
   /** Of recurrent states, in memory. */
-  snapshots?: number | undefined;
+  snapshots?:
+    | number
+    | undefined;
+  /** Absent if no weights are spilled. */
+  traffic?: TrafficStats | undefined;
+}
+
+/** Counts since the worker started. */
+export interface TrafficStats {
+  /** Of the cache of experts. */
+  hits: number;
+  misses: number;
+  /** Of spilled weights: those that crossed the bus, and those that the CPU multiplied in the card's place. */
+  fetchedBytes: number;
+  cpuBytes: number;
 }
 
 export interface DiskStats {
@@ -717,6 +767,7 @@ function createBaseModelFacts(): ModelFacts {
     states: undefined,
     infill: undefined,
     rerank: undefined,
+    placement: undefined,
   };
 }
 
@@ -797,6 +848,9 @@ export const ModelFacts: MessageFns<ModelFacts> = {
     }
     if (message.rerank !== undefined) {
       RerankFacts.encode(message.rerank, writer.uint32(194).fork()).join();
+    }
+    if (message.placement !== undefined) {
+      PlacementFacts.encode(message.placement, writer.uint32(202).fork()).join();
     }
     return writer;
   },
@@ -1016,6 +1070,14 @@ export const ModelFacts: MessageFns<ModelFacts> = {
             message.rerank = RerankFacts.decode(reader, reader.uint32());
             continue;
           }
+          case 25: {
+            if (tag !== 202) {
+              break;
+            }
+
+            message.placement = PlacementFacts.decode(reader, reader.uint32());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1071,6 +1133,313 @@ export const ModelFacts: MessageFns<ModelFacts> = {
     message.rerank = (object.rerank !== undefined && object.rerank !== null)
       ? RerankFacts.fromPartial(object.rerank)
       : undefined;
+    message.placement = (object.placement !== undefined && object.placement !== null)
+      ? PlacementFacts.fromPartial(object.placement)
+      : undefined;
+    return message;
+  },
+};
+
+function createBasePlacementFacts(): PlacementFacts {
+  return { cards: [], hostBytes: 0, embeddingOnHost: false, busBytesPerSecond: undefined };
+}
+
+export const PlacementFacts: MessageFns<PlacementFacts> = {
+  encode(message: PlacementFacts, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    for (const v of message.cards) {
+      CardFacts.encode(v!, writer.uint32(10).fork()).join();
+    }
+    if (message.hostBytes !== 0) {
+      writer.uint32(16).uint64(message.hostBytes);
+    }
+    if (message.embeddingOnHost !== false) {
+      writer.uint32(24).bool(message.embeddingOnHost);
+    }
+    if (message.busBytesPerSecond !== undefined) {
+      writer.uint32(33).double(message.busBytesPerSecond);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): PlacementFacts {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBasePlacementFacts();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.cards.push(CardFacts.decode(reader, reader.uint32()));
+            continue;
+          }
+          case 2: {
+            if (tag !== 16) {
+              break;
+            }
+
+            message.hostBytes = longToNumber(reader.uint64());
+            continue;
+          }
+          case 3: {
+            if (tag !== 24) {
+              break;
+            }
+
+            message.embeddingOnHost = reader.bool();
+            continue;
+          }
+          case 4: {
+            if (tag !== 33) {
+              break;
+            }
+
+            message.busBytesPerSecond = reader.double();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create<I extends Exact<DeepPartial<PlacementFacts>, I>>(base?: I): PlacementFacts {
+    return PlacementFacts.fromPartial(base ?? ({} as any));
+  },
+  fromPartial<I extends Exact<DeepPartial<PlacementFacts>, I>>(object: I): PlacementFacts {
+    const message = createBasePlacementFacts();
+    message.cards = object.cards?.map((e) => CardFacts.fromPartial(e)) || [];
+    message.hostBytes = object.hostBytes ?? 0;
+    message.embeddingOnHost = object.embeddingOnHost ?? false;
+    message.busBytesPerSecond = object.busBytesPerSecond ?? undefined;
+    return message;
+  },
+};
+
+function createBaseCardFacts(): CardFacts {
+  return {
+    firstLayer: 0,
+    layers: 0,
+    bytes: 0,
+    weightBytes: 0,
+    cacheBytes: 0,
+    stagingBytes: 0,
+    kvBytes: 0,
+    workBytes: 0,
+    reservedBytes: 0,
+    spilledDenseLayers: 0,
+    spilledExpertLayers: 0,
+    cachedExperts: 0,
+    experts: 0,
+  };
+}
+
+export const CardFacts: MessageFns<CardFacts> = {
+  encode(message: CardFacts, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.firstLayer !== 0) {
+      writer.uint32(8).uint32(message.firstLayer);
+    }
+    if (message.layers !== 0) {
+      writer.uint32(16).uint32(message.layers);
+    }
+    if (message.bytes !== 0) {
+      writer.uint32(24).uint64(message.bytes);
+    }
+    if (message.weightBytes !== 0) {
+      writer.uint32(32).uint64(message.weightBytes);
+    }
+    if (message.cacheBytes !== 0) {
+      writer.uint32(40).uint64(message.cacheBytes);
+    }
+    if (message.stagingBytes !== 0) {
+      writer.uint32(48).uint64(message.stagingBytes);
+    }
+    if (message.kvBytes !== 0) {
+      writer.uint32(56).uint64(message.kvBytes);
+    }
+    if (message.workBytes !== 0) {
+      writer.uint32(64).uint64(message.workBytes);
+    }
+    if (message.reservedBytes !== 0) {
+      writer.uint32(72).uint64(message.reservedBytes);
+    }
+    if (message.spilledDenseLayers !== 0) {
+      writer.uint32(80).uint32(message.spilledDenseLayers);
+    }
+    if (message.spilledExpertLayers !== 0) {
+      writer.uint32(88).uint32(message.spilledExpertLayers);
+    }
+    if (message.cachedExperts !== 0) {
+      writer.uint32(96).uint32(message.cachedExperts);
+    }
+    if (message.experts !== 0) {
+      writer.uint32(104).uint32(message.experts);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): CardFacts {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseCardFacts();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 8) {
+              break;
+            }
+
+            message.firstLayer = reader.uint32();
+            continue;
+          }
+          case 2: {
+            if (tag !== 16) {
+              break;
+            }
+
+            message.layers = reader.uint32();
+            continue;
+          }
+          case 3: {
+            if (tag !== 24) {
+              break;
+            }
+
+            message.bytes = longToNumber(reader.uint64());
+            continue;
+          }
+          case 4: {
+            if (tag !== 32) {
+              break;
+            }
+
+            message.weightBytes = longToNumber(reader.uint64());
+            continue;
+          }
+          case 5: {
+            if (tag !== 40) {
+              break;
+            }
+
+            message.cacheBytes = longToNumber(reader.uint64());
+            continue;
+          }
+          case 6: {
+            if (tag !== 48) {
+              break;
+            }
+
+            message.stagingBytes = longToNumber(reader.uint64());
+            continue;
+          }
+          case 7: {
+            if (tag !== 56) {
+              break;
+            }
+
+            message.kvBytes = longToNumber(reader.uint64());
+            continue;
+          }
+          case 8: {
+            if (tag !== 64) {
+              break;
+            }
+
+            message.workBytes = longToNumber(reader.uint64());
+            continue;
+          }
+          case 9: {
+            if (tag !== 72) {
+              break;
+            }
+
+            message.reservedBytes = longToNumber(reader.uint64());
+            continue;
+          }
+          case 10: {
+            if (tag !== 80) {
+              break;
+            }
+
+            message.spilledDenseLayers = reader.uint32();
+            continue;
+          }
+          case 11: {
+            if (tag !== 88) {
+              break;
+            }
+
+            message.spilledExpertLayers = reader.uint32();
+            continue;
+          }
+          case 12: {
+            if (tag !== 96) {
+              break;
+            }
+
+            message.cachedExperts = reader.uint32();
+            continue;
+          }
+          case 13: {
+            if (tag !== 104) {
+              break;
+            }
+
+            message.experts = reader.uint32();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create<I extends Exact<DeepPartial<CardFacts>, I>>(base?: I): CardFacts {
+    return CardFacts.fromPartial(base ?? ({} as any));
+  },
+  fromPartial<I extends Exact<DeepPartial<CardFacts>, I>>(object: I): CardFacts {
+    const message = createBaseCardFacts();
+    message.firstLayer = object.firstLayer ?? 0;
+    message.layers = object.layers ?? 0;
+    message.bytes = object.bytes ?? 0;
+    message.weightBytes = object.weightBytes ?? 0;
+    message.cacheBytes = object.cacheBytes ?? 0;
+    message.stagingBytes = object.stagingBytes ?? 0;
+    message.kvBytes = object.kvBytes ?? 0;
+    message.workBytes = object.workBytes ?? 0;
+    message.reservedBytes = object.reservedBytes ?? 0;
+    message.spilledDenseLayers = object.spilledDenseLayers ?? 0;
+    message.spilledExpertLayers = object.spilledExpertLayers ?? 0;
+    message.cachedExperts = object.cachedExperts ?? 0;
+    message.experts = object.experts ?? 0;
     return message;
   },
 };
@@ -4673,6 +5042,7 @@ function createBaseStats(): Stats {
     heldPages: 0,
     disk: undefined,
     snapshots: undefined,
+    traffic: undefined,
   };
 }
 
@@ -4716,6 +5086,9 @@ export const Stats: MessageFns<Stats> = {
     }
     if (message.snapshots !== undefined) {
       writer.uint32(104).uint32(message.snapshots);
+    }
+    if (message.traffic !== undefined) {
+      TrafficStats.encode(message.traffic, writer.uint32(114).fork()).join();
     }
     return writer;
   },
@@ -4837,6 +5210,14 @@ export const Stats: MessageFns<Stats> = {
             message.snapshots = reader.uint32();
             continue;
           }
+          case 14: {
+            if (tag !== 114) {
+              break;
+            }
+
+            message.traffic = TrafficStats.decode(reader, reader.uint32());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -4867,6 +5248,100 @@ export const Stats: MessageFns<Stats> = {
     message.heldPages = object.heldPages ?? 0;
     message.disk = (object.disk !== undefined && object.disk !== null) ? DiskStats.fromPartial(object.disk) : undefined;
     message.snapshots = object.snapshots ?? undefined;
+    message.traffic = (object.traffic !== undefined && object.traffic !== null)
+      ? TrafficStats.fromPartial(object.traffic)
+      : undefined;
+    return message;
+  },
+};
+
+function createBaseTrafficStats(): TrafficStats {
+  return { hits: 0, misses: 0, fetchedBytes: 0, cpuBytes: 0 };
+}
+
+export const TrafficStats: MessageFns<TrafficStats> = {
+  encode(message: TrafficStats, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.hits !== 0) {
+      writer.uint32(8).uint64(message.hits);
+    }
+    if (message.misses !== 0) {
+      writer.uint32(16).uint64(message.misses);
+    }
+    if (message.fetchedBytes !== 0) {
+      writer.uint32(24).uint64(message.fetchedBytes);
+    }
+    if (message.cpuBytes !== 0) {
+      writer.uint32(32).uint64(message.cpuBytes);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): TrafficStats {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseTrafficStats();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 8) {
+              break;
+            }
+
+            message.hits = longToNumber(reader.uint64());
+            continue;
+          }
+          case 2: {
+            if (tag !== 16) {
+              break;
+            }
+
+            message.misses = longToNumber(reader.uint64());
+            continue;
+          }
+          case 3: {
+            if (tag !== 24) {
+              break;
+            }
+
+            message.fetchedBytes = longToNumber(reader.uint64());
+            continue;
+          }
+          case 4: {
+            if (tag !== 32) {
+              break;
+            }
+
+            message.cpuBytes = longToNumber(reader.uint64());
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create<I extends Exact<DeepPartial<TrafficStats>, I>>(base?: I): TrafficStats {
+    return TrafficStats.fromPartial(base ?? ({} as any));
+  },
+  fromPartial<I extends Exact<DeepPartial<TrafficStats>, I>>(object: I): TrafficStats {
+    const message = createBaseTrafficStats();
+    message.hits = object.hits ?? 0;
+    message.misses = object.misses ?? 0;
+    message.fetchedBytes = object.fetchedBytes ?? 0;
+    message.cpuBytes = object.cpuBytes ?? 0;
     return message;
   },
 };

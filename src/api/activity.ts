@@ -1,4 +1,4 @@
-import type { Stats } from '../../proto/generated/worker.js';
+import type { PlacementFacts, Stats } from '../../proto/generated/worker.js';
 import type { LoadedModel } from '../library/library.js';
 import type { TurnService } from '../turn/service.js';
 import type { Call, Reply, Route } from './route.js';
@@ -9,6 +9,7 @@ export async function workerStatsOf({ supervisor }: TurnService): Promise<Stats 
 }
 
 function engineOf(stats: Stats, service: TurnService): object {
+  const { traffic } = stats;
   return {
     running: stats.running,
     waiting: stats.waiting + service.waiting,
@@ -18,7 +19,19 @@ function engineOf(stats: Stats, service: TurnService): object {
     cached_pages: stats.cachedPages,
     preemptions: stats.preemptions,
     disk: stats.disk ? { bytes: stats.disk.bytes, budget_bytes: stats.disk.budgetBytes } : null,
+    traffic: traffic
+      ? { hits: traffic.hits, misses: traffic.misses, fetched_bytes: traffic.fetchedBytes, cpu_bytes: traffic.cpuBytes }
+      : null,
   };
+}
+
+interface PlacementReport {
+  gpu_bytes: number[];
+  host_bytes: number;
+}
+
+function placementReport({ cards, hostBytes }: PlacementFacts): PlacementReport {
+  return { gpu_bytes: cards.map(({ bytes }) => bytes), host_bytes: hostBytes };
 }
 
 /** Of one loaded model. */
@@ -31,6 +44,7 @@ export interface LoadedModelReport {
   max_context: number;
   vision: boolean;
   kv_bytes: number;
+  placement: PlacementReport | null;
   worker_restarts: number;
   engine: object | null;
   requests: number;
@@ -39,7 +53,7 @@ export interface LoadedModelReport {
 
 const NO_MODEL: Omit<LoadedModelReport, 'requests' | 'expires_at'> = {
   ...{ model: '', device: '', weights: '', weight_bytes: 0, drafts: '', max_context: 0, vision: false },
-  ...{ kv_bytes: 0, worker_restarts: 0, engine: null },
+  ...{ kv_bytes: 0, placement: null, worker_restarts: 0, engine: null },
 };
 
 async function reportOf({ service, leases, expiresAt }: LoadedModel): Promise<LoadedModelReport> {
@@ -54,6 +68,7 @@ async function reportOf({ service, leases, expiresAt }: LoadedModel): Promise<Lo
     max_context: facts.maxContext,
     vision: facts.vision !== undefined,
     kv_bytes: facts.kvBytes,
+    placement: facts.placement ? placementReport(facts.placement) : null,
     worker_restarts: Object.values(service.supervisor.restarts).reduce((sum, count) => sum + count),
     engine: stats ? engineOf(stats, service) : null,
     requests: leases,

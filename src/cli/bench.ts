@@ -1,5 +1,6 @@
 import { Command, Option } from 'commander';
 import { BENCH_FLAGS } from '../settings/flags.js';
+import { refuseGpuFlagsOnCpu } from '../settings/gpu.js';
 import { httpUrl, integer, tokenCount } from '../settings/values.js';
 import type { BenchFlags } from './bench/run.js';
 import type { Target } from './client.js';
@@ -29,6 +30,7 @@ export function benchCommand(): Command {
       if (flags.url !== undefined) return (await import('./bench/server.js')).benchServer(model, flags);
       if (model === undefined) return command.error('name a model, or a server with --url');
       if (flags.apiKey !== undefined) return command.error('--api-key needs --url');
+      refuseGpuFlagsOnCpu(flags);
       const { runBench } = await import('./bench/run.js');
       await runBench(model, flags);
     });

@@ -3,11 +3,19 @@ import { GROUPS } from '../settings/table.js';
 import type { DeviceChoice, DeviceReport } from '../worker/addon.js';
 import { withHelp } from './help.js';
 
+const gibibytes = (bytes: number): string => `${(bytes / 2 ** 30).toFixed(1)} GiB`;
+
+function describeMemory({ freeBytes, cardBytes = [freeBytes], pinnableBytes }: DeviceReport): string {
+  const cards = cardBytes.length > 1 ? ` on ${cardBytes.length} cards` : '';
+  const spill = pinnableBytes === undefined ? '' : `, and ${gibibytes(pinnableBytes)} of main memory for what spills`;
+  return `${cardBytes.map(gibibytes).join(' + ')} free${cards} for a model and its KV${spill}`;
+}
+
 function describe(report: DeviceReport): string {
   const rows: Array<[string, string]> = [
     ['Device', report.device],
     ...report.notes.map((note): [string, string] => ['Note', note]),
-    ['Memory', `${(report.freeBytes / 2 ** 30).toFixed(1)} GiB free for a model and its KV`],
+    ['Memory', describeMemory(report)],
     ['Check', `${report.checkedCases} cases agree with the plain reference (${Math.round(report.checkMs)} ms)`],
   ];
   return rows.map(([label, text]) => `${`${label}:`.padEnd(8)}${text}\n`).join('');

@@ -17,11 +17,17 @@ export const SERVER_ANSWERS: Answers = {
   '-n --predict --n-predict': 'use --max-tokens',
   '-t -tb --threads-batch': 'use --threads',
   '-b --batch-size -ub --ubatch-size': 'use --chunk-tokens',
-  '-ngl --gpu-layers --n-gpu-layers -dev': 'use --device cuda or --device cpu; all layers run on one device',
-  '-cmoe --cpu-moe -ncmoe --n-cpu-moe -ot --override-tensor -nkvo --no-kv-offload':
-    'the weights and the KV lie on one device, which --device picks',
-  '-sm --split-mode -ts --tensor-split -mg --main-gpu': 'a model runs on one GPU, which CUDA_VISIBLE_DEVICES picks',
-  '-fit --fit -fitt --fit-target -fitc --fit-ctx': 'the context is cut to the free memory, or to --kv-memory',
+  '-ngl --gpu-layers --n-gpu-layers':
+    'leave it out, since the GPU takes what fits; --gpu-memory caps that, and --device cpu avoids it',
+  '-dev': 'use --device, and CUDA_VISIBLE_DEVICES to pick cards',
+  '-cmoe --cpu-moe -ncmoe --n-cpu-moe --n-cpu-ffn -ot --override-tensor':
+    'leave it out, since weights that do not fit go to main memory by themselves; see --gpu-memory and --no-spill',
+  '-nkvo --no-kv-offload': 'KV stays on the GPU, and --kv-type q8_0 shrinks it',
+  '-sm --split-mode -ts --tensor-split -mg --main-gpu':
+    'use --gpu-memory with a size for each card, in the order of CUDA_VISIBLE_DEVICES',
+  '-fit --fit -fitt --fit-target':
+    'every model is fitted, as "rekindle fit" shows; --gpu-memory leaves room, and --no-spill keeps weights on the GPU',
+  '-fitc --fit-ctx': 'use --max-context',
   '-ctk --cache-type-k -ctv --cache-type-v': 'use --kv-type, which holds for keys and values',
   '-cram --cache-ram': 'use --kv-memory, which cached prompts share with running ones',
   '-ctxcp --ctx-checkpoints --swa-checkpoints': 'use --snapshot-memory',

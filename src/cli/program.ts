@@ -3,6 +3,7 @@ import { readPackage } from '../paths.js';
 import { benchCommand } from './bench.js';
 import { chatCommand, runCommand } from './chat.js';
 import { doctorCommand } from './doctor.js';
+import { fitCommand } from './fit.js';
 import { withHelp } from './help.js';
 import { launchCommand } from './launch.js';
 import { modelCommands } from './models.js';
@@ -18,6 +19,7 @@ export function createProgram(): Command {
     launchCommand(),
     serveCommand(),
     chatCommand(),
+    fitCommand(),
     pullCommand(),
     ...modelCommands(),
     benchCommand(),

@@ -1,5 +1,6 @@
 import { Command } from 'commander';
 import { SERVE_FLAGS } from '../settings/flags.js';
+import { refuseGpuFlagsOnCpu } from '../settings/gpu.js';
 import { CHECKPOINT_SETTINGS } from '../settings/scopes.js';
 import type { ServeSettings } from '../settings/types.js';
 import { type HelpPage, withHelp } from './help.js';
@@ -38,6 +39,7 @@ export function serveCommand(): Command {
       }
       flags.library ||= flags.models !== undefined || flags.modelsDir !== undefined;
       refuseIdleFlags(command, flags.library, (model ?? flags.modelPath) !== undefined);
+      refuseGpuFlagsOnCpu(flags);
       const { runServer } = await import('./serve/run.js');
       await runServer(model ?? flags.modelPath, flags);
     });

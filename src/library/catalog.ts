@@ -26,10 +26,17 @@ export interface Scan {
 export interface MainModel {
   name: string;
   path?: string;
+  /** The names that it will answer to once it is downloaded. */
+  synonyms?: string[];
 }
 
 const checkpointSettingsOf = (settings: ServeSettings): Partial<ServeSettings> =>
   Object.fromEntries(CHECKPOINT_SETTINGS.map((name) => [name, settings[name]]));
+
+/** A section that moves a model to the CPU does not inherit what is said of the GPU. */
+function overlaid(settings: ServeSettings, section: Partial<ServeSettings>): ServeSettings {
+  return { ...settings, ...(section.device === 'cpu' && { gpuMemory: undefined, spill: undefined }), ...section };
+}
 
 /** The real path of its weights. Two caches have a folder each for one model, with links to the same files. */
 function weightsOf({ path }: Pick<ModelEntry, 'path'>): string {
@@ -116,6 +123,10 @@ function withoutClashes(entries: ModelEntry[]): Pick<Scan, 'entries' | 'hidden'>
   return scan;
 }
 
+/** Without one, a model takes most of the memory that is free. */
+export const hasMemoryLimit = ({ kvMemory, gpuMemory }: ServeSettings): boolean =>
+  kvMemory !== undefined || gpuMemory !== undefined;
+
 export class Catalog {
   /** Set once MODEL has been found or downloaded. */
   main: MainModel | undefined;
@@ -154,7 +165,7 @@ export class Catalog {
   /** Its own settings, else those of `*`, else the flags. */
   settingsOf(entry: ModelEntry): ServeSettings {
     const flags = { ...this.flags, ...checkpointSettingsOf(SERVE_DEFAULTS) };
-    const settings = { ...flags, ...this.file.forAll, ...entry.settings };
+    const settings = overlaid(overlaid(flags, this.file.forAll), entry.settings);
     // A library holds both formats, and only a folder is quantised at load.
     const ignoresQuantize = entry.settings.quantize === undefined && !targetOf(entry.path)?.isDirectory();
     return {
@@ -166,10 +177,11 @@ export class Catalog {
 
   private withMain(entries: ModelEntry[]): ModelEntry[] {
     if (!this.main) return entries;
-    const { name: typed, path } = this.main;
+    const { name: typed, path, synonyms } = this.main;
     const weights = path && weightsOf({ path });
     const known = weights ? entries.find((entry) => weightsOf(entry) === weights) : matchName(typed, entries, namesOf);
-    const base = known ?? (path === undefined ? undefined : newEntry('command', typed, path));
+    const base =
+      known ?? (path === undefined ? undefined : newEntry('command', typed, path, { synonyms: synonyms ?? [] }));
     if (!base) return entries;
     const [name = path ? typed : base.name, ...aliases] = this.flags.modelId ?? [];
     const given = Object.entries(checkpointSettingsOf(this.flags)).filter(
@@ -188,8 +200,8 @@ export class Catalog {
   }
 
   private withPinChecked(entry: ModelEntry): ModelEntry {
-    if (!entry.isPinned || this.settingsOf(entry).kvMemory !== undefined) return entry;
-    const problem = `"${entry.name}" is pinned in ${this.file.path}, so it needs kv-memory, or it leaves none for the others.`;
+    if (!entry.isPinned || hasMemoryLimit(this.settingsOf(entry))) return entry;
+    const problem = `"${entry.name}" is pinned in ${this.file.path}, so it needs kv-memory or gpu-memory, or it leaves none for the others.`;
     return { ...entry, problem: entry.problem ?? problem };
   }
 }

@@ -11,6 +11,7 @@ import type { DialectSource } from '../dialects/contract.js';
 import { detectFraming } from '../dialects/detect.js';
 import { plainFraming } from '../dialects/framings/think.js';
 import { pickDialect } from '../dialects/index.js';
+import { refuseGpuFlagsOnCpu } from '../settings/gpu.js';
 import type { ServeSettings } from '../settings/types.js';
 import { messageOf } from '../turn/errors.js';
 import type { ModelEntry } from './entry.js';
@@ -111,6 +112,7 @@ export function describeEntry(entry: ModelEntry, settings: ServeSettings): Liste
     listed.modifiedAt = new Date(Math.max(0, ...files.map(({ stats }) => stats.mtimeMs)));
     listed.digest ||= createHash('sha256').update(signature).digest('hex');
     if (entry.problem) return listed;
+    refuseGpuFlagsOnCpu(settings);
     const key = `${entry.path}\n${settings.dataPath}\n${signature}`;
     const outline = outlines.get(key) ?? readOutline(model, settings.dataPath && dataFolder(settings.dataPath));
     outlines.set(key, outline);

@@ -51,7 +51,8 @@ function parsedValue(flag: Flag, value: unknown, folder: string): unknown {
   if (value === null) return defaultOf(flag);
   if (!flag.value) return booleanOf(value);
   const [kind, syntax] = flag.value;
-  const text = kind === 'json' && isRecord(value) ? JSON.stringify(value) : value;
+  let text = kind === 'json' && isRecord(value) ? JSON.stringify(value) : value;
+  if (kind === 'sizes' && Array.isArray(value)) text = value.join();
   if (typeof text !== 'string' && typeof text !== 'number') throw new Error('It must be a string or a number.');
   if (Array.isArray(syntax)) {
     if (syntax.includes(`${text}`.toLowerCase())) return `${text}`.toLowerCase();

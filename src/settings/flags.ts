@@ -51,6 +51,12 @@ export const WORKER_FLAGS: Flag[] = rows
   .sort((a, b) => Number(a.worker?.position) - Number(b.worker?.position))
   .map(forWorker);
 
+/** What the worker makes of the arguments for these settings. */
+export function withWorkerDefaults(settings: Partial<WorkerSettings>): WorkerSettings {
+  const valueOfFlag = (flag: Flag): unknown => settings[flag.name as keyof WorkerSettings] ?? defaultOf(flag);
+  return Object.fromEntries(WORKER_FLAGS.map((flag) => [flag.name, valueOfFlag(flag)])) as WorkerSettings;
+}
+
 /** The benchmark runs the engine itself, so it has the worker's values and defaults under the server's spelling. */
 export const BENCH_FLAGS: Flag[] = rows.filter((row) => row.bench).map((row) => ({ ...row, ...row.worker }));
 

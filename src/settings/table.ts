@@ -7,6 +7,7 @@ import type { Setting } from './setting.js';
 import {
   byteSize,
   byteSizeOrZero,
+  cardSizes,
   decimal,
   duration,
   hostName,
@@ -287,6 +288,22 @@ const Engine = {
     docs: '`auto` takes a usable GPU, else the CPU. `cuda` without one fails at start-up',
     worker: { position: 16 },
     engine: 'device',
+    bench: true,
+  },
+  gpuMemory: {
+    value: ['sizes', cardSizes],
+    defaultHelp: 'all that is free',
+    help: 'the most to take of each card, such as `16GiB` or `24GiB,12GiB`',
+    docs: 'The order is that of `CUDA_VISIBLE_DEVICES`, and further cards are left alone. The fewest cards that hold the whole context are used, else all',
+    worker: { position: 37 },
+    engine: 'gpuBytes',
+    bench: true,
+  },
+  spill: {
+    help: 'keep weights that do not fit on the GPU in main memory',
+    off: 'refuse a model that does not fit on the GPU',
+    worker: { position: 38, default: true },
+    engine: 'spill',
     bench: true,
   },
   threads: {

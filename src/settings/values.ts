@@ -35,6 +35,18 @@ export function byteSize(text: string): number {
   throw new InvalidArgumentError('It must be a size above 0, such as 1048576, 512MiB or 4GB.');
 }
 
+/** One size for each card. A bare `16` was meant as GiB, and would be taken as bytes. */
+export function cardSizes(text: string): number[] {
+  const sizes = text.split(',').map((size) => size.trim());
+  const refusal = new InvalidArgumentError('It must be a size for each card, such as 16GiB or 24GiB,12GiB.');
+  if (sizes.some((size) => Number(size) < 1000)) throw refusal;
+  try {
+    return sizes.map(byteSize);
+  } catch {
+    throw refusal;
+  }
+}
+
 export function byteSizeOrZero(text: string): number {
   if (/^0+ ?([kmgt](ib|b)?|b)?$/i.test(text)) return 0;
   try {

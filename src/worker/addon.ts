@@ -4,7 +4,7 @@ import { createRequire } from 'node:module';
 import { join } from 'node:path';
 import type { DraftSpec, ModelSpec } from '../../models/spec.js';
 import type { TowerSpec } from '../../models/vision/spec.js';
-import type { DiskStats, StateFacts } from '../../proto/generated/worker.js';
+import type { CardFacts, DiskStats, StateFacts, TrafficStats } from '../../proto/generated/worker.js';
 import { packageRoot } from '../paths.js';
 import type { EngineSettings, WorkerSettings } from '../settings/types.js';
 
@@ -34,6 +34,34 @@ export interface EngineOptions extends EngineSettings {
   saveAtExitMs?: number;
 }
 
+/** Where a model's weights and KV lie. */
+export interface Plan {
+  device: string;
+  context: number;
+  chunkTokens: number;
+  /** Of the weights in main memory, which on the CPU are all. */
+  hostBytes: number;
+  /** All main memory that the plan takes. */
+  memoryBytes: number;
+  embeddingOnHost: boolean;
+  /** No feed-forward weights are spilled. */
+  whole: boolean;
+  /** The weights that one token reads from each side, if routing is even. */
+  tokenGpuBytes: number;
+  tokenHostBytes: number;
+  kvBytes: number;
+  /** Empty on the CPU. An unused card has only zeros. */
+  cards: CardFacts[];
+  notes: string[];
+}
+
+/** What to plan for in place of this machine. */
+export interface Machine {
+  /** The bytes of each card. They need no GPU, and no build with CUDA. */
+  cards?: number[];
+  memoryBytes?: number;
+}
+
 export interface EngineFacts {
   device: string;
   maxContext: number;
@@ -44,6 +72,9 @@ export interface EngineFacts {
   towerBytes: number;
   /** Why the device or the context is not what one might expect. */
   notes: string[];
+  plan: Plan;
+  /** Measured at start-up, if weights are spilled. */
+  busBytesPerSecond?: number;
 }
 
 export interface SamplingSettings {
@@ -205,6 +236,7 @@ export interface EngineStats {
   preemptions: number;
   encodedPictures: number;
   disk?: DiskStats;
+  traffic?: TrafficStats;
   heldPages: number;
   snapshots: number;
   /** As of now. It changes all through a step. */
@@ -235,6 +267,9 @@ export interface DeviceReport {
   device: string;
   notes: string[];
   freeBytes: number;
+  /** With CUDA: what each card has free, and the main memory that spilled weights may take. */
+  cardBytes?: number[];
+  pinnableBytes?: number;
   /** How many operations agreed with the plain reference, and how long that took. */
   checkedCases: number;
   checkMs: number;
@@ -243,6 +278,8 @@ export interface DeviceReport {
 export interface Addon {
   /** Loads on the engine's thread. Rejects with one line that names the cause. */
   loadEngine(spec: ModelSpec, options: EngineOptions, onEvents: (events: EngineEvent[]) => void): Promise<Engine>;
+  /** Opens no tensor's file. Throws the refusals of `loadEngine`. */
+  planPlacement(spec: ModelSpec, options: EngineOptions, machine: Machine): Plan;
   /** Opens a device and checks its kernels. Throws with the reason if either fails. */
   inspectDevice(device: DeviceChoice): DeviceReport;
   defaultThreads(): number;

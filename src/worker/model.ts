@@ -2,10 +2,12 @@
 import type { ModelFacts } from '../../proto/generated/worker.js';
 import type { Checkpoint } from '../checkpoint/types.js';
 import type { VisionCheckpoint } from '../checkpoint/vision.js';
+import { gpuFlagIn } from '../settings/gpu.js';
 import type { WorkerSettings } from '../settings/types.js';
 import { type Engine, type EngineEvent, loadAddon } from './addon.js';
 import { messageOf } from './errors.js';
 import type { ImageReader } from './images/reader.js';
+import { placementOf } from './placement.js';
 import { prepareLoad } from './prepare-load.js';
 import type { PromptEncoder } from './tokenizer/prompt-encoder.js';
 
@@ -65,6 +67,7 @@ export async function loadModel(settings: WorkerSettings, onEvents: (events: Eng
   const facts: ModelFacts = {
     ...engine.facts(),
     name: checkpoint.name,
+    placement: placementOf(engine.facts()),
     chatTemplate: checkpoint.chatTemplate,
     toolChatTemplate: checkpoint.toolChatTemplate,
     trainedContext: checkpoint.spec.trainedContext,
@@ -86,6 +89,8 @@ export async function loadModel(settings: WorkerSettings, onEvents: (events: Eng
       workingBytes: engine.facts().towerBytes,
     },
   };
+  const idleFlag = !facts.placement && gpuFlagIn(settings);
+  if (idleFlag) notes.push(`${idleFlag} has no effect, since the model runs on the CPU`);
   facts.notes.push(...notes);
   return { engine, encoder, images, facts, suppressedTokenIds: checkpoint.suppressedTokenIds };
 }

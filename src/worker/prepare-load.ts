@@ -3,6 +3,7 @@ import { openCheckpoint } from '../checkpoint/open.js';
 import type { Checkpoint } from '../checkpoint/types.js';
 import { openVision, type VisionCheckpoint } from '../checkpoint/vision.js';
 import { engineSettings } from '../settings/flags.js';
+import { refuseGpuFlagsOnCpu } from '../settings/gpu.js';
 import type { WorkerSettings } from '../settings/types.js';
 import type { EngineOptions } from './addon.js';
 import { planDrafting } from './drafting.js';
@@ -18,6 +19,7 @@ export interface PreparedLoad {
 }
 
 export function prepareLoad(settings: WorkerSettings): PreparedLoad {
+  refuseGpuFlagsOnCpu(settings);
   const { modelPath, tokenizerPath, dataPath, quantize, draftPath } = settings;
   const checkpoint = openCheckpoint(modelPath, { tokenizerPath, dataPath, quantize, draftPath });
   const { draft, description: drafts, notes } = planDrafting(settings, checkpoint);

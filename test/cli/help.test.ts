@@ -58,7 +58,10 @@ describe('--help', () => {
 
 describe("a flag of llama.cpp's", () => {
   it.each([
-    ['serve m.gguf -ngl 99', 'use --device cuda'],
+    ['serve m.gguf -ngl 99', '--gpu-memory caps'],
+    ['serve m.gguf --n-cpu-moe 20', '--gpu-memory and --no-spill'],
+    ['bench m.gguf -ts 3,1', 'use --gpu-memory with a size for each card'],
+    ['run m.gguf --fit off', '"rekindle fit"'],
     ['serve m.gguf -c 4096', 'use --max-context'],
     ['serve m.gguf --ctx-size=4096', 'use --max-context'],
     ['serve m.gguf --mmproj p.gguf', 'use --mmproj-path'],

@@ -209,6 +209,13 @@ describe('the settings file', () => {
     expect(find('cold')).toMatchObject({ path: find('a').path, settings: { temperature: 0 } });
   });
 
+  it('takes the sizes of cards, which bound a pinned model and do not follow one to the CPU', () => {
+    const forAll = { 'gpu-memory': ['2GiB', '1GiB'], 'no-spill': true };
+    const { settings, details } = machine().withFile({ '*': forAll, a: { pin: true }, b: { device: 'cpu' } });
+    expect(settings('a')).toMatchObject({ gpuMemory: [2 ** 31, 2 ** 30], spill: false });
+    expect([details('a').problem, details('b').problem]).toEqual([undefined, undefined]);
+  });
+
   it.each([
     [{ 'max-contxt': 5 }, /"max-contxt" of "a" in .*models.json.*nearest is "max-context"/],
     [{ temperature: 9 }, /"temperature" of "a".*from 0 to 2/],
@@ -216,6 +223,8 @@ describe('the settings file', () => {
     [{ speculate: 'no' }, /true or false/],
     [{ aliases: 'x' }, /list of names/],
     [{ pin: true }, /pinned in .*models.json, so it needs kv-memory/],
+    [{ 'gpu-memory': 16 }, /"gpu-memory" of "a".*a size for each card/],
+    [{ 'gpu-memory': '8GiB', device: 'cpu' }, /--gpu-memory is for a GPU/],
     [{ path: 'nowhere.gguf' }, /path of "a" in .*models.json.*nowhere.gguf/],
     [5, /"a" in .*models.json is not an object/],
   ])('names the fault in %j, and the other model is served', (section, words) => {

@@ -12,6 +12,7 @@ import { startMcpServer } from '../support/mcp-server.mjs';
 import { lines, pdf } from '../support/pdf.js';
 import { type ScriptedServer, serveScripted } from '../support/server/scripted-worker.js';
 import { eventually, type Server, serve, user } from '../support/server/serve.js';
+import { spilledFacts, spilledTraffic } from '../support/server/spilled.js';
 import { tinyModel, writeFiles } from '../support/tiny-model.js';
 import { tinyVisionGgufs } from '../support/tiny-vision.js';
 import {
@@ -55,6 +56,18 @@ const attach = (name: string, buffer: Buffer, mimeType = 'text/plain') =>
   page.locator('#files').setInputFiles({ name, mimeType, buffer });
 
 atEachSize('the web page', ({ isPhone }) => {
+  it('shows the hits, misses and bytes of a spilled model', async () => {
+    const server = await serveScripted([], spilledFacts);
+    onTestFinished(server.stop);
+    server.worker.stats = { traffic: spilledTraffic };
+    await open(server);
+    await shown('#spill:not([hidden]) p').toEqual([
+      '75% of experts found on the GPU',
+      'Main memory: 15.0 GiB. GPU: 7.0 GiB + 3.0 GiB.',
+      '900 hits, 300 misses. The GPU fetched 5.0 GiB, and the CPU multiplied 2.0 GiB.',
+    ]);
+  });
+
   it('offers the models of a library, and shows that one loads', async () => {
     const home = writeFiles(scratch(), { 'a.gguf': gguf(1), 'b.gguf': gguf(2) });
     // The worker starts only once the test has seen the page wait for it.

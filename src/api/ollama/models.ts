@@ -1,7 +1,9 @@
 /** The routes that describe models. None of them loads one. */
+
 import { hash } from 'node:crypto';
 import { statSync } from 'node:fs';
 import { join } from 'node:path';
+import type { ModelFacts } from '../../../proto/generated/worker.js';
 import { onnxFileIn } from '../../checkpoint/embedding-model.js';
 import { readOptionalSettings } from '../../checkpoint/files.js';
 import type { ListedModel } from '../../library/details.js';
@@ -81,14 +83,20 @@ async function tags(call: Call): Promise<Reply> {
   return { json: { models } };
 }
 
+/** Clients show the share of `size_vram` in `size` as the GPU's. */
+function memoryOf({ placement, device, weightBytes, kvBytes }: ModelFacts): { size: number; size_vram: number } {
+  const size = weightBytes + kvBytes;
+  if (!placement) return { size, size_vram: device.startsWith('cuda') ? size : 0 };
+  const onCards = placement.cards.reduce((total, { bytes }) => total + bytes, 0);
+  return { size: onCards + placement.hostBytes, size_vram: onCards };
+}
+
 async function running(call: Call): Promise<Reply> {
   const loaded = call.library.loaded.map(async ({ entry, service: { facts }, expiresAt = NEVER }) => {
-    const size = facts.weightBytes + facts.kvBytes;
-    const memory = { size, size_vram: facts.device.startsWith('cuda') ? size : 0 };
     const summary = summaryOf(await call.library.describe(entry));
     return {
       ...summary,
-      ...memory,
+      ...memoryOf(facts),
       expires_at: expiresAt < NEVER ? expiresAt : NEVER,
       context_length: facts.maxContext,
     };

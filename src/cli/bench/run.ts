@@ -9,7 +9,9 @@ import { engineSettings } from '../../settings/flags.js';
 import type { BenchSettings } from '../../settings/types.js';
 import { type KvType, loadAddon } from '../../worker/addon.js';
 import { planDrafting } from '../../worker/drafting.js';
+import { placementOf } from '../../worker/placement.js';
 import { PromptEncoder } from '../../worker/tokenizer/prompt-encoder.js';
+import { splitRows } from '../placement.js';
 import { LocalEngine } from './local-engine.js';
 import { contextFor, measure, type Plan, randomTokens, type TokenSource, textTokens } from './measure.js';
 import { BANDWIDTH_COLUMN, COLUMNS, DRAFT_COLUMNS, headerOf, lineOf, type Row, STEP_COLUMN } from './table.js';
@@ -65,6 +67,7 @@ export async function runBench(name: string, flags: BenchFlags): Promise<void> {
     // Main memory says nothing about a GPU's.
     const bandwidth = facts.device.startsWith('cpu') ? addon.measureBandwidth(threads) : undefined;
     print(`${checkpoint.name} (${checkpoint.weights}) on ${facts.device}, with ${kvType} KV`);
+    for (const [name, text] of splitRows(placementOf(facts))) print(`${name}: ${text}`);
     if (bandwidth) print(`Memory bandwidth: ${(bandwidth / 1e9).toFixed(1)} GB/s`);
     print(`\n${headerOf(columns)}`);
     const results: Row[] = [];
@@ -82,6 +85,7 @@ export async function runBench(name: string, flags: BenchFlags): Promise<void> {
       weights: checkpoint.weights,
       kvType,
       device: facts.device,
+      spilledBytes: placementOf(facts)?.hostBytes,
       bandwidth,
       results,
     };

@@ -10,6 +10,11 @@ function untilOf({ expires_at: expiresAt, requests }: LoadedModelReport): string
   return requests > 0 ? `${span} after its last request` : `in ${span}`;
 }
 
+function deviceOf({ engine, device, placement }: LoadedModelReport): string {
+  if (!engine) return 'its worker is down';
+  return placement?.host_bytes ? `${device}, ${formatBytes(placement.host_bytes)} spilled` : device;
+}
+
 export async function listLoaded(flags: Target): Promise<void> {
   const client = new Client(flags);
   const { models = [] } = await client.json<{ models?: LoadedModelReport[] }>('GET', '/v1/activity');
@@ -20,7 +25,7 @@ export async function listLoaded(flags: Target): Promise<void> {
       formatBytes(model.weight_bytes),
       formatBytes(model.kv_bytes),
       `${model.max_context}`,
-      model.engine ? model.device : 'its worker is down',
+      deviceOf(model),
       `${model.requests}`,
       untilOf(model),
     ]),

@@ -3,6 +3,7 @@ import {
   type ChatTemplates,
   downloadPrinters,
   type ResolvedModel,
+  type ResolveOptions,
   resolveEmbeddingModel,
   resolveModel,
 } from '../../checkpoint/resolve.js';
@@ -46,15 +47,24 @@ function supervise(settings: Partial<WorkerSettings>, flags: ServeSettings): Sup
   });
 }
 
-/** Downloads the model if it is missing. */
-export function resolveServed(nameOrPath: string, flags: ServeSettings, signal: AbortSignal): Promise<ResolvedModel> {
-  return resolveModel(nameOrPath, {
-    ...downloadPrinters(),
-    signal,
-    unchecked: flags.workerBin !== undefined,
-    needsTokenizer: !flags.tokenizerPath && !flags.workerBin,
-    textOnly: flags.textOnly || flags.mmprojPath !== undefined,
-  });
+export const modelOptions = (flags: ServeSettings): ResolveOptions => ({
+  unchecked: flags.workerBin !== undefined,
+  needsTokenizer: !flags.tokenizerPath && !flags.workerBin,
+  textOnly: flags.textOnly || flags.mmprojPath !== undefined,
+});
+
+export const draftOptions = (flags: ServeSettings): ResolveOptions => ({
+  unchecked: flags.workerBin !== undefined,
+  isDraft: true,
+  textOnly: true,
+});
+
+/** Downloads the model if it is missing, and would fit. */
+export function resolveServed(name: string, flags: ServeSettings, signal: AbortSignal): Promise<ResolvedModel> {
+  const beforeWeights = async (): Promise<void> => {
+    if (!flags.workerBin) await (await import('./fit-check.js')).refuseIfTooLarge({ name, flags }, signal);
+  };
+  return resolveModel(name, { ...downloadPrinters(), ...modelOptions(flags), signal, beforeWeights });
 }
 
 /** Downloads what is missing, and spawns the worker. */
@@ -62,13 +72,7 @@ export async function launchWorker(nameOrPath: string, flags: ServeSettings, sig
   const templates = await templatesOf(flags, signal);
   const encoders = await resolveEncoders(flags, signal);
   const model = await resolveServed(nameOrPath, flags, signal);
-  const asDraft = {
-    ...downloadPrinters(),
-    signal,
-    unchecked: flags.workerBin !== undefined,
-    isDraft: true,
-    textOnly: true,
-  };
+  const asDraft = { ...downloadPrinters(), ...draftOptions(flags), signal };
   const draft = flags.draftPath ? await resolveModel(flags.draftPath, asDraft) : undefined;
   signal.throwIfAborted();
   const settings = { ...workerSettingsOf(model, { ...flags, draftPath: draft?.path }), ...encoderSettings(encoders) };

@@ -2,14 +2,15 @@
 import { statIfPresent } from '../../checkpoint/files.js';
 import type { Catalog } from '../../library/catalog.js';
 import type { ListedModel } from '../../library/details.js';
-import { namesOf } from '../../library/entry.js';
+import { type ModelEntry, namesOf } from '../../library/entry.js';
 import { matchName } from '../../library/names.js';
 import type { ServeSettings } from '../../settings/types.js';
 
 /** What is on the disk wins, as without a library. An entry's name comes next, so that nothing is downloaded twice. */
-export function namesEntry(catalog: Catalog, typed: string): boolean {
+export function entryNamed(catalog: Catalog, typed: string): ModelEntry | undefined {
   const known = statIfPresent(typed) ? undefined : matchName(typed, catalog.scan().entries, namesOf);
-  return known !== undefined && (known.problem === undefined || ['settings', 'ollama'].includes(known.source));
+  const isUsable = known && (known.problem === undefined || ['settings', 'ollama'].includes(known.source));
+  return isUsable ? known : undefined;
 }
 
 /** The settings with which a model loads, and a note for each way in which they fall short of those given. */

@@ -2,13 +2,13 @@
 import { statfsSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
 import { statIfPresent } from '../../checkpoint/files.js';
-import { Catalog } from '../../library/catalog.js';
+import { Catalog, hasMemoryLimit } from '../../library/catalog.js';
 import type { ModelEntry } from '../../library/entry.js';
 import { Library } from '../../library/library.js';
 import type { ServeSettings } from '../../settings/types.js';
 import { messageOf } from '../../turn/errors.js';
 import { launchEncoders, launchWorker, resolveServed, WITHOUT_ENCODERS } from './launch.js';
-import { fitted, namesEntry } from './library-model.js';
+import { entryNamed, fitted } from './library-model.js';
 import { type Encoders, encodersOn, loadNow, openModel, type Served, type ServerParts } from './open-model.js';
 import { savedKvOf } from './settings.js';
 
@@ -46,7 +46,7 @@ export async function serveManyModels(
   const flags = { ...given, ...WITHOUT_ENCODERS, kvDisk: sharedKvDisk(given) };
   const catalog = new Catalog(flags, process.env);
   if (modelName !== undefined)
-    catalog.main = namesEntry(catalog, modelName) ? { name: modelName } : await resolveServed(modelName, flags, signal);
+    catalog.main = entryNamed(catalog, modelName) ? { name: modelName } : await resolveServed(modelName, flags, signal);
   const encoders = await startEncoders(given, server);
 
   const notes = new Set<string>();
@@ -74,6 +74,10 @@ export async function serveManyModels(
       const parts = { ...server, log: log.child({ model: entry.name }) };
       const service = await openModel(entry, launched, settings, parts, closing);
       service.notes.push(...changes);
+      const hasCompany = flags.maxLoaded > 1 || library.entries.some(({ isPinned }) => isPinned);
+      if (hasCompany && service.facts.placement?.hostBytes && !settings.gpuMemory) {
+        service.notes.push(`${entry.name} spills, and so fills the GPU that it shares: give each model a gpu-memory.`);
+      }
       return service;
     },
   });
@@ -84,7 +88,7 @@ export async function serveManyModels(
     await loadNow(library, name, signal).catch((error) => notes.add(`${name} is not loaded: ${messageOf(error)}`));
   }
   const service = modelName === undefined ? undefined : await loadNow(library, undefined, signal);
-  if (flags.maxLoaded > 1 && library.entries.some((entry) => catalog.settingsOf(entry).kvMemory === undefined)) {
+  if (flags.maxLoaded > 1 && library.entries.some((entry) => !hasMemoryLimit(catalog.settingsOf(entry)))) {
     notes.add('Each model sizes its KV for most of the free memory, so set --kv-memory along with --max-loaded.');
   }
   return { library, service, ...encoders, notes: [...notes], skipped: [...skipped] };

@@ -1,12 +1,9 @@
-import { printable } from '../../printable.js';
 import type { ServeSettings } from '../../settings/types.js';
 import { samplingInForce } from '../../turn/defaults.js';
 import { writeJson } from '../../turn/json.js';
 import type { TurnService } from '../../turn/service.js';
+import { describeContext, rowsText, size, splitRows } from '../placement.js';
 import type { Served } from './open-model.js';
-
-const size = (bytes: number): string =>
-  bytes < 2 ** 30 ? `${(bytes / 2 ** 20).toFixed(1)} MiB` : `${(bytes / 2 ** 30).toFixed(2)} GiB`;
 
 /** Settings that are off are left out, except for the two that every sampler has. */
 function describeSampling({ defaults, facts }: TurnService): string {
@@ -31,13 +28,12 @@ function describeChat({ chat, defaults: { templateVariables } }: TurnService): s
 function modelRows(service: TurnService): string[][] {
   const { facts } = service;
   const { vision, states } = facts;
-  const trained = facts.trainedContext > facts.maxContext ? ` (trained for ${facts.trainedContext})` : '';
-  const kvType = facts.kvType ? ` in ${facts.kvType}` : '';
   return [
     ['Model', service.modelId],
     ['Weights', `${facts.weights}; ${size(facts.weightBytes)}`],
     ['Device', facts.device],
-    ['Context', `${facts.maxContext} tokens${trained}; KV budget ${size(facts.kvBytes)}${kvType}`],
+    ...splitRows(facts.placement),
+    ['Context', describeContext(facts.maxContext, facts.trainedContext, facts.kvBytes, facts.kvType)],
     ...(states
       ? [['States', `${size(states.bytes)} each; ${states.running} running and ${states.snapshots} snapshots`]]
       : []),
@@ -78,5 +74,5 @@ export function startUpSummary(served: Served, flags: ServeSettings, url: string
     ...skipped.map((line) => ['Skipped', line]),
     ...notes.map((note) => ['Note', note]),
   ];
-  return `${rows.map(([name, value]) => `${name?.padEnd(9)}${printable(value ?? '')}\n`).join('')}Listening on ${url}\n`;
+  return `${rowsText(rows)}Listening on ${url}\n`;
 }

@@ -1,7 +1,7 @@
 /** The metrics that are read at each scrape. What only the worker knows is left out while it is down. */
 import { readFile } from 'node:fs/promises';
 import { Counter, Gauge, Registry } from 'prom-client';
-import type { DiskStats, Stats } from '../../../proto/generated/worker.js';
+import type { DiskStats, PlacementFacts, Stats, TrafficStats } from '../../../proto/generated/worker.js';
 import { workerStatsOf } from '../../api/activity.js';
 import type { Library } from '../../library/library.js';
 import type { TurnService } from '../../turn/service.js';
@@ -43,6 +43,23 @@ function ofSnapshots({ snapshots = 0, disk }: Stats): Reading[] {
   ];
 }
 
+function ofPlacement({ cards, hostBytes }: PlacementFacts): Reading[] {
+  const allocated = Object.fromEntries(cards.map(({ bytes }, index) => [index, bytes]));
+  return [
+    ['rekindle_gpu_memory_bytes', 'What the model has allocated on each card', ['card', allocated]],
+    ['rekindle_spilled_bytes', 'Weights that are kept in main memory, since the GPU has no room', hostBytes],
+  ];
+}
+
+function ofTraffic({ hits, misses, fetchedBytes, cpuBytes }: TrafficStats): Reading[] {
+  return [
+    ['rekindle_expert_cache_hits_total', 'Spilled experts that a step found on the GPU', hits],
+    ['rekindle_expert_cache_misses_total', 'Spilled experts that a step did not find there', misses],
+    ['rekindle_spill_fetched_bytes_total', 'Spilled weights that crossed the bus', fetchedBytes],
+    ['rekindle_spill_cpu_bytes_total', "Spilled weights that the CPU multiplied in the GPU's place", cpuBytes],
+  ];
+}
+
 function ofEngine(stats: Stats, service: TurnService): Reading[] {
   const { totalPages, freePages: free, cachedPages: cached } = stats;
   return [
@@ -55,6 +72,8 @@ function ofEngine(stats: Stats, service: TurnService): Reading[] {
     ['rekindle_preemptions_total', 'Running requests that had to give up their pages', stats.preemptions],
     ...(service.facts.states ? ofSnapshots(stats) : []),
     ...(stats.disk ? ofDisk(stats.disk) : []),
+    ...(service.facts.placement ? ofPlacement(service.facts.placement) : []),
+    ...(stats.traffic ? ofTraffic(stats.traffic) : []),
   ];
 }
 

@@ -179,6 +179,13 @@ const loadedModel = z.object({
   max_context: count,
   vision: z.boolean(),
   kv_bytes: count,
+  placement: z
+    .object({
+      gpu_bytes: z.array(count).describe('All that is allocated on each card'),
+      host_bytes: count.describe('Of the weights that are spilled to main memory'),
+    })
+    .nullable()
+    .describe('Null on the CPU'),
   worker_restarts: count,
   engine: z
     .object({
@@ -190,6 +197,15 @@ const loadedModel = z.object({
       cached_pages: count,
       preemptions: count,
       disk: z.object({ bytes: count, budget_bytes: count }).nullable().describe('Null if KV is not saved'),
+      traffic: z
+        .object({
+          hits: count.describe("Of the GPU's cache of experts"),
+          misses: count,
+          fetched_bytes: count.describe('Of spilled weights that crossed the bus'),
+          cpu_bytes: count.describe('Of spilled weights that the CPU multiplied'),
+        })
+        .nullable()
+        .describe('Null if no weights are spilled'),
     })
     .nullable()
     .describe('Null while the worker is down'),

@@ -66,6 +66,7 @@ export class ScriptedWorker {
   improvise: (prompt: string) => Script = () => ({ text: 'ok' });
   /** A change reaches the server with the next start of the worker. */
   readonly facts: ModelFacts;
+  stats: Partial<Stats> = {};
   private readonly scripts: Script[] = [];
   private readonly cancels = new Map<string, () => void>();
   private readonly server = new Server();
@@ -76,7 +77,7 @@ export class ScriptedWorker {
     this.facts = all;
     this.server.addService(WorkerService, {
       describe: (_, done) => done(this.isBroken ? new Error('broken') : null, all),
-      getStats: (_, done) => done(null, Stats.fromPartial({})),
+      getStats: (_, done) => done(null, Stats.fromPartial(this.stats)),
       countTokens: ({ request }, done) => {
         this.counted.push(request);
         done(null, { tokens: idsOf({ prompt: request }).length });
