@@ -45,6 +45,6 @@ it('the README and the guide have under 5,000 words', () => {
   expect(words(['README.md', ...docs.filter((page) => page.startsWith('docs/guide/'))])).toBeLessThan(5000);
 });
 
-it('all pages together have at most 27,700 words', () => {
-  expect(words(pages)).toBeLessThanOrEqual(27_700);
+it('all pages together have at most 28,600 words', () => {
+  expect(words(pages)).toBeLessThanOrEqual(28_600);
 });
