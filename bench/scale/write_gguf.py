@@ -318,9 +318,16 @@ def finish(writer, tensors, sparse=False):
     for tensor in [] if sparse else tensors:
         writer.write_tensor_data(draw(*tensor))
     writer.close()
-    if sparse:
-        sizes = [os.path.getsize(writer.path), *(byte_count(kind, shape) for _, kind, shape in tensors)]
-        os.truncate(writer.path, sum(writer.ggml_pad(size, writer.data_alignment) for size in sizes))
+    if not sparse:
+        return
+    with open(writer.path, "r+b") as file:
+        end = writer.ggml_pad(os.path.getsize(writer.path), writer.data_alignment)
+        for name, kind, shape in tensors:
+            # The rope's divisors are read with the header, and must not be zeros.
+            if name == "rope_freqs.weight":
+                os.pwrite(file.fileno(), draw(name, kind, shape).tobytes(), end)
+            end += writer.ggml_pad(byte_count(kind, shape), writer.data_alignment)
+        file.truncate(end)
 
 
 def write(model, path, layers, sparse=False):

@@ -5,6 +5,7 @@ import { startMockHub } from '../checkpoint/mock-hub.js';
 import { scratchFolders } from '../checkpoint/scratch.js';
 import { homeVariables } from '../library/stores.js';
 import { launch, serve } from '../support/server/serve.js';
+import { tinyGemmaFolder, tinyGemmaGgufs, tinyGemmas } from '../support/tiny-gemma/index.js';
 import { tinyModel } from '../support/tiny-model.js';
 import { tinyVisionGgufs } from '../support/tiny-vision.js';
 import { wideGguf } from '../support/wide-gguf.js';
@@ -89,6 +90,17 @@ describe('on the hub', () => {
     expect(tooLarge.reason).toMatch(/^the model does not fit/);
     expect(hub.sentBytes).toBeLessThan(2e6);
     expect(leftovers()).toEqual([]);
+  });
+
+  test.each([
+    ['GGUF files', tinyGemmaGgufs],
+    ['a folder', tinyGemmaFolder],
+  ])('a Gemma in %s, whose reader looks at some weights, has the plan of its files', async (_, make) => {
+    const files = make(tinyGemmas['Gemma 4 with shared layers']);
+    const { env } = await setUp(files);
+    const { model: _name, quants: _quants, ...local } = await fitJson([scratch(files), ...machine], env);
+    expect(local.vision).not.toBeNull();
+    expect(await fitJson(['acme/tiny', ...machine], env)).toMatchObject(local);
   });
 
   test('it prints what lies where on two cards', async () => {

@@ -18,6 +18,9 @@ type Write = (offset: number, bytes: Buffer) => void;
 /** Small tensors of a quantised folder whose values decide a matrix's shape or type. */
 const layoutTensor = /\.(weight_shape|g_idx|weight_g_idx)$/;
 
+/** Far above half of any head's size. It keeps a damaged header from sizing an allocation. */
+const mostDivisors = 4096;
+
 export const holdsWeights = ({ path }: HubFile): boolean => /\.(gguf|safetensors)$/i.test(path);
 
 /** Each layout tensor, with a key that is equal for those of matrices whose parts have the same shapes. */
@@ -68,9 +71,15 @@ export class StandIns {
   }
 
   private async fillGguf(file: HubFile, content: Content, write: Write): Promise<void> {
-    const { bytes } = await fetchGgufHeader(file, content, this.options, this.longestGgufHeader);
+    const { header, bytes } = await fetchGgufHeader(file, content, this.options, this.longestGgufHeader);
     if (bytes.length > (this.longestGgufHeader?.length ?? 0)) this.longestGgufHeader = bytes;
     write(0, bytes);
+    // The rope's divisors decide the size of its table.
+    const divisors = header.tensors.find(({ name }) => name === 'rope_freqs.weight');
+    if (!divisors) return;
+    const count = Math.min(divisors.dimensions[0] ?? 0, mostDivisors);
+    const end = divisors.offset + count * Float32Array.BYTES_PER_ELEMENT;
+    if (end <= file.size) write(divisors.offset, await fetchRange(content, this.options, divisors.offset, end));
   }
 
   private async fillShard(file: HubFile, content: Content, write: Write): Promise<void> {
