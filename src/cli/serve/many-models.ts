@@ -75,7 +75,8 @@ export async function serveManyModels(
       const service = await openModel(entry, launched, settings, parts, closing);
       service.notes.push(...changes);
       const hasCompany = flags.maxLoaded > 1 || library.entries.some(({ isPinned }) => isPinned);
-      if (hasCompany && service.facts.placement?.hostBytes && !settings.gpuMemory) {
+      const spills = service.facts.placement?.cards.some((card) => card.spilledDenseLayers + card.spilledExpertLayers);
+      if (hasCompany && spills && !settings.gpuMemory) {
         service.notes.push(`${entry.name} spills, and so fills the GPU that it shares: give each model a gpu-memory.`);
       }
       return service;
