@@ -12,6 +12,8 @@ import { wideGguf } from '../support/wide-gguf.js';
 
 const scratch = scratchFolders();
 const GiB = 2 ** 30;
+/** Each case starts several processes, so the quick tests leave out those that are nearly alike. */
+const ifFull = <Case>(...cases: Case[]) => (process.env.REKINDLE_FULL ? cases : []);
 
 async function fitJson(args: string[], env = {}) {
   const { status, stdout, stderr } = await launch(['fit', ...args, '--json'], env).exited;
@@ -92,16 +94,16 @@ describe('on the hub', () => {
     expect(leftovers()).toEqual([]);
   });
 
-  test.each([
-    ['GGUF files', tinyGemmaGgufs],
-    ['a folder', tinyGemmaFolder],
-  ])('a Gemma in %s, whose reader looks at some weights, has the plan of its files', async (_, make) => {
-    const files = make(tinyGemmas['Gemma 4 with shared layers']);
-    const { env } = await setUp(files);
-    const { model: _name, quants: _quants, ...local } = await fitJson([scratch(files), ...machine], env);
-    expect(local.vision).not.toBeNull();
-    expect(await fitJson(['acme/tiny', ...machine], env)).toMatchObject(local);
-  });
+  test.each([['GGUF files', tinyGemmaGgufs], ...ifFull(['a folder', tinyGemmaFolder])])(
+    'a Gemma in %s, whose reader looks at some weights, has the plan of its files',
+    async (_, make) => {
+      const files = make(tinyGemmas['Gemma 4 with shared layers']);
+      const { env } = await setUp(files);
+      const { model: _name, quants: _quants, ...local } = await fitJson([scratch(files), ...machine], env);
+      expect(local.vision).not.toBeNull();
+      expect(await fitJson(['acme/tiny', ...machine], env)).toMatchObject(local);
+    },
+  );
 
   test('it prints what lies where on two cards', async () => {
     const { env } = await setUp(quants());
@@ -132,21 +134,21 @@ describe('on the hub', () => {
     ]);
   });
 
-  test.each([
-    ['serve', ['--port', '0']],
-    ['run', ['Hello']],
-  ])('%s downloads no weights of a model that fits nowhere', async (command, args) => {
-    const { hub, env } = await setUp({ 'm.gguf': wideGguf('F32', { layers: 24, width: 65_536, ffnWidth: 131_072 }) });
-    const run = launch([command, 'acme/tiny', ...args], env);
-    run.child.stdin.end();
-    const { status, stderr } = await run.exited;
-    expect([status, stderr]).toEqual([
-      1,
-      [expect.stringMatching(/the model does not fit.*No weights were downloaded/)],
-    ]);
-    expect(hub.sentBytes).toBeLessThan(2e6);
-    expect(readdirSync(env.TMPDIR)).toEqual([]);
-  });
+  test.each([['serve', ['--port', '0']], ...ifFull(['run', ['Hello']])])(
+    '%s downloads no weights of a model that fits nowhere',
+    async (command, args) => {
+      const { hub, env } = await setUp({ 'm.gguf': wideGguf('F32', { layers: 24, width: 65_536, ffnWidth: 131_072 }) });
+      const run = launch([command, 'acme/tiny', ...args], env);
+      run.child.stdin.end();
+      const { status, stderr } = await run.exited;
+      expect([status, stderr]).toEqual([
+        1,
+        [expect.stringMatching(/the model does not fit.*No weights were downloaded/)],
+      ]);
+      expect(hub.sentBytes).toBeLessThan(2e6);
+      expect(readdirSync(env.TMPDIR)).toEqual([]);
+    },
+  );
 
   test('serve downloads a model that fits', async () => {
     const { hub, env } = await setUp({ 'm.gguf': wideGguf('Q4_0', { layers: 2, width: 1024, ffnWidth: 4096 }) });
