@@ -1,6 +1,8 @@
 // The inner loops that each instruction set provides. They are written once, in simd/, and compiled for each.
 #pragma once
+#include <algorithm>
 #include <array>
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 
@@ -47,14 +49,26 @@ struct ProductKernel {
 
 // Keys are taken in fixed chunks of positions whose results merge in order, so a split over threads changes no bit.
 inline constexpr int kChunkTokens = 256;
-inline constexpr int kMaxQueryRows = 24;
 inline constexpr int kMaxHeadSize = 512;
+// A chunk is read once for this many queries, of no more values together than the fewest of the largest have.
+inline constexpr int kFewestQueryRows = 24, kMaxQueryRows = 96, kMaxQueryValues = kFewestQueryRows * kMaxHeadSize;
 inline constexpr float kMaskedScore = -1e30F;
 
 // The softmax of one query over some keys, before the division. Scores are in powers of two.
 struct SoftmaxPart {
   float peak = kMaskedScore;
   float weight = 0;
+
+  struct Factors {
+    float keep, take;
+  };
+  // Takes in the next keys, and returns what the sums so far and the new ones must be multiplied by.
+  Factors add(const SoftmaxPart& next) {
+    const float lower = std::exp2(-std::abs(next.peak - peak));
+    const Factors factors = next.peak > peak ? Factors{lower, 1} : Factors{1, lower};
+    peak = std::max(peak, next.peak), weight = weight * factors.keep + next.weight * factors.take;
+    return factors;
+  }
 };
 
 // Queries that share a KV head, against one chunk.
@@ -105,6 +119,11 @@ struct Kernels {
   // out = silu(the sum of each row times its weights). `count` is a multiple of 16.
   void (*convolve)(const float* const* rows, const float* const* weights, int count, float* out);
   void (*delta_rule)(const DeltaRows& rows);
+  // totals = totals * keep + sums * take. `count` is a multiple of 16.
+  void (*blend)(float* totals, float keep, const float* sums, float take, int count);
+  int most_query_rows = kFewestQueryRows;
+
+  [[nodiscard]] int query_rows(int head_size) const { return std::min(most_query_rows, kMaxQueryValues / head_size); }
 };
 
 #if defined(__x86_64__)

@@ -8,6 +8,8 @@
 namespace rekindle::cpu {
 namespace {
 
+constexpr int kTasksPerThread = 2;
+
 int group_size(const AttendOp& op) { return op.heads / host(op.kv).shape.kv_heads; }
 int horizon_of(const AttendOp& op, const Segment& segment) {
   return op.sees_all_of(segment) ? segment.position + segment.rows - 1 : 0;
@@ -24,7 +26,7 @@ float* head_of(const AttendOp& op, const HostFloats& rows, const Segment& segmen
 // Adds up the chunks of a task's queries in the output, in order. A wholly masked chunk changes no bit.
 class PagedAttention::Merger {
  public:
-  Merger(const AttendOp& op, const Task& task) : queries_(task.queries), size_(host(op.kv).shape.head_size) {
+  Merger(const Kernels& kernels, const AttendOp& op, const Task& task) : kernels_(kernels), queries_(task.queries), size_(host(op.kv).shape.head_size) {
     for (int i = 0; i < queries_; i++) {
       outputs_[i] = head_of(op, host(op.output), *task.segment, task.kv_head, task.first_query + i);
       std::fill_n(outputs_[i], size_, 0.F);
@@ -40,11 +42,8 @@ class PagedAttention::Merger {
 
   void add(const SoftmaxPart* parts, const float* sums) {
     for (int i = 0; i < queries_; i++, sums += size_) {
-      const float peak = std::max(totals_[i].peak, parts[i].peak);
-      const float keep = std::exp2(totals_[i].peak - peak), take = std::exp2(parts[i].peak - peak);
-      totals_[i] = {peak, totals_[i].weight * keep + parts[i].weight * take};
-      std::transform(sums, sums + size_, outputs_[i], outputs_[i],
-                     [=](float sum, float total) { return total * keep + sum * take; });
+      const auto [keep, take] = totals_[i].add(parts[i]);
+      kernels_.blend(outputs_[i], keep, sums, take, size_);
     }
   }
 
@@ -58,6 +57,7 @@ class PagedAttention::Merger {
   }
 
  private:
+  const Kernels& kernels_;
   int queries_;
   int size_;
   std::array<float*, kMaxQueryRows> outputs_{};
@@ -66,12 +66,15 @@ class PagedAttention::Merger {
 };
 
 void PagedAttention::plan(const AttendOp& op, const Batch& batch) {
-  const int group = group_size(op);
+  const int group = group_size(op), size = host(op.kv).shape.head_size;
+  // More queries in a task read the keys less often, but every thread should get a few tasks.
+  const int share = static_cast<int>(batch.tokens.size()) * op.heads / (kTasksPerThread * pool_.size());
+  const int height = std::clamp(share / kFewestQueryRows * kFewestQueryRows, kFewestQueryRows, kernels_.query_rows(size));
   tasks_.clear();
   for (int kv_head = 0; kv_head < host(op.kv).shape.kv_heads; kv_head++) {
     for (const Segment& segment : batch.segments) {
-      for (int first = 0; first < segment.rows * group; first += kMaxQueryRows) {
-        const int queries = std::min(kMaxQueryRows, segment.rows * group - first);
+      for (int first = 0; first < segment.rows * group; first += height) {
+        const int queries = std::min(height, segment.rows * group - first);
         const int oldest = first_visible(segment.position + first / group, op.window);
         const int newest = std::max(segment.position + (first + queries - 1) / group, horizon_of(op, segment));
         tasks_.push_back({&segment, kv_head, first, queries, oldest / kChunkTokens, newest / kChunkTokens + 1});
@@ -85,7 +88,7 @@ void PagedAttention::attend(const AttendOp& op, const Task& task, Consume consum
   const HostKvStore& store = host(op.kv);
   const int size = store.shape.head_size;
   const float scale = std::numbers::log2e_v<float> / op.score_divisor;
-  alignas(64) std::array<float, size_t{kMaxQueryRows} * kMaxHeadSize> queries, sums;
+  alignas(64) std::array<float, kMaxQueryValues> queries, sums;
   std::array<int, kMaxQueryRows> positions{};
   std::array<SoftmaxPart, kMaxQueryRows> parts;
   for (int i = 0; i < task.queries; i++) {
@@ -104,7 +107,7 @@ void PagedAttention::attend(const AttendOp& op, const Task& task, Consume consum
 
 void PagedAttention::run_whole(const AttendOp& op) {
   pool_.for_each(static_cast<int>(tasks_.size()), [&](int index, int /*thread*/) {
-    Merger merger(op, tasks_[index]);
+    Merger merger(kernels_, op, tasks_[index]);
     attend(op, tasks_[index], [&](const SoftmaxPart* parts, const float* sums) { merger.add(parts, sums); });
     merger.finish();
   });
@@ -129,10 +132,14 @@ void PagedAttention::run_split(const AttendOp& op) {
       std::copy_n(sums, piece.queries * size, &sums_[piece.first_part * size]);
     });
   });
-  pool_.for_each(static_cast<int>(tasks_.size()), [&](int index, int /*thread*/) {
-    const Task& task = tasks_[index];
-    Merger merger(op, task);
-    size_t at = task.first_part;
+  // Queries merge one by one, since there may be few tasks for many threads.
+  const int most = std::ranges::max(tasks_, {}, &Task::queries).queries;
+  pool_.for_each(static_cast<int>(tasks_.size()) * most, [&](int index, int /*thread*/) {
+    const Task& task = tasks_[index / most];
+    const int query = index % most;
+    if (query >= task.queries) return;
+    Merger merger(kernels_, op, {task.segment, task.kv_head, task.first_query + query, 1, 0, 0});
+    size_t at = task.first_part + query;
     for (int chunk = task.first_chunk; chunk < task.end_chunk; chunk++, at += task.queries)
       merger.add(&parts_[at], &sums_[at * size]);
     merger.finish();
@@ -141,8 +148,9 @@ void PagedAttention::run_split(const AttendOp& op) {
 
 void PagedAttention::run(const AttendOp& op, const Batch& batch) {
   plan(op, batch);
-  // A few long tasks, as in decoding, would leave threads idle.
-  const bool few = std::ssize(tasks_) < 8 * pool_.size() && pool_.size() > 1;
+  // A few long tasks, as in decoding, would leave threads idle. Those of a prompt are more even, and dearer to split.
+  const bool prompt = std::ranges::any_of(tasks_, [](const Task& task) { return task.queries >= kFewestQueryRows; });
+  const bool few = std::ssize(tasks_) < (prompt ? kTasksPerThread : 8) * pool_.size() && pool_.size() > 1;
   const bool long_ones =
       std::any_of(tasks_.begin(), tasks_.end(), [](const Task& task) { return task.end_chunk - task.first_chunk > 1; });
   if (few && long_ones) {

@@ -28,10 +28,10 @@ class CpuTowerOps final : public HostTowerOps {
     const auto& store = static_cast<const HostPatchStore&>(op.store);
     std::vector<PageId> pages(pages_for(op.slots));
     std::iota(pages.begin(), pages.end(), 0);
-    const int blocks = divide_up(op.rows, kMaxQueryRows);
+    const int height = kernels_.query_rows(store.pages.shape.head_size), blocks = divide_up(op.rows, height);
     pool().for_each(store.shape.heads * blocks, [&](int task, int /*thread*/) {
-      const int first = task % blocks * kMaxQueryRows;
-      attend_block(op, pages, task / blocks, {first, std::min(kMaxQueryRows, op.rows - first)});
+      const int first = task % blocks * height;
+      attend_block(op, pages, task / blocks, {first, std::min(height, op.rows - first)});
     });
   }
 
@@ -63,7 +63,7 @@ class CpuTowerOps final : public HostTowerOps {
     const auto& store = static_cast<const HostPatchStore&>(op.store);
     const int size = store.shape.head_size, padded = store.pages.shape.head_size;
     const float scale = std::numbers::log2e_v<float> / std::sqrt(static_cast<float>(size));
-    alignas(64) std::array<float, size_t{kMaxQueryRows} * kMaxHead> queries, sums, totals{};
+    alignas(64) std::array<float, kMaxQueryValues> queries, sums, totals{};
     for (int i = 0; i < rows.count; i++) {
       const Head query = rotated_head(op.queries, rows.first + i, head, size, op.rotation);
       for (int d = 0; d < padded; d++) queries[i * padded + d] = query[d] * scale;
@@ -76,10 +76,8 @@ class CpuTowerOps final : public HostTowerOps {
       kernels_.attend({queries.data(), positions.data(), rows.count, padded, 0, chunk, pages.data(),
                        store.pages.keys(0, 0, head), store.pages.shape.page_bytes(), sums.data(), parts.data()});
       for (int i = 0; i < rows.count; i++) {
-        const float peak = std::max(wholes[i].peak, parts[i].peak);
-        const float keep = std::exp2(wholes[i].peak - peak), take = std::exp2(parts[i].peak - peak);
-        wholes[i] = {peak, wholes[i].weight * keep + parts[i].weight * take};
-        for (int at = i * padded; at < (i + 1) * padded; at++) totals[at] = totals[at] * keep + sums[at] * take;
+        const auto [keep, take] = wholes[i].add(parts[i]);
+        kernels_.blend(&totals[i * padded], keep, &sums[i * padded], take, padded);
       }
     }
     for (int i = 0; i < rows.count; i++) {

@@ -19,13 +19,37 @@ SIMD_INLINE Ints look_up(const void* table, Ints indices) {
   return (Ints)_mm512_shuffle_epi8(_mm512_broadcast_i32x4(load<__m128i>(table)), (__m512i)indices);
 }
 
-// sums += four products of unsigned and signed bytes.
+// sums += four products of unsigned and signed bytes. Around the intrinsics of such sums, GCC copies registers.
 SIMD_INLINE Ints add_byte_dot(Ints sums, Ints a, Ints b) {
-  return (Ints)_mm512_dpbusd_epi32((__m512i)sums, (__m512i)a, (__m512i)b);
+  asm("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));
+  return sums;
 }
 SIMD_INLINE Ints multiply_shorts(Ints a, Ints b) { return (Ints)_mm512_madd_epi16((__m512i)a, (__m512i)b); }
 SIMD_INLINE Ints add_short_dot(Ints sums, Ints a, Ints b) {
-  return (Ints)_mm512_dpwssd_epi32((__m512i)sums, (__m512i)a, (__m512i)b);
+  asm("vpdpwssd %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));
+  return sums;
+}
+
+// The rest serve short_attention.h.
+SIMD_INLINE Ints lane_numbers() { return Ints{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15}; }
+// The even or the odd words of two vectors.
+template <int kFirst>
+SIMD_INLINE Ints every_other_word(Ints a, Ints b) {
+  return (Ints)_mm512_permutex2var_epi32((__m512i)a, (__m512i)(2 * lane_numbers() + kFirst), (__m512i)b);
+}
+// The low half of each word of two vectors.
+SIMD_INLINE Shorts low_shorts(Ints a, Ints b) {
+  return (Shorts)_mm512_permutex2var_epi16((__m512i)a, (__m512i)(0x40004 * lane_numbers() + 0x20000), (__m512i)b);
+}
+// The same halves, with those of a lane side by side.
+SIMD_INLINE Ints paired_shorts(Ints a, Ints b) {
+  return (Ints)_mm512_permutex2var_epi16((__m512i)a, (__m512i)(0x20002 * lane_numbers() + 0x200000), (__m512i)b);
+}
+SIMD_INLINE Reals halves_in_words(Ints words) { return _mm512_cvtph_ps(_mm512_cvtepi32_epi16((__m512i)words)); }
+SIMD_INLINE Ints strided_shorts(const uint16_t* from, int stride) {
+  Ints shorts;
+  UNROLLED for (int lane = 0; lane < kLanes; lane++) shorts[lane] = from[lane * stride];
+  return shorts;
 }
 
 template <int kDistance>

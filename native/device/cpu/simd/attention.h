@@ -51,10 +51,37 @@ class HeadPages {
 };
 static_assert(kPageTokens == 32, "a page has as many scales as a head has values");
 
-// Turns the scores from `begin` to `end` into shares, of which only those from `first` to `last` are not zero.
-inline SoftmaxPart softmax(float* scores, int begin, int end, int first, int last) {
-  std::fill(scores + begin, scores + std::clamp(first, begin, end), -INFINITY);
-  std::fill(scores + std::clamp(last + 1, begin, end), scores + end, -INFINITY);
+// The part of a chunk that some row sees.
+struct ChunkSpan {
+  explicit ChunkSpan(const ChunkAttention& a)
+      : start(a.chunk * kChunkTokens),
+        oldest(std::max(0, first_visible(a.positions[0], a.window) - start)),
+        farthest(std::max(a.positions[a.rows - 1], a.horizon)),
+        newest(std::min(kChunkTokens - 1, farthest - start)),
+        begin(oldest / kPageTokens),
+        end(newest / kPageTokens + 1) {}
+
+  // Whether some row sees this page, which may lie in a later chunk.
+  [[nodiscard]] bool reaches(int page) const { return start + page * kPageTokens <= farthest; }
+
+  // Takes the scores that a row does not see out of its softmax.
+  void mask(float* scores, const ChunkAttention& a, int row) const {
+    const int from = begin * kPageTokens, to = end * kPageTokens;
+    const int first = first_visible(a.positions[row], a.window) - start;
+    const int last = std::max(a.positions[row], a.horizon) - start;
+    std::fill(scores + from, scores + std::clamp(first, from, to), -INFINITY);
+    std::fill(scores + std::clamp(last + 1, from, to), scores + to, -INFINITY);
+  }
+
+  int start;     // the chunk's first position
+  int oldest;    // only slots from `oldest` to `newest` are sure to hold numbers
+  int farthest;  // a position
+  int newest;
+  int begin, end;  // pages
+};
+
+// Turns the scores from `begin` to `end` into shares.
+inline SoftmaxPart softmax(float* scores, int begin, int end) {
   Reals peaks = splat(kMaskedScore), weights{};
   for (int i = begin; i < end; i += kLanes) peaks = larger(peaks, load<Reals>(scores + i));
   const float peak = largest_lane(peaks);
@@ -69,12 +96,8 @@ inline SoftmaxPart softmax(float* scores, int begin, int end, int first, int las
 template <bool kEightBits>
 void attend_pages(const ChunkAttention& a) {
   alignas(64) float scores[kMaxQueryRows][kChunkTokens];
-  const int start = a.chunk * kChunkTokens, size = a.head_size;
-  // Only slots from `oldest` to `newest` are sure to hold numbers.
-  const int oldest = std::max(0, first_visible(a.positions[0], a.window) - start);
-  const int farthest = std::max(a.positions[a.rows - 1], a.horizon),
-            newest = std::min(kChunkTokens - 1, farthest - start);
-  const int begin = oldest / kPageTokens, end = newest / kPageTokens + 1;
+  const ChunkSpan span(a);
+  const int size = a.head_size, begin = span.begin, end = span.end;
   HeadPages<kEightBits> pages(a);
 
   for (int page = begin; page < end; page++) {
@@ -85,14 +108,14 @@ void attend_pages(const ChunkAttention& a) {
                                     a.rows);
   }
   for (int row = 0; row < a.rows; row++) {
-    const int position = a.positions[row];
-    a.parts[row] = softmax(scores[row], begin * kPageTokens, end * kPageTokens,
-                           first_visible(position, a.window) - start, std::max(position, a.horizon) - start);
+    span.mask(scores[row], a, row);
+    a.parts[row] = softmax(scores[row], begin * kPageTokens, end * kPageTokens);
   }
   for (int page = begin; page < end; page++) {
-    const int first = std::max(oldest, page * kPageTokens), last = std::min(newest, (page + 1) * kPageTokens - 1);
+    const int first = std::max(span.oldest, page * kPageTokens);
+    const int last = std::min(span.newest, (page + 1) * kPageTokens - 1);
     const std::byte* values = pages.values(page) + first % kPageTokens * size * pages.kCodeBytes;
-    const bool more_pages = start + (page + 1) * kPageTokens <= farthest;
+    const bool more_pages = span.reaches(page + 1);
     const std::byte* upcoming = !more_pages ? values : page + 1 < end ? pages.values(page + 1) : pages.keys(page + 1);
     auto reader = pages.value_reader(page, first % kPageTokens, upcoming);
     multiply_page<decltype(reader)>({&scores[0][first], kChunkTokens, reader, values, size, last + 1 - first, a.sums,
