@@ -2,14 +2,16 @@
 
 #include <sched.h>
 #include <unistd.h>
+#if defined(__APPLE__)
+#include <sys/sysctl.h>
+#endif
 
 #include <algorithm>
 #include <array>
 #include <cstdio>
-#include <filesystem>
 #include <fstream>
+#include <map>
 #include <optional>
-#include <set>
 #include <thread>
 #include <vector>
 
@@ -48,19 +50,47 @@ std::vector<path> cgroup_folders(const std::string& controller) {
   return folders;
 }
 
-int allowed_cores() {
-  const std::vector<int> cpus = allowed_cpus();
-  if (cpus.empty()) return static_cast<int>(std::thread::hardware_concurrency());
-  std::set<int64_t> cores;
-  for (const int cpu : cpus) {
-    const path folder = "/sys/devices/system/cpu/cpu" + std::to_string(cpu);
-    cores.insert(read_number(folder / "topology/thread_siblings_list").value_or(cpu));
+// Whether a list such as "0-3,8" has this CPU.
+bool lists_cpu(const path& file, int cpu) {
+  std::ifstream stream(file);
+  for (int first = 0, last = 0; stream >> first; stream.ignore()) {
+    last = first;
+    if (stream.peek() == '-') stream.ignore() >> last;
+    if (first <= cpu && cpu <= last) return true;
   }
-  // A cloud machine with two CPUs often has one core, and then gains from both of its threads.
-  return std::max(static_cast<int>(cores.size()), std::min(2, static_cast<int>(cpus.size())));
+  return false;
+}
+
+int allowed_cores() {
+#if defined(__APPLE__)
+  int cores = 0;
+  size_t size = sizeof cores;
+  if (sysctlbyname("hw.perflevel0.physicalcpu", &cores, &size, nullptr, 0) == 0 && cores > 0) return cores;
+#endif
+  const std::vector<int> cpus = allowed_cpus();
+  return cpus.empty() ? static_cast<int>(std::thread::hardware_concurrency()) : useful_cores("/sys/devices", cpus);
 }
 
 }  // namespace
+
+int useful_cores(const path& devices, const std::vector<int>& cpus) {
+  // Arm tells each core's capacity. Intel lists its efficiency cores, and on older kernels gives all the same one.
+  std::map<int64_t, int64_t> capacities;
+  int64_t highest = 0;
+  for (const int cpu : cpus) {
+    const path folder = devices / "system/cpu" / ("cpu" + std::to_string(cpu));
+    const int64_t capacity =
+        lists_cpu(devices / "cpu_atom/cpus", cpu) ? 0 : read_number(folder / "cpu_capacity").value_or(1);
+    capacities[read_number(folder / "topology/thread_siblings_list").value_or(cpu)] = capacity;
+    highest = std::max(highest, capacity);
+  }
+  // Every loop waits for its slowest thread, so slow cores are left out, unless the fast ones are few.
+  constexpr int kEnoughCores = 4;
+  const auto fast = std::ranges::count_if(capacities, [&](const auto& core) { return 5 * core.second >= 4 * highest; });
+  const auto cores = fast >= kEnoughCores ? fast : std::ssize(capacities);
+  // A cloud machine with two CPUs often has one core, and then gains from both of its threads.
+  return std::max(static_cast<int>(cores), std::min(2, static_cast<int>(cpus.size())));
+}
 
 int default_threads() {
   int64_t threads = allowed_cores();

@@ -1,42 +1,29 @@
 #include "host/thread_pool.h"
 
-#include <chrono>
+#include <algorithm>
+#include <stdexcept>
 #include <utility>
 
 #include "host/heartbeat.h"
 #include "host/machine.h"
+#include "host/spin.h"
 
 namespace rekindle {
 namespace {
 
 using Clock = std::chrono::steady_clock;
 
-// Long enough to bridge the sampling between two steps.
-constexpr auto kSpinTime = std::chrono::milliseconds(1);
+// A round and a count share one word, so that they are read and changed together. Rounds wrap around.
+constexpr uint64_t kRound = uint64_t{1} << 24;
+uint64_t round_of(uint64_t word) { return word / kRound * kRound; }
+int count_of(uint64_t word) { return static_cast<int>(word % kRound); }
 
-// Returns false if `ready` did not come about in time.
-template <class Ready>
-bool spin_until(Ready ready) {
-  Clock::time_point start;
-  for (int spins = 1; !ready(); spins++) {
-#if defined(__x86_64__)
-    __builtin_ia32_pause();
-#elif defined(__aarch64__)
-    // Most cores do nothing for `yield`, whereas this holds them up briefly.
-    asm volatile("isb");
-#endif
-    if (spins % 512 != 0) continue;
-    // The thread that we wait for may need this very core.
-    std::this_thread::yield();
-    if (spins == 512) start = Clock::now();
-    if (Clock::now() - start > kSpinTime) return false;
-  }
-  return true;
-}
+constexpr int kGroupThreads = 8;
 
 }  // namespace
 
-ThreadPool::ThreadPool(int threads) : shares_(threads), homes_(allowed_cpus()) {
+ThreadPool::ThreadPool(int threads)
+    : shares_(threads), finished_((threads + kGroupThreads - 1) / kGroupThreads), homes_(allowed_cpus()) {
   if (std::ssize(homes_) != threads) homes_.clear();
   try {
     for (int thread = 1; thread < threads; thread++) threads_.emplace_back([this, thread] { serve(thread); });
@@ -50,8 +37,8 @@ ThreadPool::~ThreadPool() { stop(); }
 
 void ThreadPool::stop() {
   stopping_ = true;
-  round_++;
-  round_.notify_all();
+  loop_ = round_of(loop_) + kRound;
+  loop_.notify_all();
   for (std::thread& thread : threads_) thread.join();
 }
 
@@ -61,55 +48,70 @@ void ThreadPool::run(int tasks, const void* context, Call call) {
     for (int task = 0; task < tasks; task++) call(context, task, 0);
     return;
   }
+  if (static_cast<uint64_t>(tasks) >= kRound) throw std::length_error("a loop has too many tasks");
+  const Clock::time_point start = Clock::now();
   context_ = context;
   call_ = call;
-  unfinished_.store(tasks, std::memory_order_relaxed);
-  for (int thread = 0, begin = 0; thread < size(); thread++) {
-    Share& share = shares_[thread];
-    share.end = static_cast<int>((int64_t{tasks} * (thread + 1) + size() - 1) / size());
-    share.left.store(share.end - std::exchange(begin, share.end), std::memory_order_release);
-  }
-  round_++;
-  if (sleepers_ > 0) round_.notify_all();
-  work(0);
-  while (!spin_until([&] { return unfinished_.load(std::memory_order_acquire) == 0; })) {
-    std::this_thread::sleep_for(std::chrono::microseconds(20));
-  }
+  started_ += tasks;
+  const uint64_t loop = round_of(loop_.load(std::memory_order_relaxed)) + kRound + tasks;
+  loop_ = loop;
+  if (sleepers_ > 0) loop_.notify_all();
+  work(0, loop);
+  while (!spin_until([&] { return all_finished(); })) std::this_thread::sleep_for(std::chrono::microseconds(20));
+  tally_.loops++, tally_.time += Clock::now() - start;
   if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
 }
 
-// A late thread may come here in any round. It reads the loop only after claiming a task, which holds the round open.
-void ThreadPool::work(int thread) {
+bool ThreadPool::all_finished() const {
+  uint64_t finished = 0;
+  for (const Counter& group : finished_) finished += group.value.load(std::memory_order_acquire);
+  return finished == started_;
+}
+
+// A thread helps those 1, 2, 4 and so on places after it, so that even far ones get help without everyone asking all.
+void ThreadPool::work(int thread, uint64_t loop) {
   // With no CPU to spare, any other process can push two threads onto one, and the kernel is slow to part them.
   if (!homes_.empty()) move_to_cpu(homes_[thread]);
+  int finished = work_on_share(thread, thread, loop);
+  for (int distance = 1; distance < size(); distance *= 2)
+    finished += work_on_share((thread + distance) % size(), thread, loop);
+  if (finished > 0) finished_[thread / kGroupThreads].value.fetch_add(finished, std::memory_order_release);
+}
+
+// A late thread may come here with a round that is over. It reads the loop's body only after claiming a task, which
+// holds the round open.
+int ThreadPool::work_on_share(int owner, int thread, uint64_t loop) {
+  const auto first_task = [&](int64_t of) { return static_cast<int>((count_of(loop) * of + size() - 1) / size()); };
+  const int first = first_task(owner), tasks = first_task(owner + 1) - first;
+  if (tasks == 0) return 0;
+  std::atomic<uint64_t>& share = shares_[owner].value;
   int finished = 0;
-  for (int i = 0; i < size(); i++) {
-    Share& share = shares_[(thread + i) % size()];
-    while (share.left.load(std::memory_order_relaxed) > 0) {
-      const int left = share.left.fetch_sub(1, std::memory_order_acquire);
-      if (left <= 0) break;
-      try {
-        call_(context_, share.end - left, thread);
-      } catch (...) {
-        const std::scoped_lock lock(failure_mutex_);
-        if (!failure_) failure_ = std::current_exception();
-      }
-      finished++;
+  for (uint64_t seen = share.load(std::memory_order_relaxed);;) {
+    // A share of an earlier round has had no claims in this one, and one of a later round has none left.
+    const int64_t claimed = std::max<int64_t>(0, static_cast<int64_t>(seen - round_of(loop)));
+    if (claimed >= tasks) return finished;
+    if (!share.compare_exchange_weak(seen, round_of(loop) + claimed + 1, std::memory_order_relaxed)) continue;
+    try {
+      call_(context_, first + static_cast<int>(claimed), thread);
+    } catch (...) {
+      const std::scoped_lock lock(failure_mutex_);
+      if (!failure_) failure_ = std::current_exception();
     }
+    finished++;
+    seen = share.load(std::memory_order_relaxed);
   }
-  if (finished > 0) unfinished_.fetch_sub(finished, std::memory_order_release);
 }
 
 void ThreadPool::serve(int thread) {
-  for (uint32_t seen = 0;;) {
-    if (!spin_until([&] { return round_.load(std::memory_order_acquire) != seen; })) {
+  for (uint64_t seen = 0;;) {
+    if (!spin_until([&] { return loop_.load(std::memory_order_acquire) != seen; })) {
       sleepers_++;
-      round_.wait(seen);
+      loop_.wait(seen);
       sleepers_--;
     }
-    seen = round_;
+    seen = loop_;
     if (stopping_) return;
-    work(thread);
+    work(thread, seen);
   }
 }
 

@@ -308,7 +308,7 @@ const Engine = {
   },
   threads: {
     value: ['count', integer(1, 1024)],
-    defaultHelp: 'from the CPU affinity and cgroup quota',
+    defaultHelp: 'the physical or performance cores, within the affinity and cgroup quota',
     help: 'engine threads',
     worker: { position: 17 },
     engine: 'threads',
