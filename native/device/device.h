@@ -66,7 +66,7 @@ class Device : public Resource, public virtual DeviceProfile {
   virtual void delta_net(const DeltaNetOp& op) = 0;
   // The rows of the two, side by side.
   virtual void join(const Floats& left, const Floats& right, Operand& output) = 0;
-  // output = activation(first half of a row) * second half.
+  // output = activation(first half of a row) * second half. The next operation must be the one matmul that reads it.
   virtual void glu(const Floats& gate_up, Activation activation, Operand& output) = 0;
   virtual void gate_layer_input(const LayerInputOp& op) = 0;
   virtual void convolve(const ConvolveOp& op) = 0;

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 #include <array>
+#include <optional>
+#include <stdexcept>
+#include <utility>
 
 #include "device/cpu/delta_net.h"
 #include "device/cpu/experts.h"
@@ -14,12 +17,20 @@
 namespace rekindle::cpu {
 namespace {
 
+constexpr int kLeastTasksPerThread = 4;
+
 // More streams read faster while memory is the limit, but their larger tasks divide less evenly among many threads.
-int streams_for(const MatmulOp& op, int tokens, int tile_rows, int threads) {
-  constexpr int kMostTokens = 32, kLeastTasksPerThread = 4;
-  if (tokens > kMostTokens) return 1;
-  const int room = op.output.width / (kLeastTasksPerThread * tile_rows * threads);
+int streams_for(const Kernels& kernels, int tiles, int tokens, int threads) {
+  if (tokens > 2 * kTokenGroup) return 1;
+  const int room = std::min(kernels.most_streams, tiles / (kLeastTasksPerThread * threads));
   return room >= kMostStreams ? kMostStreams : room >= 2 ? 2 : 1;
+}
+
+// If a matrix has too few tiles for the threads, they divide the tokens too. Each slice unpacks the weights again.
+int slice_for(int tiles, int tokens, int threads) {
+  constexpr int kLeastTokens = 48, kMultiple = 12;
+  const int slices = std::clamp(kLeastTasksPerThread * threads / tiles, 1, std::max(1, tokens / kLeastTokens));
+  return divide_up(divide_up(tokens, slices), kMultiple) * kMultiple;
 }
 
 class CpuDevice final : public HostDevice {
@@ -78,10 +89,12 @@ class CpuDevice final : public HostDevice {
     for_each_row(count(op.rows), [&](int index) {
       const int row = source_row(op.rows, index);
       float* residual = host(op.residual).row(row);
+      const float* gain = host(op.gain).row(0);
+      // With one token all other threads wait for this, and the weights have pushed the gains out of the caches.
+      if (index == 0) prefetch(gain, width);
       if (op.delta != nullptr)
         std::transform(residual, residual + width, host(*op.delta).row(row), residual,
                        plus_times(op.delta_scale, op.sum_scale));
-      const float* gain = host(op.gain).row(0);
       float* output = host(op.output).row(index);
       if (op.divides) return kernels_.normalize(residual, gain, width, op.epsilon, output);
       std::transform(residual, residual + width, gain, output, std::multiplies());
@@ -90,7 +103,14 @@ class CpuDevice final : public HostDevice {
 
   void matmul(const MatmulOp& op) override {
     const int tokens = count(op.rows);
+    const std::optional<Glu> glu = std::exchange(waiting_glu_, std::nullopt);
+    if (glu && glu->output != &op.input) throw std::logic_error("a gated activation must be multiplied at once");
     if (tokens == 0) return;
+    const auto inputs_for = [&](WeightType type, std::vector<CacheLine>& buffer) {
+      const Prepared inputs = room_for(type, host(op.input).width, tokens, buffer);
+      glu ? prepare(*glu, tokens, inputs) : prepare(host(op.input), tokens, inputs);
+      return inputs.first;
+    };
     struct Part {
       const TiledMatrix* matrix;
       const std::byte* inputs;
@@ -98,27 +118,31 @@ class CpuDevice final : public HostDevice {
       int first_output;
     };
     std::array<Part, kMaxProjections> parts{};
-    const int streams = streams_for(op, tokens, kernels_.tile_rows, pool().size());
+    const int tiles = divide_up(op.output.width, kernels_.tile_rows);
+    const int streams = streams_for(kernels_, tiles, tokens, pool().size());
+    const int slice = slice_for(tiles, tokens, pool().size());
     int tasks = 0, outputs = 0;
     for (size_t i = 0; i < op.parts.size(); i++) {
       const auto* matrix = static_cast<const TiledMatrix*>(op.parts[i].matrix);
       const bool same_type = i > 0 && parts[i - 1].matrix->type == matrix->type;
-      parts[i] = {matrix, same_type ? parts[i - 1].inputs : prepare(host(op.input), tokens, matrix->type, inputs_[i]),
-                  tasks, outputs};
+      parts[i] = {matrix, same_type ? parts[i - 1].inputs : inputs_for(matrix->type, inputs_[i]), tasks, outputs};
       tasks += divide_up(matrix->tile_count(), streams);
       outputs += matrix->rows;
     }
-    pool().for_each(tasks, [&](int task, int /*thread*/) {
+    pool().for_each(tasks * divide_up(tokens, slice), [&](int index, int /*thread*/) {
+      const int task = index % tasks, first_token = index / tasks * slice;
       size_t i = op.parts.size() - 1;
       while (parts[i].first_task > task) i--;
       const TiledMatrix& matrix = *parts[i].matrix;
       const int tile = task - parts[i].first_task, row = tile * kernels_.tile_rows;
       const int step = divide_up(matrix.tile_count(), streams);
       const float* bias = op.parts[i].bias != nullptr ? host(*op.parts[i].bias).row(0) + row : nullptr;
-      product(matrix.type)
-          .multiply({matrix.tile(tile), divide_up(matrix.tile_count() - tile, step), step,
-                     padded_columns(matrix.columns), parts[i].inputs, tokens, bias,
-                     host(op.output).row(0) + parts[i].first_output + row, op.output.width, matrix.rows - row});
+      const ProductKernel& kernel = product(matrix.type);
+      const HostFloats& output = host(op.output);
+      kernel.multiply(
+          {matrix.tile(tile), divide_up(matrix.tile_count() - tile, step), step, padded_columns(matrix.columns),
+           parts[i].inputs + first_token * kernel.stretch_bytes, std::min(slice, tokens - first_token), bias,
+           output.row(first_token) + parts[i].first_output + row, output.stride, matrix.rows - row, tokens});
     });
   }
 
@@ -126,12 +150,9 @@ class CpuDevice final : public HostDevice {
   void attend(const AttendOp& op) override { attention_.run(op, batch()); }
   void delta_net(const DeltaNetOp& op) override { static_cast<HostStateStore&>(op.store).run(op, batch()); }
 
+  // It runs as the next matmul prepares its inputs, so that its results need not go through memory.
   void glu(const Floats& gate_up, Activation activation, Operand& output) override {
-    const auto kernel = activation == Activation::kGelu ? kernels_.geglu : kernels_.swiglu;
-    const int width = gate_up.width / 2;
-    for_each_row(count(RowSet::kAll), [&](int row) {
-      kernel(host(gate_up).row(row), host(gate_up).row(row) + width, width, host(output).row(row));
-    });
+    waiting_glu_ = {&host(gate_up), activation == Activation::kGelu ? kernels_.geglu : kernels_.swiglu, &output};
   }
 
   void gate_layer_input(const LayerInputOp& op) override {
@@ -155,7 +176,25 @@ class CpuDevice final : public HostDevice {
   TowerOps& tower_ops() override { return *tower_ops_; }
 
  private:
+  struct Glu {
+    const HostFloats* gate_up;
+    decltype(Kernels::swiglu) kernel;
+    const Operand* output;
+  };
+
+  // The inputs of a matmul, as [stretch][token].
+  struct Prepared {
+    const ProductKernel& kernel;
+    std::byte* first;
+    size_t stride;
+
+    void put(int token, int column, const float* values, int count) const {
+      kernel.prepare(values, count, first + column / kStretch * stride + token * kernel.stretch_bytes, stride);
+    }
+  };
+
   void begin(const Batch& batch) override {
+    waiting_glu_.reset();
     HostDevice::begin(batch);
     writer_.begin_batch();
   }
@@ -182,14 +221,32 @@ class CpuDevice final : public HostDevice {
     slab_used_ += bytes;
   }
 
-  const std::byte* prepare(const HostFloats& values, int tokens, WeightType type, std::vector<CacheLine>& buffer) {
+  Prepared room_for(WeightType type, int width, int tokens, std::vector<CacheLine>& buffer) const {
     const ProductKernel& kernel = product(type);
-    const size_t stride = tokens * kernel.stretch_bytes, stretches = (values.width + kStretch - 1) / kStretch;
-    std::byte* out = grow_to(buffer, stretches * stride + kTokenGroup * kernel.stretch_bytes);
-    for_each_row(tokens, [&](int token) {
-      kernel.prepare(values.row(token), values.width, out + token * kernel.stretch_bytes, stride);
+    const size_t stride = tokens * kernel.stretch_bytes;
+    return {kernel, grow_to(buffer, divide_up(width, kStretch) * stride + kTokenGroup * kernel.stretch_bytes), stride};
+  }
+
+  void prepare(const HostFloats& values, int tokens, const Prepared& out) {
+    for_each_row(tokens, [&](int token) { out.put(token, 0, values.row(token), values.width); });
+  }
+
+  // Rows are cut into pieces, since a single token's would keep all other threads waiting.
+  void prepare(const Glu& glu, int tokens, const Prepared& out) {
+    constexpr int kPiece = 4 * kStretch, kAhead = 2 * kStretch;
+    const int width = glu.gate_up->width / 2, pieces = divide_up(width, kPiece);
+    pool().for_each(tokens * pieces, [&](int task, int /*thread*/) {
+      const int token = task / pieces, begin = task % pieces * kPiece;
+      const float *gate = glu.gate_up->row(token), *up = gate + width;
+      alignas(64) std::array<float, kStretch> values;
+      for (int at = begin; at < std::min(width, begin + kPiece); at += kStretch) {
+        if (const int later = std::min(kStretch, width - at - kAhead); later > 0)
+          prefetch(gate + at + kAhead, later), prefetch(up + at + kAhead, later);
+        const int count = std::min(kStretch, width - at);
+        glu.kernel(gate + at, up + at, count, values.data());
+        out.put(token, at, values.data(), count);
+      }
     });
-    return out;
   }
 
   const Kernels& kernels_;
@@ -197,6 +254,7 @@ class CpuDevice final : public HostDevice {
   PagedAttention attention_;
   std::unique_ptr<TowerOps> tower_ops_ = make_tower_ops(kernels_, pool());
   std::array<std::vector<CacheLine>, kMaxProjections> inputs_;
+  std::optional<Glu> waiting_glu_;
   std::weak_ptr<MappedMemory> slab_;
   size_t slab_used_ = 0;
 };

@@ -20,10 +20,10 @@ class States final : public HostStateStore {
       const int layer = task / s_.value_heads, head = task % s_.value_heads;
       for (int column = 0; column < s_.value_size; column += columns_) {
         float* block = block_of(id, layer, head, column);
-        advance(block, block, head, column, {journal(layer, first_row), s_.journal_width(), rows});
+        advance(block, block, head, column, {journal(layer, first_row), journal_stride(), rows});
       }
       if (head == 0)
-        keep_history(id, id, layer, {journal(layer, first_row) + s_.mixed_width(), s_.journal_width(), rows});
+        keep_history(id, id, layer, {journal(layer, first_row) + s_.mixed_width(), journal_stride(), rows});
     });
   }
 
@@ -80,11 +80,12 @@ class States final : public HostStateStore {
         std::exp(host(op.decay).row(0)[value_head] * (x > 20 ? x : std::log1p(std::exp(x))));
   }
 
-  void advance(const float* from, float* to, int head, int column, Rows mixed, float* results = nullptr) const {
+  void advance(const float* from, float* to, int head, int column, Rows mixed, float* results = nullptr,
+               size_t result_stride = 0) const {
     const float *queries = mixed.first + s_.key_head_of(head) * s_.key_size, *beta = mixed.first + s_.channels() + head;
     kernels_.delta_rule({from, to, s_.key_size, columns_, mixed.count, queries, queries + s_.keys(),
                          mixed.first + 2 * s_.keys() + head * s_.value_size + column, beta, beta + s_.value_heads,
-                         static_cast<size_t>(mixed.stride), results, static_cast<size_t>(s_.values())});
+                         static_cast<size_t>(mixed.stride), results, result_stride});
   }
 
   void recur(const DeltaNetOp& op, const Segment& segment, int head, int column) const {
@@ -93,8 +94,8 @@ class States final : public HostStateStore {
     const auto advance_to = [&](int end, float* to) {
       const int row = segment.first_row + done;
       if (end == done) return;
-      advance(block, to, head, column, {host(op.mixed).row(row), op.mixed.width, end - done},
-              host(op.output).row(row) + head * s_.value_size + column);
+      advance(block, to, head, column, {host(op.mixed).row(row), host(op.mixed).stride, end - done},
+              host(op.output).row(row) + head * s_.value_size + column, host(op.output).stride);
       done = end;
     };
     for (const auto [row, id] : segment.state.snapshots) {
@@ -128,8 +129,8 @@ class States final : public HostStateStore {
     const SegmentState& plan = segment.state;
     const float* first = host(op.projected).row(segment.first_row);
     for (const auto [row, id] : plan.snapshots)
-      keep_history(plan.id, id, op.layer, {first, op.projected.width, row + 1});
-    keep_history(plan.id, plan.id, op.layer, {first, op.projected.width, plan.certain_rows});
+      keep_history(plan.id, id, op.layer, {first, host(op.projected).stride, row + 1});
+    keep_history(plan.id, plan.id, op.layer, {first, host(op.projected).stride, plan.certain_rows});
     for (int i = plan.certain_rows; i < segment.rows; i++) {
       float* entry = journal(op.layer, plan.first_journal_row + i - plan.certain_rows);
       entry = std::copy_n(host(op.mixed).row(segment.first_row + i), s_.mixed_width(), entry);

@@ -78,7 +78,7 @@ void Experts::multiply(std::span<const Product> products, const HostFloats& outp
           .multiply({matrix.tile(stacked_row / height), count, pairs, matrix.columns,
                      product.inputs + group.first_slot * slot_bytes(product.part), group.slots,
                      product.part.bias != nullptr ? host(*product.part.bias).row(0) + stacked_row : nullptr,
-                     output.row(group.first_slot) + product.first_column + row, output.width, rows - row});
+                     output.row(group.first_slot) + product.first_column + row, output.stride, rows - row});
     };
     const int pair = task % pairs;
     if (group.slots <= 2 * kTokenGroup) return run(pair, pair + pairs < tiles ? 2 : 1);

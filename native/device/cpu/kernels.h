@@ -12,6 +12,10 @@ namespace rekindle::cpu {
 
 constexpr int divide_up(int count, int divisor) { return (count + divisor - 1) / divisor; }
 
+inline void prefetch(const float* values, int count) {
+  for (int i = 0; i < count; i += 16) __builtin_prefetch(values + i);
+}
+
 // Products walk a row in stretches of this many values.
 inline constexpr int kStretch = 256;
 
@@ -37,7 +41,8 @@ struct TileProduct {
   const float* bias;  // from the first tile's first row; may be null
   float* output;      // likewise, for the first token
   int output_stride;
-  int rows;  // from there to the end of the matrix
+  int rows;                      // from there to the end of the matrix
+  int prepared_tokens = tokens;  // more, if `inputs` has other tokens too
 };
 
 struct ProductKernel {
@@ -121,6 +126,7 @@ struct Kernels {
   void (*delta_rule)(const DeltaRows& rows);
   // totals = totals * keep + sums * take. `count` is a multiple of 16.
   void (*blend)(float* totals, float keep, const float* sums, float take, int count);
+  int most_streams = kMostStreams;
   int most_query_rows = kFewestQueryRows;
 
   [[nodiscard]] int query_rows(int head_size) const { return std::min(most_query_rows, kMaxQueryValues / head_size); }

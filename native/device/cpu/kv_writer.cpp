@@ -8,10 +8,6 @@ namespace {
 
 static_assert(kMaxHeadSize == kLargestHostHead);
 
-void prefetch(const float* values, int count) {
-  for (int i = 0; i < count; i += 16) __builtin_prefetch(values + i);
-}
-
 template <class Value>
 void spread(const Value* values, int count, Value* out, ptrdiff_t stride) {
   if (stride == 1) {

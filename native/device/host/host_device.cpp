@@ -10,14 +10,16 @@
 namespace rekindle {
 
 void HostFloats::write(int first_row, std::span<const float> values) {
-  std::copy(values.begin(), values.end(), row(first_row));
+  for (size_t at = 0; at < values.size(); at += width)
+    std::copy_n(&values[at], std::min<size_t>(width, values.size() - at), row(first_row++));
 }
 void HostFloats::read(int first_row, std::span<float> values) const {
-  std::copy_n(row(first_row), values.size(), values.begin());
+  for (size_t at = 0; at < values.size(); at += width)
+    std::copy_n(row(first_row++), std::min<size_t>(width, values.size() - at), &values[at]);
 }
 
 void HostFloats::copy_rows(int first_row, const Floats& from, int from_row, int count) {
-  std::copy(host(from).row(from_row), host(from).row(from_row + count), row(first_row));
+  for (int i = 0; i < count; i++) std::copy_n(host(from).row(from_row + i), width, row(first_row + i));
 }
 
 void HostKvVector::write(const float* values) const {
@@ -148,8 +150,9 @@ std::unique_ptr<Program> HostDevice::make_program(const BatchLimits& /*limits*/,
 }
 
 void HostDevice::join(const Floats& left, const Floats& right, Operand& output) {
-  for (int row = 0; row < count(RowSet::kAll); row++)
+  pool_.for_each(count(RowSet::kAll), [&](int row, int /*thread*/) {
     std::copy_n(host(right).row(row), right.width, std::copy_n(host(left).row(row), left.width, host(output).row(row)));
+  });
 }
 
 void HostDevice::convolve(const ConvolveOp& op) {
@@ -179,17 +182,19 @@ void HostDevice::add(const AddOp& op) {
 }
 
 void HostDevice::tap(const TapOp& op) {
-  for (int row = 0; row < count(RowSet::kAll); row++) {
-    std::transform(host(op.residual).row(row), host(op.residual).row(row + 1), host(op.delta).row(row),
+  pool_.for_each(count(RowSet::kAll), [&](int row, int /*thread*/) {
+    const float* residual = host(op.residual).row(row);
+    std::transform(residual, residual + op.residual.width, host(op.delta).row(row),
                    host(op.output).row(row) + op.first_column, plus_times(op.delta_scale, op.sum_scale));
-  }
+  });
 }
 
 void HostDevice::cap_logits(Floats& logits, float scale, float cap) {
   constexpr int kPiece = 4096;
-  const int total = count(RowSet::kScored) * logits.width;
-  pool_.for_each((total + kPiece - 1) / kPiece, [&](int piece, int /*thread*/) {
-    for (float& logit : std::span(host(logits).row(0) + piece * kPiece, std::min(kPiece, total - piece * kPiece)))
+  const int pieces = (logits.width + kPiece - 1) / kPiece;
+  pool_.for_each(count(RowSet::kScored) * pieces, [&](int task, int /*thread*/) {
+    const int first = task % pieces * kPiece;
+    for (float& logit : std::span(host(logits).row(task / pieces) + first, std::min(kPiece, logits.width - first)))
       logit = cap > 0 ? cap - 2 * cap / (std::exp(logit * (2 * scale / cap)) + 1) : logit * scale;
   });
 }

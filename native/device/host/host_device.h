@@ -14,14 +14,21 @@ inline constexpr int kLargestHostHead = 512;
 class HostFloats final : public Floats {
  public:
   HostFloats(int rows, int width)
-      : Floats(rows, width), memory_(sizeof(float) * rows * width, pages_of(sizeof(float) * rows * width)) {}
+      : Floats(rows, width),
+        stride(width + kRowPadding),
+        memory_(sizeof(float) * rows * stride, pages_of(sizeof(float) * rows * stride)) {}
 
-  [[nodiscard]] float* row(int index) const { return memory_.data<float>() + static_cast<size_t>(index) * width; }
+  [[nodiscard]] float* row(int index) const { return memory_.data<float>() + static_cast<size_t>(index) * stride; }
   void write(int first_row, std::span<const float> values) override;
   void read(int first_row, std::span<float> values) const override;
   void copy_rows(int first_row, const Floats& from, int from_row, int count) override;
 
+  const int stride;  // from one row to the next
+
  private:
+  // Most widths are multiples of a large power of two, and rows that far apart would share a few sets of each cache.
+  static constexpr int kRowPadding = 16;
+
   // A product writes a little to every row, which on small pages would miss the TLB each time.
   static MappedMemory::Pages pages_of(size_t bytes) {
     return bytes >= size_t{2} << 20 ? MappedMemory::Pages::kHuge : MappedMemory::Pages::kSmall;
@@ -125,6 +132,7 @@ class HostDevice : public Device {
   void tap(const TapOp& op) override;
   void cap_logits(Floats& logits, float scale, float cap) override;
   std::vector<Sample> sample(const Floats& logits, std::span<const SampleRequest> requests) override;
+  [[nodiscard]] const ThreadPool::Tally& tally() const { return pool_.tally(); }
 
  protected:
   virtual void begin(const Batch& batch) { batch_ = &batch; }

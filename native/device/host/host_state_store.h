@@ -23,6 +23,7 @@ class HostStateStore : public StateStore {
     return matrices(id, layer) + shape.layer.matrix_floats() + static_cast<size_t>(row) * shape.layer.channels();
   }
   [[nodiscard]] float* journal(int layer, int row) const { return journal_.row(layer * shape.journal_rows + row); }
+  [[nodiscard]] int journal_stride() const { return journal_.stride; }
 
   ThreadPool& pool_;
 

@@ -134,7 +134,8 @@ class ReferenceDevice final : public HostDevice {
     int first_output = 0;
     for (const Projection& part : op.parts) {
       const auto& matrix = static_cast<const PlainMatrix&>(*part.matrix);
-      std::vector<float> input(host(op.input).row(0), host(op.input).row(tokens));
+      std::vector<float> input(static_cast<size_t>(tokens) * columns);
+      host(op.input).read(0, input);
       const auto input_row = [&](int token) { return &input[static_cast<size_t>(token) * columns]; };
       if (const int block = rounding_block(matrix.type)) {
         for (int token = 0; token < tokens; token++)
@@ -196,7 +197,7 @@ class ReferenceDevice final : public HostDevice {
   void experts(const ExpertsOp& op) override {
     const ExpertShape& shape = op.space.shape;
     pool().for_each(count(RowSet::kAll), [&](int row, int /*thread*/) {
-      const std::vector<float> input(host(op.input).row(row), host(op.input).row(row + 1));
+      const std::vector<float> input(host(op.input).row(row), host(op.input).row(row) + shape.width);
       float* output = host(op.output).row(row);
       std::fill_n(output, shape.width, 0.F);
       for (const auto& [expert, share] : route(host(op.scores).row(row), shape.routing)) {

@@ -24,6 +24,11 @@ SIMD_INLINE Ints add_byte_dot(Ints sums, Ints a, Ints b) {
   asm("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));
   return sums;
 }
+// The same with one word in memory for all lanes.
+SIMD_INLINE Ints add_word_dot(Ints sums, Ints a, const int8_t* word) {
+  asm("vpdpbusd %2%{1to16%}, %1, %0" : "+v"(sums) : "v"(a), "m"(*reinterpret_cast<const std::byte(*)[4]>(word)));
+  return sums;
+}
 SIMD_INLINE Ints multiply_shorts(Ints a, Ints b) { return (Ints)_mm512_madd_epi16((__m512i)a, (__m512i)b); }
 SIMD_INLINE Ints add_short_dot(Ints sums, Ints a, Ints b) {
   asm("vpdpwssd %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));

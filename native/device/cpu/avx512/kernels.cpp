@@ -13,22 +13,23 @@ namespace rekindle::cpu::avx512 {
 #include "device/cpu/avx512/short_attention.h"
 
 template <bool kPaired>
-constexpr Kernels table(const char* name) {
+Kernels table(const char* name) {
   Kernels kernels = kernel_table<kPaired>(name);
   kernels.attend = attend_in_shorts;
   kernels.most_query_rows = kMaxQueryRows;
+  if (is_zen5_or_later()) kernels.most_streams = 1;
   return kernels;
 }
 }  // namespace rekindle::cpu::avx512
 REKINDLE_TARGET_END
 
 const rekindle::cpu::Kernels& rekindle::cpu::avx512_kernels() {
-  static constexpr Kernels kKernels = avx512::table<false>("avx512-vnni");
+  static const Kernels kKernels = avx512::table<false>("avx512-vnni");
   return kKernels;
 }
 
 const rekindle::cpu::Kernels& rekindle::cpu::avx512_paired_kernels() {
-  static constexpr Kernels kKernels = avx512::table<true>("avx512-vnni-paired");
+  static const Kernels kKernels = avx512::table<true>("avx512-vnni-paired");
   return kKernels;
 }
 #endif

@@ -49,7 +49,8 @@ SIMD_INLINE void add_tokens(Totals* totals, Packed<kType> w, const Input<Format<
     if (tokens == 2) return add_packed<2>(totals, w, x, sub_blocks, ahead);
   }
   int t = 0;
-  for (; t + 1 < tokens; t += kTokenGroup) add_packed<kTokenGroup>(totals + t, w, x + t, sub_blocks, ahead);
+  const Packed<kType, kLanes == 16 ? Cache::kFirst : Cache::kSecond> for_groups{w.stretch};
+  for (; t + 1 < tokens; t += kTokenGroup) add_packed<kTokenGroup>(totals + t, for_groups, x + t, sub_blocks, ahead);
   if (t >= tokens) return;
   if (prefers_first_cache()) {
     add_packed<1>(totals + t, Packed<kType, Cache::kFirst>{w.stretch}, x + t, sub_blocks, ahead);
@@ -95,7 +96,7 @@ void multiply(const TileProduct& p) {
       for (int tile = 0; tile < p.tiles; tile++) {
         ahead.lines_left = count * Weights::kLinesPer32;
         add_tokens<kPaired>(totals + tile * room, Weights{stretch + tile * tile_distance},
-                            inputs + s / 8 * p.tokens + first, tokens, count, ahead);
+                            inputs + s / 8 * p.prepared_tokens + first, tokens, count, ahead);
       }
     }
     for (int tile = 0; tile < p.tiles; tile++) store_totals(p, tile, first, tokens, totals + tile * room);

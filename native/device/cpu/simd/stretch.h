@@ -18,6 +18,16 @@ SIMD_INLINE void prefetch_at(int vector, Prefetcher& ahead) {
   }
 }
 
+// The inputs of many tokens outgrow the caches, and the hardware's prefetcher does not keep up with them.
+template <int kTokens, class Weights>
+SIMD_INLINE void prefetch_inputs(const Input<Weights::kScheme>* x, int s) {
+  if constexpr (Weights::kUnpacked) {
+    constexpr int kTokensAhead = 8, kBytes = kTokens * sizeof(*x) / 8;
+    const std::byte* first = reinterpret_cast<const std::byte*>(x + kTokensAhead) + s * kBytes;
+    UNROLLED for (int at = 0; at < kBytes; at += 64) prefetch_line<Cache::kFirst>(first + at);
+  }
+}
+
 // sums += the dot products of kCount vectors of sub-block s, from `first` on.
 template <int kCount, int kTokens, class Weights>
 SIMD_INLINE void add_dots(Ints (&sums)[kTokens][2], const Weights& w, const Input<Weights::kScheme>* x, int s,
@@ -29,8 +39,13 @@ SIMD_INLINE void add_dots(Ints (&sums)[kTokens][2], const Weights& w, const Inpu
     prefetch_at<Weights>(i, ahead);
     const Ints weights[2] = {source.vector(s, i, 0), source.vector(s, i, 1)};
     EACH_OUTPUT {
-      const Ints codes = splat_word(x[t].codes + 32 * s + kCodesPerWord * i);
-      if constexpr (kHasByteDot) {
+      const auto* word = x[t].codes + 32 * s + kCodesPerWord * i;
+      const Ints codes = splat_word(word);
+      if constexpr (requires { add_word_dot(codes, codes, word); }) {
+        // This saves an instruction but adds a load, so there is room for half of the tokens.
+        sums[t][h] = kTokens > 2 && 2 * t >= kTokens ? add_word_dot(sums[t][h], weights[h], word)
+                                                     : add_byte_dot(sums[t][h], weights[h], codes);
+      } else if constexpr (kHasByteDot) {
         sums[t][h] = add_byte_dot(sums[t][h], weights[h], codes);
       } else {
         if constexpr (Weights::kScheme.run == 0) {
@@ -150,7 +165,10 @@ SIMD_INLINE void add_block_of_256(Reals (*totals)[2], const Weights& w, const In
     EACH_OUTPUT sums[t][h] = w.weight_term(0, h);
   }
   if constexpr (Weights::kUnpacked) {
-    for (int s = 0; s < 8; s++) add_sub_block(sums, w, x, s, ahead);
+    for (int s = 0; s < 8; s++) {
+      prefetch_inputs<kTokens, Weights>(x, s);
+      add_sub_block(sums, w, x, s, ahead);
+    }
   } else {
     UNROLLED for (int s = 0; s < 8; s++) add_sub_block(sums, w, x, s, ahead);
   }
@@ -173,6 +191,7 @@ template <int kTokens, class Weights>
 SIMD_INLINE void add_sub_blocks(Reals (*totals)[2], const Weights& w, const Input<Weights::kScheme>* x, int sub_blocks,
                                 Prefetcher& ahead) {
   for (int s = 0; s < sub_blocks; s++) {
+    prefetch_inputs<kTokens, Weights>(x, s);
     if constexpr (Weights::kScheme.scaling == Scaling::kNone) {
       add_floats<kTokens>(totals, w, x, s, ahead);
     } else if constexpr (Weights::kScheme.scale_span == 16) {

@@ -19,5 +19,7 @@ SIMD_INLINE void prefetch_line(const std::byte* line) {
   }
 }
 
-// On AMD's cores only the second level has room for enough misses. Intel's read faster into the first.
-SIMD_INLINE bool prefers_first_cache() { return __builtin_cpu_is("intel"); }
+SIMD_INLINE bool is_zen5_or_later() { return __builtin_cpu_is("amd") && __builtin_cpu_supports("avx512vp2intersect"); }
+
+// On AMD's older cores only the second level has room for enough misses. Others read faster into the first.
+SIMD_INLINE bool prefers_first_cache() { return __builtin_cpu_is("intel") || is_zen5_or_later(); }
