@@ -25,18 +25,31 @@ export async function alternate(
   rounds: number,
   lowerIsBetter = false,
 ): Promise<Comparison> {
-  const scores = new Map([ours, ...peers].map((entrant): [Entrant, number[]] => [entrant, []]));
+  return (await alternateWithEach(ours, [peers], rounds, lowerIsBetter))[0] as Comparison;
+}
+
+/** Each group is one engine in several settings. All are compared with the same rounds of ours. */
+export async function alternateWithEach(
+  ours: Entrant,
+  groups: Entrant[][],
+  rounds: number,
+  lowerIsBetter = false,
+): Promise<Comparison[]> {
+  const scores = new Map([ours, ...groups.flat()].map((entrant): [Entrant, number[]] => [entrant, []]));
   const of = (entrant: Entrant): number[] => scores.get(entrant) as number[];
   const lead = (a: number, b: number): number => (lowerIsBetter ? b / a : a / b);
-  let field = peers;
+  let fields = groups;
   for (let round = 0; round < rounds; round++) {
-    for (const entrant of round % 2 === 0 ? [...field, ours] : [ours, ...field]) {
+    for (const entrant of round % 2 === 0 ? [...fields.flat(), ours] : [ours, ...fields.flat().toReversed()]) {
       of(entrant).push(await entrant.measure(round));
     }
-    field = field.toSorted((a, b) => lead(median(of(b)), median(of(a))) - 1);
-    if (round > 0) field = field.slice(0, FINALISTS);
+    fields = fields.map((field) =>
+      field.toSorted((a, b) => lead(median(of(b)), median(of(a))) - 1).slice(0, round > 0 ? FINALISTS : undefined),
+    );
   }
-  const best = field[0] as Entrant;
-  const ratios = of(ours).map((score, round) => lead(score, of(best)[round] as number));
-  return { ours: median(of(ours)), peer: median(of(best)), peerName: best.name, ratio: median(ratios), ratios };
+  return fields.map(([first]) => {
+    const best = first as Entrant;
+    const ratios = of(ours).map((score, round) => lead(score, of(best)[round] as number));
+    return { ours: median(of(ours)), peer: median(of(best)), peerName: best.name, ratio: median(ratios), ratios };
+  });
 }

@@ -1,18 +1,29 @@
 /**
- * Rekindle beside llama.cpp, through HTTP, on the same files and threads.
+ * Rekindle beside llama.cpp and ik_llama.cpp, through HTTP, on the same files and threads.
  * `node dist/bench/peer/compare.js LLAMA_CPP_BIN MODEL.gguf... [--work decode,prefill] [--rounds 5] [--threads 2]
- * [--peer='--repack -fa on']... [--json FILE]`
+ * [--depth 4096] [--kv-type f16] [--peer='--repack -fa on']... [--ik IK_LLAMA_CPP_BIN [--ik-peer='-rtr']...]
+ * [--json FILE]`
  */
-import { appendFileSync, statSync } from 'node:fs';
+import { appendFileSync } from 'node:fs';
 import { availableParallelism } from 'node:os';
 import { basename } from 'node:path';
 import { parseArgs } from 'node:util';
-import { median } from '../../src/cli/bench/measure.js';
-import { loadAddon } from '../../src/worker/addon.js';
-import { alternate, type Comparison, type Entrant } from './alternate.js';
+import { openCheckpoint } from '../../src/checkpoint/open.js';
+import { around, median } from '../../src/cli/bench/measure.js';
+import { bytesForOneToken } from '../../src/cli/bench/token-bytes.js';
+import { type KvType, loadAddon } from '../../src/worker/addon.js';
+import { alternateWithEach, type Entrant } from './alternate.js';
 import type { Row } from './row.js';
-import { type Contender, LLAMA_CPP_SETTINGS, llamaCpp, rekindle, type Server, type Setup } from './servers.js';
-import { WORKS, type Work, warmUp } from './works.js';
+import {
+  type Contender,
+  IK_LLAMA_CPP_SETTINGS,
+  LLAMA_CPP_SETTINGS,
+  llamaCpp,
+  rekindle,
+  type Server,
+  type Setup,
+} from './servers.js';
+import { DECODED, type Work, warmUp, worksAt } from './works.js';
 
 const { values: flags, positionals } = parseArgs({
   allowPositionals: true,
@@ -20,57 +31,104 @@ const { values: flags, positionals } = parseArgs({
     work: { type: 'string', default: 'decode,prefill' },
     rounds: { type: 'string', default: '5' },
     threads: { type: 'string', default: `${availableParallelism()}` },
+    depth: { type: 'string', default: '4096' },
+    'kv-type': { type: 'string', default: 'f16' },
     peer: { type: 'string', multiple: true },
+    ik: { type: 'string' },
+    'ik-peer': { type: 'string', multiple: true },
     json: { type: 'string' },
   },
 });
 const [folder, ...models] = positionals;
 if (!folder || models.length === 0) throw new Error("name the folder of llama.cpp's programs, and a GGUF file or more");
-const [rounds, threads] = [Number(flags.rounds), Number(flags.threads)];
+const [rounds, threads, depth] = [Number(flags.rounds), Number(flags.threads), Number(flags.depth)];
+const kvType = flags['kv-type'] as KvType;
 const kernels = process.env.REKINDLE_CPU;
+const works = worksAt(depth);
+const names = flags.work.split(',');
+if (names.some((name) => !works[name] && name !== 'launch'))
+  throw new Error(`--work takes ${Object.keys(works).join(', ')} and launch`);
+const readBandwidth = names.some((name) => name.endsWith('decode')) ? loadAddon().bandwidthProbe(threads) : undefined;
 
-function contendersFor(slots: number, also: string[] = []): Contender[] {
+/** Ours alone, and then each peer in its settings. */
+function contendersFor(slots: number, also: string[] = []): Contender[][] {
   const layouts = slots > 1 ? [['--no-kv-unified'], ['--kv-unified']] : [[]];
   const every = LLAMA_CPP_SETTINGS.flatMap((settings) => layouts.map((layout) => [...settings, ...layout, ...also]));
-  const chosen = flags.peer?.map((settings) => settings.split(' ')) ?? every;
-  return [rekindle(), ...chosen.map((settings) => llamaCpp(folder as string, settings))];
+  const kv = kvType === 'f16' ? [] : ['-ctk', kvType, '-ctv', kvType];
+  const settingsOf = (chosen: string[] | undefined, usual: string[][]): string[][] =>
+    (chosen?.map((settings) => settings.split(' ').filter(Boolean)) ?? usual).map((settings) => [...kv, ...settings]);
+  const { ik } = flags;
+  return [
+    [rekindle(['--no-speculate', '--kv-type', kvType])],
+    settingsOf(flags.peer, every).map((settings) => llamaCpp(folder as string, settings)),
+    ...(ik
+      ? [settingsOf(flags['ik-peer'], IK_LLAMA_CPP_SETTINGS).map((each) => llamaCpp(ik, each, 'ik_llama.cpp'))]
+      : []),
+  ];
 }
 
-/** Measures the bandwidth just before each of our rounds. With a tied head, a token reads about the whole file. */
-function besideBandwidth({ name, measure }: Entrant, model: string, shares: number[]): Entrant {
-  return {
-    name,
-    async measure(round) {
-      const bandwidth = loadAddon().measureBandwidth(threads);
-      const rate = await measure(round);
-      shares.push((rate * statSync(model).size) / bandwidth);
-      return rate;
-    },
-  };
+/** Compares, and prints a row for each peer. */
+async function report(model: string, name: string, [alone, ...peers]: Entrant[][]): Promise<void> {
+  const { unit = 's', lowerIsBetter = name === 'launch' } = works[name] ?? {};
+  const deep = name.startsWith('deep-') ? depth : undefined;
+  let ours = alone?.[0] as Entrant;
+  const shares: number[] = [];
+  if (readBandwidth && name.endsWith('decode')) {
+    const bytes = bytesForOneToken(openCheckpoint(model).spec, kvType, (deep ?? 0) + DECODED / 2);
+    const { measure } = ours;
+    ours = {
+      ...ours,
+      async measure(round) {
+        const [rate, bandwidth] = await around(readBandwidth, () => measure(round));
+        shares.push((rate * bytes) / bandwidth);
+        return rate;
+      },
+    };
+  }
+  for (const comparison of await alternateWithEach(ours, peers, rounds, lowerIsBetter)) {
+    const bandwidthShare = shares.length > 0 ? median(shares) : undefined;
+    const row: Row = {
+      model: basename(model, '.gguf'),
+      work: name,
+      depth: deep,
+      unit,
+      kernels,
+      bandwidthShare,
+      ...comparison,
+    };
+    console.log(
+      `${row.model} ${name}${kernels ? ` on ${kernels}` : ''}: ${row.ours.toPrecision(3)} against ${row.peer.toPrecision(3)} ${row.unit}`,
+      `(${row.peerName}), ratio ${row.ratio.toFixed(2)} [${row.ratios.map((each) => each.toFixed(2)).join(' ')}]`,
+      bandwidthShare === undefined ? '' : `${Math.round(100 * bandwidthShare)}% of the bandwidth`,
+    );
+    if (flags.json) appendFileSync(flags.json, `${JSON.stringify(row)}\n`);
+  }
 }
 
-function compare([ours, ...peers]: Entrant[], lowerIsBetter?: boolean): Promise<Comparison> {
-  return alternate(ours as Entrant, peers, rounds, lowerIsBetter);
-}
-
-/** All servers stay loaded. They use no CPU while they wait. */
-async function compareWork(model: string, work: Work): Promise<Comparison & { bandwidthShare?: number }> {
-  const { slots, context, run, lowerIsBetter } = work;
-  const servers: Server[] = [];
+/** For works of the same slots and context. All servers stay loaded, and use no CPU while they wait. */
+async function compareWorks(model: string, alike: string[]): Promise<void> {
+  const { slots, context } = works[alike[0] as string] as Work;
+  const contenders = contendersFor(slots);
+  const servers = new Map<Contender, Server>();
   try {
-    const entrants: Entrant[] = [];
-    for (const { name, start } of contendersFor(slots)) {
-      const server = await start({ model, threads, slots, context });
-      servers.push(server);
+    for (const contender of contenders.flat()) {
+      const server = await contender.start({ model, threads, slots, context });
+      servers.set(contender, server);
       await warmUp(server);
-      entrants.push({ name, measure: (round) => run(server, round) });
     }
-    if (work !== WORKS.decode) return await compare(entrants, lowerIsBetter);
-    const shares: number[] = [];
-    const comparison = await compare(entrants.with(0, besideBandwidth(entrants[0] as Entrant, model, shares)));
-    return { ...comparison, bandwidthShare: median(shares) };
+    for (const name of alike) {
+      const entrantOf = (contender: Contender): Entrant => ({
+        name: contender.name,
+        measure: (round) => (works[name] as Work).run(servers.get(contender) as Server, round),
+      });
+      await report(
+        model,
+        name,
+        contenders.map((group) => group.map(entrantOf)),
+      );
+    }
   } finally {
-    await Promise.all(servers.map((server) => server.stop()));
+    await Promise.all([...servers.values()].map((server) => server.stop()));
   }
 }
 
@@ -85,26 +143,23 @@ async function secondsToFirstToken({ start }: Contender, setup: Setup): Promise<
   }
 }
 
-function compareLaunch(model: string): Promise<Comparison> {
+function compareLaunch(model: string): Promise<void> {
   const setup: Setup = { model, threads, slots: 1, context: 4096 };
   const entrantOf = (contender: Contender): Entrant => ({
     name: contender.name,
     measure: () => secondsToFirstToken(contender, setup),
   });
-  return compare(contendersFor(1, ['--no-warmup', '--fit', 'off']).map(entrantOf), true);
+  return report(
+    model,
+    'launch',
+    contendersFor(1, ['--no-warmup', '--fit', 'off']).map((group) => group.map(entrantOf)),
+  );
 }
 
+const setupOf = (name: string): string => `${works[name]?.slots} ${works[name]?.context}`;
 for (const model of models) {
-  for (const name of flags.work.split(',')) {
-    const work = WORKS[name];
-    if (!work && name !== 'launch') throw new Error(`--work takes ${Object.keys(WORKS).join(', ')} and launch`);
-    const comparison = await (work ? compareWork(model, work) : compareLaunch(model));
-    const row: Row = { model: basename(model, '.gguf'), work: name, unit: work?.unit ?? 's', kernels, ...comparison };
-    console.log(
-      `${row.model} ${name}${kernels ? ` on ${kernels}` : ''}: ${row.ours.toPrecision(3)} against ${row.peer.toPrecision(3)} ${row.unit}`,
-      `(${row.peerName}), ratio ${row.ratio.toFixed(2)} [${row.ratios.map((each) => each.toFixed(2)).join(' ')}]`,
-      row.bandwidthShare === undefined ? '' : `${Math.round(100 * row.bandwidthShare)}% of the bandwidth`,
-    );
-    if (flags.json) appendFileSync(flags.json, `${JSON.stringify(row)}\n`);
+  for (const setup of new Set(names.map(setupOf))) {
+    const alike = names.filter((name) => setupOf(name) === setup);
+    await (alike[0] === 'launch' ? compareLaunch(model) : compareWorks(model, alike));
   }
 }

@@ -4,6 +4,8 @@ import type { Comparison } from './alternate.js';
 export interface Row extends Comparison {
   model: string;
   work: string;
+  /** The tokens before those of a deep work. */
+  depth?: number;
   unit: string;
   /** `REKINDLE_CPU`, if it was set. */
   kernels?: string;

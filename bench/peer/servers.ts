@@ -66,10 +66,10 @@ export function rekindle(flags: string[] = ['--no-speculate']): Contender {
   };
 }
 
-/** `folder` holds llama.cpp's programs. */
-export function llamaCpp(folder: string, flags: string[]): Contender {
+/** `folder` holds the programs of llama.cpp, or of a fork. */
+export function llamaCpp(folder: string, flags: string[], engine = 'llama.cpp'): Contender {
   return {
-    name: ['llama.cpp', ...flags].join(' '),
+    name: [engine, ...flags].join(' '),
     start: ({ model, threads, slots, context }) =>
       start(join(folder, 'llama-server'), [
         ...['-m', model, '-t', `${threads}`, '-np', `${slots}`, '-c', `${slots * context}`],
@@ -83,3 +83,5 @@ export function llamaCpp(folder: string, flags: string[]): Contender {
 export const LLAMA_CPP_SETTINGS: string[][] = ['--repack', '--no-repack'].flatMap((repack) =>
   ['on', 'off'].map((flashAttention) => [repack, '-fa', flashAttention]),
 );
+
+export const IK_LLAMA_CPP_SETTINGS: string[][] = [[], ['-rtr'], ['-rtr', '-thp']];

@@ -11,9 +11,8 @@ export interface Work {
   run(server: Server, round: number): Promise<number>;
 }
 
-const DECODED = 96;
+export const DECODED = 64;
 const PREFILLED = 512;
-const DEPTH = 4096;
 const CLIENTS = 8;
 
 /** Ordinary ids of any vocabulary. Two seeds share no prefix. */
@@ -21,7 +20,7 @@ export function randomIds(count: number, seed: number): number[] {
   let state = 7919 * (seed + 1);
   return Array.from({ length: count }, () => {
     state = (state * 48271) % 0x7fffffff;
-    return 300 + (state % 30_000);
+    return 300 + (state % 10_000);
   });
 }
 
@@ -38,9 +37,13 @@ async function decoded(server: Server, prompt: number[], tokens: number): Promis
   return reply;
 }
 
-const deep = (tokens: number, round: number): number[] => [...randomIds(DEPTH, 99), ...randomIds(tokens, round)];
+const deep = (depth: number, tokens: number, round: number): number[] => [
+  ...randomIds(depth, 99),
+  ...randomIds(tokens, round),
+];
 
-export const WORKS: Record<string, Work> = {
+/** The deep works share the start of their prompts, which each server reads only once. */
+export const worksAt = (depth: number): Record<string, Work> => ({
   decode: {
     unit: 'tokens/s',
     slots: 1,
@@ -61,30 +64,30 @@ export const WORKS: Record<string, Work> = {
     async run(server, round) {
       const start = performance.now();
       const prompts = Array.from({ length: CLIENTS }, (_, client) => randomIds(4, CLIENTS * round + client));
-      const replies = await Promise.all(prompts.map((prompt) => decoded(server, prompt, DECODED / 2)));
+      const replies = await Promise.all(prompts.map((prompt) => decoded(server, prompt, 32)));
       return (1000 * replies.reduce((sum, { tokens }) => sum + tokens, 0)) / (performance.now() - start);
     },
   },
   'deep-decode': {
     unit: 'tokens/s',
     slots: 1,
-    context: DEPTH + 1024,
-    run: async (server, round) => decodeRate(await decoded(server, deep(8, round), DECODED)),
+    context: depth + 1024,
+    run: async (server, round) => decodeRate(await decoded(server, deep(depth, 8, round), DECODED)),
   },
   'deep-prefill': {
     unit: 'tokens/s',
     slots: 1,
-    context: DEPTH + 1024,
+    context: depth + 1024,
     async run(server, round) {
-      await complete(server, unending(deep(1, 200 + round), 1));
-      return PREFILLED / firstTokenSeconds(await complete(server, unending(deep(PREFILLED, 100 + round), 1)));
+      await complete(server, unending(deep(depth, 1, 200 + round), 1));
+      return PREFILLED / firstTokenSeconds(await complete(server, unending(deep(depth, PREFILLED, 100 + round), 1)));
     },
   },
   pause: {
     unit: 's',
     lowerIsBetter: true,
     slots: 2,
-    context: DEPTH,
+    context: 4096,
     async run(server, round) {
       const arrivals: number[] = [];
       const leave = new AbortController();
@@ -97,7 +100,7 @@ export const WORKS: Record<string, Work> = {
       return Math.max(...times.slice(1).map((time, index) => time - (times[index] as number))) / 1000;
     },
   },
-};
+});
 
 export async function warmUp(server: Server): Promise<void> {
   await complete(server, unending(randomIds(2, 1000), 1));

@@ -124,9 +124,11 @@ Napi::Value count_threads(const Napi::CallbackInfo& arguments) {
   return Napi::Number::New(arguments.Env(), default_threads());
 }
 
-Napi::Value bandwidth(const Napi::CallbackInfo& arguments) {
-  return Napi::Number::New(arguments.Env(),
-                           measure_bandwidth(std::max(1, arguments[0].As<Napi::Number>().Int32Value())));
+Napi::Value bandwidth_probe(const Napi::CallbackInfo& arguments) {
+  const auto probe = std::make_shared<BandwidthProbe>(std::max(1, arguments[0].As<Napi::Number>().Int32Value()));
+  return Napi::Function::New(arguments.Env(), [probe](const Napi::CallbackInfo& call) {
+    return Napi::Number::New(call.Env(), probe->measure());
+  });
 }
 
 Napi::Object initialize(Napi::Env env, Napi::Object exports) {
@@ -134,7 +136,7 @@ Napi::Object initialize(Napi::Env env, Napi::Object exports) {
   exports["planPlacement"] = Napi::Function::New(env, plan_placement);
   exports["inspectDevice"] = Napi::Function::New(env, inspect_device);
   exports["defaultThreads"] = Napi::Function::New(env, count_threads);
-  exports["measureBandwidth"] = Napi::Function::New(env, bandwidth);
+  exports["bandwidthProbe"] = Napi::Function::New(env, bandwidth_probe);
   return exports;
 }
 

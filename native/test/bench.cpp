@@ -12,9 +12,11 @@
 #include <cinttypes>
 #include <cstdio>
 #include <cstring>
+#include <numeric>
 #include <sstream>
 
 #include "device/cuda/open.h"
+#include "device/host/host_device.h"
 #include "host/bandwidth.h"
 #include "host/machine.h"
 #include "model/decoder.h"
@@ -33,24 +35,56 @@ std::vector<int> numbers(const std::string& list) {
   return values;
 }
 
-double decode_ms(Engine& engine, const std::vector<Token>& context, int width, int steps) {
+// On a CPU, how often the threads meet in a step, and the time in which one of them works alone.
+class SerialWork {
+ public:
+  explicit SerialWork(const Device& device) : device_(dynamic_cast<const HostDevice*>(&device)), start_(tally()) {}
+
+  [[nodiscard]] std::string summary(int steps, double total_ms) const {
+    if (tally().loops == start_.loops) return "";
+    const double serial_ms = total_ms - std::chrono::duration<double, std::milli>(tally().time - start_.time).count();
+    std::array<char, 64> text{};
+    std::snprintf(text.data(), text.size(), ", %d barriers, %.3f ms or %.2f%% serial",
+                  static_cast<int>((tally().loops - start_.loops) / steps), serial_ms / steps,
+                  100 * serial_ms / total_ms);
+    return text.data();
+  }
+
+ private:
+  [[nodiscard]] ThreadPool::Tally tally() const { return device_ != nullptr ? device_->tally() : ThreadPool::Tally(); }
+
+  const HostDevice* device_;
+  ThreadPool::Tally start_;
+};
+
+struct Timing {
+  double ms;
+  std::string serial_work;
+};
+
+Timing time_decoding(Runtime& runtime, const std::vector<Token>& context, int width, int steps) {
+  Engine& engine = runtime.engine;
   for (int i = 0; i < width; i++) engine.submit({.id = i, .prompt = context, .max_tokens = steps + 4});
   engine.step();
   std::vector<double> times(steps);
+  const SerialWork serial(*runtime.opened.device);
   for (double& time : times) time = time_step(engine);
+  const Timing timing{median(times), serial.summary(steps, std::reduce(times.begin(), times.end()))};
   for (int i = 0; i < width; i++) engine.cancel(i);
   engine.take_events();
-  return median(times);
+  return timing;
 }
 
-double prefill_ms(Engine& engine, const std::vector<Token>& context, int tokens, int vocabulary) {
+Timing time_prefill(Runtime& runtime, const std::vector<Token>& context, int tokens, int vocabulary) {
+  constexpr int kRounds = 3;
   std::vector<double> times;
-  for (int round = 0; round < 3; round++) {
+  const SerialWork serial(*runtime.opened.device);
+  for (int round = 0; round < kRounds; round++) {
     std::vector<Token> prompt = context;
     for (const Token token : random_tokens(tokens, vocabulary, context.size() + round + 2)) prompt.push_back(token);
-    times.push_back(run_all(engine, {{.prompt = prompt, .max_tokens = 1}})[0].end.prefill_ms);
+    times.push_back(run_all(runtime.engine, {{.prompt = prompt, .max_tokens = 1}})[0].end.prefill_ms);
   }
-  return median(times);
+  return {median(times), serial.summary(kRounds, std::reduce(times.begin(), times.end()))};
 }
 
 DeviceOptions device_options(const Flags& flags) {
@@ -69,7 +103,10 @@ double read_bandwidth([[maybe_unused]] const Device& device, [[maybe_unused]] si
 #ifdef REKINDLE_WITH_CUDA
   if (is_gpu(device)) return measure_cuda_bandwidth(bytes);
 #endif
-  return measure_bandwidth(threads > 0 ? threads : default_threads());
+  BandwidthProbe probe(threads > 0 ? threads : default_threads());
+  std::vector<double> passes(5);
+  for (double& pass : passes) pass = probe.measure();
+  return median(passes);
 }
 
 void print_goals(const Flags& flags) {
@@ -174,13 +211,14 @@ void bench(const Flags& flags) {
   for (const int depth : depths) {
     const std::vector<Token> tokens = random_tokens(std::max(1, depth), shape.vocabulary, 1);
     run_all(runtime.engine, {{.prompt = tokens}});
-    const auto report = [&](const char* kind, int rows, double ms) {
-      std::printf("  context %6d, %s %4d: %9.3f ms, %8.1f tokens/s\n", depth, kind, rows, ms, 1e3 * rows / ms);
+    const auto report = [&](const char* kind, int rows, const Timing& timing) {
+      std::printf("  context %6d, %s %4d: %9.3f ms, %8.1f tokens/s%s\n", depth, kind, rows, timing.ms,
+                  1e3 * rows / timing.ms, timing.serial_work.c_str());
       std::fflush(stdout);
     };
     for (const int width : numbers(flags.at("--widths")))
-      if (width > 0) report("decode ", width, decode_ms(runtime.engine, tokens, width, steps));
-    if (prefill > 0) report("prefill", prefill, prefill_ms(runtime.engine, tokens, prefill, shape.vocabulary));
+      if (width > 0) report("decode ", width, time_decoding(runtime, tokens, width, steps));
+    if (prefill > 0) report("prefill", prefill, time_prefill(runtime, tokens, prefill, shape.vocabulary));
   }
   if (const std::optional<Traffic> traffic = runtime.stats().traffic) {
     std::printf("  %" PRIu64 " hits and %" PRIu64 " misses; %s fetched, and %s multiplied by the CPU\n", traffic->hits,

@@ -283,8 +283,8 @@ export interface Addon {
   /** Opens a device and checks its kernels. Throws with the reason if either fails. */
   inspectDevice(device: DeviceChoice): DeviceReport;
   defaultThreads(): number;
-  /** Bytes a second that this many threads read from main memory. Blocks for a few seconds. */
-  measureBandwidth(threads: number): number;
+  /** Takes 1 GiB, and blocks for a second or more. Each call of the result gives the bytes a second that it is read at. */
+  bandwidthProbe(threads: number): () => number;
 }
 
 /** `REKINDLE_ADDON` names another build of the addon. */

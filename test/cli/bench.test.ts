@@ -2,7 +2,10 @@ import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { json } from 'node:stream/consumers';
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
+import { openCheckpoint } from '../../src/checkpoint/open.js';
+import { measure, randomTokens } from '../../src/cli/bench/measure.js';
 import { benchServer } from '../../src/cli/bench/server.js';
+import { bytesForOneToken } from '../../src/cli/bench/token-bytes.js';
 import { Client } from '../../src/cli/client.js';
 import { launch, scratchFolder } from '../support/server/serve.js';
 import { tinyModel } from '../support/tiny-model.js';
@@ -21,6 +24,37 @@ describe('rekindle bench', () => {
       expect(row.tokensPerSecond).toBeGreaterThan(0);
       expect('bandwidthShare' in row).toBe(row.test === 'decode' && row.requests === 1);
     }
+  });
+
+  it('holds each run against the bandwidth of its own moment', async () => {
+    // The machine slows down threefold, and then recovers. A token always takes as long as reading 8 bytes.
+    const rates = [24, 8, 8, 16];
+    let moment = -1;
+    const engine = {
+      async generate({ maxTokens }) {
+        const decodeMs = (1000 * 8 * (maxTokens - 1)) / rates[Math.floor(Math.max(0, moment) / 2)];
+        return { tokens: Array(maxTokens), decodeMs, acceptedTokens: 0 };
+      },
+    };
+    const plan = { depths: [0], widths: [1, 2], prefill: 0, decode: 4, runs: rates.length };
+    const shares = [];
+    for await (const row of measure(engine, randomTokens(9), plan, () => rates[Math.floor(++moment / 2)]))
+      shares.push(row.tokensPerByte);
+    expect(shares).toEqual([expect.closeTo(1 / 8), undefined]);
+  });
+
+  it('counts only the weights that a token reads', () => {
+    const { spec } = openCheckpoint(tinyModel({ family: 'gpt_oss', expertType: 'MXFP4' }));
+    const bytes = (changes: object) => bytesForOneToken({ ...spec, ...changes }, 'f16', 0);
+    const table = { ...spec.embedding, type: 'Q8_0', quantizeTo: undefined, rows: 100, columns: 64 };
+    const bare = { layers: [], finalNorm: { weight: 1 }, embedding: table };
+    expect(bytes({ ...bare, head: undefined })).toBe(100 * 68);
+    expect(bytes({ ...bare, head: { ...table, type: 'F16' }, layerInputs: { embedding: table } })).toBe(100 * 128);
+
+    const [gate, up, down] = Array(3).fill({ weight: table });
+    const mixer = { kind: 'attention', kvHeads: 2, headSize: 64, window: 10 };
+    const layers = [{ mixer, feedForward: [{ kind: 'experts', experts: 4, used: 1, gate, up, down }] }];
+    expect(bytesForOneToken({ ...bare, layers }, 'f16', 50)).toBe(100 * 68 + (3 * 100 * 68) / 4 + 10 * 2 * 2 * 64 * 2);
   });
 
   it('counts the guesses of a draft on a text', async () => {

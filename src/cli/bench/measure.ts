@@ -20,6 +20,8 @@ export interface Result {
   firstTokenMs: number;
   /** Decoding only. */
   stepMs?: number;
+  /** Of one request: the tokens that it decodes in the time in which the memory can give a byte. */
+  tokensPerByte?: number;
   /** Over all runs and requests. */
   draftedTokens?: number;
   acceptedTokens?: number;
@@ -53,23 +55,30 @@ export function randomTokens(tokenCount: number): TokenSource {
   return (count) => Array.from({ length: count }, next);
 }
 
-export async function* measure(engine: LocalEngine, draw: TokenSource, plan: Plan): AsyncGenerator<Result> {
+/** The mean of a rate that is read just before some work and just after it. A shared host's rates change quickly. */
+export async function around<T>(readRate: () => number, work: () => Promise<T>): Promise<[result: T, rate: number]> {
+  const before = readRate();
+  const result = await work();
+  return [result, (before + readRate()) / 2];
+}
+
+export async function* measure(
+  engine: LocalEngine,
+  draw: TokenSource,
+  plan: Plan,
+  readBandwidth?: () => number,
+): AsyncGenerator<Result> {
   const firstTokenMs = (runs: Generated[]): number => median(runs.map((run) => run.queueMs + run.prefillMs));
+  const msPerToken = (run: Generated): number => run.decodeMs / (run.tokens.length - 1);
   for (const depth of plan.depths) {
     const context = draw(depth);
     const extend = (tokens: number, maxTokens: number): Promise<Generated> =>
       engine.generate({ prompt: Uint32Array.from([...context, ...draw(tokens)]), maxTokens });
-    const repeat = async (requests: number, tokens: number, maxTokens: number): Promise<Generated[]> => {
-      const runs: Generated[] = [];
-      for (let run = 0; run < plan.runs; run++) {
-        runs.push(...(await Promise.all(Array.from({ length: requests }, () => extend(tokens, maxTokens)))));
-      }
-      return runs;
-    };
     await extend(1, 2);
 
     if (plan.prefill > 0) {
-      const runs = await repeat(1, plan.prefill, 1);
+      const runs: Generated[] = [];
+      for (let run = 0; run < plan.runs; run++) runs.push(await extend(plan.prefill, 1));
       const tokensPerSecond = median(
         runs.map((run) => (1000 * (depth + plan.prefill - run.cachedTokens)) / run.prefillMs),
       );
@@ -82,10 +91,28 @@ export async function* measure(engine: LocalEngine, draw: TokenSource, plan: Pla
         firstTokenMs: firstTokenMs(runs),
       };
     }
-    for (const requests of plan.widths) {
-      const runs = await repeat(requests, 1, plan.decode + 1);
+
+    // The widths take turns, so that a slow minute does not fall on one of them.
+    const decode = (): Promise<Generated> => extend(1, plan.decode + 1);
+    const trials = plan.widths.map((requests) => ({
+      requests,
+      runs: [] as Generated[],
+      tokensPerByte: [] as number[],
+    }));
+    for (let run = 0; run < plan.runs; run++) {
+      for (const { requests, runs, tokensPerByte } of trials) {
+        if (requests === 1 && readBandwidth) {
+          const [generated, bandwidth] = await around(readBandwidth, decode);
+          runs.push(generated);
+          tokensPerByte.push(1000 / msPerToken(generated) / bandwidth);
+        } else {
+          runs.push(...(await Promise.all(Array.from({ length: requests }, decode))));
+        }
+      }
+    }
+    for (const { requests, runs, tokensPerByte } of trials) {
       const stepMs = median(runs.map((run) => run.decodeMs / (run.tokens.length - 1 - run.acceptedTokens)));
-      const tokensPerSecond = (1000 * requests) / median(runs.map((run) => run.decodeMs / (run.tokens.length - 1)));
+      const tokensPerSecond = (1000 * requests) / median(runs.map(msPerToken));
       yield {
         test: 'decode',
         depth,
@@ -94,6 +121,7 @@ export async function* measure(engine: LocalEngine, draw: TokenSource, plan: Pla
         tokensPerSecond,
         firstTokenMs: firstTokenMs(runs),
         stepMs,
+        tokensPerByte: tokensPerByte.length > 0 ? median(tokensPerByte) : undefined,
         draftedTokens: runs.reduce((sum, run) => sum + run.draftedTokens, 0),
         acceptedTokens: runs.reduce((sum, run) => sum + run.acceptedTokens, 0),
       };

@@ -1,20 +1,19 @@
 import { readFileSync } from 'node:fs';
-import type { LayerSpec, ModelSpec } from '../../../models/spec.js';
-import { byteSize } from '../../../models/tensor-table.js';
 import { decodeText } from '../../checkpoint/files.js';
 import { openCheckpoint } from '../../checkpoint/open.js';
 import { downloadPrinters, resolveModel } from '../../checkpoint/resolve.js';
 import type { Checkpoint } from '../../checkpoint/types.js';
 import { engineSettings } from '../../settings/flags.js';
 import type { BenchSettings } from '../../settings/types.js';
-import { type KvType, loadAddon } from '../../worker/addon.js';
+import { loadAddon } from '../../worker/addon.js';
 import { planDrafting } from '../../worker/drafting.js';
 import { placementOf } from '../../worker/placement.js';
 import { PromptEncoder } from '../../worker/tokenizer/prompt-encoder.js';
 import { splitRows } from '../placement.js';
 import { LocalEngine } from './local-engine.js';
-import { contextFor, measure, type Plan, randomTokens, type TokenSource, textTokens } from './measure.js';
+import { contextFor, measure, median, type Plan, randomTokens, type TokenSource, textTokens } from './measure.js';
 import { BANDWIDTH_COLUMN, COLUMNS, DRAFT_COLUMNS, headerOf, lineOf, type Row, STEP_COLUMN } from './table.js';
+import { bytesForOneToken } from './token-bytes.js';
 
 export interface BenchFlags extends Plan, BenchSettings {
   json: boolean;
@@ -29,19 +28,6 @@ async function tokenSource({ tokenizerJson, tokenCount }: Checkpoint, file?: str
   const { ids } = await encoder.encode({ segments: [{ content }], addBos: false });
   if (ids.length === 0) throw new Error(`${file} holds no text`);
   return textTokens(ids);
-}
-
-const KV_VALUE_BYTES: Record<KvType, number> = { f16: 2, q8_0: 34 / 32 };
-
-/** The weights, less an embedding that is only looked up, and the keys, values and states in view. */
-function bytesForOneToken(spec: ModelSpec, weightBytes: number, kvType: KvType, depth: number): number {
-  const { embedding, head, layers } = spec;
-  const unread = head ? byteSize({ ...embedding, type: embedding.quantizeTo ?? embedding.type }) : 0;
-  const remembered = ({ mixer }: LayerSpec): number =>
-    mixer.kind === 'deltaNet'
-      ? Float32Array.BYTES_PER_ELEMENT * mixer.valueHeads * mixer.keySize * mixer.valueSize
-      : KV_VALUE_BYTES[kvType] * 2 * mixer.kvHeads * mixer.headSize * Math.min(depth, mixer.window ?? depth);
-  return layers.reduce((sum, layer) => sum + remembered(layer), weightBytes - unread);
 }
 
 export async function runBench(name: string, flags: BenchFlags): Promise<void> {
@@ -65,20 +51,33 @@ export async function runBench(name: string, flags: BenchFlags): Promise<void> {
   try {
     const facts = local.engine.facts();
     // Main memory says nothing about a GPU's.
-    const bandwidth = facts.device.startsWith('cpu') ? addon.measureBandwidth(threads) : undefined;
+    const probe = facts.device.startsWith('cpu') ? addon.bandwidthProbe(threads) : undefined;
+    const readings: number[] = [];
+    const readBandwidth =
+      probe &&
+      ((): number => {
+        const rate = probe();
+        readings.push(rate);
+        return rate;
+      });
     print(`${checkpoint.name} (${checkpoint.weights}) on ${facts.device}, with ${kvType} KV`);
     for (const [name, text] of splitRows(placementOf(facts))) print(`${name}: ${text}`);
-    if (bandwidth) print(`Memory bandwidth: ${(bandwidth / 1e9).toFixed(1)} GB/s`);
     print(`\n${headerOf(columns)}`);
     const results: Row[] = [];
-    for await (const result of measure(local, draw, flags)) {
+    for await (const { tokensPerByte, ...result } of measure(local, draw, flags, readBandwidth)) {
       const row: Row = result;
-      if (bandwidth && !speculate && row.test === 'decode' && row.requests === 1) {
-        const bytes = bytesForOneToken(checkpoint.spec, facts.weightBytes, kvType, row.depth + row.tokens / 2);
-        row.bandwidthShare = (bytes * row.tokensPerSecond) / bandwidth;
-      }
+      if (tokensPerByte && !speculate)
+        row.bandwidthShare = tokensPerByte * bytesForOneToken(checkpoint.spec, kvType, row.depth + row.tokens / 2);
       results.push(row);
       print(lineOf(columns, row));
+    }
+    if (readings.length === 0) readBandwidth?.();
+    const bandwidth = probe && median(readings);
+    if (bandwidth) {
+      const [middle, least, most] = [bandwidth, Math.min(...readings), Math.max(...readings)].map((rate) =>
+        (rate / 1e9).toFixed(1),
+      );
+      print(`\nMemory bandwidth between the runs: ${middle} GB/s, from ${least} to ${most}`);
     }
     const report = {
       model: checkpoint.name,
