@@ -3,6 +3,7 @@
 write_gguf.py [--sparse] MODEL FILE [LAYERS], with llama.cpp's gguf-py on PYTHONPATH.
 MODEL is muse-glimmer-30b, qwen3-coder-30b, qwen3.5-4b, qwen3.5-27b, qwen3.5-35b, gemma4-e4b, gemma4-26b or
 gpt-oss-120b, which has MXFP4 and Q8_0. With --sparse the weights are zeros that take no room, for "rekindle fit".
+MODEL may also be smollm3-ninth, which has a ninth of the layers and of the vocabulary of SmolLM3-3B.
 """
 
 import itertools
@@ -68,6 +69,18 @@ def gpt_oss_layer(_layer, _varied):
     for name, kind, shape in [*matrices, ("ffn_gate_inp", Type.F32, (128, 2880))]:
         yield name, kind, shape
         yield f"{name}.bias", Type.F32, shape[:-1]
+
+
+def smollm3_layer(_layer, varied):
+    yield "attn_norm", Type.F32, (2048,)
+    yield "attn_q", Type.Q4_K, (2048, 2048)
+    yield "attn_k", Type.Q4_K, (512, 2048)
+    yield "attn_v", varied, (512, 2048)
+    yield "attn_output", Type.Q4_K, (2048, 2048)
+    yield "ffn_norm", Type.F32, (2048,)
+    yield "ffn_gate", Type.Q4_K, (11008, 2048)
+    yield "ffn_up", Type.Q4_K, (11008, 2048)
+    yield "ffn_down", varied, (2048, 11008)
 
 
 def hybrid(layers, width, ffn, heads, kv_heads, value_heads, experts=0, tied=False):
@@ -240,6 +253,22 @@ MODELS = {
             "expert_used_count": 4,
             "expert_feed_forward_length": 2880,
             "rope.freq_base": 1.5e5,
+        },
+    },
+    "smollm3-ninth": {
+        "architecture": "smollm3",
+        "layer": smollm3_layer,
+        "vocabulary": 14240,
+        "head": None,
+        "split": "llama-bpe",
+        "keys": {
+            "block_count": 4,
+            "embedding_length": 2048,
+            "feed_forward_length": 11008,
+            "context_length": 65536,
+            "attention.head_count": 16,
+            "attention.head_count_kv": 4,
+            "rope.freq_base": 5e6,
         },
     },
     "qwen3-coder-30b": {
