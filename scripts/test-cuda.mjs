@@ -156,7 +156,7 @@ async function testOnEmulator(full) {
   say('building the emulator');
   const folder = `${FOLDER}/emulated`;
   configureCMake(folder, [...QUICK_BUILD, '-DREKINDLE_CUDA=EMULATED']);
-  build(folder, 'rekindle_test', 'rekindle_bench', 'rekindle_dry_run', 'rekindle');
+  build(folder, 'rekindle_test', 'rekindle_bench', 'rekindle_twin_bench', 'rekindle_dry_run', 'rekindle');
   await runNative([
     ...nativeTests(
       folder,
@@ -171,6 +171,7 @@ async function testOnEmulator(full) {
   ]);
   run(join(root, folder, 'rekindle_bench'), TINY_BENCH.split(' '), { quiet: true });
   run(join(root, folder, 'rekindle_bench'), TINY_GOALS.split(' '));
+  run(join(root, folder, 'rekindle_twin_bench'), '--weights Q4_K --rounds 1 --mib 64'.split(' '), { quiet: true });
   runServed(folder, full);
 }
 
