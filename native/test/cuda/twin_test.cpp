@@ -6,6 +6,7 @@
 #include <cmath>
 #include <limits>
 #include <random>
+#include <sstream>
 
 #include "device/cuda/repack.h"
 #include "device/cuda/resources.h"
@@ -31,8 +32,9 @@ void check_same(std::span<const float> actual, std::span<const float> expected, 
                                 : std::bit_cast<uint32_t>(actual[i]) == std::bit_cast<uint32_t>(expected[i])) {
       continue;
     }
-    throw std::runtime_error(what + ": result " + std::to_string(i) + " is " + std::to_string(actual[i]) +
-                             ", and the card's " + std::to_string(expected[i]));
+    std::ostringstream message;
+    message << std::hexfloat << what << ": result " << i << " is " << actual[i] << ", and the card's " << expected[i];
+    throw std::runtime_error(message.str());
   }
 }
 
@@ -294,6 +296,8 @@ TEST(cuda_twin_has_the_cards_bits_for_experts) {
     CHECK(all_finite(check_experts(*device, c, values)));
   };
   check({Q4_K, Q4_K, Q6_K, 256, 512}, 3);
+  // Rounding hides the last bits of all but a block's largest value, so the GLU needs many short blocks.
+  check({Q4_1, Q5_0, Q8_0, 32, 512}, 8);
   check({Q5_K, Q8_0, Q5_1, 256, 288, Activation::kGelu}, 2);
   check({MXFP4, MXFP4, MXFP4, 96, 160, Activation::kSilu, {1.5F, 1.702F}, true}, 19);
   check({Q4_0, IQ4_NL, IQ4_XS, 32, 256, Activation::kGelu, {}, true}, 2);
