@@ -104,6 +104,7 @@ Napi::Value plan_placement(const Napi::CallbackInfo& arguments) {
   if (machine["cards"].present()) {
     std::vector<size_t> cards;
     for (const Field& size : machine["cards"].items()) cards.push_back(std::max<int64_t>(0, size.as<int64_t>()));
+    options.device.gpu_bytes = cards;
     return from_plan(arguments.Env(), plan_model(cards, options.device.cuda_graphs, spec, options.for_load()));
   }
   options.device.only_plans = true;

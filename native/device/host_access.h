@@ -24,7 +24,9 @@ struct Traffic {
 // None of it changes a bit of any result.
 class HostAccess : public Resource {
  public:
-  // Any card may look up its rows. Only this one may multiply by it, within the `ModelNeeds` that it was prepared for.
+  // For `embed`, on any card.
+  virtual std::unique_ptr<Matrix> load_host_table(const MatrixSource& source) = 0;
+  // For products on this card, within the `ModelNeeds` that it was prepared for.
   virtual std::unique_ptr<Matrix> load_host_matrix(const MatrixSource& source) = 0;
   // For an `ExpertsOp` whose matrices are in host memory. It keeps this many experts on the card, at first the lowest.
   virtual std::unique_ptr<ExpertCache> make_expert_cache(Projection gate, Projection up, Projection down, int experts,

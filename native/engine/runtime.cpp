@@ -50,6 +50,7 @@ std::optional<DiskOptions> for_arithmetic(const RuntimeOptions& options, const L
 LoadOptions RuntimeOptions::for_load() const {
   LoadOptions whole = load;
   whole.keeps_snapshots = engine.warm_resume;
+  whole.spreads |= device.gpu_bytes.size() > 1;
   return whole;
 }
 

@@ -13,7 +13,7 @@ struct RuntimeOptions {
   std::optional<DiskOptions> disk{};
   int save_at_exit_ms = 20'000;
 
-  // With what the engine's options change about memory.
+  // With what the other options change about memory.
   [[nodiscard]] LoadOptions for_load() const;
 };
 

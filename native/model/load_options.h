@@ -20,6 +20,7 @@ struct LoadOptions {
   size_t snapshot_bytes = 0;
   bool keeps_snapshots = true;
   bool spills = true;                    // weights that do not fit on the cards may lie in host memory
+  bool spreads = false;                  // further cards are also taken for a context beyond the floor
   size_t main_memory = 0;                // to plan with, in place of what is available
   std::optional<Placement> placement{};  // in place of the planner's, for measuring and comparing placements
 };

@@ -47,6 +47,9 @@ class MemoryPlan {
   // Of the weights in host memory, beside a card with memory of its own.
   [[nodiscard]] size_t host_bytes() const;
 
+  // What each card takes to map them.
+  [[nodiscard]] size_t page_table_bytes() const { return host_bytes() / 4096 * 8; }
+
   // The budget holds one state and `least_context`.
   [[nodiscard]] KvShares spend(size_t budget, int least_context, int wanted_context) const;
   // With the running states.

@@ -34,7 +34,7 @@ PlanReport report_of(const ModelPlan& plan, const Networks& networks, const Mach
   for (const CardLoad& load : memory.loads) {
     const DeviceProfile& device = *machine.cards[load.stage.card].profile;
     CardReport& card = report.cards[load.stage.card] = report_card(plan, load, networks.target->parts().weights);
-    card.reserved_bytes = device.reserved_bytes();
+    card.reserved_bytes = device.reserved_bytes() + memory.page_table_bytes();
     report.device += (report.device.empty() ? "" : " and ") + device.description();
     report.kv_bytes += card.kv_bytes;
     report.read_on_cards += load.weights.read_on_card, report.read_on_host += load.weights.read_on_host;

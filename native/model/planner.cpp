@@ -1,6 +1,7 @@
 #include "model/planner.h"
 
 #include <algorithm>
+#include <bit>
 #include <numeric>
 #include <stdexcept>
 
@@ -68,7 +69,7 @@ size_t Planner::needed_bytes(const MemoryPlan& memory, size_t stage, int context
   size_t unspent = shares.budget;
   for (const CardLoad& load : memory.loads) unspent -= memory.kv_bytes(load, shares);
   const CardLoad& load = memory.loads[stage];
-  return memory.bytes_without_kv(load, shares.context) + memory.kv_bytes(load, shares) +
+  return memory.bytes_without_kv(load, shares.context) + memory.kv_bytes(load, shares) + memory.page_table_bytes() +
          (stage + 1 == memory.loads.size() ? unspent : 0);
 }
 
@@ -97,12 +98,18 @@ int Planner::most_cards() const {
              : 1 + (borrows ? std::min(last_cut, draft->parts().kv.first_shared_layer()) : last_cut);
 }
 
-// The largest card comes last, as it also has the head and the draft. The cuts start in proportion to the free bytes,
-// and move while that relieves the fullest cards.
+// It takes the largest cards, and the very largest last, as that also has the head and the draft. The cuts start in
+// proportion to the free bytes, and move while that relieves the fullest cards.
 Placement Planner::split(int count_of_cards, int context) const {
-  std::vector<int> cards(count_of_cards);
+  // A split over unlike cards has saved KV of its own, so it should not follow small changes of the free bytes.
+  const auto size_of = [&](int card) {
+    const size_t free = machine_.cards[card].free_bytes + 1, unit = std::max<size_t>(std::bit_floor(free) / 32, 1);
+    return static_cast<double>(free - free % unit);
+  };
+  std::vector<int> cards(machine_.cards.size());
   std::iota(cards.begin(), cards.end(), 0);
-  const auto size_of = [&](int card) { return static_cast<double>(machine_.cards[card].free_bytes + 1); };
+  std::ranges::stable_sort(cards, std::greater(), size_of);
+  cards.resize(count_of_cards);
   std::ranges::stable_sort(cards, {}, size_of);
   const int layers = static_cast<int>(networks_.target->layers().size()), last_cut = most_cards() - 1;
   const double total = std::transform_reduce(cards.begin(), cards.end(), 0., std::plus(), size_of);
@@ -207,37 +214,57 @@ void Planner::relieve_host(MemoryPlan& memory) const {
 MemoryPlan Planner::spilled(Placement placement) const {
   placement.embedding_on_host |= !networks_.target->has_tied_head();
   if (MemoryPlan memory = resident(placement, least_context_); fits(memory, least_context_)) return memory;
-  const auto is_cramped = [&](const CardLoad& load) { return 8 * load.activation_bytes > free_bytes(load); };
-  for (int chunk = has_experts_ ? kSpilledChunk : traits_.chunk_tokens;; chunk /= 2) {
-    MemoryPlan memory = count(placement, chunk);
-    const bool is_last = chunk <= traits_.chunk_tokens;
-    if (!is_last && std::ranges::any_of(memory.loads, is_cramped)) continue;
+  const auto spill = [&](MemoryPlan memory) {
     for (size_t stage = 0; stage < memory.loads.size(); stage++) spill_stage(memory, stage);
     relieve_host(memory);
-    if (is_last || fits(memory, least_context_)) return memory;
+    return memory;
+  };
+  const MemoryPlan shortest = count(placement, traits_.chunk_tokens);
+  for (int chunk = has_experts_ ? kSpilledChunk : 0; chunk > traits_.chunk_tokens; chunk /= 2) {
+    MemoryPlan memory = count(placement, chunk);
+    if (!affords_chunk(memory, shortest)) continue;
+    memory = spill(std::move(memory));
+    if (fits(memory, least_context_) && std::ranges::none_of(memory.placement.layers, &LayerPlace::dense_on_host))
+      return memory;
   }
+  return spill(shortest);
+}
+
+// A longer chunk takes activations, and KV in every window. That may cost an eighth of a card, or of the user's budget.
+bool Planner::affords_chunk(const MemoryPlan& memory, const MemoryPlan& shortest) const {
+  const size_t growth = memory.kv.least_bytes(wanted_context_) - shortest.kv.least_bytes(wanted_context_);
+  const size_t least = memory.kv.least_bytes(least_context_) + memory.state_bytes();
+  if (options_.kv_bytes > 0 && std::max(8 * growth, least) > options_.kv_bytes) return false;
+  return std::ranges::all_of(memory.loads, [&](const CardLoad& load) {
+    return 8 * (load.activation_bytes + growth / memory.loads.size()) <= free_bytes(load);
+  });
+}
+
+std::optional<MemoryPlan> Planner::on_fewest_cards(int context) const {
+  for (int cards = 1; cards <= usable_cards(); cards++) {
+    MemoryPlan memory = resident(split(cards, context), context);
+    if (fits(memory, context)) return memory;
+  }
+  return std::nullopt;
 }
 
 bool Planner::wants_another_card() const {
-  const int cards = static_cast<int>(machine_.cards.size());
-  if (options_.placement) return std::ranges::max(options_.placement->layers, {}, &LayerPlace::card).card >= cards;
-  return cards < most_cards() && !fits(resident(split(cards, wanted_context_), wanted_context_), wanted_context_);
+  if (options_.placement)
+    return std::ranges::max(options_.placement->layers, {}, &LayerPlace::card).card >= std::ssize(machine_.cards);
+  return !traits_.shares_host_memory && !on_fewest_cards(options_.spreads ? wanted_context_ : least_context_);
 }
 
-// A later card may be too small to be of use, so each way is also tried without the last ones.
+// A card may be too small to be of use, so each way is also tried without the smallest ones.
 MemoryPlan Planner::place() const {
   if (options_.placement) {
     MemoryPlan memory = resident(*options_.placement, least_context_);
     if (!fits(memory, least_context_)) refuse(memory, nullptr);
     return memory;
   }
-  const int most = std::min(static_cast<int>(machine_.cards.size()), most_cards());
-  for (int cards = 1; cards <= most; cards++) {
-    MemoryPlan memory = resident(split(cards, wanted_context_), wanted_context_);
-    if (fits(memory, wanted_context_)) return memory;
-  }
+  if (std::optional<MemoryPlan> memory = on_fewest_cards(options_.spreads ? wanted_context_ : least_context_))
+    return std::move(*memory);
   std::vector<MemoryPlan> whole, with_spill;
-  for (int cards = most; cards > 0; cards--) {
+  for (int cards = usable_cards(); cards > 0; cards--) {
     whole.push_back(resident(split(cards, least_context_), least_context_));
     if (fits(whole.back(), least_context_)) return whole.back();
   }
@@ -253,7 +280,8 @@ MemoryPlan Planner::place() const {
 // half, or more for one full context.
 size_t Planner::default_kv_bytes(const MemoryPlan& memory) const {
   const auto room = [&](const CardLoad& load, int context) {
-    return free_bytes(load) - std::min(free_bytes(load), memory.bytes_without_kv(load, context));
+    return free_bytes(load) -
+           std::min(free_bytes(load), memory.bytes_without_kv(load, context) + memory.page_table_bytes());
   };
   const auto all_room = [&](int context) {
     size_t bytes = 0;

@@ -1,5 +1,7 @@
 // Decides where a model's weights lie and how much KV it gets. It is a pure function of the shapes and the free bytes.
 #pragma once
+#include <algorithm>
+
 #include "model/memory_plan.h"
 
 namespace rekindle {
@@ -18,7 +20,7 @@ class Planner {
   // All three must outlive it and its plans.
   Planner(const Networks& networks, const Machine& machine, const LoadOptions& options);
 
-  // Whether these cards are too few to hold the model with its whole context, and it could use one more.
+  // Whether these cards are too few to hold the model whole.
   [[nodiscard]] bool wants_another_card() const;
   // Throws if the model fits nowhere.
   [[nodiscard]] ModelPlan plan() const;
@@ -32,10 +34,13 @@ class Planner {
   [[nodiscard]] bool fits(const MemoryPlan& memory, int context) const;
   [[nodiscard]] size_t host_allowance(const MemoryPlan& memory) const;
   [[nodiscard]] int most_cards() const;
+  [[nodiscard]] int usable_cards() const { return std::min(static_cast<int>(machine_.cards.size()), most_cards()); }
 
   [[nodiscard]] Placement split(int cards, int context) const;
   [[nodiscard]] MemoryPlan resident(const Placement& placement, int context) const;
   [[nodiscard]] MemoryPlan spilled(Placement placement) const;
+  [[nodiscard]] std::optional<MemoryPlan> on_fewest_cards(int context) const;
+  [[nodiscard]] bool affords_chunk(const MemoryPlan& memory, const MemoryPlan& shortest) const;
   void spill_stage(MemoryPlan& memory, size_t stage) const;
   void fill_frames(MemoryPlan& memory, size_t stage) const;
   void relieve_host(MemoryPlan& memory) const;

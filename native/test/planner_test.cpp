@@ -10,7 +10,7 @@ constexpr size_t kMiB = size_t{1} << 20, kGiB = size_t{1} << 30;
 
 PlanReport plan_for(const std::string& name, const std::vector<size_t>& cards, size_t host, LoadOptions options = {}) {
   const HollowModel model = hollow_model(name);
-  options.draft = model.draft, options.main_memory = host;
+  options.draft = model.draft, options.main_memory = host, options.spreads = true;
   return plan_model(cards, true, model.spec, options);
 }
 
@@ -126,6 +126,16 @@ TEST(planner_gives_the_larger_card_more_layers_and_the_head) {
 
 TEST(planner_keeps_layers_that_share_their_kv_on_one_card) {
   CHECK(plan_for("gemma4-e4b", {3 * kGiB, 3 * kGiB}, 32 * kGiB).cards[1].layers == 0);
+}
+
+TEST(planner_takes_a_later_card_alone_if_that_is_enough) {
+  for (const char* name : {"gpt-oss-20b", "gemma4-e4b"})
+    CHECK(plan_for(name, {2 * kGiB, 24 * kGiB}, 32 * kGiB).cards[0].layers == 0);
+}
+
+TEST(planner_counts_what_a_long_chunk_costs_in_windows) {
+  CHECK(plan_for("gemma4-26b", {16 * kGiB}, 64 * kGiB, {.kv_bytes = kGiB}).context > 25000);
+  CHECK(plan_for("gemma4-26b", {16 * kGiB}, 64 * kGiB, {.kv_bytes = kGiB, .max_context = 30000}).context == 30000);
 }
 
 TEST(planner_holds_layers_whole_when_the_host_is_short) {

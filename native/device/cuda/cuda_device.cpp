@@ -49,9 +49,10 @@ class CudaDevice final : public Device, public CardProfile {
     if (needs.sampled_rows > 0) sampler_.reserve_for(needs.sampled_rows, needs.vocabulary);
     transfers_.reserve_for(needs.page_bytes, needs.step_pages);
     stream_.select();
-    host_.set_spill(needs.staging_bytes == 0
-                        ? nullptr
-                        : std::make_unique<Spill>(stream_, card(), pool_, needs, has_twin, options_.fetched_share));
+    host_.set_spill(
+        needs.staging_bytes == 0
+            ? nullptr
+            : std::make_unique<Spill>(stream_, card(), needs, has_twin ? twin_threads() : 0, options_.fetched_share));
   }
   HostAccess* host_access() override { return &host_; }
 
@@ -200,6 +201,12 @@ class CudaDevice final : public Device, public CardProfile {
   std::unique_ptr<Made> make(Arguments&&... arguments) {
     stream_.select();
     return std::make_unique<Made>(stream_, std::forward<Arguments>(arguments)...);
+  }
+
+  // The engine's thread and one of the driver's spin while the twin works.
+  [[nodiscard]] int twin_threads() const {
+    const auto cpus = static_cast<int>(allowed_cpus().size());
+    return std::max(cpus > 0 ? std::min(options_.threads, cpus - 2) : options_.threads, 1);
   }
 
   // The check runs on a second device, which has a fixed share and so does not check in turn.

@@ -1,6 +1,7 @@
 #include "device/cuda/expert_cache.h"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 namespace rekindle::cuda {
@@ -40,9 +41,12 @@ CudaExpertCache::CudaExpertCache(Spill& spill, Uploader& uploader, const std::ar
   stream.wait();
 }
 
+// It expects as many misses as even routing gives.
 float CudaExpertCache::fetched_share(const RoutingArgs& routed) const {
-  const double tokens = static_cast<double>(routed.row_count) * routed.routing.used / experts_;
-  return spill_.fetched_share(projections_, routed.row_count, std::max(tokens, 1.));
+  const double chance = static_cast<double>(routed.routing.used) / experts_;
+  const double in_use = 1 - std::pow(1 - chance, routed.row_count), misses = in_use * (experts_ - frame_count_);
+  return spill_.fetched_share(projections_, routed.row_count, routed.row_count * chance / in_use,
+                              misses * static_cast<double>(frame_bytes_));
 }
 
 TwinMatrix CudaExpertCache::for_twin(int part) const {

@@ -11,11 +11,16 @@ Spill& CudaHostAccess::spill() const {
   return *spill_;
 }
 
-std::unique_ptr<Matrix> CudaHostAccess::load_host_matrix(const MatrixSource& source) {
+std::unique_ptr<Matrix> CudaHostAccess::load_host_table(const MatrixSource& source) {
   std::unique_ptr<Matrix> matrix = uploader_.load_on_host(converted(source, stored_with_grids(source.type)));
   // The file's pages would be a second copy in the same memory.
   if (source.drop_cache) source.drop_cache();
-  if (spill_) spill_->note_matrix(*matrix);
+  return matrix;
+}
+
+std::unique_ptr<Matrix> CudaHostAccess::load_host_matrix(const MatrixSource& source) {
+  std::unique_ptr<Matrix> matrix = load_host_table(source);
+  spill().note_matrix(*matrix);
   return matrix;
 }
 

@@ -16,6 +16,7 @@ class CudaHostAccess final : public HostAccess {
   void set_spill(std::unique_ptr<Spill> spill) { spill_ = std::move(spill); }
   [[nodiscard]] Spill& spill() const;
 
+  std::unique_ptr<Matrix> load_host_table(const MatrixSource& source) override;
   std::unique_ptr<Matrix> load_host_matrix(const MatrixSource& source) override;
   std::unique_ptr<ExpertCache> make_expert_cache(Projection gate, Projection up, Projection down, int experts,
                                                  int frames) override;

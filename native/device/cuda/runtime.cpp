@@ -9,13 +9,14 @@
 namespace rekindle::cuda {
 namespace {
 
+constexpr int kMostCards = 64;
 thread_local int selected = 0;
 std::atomic<uint64_t> cards_in_use = 1;  // a bit for each
 
 // The runtime usually waits in its frees, but does not promise to. Any card may be reading pinned memory.
 void wait_for_all_cards() {
   const uint64_t cards = cards_in_use;
-  for (int index = 0; index < 64; index++) {
+  for (int index = 0; index < kMostCards; index++) {
     if ((cards >> index & 1) != 0 && cudaSetDevice(index) == cudaSuccess) static_cast<void>(cudaDeviceSynchronize());
   }
   static_cast<void>(cudaSetDevice(selected));
@@ -23,10 +24,11 @@ void wait_for_all_cards() {
 
 void check_pinned(cudaError_t status, size_t bytes, size_t pinned_before = 0) {
   if (status == cudaSuccess) return;
-  throw std::runtime_error("cannot pin " + std::to_string(bytes) + " bytes (" + format_bytes(bytes) +
-                           ") of host memory" +
-                           (pinned_before > 0 ? " beyond " + format_bytes(pinned_before) + " of weights" : "") + ": " +
-                           cudaGetErrorString(status) + "; free some memory, or pass --device cpu");
+  throw std::runtime_error(
+      "cannot pin " + std::to_string(bytes) + " bytes (" + format_bytes(bytes) + ") of host memory" +
+      (pinned_before > 0 ? " beyond " + format_bytes(pinned_before) + " of weights" : "") + ": " +
+      cudaGetErrorString(status) +
+      "; free some memory, keep more on the card with a lower --max-context or --kv-type q8_0, or pass --device cpu");
 }
 
 }  // namespace
@@ -82,12 +84,21 @@ void RegisteredMemory::pin(size_t pinned_before) {
   check_pinned(cudaHostRegister(on_host(), bytes_, cudaHostRegisterPortable | cudaHostRegisterMapped), bytes_,
                pinned_before);
   registration_.reset(on_host());
+  // A capture may forbid the question, so every open card is asked now.
+  const uint64_t cards = cards_in_use;
+  for (int index = 0; index < kMostCards; index++) {
+    if ((cards >> index & 1) == 0 || cudaSetDevice(index) != cudaSuccess) continue;
+    if (void* address = nullptr; cudaHostGetDevicePointer(&address, on_host(), 0) == cudaSuccess)
+      addresses_[index] = static_cast<const std::byte*>(address);
+  }
+  check(cudaSetDevice(selected), "selecting a card");
 }
 
 const std::byte* RegisteredMemory::on_card() const {
-  void* address = nullptr;
-  check(cudaHostGetDevicePointer(&address, on_host(), 0), "mapping host memory");
-  return static_cast<const std::byte*>(address);
+  const auto found = addresses_.find(selected);
+  if (found == addresses_.end())
+    throw std::runtime_error("card " + std::to_string(selected) + " cannot map host memory");
+  return found->second;
 }
 
 cudaError_t RegisteredMemory::release(void* memory) {

@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <functional>
+#include <map>
 #include <memory>
 #include <type_traits>
 #include <utility>
@@ -66,7 +67,7 @@ class PinnedMemory {
   size_t bytes_ = 0;
 };
 
-// Ordinary memory that is pinned once it has been filled. Every card's kernels can then read it over the bus.
+// Ordinary memory that is pinned once it has been filled. The kernels of every open card can then read it over the bus.
 class RegisteredMemory {
  public:
   explicit RegisteredMemory(size_t bytes) : memory_(bytes, MappedMemory::Pages::kHuge), bytes_(bytes) {}
@@ -82,6 +83,7 @@ class RegisteredMemory {
 
   MappedMemory memory_;
   size_t bytes_;
+  std::map<int, const std::byte*> addresses_;  // for each card
   Owned<void*, release> registration_;
 };
 

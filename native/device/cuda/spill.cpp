@@ -15,6 +15,8 @@ namespace {
 // More than a CPU's caches hold.
 constexpr size_t kSampledBytes = size_t{256} << 20;
 constexpr int kManyTokens = 16;
+// The card idles for about this long in the two calls that start the twin and wait for it.
+constexpr double kHostCallSeconds = 100e-6;
 
 PinnedMemory zeroed_on_host(size_t bytes) {
   PinnedMemory memory(bytes);
@@ -46,18 +48,19 @@ double rate_of(Work work) {
 
 }  // namespace
 
-Spill::Spill(const Stream& stream, const Card& card, ThreadPool& pool, const ModelNeeds& needs, bool has_twin,
+Spill::Spill(const Stream& stream, const Card& card, const ModelNeeds& needs, int twin_threads,
              std::optional<float> fixed_share)
     : stream_(stream),
       card_(card),
       fixed_share_(fixed_share),
+      pool_(std::max(twin_threads, 1)),
       staging_(needs.staging_bytes),
       admissions_(sizeof(Admissions)),
       totals_(sizeof(TrafficCounts)),
       published_(zeroed_on_host(sizeof(TrafficCounts))) {
   stream.zero(totals_.as(), totals_.size());
-  if (!has_twin) return;
-  twin_.emplace(pool);
+  if (twin_threads == 0) return;
+  twin_.emplace(pool_);
   coarse_ = zeroed_on_host(input_bytes(InputForm::kCoarse, kMaxTwinRows, needs.spilled_inputs));
   fine_ = zeroed_on_host(input_bytes(InputForm::kFine, kMaxTwinRows, needs.spilled_inputs));
   results_ = PinnedMemory(sizeof(float) * kMaxTwinRows * needs.spilled_outputs);
@@ -125,13 +128,14 @@ Traffic Spill::traffic() const {
 
 // The bus and the CPU read the same memory, so together they are no faster than that. With many tokens the CPU's
 // arithmetic is the limit, and the two rates add up.
-float Spill::fetched_share(std::span<const Projection> parts, int rows, double tokens) const {
+float Spill::fetched_share(std::span<const Projection> parts, int rows, double tokens, double bytes) const {
   const auto has_twin = [](const Projection& part) { return Twin::runs(part.matrix->type); };
   if (!twin_ || rows > kMaxTwinRows || !std::ranges::all_of(parts, has_twin)) return 1;
   if (fixed_share_) return *fixed_share_;
   if (rates_.memory == 0) return 1;
   const double together = std::min(rates_.memory, rates_.bus + rates_.arithmetic / tokens);
-  return static_cast<float>(std::min(rates_.bus / together, 1.));
+  const double saved_seconds = bytes / rates_.bus - bytes / together;
+  return saved_seconds > kHostCallSeconds ? static_cast<float>(rates_.bus / together) : 1;
 }
 
 std::byte* Spill::staging(size_t bytes) const {
@@ -176,7 +180,9 @@ void Spill::wait_for_twin() {
 
 void Spill::multiply(std::span<const Projection> parts, const Operand& input, Floats& output, int rows) {
   require(parts.size() <= kMaxProjections, "a product has too many parts");
-  const float share = fetched_share(parts, rows, rows);
+  double all_bytes = 0;
+  for (const Projection& part : parts) all_bytes += static_cast<double>(bytes_of_rows(*part.matrix, part.matrix->rows));
+  const float share = fetched_share(parts, rows, rows, all_bytes);
   std::vector<FetchedPart> fetched;
   FetchArgs copies{.to = staging_.as()};
   DenseJob job{};

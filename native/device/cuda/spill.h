@@ -16,8 +16,8 @@ inline constexpr int kMaxTwinRows = 256;
 
 class Spill {
  public:
-  // With no `fixed_share`, the card fetches everything until the rates are measured.
-  Spill(const Stream& stream, const Card& card, ThreadPool& pool, const ModelNeeds& needs, bool has_twin,
+  // With no threads there is no twin. With no `fixed_share`, the card fetches everything until the rates are measured.
+  Spill(const Stream& stream, const Card& card, const ModelNeeds& needs, int twin_threads,
         std::optional<float> fixed_share);
 
   // The rates are measured on the first matrices, which must live until then.
@@ -36,7 +36,8 @@ class Spill {
     return {totals_.as<TrafficCounts>(), published_.as<TrafficCounts>()};
   }
   // The share of these weights that the card should fetch, in a step where each is multiplied by `tokens` of the rows.
-  [[nodiscard]] float fetched_share(std::span<const Projection> parts, int rows, double tokens) const;
+  // The step is expected to need this many bytes of them.
+  [[nodiscard]] float fetched_share(std::span<const Projection> parts, int rows, double tokens, double bytes) const;
   void fetch(FetchArgs args) const;
 
   // Queues a copy of the first rows, in the forms that the parts read.
@@ -65,6 +66,7 @@ class Spill {
   std::vector<const Matrix*> samples_;
   size_t sampled_bytes_ = 0;
   uint64_t timed_bytes_ = 0;  // that the twin read while it was measured
+  ThreadPool pool_;
   std::optional<Twin> twin_;
   // A graph keeps the address of its jobs. Equal jobs are one entry, so there are only as many as shapes of steps.
   std::set<std::pair<Twin*, TwinJob>> jobs_;

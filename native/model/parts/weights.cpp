@@ -162,7 +162,7 @@ void Weights::load(std::span<Device* const> cards, const Placement& placement) {
     } else if (!is_host_table || entry.use == Use::kLookUpAndProduct) {
       entry.loaded = device.load_matrix(source);
     }
-    if (is_host_table) host_embedding_ = device.host_access()->load_host_matrix(source);
+    if (is_host_table) host_embedding_ = device.host_access()->load_host_table(source);
   }
   for (Entry<Floats>& entry : vectors_) {
     Device& device = *cards[placement.card_of(std::max(entry.layer, kNoLayer))];

@@ -49,10 +49,11 @@ void check_dry_runs(const std::string& name) {
       std::optional<PlanReport> plan;
       const std::string refusal = error_of([&] {
         plan = plan_model(std::vector(cards.size(), card->memory_bytes), true, model.spec,
-                          {.draft = model.draft, .main_memory = host * kGiB});
+                          {.draft = model.draft, .spreads = true, .main_memory = host * kGiB});
       });
       std::unique_ptr<Runtime> runtime;
-      const std::string error = error_of([&] { runtime = load_dry(name, {.main_memory = host * kGiB}); });
+      const std::string error =
+          error_of([&] { runtime = load_dry(name, {.spreads = true, .main_memory = host * kGiB}); });
       CHECK(plan ? error.empty() : error.starts_with("the model does not fit") && emulator::pinned_bytes() == 0);
       if (!plan) continue;
       runs++;
@@ -116,13 +117,15 @@ TEST(cuda_opens_only_the_cards_that_a_model_needs) {
   const DryCard card("rtx-3090");
   card->count = 3, card->other_memory_bytes[1] = 12 * kGiB;
   const auto plan_for = [&](const char* name, std::vector<size_t> sizes, size_t opened_cards) {
+    const bool spreads = sizes.size() > 1;
     OpenedDevice opened = open_device({.choice = "cuda", .gpu_bytes = std::move(sizes), .only_plans = true});
-    const PlanReport plan = plan_model(opened, hollow_model(name).spec, {.main_memory = 64 * kGiB});
+    const PlanReport plan = plan_model(opened, hollow_model(name).spec, {.spreads = spreads, .main_memory = 64 * kGiB});
     CHECK(opened.all().size() == opened_cards);
     return plan;
   };
-  plan_for("gpt-oss-20b", {}, 1);
-  CHECK(plan_for("qwen3-coder-30b", {}, 3).context == 262144);
+  CHECK(plan_for("qwen3-coder-30b", {}, 1).context < 65536);
+  CHECK(plan_for("qwen3-coder-30b", std::vector(3, 24 * kGiB), 3).context == 262144);
+  CHECK(plan_for("gpt-oss-120b", {}, 3).read_on_host > 0);
   const PlanReport capped = plan_for("qwen3-coder-30b", {8 * kGiB, 100 * kGiB}, 2);
   CHECK(capped.cards[0].bytes() < 8 * kGiB && capped.cards[1].bytes() < 12 * kGiB && capped.read_on_host > 0);
   CHECK(error_of([&] { plan_for("gpt-oss-20b", std::vector(4, kGiB), 4); }) ==
