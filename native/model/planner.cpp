@@ -278,7 +278,7 @@ MemoryPlan Planner::place() const {
 
 // A card gives nine tenths of its room. Main memory is shared with the user's other programs, so there the cache takes
 // half, or more for one full context.
-size_t Planner::default_kv_bytes(const MemoryPlan& memory) const {
+size_t Planner::default_kv_bytes(const MemoryPlan& memory, int least_context) const {
   const auto room = [&](const CardLoad& load, int context) {
     return free_bytes(load) -
            std::min(free_bytes(load), memory.bytes_without_kv(load, context) + memory.page_table_bytes());
@@ -288,8 +288,8 @@ size_t Planner::default_kv_bytes(const MemoryPlan& memory) const {
     for (const CardLoad& load : memory.loads) bytes += room(load, context);
     return bytes;
   };
-  const int context = memory.kv.longest_context(all_room(least_context_), wanted_context_);
-  size_t least = least_kv(memory, least_context_).budget, most = all_room(context) / 10 * 9;
+  const int context = memory.kv.longest_context(all_room(least_context), wanted_context_);
+  size_t least = least_kv(memory, least_context).budget, most = all_room(context) / 10 * 9;
   if (traits_.shares_host_memory) {
     const size_t full_context = memory.kv.least_bytes(wanted_context_) + memory.state_bytes();
     return std::max(least, std::min(std::max(full_context, all_room(context) / 2), most));
@@ -297,7 +297,7 @@ size_t Planner::default_kv_bytes(const MemoryPlan& memory) const {
   // A page spans the cards, so the first of them to fill up sets the budget.
   while (least < most) {
     const size_t middle = most - (most - least) / 2;
-    const KvShares shares = memory.spend(middle, least_context_, wanted_context_);
+    const KvShares shares = memory.spend(middle, least_context, wanted_context_);
     const auto holds = [&](const CardLoad& load) {
       return memory.kv_bytes(load, shares) <= room(load, context) / 10 * 9;
     };
@@ -337,14 +337,16 @@ void Planner::refuse(const MemoryPlan& whole, const MemoryPlan* with_spill) cons
   if (lacks_host) message += ", more free main memory";
   if (!options_.spills && !traits_.shares_host_memory) message += ", leaving out --no-spill";
   if (options_.kv_type != KvType::kQ8_0 && options_.kv_bytes == 0) message += ", --kv-type q8_0";
-  if (!traits_.shares_host_memory) message += ", --device cpu";
+  if (!traits_.shares_host_memory && weights < machine_.main_memory) message += ", --device cpu";
   throw std::runtime_error(message + " or a lower " + (options_.kv_bytes > 0 ? "--kv-memory" : "--max-context"));
 }
 
 ModelPlan Planner::plan() const {
   MemoryPlan memory = place();
-  KvShares kv = options_.kv_bytes > 0 ? least_kv(memory, least_context_)
-                                      : memory.spend(default_kv_bytes(memory), least_context_, wanted_context_);
+  // Cards that were taken for the whole context give it, even from their last tenth.
+  const int least = options_.spreads && fits(memory, wanted_context_) ? wanted_context_ : least_context_;
+  KvShares kv = options_.kv_bytes > 0 ? least_kv(memory, least)
+                                      : memory.spend(default_kv_bytes(memory, least), least, wanted_context_);
   std::vector<std::string> notes;
   const int trained = networks_.target->trained_context();
   if (kv.context < wanted_context_) {

@@ -45,7 +45,7 @@ class Planner {
   void fill_frames(MemoryPlan& memory, size_t stage) const;
   void relieve_host(MemoryPlan& memory) const;
   [[nodiscard]] MemoryPlan place() const;
-  [[nodiscard]] size_t default_kv_bytes(const MemoryPlan& memory) const;
+  [[nodiscard]] size_t default_kv_bytes(const MemoryPlan& memory, int least_context) const;
   [[noreturn]] void refuse(const MemoryPlan& whole, const MemoryPlan* with_spill) const;
 
   const Networks& networks_;

@@ -55,21 +55,21 @@ qwen3.5-27b on 1 x 12: [38 dense] [38 dense]
 qwen3.5-27b on 1 x 16: [10 dense] [10 dense]
 qwen3.5-27b on 1 x 24: [64 whole] [64 whole]
 qwen3.5-27b on 2 x 24: [36 whole; 28 whole] [36 whole; 28 whole]
-qwen3.5-35b on 1 x 8: [48 of 256 in 40] [48 of 256 in 40]
+qwen3.5-35b on 1 x 8: [47 of 256 in 40] [47 of 256 in 40]
 qwen3.5-35b on 1 x 12: [95 of 256 in 40] [95 of 256 in 40]
 qwen3.5-35b on 1 x 16: [143 of 256 in 40] [143 of 256 in 40]
 qwen3.5-35b on 1 x 24: [40 whole] [40 whole]
 qwen3.5-35b on 2 x 24: [22 whole; 18 whole] [22 whole; 18 whole]
-gemma4-26b on 1 x 8: [22 of 128 in 30] [22 of 128 in 30]
-gemma4-26b on 1 x 12: [57 of 128 in 30] [57 of 128 in 30]
-gemma4-26b on 1 x 16: [82 of 128 in 30] [82 of 128 in 30]
+gemma4-26b on 1 x 8: [27 of 128 in 30] [27 of 128 in 30]
+gemma4-26b on 1 x 12: [56 of 128 in 30] [56 of 128 in 30]
+gemma4-26b on 1 x 16: [91 of 128 in 30] [91 of 128 in 30]
 gemma4-26b on 1 x 24: [30 whole] [30 whole]
 gemma4-26b on 2 x 24: [30 whole; 0 whole] [30 whole; 0 whole]
-gpt-oss-120b on 1 x 8: [refused] [3 of 128 in 36]
+gpt-oss-120b on 1 x 8: [refused] [2 of 128 in 36]
 gpt-oss-120b on 1 x 12: [refused] [10 of 128 in 36]
 gpt-oss-120b on 1 x 16: [refused] [18 of 128 in 36]
 gpt-oss-120b on 1 x 24: [refused] [35 of 128 in 36]
-gpt-oss-120b on 2 x 24: [20 of 128 in 8; 13 of 128 in 8] [80 of 128 in 18; 77 of 128 in 18]
+gpt-oss-120b on 2 x 24: [19 of 128 in 8; 13 of 128 in 8] [79 of 128 in 18; 76 of 128 in 18]
 )";
 
 }  // namespace
@@ -163,10 +163,11 @@ TEST(planner_refuses_with_both_needs_and_what_would_help) {
   const auto has = [](const std::string& text, const char* part) { return text.find(part) != std::string::npos; };
   const std::string host = error_of([] { plan_for("gpt-oss-120b", {16 * kGiB}, 32 * kGiB); });
   CHECK(has(host, " on the GPU and ") && has(host, "on the host, where 28.0 GiB can be pinned"));
-  CHECK(has(host, "more free main memory, --kv-type q8_0, --device cpu or a lower --max-context"));
+  CHECK(has(host, "more free main memory, --kv-type q8_0 or a lower --max-context"));
   const std::string forbidden =
       error_of([] { plan_for("muse-glimmer-30b", {16 * kGiB}, 64 * kGiB, {.spills = false}); });
-  CHECK(has(forbidden, "of KV for 8192 tokens") && has(forbidden, "leaving out --no-spill"));
+  CHECK(has(forbidden, "of KV for 8192 tokens") &&
+        has(forbidden, "leaving out --no-spill, --kv-type q8_0, --device cpu"));
 }
 
 }  // namespace rekindle::test

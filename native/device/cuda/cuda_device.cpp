@@ -12,9 +12,9 @@
 #include "device/cuda/program.h"
 #include "device/cuda/resources.h"
 #include "device/cuda/sampler.h"
+#include "device/cuda/spill_check.h"
 #include "device/cuda/state_store.h"
 #include "device/cuda/tower_ops.h"
-#include "device/cuda/twin_check.h"
 #include "host/machine.h"
 
 namespace rekindle::cuda {
@@ -44,7 +44,7 @@ class CudaDevice final : public Device, public CardProfile {
   }
 
   void prepare_for(const ModelNeeds& needs) override {
-    const bool has_twin = needs.staging_bytes > 0 && card().switches.twin && twin_passes(needs.spilled_types);
+    const bool has_twin = needs.staging_bytes > 0 && check_spill(needs.spilled_types);
     uploader_.open_arena(needs.matrix_bytes);
     if (needs.sampled_rows > 0) sampler_.reserve_for(needs.sampled_rows, needs.vocabulary);
     transfers_.reserve_for(needs.page_bytes, needs.step_pages);
@@ -209,12 +209,21 @@ class CudaDevice final : public Device, public CardProfile {
     return std::max(cpus > 0 ? std::min(options_.threads, cpus - 2) : options_.threads, 1);
   }
 
-  // The check runs on a second device, which has a fixed share and so does not check in turn.
-  bool twin_passes(std::set<WeightType> types) {
-    std::erase_if(types, [&](WeightType type) { return !cuda_has_twin(type); });
+  [[nodiscard]] std::optional<WeightType> find_difference(const std::set<WeightType>& types, float share) const {
+    CudaDevice checked(card(), {.graphs = false, .threads = options_.threads, .fetched_share = share});
+    return find_spill_difference(checked, types);
+  }
+
+  // Throws if fetched weights give other bits. Returns whether the twin may be used. The checks run on a second device,
+  // which has a fixed share and so does not check in turn.
+  bool check_spill(std::set<WeightType> types) {
+    if (const auto type = options_.fetched_share ? std::nullopt : find_difference(types, 1)) {
+      throw std::runtime_error("the check of " + std::string(info(*type).name) + " weights in host memory failed on " +
+                               description() + ": pass --no-spill or --device cpu");
+    }
+    std::erase_if(types, [&](WeightType type) { return !card().switches.twin || !cuda_has_twin(type); });
     if (types.empty() || options_.fetched_share) return !types.empty();
-    CudaDevice checked(card(), {.graphs = false, .threads = options_.threads, .fetched_share = 0});
-    const std::optional<WeightType> type = find_twin_difference(checked, types);
+    const std::optional<WeightType> type = find_difference(types, 0);
     if (type) {
       warnings_.push_back("spilled weights run more slowly, without the CPU's help: its " +
                           std::string(info(*type).name) + " results differ from those of " + card().description);

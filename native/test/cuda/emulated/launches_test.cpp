@@ -4,6 +4,7 @@
 
 #include "device/cuda/kernels/attention.h"
 #include "device/cuda/kernels/matmul.h"
+#include "device/cuda/open.h"
 #include "test/cuda/emulated/dry_run.h"
 #include "test/harness.h"
 
@@ -122,13 +123,17 @@ TEST(cuda_check_at_start_up_launches_every_kernel_on_a_large_chip) {
   card->multiprocessors = 132;
   std::set<const emulator::KernelInfo*> launched;
   card->on_launch = [&](const Launch& launch) { launched.insert(&launch.kernel); };
-  open_device({.choice = "cuda"});
+  const OpenedDevice opened = open_device({.choice = "cuda"});
+  // A model that spills is checked further as it loads.
+  opened.device->prepare_for({.staging_bytes = 1, .spilled_types = {WeightType::Q8_0}});
   std::string missed;
   for (const emulator::KernelInfo& kernel : emulator::all_kernels()) {
     // Only the benchmark reads memory for its own sake.
     const bool serves =
         kernel.name.starts_with("rekindle::cuda::") && kernel.name.find("read_kernel") == std::string::npos;
-    if (serves && !launched.contains(&kernel)) missed += "\n" + kernel.name;
+    const bool needs_twin = kernel.name.find("collect_kernel") != std::string::npos;
+    if (serves && (!needs_twin || cuda_has_twin(WeightType::Q8_0)) && !launched.contains(&kernel))
+      missed += "\n" + kernel.name;
   }
   if (!missed.empty()) throw std::runtime_error("these kernels never ran:" + missed);
   CHECK(launched.size() > 30);

@@ -1,4 +1,4 @@
-#include "device/cuda/twin_check.h"
+#include "device/cuda/spill_check.h"
 
 #include <array>
 #include <cstring>
@@ -9,7 +9,7 @@
 namespace rekindle::cuda {
 namespace {
 
-constexpr int kRows = 3, kExperts = 2, kExpertWidth = 256;
+constexpr int kRows = 3, kExperts = 3, kExpertWidth = 256;
 // Nine tiles make groups of unlike lengths.
 constexpr int kDenseColumns = 9 * 256;
 constexpr std::array kRoutings{Routing{kExperts, kExperts}, Routing{kExperts, kExperts, false, {1, 1.7F}},
@@ -51,7 +51,7 @@ std::vector<float> results_of(Device& device, WeightType type, bool on_host) {
   const auto matrix = load(kExperts * kExpertWidth, kExpertWidth);
   const auto bias = random_rows(device, 1, matrix->rows), scores = random_rows(device, kRows, kExperts);
   const Projection part{matrix.get(), bias.get()};
-  const auto cache = on_host ? host.make_expert_cache(part, part, part, kExperts, 0) : nullptr;
+  const auto cache = on_host ? host.make_expert_cache(part, part, part, kExperts, 1) : nullptr;
   for (const Routing& routing : kRoutings) {
     const auto space = device.make_expert_space({routing, kExpertWidth, kExpertWidth}, kRows, readers, readers);
     run(kExpertWidth, kExpertWidth, [&](const Operand& input, Floats& output) {
@@ -63,15 +63,15 @@ std::vector<float> results_of(Device& device, WeightType type, bool on_host) {
 
 }  // namespace
 
-std::optional<WeightType> find_twin_difference(Device& device, const std::set<WeightType>& types) {
+std::optional<WeightType> find_spill_difference(Device& device, const std::set<WeightType>& types) {
   device.prepare_for({.sampled_rows = 0,
                       .staging_bytes = sizeof(float) * 3 * kExperts * kExpertWidth * kExpertWidth,
                       .spilled_inputs = kDenseColumns,
                       .spilled_outputs = kExperts * kExpertWidth,
                       .spilled_types = types});
   for (const WeightType type : types) {
-    const std::vector<float> card = results_of(device, type, false), twin = results_of(device, type, true);
-    if (std::memcmp(card.data(), twin.data(), sizeof(float) * card.size()) != 0) return type;
+    const std::vector<float> card = results_of(device, type, false), spilled = results_of(device, type, true);
+    if (std::memcmp(card.data(), spilled.data(), sizeof(float) * card.size()) != 0) return type;
   }
   return std::nullopt;
 }
