@@ -294,7 +294,7 @@ const Engine = {
     value: ['sizes', cardSizes],
     defaultHelp: 'all that is free',
     help: 'the most to take of each card, such as `16GiB` or `24GiB,12GiB`',
-    docs: 'The order is that of `CUDA_VISIBLE_DEVICES`, and further cards are left alone. The fewest cards that hold the whole context are used, else all',
+    docs: 'The order is that of `CUDA_VISIBLE_DEVICES`, and further cards are left alone. With several sizes it takes as many cards as the whole context needs',
     worker: { position: 37 },
     engine: 'gpuBytes',
     bench: true,
