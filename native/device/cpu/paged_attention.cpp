@@ -26,7 +26,8 @@ float* head_of(const AttendOp& op, const HostFloats& rows, const Segment& segmen
 // Adds up the chunks of a task's queries in the output, in order. A wholly masked chunk changes no bit.
 class PagedAttention::Merger {
  public:
-  Merger(const Kernels& kernels, const AttendOp& op, const Task& task) : kernels_(kernels), queries_(task.queries), size_(host(op.kv).shape.head_size) {
+  Merger(const Kernels& kernels, const AttendOp& op, const Task& task)
+      : kernels_(kernels), queries_(task.queries), size_(host(op.kv).shape.head_size) {
     for (int i = 0; i < queries_; i++) {
       outputs_[i] = head_of(op, host(op.output), *task.segment, task.kv_head, task.first_query + i);
       std::fill_n(outputs_[i], size_, 0.F);
@@ -69,7 +70,8 @@ void PagedAttention::plan(const AttendOp& op, const Batch& batch) {
   const int group = group_size(op), size = host(op.kv).shape.head_size;
   // More queries in a task read the keys less often, but every thread should get a few tasks.
   const int share = static_cast<int>(batch.tokens.size()) * op.heads / (kTasksPerThread * pool_.size());
-  const int height = std::clamp(share / kFewestQueryRows * kFewestQueryRows, kFewestQueryRows, kernels_.query_rows(size));
+  const int height =
+      std::clamp(share / kFewestQueryRows * kFewestQueryRows, kFewestQueryRows, kernels_.query_rows(size));
   tasks_.clear();
   for (int kv_head = 0; kv_head < host(op.kv).shape.kv_heads; kv_head++) {
     for (const Segment& segment : batch.segments) {

@@ -17,7 +17,7 @@ static_assert(kRun == kPageTokens && kRun == 2 * kLanes);
 // The left side of a product: rows of codes, as [run][row][kRun], and what a code of each row is worth.
 struct ShortRows {
   // The last block of rows may read past them.
-  alignas(64) int16_t codes[std::max(kMaxQueryValues, kChunkTokens * kMaxQueryRows) + 4 * kRun];
+  alignas(64) int16_t codes[std::max(kMaxQueryValues, kChunkTokens* kMaxQueryRows) + 4 * kRun];
   float units[kMaxQueryRows];
   int count;
 
@@ -70,7 +70,7 @@ struct PageRun {
   SIMD_INLINE void next(Ints (&right)[2]) {
     prefetch_line<Cache::kSecond>(upcoming);
     if constexpr (!kEightBits) prefetch_line<Cache::kSecond>(upcoming + kRun / 2 * 64);
-    UNROLLED for (int h = 0; h < 2; h++) (*kept)[h] = right[h] = paired_shorts(rounded(0, h), rounded(1, h));
+    UNROLLED for (int h = 0; h < 2; h++)(*kept)[h] = right[h] = paired_shorts(rounded(0, h), rounded(1, h));
     codes += 2 * stride, upcoming += 64, factors += kValues ? 2 : 0, kept++;
   }
 
@@ -261,8 +261,8 @@ class ShortAttention {
         Shorts peaks[kLanes] = {};
         for (int block = 0; block < blocks_; block++) {
           const std::byte* line = pages_.values(page) + 64 * (slot * blocks_ + block);
-          UNROLLED for (int i = 0; i < kLanes; i++, line += 64 * blocks_)
-            peaks[i] = larger(peaks[i], load<Shorts>(line) & 0x7fff);
+          UNROLLED for (int i = 0; i < kLanes; i++, line += 64 * blocks_) peaks[i] =
+              larger(peaks[i], load<Shorts>(line) & 0x7fff);
         }
         const Ints two = (Ints)folded<kLanes>(peaks);
         largest = larger(two & 0xffff, shift_right(two, 16));

@@ -56,7 +56,8 @@ void glu(const float* gate, const float* up, int count, float* out) {
 }
 
 inline void blend(float* totals, float keep, const float* sums, float take, int count) {
-  for (int i = 0; i < count; i += kLanes) store(totals + i, load<Reals>(totals + i) * keep + load<Reals>(sums + i) * take);
+  for (int i = 0; i < count; i += kLanes)
+    store(totals + i, load<Reals>(totals + i) * keep + load<Reals>(sums + i) * take);
 }
 
 inline void to_halves(const float* values, int count, uint16_t* out) {

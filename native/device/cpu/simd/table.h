@@ -20,6 +20,7 @@ constexpr auto product_kernels(std::index_sequence<kTypes...> /*types*/) {
 template <bool kPrefersPairs = false>
 constexpr Kernels kernel_table(const char* name) {
   constexpr auto kProducts = product_kernels<kPrefersPairs>(std::make_index_sequence<kWeightTypes.size()>());
-  return {name,      kTileRows, kProducts, attend,   normalize, glu<Activation::kSilu>, glu<Activation::kGelu>,
-          to_halves, to_bytes,  rotate,    convolve, delta_rule, blend};
+  return {
+      name,     kTileRows, kProducts, attend,     normalize, glu<Activation::kSilu>, glu<Activation::kGelu>, to_halves,
+      to_bytes, rotate,    convolve,  delta_rule, blend};
 }
