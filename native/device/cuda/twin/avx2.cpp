@@ -10,6 +10,9 @@ namespace rekindle::cuda::avx2 {
 
 inline constexpr bool kHasByteDot = false;
 inline constexpr int kCardLanes = 1;
+// A Zen 3 reads Q8_0 and Q6_K a tenth faster this way than in one stream into the first cache.
+inline constexpr int kStreams = 2;
+inline constexpr Cache kPrefetchCache = Cache::kSecond;
 
 SIMD_INLINE Ints rows_of_part(int part, int /*lane*/, Ints upper, Ints lower) { return part == 0 ? upper : lower; }
 SIMD_INLINE Ints eight_words(const uint32_t* words) { return load<Ints>(words); }

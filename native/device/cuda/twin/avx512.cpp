@@ -10,6 +10,8 @@ namespace rekindle::cuda::avx512 {
 
 // The quarters of a vector of codes have rows 0 to 3 of lane t, those of lane t + 1, and then rows 4 to 7 of each.
 inline constexpr int kCardLanes = 2;
+inline constexpr int kStreams = 1;
+inline constexpr Cache kPrefetchCache = Cache::kFirst;
 
 SIMD_INLINE Ints rows_of_part(int /*part*/, int lane, Ints upper, Ints lower) {
   const auto a = (__m512i)upper, b = (__m512i)lower;

@@ -23,6 +23,8 @@ __attribute__((noinline)) Vector each_lane(const Lane& lane) {
   return vector;
 }
 
+inline constexpr int kStreams = 1;
+inline constexpr Cache kPrefetchCache = Cache::kFirst;
 template <Cache kCache>
 void prefetch_line(const std::byte* /*line*/) {}
 

@@ -7,18 +7,28 @@ inline constexpr int kSharedTokens = 16;
 // A shorter distance does not cover the wait for memory while every core reads.
 inline constexpr int kPrefetchBytes = 8192;
 
+// Asks for a share of the next window of tiles, at step t of quarter i. The window is read in kStreams runs at once,
+// since some cores read several streams faster than one.
+template <class Tile>
+SIMD_INLINE void prefetch_share(const Tile& tile, int i, int t) {
+  constexpr int kWindow = std::max(2 * kStreams, ceil_div(kPrefetchBytes, sizeof tile));
+  constexpr int kRunBytes = sizeof tile / kQuarters / kStreams;
+  constexpr int kLines = kStreams * ceil_div(kRunBytes, 64);
+  const size_t place = kStreams == 1 ? 0 : reinterpret_cast<uintptr_t>(&tile) / sizeof tile % kWindow;
+  const auto* run = reinterpret_cast<const std::byte*>(&tile - place + kWindow) + (place * kQuarters + i) * kRunBytes;
+  UNROLLED for (int line = t * kLines / 4; line < (t + 1) * kLines / 4; line++)
+      prefetch_line<kPrefetchCache>(run + line % kStreams * kWindow * kQuarters * kRunBytes + line / kStreams * 64);
+}
+
 // Calls visit(t, k, p, codes) with the codes that meet InputBlock::codes[i][t][k]. A lane of them is a row, so no sum
 // crosses lanes.
 template <class Tile, class Visit>
 SIMD_INLINE void for_each_word(const Tile& tile, const Format<Tile>& format, int i, bool odd, Visit& visit) {
-  constexpr int kLines = ceil_div(sizeof tile, 64 * kQuarters);
-  const std::byte* ahead = reinterpret_cast<const std::byte*>(&tile) + kPrefetchBytes + i * (sizeof tile / kQuarters);
   UNROLLED for (int first = 0; first < 4; first += kCardLanes) {
     QuarterCodes codes;
     format.unpack(i, first, odd, codes);
     UNROLLED for (int t = first; t < first + kCardLanes; t++) {
-      UNROLLED for (int line = t * kLines / 4; line < (t + 1) * kLines / 4; line++)
-          prefetch_line<Cache::kFirst>(ahead + 64 * line);
+      prefetch_share(tile, i, t);
       EACH_WORD EACH_PART visit(t, k, p, rows_of_part(p, t - first, codes[k].upper, codes[k].lower));
     }
   }
