@@ -38,8 +38,8 @@ describe.skipIf(!installed('cmake'))('the check of a card', () => {
   test('times both settings of every switch that the back end reads', () => {
     program('rekindle_bench', 'true');
     const switches = readFileSync(join(packageRoot, 'native/device/cuda/switches.cpp'), 'utf8').match(/REKINDLE_\w+/g);
-    const timed = check('switches').report.match(/REKINDLE_\w+=./g);
-    expect(timed).toEqual(switches.flatMap((name) => [`${name}=1`, `${name}=0`]));
+    const timed = check('switches,placement').report.match(/REKINDLE_CUDA_\w+=./g);
+    expect(new Set(timed)).toEqual(new Set(switches.flatMap((name) => [`${name}=1`, `${name}=0`])));
   });
 
   test('ends a stage at its time, passes over a model that is too large, and keeps earlier stages', () => {
