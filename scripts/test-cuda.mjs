@@ -8,7 +8,7 @@ import { dirname, join } from 'node:path';
 import { parseArgs, promisify } from 'node:util';
 import { lostPrefetches, ptxFaults, spills } from '../test/cuda/compiled-code.mjs';
 import { plantedFaults } from '../test/cuda/planted-faults.mjs';
-import { compileTypeScript, configureCMake, installPackages, jobs, UNITY } from './build.mjs';
+import { configureCMake, jobs, setUp, UNITY } from './build.mjs';
 import { cudaArguments, findToolkit, findUsableCards } from './cuda-toolkit.mjs';
 import { filesUnder, installed, localTool, main, root, run, say } from './steps.mjs';
 
@@ -240,8 +240,8 @@ await main(async () => {
   if (unknown) throw new Error(`"${unknown}" is not a stage: they are ${[...stages.keys()].join(', ')}`);
   const names = positionals.length > 0 ? positionals : [...stages.keys()].filter((name) => stages.get(name).wanted);
 
-  installPackages();
-  compileTypeScript();
+  // Some of the served tests use the ordinary addon.
+  await setUp({ everything: true });
   for (const name of names) await stages.get(name).test();
   const onCard = cards.length > 0 && names.includes('nvcc');
   say(`passed ${names.join(', ')}, ${onCard ? `on ${cards[0].name}` : `without a GPU${reason ? `: ${reason}` : ''}`}`);
