@@ -5,6 +5,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type OpenAI from 'openai';
 
 const POLL_MS = 50;
+const POLLS_BEFORE_HINT = 600;
 
 export interface RunningServer {
   /** The first that it lists. */
@@ -43,9 +44,10 @@ export async function startServer(
     child.kill();
     await closed;
   };
-  while (child.exitCode === null && child.signalCode === null && !signal?.aborted) {
+  for (let polls = 0; child.exitCode === null && child.signalCode === null && !signal?.aborted; polls++) {
     const model = await firstModel(client, signal);
     if (model) return { model, stop };
+    if (polls === POLLS_BEFORE_HINT) console.error(`Still waiting for ${program}: is ${client.baseURL} its address?`);
     await sleep(POLL_MS);
   }
   await stop();
