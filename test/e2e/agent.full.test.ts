@@ -26,10 +26,10 @@ describe.skipIf(!peer)('SmolLM2-1.7B at Q4_K_M', { timeout: 600_000 }, () => {
     {
       tool_choice: 'none',
       tool: bookTool,
-      question: 'Book the Attic for 3 nights, then tell me my door code.',
+      question: 'Book the Attic for 3 nights. What is the total price?',
       made: { room: 'Attic', nights: 3 },
-      result: 'Booked. The door code is 4417.',
-      fact: '4417',
+      result: '{"booked": true, "total_price": "$417"}',
+      fact: '417',
     },
   ])('makes a forced call that fits its schema, reads the result and answers under $tool_choice', async (given) => {
     const { tool, tool_choice } = given;
