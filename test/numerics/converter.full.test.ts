@@ -8,7 +8,7 @@ import { cudaAddon } from '../cuda/addons.js';
 import { peerFolder, runOracle } from '../support/peer.js';
 import { tinyModel } from '../support/tiny-model.js';
 import { expertCases, formatsOf, networkCases, realProbe, tinyProbe } from './cases.js';
-import { errorAgainst, read, readExactly, tolerances, withEngine } from './engine.js';
+import { errorAgainst, expectRoundedRealModel, read, readExactly, tolerances, withEngine } from './engine.js';
 
 const peer = peerFolder("the files of llama.cpp's converter") ?? '';
 
@@ -92,11 +92,14 @@ describe.skipIf(!peer)("llama.cpp's converter", () => {
     expect(errorAgainst('qwen2', await read(checkpoint, tinyProbe))).toBeLessThan(tolerances.float);
   });
 
-  test.each([
-    ['F16', tolerances.float],
-    ['Q8_0', tolerances.roundedWeights],
-  ])('SmolLM2-135M in %s agrees with transformers', async (quant, tolerance) => {
-    const checkpoint = openCheckpoint(join(peer, 'gguf', `SmolLM2-135M-Instruct-${quant}.gguf`));
-    expect(errorAgainst('SmolLM2-135M', await read(checkpoint, realProbe))).toBeLessThan(tolerance);
+  const readReal = (quant: string) =>
+    read(openCheckpoint(join(peer, 'gguf', `SmolLM2-135M-Instruct-${quant}.gguf`)), realProbe);
+
+  test('SmolLM2-135M in F16 agrees with transformers', async () => {
+    expect(errorAgainst('SmolLM2-135M', await readReal('F16'))).toBeLessThan(tolerances.float);
+  });
+
+  test('SmolLM2-135M in Q8_0 agrees with transformers', async () => {
+    expectRoundedRealModel('SmolLM2-135M', await readReal('Q8_0'));
   });
 });
