@@ -99,9 +99,9 @@ TEST(cuda_attention_keeps_its_bits_when_it_takes_chunks_in_rounds) {
     device->attend({*qkv, 1, {*store, 0, 0}, *operand, 8});
     device->matmul({std::array{Projection{matrix.get(), nullptr}}, *operand, *output});
   });
-  // Two pages stand for all of the past.
+  // Two pages stand for all of the past. Each takes a turn at coming late, so that a late round raises the peak.
   std::vector<PageId> table(pages_for(kDepth));
-  for (size_t index = 0; index < table.size(); index++) table[index] = index % 3 == 1 ? 1 : 0;
+  table[1] = 1;
   table.insert(table.end(), {2, 3, 4, 5});
   const auto first_row = [&](int position, int rows) {
     qkv->write(0, random_floats(size_t{kRows} * qkv->width, position));
@@ -111,9 +111,13 @@ TEST(cuda_attention_keeps_its_bits_when_it_takes_chunks_in_rounds) {
     return row;
   };
   first_row(0, 64);
-  const std::vector<float> in_rounds = first_row(kDepth, kRows);
-  CHECK(std::abs(in_rounds[0]) > 0 && same_bits(first_row(kDepth, 64), in_rounds));
-  CHECK(same_bits(first_row(kDepth, 1), in_rounds));
+  for (const PageId late : {0, 1}) {
+    for (int index = 0; index < pages_for(kDepth); index++)
+      table[index] = 2 * index > pages_for(kDepth) && index % 3 == 1 ? late : 1 - late;
+    const std::vector<float> in_rounds = first_row(kDepth, kRows);
+    CHECK(std::abs(in_rounds[0]) > 0 && same_bits(first_row(kDepth, 64), in_rounds));
+    CHECK(same_bits(first_row(kDepth, 1), in_rounds));
+  }
 }
 
 }  // namespace rekindle::test
