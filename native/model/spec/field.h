@@ -48,7 +48,7 @@ class Field {
 
   template <class T>
   [[nodiscard]] T value_or(T absent) const {
-    return present() ? as<T>() : absent;
+    return present() ? as<T>() : std::move(absent);
   }
   // Leaves the default in place if the field is absent.
   template <class T>

@@ -6,7 +6,7 @@
 
 // A key's or a value's largest code, and what the codes of a query or of its shares add up to, short of rounding.
 inline constexpr float kShortPeak = 8191, kShortBudget = (1 << 18) - kMaxHeadSize;
-static_assert(double{kShortPeak} * (kShortBudget + kMaxHeadSize / 2) < INT32_MAX);
+static_assert(double{kShortPeak} * (kShortBudget + kMaxHeadSize / 2.0) < INT32_MAX);
 
 // Sums run over the values of a head, or over positions, in runs of 32.
 inline constexpr int kRun = 32, kMostRuns = kMaxHeadSize / kRun;

@@ -55,6 +55,7 @@ void check_dry_runs(const std::string& name) {
       const std::string error =
           error_of([&] { runtime = load_dry(name, {.spreads = true, .main_memory = host * kGiB}); });
       CHECK(plan ? error.empty() : error.starts_with("the model does not fit") && emulator::pinned_bytes() == 0);
+      CHECK(plan || refusal.starts_with("the model does not fit"));
       if (!plan) continue;
       runs++;
       for (int index = 0; index < card->count; index++) {
