@@ -42,6 +42,16 @@ const deep = (depth: number, tokens: number, round: number): number[] => [
   ...randomIds(tokens, round),
 ];
 
+const PIECE = 2048;
+const havingThePast = new WeakSet<Server>();
+
+/** In pieces, because `fetch` gives up on a server that says nothing for five minutes. */
+async function readThePast(server: Server, depth: number): Promise<void> {
+  if (havingThePast.has(server)) return;
+  for (let end = PIECE; end < depth; end += PIECE) await complete(server, unending(deep(end, 0, 0), 1));
+  havingThePast.add(server);
+}
+
 /** The deep works share the start of their prompts, which each server reads only once. */
 export const worksAt = (depth: number): Record<string, Work> => ({
   decode: {
@@ -72,13 +82,17 @@ export const worksAt = (depth: number): Record<string, Work> => ({
     unit: 'tokens/s',
     slots: 1,
     context: depth + 1024,
-    run: async (server, round) => decodeRate(await decoded(server, deep(depth, 8, round), DECODED)),
+    async run(server, round) {
+      await readThePast(server, depth);
+      return decodeRate(await decoded(server, deep(depth, 8, round), DECODED));
+    },
   },
   'deep-prefill': {
     unit: 'tokens/s',
     slots: 1,
     context: depth + 1024,
     async run(server, round) {
+      await readThePast(server, depth);
       await complete(server, unending(deep(depth, 1, 200 + round), 1));
       return PREFILLED / firstTokenSeconds(await complete(server, unending(deep(depth, PREFILLED, 100 + round), 1)));
     },
