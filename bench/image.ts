@@ -10,7 +10,7 @@ import { parseArgs } from 'node:util';
 import sharp from 'sharp';
 import { median } from '../src/cli/bench/measure.js';
 import { complete } from './peer/client.js';
-import { rekindle } from './peer/servers.js';
+import { rekindle, workerPidOf } from './peer/servers.js';
 
 const { values: flags, positionals } = parseArgs({
   allowPositionals: true,
@@ -28,7 +28,7 @@ const contender = rekindle(['--no-speculate', '--allow-chatml-fallback', ...serv
 const server = await contender.start({ model, threads: availableParallelism(), slots: 1, context: 0 });
 
 function workerMegabytes(field: 'VmRSS' | 'VmHWM'): number {
-  const worker = readFileSync(`/proc/${server.pid}/task/${server.pid}/children`, 'utf8').trim();
+  const worker = workerPidOf(server);
   const kibibytes = new RegExp(`${field}:\\s*(\\d+)`).exec(readFileSync(`/proc/${worker}/status`, 'utf8'))?.[1];
   return Math.round((1024 * Number(kibibytes)) / 1e6);
 }

@@ -1,6 +1,7 @@
 /** Starts Rekindle or llama.cpp's server on a loopback port. */
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
+import { readFileSync } from 'node:fs';
 import { type AddressInfo, createServer } from 'node:net';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -64,6 +65,14 @@ export function rekindle(flags: string[] = ['--no-speculate']): Contender {
     name: ['rekindle', ...flags].join(' '),
     start: ({ model, threads }) => start(process.execPath, [...command, model, '--threads', `${threads}`, ...flags]),
   };
+}
+
+/** On Linux. The server has other children too, such as the shell that ends the worker if the server is killed. */
+export function workerPidOf({ pid }: Server): number {
+  const children = readFileSync(`/proc/${pid}/task/${pid}/children`, 'utf8').trim().split(' ');
+  const worker = children.find((child) => readFileSync(`/proc/${child}/cmdline`, 'utf8').includes('--model_path'));
+  if (!worker) throw new Error('the server has no worker');
+  return Number(worker);
 }
 
 /** `folder` holds the programs of llama.cpp, or of a fork. */

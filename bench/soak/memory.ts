@@ -9,7 +9,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { parseArgs } from 'node:util';
-import { rekindle } from '../peer/servers.js';
+import { rekindle, workerPidOf } from '../peer/servers.js';
 import { loadTestSupport } from '../test-support.js';
 import { send } from './client.js';
 import { Load, SOAK_MODEL } from './load.js';
@@ -79,8 +79,7 @@ const server = await rekindle([...budgets, '--state-dir', state]).start({
   context: 0,
 });
 try {
-  const children = read(server.pid, `task/${server.pid}/children`).trim().split(' ').map(Number);
-  const pids = [server.pid, ...children.filter((pid) => read(pid, 'cmdline').includes('--model_path'))];
+  const pids = [server.pid, workerPidOf(server)];
   const load = new Load(server.url);
   const { tally } = load;
   // No flag makes the worker's cache of token ids small, so it is filled with 4.5 million of them.
