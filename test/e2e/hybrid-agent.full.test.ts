@@ -66,7 +66,7 @@ it.skipIf(!peer).each(['with', 'without'])('30 turns %s a session id stay warm',
   };
 
   const messages: object[] = [system];
-  let [replyTokens, allReplyTokens, roundStart, reasoned] = [0, 0, 0, 0];
+  let [allReplyTokens, reasoned] = [0, 0];
   let last: object | undefined;
   for (let turn = 0; turn < 30; turn++) {
     if (turn === 9)
@@ -84,16 +84,10 @@ it.skipIf(!peer).each(['with', 'without'])('30 turns %s a session id stay warm',
       await eventually(async () => expect((await server.workerStats()).running).toBe(0));
     }
     const { choices, timings, usage } = await ask(messages, session);
-    const startsRound = added.some(({ role }) => role !== 'tool');
-    // Without a transcript the template writes the last reply, which random weights do not frame as it does. Behind a
-    // new message of the user's it also drops the reasoning of the round before, so those replies are read again.
-    const most = turn === 14 ? 1 : lengthOf(added) + FRAMING + (kind === 'with' ? 0 : replyTokens);
-    if (turn > 0 && startsRound && kind === 'without')
-      expect(timings.cached_tokens, `turn ${turn}`).toBeGreaterThan(roundStart - 8);
-    else if (turn > 0) expect(timings.prefill_tokens, `turn ${turn}`).toBeLessThanOrEqual(most);
-    if (startsRound) roundStart = usage.prompt_tokens;
-    replyTokens = usage.completion_tokens;
-    allReplyTokens += replyTokens;
+    // Without a session id, each reply is known again by the id of its call.
+    const most = turn === 14 ? 1 : lengthOf(added) + FRAMING;
+    if (turn > 0) expect(timings.prefill_tokens, `turn ${turn}`).toBeLessThanOrEqual(most);
+    allReplyTokens += usage.completion_tokens;
     last = choices[0].message;
     expect(choices[0].finish_reason).toBe('tool_calls');
     reasoned += Number(Boolean(choices[0].message.reasoning_content));
