@@ -274,7 +274,7 @@ void add_weight_cases(std::vector<OpCase>& cases, bool thorough) {
     const int columns = known.block_values == 256 ? 512 : 256 + std::max(32, known.block_values);
     cases.push_back({"embed " + name, 1e-6, [=](Device& device) { return embed_case(device, known.type, columns); }});
     add_matmul(name, {known.type}, columns,
-               thorough ? std::vector{67, 1, 2, 3, 4, 5, 8, 13, 37} : std::vector{67, 1, 13, 19});
+               thorough ? std::vector{67, 1, 2, 3, 4, 5, 8, 11, 13, 37} : std::vector{67, 1, 13, 19});
     // A warp of a GPU takes several tiles of so long a row.
     if (thorough || known.type == WeightType::Q4_K) add_matmul(name, {known.type}, 2816 + columns % 256, {3, 1});
   }

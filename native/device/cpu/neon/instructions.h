@@ -16,6 +16,7 @@ SIMD_INLINE void prefetch_line(const std::byte* line) {
 }
 
 constexpr bool prefers_first_cache() { return false; }
+constexpr bool unpacks_beside_products() { return false; }
 
 SIMD_INLINE Reals fma(Reals a, Reals b, Reals c) { return vfmaq_f32(c, a, b); }
 

@@ -5,13 +5,19 @@
 inline constexpr int kTokensPerPass = 256;
 // Weights are asked for this many bytes more than a stretch ahead. More than two streams have enough in flight without.
 inline constexpr int kPrefetchMargin = 2048;
-// Up to here it pays to unpack the weights again for each group of tokens.
-inline constexpr int kMostPackedTokens = kRegisters == 32 ? 2 * kTokenGroup : kTokenGroup;
 // A larger group loads fewer weights for each product. Pairs need the registers for themselves.
 template <bool kPaired>
 inline constexpr int kUnpackedGroup = kRegisters == 32 && !kPaired && !kDotsByLane ? 6 : kTokenGroup;
 
 using Totals = Reals[2];
+
+// Up to here it pays to unpack the weights again for each group of tokens.
+template <WeightType kType>
+SIMD_INLINE int most_packed_tokens() {
+  constexpr bool kQuickToUnpack = has_four_bit_codes(kType) || kType == WeightType::Q8_0 || is_float(kType);
+  if (kLanes == 16 && unpacks_beside_products()) return (kQuickToUnpack ? 4 : 3) * kTokenGroup;
+  return kRegisters == 32 ? 2 * kTokenGroup : kTokenGroup;
+}
 
 template <int kTokens, class Weights>
 __attribute__((noinline)) void add_packed(Totals* __restrict totals, Weights w, const Input<Weights::kScheme>* x,
@@ -39,7 +45,7 @@ __attribute__((noinline)) void add_unpacked(Totals* __restrict totals, const Wei
 template <bool kPaired, WeightType kType>
 SIMD_INLINE void add_tokens(Totals* totals, Packed<kType> w, const Input<Format<kType>::kScheme>* x, int tokens,
                             int sub_blocks, Prefetcher& ahead) {
-  if (tokens > kMostPackedTokens) {
+  if (tokens > most_packed_tokens<kType>()) {
     Unpacked<Format<kType>::kScheme, kPaired> unpacked;
     unpacked.fill(w, sub_blocks, ahead);
     return add_unpacked<kUnpackedGroup<kPaired>>(totals, unpacked, x, tokens, sub_blocks, ahead);
@@ -82,7 +88,8 @@ void multiply(const TileProduct& p) {
     const int tokens = std::min(pass, p.tokens - first), groups = divide_up(tokens, kTokenGroup);
     const int room = groups * kTokenGroup;
     // Each packed group asks for a whole stretch's worth of lines. With unpacked ones, the unpacking takes a turn too.
-    const int spacing = 64 / (tokens > kMostPackedTokens ? 1 : groups), stride = spacing * kMostStreams / p.tiles;
+    const int spacing = divide_up(64, tokens > most_packed_tokens<kType>() ? 1 : groups);
+    const int stride = spacing * kMostStreams / p.tiles;
     const int lines_per_step = divide_up(Weights::kLinesPer32, 1 + divide_up(tokens, kUnpackedGroup<kPaired>));
     // With fewer tiles than runs, the runs of one tile take its lines in turn.
     size_t runs[kMostStreams];

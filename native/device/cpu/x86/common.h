@@ -23,3 +23,6 @@ SIMD_INLINE bool is_zen5_or_later() { return __builtin_cpu_is("amd") && __builti
 
 // On AMD's older cores only the second level has room for enough misses. Others read faster into the first.
 SIMD_INLINE bool prefers_first_cache() { return __builtin_cpu_is("intel") || is_zen5_or_later(); }
+
+// Zen 5 shifts and masks in pipes that products leave idle, so unpacking once for all tokens saves little.
+SIMD_INLINE bool unpacks_beside_products() { return is_zen5_or_later(); }
