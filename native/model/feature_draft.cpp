@@ -13,7 +13,8 @@ int FeatureDraft::add_to_backlog(const Segment& segment, std::span<const Token> 
     const auto table = segment.page_tables[group].first(pages_for(segment.position + segment.rows));
     pages_.push_back({backlog_.segments.size(), group, {table.begin() + segment.position / kPageTokens, table.end()}});
   }
-  backlog_.segments.push_back({first_row, segment.rows, segment.position, {}, {}, segment.rope_positions});
+  backlog_.segments.push_back({first_row, segment.rows, segment.position, {}});
+  backlog_.segments.back().rope_positions = segment.rope_positions;
   backlog_.tokens.insert(backlog_.tokens.end(), tokens.begin(), tokens.end());
   return first_row;
 }
