@@ -2,7 +2,7 @@
 import { readFileSync, statSync } from 'node:fs';
 import { availableParallelism } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { rekindle } from './peer/servers.js';
+import { childrenOf, rekindle } from './peer/servers.js';
 import { warmUp } from './peer/works.js';
 
 const SETTLE_SECONDS = 15;
@@ -28,7 +28,7 @@ if (!model) throw new Error('name a GGUF file');
 const server = await rekindle([]).start({ model, threads: availableParallelism(), slots: 1, context: 0 });
 try {
   await warmUp(server);
-  const pids = [server.pid, ...read(server.pid, `task/${server.pid}/children`).trim().split(' ').map(Number)];
+  const pids = [server.pid, ...childrenOf(server.pid)];
   const total = (of: (pid: number) => number): number => pids.reduce((sum, pid) => sum + of(pid), 0);
   await sleep(1000 * SETTLE_SECONDS);
   const before = total(cpuMs);

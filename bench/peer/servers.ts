@@ -67,12 +67,18 @@ export function rekindle(flags: string[] = ['--no-speculate']): Contender {
   };
 }
 
-/** On Linux. The server has other children too, such as the shell that ends the worker if the server is killed. */
+/** On Linux. */
+export function childrenOf(pid: number): number[] {
+  return readFileSync(`/proc/${pid}/task/${pid}/children`, 'utf8').split(' ').filter(Boolean).map(Number);
+}
+
+/** The server has other children too, such as the shell that ends the worker if the server is killed. */
 export function workerPidOf({ pid }: Server): number {
-  const children = readFileSync(`/proc/${pid}/task/${pid}/children`, 'utf8').trim().split(' ');
-  const worker = children.find((child) => readFileSync(`/proc/${child}/cmdline`, 'utf8').includes('--model_path'));
+  const worker = childrenOf(pid).find((child) =>
+    readFileSync(`/proc/${child}/cmdline`, 'utf8').includes('--model_path'),
+  );
   if (!worker) throw new Error('the server has no worker');
-  return Number(worker);
+  return worker;
 }
 
 /** `folder` holds the programs of llama.cpp, or of a fork. */

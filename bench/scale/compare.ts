@@ -8,7 +8,7 @@ import { availableParallelism } from 'node:os';
 import { parseArgs } from 'node:util';
 import { median } from '../../src/cli/bench/measure.js';
 import { complete, decodeRate, firstTokenSeconds } from '../peer/client.js';
-import { LLAMA_CPP_SETTINGS, llamaCpp, rekindle, type Server } from '../peer/servers.js';
+import { childrenOf, LLAMA_CPP_SETTINGS, llamaCpp, rekindle, type Server } from '../peer/servers.js';
 
 const { values: flags, positionals } = parseArgs({
   allowPositionals: true,
@@ -47,8 +47,7 @@ const WORKS: Record<string, (server: Server) => Promise<number>> = {
 /** The peaks of a process and of its descendants, added up. */
 function peakBytes(pid: number): number {
   const own = Number(/VmHWM:\s*(\d+)/.exec(readFileSync(`/proc/${pid}/status`, 'utf8'))?.[1]) * 1024;
-  const children = readFileSync(`/proc/${pid}/task/${pid}/children`, 'utf8').split(' ').filter(Boolean);
-  return children.reduce((sum, child) => sum + peakBytes(Number(child)), own);
+  return childrenOf(pid).reduce((sum, child) => sum + peakBytes(child), own);
 }
 
 const works = flags.work.split(',').map((name) => {
